@@ -1,0 +1,1 @@
+"""Anything that steps, turned into batches."""

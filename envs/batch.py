@@ -1,0 +1,82 @@
+"""The whole contract between environments and trainers."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol, Self
+
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+
+@dataclass(frozen=True)
+class Sensor:
+    """One observation: float32 numbers, a uint8 picture [H, W, C], or an int64 category."""
+
+    shape: tuple[int, ...]
+    dtype: str = "float32"
+    categories: tuple[int, int] | None = None  # for int64: values lie in range(*categories)
+
+
+@dataclass(frozen=True)
+class Spec:
+    """What the agents of one behavior sense, and what they can do."""
+
+    observations: Mapping[str, Sensor]
+    low: tuple[float, ...] = ()  # bounds of each continuous action; may be infinite
+    high: tuple[float, ...] = ()
+    branches: tuple[int, ...] = ()  # choices in each discrete branch
+    # How the source spells one action, for programs that call a trained policy directly:
+    action_shape: tuple[int, ...] | None = None  # None is a flat vector, () a scalar
+    first_choice: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """One behavior's agents that have something to say this tick, a row each.
+
+    The first `len(terminated)` rows end an episode and hold its true last observation. The rest
+    wait for an action. A slot may be in both parts, once in each: it ended and began again.
+    The arrays are the receiver's to keep, but not to change.
+    """
+
+    slots: Array  # int64 [rows]: small integers, reused once an agent's episode ends
+    observations: Mapping[str, Array]  # [rows, *shape]
+    rewards: Array  # float32 [rows], earned since the agent's last row; 0 in its first
+    terminated: Array  # bool [endings]: False where the episode was only cut short
+    masks: Array | None = None  # bool [rows, sum(branches)]: True where a choice is allowed
+    shaping: Array | None = None  # float32 [rows]: a hint for learning, left out of returns
+
+
+class Env(Protocol):
+    """Any number of agents, grouped by behavior. Episodes restart by themselves."""
+
+    name: str  # what `envs.make` takes to make it again
+    kind: str  # "walker", "mujoco", "gymnasium", "unity" (a build) or "editor"
+    specs: Mapping[str, Spec]  # holds a behavior by the time a step first names it
+    fps: float  # ticks per second of simulated time
+
+    def reset(self) -> Mapping[str, Step]:
+        """Abandon every episode and begin new ones. No row of the result is an ending."""
+
+    def step(self, actions: Mapping[str, Array]) -> Mapping[str, Step]:
+        """Answer each waiting row, in order, and run until some agent reports.
+
+        A behavior's actions are float32 [waiting, len(low) + len(branches)]: continuous values
+        within their bounds, then one index from 0 for each branch. A behavior with no waiting
+        row needs no entry, and one with nothing to report has none in the result.
+        """
+
+    def render(self) -> Array:
+        """A uint8 [H, W, 3] picture of this tick, or a UserError that says why there is none."""
+
+    def twin(self, seed: int) -> "Env | None":
+        """A separate small instance to film, or None where there can be only one."""
+
+    def close(self) -> None: ...
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

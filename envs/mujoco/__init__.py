@@ -1,0 +1,1 @@
+"""MuJoCo simulations, stepped in batches on threads."""
