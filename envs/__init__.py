@@ -1,1 +1,9 @@
 """Anything that steps, turned into batches."""
+
+from .batch import Env, Sensor, Spec, Step
+from .catalog import Source as Source
+from .catalog import locate as locate
+from .catalog import make
+from .errors import UserError
+
+__all__ = ["Env", "Sensor", "Spec", "Step", "UserError", "make"]

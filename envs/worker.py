@@ -63,11 +63,16 @@ class Worker:
             raise error
         return result
 
-    def close(self, patience: float = 5.0) -> None:
+    def hang_up(self) -> None:
+        """Tell the worker to end, and do not wait for it. Several can then end side by side."""
         assert self._process.stdin and self._process.stdout
         with contextlib.suppress(OSError):
             self._process.stdin.close()
         self._process.stdout.close()
+
+    def close(self, patience: float = 5.0) -> None:
+        """End the worker, by force after `patience` seconds."""
+        self.hang_up()
         try:
             self._process.wait(patience)
         except subprocess.TimeoutExpired:

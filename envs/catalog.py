@@ -1,0 +1,130 @@
+"""From a name to an environment. Each kind's libraries load only when it is asked for."""
+
+import difflib
+import re
+from dataclasses import dataclass
+from numbers import Integral
+
+from .batch import Env
+from .errors import UserError
+from .mujoco.tasks import TASKS
+
+BUILT_IN = {"walker": "walker", "walker-curved": "walker", "unity": "editor"}  # name: kind
+DEFAULT_COPIES = 16
+
+# `file.py:Class`, `module:function` or `module:Id`. A slash follows the colon of a drive letter.
+_USER_CODE = re.compile(r".+\.py:\w[\w./-]*|[A-Za-z_][\w.]*:\w[\w./-]*")
+
+
+@dataclass(frozen=True)
+class Source:
+    """What a name stands for."""
+
+    name: str  # canonical: it means the same from any folder
+    kind: str  # as `Env.kind`
+
+
+def locate(name: str) -> Source:
+    """Resolve a name without building anything. A UserError names the nearest valid choice."""
+    if name in BUILT_IN:
+        return Source(name, BUILT_IN[name])
+    if name in TASKS:
+        return Source(name, "mujoco")
+
+    from .gymnasium import ids, user_code
+
+    if _USER_CODE.fullmatch(name):
+        return Source(user_code.canonical(name), "gymnasium")
+    # A Unity build may be called Walker or Hopper, so builds come before loose spellings.
+    if name not in ids.registered():
+        from .unity import find_build
+
+        if build := find_build(name):
+            return Source(str(build.absolute()), "unity")
+        if name.lower() in BUILT_IN:
+            return locate(name.lower())
+    if current := ids.current(name):
+        return Source(current, "mujoco" if current in TASKS else "gymnasium")
+    raise UserError(_why_unknown(name))
+
+
+def make(
+    name: str = "walker",
+    copies: int | None = None,
+    seed: int = 0,
+    *,
+    max_steps: int | None = None,
+    show: bool = False,
+    show_from: int = 0,
+    port: int | None = None,
+    host: str = "127.0.0.1",
+    scene: str | None = None,
+) -> Env:
+    """Build `copies` of the environment called `name`: by default 16, or one Unity player.
+
+    `max_steps` replaces its time limit. `show` opens a window, from episode `show_from` on.
+    `port`, `host` and `scene` are for Unity.
+    """
+    _require_at_least(1, copies=copies, max_steps=max_steps)
+    _require_at_least(0, seed=seed)
+    source = locate(name)
+    if source.kind in ("unity", "editor"):
+        from .unity import connect, find_build
+
+        return connect(
+            find_build(source.name) if source.kind == "unity" else None,
+            copies=copies or 1,
+            seed=seed,
+            port=port,
+            host=host,
+            graphics=show,
+            scene=scene,
+            max_steps=max_steps,
+        )
+    env = _simulate(source, copies or DEFAULT_COPIES, seed, max_steps)
+    if show:
+        from .window import Window
+
+        try:
+            return Window(env, from_episode=show_from)
+        except BaseException:
+            env.close()
+            raise
+    return env
+
+
+def _simulate(source: Source, copies: int, seed: int, max_steps: int | None) -> Env:
+    if source.kind == "walker":
+        from .mujoco.walker import Walker
+
+        return Walker(source.name, copies, seed, max_steps)
+    if source.kind == "mujoco":
+        from .mujoco.batched import BatchedTask
+
+        return BatchedTask(source.name, copies, seed, max_steps)
+    from .gymnasium.pool import Pool
+
+    return Pool(source.name, copies, seed, max_steps)
+
+
+def _require_at_least(least: int, **numbers: object) -> None:
+    for name, number in numbers.items():
+        if number is not None and not (isinstance(number, Integral) and int(number) >= least):
+            raise UserError(f"{name} must be a whole number, {least} or more, not {number!r}.")
+
+
+def _why_unknown(name: str) -> str:
+    from .gymnasium import ids
+    from .unity import build_names
+
+    if name.endswith(".py"):
+        return f"Name the class or function in {name} as well: {name}:MyEnv."
+    choices = {choice.lower(): choice for choice in [*BUILT_IN, *build_names(), *ids.latest()]}
+    if nearest := difflib.get_close_matches(name.lower(), choices, n=1):
+        return f"Unknown environment '{name}'. Did you mean '{choices[nearest[0]]}'?"
+    if re.search(r"[/\\]|\.(x86_64|exe|app)$", name) and not re.search(r"-v\d+$", name):
+        return f"There is no Unity build at {name}. Give the path of its .x86_64, .exe or .app."
+    return (
+        f"Unknown environment '{name}'. Give walker, walker-curved, a Unity build, file.py:Class "
+        "or a Gymnasium id such as CartPole-v1 (as package:Id if a package registers it)."
+    )

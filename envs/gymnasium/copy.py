@@ -1,0 +1,132 @@
+"""One copy of a Gymnasium environment, held to the API."""
+
+import inspect
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import gymnasium
+
+from ..batch import Array
+from ..errors import UserError
+from . import user_code
+from .failures import explain
+from .spaces import Spaces
+
+_MEMBERS = ("observation_space", "action_space", "reset", "step")
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """All that any process needs to build a copy."""
+
+    name: str
+    max_steps: int | None = None
+
+    def build(self, drawable: bool) -> Any:
+        maker = user_code.resolve(self.name)
+        if not isinstance(maker, str):
+            return maker(**_render_option(maker) if drawable else {})
+        spec = gymnasium.spec(maker)
+        entry = spec.entry_point
+        if isinstance(entry, str):
+            entry = gymnasium.envs.registration.load_env_creator(entry)
+        return gymnasium.make(
+            spec,
+            max_episode_steps=-1 if self.max_steps else None,  # `Copy` keeps that limit
+            disable_env_checker=True,
+            **_render_option(entry) if drawable and entry else {},
+        )
+
+
+class Copy:
+    """Whatever the environment does wrong comes out as a UserError."""
+
+    def __init__(self, recipe: Recipe, seed: int, drawable: bool = False) -> None:
+        self._name = name = recipe.name
+        self._seed: int | None = seed
+        self._time_limit = recipe.max_steps or math.inf
+        self._steps = 0
+        try:
+            self.env = env = recipe.build(drawable)
+        except Exception as error:
+            raise explain(name, "to start", error) from error
+        if missing := [member for member in _MEMBERS if not hasattr(env, member)]:
+            raise UserError(
+                f"{name} made a {type(env).__name__} with no {' or '.join(missing)}. "
+                f"An environment needs {', '.join(_MEMBERS)}, as in gymnasium.Env."
+            )
+        self.spaces = Spaces(name, env.observation_space, env.action_space)
+
+    def reset(self) -> list[Array]:
+        """Begin an episode. Only the first is seeded: the rest carry on its random stream."""
+        seed, self._seed, self._steps = self._seed, None, 0
+        try:
+            result = self.env.reset(seed=seed)
+        except Exception as error:
+            if isinstance(error, TypeError) and "unexpected keyword argument" in str(error):
+                self._check_reset_signature()
+            raise explain(self._name, "in reset()", error) from error
+        if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
+            raise self._old_api("its reset() must return (observation, info), with info a dict")
+        return self.spaces.read(result[0])
+
+    def step(self, action: Any) -> tuple[list[Array], float, bool, bool]:
+        """The observation, the reward, and whether the episode terminated or was cut short."""
+        try:
+            result = self.env.step(action)
+        except Exception as error:
+            if "not enough values to unpack (expected 5" in str(error):  # inside a wrapper
+                raise self._old_step() from error
+            raise explain(self._name, "in step()", error) from error
+        if not isinstance(result, tuple | list) or len(result) != 5:
+            raise self._old_step()
+        observation, reward, terminated, truncated, _ = result
+        try:
+            reward = float(reward.item() if hasattr(reward, "item") else reward)
+            terminated, truncated = bool(terminated), bool(truncated)
+        except (TypeError, ValueError) as error:
+            raise UserError(
+                f"{self._name} returned reward {result[1]!r}, terminated {result[2]!r} and "
+                f"truncated {result[3]!r}. Make step() return one number and two booleans."
+            ) from error
+        self._steps += 1
+        truncated = truncated or self._steps >= self._time_limit
+        return self.spaces.read(observation), reward, terminated, truncated
+
+    def close(self) -> None:
+        if hasattr(self.env, "close"):
+            self.env.close()
+
+    def _check_reset_signature(self) -> None:
+        if not _accepts(getattr(self.env, "unwrapped", self.env).reset, "seed"):
+            raise self._old_api("it must define reset(self, *, seed=None, options=None)")
+
+    def _old_step(self) -> UserError:
+        return self._old_api(
+            "its step() must return (observation, reward, terminated, truncated, info)"
+        )
+
+    def _old_api(self, rule: str) -> UserError:
+        return UserError(f"{self._name} seems to follow the old Gym API. In Gymnasium's, {rule}.")
+
+
+def _render_option(maker: Callable[..., Any]) -> dict[str, Any]:
+    """The argument that asks `maker` for pictures, if it takes one and can draw them."""
+    metadata = getattr(maker, "metadata", None)
+    modes = metadata.get("render_modes") if isinstance(metadata, dict) else None
+    if modes and "rgb_array" not in modes:
+        return {}
+    # Bare **kwargs may be passed on to anything, so they count only if pictures are promised.
+    accepted = _accepts(maker, "render_mode", by_kwargs=bool(modes))
+    return {"render_mode": "rgb_array"} if accepted else {}
+
+
+def _accepts(function: Callable[..., Any], keyword: str, by_kwargs: bool = True) -> bool:
+    try:
+        parameters = inspect.signature(function).parameters
+    except ValueError:  # compiled code may have no signature
+        return False
+    open_ended = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+    return keyword in parameters or (by_kwargs and open_ended)

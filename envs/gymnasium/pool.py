@@ -1,0 +1,148 @@
+"""Copies of a Gymnasium environment, shared between this process and workers."""
+
+import contextlib
+import logging
+import statistics
+import time
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from .. import system
+from ..batch import Array, Env, Step
+from ..errors import UserError
+from ..seeds import copy_seeds
+from ..worker import Worker
+from .copy import Copy, Recipe
+from .picture import Painter
+from .share import Share
+
+WORTH_A_PROCESS = 400e-6  # seconds of stepping per tick; a call to a worker costs about half that
+
+# Each worker has one core, so its libraries' thread pools would only take the others'.
+_ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
+
+
+class Pool(Env):
+    """The results do not depend on `processes`, which by default is chosen for speed."""
+
+    kind = "gymnasium"
+
+    def __init__(
+        self,
+        name: str,
+        copies: int = 16,
+        seed: int = 0,
+        max_steps: int | None = None,
+        processes: int | None = None,
+    ) -> None:
+        self.name = name
+        self._recipe = recipe = Recipe(name, max_steps)
+        self._workers: list[Worker] = []
+        seeds = copy_seeds(seed, copies)
+        processes = min(processes or _fastest_processes(recipe, copies), copies)
+        if not self._start(seeds, processes):
+            self._start(seeds, 1)
+        self._painter = Painter(name, self._share.copies[0].env)
+        self.specs = {"agent": self._share.spaces.spec}
+        self.fps = self._painter.fps
+
+    @property
+    def processes(self) -> int:
+        return 1 + len(self._workers)
+
+    def reset(self) -> Mapping[str, Step]:
+        for worker in self._workers:
+            worker.send("reset")
+        return self._gather(self._share.reset())
+
+    def step(self, actions: Mapping[str, Array]) -> Mapping[str, Step]:
+        own, *others = (actions["agent"][rows] for rows in self._rows)
+        for worker, rows in zip(self._workers, others, strict=True):
+            worker.send("step", rows)
+        return self._gather(self._share.step(own))
+
+    def render(self) -> Array:
+        return self._painter.paint()
+
+    def twin(self, seed: int) -> Env:
+        return Pool(self.name, 1, seed, self._recipe.max_steps)
+
+    def close(self) -> None:
+        self._close_workers()
+        self._painter.close()
+        self._share.close()
+
+    def _start(self, seeds: list[int], processes: int) -> bool:
+        """Build every share. False if workers cannot, as when a script registered the id."""
+        groups = [group.tolist() for group in np.array_split(range(len(seeds)), processes)]
+        self._rows = [slice(group[0], group[-1] + 1) for group in groups]
+        own, *others = ({slot: seeds[slot] for slot in group} for group in groups)
+        with contextlib.ExitStack() as undo:
+            undo.callback(self._close_workers)
+            for share in others:
+                self._workers.append(Worker(Share, self._recipe, share, environ=_ONE_THREAD))
+            self._share = Share(self._recipe, own)
+            undo.callback(self._share.close)
+            try:
+                for worker in self._workers:
+                    worker.receive()
+            except UserError as error:
+                logging.getLogger("troupe").warning(
+                    "Stepping all copies in one process, because a worker could not: %s", error
+                )
+                return False
+            undo.pop_all()
+        return True
+
+    def _gather(self, own: Step) -> Mapping[str, Step]:
+        if not self._workers:
+            return {"agent": own}
+        return {"agent": _merge([own, *(worker.receive() for worker in self._workers)])}
+
+    def _close_workers(self) -> None:
+        for worker in self._workers:
+            worker.hang_up()
+        while self._workers:
+            self._workers.pop().close()
+
+
+def _merge(steps: Sequence[Step]) -> Step:
+    """One step from those of several shares, with all the endings first."""
+    counts = [len(step.terminated) for step in steps]
+
+    def join(columns: list[Array]) -> Array:
+        endings = [column[:count] for column, count in zip(columns, counts, strict=True)]
+        waiting = [column[count:] for column, count in zip(columns, counts, strict=True)]
+        return np.concatenate(endings + waiting)
+
+    return Step(
+        join([step.slots for step in steps]),
+        {key: join([step.observations[key] for step in steps]) for key in steps[0].observations},
+        join([step.rewards for step in steps]),
+        np.concatenate([step.terminated for step in steps]),
+    )
+
+
+def _fastest_processes(recipe: Recipe, copies: int) -> int:
+    most = min(system.cores(), copies)
+    if most == 1:
+        return 1
+    return max(1, min(most, int(copies * _seconds_per_step(recipe) / WORTH_A_PROCESS)))
+
+
+def _seconds_per_step(recipe: Recipe) -> float:
+    """The median of a few steps of a throwaway copy."""
+    times: list[float] = []
+    with contextlib.closing(Copy(recipe, seed=0)) as copy:
+        spec = copy.spaces.spec
+        idle = np.array([[*np.clip(0, spec.low, spec.high), *(0 for _ in spec.branches)]])
+        copy.reset()
+        while len(times) < 20 and sum(times[1:]) < 0.05:  # the first may have to warm up
+            (action,) = copy.spaces.spell_actions(idle.astype(np.float32))
+            start = time.perf_counter()
+            *_, terminated, truncated = copy.step(action)
+            if terminated or truncated:
+                copy.reset()
+            times.append(time.perf_counter() - start)
+    return statistics.median_low(times)

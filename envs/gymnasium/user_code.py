@@ -1,0 +1,90 @@
+"""Names that point into Python code: `file.py:Class`, `module:function` and `module:Id`."""
+
+import difflib
+import importlib
+import importlib.util
+import sys
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from ..errors import UserError
+from . import ids
+from .failures import explain
+
+
+def canonical(name: str) -> str:
+    """`name` with an absolute path and exact spelling. Imports the code, and builds nothing."""
+    place, _, wanted = name.rpartition(":")
+    if place.endswith(".py"):
+        place = str(Path(place).expanduser().resolve())
+    module = _load(place)
+    if callable(getattr(module, wanted, None)):
+        return f"{place}:{wanted}"
+    makers = [key for key, value in vars(module).items() if callable(value) and key[0] != "_"]
+    if len(spellings := [key for key in makers if key.lower() == wanted.lower()]) == 1:
+        return f"{place}:{spellings[0]}"
+    if current := ids.current(wanted):
+        return f"{place}:{current}"
+    own = [key for key in makers if getattr(vars(module)[key], "__module__", "") == module.__name__]
+    nearest = difflib.get_close_matches(wanted, makers + ids.latest(), n=1)
+    nearest = nearest or difflib.get_close_matches(wanted, own, n=1, cutoff=0)
+    advice = f"Did you mean '{nearest[0]}'?" if nearest else "Define it there, or check the name."
+    raise UserError(f"{place} has no class, function or Gymnasium id '{wanted}'. {advice}")
+
+
+def resolve(name: str) -> Callable[..., Any] | str:
+    """The class or function that a canonical name points to, or else its Gymnasium id."""
+    place, _, wanted = name.rpartition(":")
+    maker = getattr(_load(place), wanted, None) if place else None
+    return maker if callable(maker) else wanted
+
+
+def _load(place: str) -> ModuleType:
+    try:
+        return _load_file(Path(place)) if place.endswith(".py") else _load_module(place)
+    except Exception as error:
+        raise explain(place, "on import", error) from error
+
+
+def _load_module(name: str) -> ModuleType:
+    _search_in(Path.cwd())
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        if error.name and f"{name}.".startswith(f"{error.name}."):
+            raise UserError(
+                f"There is no module '{name}'. Install its package with pip, "
+                "or give a file as path/to/file.py:Class."
+            ) from None
+        raise
+
+
+def _load_file(path: Path) -> ModuleType:
+    # The file's own name might be taken, and two folders may each have an env.py.
+    name = f"_{path.stem.replace('.', '_')}_{zlib.crc32(bytes(path)):08x}"
+    if name in sys.modules:
+        return sys.modules[name]
+    if not path.is_file():
+        neighbours = [file.name for file in path.parent.glob("*.py")]
+        nearest = difflib.get_close_matches(path.name, neighbours, n=1)
+        advice = f"Did you mean {nearest[0]}?" if nearest else "Check the path."
+        raise UserError(f"There is no file {path}. {advice}")
+    _search_in(path.parent)
+    spec = importlib.util.spec_from_file_location(name, path)
+    assert spec and spec.loader
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)  # dataclasses look it up
+    try:
+        spec.loader.exec_module(module)
+    except BaseException:
+        del sys.modules[name]
+        raise
+    return module
+
+
+def _search_in(folder: Path) -> None:
+    """Let imports find `folder`, last, so that nothing in it hides a package that we need."""
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))

@@ -1,0 +1,131 @@
+"""Copies of one of Gymnasium's MuJoCo tasks, stepped together on threads."""
+
+from collections.abc import Mapping
+from importlib.resources import files
+from typing import TYPE_CHECKING
+
+import mujoco
+import numpy as np
+from mujoco.batch import Batch
+
+from .. import system
+from ..batch import Array, Env, Sensor, Spec, Step
+from ..seeds import copy_seeds
+from .tasks import TASKS
+
+if TYPE_CHECKING:
+    from .camera import Camera
+
+
+class BatchedTask(Env):
+    """Gives what the same copies give in plain Gymnasium, row for row."""
+
+    kind = "mujoco"
+
+    def __init__(
+        self, name: str, copies: int = 16, seed: int = 0, max_steps: int | None = None
+    ) -> None:
+        rules = TASKS[name]
+        path = files("gymnasium") / "envs" / "mujoco" / "assets" / rules.xml
+        model = mujoco.MjModel.from_xml_path(str(path))
+        threads = min(system.cores(), copies)
+        self.name = name
+        self.batch = Batch(model, copies, threads, persistent=rules.reads_contacts)
+        self.frame_skip = rules.frame_skip
+        self._task = rules(self.batch)
+        self.fps = 1 / self._task.dt
+        low, high = model.actuator_ctrlrange.astype(np.float32).T.tolist()
+        sensor = Sensor(self._task.observe().shape[1:])
+        self.specs = {"agent": Spec({"observation": sensor}, tuple(low), tuple(high))}
+
+        self._randoms = [np.random.default_rng(seed) for seed in copy_seeds(seed, copies)]
+        self._time_limit = max_steps or rules.time_limit
+        self._tick = 0
+        self._deadlines = [0] * copies  # the tick at which each episode is cut short
+        self._next_deadline = 0
+        self._position = self._task.position()
+
+        self._rest = self.batch.state[0].copy()
+        self._controls = self.batch.ctrl
+        self._slots = np.arange(copies)
+        self._no_endings = np.zeros(0, bool)
+        self._scratch = mujoco.MjData(model) if rules.reads_contacts else None
+        self._camera: Camera | None = None
+
+    def reset(self) -> Mapping[str, Step]:
+        self._restart(self._slots)
+        rewards = np.zeros(len(self._slots), np.float32)
+        observations = {"observation": self._task.observe()}
+        return {"agent": Step(self._slots, observations, rewards, self._no_endings)}
+
+    def step(self, actions: Mapping[str, Array]) -> Mapping[str, Step]:
+        task, controls = self._task, actions["agent"]
+        self._controls[...] = controls
+        self.batch.step(None, self.frame_skip)
+        if task.reads_contacts:
+            self._measure_contacts()
+        before, self._position = self._position, task.position()
+        rewards, healthy = task.judge((self._position - before) / task.dt, controls)
+        rewards = rewards.astype(np.float32)
+        observed = task.observe()
+        self._tick += 1
+        # Searching the bytes takes a tenth of the time of `healthy.all()`.
+        if self._tick < self._next_deadline and (healthy is None or 0 not in healthy.tobytes()):
+            step = Step(self._slots, {"observation": observed}, rewards, self._no_endings)
+        else:
+            step = self._end_episodes(observed, rewards, healthy)
+        return {"agent": step}
+
+    def render(self) -> Array:
+        from .camera import Camera, View
+
+        self._camera = self._camera or Camera(self.batch.model)
+        distance, elevation = self._task.view
+        x, y, z = map(float, self._task.focus())
+        view = View(lookat=(x, y, z), distance=distance, azimuth=90.0, elevation=elevation)
+        return self._camera.shoot(self._task.qpos[:1].copy(), view)
+
+    def twin(self, seed: int) -> Env:
+        return BatchedTask(self.name, 1, seed, self._time_limit)
+
+    def close(self) -> None:
+        if self._camera:
+            self._camera.close()
+            self._camera = None
+
+    def _measure_contacts(self) -> None:
+        # The batch never runs mj_rnePostConstraint. A sensor would make it, but at the first
+        # Runge-Kutta stage, and Gymnasium reads the last.
+        assert self._scratch is not None
+        for slot, contacts in enumerate(self._task.contacts):
+            self.batch.get_data(slot, self._scratch)
+            mujoco.mj_rnePostConstraint(self.batch.model, self._scratch)
+            contacts[...] = self._scratch.cfrc_ext
+
+    def _end_episodes(self, observed: Array, rewards: Array, healthy: Array | None) -> Step:
+        """Restart the copies that fell or ran out of time, and put their last rows first."""
+        fallen = np.zeros(len(self._slots), bool) if healthy is None else ~healthy
+        over = fallen
+        if self._tick >= self._next_deadline:
+            over = fallen | (np.array(self._deadlines) <= self._tick)
+        (ended,) = over.nonzero()
+        self._restart(ended)
+        slots = np.concatenate((ended, self._slots))
+        observed = np.concatenate((observed.take(ended, 0), self._task.observe()))
+        last_rewards = rewards[ended]
+        rewards[ended] = 0.0
+        rewards = np.concatenate((last_rewards, rewards))
+        return Step(slots, {"observation": observed}, rewards, fallen[ended])
+
+    def _restart(self, slots: Array) -> None:
+        task = self._task
+        for slot in slots.tolist():
+            self.batch.state[slot] = self._rest  # all that Batch.reset does, without its threads
+            task.scatter(task.state[slot], self._randoms[slot])
+            self._deadlines[slot] = self._tick + self._time_limit
+        if task.reads_contacts:
+            task.contacts[slots] = 0.0
+        if task.reads_bodies:
+            self.batch.forward(slots)
+        self._next_deadline = min(self._deadlines)
+        self._position = task.position()

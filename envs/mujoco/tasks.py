@@ -1,0 +1,253 @@
+"""Gymnasium's v5 MuJoCo tasks, stated over a whole batch of simulations.
+
+Sums keep Gymnasium's order and precision (most control costs are float32), so that the results
+are equal and not only close.
+"""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.random import Generator
+
+from ..batch import Array
+
+if TYPE_CHECKING:
+    from mujoco.batch import Batch
+
+
+class Task:
+    """The rules of one task. By default it pays for speed along x and never terminates."""
+
+    xml: str
+    frame_skip: int
+    time_limit = 1000
+    noise: float  # the spread of starting states
+    normal_velocities = False  # whether they start normally distributed, or uniformly
+    unseen = 0  # leading coordinates left out of the observation
+    control_weight: float
+    reads_bodies = False  # whether a new episode needs a forward pass
+    reads_contacts = False  # whether `contacts` must be filled after each step
+    view = (4.0, -10.0)  # the camera's distance and elevation
+
+    def __init__(self, batch: "Batch") -> None:
+        model = batch.model
+        self.batch = batch
+        self.dt: float = model.opt.timestep * self.frame_skip
+        self.qpos: Array = batch.qpos
+        self.qvel: Array = batch.qvel
+        self.state: Array = batch.state[:, 1 : 1 + model.nq + model.nv]  # qpos, then qvel
+        self.contacts: Array = np.zeros((batch.nsim, model.nbody, 6))  # MuJoCo's cfrc_ext
+        self._x = self.qpos[:, 0]
+        self._seen = self.state[:, self.unseen :]
+
+    def scatter(self, state: Array, random: Generator) -> None:
+        """Move one simulation's `state` from the model's rest pose to an episode's start."""
+        if self.normal_velocities:
+            positions = self.qpos.shape[1]
+            state[:positions] += random.uniform(-self.noise, self.noise, positions)
+            state[positions:] += self.noise * random.standard_normal(len(state) - positions)
+        else:
+            state += random.uniform(-self.noise, self.noise, len(state))
+
+    def observe(self) -> Array:
+        """A new float32 array, [copies, observations]."""
+        return self._seen.astype(np.float32)
+
+    def position(self) -> Array:
+        """A new array of how far along x each body is, [copies]."""
+        return self._x.copy()
+
+    def judge(self, speed: Array, actions: Array) -> tuple[Array, Array | None]:
+        """The step's rewards, and which copies are still healthy (None: they always are)."""
+        return speed - self.control_weight * _squares(actions), None
+
+    def focus(self) -> tuple[float, float, float]:
+        """The point that the camera looks at in copy 0."""
+        return self.qpos[0, 0], 0.0, 0.7
+
+
+class HalfCheetah(Task):
+    xml, frame_skip = "half_cheetah.xml", 5
+    noise, normal_velocities = 0.1, True
+    unseen = 1
+    control_weight = 0.1
+
+
+class Swimmer(Task):
+    xml, frame_skip = "swimmer.xml", 4
+    noise = 0.1
+    unseen = 2
+    control_weight = 1e-4
+    view = (5.0, -50.0)
+
+    def focus(self) -> tuple[float, float, float]:
+        return self.qpos[0, 0], self.qpos[0, 1], 0.0
+
+
+class Walker2d(Task):
+    xml, frame_skip = "walker2d_v5.xml", 4
+    noise = 5e-3
+    unseen = 1
+    control_weight = 1e-3
+    # Open intervals for the height, the torso's angle and whatever follows them in the state.
+    healthy_ranges: tuple[tuple[float, float], ...] = ((0.8, 2.0), (-1.0, 1.0))
+
+    def __init__(self, batch: "Batch") -> None:
+        super().__init__(batch)
+        # Whole contiguous arrays: numpy takes longer to broadcast than to compare at this size.
+        self._watched = self._seen[:, : len(self.healthy_ranges)]
+        self._lowest, self._highest = (
+            np.tile(bounds, (batch.nsim, 1)) for bounds in zip(*self.healthy_ranges, strict=True)
+        )
+        self._ceiling = np.full(self._seen.shape, np.inf, np.float32)
+        self._ceiling[:, -batch.model.nv :] = 10.0  # only velocities are clipped
+        self._floor = -self._ceiling
+
+    def observe(self) -> Array:
+        seen: Array = np.minimum(np.maximum(super().observe(), self._floor), self._ceiling)
+        return seen
+
+    def judge(self, speed: Array, actions: Array) -> tuple[Array, Array]:
+        watched = self._watched.copy()
+        healthy = np.logical_and.reduce((self._lowest < watched) & (watched < self._highest), 1)
+        return speed + healthy - self.control_weight * _squares(actions), healthy
+
+
+class Hopper(Walker2d):
+    xml = "hopper.xml"
+    healthy_ranges = ((0.7, np.inf), (-0.2, 0.2), *[(-100.0, 100.0)] * 9)
+
+
+class Ant(Task):
+    xml, frame_skip = "ant.xml", 5
+    noise, normal_velocities = 0.1, True
+    unseen = 2
+    reads_bodies = reads_contacts = True
+    view = (4.5, -25.0)
+
+    def __init__(self, batch: "Batch") -> None:
+        super().__init__(batch)
+        self._x = batch.xpos[:, 1, 0]
+
+    def observe(self) -> Array:
+        return _join(self._seen, self.contacts[:, 1:].clip(-1, 1))
+
+    def judge(self, speed: Array, actions: Array) -> tuple[Array, Array]:
+        height = self.qpos[:, 2]
+        healthy = np.isfinite(self.state).all(1) & (height >= 0.2) & (height <= 1.0)
+        costs = 0.5 * _squares(actions) + 5e-4 * _squares(_rows(self.contacts.clip(-1, 1)))
+        return speed + healthy - costs, healthy
+
+    def focus(self) -> tuple[float, float, float]:
+        return self.qpos[0, 0], self.qpos[0, 1], 0.5
+
+
+class Humanoid(Task):
+    xml, frame_skip = "humanoid.xml", 5
+    noise = 1e-2
+    unseen = 2
+    reads_bodies = reads_contacts = True
+
+    def __init__(self, batch: "Batch") -> None:
+        super().__init__(batch)
+        self._mass: Array = batch.model.body_mass
+        self._centres: Array = batch.xipos
+        self._bodies = batch.cinert[:, 1:], batch.cvel[:, 1:], batch.qfrc_actuator[:, 6:]
+
+    def observe(self) -> Array:
+        return _join(self._seen, *self._bodies, self.contacts[:, 1:])
+
+    def position(self) -> Array:
+        moments: Array = np.einsum("b,cbj->cj", self._mass, self._centres)
+        return moments[:, 0] / float(self._mass.sum())
+
+    def judge(self, speed: Array, actions: Array) -> tuple[Array, Array | None]:
+        height = self.qpos[:, 2]
+        healthy = (height > 1.0) & (height < 2.0)
+        return 1.25 * speed + 5.0 * healthy - self._costs(actions), healthy
+
+    def focus(self) -> tuple[float, float, float]:
+        return self.qpos[0, 0], self.qpos[0, 1], 0.8
+
+    def _costs(self, actions: Array) -> Array:
+        impact = np.minimum(5e-7 * _squares(_rows(self.contacts)), 10.0)
+        costs: Array = 0.1 * _squares(actions.astype(np.float64)) + impact
+        return costs
+
+
+class HumanoidStandup(Humanoid):
+    xml = "humanoidstandup.xml"
+
+    def judge(self, speed: Array, actions: Array) -> tuple[Array, None]:
+        return self.qpos[:, 2] / self.batch.model.opt.timestep - self._costs(actions) + 1, None
+
+
+class InvertedPendulum(Task):
+    xml, frame_skip = "inverted_pendulum.xml", 2
+    noise = 1e-2
+    view = (2.5, -10.0)
+
+    def judge(self, speed: Array, actions: Array) -> tuple[Array, Array]:
+        upright = np.isfinite(self.state).all(1) & (np.abs(self.qpos[:, 1]) <= 0.2)
+        return upright, upright
+
+    def focus(self) -> tuple[float, float, float]:
+        return 0.0, 0.0, 0.2
+
+
+class Reacher(Task):
+    xml, frame_skip = "reacher.xml", 2
+    time_limit = 50
+    reads_bodies = True
+    view = (0.9, -75.0)
+
+    def __init__(self, batch: "Batch") -> None:
+        super().__init__(batch)
+        self._fingertip: Array = batch.body("fingertip").xpos
+        self._target: Array = batch.body("target").xpos
+
+    def scatter(self, state: Array, random: Generator) -> None:
+        # Two joints of the arm, then two of the target, whose draws are made and discarded.
+        state[:2] += random.uniform(-0.1, 0.1, 4)[:2]
+        while np.linalg.norm(target := random.uniform(-0.2, 0.2, 2)) >= 0.2:
+            pass
+        state[2:4] = target
+        state[4:6] += random.uniform(-0.005, 0.005, 4)[:2]
+
+    def observe(self) -> Array:
+        angles, target = self.qpos[:, :2], self.qpos[:, 2:]
+        miss = self._fingertip - self._target
+        return _join(np.cos(angles), np.sin(angles), target, self.qvel[:, :2], miss[:, :2])
+
+    def judge(self, speed: Array, actions: Array) -> tuple[Array, None]:
+        return -np.sqrt(_squares(self._fingertip - self._target)) - _squares(actions), None
+
+    def focus(self) -> tuple[float, float, float]:
+        return 0.0, 0.0, 0.0
+
+
+TASKS: dict[str, type[Task]] = {
+    "Ant-v5": Ant,
+    "HalfCheetah-v5": HalfCheetah,
+    "Hopper-v5": Hopper,
+    "Humanoid-v5": Humanoid,
+    "HumanoidStandup-v5": HumanoidStandup,
+    "InvertedPendulum-v5": InvertedPendulum,
+    "Reacher-v5": Reacher,
+    "Swimmer-v5": Swimmer,
+    "Walker2d-v5": Walker2d,
+}
+
+
+def _squares(rows: Array) -> Array:
+    """The sum of squares of each row."""
+    sums: Array = np.add.reduce(rows * rows, 1)
+    return sums
+
+
+def _rows(array: Array) -> Array:
+    return array.reshape(len(array), -1)
+
+
+def _join(*parts: Array) -> Array:
+    return np.concatenate([_rows(part) for part in parts], axis=1, dtype=np.float32)
