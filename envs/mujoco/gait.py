@@ -1,0 +1,43 @@
+"""A hint that makes the Walker's gait look human. It is never part of the reported return.
+
+The task's own reward is best met by a backward-leaning scurry of eight steps a second. Here the
+ragdoll also earns a little for keeping time with a stride clock, which it can observe.
+"""
+
+import numpy as np
+
+from ..batch import Array
+
+STRIDE = 14  # decisions for a left step and a right step: 2.9 steps a second
+_STANCE = 0.45  # the share of a stride that a foot spends on the ground
+_LIFT = 0.14  # metres, at the top of a swing
+_PACE = 3.0  # metres a second
+
+
+def gait_bonus(
+    phase: Array, feet: Array, hands: Array, lift: Array, planted: Array, trunk: Array, speed: Array
+) -> Array:
+    """A bonus [N] of at most 0.16 a decision.
+
+    phase [N] is the clock in strides; the left foot should land at 0 and the right at 1/2.
+    feet and hands [N, 2, 3] are offsets from the hips, left then right, and trunk [N, 3] is the
+    head's. lift and planted [N, 2] are each foot's clearance and contact. speed [N] is forward.
+    """
+    own = (phase[:, None] + (0, 0.5)) % 1
+    swing = np.maximum(own - _STANCE, 0) / (1 - _STANCE)
+    in_time = (planted == (own < _STANCE)).mean(1)
+    lifted = _near(lift - _LIFT * np.sin(np.pi * swing), 0.07).mean(1)
+    # Each foot leads as it lands, and the hand on the other side swings with it.
+    lead = np.cos(2 * np.pi * (phase + 0.05))
+    striding = _near(feet[:, 0, 0] - feet[:, 1, 0] - 0.7 * lead, 0.4)
+    swinging = _near(hands[:, 1, 0] - hands[:, 0, 0] - 0.35 * lead, 0.25)
+    narrow = _near(feet[:, 0, 1] - feet[:, 1, 1] - 0.18, 0.15)
+    upright = _near(np.hypot(trunk[:, 0] - 0.05, trunk[:, 1]), 0.12)
+    bonus = 0.03 * (in_time + lifted + striding) + 0.04 * upright + 0.015 * (swinging + narrow)
+    # Beyond a jog this takes back what the task pays for speed, and as much again.
+    return np.asarray(bonus - 0.06 * np.maximum(speed - _PACE, 0), np.float32)
+
+
+def _near(error: Array, tolerance: float) -> Array:
+    """1 at no error and 1/2 at the tolerance, with a tail that still slopes far away."""
+    return 1 / (1 + np.square(error / tolerance))
