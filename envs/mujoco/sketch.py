@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from ..batch import Array
-from .stage import FOG, SKY, SUN, View, dress, floor_texture, floors
+from .stage import FOG, SKY, SUN, Floor, View, colours, dress
 
 _GEOM = mujoco.mjtGeom
 _FINE = 2  # drawing this much larger, then shrinking, smooths the edges
@@ -34,10 +34,10 @@ class Sketch:
         self._data = mujoco.MjData(model)
         self._size = (_FINE * width, _FINE * height)
         self._focal = self._size[1] / 2 / np.tan(np.radians(model.vis.global_.fovy) / 2)
-        self._floor = next(iter(floors(model)), -1)
+        self._floor = Floor.of(model)
         self._clouds = np.array([_cloud(model, geom) for geom in range(model.ngeom)])
-        shown = (model.geom_group < 3) & (self._colours()[:, 3] > 0)
-        shown[floors(model)] = False
+        shown = (model.geom_group < 3) & (colours(model)[:, 3] > 0)
+        shown &= ~np.isin(model.geom_type, [int(_GEOM.mjGEOM_PLANE), int(_GEOM.mjGEOM_HFIELD)])
         moves = model.body_weldid[model.geom_bodyid] > 0
         self._static, self._moving = np.flatnonzero(shown & ~moves), np.flatnonzero(shown & moves)
 
@@ -45,27 +45,19 @@ class Sketch:
         """The world, with a copy of the moving bodies at each qpos [N, nq], as uint8 [H, W, 3]."""
         parts = [self._place(self._static, self._model.qpos0, 0)]
         parts += [self._place(self._moving, pose, number) for number, pose in enumerate(qpos)]
-        points, normals, colours = (np.concatenate(column) for column in zip(*parts, strict=True))
+        points, normals, rgb = (np.concatenate(column) for column in zip(*parts, strict=True))
         picture = Image.new("RGB", self._size, tuple(round(255 * part) for part in SKY))
-        if self._floor >= 0:
-            self._paint_floor(picture, view)
-            self._paint_shadows(picture, points, view)
+        if self._floor:
+            self._paint_floor(picture, self._floor, view)
+            self._paint_shadows(picture, self._floor.shadow(points), view)
 
         pixels, depth = self._project(points, view)
         glare = normals @ (SUN - 0.8 * view.axes[2])
         sunny = np.take_along_axis(pixels, np.argsort(-glare)[:, : len(_GLOBE) // 3, None], axis=1)
         layers = np.stack([_outline(pixels), _outline(sunny)], axis=1)
-        shades = colours[:, None] * [[0.72], [1.0]]
+        shades = rgb[:, None] * [[0.72], [1.0]]
         _paint(picture, layers, shades, depth, view)
         return np.array(picture.reduce(_FINE))
-
-    def _colours(self) -> Array:
-        """Each geom's rgba: its material's, unless it has a colour of its own."""
-        model = self._model
-        colours: Array = model.geom_rgba.copy()
-        inherits = (model.geom_matid >= 0) & (colours == (0.5, 0.5, 0.5, 1)).all(axis=1)
-        colours[inherits] = model.mat_rgba[model.geom_matid[inherits]]
-        return colours
 
     def _place(self, geoms: Array, qpos: Array, number: int) -> tuple[Array, Array, Array]:
         """The geoms' clouds [G, P, 3], normals [G, P, 3] and colours [G, 3] in one copy."""
@@ -74,7 +66,7 @@ class Sketch:
         dress(self._model, number)
         turn = self._data.geom_xmat[geoms].reshape(-1, 3, 3).mT
         points = self._clouds[geoms] @ turn + self._data.geom_xpos[geoms, None]
-        return points, _GLOBE @ turn, self._colours()[geoms, :3]
+        return points, _GLOBE @ turn, colours(self._model)[geoms, :3]
 
     def _project(self, shapes: Array, view: View) -> tuple[Array, Array]:
         """Shapes [S, P, 3] as pixels [S, P, 2], and each one's depth [S]; NaN if out of sight."""
@@ -91,20 +83,7 @@ class Sketch:
         framed &= (deepest[:, 0, 2] > near) & (depth.min(axis=(1, 2)) < far)
         return pixels, np.where(framed, seen[..., 2].mean(axis=1).clip(max=far), np.nan)
 
-    def _height(self, points: Array) -> Array:
-        """The floor's height under points [..., 3]. It is taken to be unrotated."""
-        model, origin = self._model, self._data.geom_xpos[self._floor]
-        if model.geom_type[self._floor] == _GEOM.mjGEOM_PLANE:
-            return np.full(points.shape[:-1], origin[2])
-        field = model.hfield(model.geom_dataid[self._floor])
-        last = np.array(field.data.shape[::-1]) - 1.001
-        across = np.nan_to_num((points - origin)[..., :2] / field.size[:2] + 1) / 2
-        cell = across.clip(0, 1) * last
-        (i, j), (x, y) = np.moveaxis(cell.astype(int), -1, 0), np.moveaxis(cell % 1, -1, 0)
-        south, north = ((1 - x) * field.data[k, i] + x * field.data[k, i + 1] for k in (j, j + 1))
-        return np.asarray(origin[2] + field.size[2] * ((1 - y) * south + y * north))
-
-    def _paint_floor(self, picture: Image.Image, view: View) -> None:
+    def _paint_floor(self, picture: Image.Image, floor: Floor, view: View) -> None:
         """Chequers around the view, whose side is the power of two that suits its distance."""
         side = 2.0 ** np.round(np.log2(view.distance / 8))
         reach = int(FOG[1] * view.distance / side)
@@ -113,20 +92,14 @@ class Sketch:
         cells = cells[(side * cells - view.eye[:2]) @ view.axes[2, :2] > -view.distance]
         corners = np.zeros((len(cells), 4, 3))
         corners[..., :2] = side * (cells[:, None] + [(0, 0), (1, 0), (1, 1), (0, 1)])
-        corners[..., 2] = self._height(corners)
+        corners[..., 2] = floor.height(corners)
         slope = (corners[:, [1, 3], 2] - corners[:, :1, 2]) / side
         light = 0.95 - 0.1 * (cells.sum(axis=1) % 2) - slope @ SUN[:2]
-        texels = floor_texture(self._model, self._floor)
-        tint = texels.max(axis=0)[:3] / 255 if texels.size else 1
-        shades = light[:, None] * tint * self._colours()[self._floor, :3]
         pixels, depth = self._project(corners, view)
-        _paint(picture, pixels[:, None], shades[:, None], depth, view)
+        _paint(picture, pixels[:, None], light[:, None, None] * floor.colour, depth, view)
 
-    def _paint_shadows(self, picture: Image.Image, points: Array, view: View) -> None:
-        altitude = (points[..., 2] - self._height(points)).clip(min=0)
-        pressed = points - altitude[..., None] * SUN / SUN[2]
-        pressed[..., 2] = self._height(pressed)
-        pixels, depth = self._project(pressed, view)
+    def _paint_shadows(self, picture: Image.Image, shadows: Array, view: View) -> None:
+        pixels, depth = self._project(shadows, view)
         mask = Image.new("L", self._size)
         pen = ImageDraw.Draw(mask)
         for outline in _outline(pixels[depth < FOG[1] * view.distance]):

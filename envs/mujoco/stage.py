@@ -1,6 +1,7 @@
-"""What both renderers agree on: the point of view, the light and the costumes."""
+"""What both renderers agree on: the point of view, the light, the costumes and the floor."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import mujoco
 import numpy as np
@@ -65,16 +66,49 @@ def dress(model: mujoco.MjModel, copy: int) -> None:
         model.mat_rgba[material, :3] = _COSTUMES[copy % len(_COSTUMES)]
 
 
-def floors(model: mujoco.MjModel) -> Array:
-    """The ids of the planes and height fields."""
-    kinds = [int(mujoco.mjtGeom.mjGEOM_PLANE), int(mujoco.mjtGeom.mjGEOM_HFIELD)]
-    return np.flatnonzero(np.isin(model.geom_type, kinds))
+def colours(model: mujoco.MjModel) -> Array:
+    """Each geom's rgba [ngeom, 4]: its material's, unless it has a colour of its own."""
+    rgba: Array = model.geom_rgba.copy()
+    inherits = (model.geom_matid >= 0) & (rgba == (0.5, 0.5, 0.5, 1)).all(axis=1)
+    rgba[inherits] = model.mat_rgba[model.geom_matid[inherits]]
+    return rgba
 
 
-def floor_texture(model: mujoco.MjModel, floor: int) -> Array:
-    """A view of the floor's texels, uint8 [count, channels]; empty if it has no texture."""
-    material, role = model.geom_matid[floor], mujoco.mjtTextureRole.mjTEXROLE_RGB
-    texture = model.mat_texid[material, role] if material >= 0 else -1
-    if texture < 0:
-        return np.empty((0, 3), np.uint8)
-    return np.asarray(model.tex(texture).data).reshape(-1, model.tex_nchannel[texture])
+class Floor:
+    """The plane or height field that takes the shadows: level, and a geom of the world body."""
+
+    def __init__(self, model: mujoco.MjModel, geom: int) -> None:
+        self.geom = geom
+        self._origin = model.geom_pos[geom]
+        hilly = model.geom_type[geom] == mujoco.mjtGeom.mjGEOM_HFIELD
+        self._field = model.hfield(model.geom_dataid[geom]) if hilly else None
+        material, role = model.geom_matid[geom], mujoco.mjtTextureRole.mjTEXROLE_RGB
+        texture = model.mat_texid[material, role] if material >= 0 else -1
+        self.texels: Array = np.full((1, 3), 255, np.uint8)  # [count, channels]
+        if texture >= 0:
+            self.texels = model.tex(texture).data.reshape(-1, model.tex_nchannel[texture])
+        self.colour: Array = colours(model)[geom, :3] * self.texels.max(axis=0)[:3] / 255
+
+    @classmethod
+    def of(cls, model: mujoco.MjModel) -> Self | None:
+        kinds = [int(mujoco.mjtGeom.mjGEOM_PLANE), int(mujoco.mjtGeom.mjGEOM_HFIELD)]
+        found = np.flatnonzero(np.isin(model.geom_type, kinds))
+        return cls(model, int(found[0])) if found.size else None
+
+    def height(self, points: Array) -> Array:
+        """The floor's height under points [..., 3]."""
+        if self._field is None:
+            return np.full(points.shape[:-1], self._origin[2])
+        grid, size = self._field.data, self._field.size
+        across = np.nan_to_num((points - self._origin)[..., :2] / size[:2] + 1) / 2
+        cell = across.clip(0, 1) * (np.array(grid.shape[::-1]) - 1.001)
+        (i, j), (x, y) = np.moveaxis(cell.astype(int), -1, 0), np.moveaxis(cell % 1, -1, 0)
+        south, north = ((1 - x) * grid[row, i] + x * grid[row, i + 1] for row in (j, j + 1))
+        return np.asarray(self._origin[2] + size[2] * ((1 - y) * south + y * north))
+
+    def shadow(self, points: Array) -> Array:
+        """Where the shadows of points [..., 3] fall."""
+        altitude = (points[..., 2] - self.height(points)).clip(min=0)
+        shadows: Array = points - altitude[..., None] * SUN / SUN[2]
+        shadows[..., 2] = self.height(shadows)
+        return shadows
