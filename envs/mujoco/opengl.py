@@ -135,7 +135,7 @@ def _restyle(model: mujoco.MjModel, width: int, height: int) -> None:
     visual = model.vis
     visual.global_.offwidth, visual.global_.offheight = width, height
     visual.quality.offsamples, visual.quality.shadowsize = 4, 0
-    visual.quality.numslices, visual.quality.numstacks, visual.quality.numquads = 12, 6, 1
+    visual.quality.numslices, visual.quality.numstacks, visual.quality.numquads = 10, 4, 1
     visual.map.znear, visual.map.zfar = 0.05, FOG[1] + 0.1
     visual.map.fogstart, visual.map.fogend = FOG
     visual.rgba.fog = (*SKY, 1)
