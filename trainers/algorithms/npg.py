@@ -1,0 +1,48 @@
+"""The natural policy gradient (Kakade 2001), truncated as in Duan et al. (arXiv 1604.06778)."""
+
+from dataclasses import dataclass
+
+import torch
+
+from ..experience.rollout import Rollout, Rollouts
+from ..layout import Layout
+from ..networks.critic import Critic
+from ..networks.natural import fisher_product, natural_step
+from ..networks.policy import Policy
+from ..networks.weights import Weights
+from ..settings import TINY, OnPolicy, setting
+
+
+class NPG:
+    """One step a rollout along F^-1 g, as long as a quadratic model of the KL allows."""
+
+    @dataclass(frozen=True)
+    class Settings(OnPolicy):
+        lr: float = setting(1e-3, "The critic's learning rate")
+        max_kl: float = setting(0.01, "The KL that a step is sized for", TINY)
+        damping: float = setting(0.1, "Added to the Fisher matrix's diagonal", TINY)
+        cg_steps: int = setting(10, "Iterations of conjugate gradient", 1)
+
+    feeds_on = Rollouts
+    actions = ("continuous", "discrete")
+
+    def __init__(self, layout: Layout, settings: Settings, generator: torch.Generator) -> None:
+        self.settings = settings
+        self.policy = Policy(layout, settings.hidden, settings.log_std, generator)
+        self.critic = Critic(layout, settings, generator)
+        self._weights = Weights(self.policy)
+
+    def update(self, rollout: Rollout, progress: float) -> dict[str, float]:
+        settings, weights = self.settings, self._weights
+        metrics: dict[str, float] = {}
+        with self.critic.learning(rollout, progress, metrics) as advantages:
+            distribution = self.policy.distribution(rollout.inputs, rollout.masks)
+            old = distribution.detach()
+            objective = (distribution.log_prob(rollout.choices) * advantages).mean()
+            gradient = weights.gradient(objective, retain_graph=True)
+            fisher = fisher_product(distribution, weights)
+            weights.vector += natural_step(
+                gradient, fisher, settings.damping, settings.cg_steps, settings.max_kl
+            )
+            new = self.policy.distribution(rollout.inputs, rollout.masks).detach()
+        return {**metrics, "kl": old.kl(new).mean().item(), "entropy": new.entropy().mean().item()}

@@ -1,0 +1,15 @@
+"""Problems with a run that the user can fix."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class UserError(Exception):
+    """Its message names the cause and the fix. The command line prints it with no traceback."""
+
+
+def unknown(what: str, name: str, choices: Iterable[str], hint: str = "") -> UserError:
+    """The error for a name that is not among `choices`, with the nearest one that is."""
+    nearest = difflib.get_close_matches(name.lower(), list(choices), n=1, cutoff=0)
+    guess = f" The nearest is '{nearest[0]}'." if nearest else ""
+    return UserError(f"Unknown {what} '{name}'.{guess} {hint}".rstrip())

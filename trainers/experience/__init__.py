@@ -1,0 +1,1 @@
+"""What agents went through, stored and served as batches."""

@@ -1,0 +1,32 @@
+"""Sums of rewards along each agent's own chain of decisions."""
+
+import torch
+from torch import Tensor
+
+from .rollout import Rollout
+
+
+def generalized_advantages(
+    rollout: Rollout, values: Tensor, last_values: Tensor, gamma: float, gae_lambda: float
+) -> Tensor:
+    """A_t = delta_t + gamma lambda A_t+1, [N] (Schulman et al. 2016, eq. 16).
+
+    Only a terminal state is worth nothing. Where a time limit or the rollout's end cuts a chain,
+    the critic's value of the last observation stands for the rest.
+    """
+    future = torch.cat([values, last_values])[rollout.next].masked_fill(rollout.terminal, 0)
+    surprises = rollout.rewards + gamma * future - values
+    return discounted_sums(surprises, rollout.next, gamma * gae_lambda)
+
+
+def discounted_sums(terms: Tensor, following: Tensor, discount: float) -> Tensor:
+    """s_i = terms_i + discount * s_following[i], [N]. An index of N or more ends a chain.
+
+    Each pass doubles the length of chain that a sum covers, so a chain of T takes log2 T passes.
+    """
+    end = len(terms)
+    sums = torch.cat([terms, terms.new_zeros(1)])
+    jump = torch.cat([following.clamp_max(end), following.new_full((1,), end)])
+    while jump.min() < end:
+        sums, jump, discount = sums + discount * sums[jump], jump[jump], discount * discount
+    return sums[:end]

@@ -1,0 +1,100 @@
+"""The tape: one row for each time that an agent reported, linked to that agent's next.
+
+Agents in Unity decide on different ticks, so experience does not fit a [time, agent] grid.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ..layout import Layout
+
+if TYPE_CHECKING:
+    from envs.batch import Step
+
+NOWHERE = -1
+
+
+class Tape:
+    """Columns of `size` rows. A row with a `next` is a decision whose outcome is known.
+
+    The others hold an episode's last observation, or are the `latest` row of an agent in play.
+    `rewards` and `terminal` say how an agent arrived at a row, and `choices` how it left.
+    """
+
+    def __init__(self, layout: Layout) -> None:
+        self.size = 0
+        self.decisions = 0  # rows with a `next`
+        self.latest = np.empty(0, np.int64)  # by slot
+        self.observations = {
+            name: np.empty((0, *sensor.shape), sensor.dtype)
+            for name, sensor in layout.observations.items()
+        }
+        self.masks = np.empty((0, sum(layout.branches)), bool)
+        self.choices = np.empty((0, layout.continuous + len(layout.branches)), np.float32)
+        self.rewards = np.empty(0, np.float32)
+        self.terminal = np.empty(0, bool)
+        self.next = np.empty(0, np.int64)
+
+    def append(self, step: Step, rewards: np.ndarray) -> None:
+        start, stop = self.size, self.size + len(step.slots)
+        if stop > len(self.next):
+            self._keep(np.arange(start), capacity=2 * stop)
+        for column, values in zip(
+            self.observations.values(), step.observations.values(), strict=True
+        ):
+            column[start:stop] = values
+        if step.masks is not None:
+            self.masks[start:stop] = step.masks
+        self.rewards[start:stop] = rewards
+        self.size = stop
+
+        rows, endings = np.arange(start, stop), len(step.terminated)
+        # A slot may end one episode and begin another within a tick, so close episodes first.
+        if endings:
+            self.terminal[start : start + endings] = step.terminated
+            self._link(step.slots[:endings], rows[:endings])
+            self.latest[step.slots[:endings]] = NOWHERE
+        self._link(step.slots[endings:], rows[endings:])
+
+    def record(self, slots: np.ndarray, choices: np.ndarray) -> None:
+        """Note what the waiting agents chose."""
+        self.choices[self.latest[slots]] = choices
+
+    def clear(self) -> None:
+        """Drop every row but the latest of each agent in play."""
+        playing = np.flatnonzero(self.latest != NOWHERE)
+        self._keep(self.latest[playing], capacity=len(self.next))
+        self.latest[playing] = np.arange(len(playing))
+        self.decisions = 0
+
+    def _link(self, slots: np.ndarray, rows: np.ndarray) -> None:
+        try:
+            previous = self.latest[slots]
+        except IndexError:
+            newcomers = slots.max() + 1 - len(self.latest)
+            self.latest = np.pad(self.latest, (0, newcomers), constant_values=NOWHERE)
+            previous = self.latest[slots]
+        continuing = previous != NOWHERE
+        previous = previous[continuing]
+        self.next[previous] = rows[continuing]
+        self.decisions += len(previous)
+        self.latest[slots] = rows
+
+    def _keep(self, rows: np.ndarray, capacity: int) -> None:
+        """Move `rows` to the front of new columns, and leave the rest blank."""
+
+        def moved(column: np.ndarray, blank: int = 0) -> np.ndarray:
+            new = np.zeros((capacity, *column.shape[1:]), column.dtype)
+            if blank:
+                new[:] = blank
+            new[: len(rows)] = column[rows]
+            return new
+
+        self.observations = {name: moved(column) for name, column in self.observations.items()}
+        self.masks, self.next = moved(self.masks, True), moved(self.next, NOWHERE)
+        self.choices, self.rewards = moved(self.choices), moved(self.rewards)
+        self.terminal = moved(self.terminal)
+        self.size = len(rows)

@@ -1,0 +1,78 @@
+"""The trainer's copy of a behavior's spec, which a checkpoint can hold without an environment."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from envs.batch import Spec
+
+
+@dataclass(frozen=True)
+class Input:
+    shape: tuple[int, ...]
+    dtype: str
+    categories: tuple[int, int] | None
+
+    @property
+    def is_picture(self) -> bool:
+        return self.dtype == "uint8"
+
+    @property
+    def width(self) -> int:
+        """Its share of a network's input vector. Categories are one-hot."""
+        each = len(range(*self.categories)) if self.categories else 1
+        return 0 if self.is_picture else math.prod(self.shape) * each
+
+
+@dataclass(frozen=True)
+class Layout:
+    observations: dict[str, Input]
+    low: tuple[float, ...]
+    high: tuple[float, ...]
+    branches: tuple[int, ...]
+    action_shape: tuple[int, ...] | None
+    first_choice: int
+
+    @classmethod
+    def of(cls, spec: Spec) -> Layout:
+        return cls.from_data(asdict(spec))
+
+    @classmethod
+    def from_data(cls, data: dict[str, Any]) -> Layout:
+        inputs = {name: Input(**sensor) for name, sensor in data["observations"].items()}
+        return cls(**{**data, "observations": inputs})
+
+    @property
+    def continuous(self) -> int:
+        return len(self.low)
+
+    @property
+    def width(self) -> int:
+        return sum(sensor.width for sensor in self.observations.values())
+
+    @property
+    def pictures(self) -> list[tuple[int, ...]]:
+        return [sensor.shape for sensor in self.observations.values() if sensor.is_picture]
+
+    @property
+    def action_kinds(self) -> set[str]:
+        return {kind for kind, n in (("continuous", self.low), ("discrete", self.branches)) if n}
+
+    def fits(self, other: Layout) -> bool:
+        """Whether one network serves both. Sensors go by order, as sources name them freely."""
+        mine, theirs = (
+            (list(it.observations.values()), it.continuous, it.branches) for it in (self, other)
+        )
+        return mine == theirs
+
+    def __str__(self) -> str:
+        sensors = " + ".join(
+            f"{sensor.width} categories" if sensor.categories else str(list(sensor.shape))
+            for sensor in self.observations.values()
+        )
+        actions = [f"{self.continuous} continuous"] * bool(self.low)
+        actions += [f"discrete {list(self.branches)}"] * bool(self.branches)
+        return f"observations {sensors}, actions {' + '.join(actions) or 'none'}"

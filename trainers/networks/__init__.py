@@ -1,0 +1,1 @@
+"""Policies, critics, and the arithmetic that trains them."""

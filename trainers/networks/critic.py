@@ -1,0 +1,67 @@
+"""The state-value critic that the on-policy algorithms share."""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import torch
+from torch import Tensor
+from torch.nn.functional import mse_loss
+
+from ..experience.returns import generalized_advantages
+from ..experience.rollout import Rollout, minibatches
+from ..layout import Layout
+from ..settings import OnPolicy
+from .network import Inputs, Network
+from .normalizer import Normalizer
+from .weights import Adam
+
+
+class Critic:
+    """Its network predicts standardized returns, so one learning rate suits any reward scale."""
+
+    def __init__(self, layout: Layout, settings: OnPolicy, generator: torch.Generator) -> None:
+        self.settings = settings
+        self.network = Network(layout, settings.hidden, 1, 1.0, generator)
+        self.returns = Normalizer(1)
+        self.optimizer = Adam(self.network, settings.max_grad_norm)
+        # A stream of its own, because it shuffles while the policy does.
+        seed = int(torch.randint(2**62, (), generator=generator))
+        self.generator = torch.Generator().manual_seed(seed)
+
+    @torch.no_grad()
+    def values(self, inputs: Inputs) -> Tensor:
+        return self.returns.restore(self.network(inputs)).squeeze(1)
+
+    @contextmanager
+    def learning(
+        self, rollout: Rollout, progress: float, metrics: dict[str, float]
+    ) -> Iterator[Tensor]:
+        """Yield standardized advantages [N], and fit the returns while the block runs.
+
+        The critic shares no weights with the policy, so the two learn on separate cores.
+        """
+        settings = self.settings
+        values, last_values = self.values(rollout.inputs), self.values(rollout.last_inputs)
+        advantages = generalized_advantages(
+            rollout, values, last_values, settings.gamma, settings.gae_lambda
+        )
+        returns = values + advantages
+        unexplained = advantages.var(correction=0) / (returns.var(correction=0) + 1e-8)
+        metrics["explained_variance"] = float(1 - unexplained)
+        lr = settings.lr if settings.critic_lr is None else settings.critic_lr
+        with ThreadPoolExecutor(1) as other_core:
+            loss = other_core.submit(
+                self._fit, rollout.inputs, returns[:, None], lr * settings.annealing(progress)
+            )
+            yield (advantages - advantages.mean()) / (advantages.std(correction=0) + 1e-8)
+            metrics["value_loss"] = loss.result()
+
+    def _fit(self, inputs: Inputs, returns: Tensor, lr: float) -> float:
+        self.returns.observe(returns)
+        columns = inputs, self.returns(returns)
+        for _ in range(self.settings.epochs):
+            for seen, targets in minibatches(columns, self.settings.batch_size, self.generator):
+                loss = mse_loss(self.network.forward(seen), targets)
+                self.optimizer.minimize(loss, lr)
+        return loss.item()

@@ -1,0 +1,125 @@
+"""The policy: all that testing, filming and shipping need of a trained brain."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ..errors import UserError
+from ..layout import Input, Layout
+from .distributions import Categorical, Distribution, Joint, Normal
+from .network import Inputs, Network
+from .normalizer import Normalizer
+
+INPUT_LIMIT = 10.0  # standardized observations are cut to this size
+
+
+class Policy(nn.Module):
+    """Raw observations in, actions in the environment's units out.
+
+    In between are *choices*: draws from the distribution, which are what algorithms learn from.
+    A continuous choice is cut to [-1, 1] and stretched to its bounds to become an action.
+    """
+
+    def __init__(
+        self, layout: Layout, hidden: Sequence[int], log_std: float, generator: torch.Generator
+    ) -> None:
+        super().__init__()
+        self.layout = layout
+        self.outputs = layout.continuous + sum(layout.branches)
+        self.normalizer = Normalizer(layout.width)
+        # Tiny last weights make the first policy the same everywhere (Andrychowicz et al. 2020).
+        self.network = Network(layout, hidden, self.outputs, 0.01, generator)
+        self.log_std = nn.Parameter(torch.full((layout.continuous,), float(log_std)))
+
+    def forward(
+        self, observations: Mapping[str, Tensor], masks: Tensor | None, noise: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """Choices and actions for a batch. Zero `noise` [B, outputs] gives the likeliest."""
+        choices = self.distribution(self.inputs(observations), masks).sample(noise)
+        middle, reach, low, high = self.action_range()
+        return choices, (middle + reach * choices).clamp(low, high)
+
+    def act(self, observation: Any, masks: Any = None) -> Any:
+        """The likeliest action for one observation, or for a batch of them.
+
+        Both are spelt as the environment spells them. Several sensors come as a dict or a tuple.
+        `masks` has a flag for every discrete choice, true where it is allowed.
+        """
+        layout, given = self.layout, _leaves(observation, self.layout)
+        single = given[0].ndim == len(next(iter(layout.observations.values())).shape)
+        batch = [torch.tensor(leaf[None] if single else leaf) for leaf in given]
+        rows = len(batch[0])
+        allowed = None if masks is None else torch.tensor(np.asarray(masks, bool)).reshape(rows, -1)
+        with torch.no_grad():
+            named = dict(zip(layout.observations, batch, strict=True))
+            actions = self(named, allowed, torch.zeros(rows, self.outputs))[1].numpy()
+        if not layout.continuous:
+            actions = actions.astype(np.int64) + layout.first_choice
+        if layout.action_shape is not None:
+            actions = actions.reshape(rows, *layout.action_shape)
+        return actions[0] if single else actions
+
+    def vector(self, observations: Mapping[str, Tensor]) -> Tensor:
+        """Every sensor but the pictures, side by side and not yet standardized: [B, width]."""
+        sensors = zip(self.layout.observations.values(), observations.values(), strict=True)
+        return torch.cat([_columns(sensor, values) for sensor, values in sensors], 1)
+
+    def inputs(self, observations: Mapping[str, Tensor]) -> Inputs:
+        vector = self.vector(observations)
+        if self.normalizer.count:
+            vector = self.normalizer(vector).clamp_(-INPUT_LIMIT, INPUT_LIMIT)
+        return vector, *(values for values in observations.values() if values.dtype == torch.uint8)
+
+    def distribution(self, inputs: Inputs, masks: Tensor | None) -> Distribution:
+        outputs, layout = self.network.forward(inputs), self.layout
+        if not layout.branches:
+            return Normal(outputs, self.log_std)
+        mean, *logits = outputs.split([layout.continuous, *layout.branches], 1)
+        allowed = [None] * len(logits) if masks is None else masks.split(layout.branches, 1)
+        parts: list[Distribution] = [Normal(mean, self.log_std)] if layout.continuous else []
+        parts += map(Categorical, logits, allowed)
+        return Joint(parts) if len(parts) > 1 else parts[0]
+
+    def action_range(self) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """Middle, reach, low and high of each action. Unbounded ones and indices keep their size."""
+        free = [torch.inf] * len(self.layout.branches)
+        low = torch.tensor([*self.layout.low, *(-bound for bound in free)])
+        high = torch.tensor([*self.layout.high, *free])
+        # Many environments spell "unbounded" as the largest float.
+        bounded = (low > -1e30) & (high < 1e30)
+        middle, reach = (low + high) / 2, (high - low) / 2
+        return middle.where(bounded, 0), reach.where(bounded, 1), low, high
+
+
+def _columns(sensor: Input, values: Tensor) -> Tensor:
+    if sensor.is_picture:
+        return torch.empty(len(values), 0)
+    if sensor.categories:
+        values = (values[..., None] == torch.arange(*sensor.categories)).float()
+    return values.reshape(len(values), sensor.width)
+
+
+def _leaves(observation: Any, layout: Layout) -> list[np.ndarray]:
+    """One array a sensor. A nested sensor's name is its path, joined with dots."""
+    leaves = []
+    for name, sensor in layout.observations.items():
+        leaf = observation
+        try:
+            if isinstance(leaf, Mapping) and name in leaf:
+                leaf = leaf[name]
+            elif name != "observation" and isinstance(leaf, Mapping | tuple):
+                for key in name.split("."):
+                    leaf = leaf[key if isinstance(leaf, Mapping) else int(key)]
+            leaf = np.asarray(leaf, sensor.dtype)
+        except (LookupError, TypeError, ValueError):
+            raise UserError(f"The observation has no numbers for the sensor '{name}'.") from None
+        if sensor.shape not in (leaf.shape, leaf.shape[1:]):
+            raise UserError(
+                f"The sensor '{name}' takes shape {sensor.shape}, or a batch of those, "
+                f"not {leaf.shape}."
+            )
+        leaves.append(leaf)
+    return leaves
