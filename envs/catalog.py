@@ -117,13 +117,12 @@ def _why_unknown(name: str) -> str:
     from .gymnasium import ids
     from .unity import build_names
 
-    if name.endswith(".py"):
+    if name.endswith((".py", ".py:")):
+        name = name.removesuffix(":")
         return f"Name the class or function in {name} as well: {name}:MyEnv."
     choices = {choice.lower(): choice for choice in [*BUILT_IN, *build_names(), *ids.latest()]}
     if nearest := difflib.get_close_matches(name.lower(), choices, n=1):
         return f"Unknown environment '{name}'. Did you mean '{choices[nearest[0]]}'?"
-    if re.search(r"[/\\]|\.(x86_64|exe|app)$", name) and not re.search(r"-v\d+$", name):
-        return f"There is no Unity build at {name}. Give the path of its .x86_64, .exe or .app."
     return (
         f"Unknown environment '{name}'. Give walker, walker-curved, a Unity build, file.py:Class "
         "or a Gymnasium id such as CartPole-v1 (as package:Id if a package registers it)."

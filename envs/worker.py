@@ -5,6 +5,7 @@ and loads torch each time. A worker here is a fresh interpreter that imports onl
 """
 
 import contextlib
+import io
 import os
 import pickle
 import subprocess
@@ -89,11 +90,14 @@ class Worker:
 def serve() -> None:
     """The worker's side: answer calls until the parent goes, then close the object."""
     replies = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # whatever the object prints must stay out of the replies
+    requests = sys.stdin.buffer
+    # Whatever the object prints must stay out of the replies, and it must not read the requests.
+    os.dup2(2, 1)
+    sys.stdout, sys.stdin = sys.stderr, io.StringIO()
     served: Any = None
     with contextlib.suppress(EOFError, OSError), replies:
         while True:
-            call, arguments = pickle.load(sys.stdin.buffer)
+            call, arguments = pickle.load(requests)
             result: object = None
             error: Exception | None = None
             try:

@@ -1,5 +1,6 @@
 """One copy of a Gymnasium environment, held to the API."""
 
+import contextlib
 import inspect
 import math
 from collections.abc import Callable
@@ -25,11 +26,17 @@ class Recipe:
     max_steps: int | None = None
 
     def build(self, drawable: bool) -> Any:
+        if drawable:
+            with contextlib.suppress(Exception):  # one that refuses to draw can still be trained
+                return self._build(drawable=True)
+        return self._build(drawable=False)
+
+    def _build(self, drawable: bool) -> Any:
         maker = user_code.resolve(self.name)
         if not isinstance(maker, str):
             return maker(**_render_option(maker) if drawable else {})
         spec = gymnasium.spec(maker)
-        entry = spec.entry_point
+        entry: Any = spec.entry_point
         if isinstance(entry, str):
             entry = gymnasium.envs.registration.load_env_creator(entry)
         return gymnasium.make(

@@ -21,6 +21,8 @@ def explain(name: str, doing: str, error: Exception) -> UserError:
     if package := _missing_package(error):
         return UserError(f'{name} needs a package that is missing. Run: pip install "{package}"')
     what = " ".join(f"{type(error).__name__}: {error}".split()).rstrip(":")
+    if isinstance(error, ModuleNotFoundError) and error.name and "." not in error.name:
+        what += f". If it is a package, run: pip install {error.name}"
     return UserError(f"{name} failed {doing}{_place(error)}. {what}")
 
 

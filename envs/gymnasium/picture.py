@@ -13,12 +13,13 @@ if TYPE_CHECKING:
 
 
 class Painter:
-    """Does nothing until it is asked to paint."""
+    """Draws one environment. It does nothing until the first picture."""
 
     def __init__(self, name: str, env: Any) -> None:
         self._name = name
         self._env = env
         self._camera: Camera | None = None
+        self._distance = 0.0
         self.fps = float(getattr(env, "metadata", {}).get("render_fps") or 30)
 
     def paint(self) -> Array:
@@ -34,8 +35,8 @@ class Painter:
         picture = np.asarray(frame)
         if picture.dtype != np.uint8 or picture.ndim != 3 or picture.shape[2] not in (3, 4):
             raise UserError(
-                f"{self._name} draws no pictures. For that, its render() must return a uint8 "
-                '[height, width, 3] array, as with render_mode="rgb_array".'
+                f'{self._name} draws no pictures. To draw, it must take render_mode="rgb_array" '
+                "and return a uint8 [height, width, 3] array from render()."
             )
         return picture[..., :3].copy()
 
@@ -48,9 +49,12 @@ class Painter:
         """Gymnasium's MuJoCo renderer can abort the process where OpenGL is missing. Ours can't."""
         from ..mujoco.camera import Camera, View
 
-        self._camera = self._camera or Camera(core.model)
-        # Follow the moving bodies, from far enough to see the whole model.
-        x, y, z = core.data.xpos[1:].mean(0).tolist()
-        distance = 1.5 * float(core.model.stat.extent)
-        view = View(lookat=(x, y, z), distance=distance, azimuth=90.0, elevation=-30.0)
+        moving = core.model.geom_bodyid > 0
+        places = core.data.geom_xpos[moving]
+        centre = places.mean(0)
+        if not self._camera:
+            self._camera = Camera(core.model)
+            reach = np.linalg.norm(places - centre, axis=1) + core.model.geom_rbound[moving]
+            self._distance = 4.0 * float(reach.max())
+        view = View(tuple(centre.tolist()), self._distance, azimuth=90.0, elevation=-30.0)
         return self._camera.shoot(core.data.qpos[None].copy(), view)

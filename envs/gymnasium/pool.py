@@ -39,6 +39,7 @@ class Pool(Env):
         self.name = name
         self._recipe = recipe = Recipe(name, max_steps)
         self._workers: list[Worker] = []
+        self._busy: list[Worker] = []
         seeds = copy_seeds(seed, copies)
         processes = min(processes or _fastest_processes(recipe, copies), copies)
         if not self._start(seeds, processes):
@@ -52,14 +53,12 @@ class Pool(Env):
         return 1 + len(self._workers)
 
     def reset(self) -> Mapping[str, Step]:
-        for worker in self._workers:
-            worker.send("reset")
+        self._ask("reset", [()] * len(self._workers))
         return self._gather(self._share.reset())
 
     def step(self, actions: Mapping[str, Array]) -> Mapping[str, Step]:
         own, *others = (actions["agent"][rows] for rows in self._rows)
-        for worker, rows in zip(self._workers, others, strict=True):
-            worker.send("step", rows)
+        self._ask("step", [(rows,) for rows in others])
         return self._gather(self._share.step(own))
 
     def render(self) -> Array:
@@ -95,10 +94,19 @@ class Pool(Env):
             undo.pop_all()
         return True
 
+    def _ask(self, method: str, arguments: Sequence[tuple[Array, ...]]) -> None:
+        while self._busy:  # an error cut the last call short, and its answers are stale
+            with contextlib.suppress(UserError):
+                self._busy.pop().receive()
+        for worker, each in zip(self._workers, arguments, strict=True):
+            worker.send(method, *each)
+            self._busy.append(worker)
+
     def _gather(self, own: Step) -> Mapping[str, Step]:
-        if not self._workers:
-            return {"agent": own}
-        return {"agent": _merge([own, *(worker.receive() for worker in self._workers)])}
+        steps = [own]
+        while self._busy:
+            steps.append(self._busy.pop(0).receive())
+        return {"agent": _merge(steps) if self._workers else own}
 
     def _close_workers(self) -> None:
         for worker in self._workers:

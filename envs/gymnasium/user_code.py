@@ -47,6 +47,10 @@ def _load(place: str) -> ModuleType:
         return _load_file(Path(place)) if place.endswith(".py") else _load_module(place)
     except Exception as error:
         raise explain(place, "on import", error) from error
+    except SystemExit as error:
+        raise UserError(
+            f'{place} exits when it is imported. Put its script under if __name__ == "__main__".'
+        ) from error
 
 
 def _load_module(name: str) -> ModuleType:

@@ -26,14 +26,14 @@ class BatchedTask(Env):
         self, name: str, copies: int = 16, seed: int = 0, max_steps: int | None = None
     ) -> None:
         rules = TASKS[name]
-        path = files("gymnasium") / "envs" / "mujoco" / "assets" / rules.xml
-        model = mujoco.MjModel.from_xml_path(str(path))
+        model = _load(rules.xml)
         threads = min(system.cores(), copies)
         self.name = name
         self.batch = Batch(model, copies, threads, persistent=rules.reads_contacts)
         self.frame_skip = rules.frame_skip
         self._task = rules(self.batch)
-        self.fps = 1 / self._task.dt
+        self._seconds = np.full(copies, model.opt.timestep * rules.frame_skip)  # in a tick
+        self.fps = 1 / float(self._seconds[0])
         low, high = model.actuator_ctrlrange.astype(np.float32).T.tolist()
         sensor = Sensor(self._task.observe().shape[1:])
         self.specs = {"agent": Spec({"observation": sensor}, tuple(low), tuple(high))}
@@ -48,6 +48,7 @@ class BatchedTask(Env):
         self._rest = self.batch.state[0].copy()
         self._controls = self.batch.ctrl
         self._slots = np.arange(copies)
+        self._all_alive = np.ones(copies)
         self._no_endings = np.zeros(0, bool)
         self._scratch = mujoco.MjData(model) if rules.reads_contacts else None
         self._camera: Camera | None = None
@@ -60,17 +61,19 @@ class BatchedTask(Env):
 
     def step(self, actions: Mapping[str, Array]) -> Mapping[str, Step]:
         task, controls = self._task, actions["agent"]
+        effort = task.effort(controls)
         self._controls[...] = controls
         self.batch.step(None, self.frame_skip)
         if task.reads_contacts:
             self._measure_contacts()
         before, self._position = self._position, task.position()
-        rewards, healthy = task.judge((self._position - before) / task.dt, controls)
-        rewards = rewards.astype(np.float32)
+        speed = (self._position - before) / self._seconds
+        healthy = task.healthy()
+        alive = self._all_alive if healthy is None else healthy
+        rewards = task.reward(speed, alive, effort).astype(np.float32)
         observed = task.observe()
         self._tick += 1
-        # Searching the bytes takes a tenth of the time of `healthy.all()`.
-        if self._tick < self._next_deadline and (healthy is None or 0 not in healthy.tobytes()):
+        if healthy is None and self._tick < self._next_deadline:
             step = Step(self._slots, {"observation": observed}, rewards, self._no_endings)
         else:
             step = self._end_episodes(observed, rewards, healthy)
@@ -129,3 +132,16 @@ class BatchedTask(Env):
             self.batch.forward(slots)
         self._next_deadline = min(self._deadlines)
         self._position = task.position()
+
+
+def _load(xml: str) -> mujoco.MjModel:
+    # MuJoCo would print, and log to a file, that half_cheetah.xml has a deprecated attribute.
+    handler = mujoco.get_mju_user_warning()
+    mujoco.set_mju_user_warning(lambda message: None)
+    try:
+        model = mujoco.MjModel.from_xml_path(str(files("gymnasium") / "envs/mujoco/assets" / xml))
+    finally:
+        mujoco.set_mju_user_warning(handler)
+    # One body is one island, so looking for islands takes time and changes nothing.
+    model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_ISLAND)
+    return model

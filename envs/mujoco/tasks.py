@@ -1,7 +1,8 @@
 """Gymnasium's v5 MuJoCo tasks, stated over a whole batch of simulations.
 
 Sums keep Gymnasium's order and precision (most control costs are float32), so that the results
-are equal and not only close.
+are equal and not only close. Physics leaves the caches cold, so what counts here is the number
+of numpy calls. Broadcasts, mixed dtypes and Python scalars each about double a call's cost.
 """
 
 from typing import TYPE_CHECKING
@@ -24,21 +25,21 @@ class Task:
     noise: float  # the spread of starting states
     normal_velocities = False  # whether they start normally distributed, or uniformly
     unseen = 0  # leading coordinates left out of the observation
-    control_weight: float
+    control_weight = 0.0
     reads_bodies = False  # whether a new episode needs a forward pass
     reads_contacts = False  # whether `contacts` must be filled after each step
     view = (4.0, -10.0)  # the camera's distance and elevation
 
     def __init__(self, batch: "Batch") -> None:
         model = batch.model
-        self.batch = batch
-        self.dt: float = model.opt.timestep * self.frame_skip
+        self.timestep: float = model.opt.timestep
         self.qpos: Array = batch.qpos
         self.qvel: Array = batch.qvel
         self.state: Array = batch.state[:, 1 : 1 + model.nq + model.nv]  # qpos, then qvel
         self.contacts: Array = np.zeros((batch.nsim, model.nbody, 6))  # MuJoCo's cfrc_ext
-        self._x = self.qpos[:, 0]
-        self._seen = self.state[:, self.unseen :]
+        self._x: Array = self.qpos[:, 0]
+        self._seen: Array = self.state[:, self.unseen :]
+        self._control_weights = np.full(batch.nsim, self.control_weight, np.float32)
 
     def scatter(self, state: Array, random: Generator) -> None:
         """Move one simulation's `state` from the model's rest pose to an episode's start."""
@@ -57,9 +58,17 @@ class Task:
         """A new array of how far along x each body is, [copies]."""
         return self._x.copy()
 
-    def judge(self, speed: Array, actions: Array) -> tuple[Array, Array | None]:
-        """The step's rewards, and which copies are still healthy (None: they always are)."""
-        return speed - self.control_weight * _squares(actions), None
+    def effort(self, actions: Array) -> Array:
+        """What the actions cost, float64 [copies]."""
+        return (self._control_weights * _squares(actions)).astype(np.float64)
+
+    def healthy(self) -> Array | None:
+        """Whether each copy's episode may go on, or None if they all may."""
+        return None
+
+    def reward(self, speed: Array, alive: Array, effort: Array) -> Array:
+        """The step's rewards, [copies]. `alive` is 1 where a copy is healthy, and 0 elsewhere."""
+        return speed - effort
 
     def focus(self) -> tuple[float, float, float]:
         """The point that the camera looks at in copy 0."""
@@ -94,7 +103,6 @@ class Walker2d(Task):
 
     def __init__(self, batch: "Batch") -> None:
         super().__init__(batch)
-        # Whole contiguous arrays: numpy takes longer to broadcast than to compare at this size.
         self._watched = self._seen[:, : len(self.healthy_ranges)]
         self._lowest, self._highest = (
             np.tile(bounds, (batch.nsim, 1)) for bounds in zip(*self.healthy_ranges, strict=True)
@@ -107,10 +115,12 @@ class Walker2d(Task):
         seen: Array = np.minimum(np.maximum(super().observe(), self._floor), self._ceiling)
         return seen
 
-    def judge(self, speed: Array, actions: Array) -> tuple[Array, Array]:
+    def healthy(self) -> Array | None:
         watched = self._watched.copy()
-        healthy = np.logical_and.reduce((self._lowest < watched) & (watched < self._highest), 1)
-        return speed + healthy - self.control_weight * _squares(actions), healthy
+        return _all_hold((self._lowest < watched) & (watched < self._highest))
+
+    def reward(self, speed: Array, alive: Array, effort: Array) -> Array:
+        return np.asarray(speed + alive - effort)
 
 
 class Hopper(Walker2d):
@@ -122,6 +132,7 @@ class Ant(Task):
     xml, frame_skip = "ant.xml", 5
     noise, normal_velocities = 0.1, True
     unseen = 2
+    control_weight = 0.5
     reads_bodies = reads_contacts = True
     view = (4.5, -25.0)
 
@@ -132,11 +143,13 @@ class Ant(Task):
     def observe(self) -> Array:
         return _join(self._seen, self.contacts[:, 1:].clip(-1, 1))
 
-    def judge(self, speed: Array, actions: Array) -> tuple[Array, Array]:
-        height = self.qpos[:, 2]
-        healthy = np.isfinite(self.state).all(1) & (height >= 0.2) & (height <= 1.0)
-        costs = 0.5 * _squares(actions) + 5e-4 * _squares(_rows(self.contacts.clip(-1, 1)))
-        return speed + healthy - costs, healthy
+    def healthy(self) -> Array | None:
+        height = self.qpos[:, 2:3]
+        return _all_hold(np.isfinite(self.state) & (height >= 0.2) & (height <= 1.0))
+
+    def reward(self, speed: Array, alive: Array, effort: Array) -> Array:
+        impact = 5e-4 * _squares(_rows(self.contacts.clip(-1, 1)))
+        return np.asarray(speed + alive - (effort + impact))
 
     def focus(self) -> tuple[float, float, float]:
         return self.qpos[0, 0], self.qpos[0, 1], 0.5
@@ -161,25 +174,31 @@ class Humanoid(Task):
         moments: Array = np.einsum("b,cbj->cj", self._mass, self._centres)
         return moments[:, 0] / float(self._mass.sum())
 
-    def judge(self, speed: Array, actions: Array) -> tuple[Array, Array | None]:
-        height = self.qpos[:, 2]
-        healthy = (height > 1.0) & (height < 2.0)
-        return 1.25 * speed + 5.0 * healthy - self._costs(actions), healthy
+    def effort(self, actions: Array) -> Array:
+        return 0.1 * _squares(actions.astype(np.float64))
+
+    def healthy(self) -> Array | None:
+        height = self.qpos[:, 2:3]
+        return _all_hold((height > 1.0) & (height < 2.0))
+
+    def reward(self, speed: Array, alive: Array, effort: Array) -> Array:
+        return np.asarray(1.25 * speed + 5.0 * alive - (effort + self._impact()))
 
     def focus(self) -> tuple[float, float, float]:
         return self.qpos[0, 0], self.qpos[0, 1], 0.8
 
-    def _costs(self, actions: Array) -> Array:
-        impact = np.minimum(5e-7 * _squares(_rows(self.contacts)), 10.0)
-        costs: Array = 0.1 * _squares(actions.astype(np.float64)) + impact
-        return costs
+    def _impact(self) -> Array:
+        return np.minimum(5e-7 * _squares(_rows(self.contacts)), 10.0)
 
 
 class HumanoidStandup(Humanoid):
     xml = "humanoidstandup.xml"
 
-    def judge(self, speed: Array, actions: Array) -> tuple[Array, None]:
-        return self.qpos[:, 2] / self.batch.model.opt.timestep - self._costs(actions) + 1, None
+    def healthy(self) -> None:
+        return None
+
+    def reward(self, speed: Array, alive: Array, effort: Array) -> Array:
+        return self.qpos[:, 2] / self.timestep - effort - self._impact() + 1
 
 
 class InvertedPendulum(Task):
@@ -187,9 +206,11 @@ class InvertedPendulum(Task):
     noise = 1e-2
     view = (2.5, -10.0)
 
-    def judge(self, speed: Array, actions: Array) -> tuple[Array, Array]:
-        upright = np.isfinite(self.state).all(1) & (np.abs(self.qpos[:, 1]) <= 0.2)
-        return upright, upright
+    def healthy(self) -> Array | None:
+        return _all_hold(np.isfinite(self.state) & (np.abs(self.qpos[:, 1:]) <= 0.2))
+
+    def reward(self, speed: Array, alive: Array, effort: Array) -> Array:
+        return alive
 
     def focus(self) -> tuple[float, float, float]:
         return 0.0, 0.0, 0.2
@@ -198,6 +219,7 @@ class InvertedPendulum(Task):
 class Reacher(Task):
     xml, frame_skip = "reacher.xml", 2
     time_limit = 50
+    control_weight = 1.0
     reads_bodies = True
     view = (0.9, -75.0)
 
@@ -219,8 +241,8 @@ class Reacher(Task):
         miss = self._fingertip - self._target
         return _join(np.cos(angles), np.sin(angles), target, self.qvel[:, :2], miss[:, :2])
 
-    def judge(self, speed: Array, actions: Array) -> tuple[Array, None]:
-        return -np.sqrt(_squares(self._fingertip - self._target)) - _squares(actions), None
+    def reward(self, speed: Array, alive: Array, effort: Array) -> Array:
+        return -np.sqrt(_squares(self._fingertip - self._target)) - effort
 
     def focus(self) -> tuple[float, float, float]:
         return 0.0, 0.0, 0.0
@@ -237,6 +259,11 @@ TASKS: dict[str, type[Task]] = {
     "Swimmer-v5": Swimmer,
     "Walker2d-v5": Walker2d,
 }
+
+
+def _all_hold(conditions: Array) -> Array | None:
+    """Whether each row is all true, or None if every row is. Bytes are searched the fastest."""
+    return np.logical_and.reduce(conditions, 1) if 0 in conditions.tobytes() else None
 
 
 def _squares(rows: Array) -> Array:
