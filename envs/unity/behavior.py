@@ -1,0 +1,99 @@
+"""One Unity behavior in the terms of the batch contract."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ..batch import Array, Spec, Step
+from ..errors import UserError
+from .protocol import AgentInfo, Brain
+from .roster import Roster
+from .sensors import Decoder
+
+T = TypeVar("T")
+
+
+class Behavior:
+    """Turns reports into steps, and a batch of actions into each copy's share."""
+
+    def __init__(self, brain: Brain, example: AgentInfo) -> None:
+        self.unity_name: str = brain.brain_name
+        self.name = self.unity_name.removesuffix("?team=0")
+        self.roster = Roster()
+        self.decoders = {
+            f"obs_{index}": self._read(f"obs_{index}", observation.name, Decoder.of, observation)
+            for index, observation in enumerate(example.observations)
+        }
+        continuous, branches = _action_sizes(brain)
+        sensors = {key: decoder.sensor for key, decoder in self.decoders.items()}
+        self.spec = Spec(sensors, (-1.0,) * continuous, (1.0,) * continuous, branches)
+
+    def step(self) -> Step | None:
+        """This tick's rows, if there are any."""
+        rows = self.roster.ended + self.roster.waiting
+        if not rows:
+            return None
+        infos = [row.info for row in rows]
+        rewards = np.array([row.reward for row in rows], np.float32)
+        if not np.isfinite(rewards).all():
+            raise UserError(
+                f"A reward of {self.name} is NaN or infinite. Check its calls to AddReward."
+            )
+        return Step(
+            slots=np.array([row.slot for row in rows], np.int64),
+            observations=self._observations(infos),
+            rewards=rewards,
+            terminated=np.array([row.terminated for row in self.roster.ended], bool),
+            masks=self._masks(infos) if self.spec.branches else None,
+        )
+
+    def shares(self, actions: Array) -> Iterator[tuple[int, tuple[Array, Array]]]:
+        """Each copy that has waiting agents, with their continuous and discrete actions."""
+        copies = np.array([episode.copy for episode in self.roster.waiting])
+        continuous = len(self.spec.low)
+        shape = (len(copies), continuous + len(self.spec.branches))
+        if actions.shape != shape:
+            raise ValueError(f"{self.name} needs actions of shape {shape}, not {actions.shape}.")
+        for copy in set(copies.tolist()):
+            share = actions[copies == copy]
+            yield copy, (share[:, :continuous], share[:, continuous:].astype(np.int32))
+
+    def _observations(self, infos: Sequence[AgentInfo]) -> dict[str, Array]:
+        rows = [info.observations for info in infos]
+        if any(len(row) != len(self.decoders) for row in rows):
+            raise UserError(
+                f"The agents of {self.name} have different numbers of sensors. "
+                "Give them the same sensors, or different Behavior Names."
+            )
+        return {
+            key: self._read(key, decoder.name, decoder.decode, [row[index] for row in rows])
+            for index, (key, decoder) in enumerate(self.decoders.items())
+        }
+
+    def _read(self, key: str, name: str, decode: Callable[[Any], T], data: Any) -> T:
+        try:
+            return decode(data)
+        except ValueError as problem:
+            sensor = f"{key} ({name})" if name else key
+            raise UserError(
+                f"Sensor {sensor} of {self.name} {problem}. Check it on every agent in the scene."
+            ) from None
+
+    def _masks(self, infos: Sequence[AgentInfo]) -> Array:
+        forbidden = np.zeros((len(infos), sum(self.spec.branches)), bool)
+        for row, info in zip(forbidden, infos, strict=True):
+            if len(info.action_mask) == len(row):  # an agent that never masks sends none
+                row[:] = info.action_mask[:]
+        return ~forbidden
+
+
+def _action_sizes(brain: Brain) -> tuple[int, tuple[int, ...]]:
+    """The number of continuous actions, and the choices in each discrete branch."""
+    actions = brain.action_spec
+    if actions.num_continuous_actions or actions.discrete_branch_sizes:
+        return actions.num_continuous_actions, tuple(actions.discrete_branch_sizes)
+    # Before protocol 1.3 a behavior had one kind of action or the other.
+    sizes = tuple(brain.vector_action_size_deprecated)
+    is_continuous = brain.vector_action_space_type_deprecated == 1
+    return (sum(sizes), ()) if is_continuous else (0, sizes)

@@ -1,0 +1,194 @@
+"""Unity's side of the protocol, played by any Env. The stand-in player is built on it."""
+
+import io
+from collections.abc import Callable, Mapping
+from contextlib import closing, suppress
+from typing import Any
+
+import grpc
+import numpy as np
+from PIL import Image
+
+from ..batch import Array, Env, Sensor, Spec, Step
+from ..errors import UserError
+from . import protocol
+from .protocol import AgentInfo, Message
+
+_TEAM = "?team=0"
+_HELLO = {
+    "name": "troupe stand-in",
+    "communication_version": protocol.VERSION,
+    "package_version": "stand-in",
+    "capabilities": protocol.CAPABILITIES,
+}
+
+
+def serve(make: Callable[[int], Env], port: int, *, turns: int = 1, wait: float = 10.0) -> None:
+    """Play `make(seed)` for the trainer on this machine's `port`, until that one leaves.
+
+    With several `turns`, the agents report in that many groups, on different ticks. The trainer
+    has `wait` seconds to start listening.
+    """
+    with closing(_Line(port, wait)) as line, suppress(_TrainerLeftError):
+        greeting = line.exchange(_message(unity_output={"rl_initialization_output": _HELLO}))
+        line.exchange(_message())  # answered by the first reset
+        with make(greeting.rl_initialization_input.seed) as env:
+            reporter = _Reporter(env, line, turns)
+            steps = env.reset()
+            while True:
+                actions = reporter.ask(steps)
+                steps = env.reset() if actions is None else env.step(actions)
+
+
+class _TrainerLeftError(Exception):
+    """The trainer said to quit, or is gone. Unity quits in both cases."""
+
+
+class _Line:
+    """The connection to a trainer."""
+
+    def __init__(self, port: int, wait: float) -> None:
+        options = (
+            *protocol.NO_SIZE_CAP,
+            ("grpc.enable_http_proxy", 0),
+            ("grpc.initial_reconnect_backoff_ms", 100),
+            ("grpc.max_reconnect_backoff_ms", 500),
+        )
+        self._channel = grpc.insecure_channel(f"localhost:{port}", options)
+        self._call = self._channel.unary_unary(f"/{protocol.SERVICE}/{protocol.METHOD}")
+        self._port = port
+        self._wait: float | None = wait  # None once a trainer has answered
+
+    def exchange(self, message: Message) -> Any:
+        """Send a message, and return the UnityInputProto that answers it."""
+        patience = {} if self._wait is None else {"wait_for_ready": True, "timeout": self._wait}
+        try:
+            answer = self._call(message.SerializeToString(), **patience)
+        except grpc.RpcError:
+            if self._wait is None:
+                raise _TrainerLeftError from None
+            raise UserError(
+                f"No trainer is waiting for a player on port {self._port}. Start one first, "
+                "with `python run.py -u`, or give its port with --mlagents-port."
+            ) from None
+        self._wait = None
+        reply = protocol.UnityMessage.FromString(answer)
+        command = reply.unity_input.rl_input.command
+        if reply.header.status != protocol.OPEN or command == protocol.QUIT:
+            raise _TrainerLeftError
+        return reply.unity_input
+
+    def close(self) -> None:
+        if self._wait is None:
+            with suppress(grpc.RpcError):
+                self._call(protocol.farewell().SerializeToString(), timeout=1.0)
+        self._channel.close()
+
+
+class _Reporter:
+    """Tells a trainer about an Env's steps, and collects its actions."""
+
+    def __init__(self, env: Env, line: _Line, turns: int) -> None:
+        self._env = env
+        self._line = line
+        self._turns = turns
+        self._introduced: set[str] = set()
+
+    def ask(self, steps: Mapping[str, Step]) -> dict[str, Array] | None:
+        """The actions for these steps, or None if the trainer resets the scene instead."""
+        specs = self._env.specs
+        answers: dict[str, dict[int, list[float]]] = {name: {} for name in steps}
+        for turn in range(self._turns):
+            rows = {n: np.flatnonzero(s.slots % self._turns == turn) for n, s in steps.items()}
+            rows = {name: indices for name, indices in rows.items() if len(indices)}
+            if not rows:
+                continue
+            command = self._line.exchange(self._report(steps, rows)).rl_input
+            if command.command == protocol.RESET:
+                return None
+            for name, indices in rows.items():
+                waiting = indices[indices >= len(steps[name].terminated)].tolist()
+                for row, action in zip(
+                    waiting, command.agent_actions[name + _TEAM].value, strict=True
+                ):
+                    answers[name][row] = action.continuous_actions[:] + action.discrete_actions[:]
+        return {
+            name: _within_bounds(specs[name], [by_row[row] for row in sorted(by_row)])
+            for name, by_row in answers.items()
+            if by_row
+        }
+
+    def _report(self, steps: Mapping[str, Step], rows: Mapping[str, Array]) -> Message:
+        message = _message()
+        output = message.unity_output
+        for name, indices in rows.items():
+            spec = self._env.specs[name]
+            if name not in self._introduced:
+                self._introduced.add(name)
+                output.rl_initialization_output.brain_parameters.add(**_brain(name, spec))
+            infos = output.rl_output.agentInfos[name + _TEAM].value
+            for row in indices.tolist():
+                _describe(infos.add(), spec, steps[name], row)
+        return message
+
+
+def _message(**content: object) -> Message:
+    return protocol.UnityMessage(header={"status": protocol.OPEN}, **content)
+
+
+def _brain(name: str, spec: Spec) -> dict[str, object]:
+    actions = {
+        "num_continuous_actions": len(spec.low),
+        "num_discrete_actions": len(spec.branches),
+        "discrete_branch_sizes": spec.branches,
+    }
+    return {"brain_name": name + _TEAM, "is_training": True, "action_spec": actions}
+
+
+def _describe(info: AgentInfo, spec: Spec, step: Step, row: int) -> None:
+    info.id = int(step.slots[row])
+    info.reward = float(step.rewards[row])
+    if row < len(step.terminated):
+        info.done = True
+        info.max_step_reached = not step.terminated[row]
+    if step.masks is not None:
+        info.action_mask.extend((~step.masks[row]).tolist())
+    for name, sensor in spec.observations.items():
+        info.observations.add(name=name, **_encode(sensor, step.observations[name][row]))
+
+
+def _encode(sensor: Sensor, value: Array) -> dict[str, object]:
+    """The fields of an ObservationProto. Pictures go as PNGs, and categories as one-hot vectors."""
+    if sensor.dtype == "uint8":
+        height, width, channels = sensor.shape
+        padding = -channels % 3
+        planes = np.pad(value, [(0, 0), (0, 0), (0, padding)])
+        files = io.BytesIO()
+        for first in range(0, channels, 3):
+            Image.fromarray(planes[..., first : first + 3]).save(files, "PNG", compress_level=1)
+        return {
+            "shape": (channels, height, width),
+            "dimension_properties": protocol.CHANNELS_FIRST,
+            "compression_type": protocol.PNG,
+            "compressed_data": files.getvalue(),
+            "compressed_channel_mapping": [*range(channels), *[-1] * padding],
+        }
+    if sensor.categories:
+        value = (np.reshape(value, (-1, 1)) == np.arange(*sensor.categories)).ravel() * 1.0
+    shape = value.shape or (1,)
+    return {
+        "shape": shape,
+        "dimension_properties": (1,) * len(shape),
+        "float_data": {"data": value.ravel().tolist()},
+    }
+
+
+def _within_bounds(spec: Spec, rows: list[list[float]]) -> Array:
+    """Unity's actions span -1 to 1. Stretch them over each range that has two ends."""
+    actions = np.array(rows, np.float32)
+    low, high = np.array(spec.low), np.array(spec.high)
+    bounded = np.isfinite(low) & np.isfinite(high)
+    start, end = np.where(bounded, low, -1.0), np.where(bounded, high, 1.0)
+    continuous = actions[:, : len(low)]
+    continuous[:] = ((start + end) / 2 + continuous * (end - start) / 2).clip(low, high)
+    return actions
