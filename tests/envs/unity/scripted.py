@@ -1,0 +1,141 @@
+"""Players that say what a test tells them to. They share no code with the stand-in."""
+
+import io
+import socket
+import threading
+from contextlib import contextmanager, suppress
+
+import grpc
+import numpy as np
+from PIL import Image
+
+from envs import unity
+from envs.unity.protocol import UnityMessage
+
+STEP, RESET = 0, 1
+EXCHANGE = "/communicator_objects.UnityToExternalProto/Exchange"
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def vector(*values, shape=None, **fields):
+    return {"shape": shape or [len(values)], "float_data": {"data": values}, **fields}
+
+
+def png(*pictures, shape, **fields):
+    data = io.BytesIO()
+    for picture in pictures:
+        Image.fromarray(np.asarray(picture, np.uint8)).save(data, "PNG")
+    return {"shape": shape, "compression_type": 1, "compressed_data": data.getvalue(), **fields}
+
+
+def decides(agent, seen=0.0, reward=0.0, **fields):
+    return {"id": agent, "reward": reward, "observations": [vector(seen)], **fields}
+
+
+def ends(agent, seen=0.0, reward=0.0, cut=False):
+    return decides(agent, seen, reward, done=True, max_step_reached=cut)
+
+
+def actions(continuous=0, branches=()):
+    sizes = {"num_continuous_actions": continuous, "discrete_branch_sizes": branches}
+    return {"action_spec": {**sizes, "num_discrete_actions": len(branches)}}
+
+
+class ScriptedPlayer(threading.Thread):
+    """Sends one message per tick, then stops as the editor does.
+
+    A tick is a list of reports of the behavior `Ball`, a mapping from behaviors to such lists,
+    or a function of the player, to call in place of sending anything.
+    """
+
+    def __init__(self, port, ticks, brain=None, version="1.5.0"):
+        super().__init__(daemon=True)
+        self.port, self.ticks, self.version = port, ticks, version
+        self.brain = brain or actions(continuous=1)
+        self.greeting = self.opening = None
+        self.commands = []  # the answer to each tick
+        self.dismissed = False
+        self.hang_up = threading.Event()
+        options = [("grpc.enable_http_proxy", 0), ("grpc.initial_reconnect_backoff_ms", 100)]
+        self.channel = grpc.insecure_channel(f"127.0.0.1:{port}", options)
+
+    def run(self):
+        with self.channel, suppress(grpc.RpcError, EOFError):
+            hello = {"rl_initialization_output": {"communication_version": self.version}}
+            self.greeting = self.exchange(hello).rl_initialization_input
+            self.opening = self.exchange(None).rl_input
+            known = set()
+            for tick in self.ticks:
+                if callable(tick):
+                    tick(self)
+                    continue
+                reports = tick if isinstance(tick, dict) else {"Ball?team=0": tick}
+                new = [name for name, infos in reports.items() if infos and name not in known]
+                known.update(new)
+                brains = [{**self.brain, "brain_name": name} for name in new]
+                output = {
+                    "rl_output": {"agentInfos": {n: {"value": v} for n, v in reports.items()}},
+                    "rl_initialization_output": {"brain_parameters": brains} if new else None,
+                }
+                self.commands.append(self.exchange(output).rl_input)
+            self.exchange(None, status=400)
+
+    def exchange(self, output, status=200):
+        request = UnityMessage(header={"status": status}, unity_output=output).SerializeToString()
+        call = self.channel.unary_unary(EXCHANGE)
+        answer = UnityMessage.FromString(
+            call(request, wait_for_ready=not self.greeting, timeout=60)
+        )
+        if answer.header.status != 200:
+            self.dismissed = True
+            raise EOFError
+        return answer.unity_input
+
+    def received(self, tick, behavior="Ball?team=0"):
+        """The continuous actions that answered a tick."""
+        return [a.continuous_actions[:] for a in self.commands[tick].agent_actions[behavior].value]
+
+
+def falls_silent(player):
+    player.hang_up.wait()
+    raise EOFError
+
+
+def crashes(player):
+    raise EOFError
+
+
+@contextmanager
+def playing(ticks, *, brain=None, version="1.5.0", timeout=30, **options):
+    """An Env, and the scripted editor that it is connected to."""
+    player = ScriptedPlayer(free_port(), ticks, brain, version)
+    player.start()
+    try:
+        with unity.connect(None, port=player.port, timeout=timeout, **options) as env:
+            yield env, player
+    finally:
+        player.hang_up.set()
+        player.join(30)
+
+
+def idle(env, steps):
+    """Answer every waiting row with zeros."""
+    zeros = {}
+    for name, step in steps.items():
+        spec, waiting = env.specs[name], len(step.slots) - len(step.terminated)
+        if waiting:
+            zeros[name] = np.zeros((waiting, len(spec.low) + len(spec.branches)), np.float32)
+    return env.step(zeros)
+
+
+def history(ticks, count=None, **options):
+    """The steps that a script's ticks turn into."""
+    with playing(ticks, **options) as (env, _):
+        steps = [env.reset()]
+        while len(steps) < (count or len(ticks)):
+            steps.append(idle(env, steps[-1]))
+    return steps
