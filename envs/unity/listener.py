@@ -1,6 +1,7 @@
 """The gRPC server that one Unity player dials."""
 
 import errno
+import os
 import socket
 import threading
 from collections.abc import Callable
@@ -14,6 +15,9 @@ import grpc
 from ..errors import UserError
 from . import protocol
 from .protocol import Message
+
+# No child of ours uses gRPC, which would otherwise print a complaint whenever ffmpeg starts.
+os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
 
 
 class BusyPortError(UserError):

@@ -108,9 +108,8 @@ class _Reporter:
                 return None
             for name, indices in rows.items():
                 waiting = indices[indices >= len(steps[name].terminated)].tolist()
-                for row, action in zip(
-                    waiting, command.agent_actions[name + _TEAM].value, strict=True
-                ):
+                actions = command.agent_actions[name + _TEAM].value
+                for row, action in zip(waiting, actions, strict=True):
                     answers[name][row] = action.continuous_actions[:] + action.discrete_actions[:]
         return {
             name: _within_bounds(specs[name], [by_row[row] for row in sorted(by_row)])
