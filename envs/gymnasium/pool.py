@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import math
 import statistics
 import time
 from collections.abc import Mapping, Sequence
@@ -17,7 +18,7 @@ from .copy import Copy, Recipe
 from .picture import Painter
 from .share import Share
 
-WORTH_A_PROCESS = 400e-6  # seconds of stepping per tick; a call to a worker costs about half that
+CALL_COST = 500e-6  # seconds that each worker adds to a tick, in pickling, waking and merging
 
 # Each worker has one core, so its libraries' thread pools would only take the others'.
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
@@ -136,7 +137,8 @@ def _fastest_processes(recipe: Recipe, copies: int) -> int:
     most = min(system.cores(), copies)
     if most == 1:
         return 1
-    return max(1, min(most, int(copies * _seconds_per_step(recipe) / WORTH_A_PROCESS)))
+    step = _seconds_per_step(recipe)
+    return min(range(1, most + 1), key=lambda n: math.ceil(copies / n) * step + n * CALL_COST)
 
 
 def _seconds_per_step(recipe: Recipe) -> float:
