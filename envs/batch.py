@@ -41,7 +41,7 @@ class Step:
     """
 
     slots: Array  # int64 [rows]: small integers, reused once an agent's episode ends
-    observations: Mapping[str, Array]  # [rows, *shape]
+    observations: Mapping[str, Array]  # [rows, *shape], in the order of the spec
     rewards: Array  # float32 [rows], earned since the agent's last row; 0 in its first
     terminated: Array  # bool [endings]: False where the episode was only cut short
     masks: Array | None = None  # bool [rows, sum(branches)]: True where a choice is allowed
@@ -55,6 +55,7 @@ class Env(Protocol):
     kind: str  # "walker", "mujoco", "gymnasium", "unity" (a build) or "editor"
     specs: Mapping[str, Spec]  # holds a behavior by the time a step first names it
     fps: float  # ticks per second of simulated time
+    options: Mapping[str, Any] = {}  # the rest of how it was made, as a run's config spells it
 
     def reset(self) -> Mapping[str, Step]:
         """Abandon every episode and begin new ones. No row of the result is an ending."""

@@ -68,12 +68,14 @@ def make(
     _require_at_least(1, copies=copies, max_steps=max_steps)
     _require_at_least(0, seed=seed)
     source = locate(name)
-    if source.kind in ("unity", "editor"):
+    in_unity = source.kind in ("unity", "editor")
+    copies = copies or (1 if in_unity else DEFAULT_COPIES)
+    if in_unity:
         from .unity import connect, find_build
 
-        return connect(
+        env = connect(
             find_build(source.name) if source.kind == "unity" else None,
-            copies=copies or 1,
+            copies=copies,
             seed=seed,
             port=port,
             host=host,
@@ -81,16 +83,21 @@ def make(
             scene=scene,
             max_steps=max_steps,
         )
-    env = _simulate(source, copies or DEFAULT_COPIES, seed, max_steps)
-    if show:
-        from .window import Window
-
-        try:
-            return Window(env, from_episode=show_from)
-        except BaseException:
-            env.close()
-            raise
+    else:
+        env = _simulate(source, copies, seed, max_steps)
+        env = _show(env, show_from) if show else env
+    env.options = {"copies": copies, "env_seed": seed, "max_steps": max_steps, "scene": scene}
     return env
+
+
+def _show(env: Env, from_episode: int) -> Env:
+    from .window import Window
+
+    try:
+        return Window(env, from_episode=from_episode)
+    except BaseException:
+        env.close()
+        raise
 
 
 def _simulate(source: Source, copies: int, seed: int, max_steps: int | None) -> Env:

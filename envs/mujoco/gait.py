@@ -17,7 +17,7 @@ _PACE = 3.0  # metres a second
 def gait_bonus(
     phase: Array, feet: Array, hands: Array, lift: Array, planted: Array, trunk: Array, speed: Array
 ) -> Array:
-    """A bonus [N] of at most 0.16 a decision.
+    """A bonus [N] of at most 0.4 a decision.
 
     phase [N] is the clock in strides; the left foot should land at 0 and the right at 1/2.
     feet and hands [N, 2, 3] are offsets from the hips, left then right, and trunk [N, 3] is the
@@ -33,11 +33,12 @@ def gait_bonus(
     swinging = _near(hands[:, 1, 0] - hands[:, 0, 0] - 0.35 * lead, 0.25)
     narrow = _near(feet[:, 0, 1] - feet[:, 1, 1] - 0.18, 0.15)
     upright = _near(np.hypot(trunk[:, 0] - 0.05, trunk[:, 1]), 0.12)
-    bonus = 0.03 * (in_time + lifted + striding) + 0.04 * upright + 0.015 * (swinging + narrow)
-    # Beyond a jog this takes back what the task pays for speed, and as much again.
-    return np.asarray(bonus - 0.06 * np.maximum(speed - _PACE, 0), np.float32)
+    style = 0.2 * (in_time + lifted + striding + upright) + 0.1 * (swinging + narrow)
+    # Marching on the spot must not pay, and neither must breaking into a sprint.
+    pace = np.minimum(speed, 3 * _PACE - 2 * speed) / _PACE
+    return np.asarray(style * (0.2 + 0.2 * pace), np.float32)
 
 
 def _near(error: Array, tolerance: float) -> Array:
     """1 at no error and 1/2 at the tolerance, with a tail that still slopes far away."""
-    return 1 / (1 + np.square(error / tolerance))
+    return np.asarray(1 / (1 + np.square(error / tolerance)))

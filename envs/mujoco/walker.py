@@ -62,7 +62,9 @@ class Walker(Env):
         self._restart(self._slots)
         nothing = np.zeros(len(self._slots), np.float32)
         observations = {"observation": self._observe()}
-        return {BEHAVIOR: Step(self._slots, observations, nothing, np.zeros(0, bool), None, nothing)}
+        return {
+            BEHAVIOR: Step(self._slots, observations, nothing, np.zeros(0, bool), None, nothing)
+        }
 
     def step(self, actions: Mapping[str, Array]) -> dict[str, Step]:
         self.drive(actions[BEHAVIOR])

@@ -65,9 +65,9 @@ class Scene(Env):
 
     def render(self) -> Array:
         if self._camera is None:
-            raise UserError("There is no video, because the Unity scene has no camera sensor.")
+            raise UserError("The Unity scene has no camera sensor to film through.")
         if self._blind:
-            raise UserError("There is no video, because -nographics pictures are blank. Use -g.")
+            raise UserError("With -nographics a camera's pictures are blank. Use -g.")
         return self._camera.picture()
 
     def twin(self, seed: int) -> None:

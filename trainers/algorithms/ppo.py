@@ -1,6 +1,7 @@
 """Proximal policy optimization (Schulman et al. 2017, arXiv 1707.06347)."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import torch
 from torch import Tensor
@@ -30,6 +31,12 @@ class PPO:
         clip: float = setting(0.2, "How far a probability ratio may gainfully leave 1", TINY)
         entropy: float = setting(0.0, "Weight of the entropy bonus")
         adapt_kl: float | None = setting(None, "Steer lr so that an update has this KL", TINY)
+        older_names: ClassVar = {
+            "epsilon": "clip",
+            "lambda_": "gae_lambda",
+            "beta": "entropy",
+            "hidden_units": "hidden",
+        }
 
     feeds_on = Rollouts
     actions = ("continuous", "discrete")

@@ -99,6 +99,8 @@ def minibatches(columns: tuple[Any, ...], size: int, generator: torch.Generator)
     def deal(column: Any) -> Any:
         if isinstance(column, tuple):
             return zip(*map(deal, column), strict=True)
-        return [None] * parts if column is None else column.index_select(0, order).tensor_split(parts)
+        return (
+            [None] * parts if column is None else column.index_select(0, order).tensor_split(parts)
+        )
 
     return iter(deal(columns))

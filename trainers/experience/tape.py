@@ -63,6 +63,14 @@ class Tape:
         """Note what the waiting agents chose."""
         self.choices[self.latest[slots]] = choices
 
+    def not_finite(self) -> str | None:
+        """The first column from the environment that holds NaN or infinity."""
+        columns = {f"the sensor '{name}'": column for name, column in self.observations.items()}
+        for name, column in {**columns, "a reward": self.rewards}.items():
+            if not np.isfinite(column[: self.size]).all():
+                return name
+        return None
+
     def clear(self) -> None:
         """Drop every row but the latest of each agent in play."""
         playing = np.flatnonzero(self.latest != NOWHERE)

@@ -50,7 +50,8 @@ class Critic:
         unexplained = advantages.var(correction=0) / (returns.var(correction=0) + 1e-8)
         metrics["explained_variance"] = float(1 - unexplained)
         lr = settings.lr if settings.critic_lr is None else settings.critic_lr
-        with ThreadPoolExecutor(1) as other_core:
+        threads = torch.get_num_threads()  # a new thread does not inherit this
+        with ThreadPoolExecutor(1, "critic", torch.set_num_threads, (threads,)) as other_core:
             loss = other_core.submit(
                 self._fit, rollout.inputs, returns[:, None], lr * settings.annealing(progress)
             )

@@ -84,7 +84,7 @@ class Policy(nn.Module):
         return Joint(parts) if len(parts) > 1 else parts[0]
 
     def action_range(self) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """Middle, reach, low and high of each action. Unbounded ones and indices keep their size."""
+        """Each action's middle, reach, low and high. Indices and unbounded ones keep their size."""
         free = [torch.inf] * len(self.layout.branches)
         low = torch.tensor([*self.layout.low, *(-bound for bound in free)])
         high = torch.tensor([*self.layout.high, *free])

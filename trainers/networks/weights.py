@@ -46,4 +46,6 @@ class Adam:
         self.square.lerp_(gradient.square_(), 1 - beta2)
         debias = math.sqrt(1 - beta2**self.steps)
         spread = self.square.sqrt().add_(epsilon * debias)
-        self._weights.vector.addcdiv_(self.mean, spread, value=-lr * debias / (1 - beta1**self.steps))
+        self._weights.vector.addcdiv_(
+            self.mean, spread, value=-lr * debias / (1 - beta1**self.steps)
+        )

@@ -1,0 +1,117 @@
+"""troupe trains one shared brain on Unity, MuJoCo and Gymnasium agents.
+
+Examples (once installed, `troupe` stands for `python run.py`):
+  python run.py                                    teach 16 ragdolls to walk
+  python run.py -a ppo -u                          train in the Unity editor: press Play
+  python run.py -a trpo -e Hopper-v5 -n hopper     train a Gymnasium task, in a named run
+  python run.py --resume -n hopper --train-frame 2e6
+  python run.py -i --load hopper --iter 20 --video hopper.mp4
+  python run.py -e walker-curved --load plane      fine-tune the run named plane on hills
+
+Usage:
+  troupe [options] [--set KEY=VALUE]...
+
+What learns, and where:
+  -a, --algorithm NAME    ppo (the default), trpo, npg or vpg.
+  -e, --env ENV           walker (the default), walker-curved, a Gymnasium id, file.py:Class,
+                          module:function, or a Unity build.
+  --gym                   Use a Gymnasium task: --gym-env, else -e, else CartPole.
+  --gym-env ID            The Gymnasium task.
+  -c, --copys N           Copies of the environment (also --copies).
+  --max-step N            Cut episodes short at N steps.
+  -g, --graphic           Show the environment (also --render).
+  --render-episode N      Start showing it at episode N.
+
+Unity:
+  -u, --unity             Wait for Play in the Unity editor.
+  -p, --port N            5004 for the editor; builds count up from 5005.
+  --host ADDRESS          Listen there in place of 127.0.0.1.
+  --unity-env NAME        The scene's name, passed to the player.
+
+Settings (flags beat the file, which beats the environment's preset):
+  --set KEY=VALUE         Change one setting. Give it once for each.
+  --config-file FILE      Read settings from a YAML file.
+  --print-config          Print every setting with its meaning, and exit.
+  --seed N                Seed everything.
+  --gym-env-seed N        Seed a Gymnasium, MuJoCo or Walker environment apart.
+  --unity-env-seed N      Seed a Unity scene apart.
+
+Stopping, at the first of these (any of them replaces the preset's budget):
+  --train-frame N         Decisions, over all agents. 1e6 is a valid count.
+  -t, --train-step N      Updates.
+  --train-episode N       Episodes.
+  --train-time SECONDS    Time spent training.
+  --target-score X        Mean return of the last 100 episodes.
+
+Runs:
+  --train                 Train. This is the default.
+  -n, --name NAME         The run's name. By default: algorithm, environment and time.
+  --store-dir DIR         Where runs go; save_model by default (also --checkpoint_dir).
+  --resume                Continue run NAME, or else the newest. Stop flags are totals.
+  --load RUN              Start from the weights of a run name, run folder or checkpoint file
+                          (also --load_model).
+  -s, --save-frequency N  Updates between checkpoints. By default, 3 minutes.
+  --video-frequency N     Updates between videos. By default, 10 minutes.
+  --info TEXT             A note to keep with the run.
+
+Testing:
+  -i, --inference         Test --load, or else run NAME, with its likeliest actions.
+  --iter N                Episodes to test; 16 by default.
+  --video FILE            Film --load, or else run NAME, into an MP4.
+
+Output:
+  --json                  End with one line of JSON on standard output.
+  --list                  List the algorithms, and exit.
+  --version               Print the version, and exit.
+  -h, --help              Print this, and exit.
+"""
+
+import logging
+import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING or not __package__:
+    import envs
+    import trainers
+    from trainers.command import flags, lookups
+else:
+    from . import envs, trainers
+    from .trainers.command import flags, lookups
+
+
+def run(arguments: Sequence[str]) -> None:
+    given = flags.parse(__doc__, arguments)
+    if answer := lookups.answer(__doc__, given):
+        print(answer)
+        return
+
+    # These load torch, which takes seconds.
+    if TYPE_CHECKING or not __package__:
+        from trainers.command import jobs, plan
+    else:
+        from .trainers.command import jobs, plan
+
+    planned = plan.make(given, envs.locate)
+    if given.print_config:
+        print(planned.config.as_yaml(), end="")
+        return
+    with jobs.quiet_stdout() as say, envs.make(**planned.environment()) as env:
+        (jobs.test if given.tests else jobs.train)(planned, env, say)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """The exit status is 0 on success, 2 for a problem the user can fix, and 130 after Ctrl-C."""
+    logging.basicConfig(format="%(message)s")
+    try:
+        run(sys.argv[1:] if arguments is None else arguments)
+    except (envs.UserError, trainers.UserError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

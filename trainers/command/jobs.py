@@ -1,0 +1,97 @@
+"""Training and testing as the command line does them, with what it prints."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import functools
+import json
+import logging
+import sys
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tqdm.contrib.logging import logging_redirect_tqdm
+
+from ..errors import UserError
+from ..session.episodes import Scores
+from ..session.evaluation import play_episodes
+from ..session.folder import RunFolder, Store
+from ..session.library import conduct
+from ..session.threads import threads_for
+from ..session.training import Training
+from ..session.video import film
+from .plan import Plan
+
+if TYPE_CHECKING:
+    from envs.batch import Env
+
+Say = Callable[[str], None]
+_notice = logging.getLogger("troupe").warning
+_SUMMARY = ("frames", "seconds", "episodes", "return_mean", "return_std", "length_mean")
+
+
+@contextlib.contextmanager
+def quiet_stdout() -> Iterator[Say]:
+    """Keep standard output for results. What an environment prints goes with the progress."""
+    say = functools.partial(print, file=sys.stdout, flush=True)
+    with contextlib.redirect_stdout(sys.stderr), logging_redirect_tqdm():
+        yield say
+
+
+def train(plan: Plan, env: Env, say: Say) -> None:
+    flags, run = plan.flags, plan.config.run
+    training = Training(env, plan.config, plan.start, flags.resume)
+    if flags.resume and plan.start_path:
+        folder = RunFolder(plan.start_path.parent.parent)
+    else:
+        folder = Store(Path(flags.store_dir)).create(flags.name, run.algorithm, run.env)
+    if training.finished():
+        _notice("%s has met its budget. To go on, raise it, as with --train-frame.", folder.path)
+    else:
+        verb = "Resuming" if flags.resume else "Training"
+        _notice("%s %s on %s, in %s", verb, run.algorithm, run.env, folder.path)
+        for behavior, policy in training.policies().items():
+            _notice("%s: %s", behavior, policy.layout)
+    try:
+        result = conduct(training, folder)
+    except BaseException:
+        if folder.checkpoint().exists():
+            say(f"Checkpoint: {folder.checkpoint()}")
+            _notice("Continue with --resume -n %s", folder.path.name)
+        raise
+    say(f"Checkpoint: {result.checkpoint}")
+    if result.video:
+        say(f"Video: {result.video}")
+    if flags.json:
+        say(json.dumps({name: getattr(result, name) for name in _SUMMARY}))
+
+
+def test(plan: Plan, env: Env, say: Say) -> None:
+    assert plan.start
+    flags, policies = plan.flags, plan.start.policies()
+    video = None if flags.video is None else _video_path(flags.video)
+    summary = {}
+    with threads_for(policies.values()):
+        if flags.inference:
+            began = time.perf_counter()
+            played = play_episodes(policies, env, flags.iter)
+            for behavior, episodes in played.items():
+                say(f"{behavior}: {Scores.of(episodes)}")
+            pooled = Scores.of([episode for each in played.values() for episode in each])
+            summary = {"seconds": time.perf_counter() - began, **dataclasses.asdict(pooled)}
+        if video:
+            with env.twin(plan.environment()["seed"]) or contextlib.nullcontext(env) as stage:
+                film(policies, stage, video, plan.config.run.video_seconds)
+            say(f"Video: {video}")
+    if flags.json:
+        say(json.dumps(dict.fromkeys(_SUMMARY) | summary))
+
+
+def _video_path(name: str) -> Path:
+    path = Path(name)
+    if path.suffix.lower() != ".mp4" or path.is_dir():
+        raise UserError(f"--video writes an MP4. Give a file name such as play.mp4, not '{name}'.")
+    return path

@@ -1,0 +1,2 @@
+CartPole-*:
+  frames: 2e5

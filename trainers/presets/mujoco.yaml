@@ -1,0 +1,4 @@
+"*":
+  ppo: {lr: 6e-4}
+Swimmer-*:
+  gamma: 0.9999  # a stroke pays off late

@@ -1,0 +1,10 @@
+"*":
+  copies: 1
+  rollout: 256
+  batch_size: 512
+  epochs: 4
+  hidden: [128, 128]
+  # Scenes range from one action to dozens, and no one learning rate suits them all.
+  ppo: {adapt_kl: 0.02}
+unity:  # the editor, where a run goes on until it is stopped
+  frames: null

@@ -1,0 +1,66 @@
+"""Reading a YAML config file as people really save them."""
+
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from ..errors import UserError
+
+MOST_BYTES = 100_000
+MOST_DEPTH = 8
+
+
+def read(path: Path) -> dict[str, Any]:
+    """The file's mapping. Values stay text, since YAML would misread `3e-4`, `010` and `no`."""
+    try:
+        with path.open("rb") as file:
+            content = file.read(MOST_BYTES + 1)
+    except OSError as error:
+        raise UserError(f"Cannot read the config file {path}: {error.strerror}.") from None
+    if len(content) > MOST_BYTES:
+        raise UserError(f"{path} is over {MOST_BYTES:,} bytes. Is it really a config file?")
+    try:
+        _check_depth(content)
+        root = yaml.compose(content, yaml.SafeLoader)
+        data = None if root is None else _plain(root, set())
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        problem = "it has a tab; use spaces" if r"'\t'" in str(error.problem) else error.problem
+        raise UserError(f"{path}, line {line}: {problem}.") from None
+    except yaml.YAMLError:
+        raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    if not isinstance(data, dict | None):
+        raise UserError(f"{path} must hold lines such as 'lr: 3e-4', with a space after the colon.")
+    return data or {}
+
+
+def _check_depth(content: bytes) -> None:
+    depth = 0
+    for event in yaml.parse(content, yaml.SafeLoader):
+        depth += isinstance(event, yaml.CollectionStartEvent)
+        depth -= isinstance(event, yaml.CollectionEndEvent)
+        if depth > MOST_DEPTH:
+            raise _problem(f"it nests more than {MOST_DEPTH} levels deep", event)
+
+
+def _plain(node: yaml.Node, seen: set[int]) -> Any:
+    if isinstance(node, yaml.ScalarNode):
+        return None if node.tag.endswith(":null") else node.value
+    if id(node) in seen:  # a few such aliases can stand for gigabytes
+        raise _problem("an alias repeats this list or mapping; write it out instead", node)
+    seen.add(id(node))
+    if isinstance(node, yaml.SequenceNode):
+        return [_plain(item, seen) for item in node.value]
+    mapping = {}
+    for key, value in node.value:
+        if not isinstance(key, yaml.ScalarNode):
+            raise _problem("a key must be a name", key)
+        if key.value in mapping:
+            raise _problem(f"'{key.value}' is given twice; keep one", key)
+        mapping[key.value] = _plain(value, seen)
+    return mapping
+
+
+def _problem(text: str, where: Any) -> yaml.MarkedYAMLError:
+    return yaml.MarkedYAMLError(problem=text, problem_mark=where.start_mark)

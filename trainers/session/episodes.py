@@ -1,0 +1,80 @@
+"""Adding up each agent's rewards into episodes, and episodes into scores."""
+
+from __future__ import annotations
+
+import statistics
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from envs.batch import Step
+
+
+class Episode(NamedTuple):
+    slot: int
+    total: float
+    length: int
+    terminated: bool
+
+
+class Tally:
+    """The return and length so far of the episode in each slot."""
+
+    def __init__(self) -> None:
+        self._totals = np.zeros(0)
+        self.lengths = np.zeros(0, np.int64)  # 0 where a slot is empty
+
+    def add(self, step: Step) -> list[Episode]:
+        """Count one step, and return the episodes that it ends."""
+        endings, ended = len(step.terminated), []
+        for row in range(endings):
+            slot = int(step.slots[row])
+            total = float(self._totals[slot] + step.rewards[row])
+            ended.append(Episode(slot, total, int(self.lengths[slot]), bool(step.terminated[row])))
+            self._totals[slot] = self.lengths[slot] = 0
+        waiting = step.slots[endings:]
+        try:
+            self.lengths[waiting] += 1
+        except IndexError:
+            newcomers = (0, waiting.max() + 1 - len(self.lengths))
+            self._totals = np.pad(self._totals, newcomers)
+            self.lengths = np.pad(self.lengths, newcomers)
+            self.lengths[waiting] += 1
+        self._totals[waiting] += step.rewards[endings:]
+        return ended
+
+
+@dataclass(frozen=True)
+class Scores:
+    """How a policy did in a test."""
+
+    episodes: int
+    frames: int
+    return_mean: float
+    return_std: float
+    return_min: float
+    length_mean: float
+    ended_early: float  # the share of episodes that ended before any time limit
+
+    @classmethod
+    def of(cls, episodes: Collection[Episode]) -> Scores:
+        _, totals, lengths, terminated = zip(*episodes, strict=True)
+        return cls(
+            episodes=len(episodes),
+            frames=sum(lengths),
+            return_mean=float(np.mean(totals)),
+            return_std=float(np.std(totals)),
+            return_min=min(totals),
+            length_mean=statistics.fmean(lengths),
+            ended_early=statistics.fmean(terminated),
+        )
+
+    def __str__(self) -> str:
+        return (
+            f"{self.episodes} episodes: return {self.return_mean:.2f} +- {self.return_std:.2f}, "
+            f"worst {self.return_min:.2f}, length {self.length_mean:.1f}, "
+            f"{self.ended_early:.0%} ended early"
+        )

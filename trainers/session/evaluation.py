@@ -1,0 +1,79 @@
+"""Playing a policy without learning: likeliest actions, frozen normalizers."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ..errors import UserError
+from ..layout import Layout
+from ..networks.actor import Actor
+from ..networks.policy import Policy
+from .checkpoint import for_behavior, require_fit
+from .episodes import Episode, Tally
+
+if TYPE_CHECKING:
+    from envs.batch import Env, Step
+
+
+def play(policies: Mapping[str, Policy], env: Env) -> Iterator[Mapping[str, Step]]:
+    """Reset the environment, and yield every tick from then on."""
+    actors: dict[str, Actor] = {}
+    steps = env.reset()
+    while True:
+        for behavior in steps.keys() - actors.keys():
+            policy = copy.copy(for_behavior(policies, behavior))
+            layout = Layout.of(env.specs[behavior])
+            require_fit(policy.layout, behavior, layout)
+            policy.layout = layout  # the action bounds are this environment's
+            actors[behavior] = Actor(policy)
+        yield steps
+        actions = {
+            behavior: actors[behavior](step.observations, step.masks, len(step.terminated))[1]
+            for behavior, step in steps.items()
+            if len(step.slots) > len(step.terminated)
+        }
+        steps = env.step(actions)
+
+
+def play_episodes(
+    policies: Mapping[str, Policy], env: Env, count: int, patience: int = 100_000
+) -> dict[str, list[Episode]]:
+    """`count` episodes of each behavior that is in play at the start.
+
+    Every agent plays its share. Taking the first to finish would favour short episodes.
+    """
+    shares: dict[str, _Shares] = {}
+    idle = 0
+    for steps in play(policies, env):
+        shares = shares or {behavior: _Shares(count) for behavior in steps}
+        counted = [shares[name].add(step) for name, step in steps.items() if name in shares]
+        if shares and all(len(it.episodes) == count for it in shares.values()):
+            break
+        idle = 0 if any(counted) else idle + 1
+        if idle >= patience:
+            raise UserError(f"No episode ended in {patience:,} steps. Limit them with --max-step.")
+    return {behavior: it.episodes for behavior, it in shares.items()}
+
+
+class _Shares:
+    def __init__(self, count: int) -> None:
+        self.episodes: list[Episode] = []
+        self._count, self._tally = count, Tally()
+        self._owed: dict[int, int] = {}  # by slot
+
+    def add(self, step: Step) -> bool:
+        """Say whether the step ended an episode that counts."""
+        counted = [it for it in self._tally.add(step) if self._owed.get(it.slot)]
+        for episode in counted:
+            self._owed[episode.slot] -= 1
+        self.episodes += counted
+        playing = np.flatnonzero(self._tally.lengths).tolist()
+        # Deal at the start, and again if all who still owe have left the scene.
+        if playing and not any(self._owed.get(slot) for slot in playing):
+            each, extra = divmod(self._count - len(self.episodes), len(playing))
+            self._owed = {slot: each + (rank < extra) for rank, slot in enumerate(playing)}
+        return bool(counted)
