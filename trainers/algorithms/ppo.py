@@ -8,9 +8,10 @@ from torch import Tensor
 
 from ..experience.rollout import Rollout, Rollouts, minibatches
 from ..layout import Layout
+from ..networks.adam import Adam
 from ..networks.critic import Critic
+from ..networks.network import Inputs
 from ..networks.policy import Policy
-from ..networks.weights import Adam
 from ..settings import TINY, OnPolicy, setting
 
 
@@ -45,7 +46,7 @@ class PPO:
         self.settings, self.generator = settings, generator
         self.policy = Policy(layout, settings.hidden, settings.log_std, generator)
         self.critic = Critic(layout, settings, generator)
-        self.optimizer = Adam(self.policy, settings.max_grad_norm)
+        self.optimizer = Adam(self.policy, self.loss, settings.max_grad_norm)
         self.lr_factor = 1.0
 
     def update(self, rollout: Rollout, progress: float) -> dict[str, float]:
@@ -59,7 +60,7 @@ class PPO:
             columns = rollout.inputs, rollout.masks, rollout.choices, old_log_probs, advantages
             for _ in range(settings.epochs):
                 for batch in minibatches(columns, settings.batch_size, self.generator):
-                    self.optimizer.minimize(self.loss(*batch), lr)
+                    self.optimizer.step(batch, lr)
 
             new = policy.distribution(rollout.inputs, rollout.masks).detach()
             kl = old.kl(new).mean().item()
@@ -70,7 +71,7 @@ class PPO:
 
     def loss(
         self,
-        inputs: tuple[Tensor, ...],
+        inputs: Inputs,
         masks: Tensor | None,
         choices: Tensor,
         old_log_probs: Tensor,

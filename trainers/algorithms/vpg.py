@@ -3,12 +3,14 @@
 from dataclasses import dataclass
 
 import torch
+from torch import Tensor
 
 from ..experience.rollout import Rollout, Rollouts
 from ..layout import Layout
+from ..networks.adam import Adam
 from ..networks.critic import Critic
+from ..networks.network import Inputs
 from ..networks.policy import Policy
-from ..networks.weights import Adam
 from ..settings import OnPolicy, setting, with_default
 
 
@@ -28,14 +30,19 @@ class VPG:
         self.settings = settings
         self.policy = Policy(layout, settings.hidden, settings.log_std, generator)
         self.critic = Critic(layout, settings, generator)
-        self.optimizer = Adam(self.policy, settings.max_grad_norm)
+        self.optimizer = Adam(self.policy, self.loss, settings.max_grad_norm)
 
     def update(self, rollout: Rollout, progress: float) -> dict[str, float]:
         lr = self.settings.lr * self.settings.annealing(progress)
         metrics = {"lr": lr}
         with self.critic.learning(rollout, progress, metrics) as advantages:
-            distribution = self.policy.distribution(rollout.inputs, rollout.masks)
-            entropy = distribution.entropy().mean()
-            objective = (distribution.log_prob(rollout.choices) * advantages).mean()
-            self.optimizer.minimize(-objective - self.settings.entropy * entropy, lr)
-        return {**metrics, "entropy": entropy.item()}
+            self.optimizer.step((rollout.inputs, rollout.masks, rollout.choices, advantages), lr)
+            new = self.policy.distribution(rollout.inputs, rollout.masks).detach()
+        return {**metrics, "entropy": new.entropy().mean().item()}
+
+    def loss(
+        self, inputs: Inputs, masks: Tensor | None, choices: Tensor, advantages: Tensor
+    ) -> Tensor:
+        distribution = self.policy.distribution(inputs, masks)
+        objective = distribution.log_prob(choices) * advantages
+        return -(objective + self.settings.entropy * distribution.entropy()).mean()

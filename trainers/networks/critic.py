@@ -12,9 +12,9 @@ from ..experience.returns import generalized_advantages
 from ..experience.rollout import Rollout, minibatches
 from ..layout import Layout
 from ..settings import OnPolicy
+from .adam import Adam
 from .network import Inputs, Network
 from .normalizer import Normalizer
-from .weights import Adam
 
 
 class Critic:
@@ -24,7 +24,7 @@ class Critic:
         self.settings = settings
         self.network = Network(layout, settings.hidden, 1, 1.0, generator)
         self.returns = Normalizer(1)
-        self.optimizer = Adam(self.network, settings.max_grad_norm)
+        self.optimizer = Adam(self.network, self.loss, settings.max_grad_norm)
         # A stream of its own, because it shuffles while the policy does.
         seed = int(torch.randint(2**62, (), generator=generator))
         self.generator = torch.Generator().manual_seed(seed)
@@ -58,11 +58,13 @@ class Critic:
             yield (advantages - advantages.mean()) / (advantages.std(correction=0) + 1e-8)
             metrics["value_loss"] = loss.result()
 
+    def loss(self, inputs: Inputs, standard_returns: Tensor) -> Tensor:
+        return mse_loss(self.network(inputs), standard_returns)
+
     def _fit(self, inputs: Inputs, returns: Tensor, lr: float) -> float:
         self.returns.observe(returns)
         columns = inputs, self.returns(returns)
         for _ in range(self.settings.epochs):
-            for seen, targets in minibatches(columns, self.settings.batch_size, self.generator):
-                loss = mse_loss(self.network.forward(seen), targets)
-                self.optimizer.minimize(loss, lr)
+            for batch in minibatches(columns, self.settings.batch_size, self.generator):
+                loss = self.optimizer.step(batch, lr)
         return loss.item()

@@ -32,7 +32,8 @@ class Network(nn.Module):
         if pictures:
             seen = [encode(it) for encode, it in zip(self.encoders, pictures, strict=True)]
             vector = torch.cat([vector, *seen], dim=1)
-        return self.mlp.forward(vector)
+        outputs: Tensor = self.mlp(vector)
+        return outputs
 
 
 class PictureEncoder(nn.Module):

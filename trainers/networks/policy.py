@@ -74,7 +74,7 @@ class Policy(nn.Module):
         return vector, *(values for values in observations.values() if values.dtype == torch.uint8)
 
     def distribution(self, inputs: Inputs, masks: Tensor | None) -> Distribution:
-        outputs, layout = self.network.forward(inputs), self.layout
+        outputs, layout = self.network(inputs), self.layout
         if not layout.branches:
             return Normal(outputs, self.log_std)
         mean, *logits = outputs.split([layout.continuous, *layout.branches], 1)

@@ -1,0 +1,45 @@
+"""Adam, on all of a module's weights at once."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from .recording import Recorded
+from .weights import Weights
+
+_BETA1, _BETA2, _EPSILON = 0.9, 0.999, 1e-5
+
+
+class Adam:
+    """Minimizes `loss` (Kingma and Ba 2015, in the order given at the end of section 2).
+
+    The step is `Recorded`, so whatever varies in the loss must reach it as a tensor.
+    """
+
+    def __init__(
+        self, module: nn.Module, loss: Callable[..., Tensor], max_grad_norm: float | None
+    ) -> None:
+        self._weights, self._loss, self._max_grad_norm = Weights(module), loss, max_grad_norm
+        self._recorded = Recorded(self._descend)
+        self.steps = 0
+        self.mean = torch.zeros_like(self._weights.vector)
+        self.square = torch.zeros_like(self._weights.vector)
+
+    def step(self, batch: tuple[Any, ...], lr: float) -> Tensor:
+        """Take one step down the gradient of `loss(*batch)`, and return that loss."""
+        self.steps += 1
+        rate = lr * math.sqrt(1 - _BETA2**self.steps) / (1 - _BETA1**self.steps)
+        return self._recorded(torch.scalar_tensor(rate), *batch)
+
+    def _descend(self, rate: Tensor, *batch: Any) -> Tensor:
+        loss = self._loss(*batch)
+        gradient = self._weights.gradient(loss)
+        if limit := self._max_grad_norm:
+            gradient /= torch.linalg.vector_norm(gradient).div_(limit).clamp_min_(1)
+        self.mean.lerp_(gradient, 1 - _BETA1)
+        self.square.lerp_(gradient * gradient, 1 - _BETA2)
+        self._weights.vector.addcdiv_(self.mean * rate, self.square.sqrt().add_(_EPSILON), value=-1)
+        return loss.detach()
