@@ -103,4 +103,4 @@ def minibatches(columns: tuple[Any, ...], size: int, generator: torch.Generator)
             [None] * parts if column is None else column.index_select(0, order).tensor_split(parts)
         )
 
-    return iter(deal(columns))
+    return zip(*map(deal, columns), strict=True)

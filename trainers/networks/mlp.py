@@ -21,7 +21,7 @@ class MLP(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         *hidden, last = self.layers
         for layer in hidden:
-            x = _Tanh.apply(layer(x))
+            x = _Tanh.apply(layer(x))  # type: ignore[no-untyped-call]
         output: Tensor = last(x)
         return output
 

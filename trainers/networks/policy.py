@@ -112,7 +112,7 @@ def _leaves(observation: Any, layout: Layout) -> list[np.ndarray]:
                 leaf = leaf[name]
             elif name != "observation" and isinstance(leaf, Mapping | tuple):
                 for key in name.split("."):
-                    leaf = leaf[key if isinstance(leaf, Mapping) else int(key)]
+                    leaf = leaf[key] if isinstance(leaf, Mapping) else leaf[int(key)]
             leaf = np.asarray(leaf, sensor.dtype)
         except (LookupError, TypeError, ValueError):
             raise UserError(f"The observation has no numbers for the sensor '{name}'.") from None

@@ -13,6 +13,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.jit import optimized_execution  # type: ignore[attr-defined]
 from torch.utils._python_dispatch import TorchDispatchMode
 
 _MOST_SHAPES = 64
@@ -49,7 +50,7 @@ class _Recorder(TorchDispatchMode):
     """Sees every kernel call below autograd, those of the backward pass included."""
 
     def __init__(self) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self._calls: list[tuple[Any, tuple[Any, ...], dict[str, Any], Any]] = []
 
     @classmethod
@@ -90,7 +91,7 @@ class _Recorder(TorchDispatchMode):
         live = [it.detach() for it in outside]
 
         def replay(*given: Tensor) -> Tensor:
-            with torch.inference_mode(), torch.jit.optimized_execution(False):
+            with torch.inference_mode(), optimized_execution(False):
                 replayed: Tensor = traced(*given, *live)
             return replayed
 

@@ -1,15 +1,15 @@
 "*":
-  frames: 3.5e6
-  rollout: 256
+  frames: 2.5e6
+  rollout: 128
   batch_size: 512
   epochs: 4  # with the usual 10, 39 actions move so far in an update that the walkers only dive
-  gamma: 0.98
+  gamma: 0.97
   gae_lambda: 0.9
   hidden: [128, 128]
-  log_std: -1
+  log_std: -1.2
   reward_clip: 10  # the goal's 1000 would drown what walking earns, about 0.1 a step
   critic_lr: 5e-4
-  ppo: {lr: 1e-4, adapt_kl: 0.03}
+  ppo: {lr: 1e-4, adapt_kl: 0.04}
   trpo: {max_kl: 0.03}
   npg: {max_kl: 0.03}
   vpg: {lr: 1e-3}

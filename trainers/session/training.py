@@ -51,21 +51,21 @@ class Training:
                     rows.append(self._update(behavior))
                     learning += clock()
             self._seconds = clock() - began
+            spent["learning"] += learning
+            spent["acting"] += clock() - start - learning
+            yield rows
             if (rows or self._seconds >= deadline) and self.finished():
-                spent["learning"] += learning
-                yield rows
                 return
+            start = clock()
             actions = {
                 behavior: self.learners[behavior].act(step)
                 for behavior, step in steps.items()
                 if len(step.slots) > len(step.terminated)
             }
-            spent["learning"] += learning
-            spent["acting"] += clock() - start - learning
-            yield rows
-            start = clock()
+            acted = clock()
             steps = self.env.step(actions)
-            spent["physics"] += clock() - start
+            spent["acting"] += acted - start
+            spent["physics"] += clock() - acted
 
     def total(self, counter: str) -> float:
         """Frames, updates or episodes over all behaviors, or seconds."""

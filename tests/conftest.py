@@ -1,0 +1,23 @@
+import pytest
+import torch
+
+import run
+
+
+@pytest.fixture(autouse=True, scope="session")
+def one_thread():
+    torch.set_num_threads(1)
+
+
+@pytest.fixture
+def troupe(tmp_path, monkeypatch, capsys, caplog):
+    """Runs a command line in an empty folder. Gives its status, its output and its messages."""
+    monkeypatch.chdir(tmp_path)
+
+    def call(line, *more):
+        caplog.clear()
+        status = run.main([*line.split(), *map(str, more)])
+        out, err = capsys.readouterr()
+        return status, out, err + "".join(f"{it}\n" for it in caplog.messages if it not in err)
+
+    return call

@@ -1,0 +1,88 @@
+import mujoco
+import numpy as np
+import pytest
+
+from envs.mujoco.course import Course
+from envs.mujoco.ragdoll import HIP_HEIGHT
+from envs.mujoco.walker import HEAD, Walker
+
+
+def stand(env, actions=None):
+    actions = np.zeros((env.batch.nsim, 39), np.float32) if actions is None else actions
+    return env.step({"Walker": actions})["Walker"]
+
+
+@pytest.mark.parametrize("name", ["walker", "walker-curved"])
+def test_sixteen_ragdolls_have_212_observations_and_39_actions(name):
+    with Walker(name) as env:
+        assert env.reset()["Walker"].observations["observation"].shape == (16, 212)
+        assert len(env.specs["Walker"].low) == 39
+        model = env.course.model
+        assert (model.nbody - 1, model.nu, model.body_mass.sum()) == (16, 26, pytest.approx(62))
+
+
+def test_the_reward_of_a_ragdoll_in_flight_is_the_sum_of_its_terms():
+    with Walker(copies=1) as env:
+        env.reset()
+        stand(env)
+        env.batch.qpos[0, 7:], env.batch.qvel[0] = env.batch.ctrl[0], 0  # no joint will move
+        env.batch.qpos[0, 2:7], env.batch.qvel[0, 0] = (HIP_HEIGHT + 1, 1, 0, 0, 0), 2
+        head = 1 + 1.56 - 9.81 * 0.05**2 / 2
+        assert stand(env).rewards[0] == pytest.approx(0.03 * 2 + 0.01 * head + 0.01, abs=0.003)
+
+
+def test_a_fall_is_terminal_and_carries_its_last_observation():
+    with Walker(copies=1) as env:
+        env.reset()
+        step = next(it for it in (stand(env) for _ in range(200)) if len(it.terminated))
+    last, first = step.observations["observation"]
+    touching = last[:160].reshape(16, 10)[:, 0]
+    assert step.terminated.tolist() == [True]
+    assert touching.sum() > touching[[6, 12]].sum()  # something besides the feet
+    assert first[208] == pytest.approx(HIP_HEIGHT) and last[208] < 0.7
+    assert step.rewards[1] == step.shaping[1] == 0
+
+
+def test_the_finish_line_pays_1000_and_ends_the_episode():
+    with Walker(copies=2) as env:
+        env.reset()
+        env.batch.qpos[1, 0] = 100.5
+        step = stand(env)
+    assert (step.slots.tolist(), step.terminated.tolist()) == ([1, 0, 1], [True])
+    assert step.rewards == pytest.approx([1000, 0, 0], abs=0.1)
+
+
+def test_the_time_limit_only_cuts_an_episode_short():
+    with Walker(copies=1, max_steps=3) as env:
+        env.reset()
+        assert [stand(env).terminated.tolist() for _ in range(4)] == [[], [], [False], []]
+
+
+def test_strength_gives_a_tenth_to_all_of_a_joints_torque():
+    with Walker(copies=2) as env:
+        env.drive(np.array([[-1] * 39, [1] * 39], np.float32))
+        assert env.batch.expand("actuator_forcerange")[:, 0, 1] == pytest.approx([20, 200])
+
+
+@pytest.mark.parametrize("name", ["walker", "walker-curved"])
+def test_thrashing_never_makes_the_simulation_diverge(name):
+    random = np.random.default_rng(0)
+    with Walker(name) as env:
+        env.reset()
+        for _ in range(150):
+            step = stand(env, random.choice([-1, 1], (16, 39)).astype(np.float32))
+            assert np.abs(step.observations["observation"]).max() < 100
+        assert env.parts[:, HEAD].any()
+
+
+def test_the_hills_span_a_metre_and_their_heights_are_mujocos_own():
+    course, random = Course(hills=True), np.random.default_rng(0)
+    data = mujoco.MjData(course.model)
+    mujoco.mj_forward(course.model, data)
+    points = random.uniform((5, -35, 5), (120, 35, 5), (300, 3))
+    drops = [
+        mujoco.mj_rayHfield(course.model, data, 0, it, np.array([0, 0, -1.0])) for it in points
+    ]
+    assert course.height(points) == pytest.approx(5 - np.array(drops), abs=0.01)
+    assert 0.8 < np.ptp(course.height(points)) <= 1
+    assert course.height(np.array([[-5.0, 2, 0], [1, -2, 0]])) == pytest.approx(0)

@@ -1,0 +1,114 @@
+import threading
+
+import gymnasium
+import numpy as np
+import pytest
+
+import envs
+import trainers
+from envs.unity.serving import serve
+from tests.envs.unity.scripted import free_port
+from tests.trainers import toys
+from trainers import algorithms
+from trainers.session.config import Layer, merge
+from trainers.session.library import conduct
+from trainers.session.training import Training
+
+every_algorithm = pytest.mark.parametrize("algorithm", algorithms.CLASSES)
+QUICK = {"rollout": 32, "epochs": 4, "hidden": [16], "lr": 1e-2, "gamma": 0.5, "anneal": False}
+
+
+def learn(env, algorithm, updates=40, **settings):
+    result = trainers.train(env, algorithm, progress=False, updates=updates, **QUICK | settings)
+    return trainers.evaluate(result.policy, env, episodes=40).return_mean
+
+
+@every_algorithm
+@pytest.mark.parametrize(("continuous", "branches"), [(2, ()), (0, (3,)), (1, (2, 3))])
+def test_it_learns_every_kind_of_action_from_agents_on_different_ticks(
+    algorithm, continuous, branches
+):
+    env = toys.Echo(continuous, branches, paces=(1, 1, 2, 2, 3, 3, 5, 7))
+    assert learn(env, algorithm, updates=60) > 4.1
+
+
+@every_algorithm
+def test_it_learns_a_users_gymnasium_class(algorithm):
+    with envs.make(f"{toys.__file__}:Sign", copies=8) as env:
+        assert learn(env, algorithm, updates=25) > 4.5
+
+
+@every_algorithm
+def test_it_learns_to_balance_a_mujoco_pendulum(algorithm):
+    with envs.make("InvertedPendulum-v5", max_steps=100) as env:
+        updates = 100 if algorithm == "vpg" else 40  # it takes one step an update
+        assert learn(env, algorithm, updates, gamma=0.95) > 80  # doing nothing earns about 25
+
+
+@every_algorithm
+def test_it_learns_a_scene_served_over_the_unity_protocol(algorithm):
+    port, scene = free_port(), toys.Echo(1, (2,), paces=(1,) * 32)
+    player = threading.Thread(target=lambda: serve(lambda _: scene, port, turns=2, wait=60))
+    player.start()
+    with envs.make("unity", port=port) as env:
+        assert learn(env, algorithm, rollout=8, updates=50) > 4
+    player.join()
+
+
+@every_algorithm
+def test_masked_choices_are_never_made(algorithm):
+    class Guarded(toys.Echo):
+        def masks(self, seen):
+            return np.stack([seen[:, 0] > 0, seen[:, 0] <= 0, seen[:, 0] < 2], axis=1)
+
+        def reward(self, seen, actions):
+            assert self.masks(seen)[np.arange(len(seen)), actions[:, 0].astype(int)].all()
+            return (actions[:, 0] != 2).astype(float)
+
+    assert learn(Guarded(0, (3,)), algorithm, updates=10) > 4.5
+
+
+class Lamp(toys.Sign):
+    """The number's sign shows only as the bright half of a picture."""
+
+    observation_space = gymnasium.spaces.Box(0, 255, (16, 16, 1), np.uint8)
+
+    def look(self):
+        picture = np.zeros((16, 16, 1), np.uint8)
+        picture[slice(8) if super().look()[0] > 0 else slice(8, 16)] = 255
+        return picture
+
+
+@pytest.mark.parametrize("algorithm", ["ppo", "trpo"])
+def test_it_learns_from_pictures(algorithm):
+    with envs.make(f"{__file__}:Lamp", copies=4) as env:
+        assert learn(env, algorithm, updates=10, lr=1e-3) > 4.5
+
+
+def value_after_training(algorithm, env, **settings):
+    layer = Layer({"algorithm": algorithm, "updates": 60, **QUICK, "gamma": 0.9, **settings})
+    training = Training(env, merge(env.name, env.kind, [layer]))
+    conduct(training, None, progress=False)
+    brain = training.learners["agent"].algorithm
+    return brain.critic.values(toys.bandit_rollout(brain.policy).inputs).mean().item()
+
+
+@every_algorithm
+def test_a_time_limit_is_not_a_terminal_state(algorithm):
+    env = toys.Toy(paces=(1, 1, 2, 3), length=5, terminal=False)
+    assert value_after_training(algorithm, env) == pytest.approx(1 / (1 - 0.9), rel=0.02)
+
+
+def test_a_terminal_state_has_no_future():
+    assert value_after_training("ppo", toys.Toy(length=1)) == pytest.approx(1, rel=0.02)
+
+
+def test_the_learner_sees_clipped_rewards_while_reports_show_true_ones():
+    env = toys.Toy(length=1)
+    assert value_after_training("ppo", env, reward_clip=0.25) == pytest.approx(0.25, rel=0.05)
+    assert trainers.train(env, updates=1, reward_clip=0.25, progress=False).return_mean == 1
+
+
+def test_the_spread_is_learned():
+    policy = trainers.train(toys.Echo(), updates=40, progress=False, **QUICK).policy
+    assert policy.log_std.item() < -1.2  # from -0.7, since noise only costs here

@@ -1,0 +1,92 @@
+"""What tells each algorithm from its neighbours."""
+
+import pytest
+import torch
+from torch.testing import assert_close
+
+from tests.trainers import reference
+from tests.trainers.toys import bandit_rollout, build, layout, stir, vector
+from trainers.algorithms.ppo import clipped_surrogate
+
+HYBRID = layout(3, 2, (3,))
+
+
+def tiny(name, **settings):
+    algorithm = build(name, HYBRID, hidden=(3,), **settings)
+    stir(algorithm.policy)
+    return algorithm, bandit_rollout(algorithm.policy), vector(algorithm.policy).double()
+
+
+@pytest.mark.parametrize(
+    ("ratio", "advantage", "slope"),
+    [(1.3, 2, 0), (1.3, -2, -2), (0.7, 2, 2), (0.7, -2, 0), (1.1, 2, 2), (0.9, -2, -2)],
+)
+def test_ppo_has_no_gradient_only_past_the_clip_in_the_favoured_direction(ratio, advantage, slope):
+    ratio = torch.tensor(ratio, requires_grad=True)
+    clipped_surrogate(ratio, torch.tensor(float(advantage)), 0.2).backward()
+    assert ratio.grad == slope
+
+
+def test_ppos_replayed_gradients_equal_plain_autograd_on_the_papers_loss():
+    ppo, _, _ = tiny("ppo", entropy=0.1, max_grad_norm=None)
+    for seed in range(4):  # the first step records, and the others replay
+        rollout, weights = bandit_rollout(ppo.policy, seed=seed), vector(ppo.policy).double()
+        weights.requires_grad_()
+        log_probs = reference.log_prob(ppo.policy, weights, rollout.inputs, rollout.choices)
+        old, gains = log_probs.detach() + torch.linspace(-0.5, 0.5, 64), rollout.rewards
+        ratio = (log_probs - old).exp()
+        objective = torch.minimum(ratio * gains, ratio.clamp(0.8, 1.2) * gains)
+        (
+            -objective - 0.1 * reference.entropy(ppo.policy, weights, rollout.inputs)
+        ).mean().backward()
+
+        ppo.optimizer.mean.zero_()  # so that it becomes a tenth of the gradient
+        ppo.optimizer.step((rollout.inputs, None, rollout.choices, old.float(), gains), lr=0.01)
+        assert_close(10 * ppo.optimizer.mean.double(), weights.grad, rtol=1e-4, atol=1e-6)
+    assert [it is not None for it in ppo.optimizer._recorded.replays.values()] == [True]
+
+
+@pytest.mark.parametrize("lr", [1e-4, 3e-2])
+def test_ppo_steers_its_learning_rate_toward_the_wanted_kl(lr):
+    ppo, _, _ = tiny("ppo", lr=lr, adapt_kl=0.002)
+    kls = [ppo.update(bandit_rollout(ppo.policy, seed=seed), 0)["kl"] for seed in range(25)]
+    assert not 0.0005 < kls[0] < 0.008
+    assert 0.001 < sum(kls[-8:]) / 8 < 0.004
+
+
+def test_vpg_takes_one_step_along_the_score_function_gradient():
+    vpg, rollout, weights = tiny("vpg", max_grad_norm=None)
+    gradient = reference.score_gradient(vpg, weights, rollout)
+    vpg.update(rollout, 0)
+    assert vpg.optimizer.steps == 1
+    assert_close(-10 * vpg.optimizer.mean.double(), gradient, rtol=1e-3, atol=1e-6)
+    assert torch.equal((vector(vpg.policy) - weights).sign(), gradient.sign())
+
+
+def test_npgs_step_is_a_dense_fisher_solve_even_where_it_overshoots():
+    npg, rollout, weights = tiny("npg", cg_steps=100, damping=0.05, max_kl=5.0)
+    gradient = reference.score_gradient(npg, weights, rollout)
+    fisher = reference.fisher(npg.policy, weights, rollout.inputs) + 0.05 * torch.eye(len(weights))
+    direction = torch.linalg.solve(fisher, gradient)
+    step = direction * (2 * 5.0 / (direction @ fisher @ direction)).sqrt()
+    npg.update(rollout, 0)
+    assert_close(vector(npg.policy) - weights, step, rtol=1e-2, atol=1e-3)
+
+
+@pytest.mark.parametrize("bound", [1e-3, 0.1, 3.0])
+def test_trpo_never_exceeds_its_kl_bound(bound):
+    trpo, _, _ = tiny("trpo", max_kl=bound, damping=1e-4)
+    shares = []
+    for seed in range(12):
+        rollout, before = bandit_rollout(trpo.policy, seed=seed), vector(trpo.policy).double()
+        shares.append(trpo.update(rollout, 0)["step_share"])
+        kl = reference.mean_kl(trpo.policy, before, vector(trpo.policy).double(), rollout.inputs)
+        assert kl <= bound * 1.001
+    assert any(0 < share < 1 for share in shares)
+
+
+def test_trpo_refuses_a_step_that_keeps_the_bound_but_does_harm(monkeypatch):
+    monkeypatch.setattr("trainers.algorithms.trpo.natural_step", lambda slope, *_: -0.01 * slope)
+    trpo, rollout, weights = tiny("trpo")
+    assert trpo.update(rollout, 0)["step_share"] == 0
+    assert torch.equal(vector(trpo.policy).double(), weights)

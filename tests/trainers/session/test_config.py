@@ -1,0 +1,114 @@
+import dataclasses
+
+import pytest
+
+from trainers import UserError, algorithms, presets
+from trainers.session import config_file
+from trainers.session.config import Layer, merge
+
+CLEAN = "lr: 0.0002\nframes: 5000000\nhidden: [32, 16]\nnormalize: false\n"
+
+
+@pytest.fixture
+def read(tmp_path):
+    def call(content, *stronger):
+        path = tmp_path / "c.yaml"
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return merge("Hopper-v5", "mujoco", [Layer(config_file.read(path), "c.yaml"), *stronger])
+
+    return call
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN.encode("utf-8-sig"),
+        CLEAN.encode("utf-16"),
+        CLEAN.replace("\n", "\r\n\r\n"),
+        "LR: 2E-4\nFrames: 5e6  # a note\nhidden:\n- 32\n- 16\nnormalize: No",
+        "---\nlr: '.0002'\nframes: 5_000_000\nhidden: 32, 16\nnormalize: OFF\n",
+        "lr: 1\nPPO:\n  lr: 2e-4\n  frames: 5e6\n  hidden_units: [32, 16]\n  normalize: 0\n"
+        "trpo: {max_kl: 0.5}\n",
+    ],
+)
+def test_a_file_as_people_save_it_reads_as_the_clean_one(read, content):
+    config = read(content)
+    assert config == read(CLEAN)
+    assert (config.settings.lr, config.run.frames) == (2e-4, 5_000_000)
+    assert (config.settings.hidden, config.settings.normalize) == ((32, 16), False)
+
+
+@pytest.mark.parametrize("content", ["", "\n# nothing\n", "ppo:\n"])
+def test_an_empty_file_changes_nothing(read, content):
+    assert read(content) == merge("Hopper-v5", "mujoco", [])
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("lr: 1\nlr: 2\n", "line 2: 'lr' is given twice"),
+        ("clip: 1\nepsilon: 2\n", "clip in c.yaml is given twice"),
+        ("ppo:\n\tlr: 1\n", "line 2: it has a tab"),
+        ("gama: 0.9", "'gama'. The nearest is 'gamma'"),
+        ("pop: {lr: 1}", "Unknown algorithm 'pop'"),
+        ("gamma: 1.5", "gamma in c.yaml must be a number from 0 up to 1, not '1.5'"),
+        ("gamma: 0,9", "must be a number"),
+        ("lr: .nan", "must be a number"),
+        ("lr:", "must be a number"),
+        ("epochs: 2.5", "must be a whole number"),
+        ("frames: 1e999999999", "must be a whole number"),
+        ("hidden: [64, 0]", "must be a list"),
+        ("lr=3e-4", "with a space after the colon"),
+        ("version: 2", "Upgrade troupe"),
+        ("lr: !!python/object/apply:os.getpid []", "must be a number"),
+        ("a: &a [x, x]\nb: [*a, *a]\n", "an alias repeats"),
+        pytest.param("lr: " + "[" * 5000, "nests more than 8", id="deep"),
+        pytest.param("#" * 200_000, "over 100,000 bytes", id="large"),
+        (b"info: caf\xe9", "Save it as UTF-8"),
+    ],
+)
+def test_a_bad_file_is_refused_with_the_cause(read, content, message):
+    with pytest.raises(UserError) as error:
+        read(content)
+    assert message in str(error.value)
+
+
+def test_flags_beat_the_file_which_beats_the_preset(read):
+    assert read("").settings.lr == 6e-4
+    assert read("lr: 1e-3").settings.lr == 1e-3
+    assert read("ppo: {lr: 1e-3}", Layer({"lr": "2e-3"})).settings.lr == 2e-3
+
+
+def test_any_stop_replaces_a_weaker_layers_whole_budget(read):
+    run = read("frames: 10\nseconds: 5", Layer({"target_score": -200})).run
+    assert (run.frames, run.seconds, run.target_score) == (None, None, -200)
+
+
+def test_with_the_editor_a_run_has_no_budget():
+    assert merge("unity", "editor", []).run.frames is None
+    assert merge("/builds/Roller", "unity", []).run.frames == 1_000_000
+
+
+@pytest.mark.parametrize("algorithm", algorithms.CLASSES)
+def test_a_written_config_reads_back_with_every_setting_changed(read, algorithm):
+    changed = {"algorithm": algorithm, "info": 'null: "é" #\n😀\x07', "scene": "null"}
+    for field in dataclasses.fields(algorithms.find(algorithm).Settings):
+        changed[field.name] = {bool: False, int: 3, tuple: (3,)}.get(type(field.default), 1e-5)
+    config = merge("Hopper-v5", "mujoco", [Layer(changed)])
+    assert dataclasses.asdict(config.settings).items() <= changed.items()
+    assert read(config.as_yaml()) == config
+
+
+@pytest.mark.parametrize("algorithm", algorithms.CLASSES)
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [
+        ("walker", "walker"),
+        ("Swimmer-v5", "mujoco"),
+        ("CartPole-v1", "gymnasium"),
+        ("unity", "editor"),
+    ],
+)
+def test_presets_are_valid_for_every_algorithm(algorithm, name, kind):
+    assert presets.matching(kind, name)
+    assert merge(name, kind, [Layer({"algorithm": algorithm})]).run.algorithm == algorithm

@@ -1,0 +1,131 @@
+"""Tasks whose answers are known."""
+
+import gymnasium
+import numpy as np
+import torch
+
+from envs import Env, Sensor, Spec, Step, UserError
+from trainers import algorithms
+from trainers.experience.rollout import Rollout
+from trainers.layout import Layout
+
+
+class Toy(Env):
+    """Agents see two random numbers and earn `reward`. Slot i decides every `paces[i]` ticks."""
+
+    name, kind, fps = "toy", "gymnasium", 10.0
+
+    def __init__(self, continuous=1, branches=(), paces=(1,) * 8, length=5, terminal=True, seed=0):
+        bounds = (-1.0,) * continuous, (1.0,) * continuous
+        self.specs = {"agent": Spec({"observation": Sensor((2,))}, *bounds, branches)}
+        self.paces, self.terminal = np.array(paces), terminal
+        self.length = np.broadcast_to(length, len(paces))
+        self.random = np.random.default_rng(seed)
+
+    def reward(self, seen, actions):
+        return np.ones(len(seen))
+
+    def masks(self, seen):
+        return None
+
+    def reset(self):
+        count = len(self.paces)
+        self.tick, self.ages, self.owed = 0, np.zeros(count, int), np.zeros(count, np.float32)
+        self.seen = np.zeros((count, 2), np.float32)
+        return self.report(np.arange(count))
+
+    def step(self, actions):
+        self.owed[self.waiting] = self.reward(self.seen[self.waiting], actions["agent"])
+        self.ages[self.waiting] += 1
+        self.tick += 1
+        while not (self.tick % self.paces == 0).any():
+            self.tick += 1
+        return self.report(np.flatnonzero(self.tick % self.paces == 0))
+
+    def report(self, due):
+        ended = due[self.ages[due] >= self.length[due]]
+        last_rewards = self.owed[ended]
+        self.ages[ended] = self.owed[ended] = 0
+        slots, self.waiting = np.concatenate([ended, due]), due
+        seen = self.random.uniform(-1, 1, (len(slots), 2)).astype(np.float32)
+        self.seen[due] = seen[len(ended) :]
+        rewards = np.concatenate([last_rewards, self.owed[due]])
+        terminated = np.full(len(ended), self.terminal)
+        return {"agent": Step(slots, {"observation": seen}, rewards, terminated, self.masks(seen))}
+
+    def render(self):
+        raise UserError("A toy has no picture.")
+
+    def twin(self, seed):
+        return None
+
+    def close(self):
+        pass
+
+
+class Echo(Toy):
+    """Continuous actions should equal the first number, and branches give the second's sign.
+
+    The best return is 5. Acting blindly earns at most 2.5.
+    """
+
+    def reward(self, seen, actions):
+        continuous = len(self.specs["agent"].low)
+        near = 1 - np.abs(actions[:, :continuous] - seen[:, :1])
+        right = actions[:, continuous:] == (seen[:, 1:] > 0)
+        return np.concatenate([near, right], axis=1).mean(1)
+
+
+class Sign(gymnasium.Env):
+    """Name the sign of a number, five times."""
+
+    observation_space = gymnasium.spaces.Box(-1, 1, (1,))
+    action_space = gymnasium.spaces.Discrete(2, start=7)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.age = 0
+        return self.look(), {}
+
+    def step(self, action):
+        assert self.action_space.contains(action)
+        reward, self.age = float((action == 8) == (self.number > 0)), self.age + 1
+        return self.look(), reward, self.age == 5, False, {}
+
+    def look(self):
+        self.number = self.np_random.uniform(-1, 1)
+        return np.array([self.number], np.float32)
+
+
+def layout(width=3, continuous=2, branches=()):
+    bounds = (-1.0,) * continuous, (1.0,) * continuous
+    return Layout.of(Spec({"observation": Sensor((width,))}, *bounds, branches))
+
+
+def build(name, shape, seed=0, **settings):
+    kind = algorithms.find(name)
+    return kind(shape, kind.Settings(**settings), torch.Generator().manual_seed(seed))
+
+
+def bandit_rollout(policy, rows=64, seed=0):
+    """One-step episodes with the policy's own choices and random rewards."""
+    generator = torch.Generator().manual_seed(seed)
+    inputs = (torch.randn(rows, policy.layout.width, generator=generator),)
+    with torch.no_grad():
+        noise = torch.randn(rows, policy.outputs, generator=generator)
+        choices = policy.distribution(inputs, None).sample(noise)
+    rewards, ended = torch.randn(rows, generator=generator), torch.ones(rows, dtype=bool)
+    return Rollout(inputs, None, choices, rewards, ended, torch.arange(rows) + rows, inputs)
+
+
+def vector(module):
+    return torch.nn.utils.parameters_to_vector(module.parameters()).detach().clone()
+
+
+def stir(module, size=0.5, seed=1):
+    """Move every weight, since a new policy is too bland to show a mistake."""
+    generator = torch.Generator().manual_seed(seed)
+    with torch.no_grad():
+        for weight in module.parameters():
+            weight += size * torch.randn(weight.shape, generator=generator)
+    return module
