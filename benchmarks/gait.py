@@ -1,0 +1,109 @@
+"""Judge how a trained Walker walks, with its likeliest actions and no gait hint in the return.
+
+Usage:
+  gait RUN [--env NAME] [--episodes N] [--seed N]
+
+Options:
+  --env NAME    walker or walker-curved. [default: walker]
+  --episodes N  One for each of this many ragdolls. [default: 100]
+  --seed N      [default: 100]
+"""
+
+import copy
+import itertools
+from dataclasses import dataclass, field
+
+import mujoco
+import numpy as np
+from docopt import docopt
+
+import trainers
+from envs.batch import Array
+from envs.mujoco.walker import BEHAVIOR, GOAL_BONUS, HEAD, HIPS, SUBSTEPS, Walker
+
+LOADED = 60.0  # newtons: a tenth of the body's weight
+
+
+@dataclass
+class Trace:
+    """One episode, watched at every physics step."""
+
+    total: float = 0.0
+    arrived: bool = False
+    speeds: list[float] = field(default_factory=list)
+    leans: list[float] = field(default_factory=list)
+    slips: list[float] = field(default_factory=list)  # of loaded feet, metres a second
+    touchdowns: list[int] = field(default_factory=list)
+    aloft: list[int] = field(default_factory=lambda: [0, 0])  # steps since each foot bore weight
+
+    def watch(self, model: mujoco.MjModel, data: mujoco.MjData) -> None:
+        hips, head = data.xipos[1 + HIPS], data.xipos[1 + HEAD]
+        self.speeds.append(data.qvel[0])
+        self.leans.append(np.degrees(np.arctan2(head[0] - hips[0], head[2] - hips[2])))
+        for side, name in enumerate(("left foot", "right foot")):
+            load, slip = footing(model, data, model.body(name).id)
+            if load < LOADED:
+                self.aloft[side] += 1
+                continue
+            if self.aloft[side] >= 2:  # a rattle within 1/60 s is not a step
+                self.touchdowns.append(side)
+            self.aloft[side] = 0
+            self.slips.append(slip)
+
+
+def footing(model: mujoco.MjModel, data: mujoco.MjData, foot: int) -> tuple[float, float]:
+    """The foot's load in the last step, and how fast its contacts slid, weighted by their loads."""
+    load, sliding, force, jacobian = 0.0, 0.0, np.zeros(6), np.zeros((3, model.nv))
+    for index, contact in enumerate(data.contact):
+        if foot in model.geom_bodyid[contact.geom]:
+            mujoco.mj_contactForce(model, data, index, force)
+            mujoco.mj_jac(model, data, jacobian, None, contact.pos, foot)
+            along_ground = contact.frame.reshape(3, 3)[1:] @ jacobian @ data.qvel
+            load, sliding = load + force[0], sliding + force[0] * np.hypot(*along_ground)
+    return load, sliding / load if load else 0.0
+
+
+def follow(walker: Walker, run: str) -> list[Trace]:
+    """Each ragdoll's first episode. Its steps are taken again on the side, one at a time."""
+    policy, step = trainers.load(run), walker.reset()[BEHAVIOR]
+    model = copy.copy(walker.course.model)
+    data, traces = mujoco.MjData(model), [Trace() for _ in step.slots]
+    playing = set(step.slots.tolist())
+    while playing:
+        actions: Array = policy.act(step.observations["observation"][len(step.terminated) :])
+        walker.drive(actions)
+        for slot in playing:
+            model.actuator_forcerange = walker.batch.expand("actuator_forcerange")[slot]
+            state = walker.batch.state[slot]
+            mujoco.mj_setState(model, data, state, mujoco.mjtState.mjSTATE_INTEGRATION)
+            for _ in range(SUBSTEPS):
+                mujoco.mj_step(model, data)
+                traces[slot].watch(model, data)
+        step = walker.step({BEHAVIOR: actions})[BEHAVIOR]
+        for row, slot in enumerate(step.slots.tolist()):
+            if slot in playing:
+                traces[slot].total += float(step.rewards[row])
+                traces[slot].arrived = step.rewards[row] > GOAL_BONUS / 2
+                playing -= {slot} if row < len(step.terminated) else set()
+    return traces
+
+
+def main() -> None:
+    flags = docopt(__doc__)
+    with Walker(flags["--env"], int(flags["--episodes"]), int(flags["--seed"])) as walker:
+        traces = follow(walker, flags["RUN"])
+        seconds = sum(len(it.speeds) for it in traces) * walker.course.model.opt.timestep
+    speed = np.mean([np.mean(it.speeds) for it in traces])
+    turns = [a != b for it in traces for a, b in itertools.pairwise(it.touchdowns)]
+    slip = np.concatenate([it.slips for it in traces]).mean()
+    print(f"Return            {np.mean([it.total for it in traces]):.1f}")
+    print(f"Reached the goal  {np.mean([it.arrived for it in traces]):.0%}")
+    print(f"Speed             {speed:.2f} m/s")
+    print(f"Steps             {sum(len(it.touchdowns) for it in traces) / seconds:.2f} a second")
+    print(f"Feet alternate    {np.mean(turns):.1%}")
+    print(f"Slip              {slip / speed:.1%} of the body's speed")
+    print(f"Forward lean      {np.concatenate([it.leans for it in traces]).mean():.1f} degrees")
+
+
+if __name__ == "__main__":
+    main()
