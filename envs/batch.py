@@ -2,11 +2,16 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Protocol, Self
 
 from numpy.typing import NDArray
 
+from .errors import UserError
+
 Array = NDArray[Any]
+# A number, or ("uniform", low, high), ("gaussian", mean, spread), ("multirange", low, high, ...).
+Parameter = float | tuple[Any, ...]
 
 
 @dataclass(frozen=True)
@@ -16,6 +21,9 @@ class Sensor:
     shape: tuple[int, ...]
     dtype: str = "float32"
     categories: tuple[int, int] | None = None  # for int64: values lie in range(*categories)
+    # Numbers are "flat", a "grid" [H, W, C], or "entities" [most, features] padded with zero rows.
+    form: str = "flat"
+    channels_first: bool = False  # the source has [C, H, W], so an exported brain takes that
 
 
 @dataclass(frozen=True)
@@ -29,6 +37,7 @@ class Spec:
     # How the source spells one action, for programs that call a trained policy directly:
     action_shape: tuple[int, ...] | None = None  # None is a flat vector, () a scalar
     first_choice: int = 0
+    team: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +55,8 @@ class Step:
     terminated: Array  # bool [endings]: False where the episode was only cut short
     masks: Array | None = None  # bool [rows, sum(branches)]: True where a choice is allowed
     shaping: Array | None = None  # float32 [rows]: a hint for learning, left out of returns
+    groups: Array | None = None  # int64 [rows]: who shares a group reward; 0 is no group
+    group_rewards: Array | None = None  # float32 [rows], as `rewards` and apart from them
 
 
 class Env(Protocol):
@@ -66,6 +77,7 @@ class Env(Protocol):
         A behavior's actions are float32 [waiting, len(low) + len(branches)]: continuous values
         within their bounds, then one index from 0 for each branch. A behavior with no waiting
         row needs no entry, and one with nothing to report has none in the result.
+        If a person stops the game, this raises a UserError that is also an EOFError.
         """
 
     def render(self) -> Array:
@@ -73,6 +85,18 @@ class Env(Protocol):
 
     def twin(self, seed: int) -> "Env | None":
         """A separate small instance to film, or None where there can be only one."""
+
+    def set_parameters(self, parameters: Mapping[str, Parameter], restart: bool = False) -> None:
+        """Change the game's own settings. With `restart`, open episodes are cut short."""
+        raise UserError(f"{self.name} has no environment parameters. They are for Unity scenes.")
+
+    def statistics(self) -> Mapping[str, float]:
+        """What the game has reported about itself since the last call."""
+        return {}
+
+    def save_logs(self, folder: Path) -> None:
+        """Add to `folder` what the game has logged since the last call."""
+        return
 
     def close(self) -> None: ...
 

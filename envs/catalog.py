@@ -4,6 +4,7 @@ import difflib
 import re
 from dataclasses import dataclass
 from numbers import Integral
+from typing import Any
 
 from .batch import Env
 from .errors import UserError
@@ -59,11 +60,12 @@ def make(
     port: int | None = None,
     host: str = "127.0.0.1",
     scene: str | None = None,
+    **player: Any,
 ) -> Env:
     """Build `copies` of the environment called `name`: by default 16, or one Unity player.
 
     `max_steps` replaces its time limit. `show` opens a window, from episode `show_from` on.
-    `port`, `host` and `scene` are for Unity.
+    `port`, `host`, `scene` and the `player` settings, such as `time_scale`, are for Unity.
     """
     _require_at_least(1, copies=copies, max_steps=max_steps)
     _require_at_least(0, seed=seed)
@@ -73,20 +75,18 @@ def make(
     if in_unity:
         from .unity import connect, find_build
 
+        build = find_build(source.name) if source.kind == "unity" else None
+        place = {"port": port, "host": host, "scene": scene}
         env = connect(
-            find_build(source.name) if source.kind == "unity" else None,
-            copies=copies,
-            seed=seed,
-            port=port,
-            host=host,
-            graphics=show,
-            scene=scene,
-            max_steps=max_steps,
+            build, copies=copies, seed=seed, show=show, max_steps=max_steps, **place, **player
         )
+    elif player:
+        raise UserError(f"{source.name} takes no '{next(iter(player))}'. Leave it out.")
     else:
         env = _simulate(source, copies, seed, max_steps)
         env = _show(env, show_from) if show else env
     env.options = {"copies": copies, "env_seed": seed, "max_steps": max_steps, "scene": scene}
+    env.options |= player
     return env
 
 

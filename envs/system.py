@@ -1,13 +1,15 @@
 """Every call that differs between Linux, macOS and Windows."""
 
+import ctypes
 import os
 import signal
 import subprocess
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from typing import IO
+from typing import Any
 
 
 def cores() -> int:
@@ -36,29 +38,68 @@ def is_program(path: Path) -> bool:
     return path.is_file() and os.access(path, os.X_OK)
 
 
-def start_detached(command: Sequence[str], output: IO[bytes]) -> subprocess.Popen[bytes]:
-    """Start a program in a process group of its own, which a terminal's Ctrl-C does not reach."""
-    flags = 0
-    if sys.platform == "win32":
-        flags = subprocess.CREATE_NEW_PROCESS_GROUP
-    return subprocess.Popen(
-        command,
-        stdin=subprocess.DEVNULL,
-        stdout=output,
-        stderr=output,
-        start_new_session=True,
-        creationflags=flags,
-    )
+class Dependent:
+    """A program that cannot outlive this process, even if that is killed, and nor can its children.
+
+    A terminal's Ctrl-C does not reach it, so that this process can save first.
+    """
+
+    def __init__(self, command: Sequence[str], **options: Any) -> None:
+        start = partial(subprocess.Popen, command, stdin=subprocess.DEVNULL, **options)
+        if sys.platform == "win32":
+            self.process = start(creationflags=subprocess.CREATE_NEW_PROCESS_GROUP)
+            self._job = _windows_job(self.process.pid)
+        else:
+            # The guard leads the program's group, and kills it when our end of the pipe closes.
+            self._guard = subprocess.Popen(
+                ["/bin/sh", "-c", "trap '' HUP INT TERM; read _; kill -9 0"],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                process_group=0,
+            )
+            try:
+                self.process = start(process_group=self._guard.pid)
+            except BaseException:
+                self._guard.communicate()
+                raise
+
+    def stop(self, wait: float, ask: bool = False) -> None:
+        """Give it `wait` seconds to end, after a signal if we `ask`. Then kill what is left."""
+        try:
+            if ask:
+                self.process.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                self.process.wait(wait)
+        finally:
+            self._kill()
+
+    def _kill(self) -> None:
+        if sys.platform == "win32":
+            job, self._job = self._job, None
+            ctypes.windll.kernel32.CloseHandle(job)
+        elif self._guard.returncode is None:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._guard.pid, signal.SIGKILL)
+            self._guard.communicate()
+        self.process.kill()
+        self.process.wait()
 
 
-def kill_detached(process: subprocess.Popen[bytes]) -> None:
-    """Kill a program from `start_detached`, and on Linux and macOS its children too."""
-    if sys.platform == "win32":
-        process.kill()
-    else:
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(process.pid, signal.SIGKILL)
-    process.wait()
+if sys.platform == "win32":
+
+    def _windows_job(pid: int) -> ctypes.c_void_p | None:
+        """Put a process in a job that Windows kills when its only handle, this one, closes."""
+        kernel = ctypes.WinDLL("kernel32")
+        kernel.CreateJobObjectW.restype = kernel.OpenProcess.restype = ctypes.c_void_p
+        job = ctypes.c_void_p(kernel.CreateJobObjectW(None, None))
+        limits = (ctypes.c_uint32 * 36)()  # JOBOBJECT_EXTENDED_LIMIT_INFORMATION, on 64 bits
+        limits[4] = 0x2000  # LimitFlags = JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE
+        kernel.SetInformationJobObject(job, 9, limits, ctypes.sizeof(limits))
+        process = ctypes.c_void_p(kernel.OpenProcess(0x0101, False, pid))  # SET_QUOTA, TERMINATE
+        kernel.AssignProcessToJobObject(job, process)
+        kernel.CloseHandle(process)
+        return job
 
 
 def lost_its_callers(port: int) -> bool:

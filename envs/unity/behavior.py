@@ -1,5 +1,6 @@
 """One Unity behavior in the terms of the batch contract."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
@@ -27,7 +28,8 @@ class Behavior:
         }
         continuous, branches = _action_sizes(brain)
         sensors = {key: decoder.sensor for key, decoder in self.decoders.items()}
-        self.spec = Spec(sensors, (-1.0,) * continuous, (1.0,) * continuous, branches)
+        team = int(found[1]) if (found := re.search(r"\?team=(-?\d+)$", self.unity_name)) else 0
+        self.spec = Spec(sensors, (-1.0,) * continuous, (1.0,) * continuous, branches, team=team)
 
     def step(self) -> Step | None:
         """This tick's rows, if there are any."""
@@ -35,17 +37,20 @@ class Behavior:
         if not rows:
             return None
         infos = [row.info for row in rows]
-        rewards = np.array([row.reward for row in rows], np.float32)
-        if not np.isfinite(rewards).all():
-            raise UserError(
-                f"A reward of {self.name} is NaN or infinite. Check its calls to AddReward."
+        groups = group_rewards = None
+        if any(info.group_id for info in infos):  # each copy numbers its groups from 1
+            groups = np.array(
+                [it.info.group_id and it.info.group_id + (it.copy << 32) for it in rows]
             )
+            group_rewards = self._rewards([it.info.group_reward if it.earned else 0 for it in rows])
         return Step(
             slots=np.array([row.slot for row in rows], np.int64),
             observations=self._observations(infos),
-            rewards=rewards,
+            rewards=self._rewards([it.info.reward if it.earned else 0 for it in rows]),
             terminated=np.array([row.terminated for row in self.roster.ended], bool),
             masks=self._masks(infos) if self.spec.branches else None,
+            groups=groups,
+            group_rewards=group_rewards,
         )
 
     def shares(self, actions: Array) -> Iterator[tuple[int, tuple[Array, Array]]]:
@@ -58,6 +63,15 @@ class Behavior:
         for copy in set(copies.tolist()):
             share = actions[copies == copy]
             yield copy, (share[:, :continuous], share[:, continuous:].astype(np.int32))
+
+    def _rewards(self, values: list[float]) -> Array:
+        rewards = np.array(values, np.float32)
+        if not np.isfinite(rewards).all():
+            raise UserError(
+                f"A reward of {self.name} is NaN or infinite. "
+                "Check its calls to AddReward, SetReward and AddGroupReward."
+            )
+        return rewards
 
     def _observations(self, infos: Sequence[AgentInfo]) -> dict[str, Array]:
         rows = [info.observations for info in infos]

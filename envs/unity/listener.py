@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Executor, Future
 from functools import partial
-from queue import Empty, SimpleQueue
+from queue import SimpleQueue
 from typing import Any
 
 import grpc
@@ -27,23 +27,24 @@ class BusyPortError(UserError):
 class Call:
     """One message from a player, which stands still until it has an answer."""
 
-    def __init__(self, request: bytes, answers: SimpleQueue[bytes | None]) -> None:
-        self.message: Message = protocol.UnityMessage.FromString(request)
-        self._answers = answers
+    def __init__(self, request: bytes, addressee: object) -> None:
+        self.request, self.addressee = request, addressee
+        self.answers: SimpleQueue[bytes | None] = SimpleQueue()
 
     def answer(self, message: Message) -> None:
-        self._answers.put(message.SerializeToString())
+        self.answers.put(message.SerializeToString())
 
     def refuse(self) -> None:
-        self._answers.put(None)
+        self.answers.put(None)
 
 
 class Listener:
-    """Hands each call over to the thread that asks for it."""
+    """Puts each call into `inbox`, which other listeners may share."""
 
-    def __init__(self, host: str, port: int) -> None:
+    def __init__(self, host: str, port: int, inbox: SimpleQueue[Call]) -> None:
         self.port = port
-        self._calls: SimpleQueue[tuple[bytes, SimpleQueue[bytes | None]]] = SimpleQueue()
+        self._addressee: object = None
+        self._inbox = inbox
         address = _free_address(host, port)
         self._threads = _DaemonThreads(2)  # one for the player, one to turn others away
         handler = grpc.method_handlers_generic_handler(
@@ -57,26 +58,27 @@ class Listener:
         except RuntimeError:
             self._threads.shutdown()
             raise _busy(port) from None
-        self._server.start()
 
-    def next_call(self, timeout: float) -> Call | None:
-        try:
-            return Call(*self._calls.get(timeout=timeout))
-        except Empty:
-            return None
+    def hand_to(self, addressee: object) -> None:
+        """Mark the calls that come from now on. None comes before the first time."""
+        first, self._addressee = self._addressee is None, addressee
+        if first:
+            self._server.start()
+
+    def stop(self) -> None:
+        """Take no more calls. A player that finds nobody quits by itself."""
+        self._server.stop(grace=1.0)
 
     def close(self) -> None:
-        """Free the port. A player that calls later finds nobody, and quits by itself."""
-        while call := self.next_call(timeout=0):
-            call.answer(protocol.farewell())
+        """Wait until the port is free."""
         self._server.stop(grace=1.0).wait()
         self._threads.shutdown()
 
     def _hold(self, request: bytes, context: grpc.ServicerContext) -> bytes | None:
-        answers: SimpleQueue[bytes | None] = SimpleQueue()
-        self._calls.put((request, answers))
-        connected = context.add_callback(partial(answers.put, None))  # runs if the player hangs up
-        answer = answers.get() if connected else None
+        call, answer = Call(request, self._addressee), None
+        if context.add_callback(call.refuse):  # which runs if the player hangs up
+            self._inbox.put(call)
+            answer = call.answers.get()
         if answer is None:
             context.abort(grpc.StatusCode.UNAVAILABLE, "This trainer has another player.")
         return answer

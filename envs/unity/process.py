@@ -1,53 +1,47 @@
-"""A running Unity build and its log."""
+"""A running Unity build."""
 
+import os
+import shlex
 import subprocess
 import sys
-import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from .. import system
 from ..errors import UserError
+from .logs import Log
 
-SECONDS_TO_QUIT = 5.0
-LOG_LINES = 15
+_MADE_FOR = {".exe": "Windows", ".app": "macOS"}
+_REBUILD = "Build the scene for this operating system."
 
 
-class Process:
-    """Starts a build out of reach of the terminal's Ctrl-C, so that the trainer can save first."""
-
-    def __init__(self, build: Path, arguments: Sequence[str]) -> None:
-        self.name = build.name
+class Process(system.Dependent):
+    def __init__(
+        self, build: Path, arguments: Sequence[str], log: Log, display: str | None
+    ) -> None:
+        self.name, self.log = build.name, log
         command = [*_launcher(build), *arguments]
-        self._folder = tempfile.TemporaryDirectory(prefix="troupe-", ignore_cleanup_errors=True)
-        # Whatever fails before the engine is up, such as a missing library, is not in its log.
-        self._logs = log, console = [Path(self._folder.name, n) for n in ("player.log", "console")]
+        if "-logfile" not in map(str.lower, arguments):
+            command += ["-logFile", str(log.engine)]
+        variables = {**os.environ, "DISPLAY": display} if display else None
         try:
-            with console.open("wb") as output:
-                self._process = system.start_detached([*command, "-logFile", str(log)], output)
+            with log.console.open("wb") as output:
+                super().__init__(command, stdout=output, stderr=output, env=variables)
         except OSError as error:
-            self._folder.cleanup()
             raise _cannot_start(command[0], error) from None
 
-    def exit_status(self, wait: float = 0.0) -> int | None:
-        """None if it still runs after `wait` seconds; negative if a signal ended it."""
+    def fate(self, wait: float = 0.0) -> str | None:
+        """How it ended, or None if it still runs after `wait` seconds."""
         with suppress(subprocess.TimeoutExpired):
-            self._process.wait(wait)
-        return self._process.returncode
-
-    def end_of_log(self) -> str:
-        """Its last words, to append to an error message."""
-        lines = [line for log in self._logs for line in _last_lines(log)]
-        return "\n  ".join(["Its log ends:", *lines]) if lines else "Its log is empty."
-
-    def stop(self, wait: float = SECONDS_TO_QUIT) -> None:
-        """Give it time to quit, then kill whatever is left of it."""
-        try:
-            self.exit_status(wait)
-        finally:
-            system.kill_detached(self._process)
-            self._folder.cleanup()
+            self.process.wait(wait)
+        match self.process.returncode:
+            case None:
+                return None
+            case status if status < 0:
+                return f"was killed by signal {-status}"
+            case status:
+                return f"exited with status {status}"
 
 
 def _launcher(build: Path) -> list[str]:
@@ -55,23 +49,16 @@ def _launcher(build: Path) -> list[str]:
         raise UserError(f"There is no Unity build at {build}. Give -e the path of one.")
     if build.suffix == ".py":
         return [sys.executable, str(build)]
+    if build.suffix in (".exe", ".app") and build.suffix != system.build_suffix():
+        raise UserError(f"{build} was built for {_MADE_FOR[build.suffix]}. {_REBUILD}")
     if build.suffix == ".app":
         return [str(min(build.glob("Contents/MacOS/*"), default=build))]
     return [str(build)]
 
 
 def _cannot_start(program: str, error: OSError) -> UserError:
-    if isinstance(error, PermissionError) and Path(program).suffix not in (".exe", ".app"):
-        return UserError(f"{program} may not be run. Allow it with: chmod +x '{program}'")
-    return UserError(
-        f"{program} cannot run here ({error.strerror}). Build the scene for this operating system."
-    )
-
-
-def _last_lines(log: Path) -> list[str]:
-    if not log.exists():
-        return []
-    with log.open("rb") as file:
-        file.seek(max(0, log.stat().st_size - 8192))
-        lines = file.read().decode(errors="replace").splitlines()
-    return [line for line in lines if line.strip()][-LOG_LINES:]
+    if isinstance(error, PermissionError):
+        return UserError(
+            f"{program} may not be run. Allow it with: chmod +x {shlex.quote(program)}"
+        )
+    return UserError(f"{program} cannot run here ({error.strerror}). {_REBUILD}")

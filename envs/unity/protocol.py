@@ -13,8 +13,6 @@ Observation: TypeAlias = Any  # ObservationProto
 Brain: TypeAlias = Any  # BrainParametersProto
 
 UnityMessage = repair.load("communicator_objects.unity_message_pb2").UnityMessageProto
-_engine = repair.load("side_channel.engine_configuration_channel")
-_side_channels = repair.load("side_channel.side_channel_manager")
 
 SERVICE = "communicator_objects.UnityToExternalProto"
 METHOD = "Exchange"
@@ -33,38 +31,37 @@ OPEN, CLOSED = 200, 400  # a header's status
 STEP, RESET, QUIT = 0, 1, 2  # a trainer's commands
 PNG = 1  # an observation's compression
 CHANNELS_FIRST, CHANNELS_LAST = (1, 2, 2), (2, 2, 1)  # a picture's dimension properties
+VARIABLE_SIZE = 4  # a dimension's property
 
-TIME_SCALE = 20.0
 
-
-def greeting(seed: int) -> Message:
+def greeting(seed: int, areas: int) -> Message:
     """The answer to a player's first call."""
     parameters = {
         "seed": seed % 2**31,
         "communication_version": VERSION,
         "package_version": "0.28.0",
         "capabilities": CAPABILITIES,
-        "num_areas": 1,
+        "num_areas": areas,
     }
     return UnityMessage(
         header={"status": OPEN}, unity_input={"rl_initialization_input": parameters}
     )
 
 
-def reset(side_channel: bytes = b"") -> Message:
+def reset(side_channel: bytes) -> Message:
     """The command to reset the whole scene."""
     command = {"command": RESET, "side_channel": side_channel}
     return UnityMessage(header={"status": OPEN}, unity_input={"rl_input": command})
 
 
-def step(actions: Mapping[str, tuple[Array, Array]], *, legacy: bool) -> Message:
+def step(actions: Mapping[str, tuple[Array, Array]], side_channel: bytes, legacy: bool) -> Message:
     """The command to go on, with each behavior's continuous and discrete actions, [agents, n].
 
     A `legacy` player, from before version 1.3, reads both kinds from one list of floats.
     """
     message = UnityMessage(header={"status": OPEN})
     command = message.unity_input.rl_input
-    command.SetInParent()  # even with no actions
+    command.side_channel = side_channel  # which also makes the command, if it has no actions
     for name, (continuous, discrete) in actions.items():
         add = command.agent_actions[name].value.add
         # protobuf copies from plain lists many times faster than from arrays.
@@ -79,12 +76,3 @@ def step(actions: Mapping[str, tuple[Array, Array]], *, legacy: bool) -> Message
 def farewell() -> Message:
     """The last message, from either side. It makes a player quit."""
     return UnityMessage(header={"status": CLOSED})
-
-
-def training_speed() -> bytes:
-    """Side-channel data that frees the engine from real time."""
-    channel = _engine.EngineConfigurationChannel()
-    channel.set_configuration_parameters(
-        time_scale=TIME_SCALE, target_frame_rate=-1, capture_frame_rate=60
-    )
-    return bytes(_side_channels.SideChannelManager([channel]).generate_side_channel_messages())

@@ -15,7 +15,7 @@ class Episode:
     copy: int
     slot: int
     info: AgentInfo
-    reward: float = 0.0  # whatever came before the first decision is not the policy's doing
+    earned: bool = False  # whether that report's rewards are due to an action, and not yet paid
     steps: int = 0  # actions taken
     terminated: bool = False
 
@@ -38,7 +38,7 @@ class Roster:
             # Without an open episode no action led here, so the ending has nothing to teach.
             if info.done and (copy, info.id) in self._open:
                 episode = self._close((copy, info.id))
-                episode.info, episode.reward = info, info.reward
+                episode.info, episode.earned = info, True
                 episode.terminated = not info.max_step_reached
                 self.ended.append(episode)
         for info in infos:
@@ -46,12 +46,12 @@ class Roster:
                 self.waiting.append(self._advance((copy, info.id), info))
 
     def cut_short(self, copy: int) -> None:
-        """End every episode in a copy whose scene is about to be reset."""
+        """End every episode in a copy that is about to be reset, or has died."""
         reported = set(self.waiting)
         for agent in [agent for agent in self._open if agent[0] == copy]:
             episode = self._close(agent)
             if episode not in reported:
-                episode.reward = 0.0  # its last report stands in, and was paid already
+                episode.earned = False  # its last report stands in, and was paid already
                 self.ended.append(episode)
             elif episode.steps:
                 self.ended.append(episode)
@@ -59,7 +59,7 @@ class Roster:
 
     def _advance(self, agent: Agent, info: AgentInfo) -> Episode:
         if episode := self._open.get(agent):
-            episode.info, episode.reward = info, info.reward
+            episode.info, episode.earned = info, True
             episode.steps += 1
         else:
             episode = self._open[agent] = Episode(agent[0], self._free_slot(agent), info)

@@ -2,72 +2,78 @@
 
 import atexit
 import logging
-import time
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Mapping
+from pathlib import Path
 
-from ..batch import Array, Env, Spec, Step
+from ..batch import Array, Env, Parameter, Spec, Step
 from ..errors import UserError
 from .behavior import Behavior
 from .camera import Camera
-from .player import Player
+from .fleet import Fleet
+from .player import Reports
 from .protocol import AgentInfo, Brain
 from .roster import Roster
 
-logger = logging.getLogger("troupe")
+_notice = logging.getLogger("troupe").warning
 
 
 class Scene(Env):
-    """Steps its players together. Agents with one behavior name share a batch across them."""
+    """A step holds the copies that are ready. Agents of one behavior share a batch across them."""
 
     fps = 10.0  # Unity does not tell. This is its default: a decision every five steps of 0.02 s.
 
-    def __init__(
-        self,
-        players: Sequence[Player],
-        *,
-        name: str,
-        kind: str,
-        blind: bool,
-        max_steps: int | None,
-        start_timeout: float,
-        step_timeout: float,
-    ) -> None:
-        """Wait for the first agents of greeted players. `blind` ones run with -nographics."""
-        self.name = name
-        self.kind = kind
+    def __init__(self, fleet: Fleet, max_steps: int | None) -> None:
+        self.name, self.kind = (str(fleet.build), "unity") if fleet.build else ("unity", "editor")
         self.specs: dict[str, Spec] = {}
-        self._players = players
-        self._blind = blind
-        self._max_steps = max_steps
-        self._timeout = step_timeout
+        self._fleet, self._max_steps = fleet, max_steps
+        self._copies = range(len(fleet.seats))
         self._behaviors: dict[str, Behavior] = {}  # under Unity's names
         self._camera: Camera | None = None
-        self._opening: Mapping[str, Step] | None = self._next_steps(start_timeout)
+        self._to_restart: set[int] = set()
+        self._opening: Mapping[str, Step] | None = self._advance(everyone=True)
         atexit.register(self.close)
 
     def reset(self) -> Mapping[str, Step]:
         opening, self._opening = self._opening, None
         if opening:
             return opening
+        self._to_restart.clear()
         for behavior in self._behaviors.values():
             behavior.roster = Roster()
-        for player in self._players:
-            if not player.awaits_answer:  # Ctrl-C broke into the last step
-                player.receive(self._timeout)
-            player.reset()
-        return self._next_steps(self._timeout)
+        for seat in self._fleet.seats:
+            seat.player.reset()
+        return self._advance(everyone=True)
 
     def step(self, actions: Mapping[str, Array]) -> Mapping[str, Step]:
         self._opening = None
-        self._send(actions)
-        return self._next_steps(self._timeout)
+        answers: list[dict[str, tuple[Array, Array]]] = [{} for _ in self._copies]
+        for behavior in self._behaviors.values():
+            if behavior.roster.waiting:
+                for copy, share in behavior.shares(actions[behavior.name]):
+                    answers[copy][behavior.unity_name] = share
+        for seat, answer in zip(self._fleet.seats, answers, strict=True):
+            if seat.player.awaits_answer:
+                seat.player.step(answer)
+        return self._advance(everyone=False)
+
+    def set_parameters(self, parameters: Mapping[str, Parameter], restart: bool = False) -> None:
+        self._fleet.set_parameters(parameters)
+        self._opening = None  # those episodes began without them
+        if restart:
+            self._to_restart.update(self._copies)
+
+    def statistics(self) -> Mapping[str, float]:
+        return self._fleet.statistics.take()
+
+    def save_logs(self, folder: Path) -> None:
+        for log in self._fleet.logs:
+            log.save(folder)
 
     def render(self) -> Array:
         if self._camera is None:
             raise UserError("The Unity scene has no camera sensor to film through.")
-        if self._blind:
-            raise UserError("With -nographics a camera's pictures are blank. Use -g.")
+        if self._fleet.blind:
+            raise UserError("With graphics set to false, a camera's pictures are blank.")
         return self._camera.picture()
 
     def twin(self, seed: int) -> None:
@@ -75,50 +81,53 @@ class Scene(Env):
 
     def close(self) -> None:
         atexit.unregister(self.close)
-        with ExitStack() as closing:
-            for player in self._players:
-                closing.callback(player.close)
-            for player in self._players:
-                player.dismiss()
+        self._fleet.close()
 
-    def _send(self, actions: Mapping[str, Array]) -> None:
-        answers: list[dict[str, tuple[Array, Array]]] = [{} for _ in self._players]
-        for behavior in self._behaviors.values():
-            if behavior.roster.waiting:
-                for copy, share in behavior.shares(actions[behavior.name]):
-                    answers[copy][behavior.unity_name] = share
-        for player, answer in zip(self._players, answers, strict=True):
-            player.step(answer)
-
-    def _next_steps(self, timeout: float) -> Mapping[str, Step]:
-        """Run until a tick has some row."""
-        deadline = time.monotonic() + timeout
-        while not (steps := self._tick(timeout)):
-            if time.monotonic() > deadline:
-                raise self._players[0].silence(timeout)
-            self._send({})
+    def _advance(self, everyone: bool) -> Mapping[str, Step]:
+        """Run until there is some row, or until `everyone` of the copies waits for actions."""
+        behaviors = self._behaviors.values()
+        for behavior in behaviors:
+            behavior.roster.next_tick()
+        while True:
+            for copy, reports in self._fleet.arrivals():
+                if reports is None:
+                    self._cut_short(copy)
+                else:
+                    self._record(copy, reports)
+            if not everyone and any(it.roster.waiting or it.roster.ended for it in behaviors):
+                break
+            deciding = {episode.copy for it in behaviors for episode in it.roster.waiting}
+            if len(deciding) == len(self._copies):
+                break
+            for copy, seat in enumerate(self._fleet.seats):
+                if seat.player.awaits_answer and copy not in deciding:
+                    seat.player.step({})
+        steps = {it.name: step for it in behaviors if (step := it.step())}
         if self._camera:
             self._camera.watch(steps)
         return steps
 
-    def _tick(self, timeout: float) -> Mapping[str, Step]:
-        for behavior in self._behaviors.values():
-            behavior.roster.next_tick()
-        for copy, player in enumerate(self._players):
-            self._receive(copy, timeout)
-            if self._is_overdue(copy):
-                for behavior in self._behaviors.values():
-                    behavior.roster.cut_short(copy)
-                player.reset()
-                self._receive(copy, timeout)
-        return {b.name: step for b in self._behaviors.values() if (step := b.step())}
-
-    def _receive(self, copy: int, timeout: float) -> None:
-        player = self._players[copy]
-        for name, infos in player.receive(timeout).items():
-            if name not in self._behaviors:
-                self._introduce(player.brains[name], infos[0])
+    def _record(self, copy: int, reports: Reports) -> None:
+        fleet = self._fleet
+        player = fleet.seats[copy].player
+        for name in [name for name in reports if name not in self._behaviors]:
+            self._introduce(player.brains[name], reports[name][0])
+        if self._camera and fleet.blind and fleet.options.graphics is None:
+            _notice("The scene has a camera sensor, so the build starts again with graphics.")
+            fleet.turn_on_graphics()
+            for each in self._copies:
+                self._cut_short(each)
+            return
+        for name, infos in reports.items():
             self._behaviors[name].roster.record(copy, infos)
+        if copy in self._to_restart or self._is_overdue(copy):
+            self._cut_short(copy)
+            player.reset()
+
+    def _cut_short(self, copy: int) -> None:
+        self._to_restart.discard(copy)
+        for behavior in self._behaviors.values():
+            behavior.roster.cut_short(copy)
 
     def _is_overdue(self, copy: int) -> bool:
         return self._max_steps is not None and any(
@@ -133,7 +142,7 @@ class Scene(Env):
         cameras = [key for key, decoder in behavior.decoders.items() if decoder.is_camera]
         if cameras and self._camera is None:
             self._camera = Camera(behavior.name, cameras[0], behavior.decoders[cameras[0]])
-        if cameras and self._blind:
-            logger.warning(f"{behavior.name} has a camera, which sees nothing without -g.")
-        if example.group_id:
-            logger.warning(f"{behavior.name} learns from its own rewards, not from its group's.")
+        if cameras and self._fleet.blind and self._fleet.options.graphics is False:
+            _notice(
+                f"If {cameras[0]} of {behavior.name} is a camera, it is blank with no graphics."
+            )

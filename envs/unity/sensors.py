@@ -2,6 +2,7 @@
 
 import io
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -24,6 +25,7 @@ class Decoder:
     shape: tuple[int, ...]  # as the scene declares it
     compressed: bool
     channels_first: bool
+    entities: bool  # a buffer sensor, with a varying number of rows
     mapping: tuple[int, ...]  # where each channel of the PNGs goes; -1 is padding
 
     @classmethod
@@ -34,22 +36,22 @@ class Decoder:
         if compressed and not any(example.dimension_properties):
             channels_first = _unpack(example.compressed_data).shape[:2] != shape[:2]
         mapping = tuple(example.compressed_channel_mapping)
-        return cls(example.name, shape, compressed, channels_first, mapping)
+        entities = len(shape) == 2 and protocol.VARIABLE_SIZE in example.dimension_properties
+        return cls(example.name, shape, compressed, channels_first, entities, mapping)
 
     @property
     def sensor(self) -> Sensor:
-        if not self.compressed:
-            return Sensor(self.shape)
-        return Sensor(
-            (*self.shape[1:], self.shape[0]) if self.channels_first else self.shape, "uint8"
-        )
+        if len(self.shape) != 3:
+            return Sensor(self.shape, form="entities" if self.entities else "flat")
+        shape = (*self.shape[1:], self.shape[0]) if self.channels_first else self.shape
+        if self.compressed:
+            return Sensor(shape, "uint8", channels_first=self.channels_first)
+        return Sensor(shape, form="grid", channels_first=self.channels_first)
 
     @property
     def is_camera(self) -> bool:
-        # The wire does not give a sensor's type, and grid sensors send PNGs too.
-        name = self.name.lower()
-        visual = self.compressed or "camera" in name or "rendertexture" in name
-        return len(self.shape) == 3 and visual and "grid" not in name
+        # The wire does not give a sensor's type, so go by the default names of the others.
+        return len(self.shape) == 3 and not re.search("grid|match3", self.name, re.IGNORECASE)
 
     def decode(self, observations: Sequence[Observation]) -> Array:
         """A row for each agent, or a ValueError that says what is wrong with them."""
@@ -58,7 +60,6 @@ class Decoder:
     def as_rgb(self, row: Array) -> Array:
         """The newest frame in a camera's decoded row, as uint8 [H, W, 3]."""
         if not self.compressed:
-            row = np.moveaxis(row, 0, -1) if self.channels_first else row
             row = (row.clip(0, 1) * 255).round().astype(np.uint8)
         newest = self.mapping[-3:] or ((-3, -2, -1) if row.shape[-1] % 3 == 0 else (-1, -1, -1))
         return row.take(newest, axis=-1)
@@ -75,7 +76,7 @@ class Decoder:
         rows = np.frombuffer(bytearray().join(chunks), "<f4").reshape(len(chunks), *self.shape)
         if not np.isfinite(rows).all():
             raise ValueError("holds NaN or infinity")
-        return rows
+        return np.moveaxis(rows, 1, -1) if self.channels_first else rows
 
     def _pictures(self, observations: Sequence[Observation]) -> Array:
         shape = self.sensor.shape

@@ -1,7 +1,7 @@
 """Unity's side of the protocol, played by any Env. The stand-in player is built on it."""
 
 import io
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing, suppress
 from typing import Any
 
@@ -29,22 +29,19 @@ def serve(make: Callable[[int], Env], port: int, *, turns: int = 1, wait: float 
     With several `turns`, the agents report in that many groups, on different ticks. The trainer
     has `wait` seconds to start listening.
     """
-    with closing(_Line(port, wait)) as line, suppress(_TrainerLeftError):
-        greeting = line.exchange(_message(unity_output={"rl_initialization_output": _HELLO}))
-        line.exchange(_message())  # answered by the first reset
-        with make(greeting.rl_initialization_input.seed) as env:
-            reporter = _Reporter(env, line, turns)
-            steps = env.reset()
-            while True:
-                actions = reporter.ask(steps)
-                steps = env.reset() if actions is None else env.step(actions)
+    with closing(Line(port, wait)) as line, suppress(_TrainerLeftError), make(line.greet()) as env:
+        reporter = _Reporter(env, line, turns)
+        steps = env.reset()
+        while True:
+            actions = reporter.ask(steps)
+            steps = env.reset() if actions is None else env.step(actions)
 
 
 class _TrainerLeftError(Exception):
     """The trainer said to quit, or is gone. Unity quits in both cases."""
 
 
-class _Line:
+class Line:
     """The connection to a trainer."""
 
     def __init__(self, port: int, wait: float) -> None:
@@ -59,11 +56,18 @@ class _Line:
         self._port = port
         self._wait: float | None = wait  # None once a trainer has answered
 
-    def exchange(self, message: Message) -> Any:
+    def greet(self) -> int:
+        """Shake hands, and return the trainer's seed."""
+        hello = _message(unity_output={"rl_initialization_output": _HELLO})
+        seed: int = self.exchange(hello.SerializeToString()).rl_initialization_input.seed
+        self.exchange(_message().SerializeToString())  # answered by the first reset
+        return seed
+
+    def exchange(self, message: bytes) -> Any:
         """Send a message, and return the UnityInputProto that answers it."""
         patience = {} if self._wait is None else {"wait_for_ready": True, "timeout": self._wait}
         try:
-            answer = self._call(message.SerializeToString(), **patience)
+            answer = self._call(message, **patience)
         except grpc.RpcError:
             if self._wait is None:
                 raise _TrainerLeftError from None
@@ -88,7 +92,7 @@ class _Line:
 class _Reporter:
     """Tells a trainer about an Env's steps, and collects its actions."""
 
-    def __init__(self, env: Env, line: _Line, turns: int) -> None:
+    def __init__(self, env: Env, line: Line, turns: int) -> None:
         self._env = env
         self._line = line
         self._turns = turns
@@ -103,7 +107,9 @@ class _Reporter:
             rows = {name: indices for name, indices in rows.items() if len(indices)}
             if not rows:
                 continue
-            command = self._line.exchange(self._report(steps, rows)).rl_input
+            message = report(specs, steps, rows, newcomers=rows.keys() - self._introduced)
+            self._introduced.update(rows)
+            command = self._line.exchange(message.SerializeToString()).rl_input
             if command.command == protocol.RESET:
                 return None
             for name, indices in rows.items():
@@ -117,18 +123,23 @@ class _Reporter:
             if by_row
         }
 
-    def _report(self, steps: Mapping[str, Step], rows: Mapping[str, Array]) -> Message:
-        message = _message()
-        output = message.unity_output
-        for name, indices in rows.items():
-            spec = self._env.specs[name]
-            if name not in self._introduced:
-                self._introduced.add(name)
-                output.rl_initialization_output.brain_parameters.add(**_brain(name, spec))
-            infos = output.rl_output.agentInfos[name + _TEAM].value
-            for row in indices.tolist():
-                _describe(infos.add(), spec, steps[name], row)
-        return message
+
+def report(
+    specs: Mapping[str, Spec],
+    steps: Mapping[str, Step],
+    rows: Mapping[str, Array],
+    newcomers: Iterable[str],
+) -> Message:
+    """The message that tells of these `rows` of each step, and introduces new behaviors."""
+    message = _message()
+    output = message.unity_output
+    for name in newcomers:
+        output.rl_initialization_output.brain_parameters.add(**_brain(name, specs[name]))
+    for name, indices in rows.items():
+        infos = output.rl_output.agentInfos[name + _TEAM].value
+        for row in indices.tolist():
+            _describe(infos.add(), specs[name], steps[name], row)
+    return message
 
 
 def _message(**content: object) -> Message:
@@ -150,6 +161,8 @@ def _describe(info: AgentInfo, spec: Spec, step: Step, row: int) -> None:
     if row < len(step.terminated):
         info.done = True
         info.max_step_reached = not step.terminated[row]
+    if step.groups is not None and step.group_rewards is not None:
+        info.group_id, info.group_reward = int(step.groups[row]), float(step.group_rewards[row])
     if step.masks is not None:
         info.action_mask.extend((~step.masks[row]).tolist())
     for name, sensor in spec.observations.items():
@@ -175,9 +188,10 @@ def _encode(sensor: Sensor, value: Array) -> dict[str, object]:
     if sensor.categories:
         value = (np.reshape(value, (-1, 1)) == np.arange(*sensor.categories)).ravel() * 1.0
     shape = value.shape or (1,)
+    forms = {"grid": protocol.CHANNELS_LAST, "entities": (protocol.VARIABLE_SIZE, 1)}
     return {
         "shape": shape,
-        "dimension_properties": (1,) * len(shape),
+        "dimension_properties": forms.get(sensor.form, (1,) * len(shape)),
         "float_data": {"data": value.ravel().tolist()},
     }
 

@@ -2,7 +2,9 @@
 
 import io
 import socket
+import struct
 import threading
+import uuid
 from contextlib import contextmanager, suppress
 
 import grpc
@@ -14,6 +16,9 @@ from envs.unity.protocol import UnityMessage
 
 STEP, RESET = 0, 1
 EXCHANGE = "/communicator_objects.UnityToExternalProto/Exchange"
+ENGINE = uuid.UUID("e951342c-4f7e-11ea-b238-784f4387d1f7")
+PARAMETERS = uuid.UUID("534c891e-810f-11ea-a9d0-822485860400")
+STATISTICS = uuid.UUID("a1d8f7b7-cec8-50f9-b78b-d3e165a78520")
 
 
 def free_port():
@@ -59,6 +64,7 @@ class ScriptedPlayer(threading.Thread):
         self.greeting = self.opening = None
         self.commands = []  # the answer to each tick
         self.dismissed = False
+        self.side_channel = b""  # goes out with the next tick
         self.hang_up = threading.Event()
         options = [("grpc.enable_http_proxy", 0), ("grpc.initial_reconnect_backoff_ms", 100)]
         self.channel = grpc.insecure_channel(f"127.0.0.1:{port}", options)
@@ -78,9 +84,13 @@ class ScriptedPlayer(threading.Thread):
                 known.update(new)
                 brains = [{**self.brain, "brain_name": name} for name in new]
                 output = {
-                    "rl_output": {"agentInfos": {n: {"value": v} for n, v in reports.items()}},
+                    "rl_output": {
+                        "agentInfos": {n: {"value": v} for n, v in reports.items()},
+                        "side_channel": self.side_channel,
+                    },
                     "rl_initialization_output": {"brain_parameters": brains} if new else None,
                 }
+                self.side_channel = b""
                 self.commands.append(self.exchange(output).rl_input)
             self.exchange(None, status=400)
 
@@ -98,6 +108,40 @@ class ScriptedPlayer(threading.Thread):
     def received(self, tick, behavior="Ball?team=0"):
         """The continuous actions that answered a tick."""
         return [a.continuous_actions[:] for a in self.commands[tick].agent_actions[behavior].value]
+
+
+def records(*statistics):
+    """A tick that gives each (name, value, aggregation) to the StatsRecorder."""
+
+    def tick(player):
+        for name, value, rule in statistics:
+            body = struct.pack(f"<i{len(name)}sfi", len(name), name.encode(), value, rule)
+            player.side_channel += STATISTICS.bytes_le + struct.pack("<i", len(body)) + body
+
+    return tick
+
+
+def side_messages(data, channel):
+    while data:
+        (length,) = struct.unpack_from("<i", data, 16)
+        if data[:16] == channel.bytes_le:
+            yield data[20 : 20 + length]
+        data = data[20 + length :]
+
+
+def parameters_in(command):
+    """A number for each float, and (sampler's type, seed, its numbers...) for each sampler."""
+    found = {}
+    for body in side_messages(command.side_channel, PARAMETERS):
+        (length,) = struct.unpack_from("<i", body)
+        name, kind, rest = body[4 : 4 + length].decode(), body[4 + length], body[8 + length :]
+        if kind == 0:
+            (found[name],) = struct.unpack("<f", rest)
+        else:
+            seed, sampler = struct.unpack_from("<ii", rest)
+            numbers = np.frombuffer(rest[12 if sampler == 2 else 8 :], "<f4").tolist()
+            found[name] = (("uniform", "gaussian", "multirange")[sampler], seed, *numbers)
+    return found
 
 
 def falls_silent(player):

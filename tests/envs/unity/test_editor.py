@@ -1,17 +1,16 @@
 import _thread
 import socket
-import struct
 import subprocess
 import sys
 import threading
-import uuid
+import time
 from pathlib import Path
 
 import pytest
 
 from envs import unity
 from envs.errors import UserError
-from envs.unity import launch
+from envs.unity import fleet, seat
 from tests.envs.unity.scripted import (
     RESET,
     ScriptedPlayer,
@@ -38,19 +37,17 @@ def test_importing_the_package_loads_no_grpc():
     assert python(code).stdout == "set()\n"
 
 
-def test_the_player_gets_the_seed_a_reset_and_a_training_time_scale(caplog):
+def test_the_player_gets_the_seed_and_a_reset(caplog):
     with playing([[decides(1)]], seed=7) as (env, player):
         assert (env.name, env.kind) == ("unity", "editor")
     assert f"Waiting for Play in the Unity editor on port {player.port}" in caplog.messages
     assert (player.greeting.seed, player.greeting.communication_version) == (7, "1.5.0")
     assert player.opening.command == RESET
-    engine = uuid.UUID("e951342c-4f7e-11ea-b238-784f4387d1f7").bytes_le
-    assert engine + struct.pack("<iif", 8, 2, 20.0) in player.opening.side_channel
 
 
 def test_with_no_editor_the_error_says_to_press_play(monkeypatch):
-    assert launch.EDITOR_PORT == 5004
-    monkeypatch.setattr(launch, "EDITOR_PORT", port := free_port())
+    assert fleet.EDITOR_PORT == 5004
+    monkeypatch.setattr(fleet, "EDITOR_PORT", port := free_port())
     with pytest.raises(
         UserError, match=f"No Unity editor connected to port {port} in 0.1 s. Press"
     ):
@@ -81,6 +78,7 @@ def test_the_trainer_listens_on_loopback_only():
         ({"copies": 2}, "editor plays one copy"),
         ({"copies": 0}, "-c 1 or more"),
         ({"port": 70000}, "no port 70000"),
+        ({"speed": 2}, "takes no 'speed'"),
         ({"max_steps": 0}, "--max-step 1 or more"),
     ],
 )
@@ -98,6 +96,17 @@ def test_another_major_version_is_refused():
 def test_a_scene_where_nobody_decides_times_out(ticks):
     with pytest.raises(UserError, match=r"No agent .* asked for a decision in 2 s"):
         history(ticks, count=1, timeout=2)
+
+
+def test_play_may_be_pressed_late_and_the_editor_paused_for_any_time(monkeypatch, caplog):
+    for limit in ("BUILD_TIMEOUT", "FIRST_DECISION_TIMEOUT", "SECONDS_TO_NOTICE"):
+        monkeypatch.setattr(seat, limit, 0.75)
+    ticks = [[decides(1)], lambda _: time.sleep(2), [decides(1, 5)]]
+    threading.Timer(2, ScriptedPlayer(port := free_port(), ticks).run).start()
+    with unity.connect(None, port=port) as env:
+        assert idle(env, env.reset())["Ball"].observations["obs_0"].tolist() == [[5]]
+    assert "Still waiting for Unity. Press Play, and check" in caplog.text
+    assert "Still waiting for Unity. Is it paused?" in caplog.messages
 
 
 def test_a_stopped_editor_is_an_error_from_then_on():

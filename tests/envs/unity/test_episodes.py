@@ -138,6 +138,17 @@ def test_a_behavior_can_appear_late_and_only_team_zero_loses_its_suffix():
     assert player.received(1, "Ball?team=10") == [[0.5]]
 
 
+def test_teams_groups_and_group_rewards_reach_the_trainer():
+    first = [decides(1, group_id=4, group_reward=9), decides(2)]
+    second = [{**ends(1, reward=1), "group_id": 4, "group_reward": 2}, decides(2)]
+    with playing([{"Ball?team=3": first}, {"Ball?team=3": second}]) as (env, _):
+        steps = [opening := env.reset(), idle(env, opening)]
+    assert env.specs["Ball?team=3"].team == 3
+    assert [it["Ball?team=3"].groups.tolist() for it in steps] == [[4, 0], [4, 0]]
+    assert [it["Ball?team=3"].group_rewards.tolist() for it in steps] == [[0, 0], [2, 0]]
+    assert steps[1]["Ball?team=3"].rewards.tolist() == [1, 0]
+
+
 def test_hybrid_actions_are_split_and_bounded_by_one():
     with playing([[decides(1)]] * 2, brain=actions(2, [3, 4])) as (env, player):
         spec = env.specs["Ball"]
@@ -180,15 +191,14 @@ def test_max_steps_resets_the_scene_and_cuts_every_open_episode_short():
     ]
     with playing(ticks, max_steps=2) as (env, player):
         steps = idle(env, idle(env, env.reset()))
+        fresh = idle(env, steps)
     assert [command.command for command in player.commands] == [STEP, STEP, RESET]
     assert rows(steps) == [
         (2, 31, 3, "terminated"),
         (0, 12, 2, "cut"),
         (1, 21, 0, "cut"),  # silent on this tick
-        (0, 13, 0, "waits"),
-        (1, 22, 0, "waits"),
-        (2, 33, 0, "waits"),
     ]
+    assert rows(fresh) == [(0, 13, 0, "waits"), (1, 22, 0, "waits"), (2, 33, 0, "waits")]
 
 
 def test_an_episode_that_ends_by_itself_at_max_steps_resets_nothing():

@@ -17,14 +17,22 @@ def sees(*observations, agent=1):
     return decides(agent, observations=observations)
 
 
-def test_sensors_are_numbered_and_keep_their_declared_shapes():
-    tick = [sees(vector(1, 2), vector(*range(6), shape=[3, 2]), vector(*range(6), shape=[1, 2, 3]))]
-    with playing([tick]) as (env, _):
+def test_sensors_are_numbered_and_told_apart_by_their_dimensions():
+    six, buffer = range(6), {"dimension_properties": [4, 1]}
+    sent = [vector(1, 2), vector(*six, shape=[3, 2]), vector(*six, shape=[3, 2], **buffer)]
+    sent += [vector(*six, shape=[1, 2, 3], **HWC), vector(*six, shape=[3, 1, 2], **CHW)]
+    with playing([[sees(*sent)]]) as (env, _):
         observations = env.reset()["Ball"].observations
-    shapes = {"obs_0": (2,), "obs_1": (3, 2), "obs_2": (1, 2, 3)}
-    assert env.specs["Ball"].observations == {key: Sensor(s) for key, s in shapes.items()}
-    assert observations["obs_1"].tolist() == [[[0, 1], [2, 3], [4, 5]]]
-    assert observations["obs_2"].tolist() == [[[[0, 1, 2], [3, 4, 5]]]]
+    assert env.specs["Ball"].observations == {
+        "obs_0": Sensor((2,)),
+        "obs_1": Sensor((3, 2)),
+        "obs_2": Sensor((3, 2), form="entities"),
+        "obs_3": Sensor((1, 2, 3), form="grid"),
+        "obs_4": Sensor((1, 2, 3), form="grid", channels_first=True),
+    }
+    assert observations["obs_2"].tolist() == [[[0, 1], [2, 3], [4, 5]]]
+    assert observations["obs_3"].tolist() == [[[[0, 1, 2], [3, 4, 5]]]]
+    assert observations["obs_4"].tolist() == [[[[0, 2, 4], [1, 3, 5]]]]
 
 
 PICTURES = {
@@ -50,7 +58,9 @@ PICTURES = {
 def test_a_png_camera_becomes_bytes_with_channels_last(sent, expected, filmed):
     with playing([[sees(vector(0), sent)]]) as (env, _):
         pictures = env.reset()["Ball"].observations["obs_1"]
-        assert env.specs["Ball"].observations["obs_1"] == Sensor(expected.shape, "uint8")
+        turned = tuple(sent["shape"]) != expected.shape
+        sensor = Sensor(expected.shape, "uint8", channels_first=turned)
+        assert env.specs["Ball"].observations["obs_1"] == sensor
         np.testing.assert_array_equal(pictures, expected[None], strict=True)
         np.testing.assert_array_equal(env.render(), filmed, strict=True)
 

@@ -1,0 +1,48 @@
+"""What builds write. They start before there is a run folder, so it goes to a temporary one."""
+
+import shutil
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+_LAST_LINES = 15
+
+
+class Log:
+    """One launch of one copy."""
+
+    def __init__(self, copy: int) -> None:
+        self._copy = copy
+        self._folder = tempfile.TemporaryDirectory(prefix="troupe-", ignore_cleanup_errors=True)
+        self.engine = Path(self._folder.name, "player.log")
+        # Whatever fails before the engine is up, such as a missing library, is only here.
+        self.console = Path(self._folder.name, "console")
+        self._saved = {self.engine: 0, self.console: 0}  # bytes
+
+    def ending(self) -> str:
+        """Its last words, to append to an error message."""
+        lines = [line for path in self._saved for line in _last_lines(path)]
+        return "\n  ".join(["Its log ends:", *lines]) if lines else "Its log is empty."
+
+    def save(self, folder: Path) -> None:
+        """Append what is new to the copy's file in `folder`."""
+        for path, start in self._saved.items():
+            with suppress(OSError):  # no log is worth a run
+                if path.stat().st_size > start:
+                    target = folder / f"player-{self._copy}.log"
+                    with path.open("rb") as new, target.open("ab") as saved:
+                        new.seek(start)
+                        shutil.copyfileobj(new, saved)
+                        self._saved[path] = new.tell()
+
+    def discard(self) -> None:
+        self._folder.cleanup()
+
+
+def _last_lines(path: Path) -> list[str]:
+    if not path.exists():
+        return []
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - 8192))
+        lines = file.read().decode(errors="replace").splitlines()
+    return [line for line in lines if line.strip()][-_LAST_LINES:]

@@ -1,0 +1,32 @@
+"""How Unity players are reached, started and set up."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Options:
+    """docs/unity.md explains each."""
+
+    copies: int = 1
+    seed: int = 0
+    host: str = "127.0.0.1"
+    port: int | None = None
+    max_steps: int | None = None
+    timeout: float | None = None
+
+    # For builds.
+    scene: str | None = None
+    show: bool = False
+    graphics: bool | None = None  # None leaves them off until a camera sensor turns up
+    player_args: Sequence[str] = ()
+    restarts: int = 10
+
+    # For the engine.
+    time_scale: float = 20.0
+    target_frame_rate: int = -1
+    capture_frame_rate: int = 60
+    quality: int | None = None
+    width: int | None = None
+    height: int | None = None
+    areas: int = 1
