@@ -7,6 +7,7 @@ Examples (once installed, `troupe` stands for `python run.py`):
   python run.py --resume -n hopper --train-frame 2e6
   python run.py -i --load hopper --iter 20 --video hopper.mp4
   python run.py -e walker-curved --load plane      fine-tune the run named plane on hills
+  python run.py --load roller --export Roller.onnx
 
 Usage:
   troupe [options] [--set KEY=VALUE]...
@@ -27,10 +28,13 @@ Unity:
   -p, --port N            5004 for the editor; builds count up from 5005.
   --host ADDRESS          Listen there in place of 127.0.0.1.
   --unity-env NAME        The scene's name, passed to the player.
+  --player-args TEXT      More arguments for a build, in quotes.
+  --time-scale X          Game seconds in a real second: 20, or 1 in a test with -g.
+  --sampler FILE          Randomize environment parameters, or follow a curriculum.
 
 Settings (flags beat the file, which beats the environment's preset):
   --set KEY=VALUE         Change one setting. Give it once for each.
-  --config-file FILE      Read settings from a YAML file.
+  --config-file FILE      Read settings from a YAML file, or an ML-Agents trainer file.
   --print-config          Print every setting with its meaning, and exit.
   --seed N                Seed everything.
   --gym-env-seed N        Seed a Gymnasium, MuJoCo or Walker environment apart.
@@ -54,10 +58,11 @@ Runs:
   --video-frequency N     Updates between videos. By default, 10 minutes.
   --info TEXT             A note to keep with the run.
 
-Testing:
+Testing and shipping:
   -i, --inference         Test --load, or else run NAME, with its likeliest actions.
   --iter N                Episodes to test; 16 by default.
   --video FILE            Film --load, or else run NAME, into an MP4.
+  --export FILE           Write --load, or else run NAME, as an ONNX brain for Unity.
 
 Output:
   --json                  End with one line of JSON on standard output.
@@ -92,6 +97,10 @@ def run(arguments: Sequence[str]) -> None:
     else:
         from .trainers.command import jobs, plan
 
+    if given.export:
+        jobs.export(given)
+        if not given.tests:
+            return
     planned = plan.make(given, envs.locate)
     if given.print_config:
         print(planned.config.as_yaml(), end="")

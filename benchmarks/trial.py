@@ -16,8 +16,8 @@ from .workload import BATCH_SIZE, CG_STEPS, COPIES, EPOCHS, HIDDEN, LR, ROLLOUT,
 def troupe(trial: Trial) -> dict[str, float]:
     """The default path, with its run folder, CSV and TensorBoard log."""
     import envs
-    from trainers.session.config import Layer, merge
     from trainers.session.folder import RunFolder
+    from trainers.session.layers import Layer, merge
     from trainers.session.library import conduct
     from trainers.session.training import Training
 

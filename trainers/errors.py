@@ -10,6 +10,7 @@ class UserError(Exception):
 
 def unknown(what: str, name: str, choices: Iterable[str], hint: str = "") -> UserError:
     """The error for a name that is not among `choices`, with the nearest one that is."""
-    nearest = difflib.get_close_matches(name.lower(), list(choices), n=1, cutoff=0)
-    guess = f" The nearest is '{nearest[0]}'." if nearest else ""
+    spelt = {choice.lower(): choice for choice in choices}
+    nearest = difflib.get_close_matches(name.lower(), spelt, n=1, cutoff=0)
+    guess = f" The nearest is '{spelt[nearest[0]]}'." if nearest else ""
     return UserError(f"Unknown {what} '{name}'.{guess} {hint}".rstrip())

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -15,16 +15,19 @@ class Input:
     shape: tuple[int, ...]
     dtype: str
     categories: tuple[int, int] | None
+    form: str
+    channels_first: bool = field(compare=False)
 
     @property
-    def is_picture(self) -> bool:
-        return self.dtype == "uint8"
+    def is_flat(self) -> bool:
+        """Whether it joins the input vector. Any other sensor has an encoder of its own."""
+        return self.form == "flat" and self.dtype != "uint8"
 
     @property
     def width(self) -> int:
         """Its share of a network's input vector. Categories are one-hot."""
         each = len(range(*self.categories)) if self.categories else 1
-        return 0 if self.is_picture else math.prod(self.shape) * each
+        return math.prod(self.shape) * each if self.is_flat else 0
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,7 @@ class Layout:
     branches: tuple[int, ...]
     action_shape: tuple[int, ...] | None
     first_choice: int
+    team: int
 
     @classmethod
     def of(cls, spec: Spec) -> Layout:
@@ -54,8 +58,8 @@ class Layout:
         return sum(sensor.width for sensor in self.observations.values())
 
     @property
-    def pictures(self) -> list[tuple[int, ...]]:
-        return [sensor.shape for sensor in self.observations.values() if sensor.is_picture]
+    def encoded(self) -> list[Input]:
+        return [sensor for sensor in self.observations.values() if not sensor.is_flat]
 
     @property
     def action_kinds(self) -> set[str]:

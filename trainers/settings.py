@@ -22,6 +22,7 @@ class OnPolicy:
     """What every algorithm that learns from fresh rollouts with a critic can be told."""
 
     rollout: int = setting(128, "Steps per agent between updates", 1, 2**20)
+    buffer_size: int | None = setting(None, "Steps of all agents in a rollout, if not rollout", 1)
     gamma: float = setting(0.99, "Discount", 0, 1)
     gae_lambda: float = setting(0.95, "How far advantages trust rewards over the critic", 0, 1)
     hidden: tuple[int, ...] = setting((64, 64), "Layer widths of the actor and critic", 1, 2**14)
@@ -29,6 +30,7 @@ class OnPolicy:
     normalize: bool = setting(True, "Standardize observations by their running moments")
     reward_clip: float | None = setting(None, "Learn from rewards cut to this size", TINY)
     shaping: float = setting(1.0, "Weight of the environment's hints, such as the Walker's gait")
+    group_reward: float = setting(1.0, "Weight of the reward that an agent's group shares")
     lr: float = setting(3e-4, "Adam's learning rate")
     critic_lr: float | None = setting(None, "The critic's learning rate, if it is not lr")
     anneal: bool = setting(True, "Lower learning rates in step with the budget")

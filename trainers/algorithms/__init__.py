@@ -32,6 +32,10 @@ class Algorithm(Protocol):
         """Learn from one batch, with `progress` of the budget spent. Returns what to log."""
 
 
+def is_known(name: str) -> bool:
+    return name.lower() in (*CLASSES, *_ALIASES)
+
+
 def canonical(name: str) -> str:
     """The algorithm's own name, from any spelling of it."""
     spelt = _ALIASES.get(name.lower(), name.lower())

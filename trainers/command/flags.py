@@ -1,16 +1,18 @@
 """Reading and checking the command line, without loading torch."""
 
 import dataclasses
+import itertools
 import logging
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from docopt import DocoptExit, docopt
 
 from ..errors import UserError, unknown
-from ..session.config import Run
+from ..session.run_settings import Player, Run
 from ..session.values import convert
 from ..settings import setting
 
@@ -34,10 +36,12 @@ _SETTINGS = {
     "--save-frequency": "save_frequency",
     "--video-frequency": "video_frequency",
     "--info": "info",
+    "--time-scale": "time_scale",
+    "--player-args": "player_args",
 }
 _CONFLICTS = (
     ("--resume", "--load"),
-    *((test, other) for test in ("--inference", "--video") for other in ("--train", "--resume")),
+    *itertools.product(("--inference", "--video", "--export"), ("--train", "--resume")),
 )
 
 
@@ -52,6 +56,8 @@ class Flags:
     load: str | None = setting(None, "")
     config_file: str | None = setting(None, "")
     video: str | None = setting(None, "")
+    export: str | None = setting(None, "")
+    sampler: str | None = setting(None, "")
     host: str = setting("127.0.0.1", "")
     port: int | None = setting(None, "", 1, 65535)
     iter: int = setting(16, "", 1)
@@ -71,6 +77,10 @@ class Flags:
     def tests(self) -> bool:
         return self.inference or self.video is not None
 
+    @property
+    def trains(self) -> bool:
+        return not self.tests and self.export is None
+
 
 def parse(usage: str, arguments: Sequence[str]) -> Flags:
     try:
@@ -82,7 +92,7 @@ def parse(usage: str, arguments: Sequence[str]) -> Flags:
         if first in given and second in given:
             raise UserError(f"{first} and {second} do not go together. Keep one.")
 
-    run = {field.name: field for field in dataclasses.fields(Run)}
+    run = {field.name: field for kind in (Run, Player) for field in dataclasses.fields(kind)}
     settings = {
         name: convert(run[name], given[flag], flag)
         for flag, name in _SETTINGS.items()
@@ -98,6 +108,11 @@ def parse(usage: str, arguments: Sequence[str]) -> Flags:
     flags = Flags(settings, dict(map(_assignment, words["--set"])), **others)
     if "--iter" in given and not flags.inference:
         raise UserError("--iter counts the episodes of a test. Add -i, or use --train-episode.")
+    for flag, suffix in (("--video", ".mp4"), ("--export", ".onnx")):
+        if flag in given and (
+            Path(given[flag]).suffix.lower() != suffix or Path(given[flag]).is_dir()
+        ):
+            raise UserError(f"{flag} takes a file name that ends in {suffix}, not '{given[flag]}'.")
     return flags
 
 

@@ -1,4 +1,4 @@
-"""Training and testing as the command line does them, with what it prints."""
+"""Training, testing and exporting as the command line does them, with what it prints."""
 
 from __future__ import annotations
 
@@ -15,15 +15,17 @@ from typing import TYPE_CHECKING
 
 from tqdm.contrib.logging import logging_redirect_tqdm
 
-from ..errors import UserError
+from ..session.checkpoint import Checkpoint
+from ..session.curriculum import Curriculum
 from ..session.episodes import Scores
 from ..session.evaluation import play_episodes
-from ..session.folder import RunFolder, Store
+from ..session.folder import RunFolder, Store, file_name, write_whole
 from ..session.library import conduct
 from ..session.threads import threads_for
 from ..session.training import Training
 from ..session.video import film
-from .plan import Plan
+from .flags import Flags
+from .plan import Plan, checkpoint_path
 
 if TYPE_CHECKING:
     from envs.batch import Env
@@ -52,17 +54,19 @@ def train(plan: Plan, env: Env, say: Say) -> None:
         _notice("%s has met its budget. To go on, raise it, as with --train-frame.", folder.path)
     else:
         verb = "Resuming" if flags.resume else "Training"
-        _notice("%s %s on %s, in %s", verb, run.algorithm, run.env, folder.path)
+        brains = {name: plan.config.brain(name).algorithm for name in training.learners}
+        names = " and ".join(dict.fromkeys(brains.values()))
+        _notice("%s %s on %s, in %s", verb, names, run.env, folder.path)
         for behavior, policy in training.policies().items():
             _notice("%s: %s", behavior, policy.layout)
     try:
         result = conduct(training, folder)
     except BaseException:
         if folder.checkpoint().exists():
-            say(f"Checkpoint: {folder.checkpoint()}")
+            _say_saved(folder, training, say)
             _notice("Continue with --resume -n %s", folder.path.name)
         raise
-    say(f"Checkpoint: {result.checkpoint}")
+    _say_saved(folder, training, say)
     if result.video:
         say(f"Video: {result.video}")
     if flags.json:
@@ -72,8 +76,9 @@ def train(plan: Plan, env: Env, say: Say) -> None:
 def test(plan: Plan, env: Env, say: Say) -> None:
     assert plan.start
     flags, policies = plan.flags, plan.start.policies()
-    video = None if flags.video is None else _video_path(flags.video)
+    video = None if flags.video is None else Path(flags.video)
     summary = {}
+    Curriculum(plan.config, env, plan.start.run["lessons"]).begin()
     with threads_for(policies.values()):
         if flags.inference:
             began = time.perf_counter()
@@ -90,8 +95,21 @@ def test(plan: Plan, env: Env, say: Say) -> None:
         say(json.dumps(dict.fromkeys(_SUMMARY) | summary))
 
 
-def _video_path(name: str) -> Path:
-    path = Path(name)
-    if path.suffix.lower() != ".mp4" or path.is_dir():
-        raise UserError(f"--video writes an MP4. Give a file name such as play.mp4, not '{name}'.")
-    return path
+def export(flags: Flags) -> None:
+    """Write the checkpoint's brain. With several, each file's name ends in its behavior."""
+    from ..networks.export import to_onnx  # onnx is slow to import
+
+    assert flags.export
+    path = Path(flags.export)
+    policies = Checkpoint.read(checkpoint_path(flags)).policies()
+    for behavior, policy in policies.items():
+        own = path.with_stem(f"{path.stem}-{file_name(behavior)}") if len(policies) > 1 else path
+        write_whole(own, to_onnx(policy))
+        print(f"Brain: {own}")
+
+
+def _say_saved(folder: RunFolder, training: Training, say: Say) -> None:
+    say(f"Checkpoint: {folder.checkpoint()}")
+    for path in map(folder.brain, training.learners):
+        if path.exists():
+            say(f"Brain: {path}")

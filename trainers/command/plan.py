@@ -3,24 +3,26 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .. import algorithms
 from ..errors import UserError
-from ..session import config_file
-from ..session.checkpoint import Checkpoint
-from ..session.config import Config, Layer, chosen, merge
+from ..session import config_file, curriculum, trainer_file
+from ..session.checkpoint import Checkpoint, require_same
+from ..session.config import Config, fields
 from ..session.folder import RunFolder, Store
+from ..session.layers import Layer, chosen, merge
+from ..session.run_settings import UNITY, Player
+from ..session.values import spelling
 from .flags import Flags
 
 if TYPE_CHECKING:
     from envs import Source
 
 _BRAIN = ("algorithm", "hidden", "normalize")  # settings that weights are tied to
-_UNITY = ("unity", "editor")
+_REAL_TIME = {"time_scale": 1, "target_frame_rate": 60}  # for a test that a person watches
 _TEST_SEEDS = 2**29  # added to the training seed, so that a test meets fresh episodes
 
 
@@ -50,15 +52,13 @@ class Plan:
             "port": flags.port,
             "host": flags.host,
             "scene": run.scene,
+            **(dataclasses.asdict(self.config.player) if self.config.player else {}),
         }
 
 
 def make(flags: Flags, locate: Callable[[str], Source]) -> Plan:
     store = Store(Path(flags.store_dir))
-    given = [Layer(flags.assignments, "--set"), Layer(flags.settings)]
-    if flags.config_file:
-        given.insert(0, Layer(config_file.read(Path(flags.config_file)), flags.config_file))
-
+    given = _given(flags)
     path = _starting_point(flags, store)
     start = Checkpoint.read(path) if path else None
     stored = _stored(flags, path, start) if path and start else Layer({})
@@ -67,26 +67,63 @@ def make(flags: Flags, locate: Callable[[str], Source]) -> Plan:
         _require_trust(name, path, store)
     source = locate(name)
     moved = start is not None and source.name != start.config["env"]
-    if moved and not flags.resume:  # these belonged to the other environment
-        kept = {key: it for key, it in stored.values.items() if key in (*_BRAIN, "seed")}
-        stored = Layer(kept, stored.source)
-    seed = flags.unity_env_seed if source.kind in _UNITY else flags.gym_env_seed
+    if start and moved and not flags.resume:  # the rest belonged to the other environment
+        stored = Layer({**_brains(start), "seed": stored.get("seed") or 0}, stored.source)
+    if flags.tests and flags.graphic and source.kind in UNITY:
+        given.insert(0, Layer(_REAL_TIME))
+    seed = flags.unity_env_seed if source.kind in UNITY else flags.gym_env_seed
     if seed is not None:
         given.append(Layer({"env_seed": seed}))
 
-    if start and (flags.resume or flags.tests):
-        wanted = algorithms.canonical(chosen("algorithm", [stored, *given]))
-        _require_same("algorithm", wanted, start)
     config = merge(source.name, source.kind, [stored, *given])
     if start:
-        _require_same("hidden", config.as_data()["hidden"], start)
-    if start and flags.resume and moved and source.kind not in _UNITY:
-        _require_same("env", source.name, start)
+        for behavior in start.behaviors:
+            brain, settings = config.brain(behavior), start.settings(behavior)
+            if flags.resume or flags.tests:
+                require_same("algorithm", brain.algorithm, settings)
+            require_same("hidden", brain.settings.hidden, settings)
+        if flags.resume and moved and source.kind not in UNITY:
+            require_same("env", source.name, start.config)
+    if flags.trains:
+        curriculum.require_budget(config)
     if not (flags.resume or flags.tests or flags.print_config):
         store.require_free(flags.name)
     if source.kind == "editor" and "copies" not in flags.settings:
         config = dataclasses.replace(config, run=dataclasses.replace(config.run, copies=1))
     return Plan(flags, config, source.kind, start, path)
+
+
+def checkpoint_path(flags: Flags) -> Path:
+    """The checkpoint to test, film or export."""
+    if not (run := flags.load or flags.name):
+        job = "test" if flags.tests else "export"
+        raise UserError(f"There is nothing to {job}. Name a run or a checkpoint with --load.")
+    return Store(Path(flags.store_dir)).checkpoint(run)
+
+
+def _given(flags: Flags) -> list[Layer]:
+    """The layers that the command line names, weakest first."""
+    layers = [Layer(flags.assignments, "--set"), Layer(flags.settings)]
+    if flags.sampler:
+        layers.insert(0, _sampler_layer(flags.sampler))
+    if name := flags.config_file:
+        data = config_file.read(Path(name))
+        chooses = any(layer.get("algorithm") for layer in layers)
+        theirs = trainer_file.is_one(data)
+        layers.insert(
+            0, trainer_file.translate(data, name, chooses) if theirs else Layer(data, name)
+        )
+    return layers
+
+
+def _sampler_layer(name: str) -> Layer:
+    """Parameters stand at the top of the file, or under `environment_parameters`."""
+    data = config_file.read(Path(name))
+    interval = {key: data.pop(key) for key in [*data] if spelling(key) == "resampling_interval"}
+    parameters = Layer(data).get("environment_parameters") or data
+    if not parameters:
+        raise UserError(f"{name} names no parameter. Add a line such as 'mass: 2'.")
+    return Layer({"environment_parameters": parameters, **interval}, name)
 
 
 def _starting_point(flags: Flags, store: Store) -> Path | None:
@@ -95,11 +132,7 @@ def _starting_point(flags: Flags, store: Store) -> Path | None:
         if path != RunFolder(path.parent.parent).checkpoint():
             raise UserError("--resume takes a run's name. To start from a file, use --load.")
         return path
-    if run := flags.load or (flags.name if flags.tests else None):
-        return store.checkpoint(run)
-    if flags.tests:
-        raise UserError("There is nothing to test. Name a run or a checkpoint with --load.")
-    return None
+    return checkpoint_path(flags) if flags.load or flags.tests else None
 
 
 def _stored(flags: Flags, path: Path, start: Checkpoint) -> Layer:
@@ -109,9 +142,25 @@ def _stored(flags: Flags, path: Path, start: Checkpoint) -> Layer:
         if file.exists():
             return Layer(config_file.read(file), str(file))
         return Layer(start.config, str(path))
-    kept = [*_BRAIN, "env", "scene"]
-    kept += ["max_steps", "copies", "seed", "env_seed"] if flags.tests else []
-    return Layer({name: start.config[name] for name in kept if name in start.config}, str(path))
+    kept = ["env", "scene"]
+    if flags.tests:  # meet what training met
+        kept += ["max_steps", "copies", "seed", "env_seed", "environment_parameters"]
+        # Arguments can make a build write anywhere, so a stranger's checkpoint cannot give them.
+        kept += [it for it in fields(Player) if start.written_here or it != "player_args"]
+    values = {name: start.config[name] for name in kept if name in start.config}
+    return Layer(values | _brains(start), str(path))
+
+
+def _brains(start: Checkpoint) -> dict[str, Any]:
+    """The settings that its weights are tied to. A lone brain's hold under any name."""
+
+    def tied(settings: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: settings[name] for name in _BRAIN}
+
+    if len(start.behaviors) == 1:
+        return tied(start.settings(*start.behaviors))
+    sections = {name: tied(it) for name, it in start.config.get("behaviors", {}).items()}
+    return {**tied(start.config), "behaviors": sections}
 
 
 def _require_trust(env: str, path: Path, store: Store) -> None:
@@ -121,13 +170,4 @@ def _require_trust(env: str, path: Path, store: Store) -> None:
         raise UserError(
             f"{path} was written elsewhere, and its environment {env!r} is a program. "
             "If you trust that program, name it with -e."
-        )
-
-
-def _require_same(setting: str, value: object, start: Checkpoint) -> None:
-    if value != start.config[setting]:
-        fix = "" if setting == "hidden" else ", or train a new run from it with --load"
-        raise UserError(
-            f"The checkpoint has {setting} {start.config[setting]}, not {value}. "
-            f"Leave {setting} unset{fix}."
         )

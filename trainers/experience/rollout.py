@@ -44,6 +44,8 @@ class Rollouts:
 
     def add(self, step: Step) -> None:
         rewards, settings = step.rewards, self._settings
+        if step.group_rewards is not None:
+            rewards = rewards + settings.group_reward * step.group_rewards
         if settings.reward_clip:
             rewards = np.minimum(np.maximum(rewards, -settings.reward_clip), settings.reward_clip)
         if step.shaping is not None:
@@ -51,7 +53,8 @@ class Rollouts:
         self.tape.append(step, rewards)
 
     def ready(self) -> bool:
-        return self.tape.decisions >= self._settings.rollout * max(len(self.tape.latest), 1)
+        settings, agents = self._settings, max(len(self.tape.latest), 1)
+        return self.tape.decisions >= (settings.buffer_size or settings.rollout * agents)
 
     @contextmanager
     def batch(self) -> Iterator[Rollout]:

@@ -17,7 +17,9 @@ class Actor:
         self._policy, self._random = policy, random
         layout = policy.layout
         self._continuous, self._branches = layout.continuous, layout.branches
-        self._only_numbers = all(it.dtype == "float32" for it in layout.observations.values())
+        self._only_numbers = all(
+            it.is_flat and not it.categories for it in layout.observations.values()
+        )
         self._standardize = bool(policy.normalizer.count)
         self._mean, self._spread = (moment.numpy() for moment in policy.normalizer.moments())
         weights = [it.detach().numpy().T.copy() for it in policy.network.mlp.parameters()]

@@ -4,6 +4,7 @@ Choices are float32 [B, columns]. Sampling takes its noise as an argument, and z
 the likeliest choice. `log_prob`, `entropy` and `kl` give one number a row.
 """
 
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Protocol, Self
@@ -13,6 +14,12 @@ from torch import Tensor
 
 _HALF_LOG_TAU = 0.5 * math.log(math.tau)
 FORBIDDEN = -1e9  # a logit whose probability is exactly zero, yet whose products stay finite
+
+
+def columns(table: Tensor, widths: Sequence[int]) -> list[Tensor]:
+    """`table.split(widths, 1)`, spelt with the slices that Unity's own models use."""
+    edges = itertools.pairwise([0, *itertools.accumulate(widths)])
+    return [table if end - start == table.shape[1] else table[:, start:end] for start, end in edges]
 
 
 class Distribution(Protocol):
@@ -56,12 +63,12 @@ class Categorical:
 
     def __init__(self, logits: Tensor, allowed: Tensor | None = None) -> None:
         if allowed is not None:
-            logits = torch.where(allowed, logits, FORBIDDEN)
+            logits = logits + (1 - allowed.float()) * FORBIDDEN
         self.parameters = (logits,)
         self.log_probs = logits.log_softmax(1)
 
     def sample(self, noise: Tensor) -> Tensor:
-        return (self.log_probs + noise).argmax(1, keepdim=True).float()
+        return (self.parameters[0] + noise).argmax(1, keepdim=True).float()
 
     def log_prob(self, choices: Tensor) -> Tensor:
         return self.log_probs.gather(1, choices.long()).squeeze(1)
@@ -82,15 +89,15 @@ class Joint:
     def __init__(self, parts: Sequence[Distribution]) -> None:
         self.parts = parts
         self.parameters = tuple(tensor for part in parts for tensor in part.parameters)
-        self._widths = [part.parameters[0].shape[1] for part in parts]
+        self._widths = [int(part.parameters[0].shape[1]) for part in parts]
 
     def sample(self, noise: Tensor) -> Tensor:
-        shares = zip(self.parts, noise.split(self._widths, 1), strict=True)
+        shares = zip(self.parts, columns(noise, self._widths), strict=True)
         return torch.cat([part.sample(share) for part, share in shares], 1)
 
     def log_prob(self, choices: Tensor) -> Tensor:
-        columns = [len(part.log_std) if isinstance(part, Normal) else 1 for part in self.parts]
-        shares = zip(self.parts, choices.split(columns, 1), strict=True)
+        widths = [len(part.log_std) if isinstance(part, Normal) else 1 for part in self.parts]
+        shares = zip(self.parts, columns(choices, widths), strict=True)
         return torch.stack([part.log_prob(share) for part, share in shares]).sum(0)
 
     def entropy(self) -> Tensor:

@@ -8,6 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+_MINUS_ONE = torch.tensor(-1.0)
+
 
 class MLP(nn.Module):
     def __init__(self, widths: Sequence[int], gain: float, generator: torch.Generator) -> None:
@@ -21,7 +23,7 @@ class MLP(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         *hidden, last = self.layers
         for layer in hidden:
-            x = _Tanh.apply(layer(x))  # type: ignore[no-untyped-call]
+            x = tanh(layer(x))
         output: Tensor = last(x)
         return output
 
@@ -32,16 +34,22 @@ def initialize(layer: nn.Linear | nn.Conv2d, gain: float, generator: torch.Gener
     layer.weight, layer.bias = nn.Parameter(weight), nn.Parameter(torch.zeros(len(weight)))
 
 
-class _Tanh(torch.autograd.Function):
+def tanh(z: Tensor) -> Tensor:
     """tanh z = 2 sigmoid 2z - 1, and torch's sigmoid is three times as fast as its tanh."""
+    if z.requires_grad:
+        result: Tensor = _Tanh.apply(z)  # type: ignore[no-untyped-call]
+        return result
+    return torch.add(_MINUS_ONE, (z + z).sigmoid_(), alpha=2)
 
-    _MINUS_ONE = torch.tensor(-1.0)
+
+class _Tanh(torch.autograd.Function):
+    """Gives `tanh` a backward pass of one kernel."""
 
     @staticmethod
     def forward(context: Any, z: Tensor) -> Tensor:
-        tanh = torch.add(_Tanh._MINUS_ONE, (z + z).sigmoid_(), alpha=2)
-        context.save_for_backward(tanh)
-        return tanh
+        result = tanh(z.detach())
+        context.save_for_backward(result)
+        return result
 
     @staticmethod
     def backward(context: Any, *slopes: Tensor) -> Tensor:

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from ..errors import UserError
 from ..layout import Input, Layout
-from .distributions import Categorical, Distribution, Joint, Normal
+from .distributions import Categorical, Distribution, Joint, Normal, columns
 from .network import Inputs, Network
 from .normalizer import Normalizer
 
@@ -39,8 +39,16 @@ class Policy(nn.Module):
     ) -> tuple[Tensor, Tensor]:
         """Choices and actions for a batch. Zero `noise` [B, outputs] gives the likeliest."""
         choices = self.distribution(self.inputs(observations), masks).sample(noise)
-        middle, reach, low, high = self.action_range()
-        return choices, (middle + reach * choices).clamp(low, high)
+        if not (n := self.layout.continuous):
+            return choices, choices
+        middle, reach, low, high = (it[:n] for it in self.action_range())
+        values, indices = columns(choices, [n, len(self.layout.branches)])
+        values = middle + reach * values
+        if len({*self.layout.low}) == len({*self.layout.high}) == 1:  # exports as one Clip
+            values = values.clamp(low[0].item(), high[0].item())
+        else:
+            values = values.maximum(low).minimum(high)
+        return choices, torch.cat([values, indices], 1) if self.layout.branches else values
 
     def act(self, observation: Any, masks: Any = None) -> Any:
         """The likeliest action for one observation, or for a batch of them.
@@ -63,22 +71,26 @@ class Policy(nn.Module):
         return actions[0] if single else actions
 
     def vector(self, observations: Mapping[str, Tensor]) -> Tensor:
-        """Every sensor but the pictures, side by side and not yet standardized: [B, width]."""
+        """The flat sensors, side by side and not yet standardized: [B, width]."""
         sensors = zip(self.layout.observations.values(), observations.values(), strict=True)
-        return torch.cat([_columns(sensor, values) for sensor, values in sensors], 1)
+        parts = [_flattened(sensor, values) for sensor, values in sensors if sensor.width]
+        return (
+            torch.cat(parts, 1) if parts else torch.empty(len(next(iter(observations.values()))), 0)
+        )
 
     def inputs(self, observations: Mapping[str, Tensor]) -> Inputs:
         vector = self.vector(observations)
         if self.normalizer.count:
             vector = self.normalizer(vector).clamp_(-INPUT_LIMIT, INPUT_LIMIT)
-        return vector, *(values for values in observations.values() if values.dtype == torch.uint8)
+        sensors = zip(self.layout.observations.values(), observations.values(), strict=True)
+        return vector, *(values for sensor, values in sensors if not sensor.is_flat)
 
     def distribution(self, inputs: Inputs, masks: Tensor | None) -> Distribution:
         outputs, layout = self.network(inputs), self.layout
         if not layout.branches:
             return Normal(outputs, self.log_std)
-        mean, *logits = outputs.split([layout.continuous, *layout.branches], 1)
-        allowed = [None] * len(logits) if masks is None else masks.split(layout.branches, 1)
+        mean, *logits = columns(outputs, [layout.continuous, *layout.branches])
+        allowed = [None] * len(logits) if masks is None else columns(masks, layout.branches)
         parts: list[Distribution] = [Normal(mean, self.log_std)] if layout.continuous else []
         parts += map(Categorical, logits, allowed)
         return Joint(parts) if len(parts) > 1 else parts[0]
@@ -94,12 +106,10 @@ class Policy(nn.Module):
         return middle.where(bounded, 0), reach.where(bounded, 1), low, high
 
 
-def _columns(sensor: Input, values: Tensor) -> Tensor:
-    if sensor.is_picture:
-        return torch.empty(len(values), 0)
+def _flattened(sensor: Input, values: Tensor) -> Tensor:
     if sensor.categories:
-        values = (values[..., None] == torch.arange(*sensor.categories)).float()
-    return values.reshape(len(values), sensor.width)
+        values = (values.reshape(-1, 1) == torch.arange(*sensor.categories)).float()
+    return values.reshape(-1, sensor.width)
 
 
 def _leaves(observation: Any, layout: Layout) -> list[np.ndarray]:

@@ -2,16 +2,21 @@
 
 import contextlib
 import logging
+import math
 import time
+from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
+
+import numpy as np
 
 from .checkpoint import Checkpoint
 from .curves import Curves
 from .folder import RunFolder, write_whole
+from .run_settings import UNITY
 from .signals import uninterrupted
 from .training import Row, Training
-from .video import Film, film
+from .video import encode, film
 
 _FILMING_SEED = 2**30  # far from any seed that people train on
 
@@ -19,64 +24,76 @@ _FILMING_SEED = 2**30  # far from any seed that people train on
 class Archive:
     def __init__(self, folder: RunFolder, training: Training) -> None:
         self.video: Path | None = None  # the latest
-        self._folder, self._training = folder, training
+        self._folder, self._training, self._env = folder, training, training.env
         run = training.config.run
         self._saves = _Timer(run.save_frequency, seconds=180)
         self._videos = _Timer(run.video_frequency, seconds=600)
+        self._in_unity = self._env.kind in UNITY
         self._can_film = run.video_seconds > 0
-        self._live: Film | None = None
+        # Unity has no second scene to film in, so its videos show the last moments of training.
+        self._pictures: deque[np.ndarray] = deque(
+            maxlen=math.ceil(run.video_seconds * self._env.fps)
+        )
         self._best: Checkpoint | None = None  # not yet written
         with uninterrupted():
             write_whole(folder.config, training.config.as_yaml().encode())
-            self.save()
+            training.checkpoint().write(folder.checkpoint())
         updates = {behavior: it.updates for behavior, it in training.learners.items()}
         self._curves = Curves(folder.path, updates, self._frames())
 
     def tick(self, rows: list[Row]) -> None:
-        if self._live:
-            self._film_live(self._live)
+        if self._in_unity and self._can_film:
+            with self._forgiving():
+                self._pictures.append(self._env.render())
         if not rows:
             return
         with uninterrupted():
             for row in rows:
                 self._curves.add(row, self._frames())
+            self._hear_the_game()
             self._note_best()
             updates = int(self._training.total("updates"))
             if self._saves.due(updates):
-                self.save(self._folder.checkpoint(self._frames()))
-        if self._videos.due(updates) and not self._live and not self._training.finished():
+                self._save()
+        if self._videos.due(updates) and not self._training.finished():
             self.film(while_training=True)
-
-    def save(self, *also: Path) -> None:
-        checkpoint = self._training.checkpoint()
-        if self._best:
-            self._best.write(self._folder.checkpoint("best"))
-            self._best = None
-        checkpoint.write(self._folder.checkpoint(), *also)
 
     def film(self, while_training: bool = False) -> None:
         if not self._can_film:
             return
-        env, seconds = self._training.env, self._training.config.run.video_seconds
-        path = self._folder.video(self._frames())
+        path, seconds = self._folder.video(self._frames()), self._training.config.run.video_seconds
         with self._forgiving():
-            twin = env.twin(_FILMING_SEED)
-            if twin is None and while_training:  # the only scene there is: watch, do not reset
-                self._live = Film(env, path, seconds)
-                return
-            with twin or contextlib.nullcontext(env) as stage:
-                film(self._training.policies(), stage, path, seconds)
-            self.video = path
+            if self._in_unity:
+                encode(self._pictures, path, self._env.fps)
+            elif (twin := self._env.twin(_FILMING_SEED)) or not while_training:
+                with twin or contextlib.nullcontext(self._env) as stage:
+                    film(self._training.policies(), stage, path, seconds)
+            self.video = path if path.exists() else self.video
 
     def close(self) -> None:
-        self._curves.close()
-        if self._live:
-            self._live.discard()
-        with uninterrupted():
+        with uninterrupted(), contextlib.closing(self._curves):
             if self._training.sound:
-                self.save(self._folder.checkpoint(self._frames()))
+                self._save()
             elif self._best:
                 self._best.write(self._folder.checkpoint("best"))
+            self._hear_the_game()
+
+    def _save(self) -> None:
+        checkpoint, folder = self._training.checkpoint(), self._folder
+        if self._best:
+            self._best.write(folder.checkpoint("best"))
+            self._best = None
+        checkpoint.write(folder.checkpoint(), folder.checkpoint(self._frames()))
+        if self._in_unity:
+            from ..networks.export import to_onnx  # onnx is slow to import
+
+            for behavior, policy in self._training.policies().items():
+                write_whole(folder.brain(behavior), to_onnx(policy))
+
+    def _hear_the_game(self) -> None:
+        lessons = {f"lesson/{name}": it for name, it in self._training.curriculum.lessons().items()}
+        self._curves.add_points({**self._env.statistics(), **lessons}, self._frames())
+        self._env.save_logs(self._folder.path)
 
     def _frames(self) -> int:
         return int(self._training.total("frames"))
@@ -88,12 +105,6 @@ class Archive:
             training.best_score = score if training.settled() else None
             self._best = training.checkpoint()
 
-    def _film_live(self, reel: Film) -> None:
-        with self._forgiving():
-            if not reel.tick():
-                reel.finish()
-                self.video, self._live = reel.path, None
-
     @contextlib.contextmanager
     def _forgiving(self) -> Iterator[None]:
         """No failure to film is worth a run."""
@@ -101,9 +112,7 @@ class Archive:
             yield
         except Exception as error:
             logging.getLogger("troupe").warning("No video. %s", " ".join(str(error).split()))
-            if self._live:
-                self._live.discard()
-            self._can_film, self._live = False, None
+            self._can_film = False
 
 
 class _Timer:

@@ -13,6 +13,7 @@ import torch
 from ..errors import UserError, unknown
 from ..layout import Layout
 from ..networks.policy import Policy
+from .config import listed
 from .folder import write_whole
 
 VERSION = 1
@@ -52,11 +53,15 @@ class Checkpoint:
             f"{path} has format {version}, and this troupe reads {VERSION}. Upgrade troupe."
         )
 
+    def settings(self, behavior: str) -> dict[str, Any]:
+        """Those that one of its behaviors was trained with."""
+        return {**self.config, **(listed(self.config.get("behaviors", {}), behavior) or {})}
+
     def policies(self) -> dict[str, Policy]:
         policies = {}
         for name, saved in self.behaviors.items():
             layout = Layout.from_data(saved["layout"])
-            policies[name] = Policy(layout, self.config["hidden"], 0, torch.Generator())
+            policies[name] = Policy(layout, self.settings(name)["hidden"], 0, torch.Generator())
             policies[name].load_state_dict(saved["state"]["algorithm"]["policy"])
         return policies
 
@@ -75,6 +80,16 @@ def require_fit(brain: Layout, behavior: str, layout: Layout) -> None:
         raise UserError(
             f"The brain was made for {brain}, but '{behavior}' has {layout}. "
             "Choose an environment with the same sizes, or train a new brain."
+        )
+
+
+def require_same(setting: str, value: object, stored: Mapping[str, Any]) -> None:
+    value = list(value) if isinstance(value, tuple) else value
+    if value != stored[setting]:
+        fix = "" if setting == "hidden" else ", or train a new run from it with --load"
+        raise UserError(
+            f"The checkpoint has {setting} {stored[setting]}, not {value}. "
+            f"Leave {setting} unset{fix}."
         )
 
 

@@ -1,139 +1,94 @@
-"""Every setting of a run, merged from presets, files and flags."""
+"""Every setting of a run, and how it is written down."""
 
 import dataclasses
 import json
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, TypeVar
 
 import yaml
 
-from .. import algorithms, presets
-from ..errors import UserError, unknown
-from ..settings import TINY, setting
-from .values import convert
+from . import parameters
+from .parameters import Lesson
+from .run_settings import Player, Run
 
 VERSION = 1
-STOPS = ("frames", "updates", "episodes", "seconds", "target_score")
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Run:
-    """The settings that belong to no algorithm."""
+class Brain:
+    """How one behavior learns."""
 
-    algorithm: str = setting("ppo", "What learns")
-    env: str = setting("walker", "Where it learns")
-    scene: str | None = setting(None, "The Unity scene's name")
-    copies: int = setting(16, "Copies of the environment", 1, 2**14)
-    max_steps: int | None = setting(None, "Cut episodes short at this many steps", 1)
-    seed: int = setting(0, "Seed of the weights and of exploration", 0, 2**31 - 1)
-    env_seed: int | None = setting(None, "Seed of the environment, if not seed", 0, 2**31 - 1)
-    frames: int | None = setting(1_000_000, "Stop after this many decisions", 1)
-    updates: int | None = setting(None, "Stop after this many updates", 1)
-    episodes: int | None = setting(None, "Stop after this many episodes", 1)
-    seconds: float | None = setting(None, "Stop after training for this long", TINY)
-    target_score: float | None = setting(None, "Stop at this mean of 100 returns", -math.inf)
-    save_frequency: int | None = setting(None, "Updates between checkpoints, or else 3 minutes", 1)
-    video_frequency: int | None = setting(None, "Updates between videos, or else 10 minutes", 1)
-    video_seconds: float = setting(15.0, "Length of a video; 0 makes none", 0, 3600)
-    info: str | None = setting(None, "A note to keep with the run")
-
-
-class Layer(NamedTuple):
-    """Settings from one source, flat or under an algorithm's name."""
-
-    values: Mapping[str, Any]
-    source: str = ""  # for error messages
+    algorithm: str
+    settings: Any  # the algorithm's own
+    frames: int | None = None  # after so many of its own, it only acts
 
 
 @dataclass(frozen=True)
 class Config:
     run: Run
-    settings: Any  # the algorithm's own
+    settings: Any  # of `run.algorithm`
+    player: Player | None  # for Unity
+    behaviors: Mapping[str, Brain]  # those that a file names
+    parameters: Mapping[str, tuple[Lesson, ...]]
+
+    def brain(self, behavior: str) -> Brain:
+        return listed(self.behaviors, behavior) or Brain(self.run.algorithm, self.settings)
 
     def as_data(self) -> dict[str, Any]:
-        data = {**dataclasses.asdict(self.run), **dataclasses.asdict(self.settings)}
-        lists = {name: list(value) for name, value in data.items() if isinstance(value, tuple)}
-        return {"version": VERSION, **data, **lists}
+        data = {"version": VERSION, **_values(self.run, self.settings, self.player)}
+        if self.behaviors:
+            data["behaviors"] = {
+                name: {"algorithm": it.algorithm, "frames": it.frames, **_values(it.settings)}
+                for name, it in self.behaviors.items()
+            }
+        if self.parameters:
+            data["environment_parameters"] = parameters.as_data(self.parameters)
+        return data
 
     def as_yaml(self) -> str:
         """A file that `--config-file` reads back, with each setting's meaning."""
-        fields, lines = _fields(type(self.settings)), []
+        known, lines = fields(Run, Player, type(self.settings)), []
         for name, value in self.as_data().items():
-            if isinstance(value, str):
-                text = yaml.safe_dump(value, default_style='"', width=math.inf).strip()
+            if isinstance(value, dict):
+                lines.append(yaml.dump({name: value}, Dumper=_NoAliases, sort_keys=False))
             else:
-                text = json.dumps(value)
-                text = text if "." in text or not isinstance(value, float) else f"{value:.1e}"
-            meaning = fields[name].metadata["meaning"] if name in fields else "Of this format"
-            lines.append(f"{f'{name}: {text}':<28}  # {meaning}\n")
+                meaning = known[name].metadata["meaning"] if name in known else "Of this format"
+                lines.append(f"{f'{name}: {_spelt(value)}':<28}  # {meaning}\n")
         return "".join(lines)
 
 
-def chosen(name: str, layers: Iterable[Layer]) -> str:
-    """The strongest layer's algorithm or env, which must be known before the rest can be read."""
-    field = _fields()[name]
-    choice = field.default
-    for layer in layers:
-        for key, value in layer.values.items():
-            if _spelling(key) == name:
-                choice = convert(field, value, _label(name, layer))
-    return str(choice)
+def covers(name: str, behavior: str) -> bool:
+    """A name in a file stands for that behavior on every team, unless it gives the team."""
+    base, _, team = behavior.partition("?")
+    return name in (behavior, base, f"{base}?{team or 'team=0'}")
 
 
-def merge(env: str, kind: str, layers: Iterable[Layer]) -> Config:
-    """Lay `layers`, weakest first, over the presets of the environment `env`."""
-    layers = [*map(Layer, presets.matching(kind, env)), *layers]
-    algorithm = algorithms.canonical(chosen("algorithm", layers))
-    settings = algorithms.find(algorithm).Settings
-    merged: dict[str, Any] = {}
-    for layer in layers:
-        values = _read(layer, algorithm, settings)
-        if any(values.get(stop) is not None for stop in STOPS):
-            merged |= dict.fromkeys(STOPS)  # a budget replaces the whole of a weaker one
-        merged |= values
-    merged |= {"algorithm": algorithm, "env": env}
-    run = Run(**{name: merged.pop(name) for name in _fields() if name in merged})
-    return Config(run, settings(**merged))
+def listed(sections: Mapping[str, T], behavior: str) -> T | None:
+    names = [name for name in sections if covers(name, behavior)]
+    return sections[max(names, key=len)] if names else None
 
 
-def _read(layer: Layer, algorithm: str, settings: type) -> dict[str, Any]:
-    """One layer's values for `algorithm`, checked. Its section beats the layer's top level."""
-    fields, older = _fields(settings), getattr(settings, "older_names", {})
-    values: dict[str, Any] = {}
-    section: dict[str, Any] = {}
-    for key, value in layer.values.items():
-        name = older.get(_spelling(key), _spelling(key))
-        if name == "version":
-            if str(value) != str(VERSION):
-                raise UserError(
-                    f"{_label(name, layer)} is {value}, and this troupe reads {VERSION}. "
-                    "Upgrade troupe."
-                )
-        elif name not in fields and (isinstance(value, dict) or name in algorithms.CLASSES):
-            if not isinstance(value, dict | None):
-                raise UserError(f"{_label(key, layer)} must have its settings indented under it.")
-            if algorithms.canonical(key) == algorithm:
-                section |= _read(Layer(value or {}, layer.source), algorithm, settings)
-        elif name not in fields:
-            hint = f"`--print-config -a {algorithm}` lists them all."
-            where = f" in {layer.source}" if layer.source else ""
-            raise unknown(f"{algorithm} setting{where}:", key, fields, hint)
-        elif name in values:
-            raise UserError(f"{_label(name, layer)} is given twice. Keep one.")
-        else:
-            values[name] = convert(fields[name], value, _label(key, layer))
-    return values | section
+def fields(*kinds: type) -> dict[str, dataclasses.Field[Any]]:
+    return {field.name: field for kind in kinds for field in dataclasses.fields(kind)}
 
 
-def _fields(*settings: type) -> dict[str, dataclasses.Field[Any]]:
-    return {field.name: field for kind in (Run, *settings) for field in dataclasses.fields(kind)}
+def _values(*groups: Any) -> dict[str, Any]:
+    pairs = [pair for it in groups if it for pair in dataclasses.asdict(it).items()]
+    return {name: list(value) if isinstance(value, tuple) else value for name, value in pairs}
 
 
-def _spelling(key: str) -> str:
-    return key.strip().lower().replace("-", "_")
+def _spelt(value: object) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(map(_spelt, value))}]"
+    if isinstance(value, str):
+        return yaml.safe_dump(value, default_style='"', width=math.inf).strip()
+    text = json.dumps(value)  # YAML would take 1e-05 for text
+    return text if "." in text or not isinstance(value, float) else f"{value:.1e}"
 
 
-def _label(key: str, layer: Layer) -> str:
-    return f"{key} in {layer.source}" if layer.source else key
+class _NoAliases(yaml.SafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True

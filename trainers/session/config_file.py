@@ -1,5 +1,7 @@
 """Reading a YAML config file as people really save them."""
 
+import itertools
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +10,8 @@ import yaml
 from ..errors import UserError
 
 MOST_BYTES = 100_000
-MOST_DEPTH = 8
+MOST_DEPTH = 12
+MOST_VALUES = 20_000  # with aliases written out, as a few of them can stand for gigabytes
 
 
 def read(path: Path) -> dict[str, Any]:
@@ -17,13 +20,13 @@ def read(path: Path) -> dict[str, Any]:
         with path.open("rb") as file:
             content = file.read(MOST_BYTES + 1)
     except OSError as error:
-        raise UserError(f"Cannot read the config file {path}: {error.strerror}.") from None
+        raise UserError(f"Cannot read {path}: {error.strerror}.") from None
     if len(content) > MOST_BYTES:
         raise UserError(f"{path} is over {MOST_BYTES:,} bytes. Is it really a config file?")
     try:
         _check_depth(content)
         root = yaml.compose(content, yaml.SafeLoader)
-        data = None if root is None else _plain(root, set())
+        data = None if root is None else _plain(root, itertools.count(), 0)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         problem = "it has a tab; use spaces" if r"'\t'" in str(error.problem) else error.problem
@@ -44,21 +47,26 @@ def _check_depth(content: bytes) -> None:
             raise _problem(f"it nests more than {MOST_DEPTH} levels deep", event)
 
 
-def _plain(node: yaml.Node, seen: set[int]) -> Any:
+def _plain(node: yaml.Node, values: Iterator[int], depth: int) -> Any:
+    if next(values) > MOST_VALUES or depth > MOST_DEPTH:
+        limits = f"{MOST_VALUES:,} values or {MOST_DEPTH} levels"
+        raise _problem(f"with its aliases written out, it has over {limits}", node)
     if isinstance(node, yaml.ScalarNode):
         return None if node.tag.endswith(":null") else node.value
-    if id(node) in seen:  # a few such aliases can stand for gigabytes
-        raise _problem("an alias repeats this list or mapping; write it out instead", node)
-    seen.add(id(node))
     if isinstance(node, yaml.SequenceNode):
-        return [_plain(item, seen) for item in node.value]
+        return [_plain(item, values, depth + 1) for item in node.value]
     mapping = {}
     for key, value in node.value:
         if not isinstance(key, yaml.ScalarNode):
             raise _problem("a key must be a name", key)
         if key.value in mapping:
             raise _problem(f"'{key.value}' is given twice; keep one", key)
-        mapping[key.value] = _plain(value, seen)
+        mapping[key.value] = _plain(value, values, depth + 1)
+    merged = mapping.pop("<<", [])
+    for other in merged if isinstance(merged, list) else [merged]:
+        if not isinstance(other, dict):
+            raise _problem("'<<' takes the alias of a mapping", node)
+        mapping = other | mapping
     return mapping
 
 

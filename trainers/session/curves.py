@@ -2,6 +2,7 @@
 
 import csv
 import io
+from collections.abc import Mapping
 from pathlib import Path
 
 from tensorboardX import SummaryWriter
@@ -48,6 +49,11 @@ class Curves:
         for name, value in row.items():
             if name not in _COUNTERS and value is not None:
                 self._board.add_scalar(f"{row['behavior']}/{name}", value, frames)
+
+    def add_points(self, points: Mapping[str, float], frames: int) -> None:
+        """Figures that belong to no behavior go to TensorBoard alone."""
+        for name, value in points.items():
+            self._board.add_scalar(name, value, frames)
 
     def close(self) -> None:
         self._board.close()

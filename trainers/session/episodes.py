@@ -30,9 +30,10 @@ class Tally:
     def add(self, step: Step) -> list[Episode]:
         """Count one step, and return the episodes that it ends."""
         endings, ended = len(step.terminated), []
+        rewards = step.rewards if step.group_rewards is None else step.rewards + step.group_rewards
         for row in range(endings):
             slot = int(step.slots[row])
-            total = float(self._totals[slot] + step.rewards[row])
+            total = float(self._totals[slot] + rewards[row])
             ended.append(Episode(slot, total, int(self.lengths[slot]), bool(step.terminated[row])))
             self._totals[slot] = self.lengths[slot] = 0
         waiting = step.slots[endings:]
@@ -43,7 +44,7 @@ class Tally:
             self._totals = np.pad(self._totals, newcomers)
             self.lengths = np.pad(self.lengths, newcomers)
             self.lengths[waiting] += 1
-        self._totals[waiting] += step.rewards[endings:]
+        self._totals[waiting] += rewards[endings:]
         return ended
 
 

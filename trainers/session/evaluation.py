@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import logging
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
 
@@ -48,15 +49,22 @@ def play_episodes(
     """
     shares: dict[str, _Shares] = {}
     idle = 0
-    for steps in play(policies, env):
-        shares = shares or {behavior: _Shares(count) for behavior in steps}
-        counted = [shares[name].add(step) for name, step in steps.items() if name in shares]
-        if shares and all(len(it.episodes) == count for it in shares.values()):
-            break
-        idle = 0 if any(counted) else idle + 1
-        if idle >= patience:
-            raise UserError(f"No episode ended in {patience:,} steps. Limit them with --max-step.")
-    return {behavior: it.episodes for behavior, it in shares.items()}
+    try:
+        for steps in play(policies, env):
+            shares = shares or {behavior: _Shares(count) for behavior in steps}
+            counted = [shares[name].add(step) for name, step in steps.items() if name in shares]
+            if shares and all(len(it.episodes) == count for it in shares.values()):
+                break
+            idle = 0 if any(counted) else idle + 1
+            if idle >= patience:
+                raise UserError(
+                    f"No episode ended in {patience:,} steps. Limit them with --max-step."
+                )
+    except EOFError as stop:  # a person stopped the game
+        if not any(it.episodes for it in shares.values()):
+            raise
+        logging.getLogger("troupe").warning("%s The scores are of the episodes so far.", stop)
+    return {behavior: it.episodes for behavior, it in shares.items() if it.episodes}
 
 
 class _Shares:

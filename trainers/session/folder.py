@@ -5,6 +5,7 @@ import itertools
 import os
 import re
 import time
+import zlib
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 
@@ -23,6 +24,9 @@ class RunFolder:
 
     def checkpoint(self, label: str | int = "last") -> Path:
         return self.path / "checkpoints" / f"{label}.pt"
+
+    def brain(self, behavior: str) -> Path:
+        return self.path / f"{file_name(behavior)}.onnx"
 
     def video(self, frames: int) -> Path:
         return self.path / "videos" / f"{frames}.mp4"
@@ -93,11 +97,18 @@ class Store:
         return [path.parents[1].name for path in self.path.glob("*/checkpoints/last.pt")]
 
 
+def file_name(behavior: str) -> str:
+    """A name that every system allows, and that stays inside its folder."""
+    name = behavior.replace("?team=", "-team")
+    safe = _NOT_IN_NAMES.sub("-", name).lstrip(".")[:60]
+    return safe if safe == name and name else f"{safe}-{zlib.crc32(behavior.encode()):08x}"
+
+
 def write_whole(path: Path, content: bytes) -> None:
     """Write all of a file, or leave what was there."""
     partial = path.with_name(f".{path.name}.partial")
     try:
-        path.parent.mkdir(exist_ok=True)
+        path.parent.mkdir(parents=True, exist_ok=True)
         with partial.open("wb") as file:
             file.write(content)
             file.flush()

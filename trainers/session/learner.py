@@ -25,18 +25,24 @@ WINDOW = 100  # episodes in the running score
 
 class Learner:
     def __init__(self, behavior: str, layout: Layout, config: Config) -> None:
-        _require_support(config.run.algorithm, behavior, layout)
-        kind = algorithms.find(config.run.algorithm)
+        brain = config.brain(behavior)
+        _require_support(brain.algorithm, behavior, layout)
+        kind = algorithms.find(brain.algorithm)
         self.random = np.random.default_rng([config.run.seed, zlib.crc32(behavior.encode())])
         generator = torch.Generator().manual_seed(int(self.random.integers(2**63)))
-        self.algorithm = kind(layout, config.settings, generator)
+        self.algorithm = kind(layout, brain.settings, generator)
         self.frames = self.updates = self.episodes = 0
         self.returns: deque[float] = deque(maxlen=WINDOW)
         self.lengths: deque[int] = deque(maxlen=WINDOW)
         self._behavior = behavior
-        self._experience = kind.feeds_on(self.algorithm.policy, config.settings)
+        self._experience = kind.feeds_on(self.algorithm.policy, brain.settings)
         self._tally = Tally()
         self._actor: Actor | None = None
+
+    @property
+    def agents(self) -> int:
+        """The most that have been in play at once."""
+        return len(self._tally.lengths)
 
     def observe(self, step: Step) -> bool:
         """Take in a step, and say whether it is time to learn."""
@@ -55,6 +61,10 @@ class Learner:
         self._experience.tape.record(step.slots[endings:], choices)
         self.frames += len(actions)
         return actions
+
+    def forget(self) -> None:
+        """Drop what it would have learned from."""
+        self._experience.tape.clear()
 
     def learn(self, progress: float) -> dict[str, float]:
         if column := self._experience.tape.not_finite():

@@ -14,11 +14,13 @@ from ..errors import UserError, unknown
 from ..networks.policy import Policy
 from .archive import Archive
 from .checkpoint import Checkpoint
-from .config import Layer, merge
+from .config import fields
 from .episodes import Scores
 from .evaluation import play_episodes
 from .folder import RunFolder, Store
+from .layers import Layer, merge
 from .progress import Progress
+from .run_settings import Player
 from .signals import interruptible
 from .threads import threads_for
 from .training import Training
@@ -59,7 +61,8 @@ def train(
 
     With a `name`, the run leaves its folder in `store_dir`. Without one it writes nothing.
     """
-    if taken := settings.keys() & {"env", "copies", "env_seed", "max_steps", "scene"}:
+    made = {"env", "copies", "env_seed", "max_steps", "scene", *fields(Player)}
+    if taken := settings.keys() & made:
         raise UserError(f"The environment is made already. Give {taken.pop()} to `envs.make`.")
     layers = [Layer(env.options), Layer({"algorithm": algorithm, **settings})]
     training = Training(env, merge(env.name, env.kind, layers))

@@ -31,7 +31,7 @@ class Progress:
             self._bar.close()
 
     def _share(self) -> float | None:
-        share = self._training.share("frames", "updates", "episodes", "seconds")
+        share = self._training.share()
         return None if share is None else min(share, 1.0)
 
     def _draw(self) -> None:

@@ -18,7 +18,7 @@ def threads_for(policies: Iterable[Policy]) -> Iterator[None]:
     Large ones get half of the cores, since the policy and the critic learn side by side.
     """
     large = any(
-        policy.layout.pictures or sum(it.numel() for it in policy.parameters()) > _LARGE
+        policy.layout.encoded or sum(it.numel() for it in policy.parameters()) > _LARGE
         for policy in policies
     )
     before = torch.get_num_threads()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import math
 import statistics
 import time
@@ -14,6 +15,7 @@ from . import state
 from .cast import Cast
 from .checkpoint import Checkpoint
 from .config import Config
+from .curriculum import Curriculum, require_budget
 from .learner import WINDOW
 from .signals import uninterrupted
 
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
     from envs.batch import Env
 
 Row = dict[str, Any]  # what one update has to report
+_COUNTED = ("frames", "updates", "episodes")
 
 
 class Training:
@@ -35,26 +38,44 @@ class Training:
         self.best_score: float | None = start.run["best_score"] if start and resume else None
         self.spent = {"physics": 0.0, "acting": 0.0, "learning": 0.0}  # seconds, since this start
         self.sound = True  # False if an update failed part way
+        require_budget(config)
         self.learners = Cast(env, config, start, resume)
+        self.curriculum = Curriculum(config, env, start.run["lessons"] if start and resume else {})
+        self._retired = {name for name in self.learners if (self._own_share(name) or 0) >= 1}
 
     def ticks(self) -> Iterator[list[Row]]:
-        """Train until the budget is spent. Yields on every tick, with a row for each update."""
+        """Train until the budget is spent, or a person stops the game.
+
+        Yields on every tick, with a row for each update.
+        """
+        try:
+            yield from self._ticks()
+        except EOFError as stop:
+            logging.getLogger("troupe").warning("%s", stop)
+
+    def _ticks(self) -> Iterator[list[Row]]:
         clock, spent = time.perf_counter, self.spent
         began = clock() - self._seconds
         deadline = self.config.run.seconds or math.inf
+        self.curriculum.begin(int(self.total("episodes")))
         steps = self.env.reset()
         while True:
             start, learning, rows = clock(), 0.0, []
             for behavior, step in steps.items():
-                if self.learners.meet(behavior).observe(step):
+                if not self.learners.meet(behavior).observe(step):
+                    continue
+                if behavior in self._retired:
+                    self.learners[behavior].forget()
+                else:
                     learning -= clock()
                     rows.append(self._update(behavior))
                     learning += clock()
+            self.curriculum.resample(self.learners)
             self._seconds = clock() - began
             spent["learning"] += learning
             spent["acting"] += clock() - start - learning
             yield rows
-            if (rows or self._seconds >= deadline) and self.finished():
+            if (rows or self._retired or self._seconds >= deadline) and self.finished():
                 return
             start = clock()
             actions = {
@@ -73,10 +94,16 @@ class Training:
             return self._seconds
         return int(sum(getattr(learner, counter) for learner in self.learners.values()))
 
-    def share(self, *counters: str) -> float | None:
-        """How much of the nearest of these limits is spent, if the run has any of them."""
-        limits = {counter: getattr(self.config.run, counter) for counter in counters}
-        return max((self.total(name) / it for name, it in limits.items() if it), default=None)
+    def share(self) -> float | None:
+        """How much of the nearest limit is spent, if the run has any."""
+        own = [it for it in map(self._own_share, self.learners) if it is not None]
+        return _most(self._share_of(*_COUNTED, "seconds"), min(own, default=None))
+
+    def progress(self, behavior: str) -> float:
+        """How far along a behavior's schedules are, from 0 to 1."""
+        share = _most(self._share_of(*_COUNTED), self._own_share(behavior))
+        # They follow the clock only where nothing else bounds the run, as it never repeats.
+        return min((self._share_of("seconds") if share is None else share) or 0.0, 1.0)
 
     def score(self) -> float | None:
         """The mean return of the last 100 episodes, averaged over behaviors."""
@@ -91,7 +118,7 @@ class Training:
         target, score = self.config.run.target_score, self.score()
         if target is not None and score is not None and self.settled() and score >= target:
             return True
-        return (self.share("frames", "updates", "episodes", "seconds") or 0) >= 1
+        return (self.share() or 0) >= 1
 
     def policies(self) -> dict[str, Policy]:
         return {behavior: it.algorithm.policy for behavior, it in self.learners.items()}
@@ -101,18 +128,27 @@ class Training:
             name: {"layout": asdict(it.algorithm.policy.layout), "state": state.capture(it)}
             for name, it in self.learners.items()
         }
-        run = {"seconds": self._seconds, "best_score": self.best_score}
+        run: dict[str, Any] = {"seconds": self._seconds, "best_score": self.best_score}
+        run["lessons"] = self.curriculum.state()
         return Checkpoint(self.config.as_data(), behaviors, run)
+
+    def _share_of(self, *counters: str) -> float | None:
+        limits = {counter: getattr(self.config.run, counter) for counter in counters}
+        return max((self.total(name) / it for name, it in limits.items() if it), default=None)
+
+    def _own_share(self, behavior: str) -> float | None:
+        budget = self.config.brain(behavior).frames
+        return self.learners[behavior].frames / budget if budget else None
 
     def _update(self, behavior: str) -> Row:
         learner = self.learners[behavior]
-        # Schedules follow the clock only where nothing else bounds the run, as it never repeats.
-        progress = self.share("frames", "updates", "episodes")
-        progress = self.share("seconds") if progress is None else progress
         with uninterrupted():
             self.sound = False
-            metrics = learner.learn(min(progress or 0.0, 1.0))
+            metrics = learner.learn(self.progress(behavior))
             self.sound = True
+            self.curriculum.advance(self.learners, self.progress)
+        if (self._own_share(behavior) or 0) >= 1:
+            self._retired.add(behavior)
         return {
             "behavior": behavior,
             "frames": learner.frames,
@@ -123,3 +159,7 @@ class Training:
             "length_mean": statistics.fmean(learner.lengths) if learner.lengths else None,
             **metrics,
         }
+
+
+def _most(*shares: float | None) -> float | None:
+    return max((it for it in shares if it is not None), default=None)

@@ -3,7 +3,9 @@
 import dataclasses
 import math
 import re
+import shlex
 import typing
+from collections.abc import Mapping
 from decimal import Decimal
 from typing import Any
 
@@ -31,10 +33,45 @@ def convert(field: dataclasses.Field[Any], value: object, label: str) -> Any:
             return _SWITCH[_word(value)]
         if kind in (int, float):
             return _number(value, kind is int, low, high)
+        if kind == tuple[str, ...]:
+            return _words(value)
         return tuple(_number(item, True, low, high) for item in _items(value))
     except (ArithmeticError, KeyError, TypeError, ValueError):
-        shown = repr(value) if len(repr(value)) < 60 else f"{repr(value)[:60]}..."
-        raise UserError(f"{label} must be {_describe(kind, low, high)}, not {shown}.") from None
+        wanted = _describe(kind, low, high)
+        raise UserError(f"{label} must be {wanted}, not {_shown(value)}.") from None
+
+
+def number(value: object, label: str, largest: float) -> float:
+    try:
+        return _number(value, False, -largest, largest)
+    except (ArithmeticError, ValueError):
+        raise UserError(f"{label} must be a number, not {_shown(value)}.") from None
+
+
+def mapping(value: object, label: str) -> Mapping[str, Any]:
+    """A section of a file, which may be empty."""
+    if not isinstance(value, Mapping | None):
+        raise UserError(f"{label} must have its settings indented under it.")
+    return value or {}
+
+
+def spelling(key: str) -> str:
+    return key.strip().lower().replace("-", "_")
+
+
+def _shown(value: object) -> str:
+    return repr(value) if len(repr(value)) < 60 else f"{repr(value)[:60]}..."
+
+
+def _words(value: object) -> tuple[str, ...]:
+    """A list, or a line as a shell would split it, except that a backslash is itself."""
+    if isinstance(value, str):
+        line = shlex.shlex(value, posix=True)
+        line.whitespace_split, line.escape, line.commenters = True, "", ""
+        value = list(line)
+    if not isinstance(value, list | tuple) or any("\0" in _text(word) for word in value):
+        raise TypeError
+    return tuple(value)
 
 
 def _word(value: object) -> str:
@@ -68,6 +105,8 @@ def _items(value: object) -> list[object]:
 def _describe(kind: object, low: float, high: float) -> str:
     if kind in (str, bool):
         return "text" if kind is str else "true or false"
+    if kind == tuple[str, ...]:
+        return "a list of arguments, or a line of them with its quotes closed"
     floor = "" if low == -math.inf else " above 0" if low == TINY else f" from {low}"
     span = floor + ("" if high == math.inf else f" up to {high}")
     if kind in (int, float):

@@ -10,7 +10,7 @@ from envs.unity.serving import serve
 from tests.envs.unity.scripted import free_port
 from tests.trainers import toys
 from trainers import algorithms
-from trainers.session.config import Layer, merge
+from trainers.session.layers import Layer, merge
 from trainers.session.library import conduct
 from trainers.session.training import Training
 

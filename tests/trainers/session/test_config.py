@@ -4,9 +4,10 @@ import pytest
 
 from trainers import UserError, algorithms, presets
 from trainers.session import config_file
-from trainers.session.config import Layer, merge
+from trainers.session.layers import Layer, merge
 
 CLEAN = "lr: 0.0002\nframes: 5000000\nhidden: [32, 16]\nnormalize: false\n"
+BOMB = "a0: &a0 x\n" + "".join(f"a{i + 1}: &a{i + 1} [{f'*a{i}, ' * 9}]\n" for i in range(9))
 
 
 @pytest.fixture
@@ -27,6 +28,7 @@ def read(tmp_path):
         CLEAN.replace("\n", "\r\n\r\n"),
         "LR: 2E-4\nFrames: 5e6  # a note\nhidden:\n- 32\n- 16\nnormalize: No",
         "---\nlr: '.0002'\nframes: 5_000_000\nhidden: 32, 16\nnormalize: OFF\n",
+        "trpo: &a {hidden: [32, 16], lr: 1}\nppo: {<<: *a, lr: 2e-4}\nframes: 5e6\nnormalize: no",
         "lr: 1\nPPO:\n  lr: 2e-4\n  frames: 5e6\n  hidden_units: [32, 16]\n  normalize: 0\n"
         "trpo: {max_kl: 0.5}\n",
     ],
@@ -50,7 +52,7 @@ def test_an_empty_file_changes_nothing(read, content):
         ("clip: 1\nepsilon: 2\n", "clip in c.yaml is given twice"),
         ("ppo:\n\tlr: 1\n", "line 2: it has a tab"),
         ("gama: 0.9", "'gama'. The nearest is 'gamma'"),
-        ("pop: {lr: 1}", "Unknown algorithm 'pop'"),
+        ("pop: {lr: 1}", "'pop'. The nearest is 'ppo'"),
         ("gamma: 1.5", "gamma in c.yaml must be a number from 0 up to 1, not '1.5'"),
         ("gamma: 0,9", "must be a number"),
         ("lr: .nan", "must be a number"),
@@ -61,8 +63,13 @@ def test_an_empty_file_changes_nothing(read, content):
         ("lr=3e-4", "with a space after the colon"),
         ("version: 2", "Upgrade troupe"),
         ("lr: !!python/object/apply:os.getpid []", "must be a number"),
-        ("a: &a [x, x]\nb: [*a, *a]\n", "an alias repeats"),
-        pytest.param("lr: " + "[" * 5000, "nests more than 8", id="deep"),
+        pytest.param(BOMB, "over 20,000 values", id="bomb"),
+        ("a: &a [*a]", "with its aliases written out"),
+        ("behaviors: {A: {seed: 1}}", "seed in behaviors/A in c.yaml is a setting of the whole"),
+        ("behaviors: {A: {max_kl: 1}}", "Unknown ppo setting in behaviors/A in c.yaml: 'max_kl'"),
+        ("behaviors: [A]", "must have its settings indented"),
+        ("environment_parameters: {mass: 1}", "are for Unity scenes"),
+        pytest.param("lr: " + "[" * 5000, "nests more than 12", id="deep"),
         pytest.param("#" * 200_000, "over 100,000 bytes", id="large"),
         (b"info: caf\xe9", "Save it as UTF-8"),
     ],
@@ -84,6 +91,25 @@ def test_any_stop_replaces_a_weaker_layers_whole_budget(read):
     assert (run.frames, run.seconds, run.target_score) == (None, None, -200)
 
 
+def test_a_behaviors_section_beats_its_file_and_yields_to_flags(read):
+    text = "clip: 0.1\ngamma: 0.5\nbehaviors:\n  A: {algorithm: TRPO, frames: 9}\n  B: {gamma: 0.7}"
+    config = read(text)
+    brains = [config.brain(name) for name in ("A?team=2", "B", "C")]
+    assert [(it.algorithm, it.settings.gamma, it.frames) for it in brains] == [
+        ("trpo", 0.5, 9),
+        ("ppo", 0.7, None),
+        ("ppo", 0.5, None),
+    ]
+    assert (config.run.frames, brains[1].settings.clip) == (None, 0.1)
+    assert read(config.as_yaml()) == config
+    brain = read(text, Layer({"gamma": 0.9, "algorithm": "ppo", "updates": 1})).brain("A")
+    assert (brain.algorithm, brain.settings.gamma, brain.frames) == ("ppo", 0.9, None)
+
+
+def test_a_stronger_rollout_beats_a_weaker_buffer_size(read):
+    assert read("buffer_size: 99", Layer({"rollout": 4})).settings.buffer_size is None
+
+
 def test_with_the_editor_a_run_has_no_budget():
     assert merge("unity", "editor", []).run.frames is None
     assert merge("/builds/Roller", "unity", []).run.frames == 1_000_000
@@ -94,6 +120,7 @@ def test_a_written_config_reads_back_with_every_setting_changed(read, algorithm)
     changed = {"algorithm": algorithm, "info": 'null: "é" #\n😀\x07', "scene": "null"}
     for field in dataclasses.fields(algorithms.find(algorithm).Settings):
         changed[field.name] = {bool: False, int: 3, tuple: (3,)}.get(type(field.default), 1e-5)
+    changed["buffer_size"] = 7
     config = merge("Hopper-v5", "mujoco", [Layer(changed)])
     assert dataclasses.asdict(config.settings).items() <= changed.items()
     assert read(config.as_yaml()) == config

@@ -13,8 +13,8 @@ from tests.trainers.toys import Echo, Toy, vector
 from trainers import UserError, algorithms
 from trainers.session import state
 from trainers.session.checkpoint import Checkpoint
-from trainers.session.config import Layer, merge
 from trainers.session.evaluation import play_episodes
+from trainers.session.layers import Layer, merge
 from trainers.session.training import Training
 
 SMALL = {"rollout": 8, "epochs": 1, "hidden": [4]}

@@ -1,0 +1,99 @@
+from pathlib import Path
+
+import pytest
+import yaml
+
+FILES = Path(__file__).resolve().parents[4] / "shared" / "data" / "ml-agents" / "config"
+with_unitys_files = pytest.mark.skipif(not FILES.is_dir(), reason="Unity's files are not here")
+
+
+@pytest.fixture
+def read(troupe):
+    def call(text, flags=""):
+        Path("c.yaml").write_text(text)
+        status, out, err = troupe(f"-u --print-config --config-file c.yaml {flags}")
+        assert status == (0 if out else 2)
+        return yaml.safe_load(out), err
+
+    return call
+
+
+@with_unitys_files
+@pytest.mark.parametrize("path", sorted(FILES.glob("*/*.yaml")), ids=lambda it: it.stem)
+def test_unitys_own_files_are_read_as_they_are(read, path):
+    theirs = yaml.safe_load(path.read_text())
+    config, err = read(path.read_text())
+    if (kind := path.parent.name) in ("sac", "poca"):
+        assert f"asks for {kind}" in err
+        config, err = read(path.read_text(), "-a ppo")
+    assert config["behaviors"].keys() == theirs["behaviors"].keys()
+    assert (
+        config.get("environment_parameters", {}).keys()
+        == theirs.get("environment_parameters", {}).keys()
+    )
+    for name, section in theirs["behaviors"].items():
+        ours, network = config["behaviors"][name], section["network_settings"]
+        assert ours["hidden"] == [network["hidden_units"]] * network["num_layers"]
+        assert (ours["frames"], ours["normalize"]) == (
+            float(section["max_steps"]),
+            network["normalize"],
+        )
+        if kind != "sac":
+            names = "batch_size buffer_size lr entropy clip gae_lambda epochs"
+            keys = "batch_size buffer_size learning_rate beta epsilon lambd num_epoch"
+            given = [section["hyperparameters"][key] for key in keys.split()]
+            assert [ours[it] for it in names.split()] == given
+        extras = {*section, *network, *section["reward_signals"]}
+        for extra in extras & {
+            "memory",
+            "self_play",
+            "behavioral_cloning",
+            "gail",
+            "rnd",
+            "curiosity",
+        }:
+            assert extra in err
+    assert read(yaml.safe_dump(config)) == (config, "")
+
+
+def test_what_a_file_leaves_out_takes_its_own_defaults_and_then_those_of_ml_agents(read):
+    config, err = read(
+        "default_settings: {network_settings: {hidden_units: 8}, max_steps: 1.0e4}\n"
+        "behaviors:\n  A:\n  B: {network_settings: {num_layers: 1, memory: null}, threaded: false}"
+    )
+    a, b = config["behaviors"].values()
+    assert (config["hidden"], a["hidden"], b["hidden"]) == ([8, 8], [8, 8], [8])
+    assert (config["frames"], a["frames"], a["buffer_size"], a["adapt_kl"]) == (
+        None,
+        1e4,
+        10240,
+        None,
+    )
+    assert err == ""
+
+
+def test_engine_and_env_settings_carry_over_and_flags_beat_them(read):
+    config, err = read(
+        "engine_settings: {time_scale: 5, width: 84, quality_level: 1, no_graphics: true}\n"
+        "env_settings: {env_args: [--level, 2], seed: -1, num_areas: 4, base_port: 6000}\n"
+        "checkpoint_settings: {run_id: x}\nbehaviors: {A: {max_steps: 9}}",
+        "--time-scale 2 -a trpo -t 3",
+    )
+    names = "time_scale width quality graphics player_args areas"
+    assert [config[it] for it in names.split()] == [2, 84, 1, False, ["--level", "2"], 4]
+    assert [config["behaviors"]["A"][it] for it in ("algorithm", "frames")] == ["trpo", None]
+    assert "cannot honour these of c.yaml: env_settings/base_port, checkpoint_settings." in err
+
+
+@pytest.mark.parametrize(
+    ("section", "message"),
+    [
+        ("{hyperparameters: {lambda: 1}}", "The nearest is 'hyperparameters/lambd'"),
+        ("{hyperparameters: {beta: much}}", "hyperparameters/beta of A in c.yaml must be a number"),
+        ("{hyperparameters: 3}", "must have its settings indented"),
+        ("{hyperparameters: {learning_rate_schedule: lin}}", "The nearest is 'linear'"),
+        ("{trainer_type: sac}", "asks for sac, and troupe has ppo"),
+    ],
+)
+def test_a_mistake_is_named_in_the_files_own_words(read, section, message):
+    assert message in read(f"behaviors: {{A: {section}}}")[1]

@@ -1,0 +1,76 @@
+"""Features from sensors that are more than a vector: pictures, grids and sets of entities."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from ..layout import Input
+from .distributions import FORBIDDEN
+from .mlp import initialize, tanh
+
+
+class Convolutions(nn.Module):
+    """Those of Mnih et al. 2015, less the ones that a small picture has no room for."""
+
+    def __init__(self, sensor: Input, generator: torch.Generator) -> None:
+        super().__init__()
+        height, width, channels = sensor.shape
+        self._full_scale = 255.0 if sensor.dtype == "uint8" else 1.0
+        self.layers = nn.Sequential()
+        for filters, kernel, stride in ((32, 8, 4), (64, 4, 2), (64, 3, 1)):
+            if min(height, width) >= 2 * kernel:
+                layer = nn.Conv2d(channels, filters, kernel, stride, device="meta")
+                initialize(layer, math.sqrt(2), generator)
+                self.layers.extend([layer, nn.ReLU()])
+                height, width = ((side - kernel) // stride + 1 for side in (height, width))
+                channels = filters
+        self.width = height * width * channels
+
+    def forward(self, pictures: Tensor, own: Tensor) -> Tensor:
+        features: Tensor = self.layers(pictures.permute(0, 3, 1, 2) / self._full_scale)
+        return features.reshape(-1, self.width)
+
+
+class Attention(nn.Module):
+    """Residual self-attention over entities, then their mean (Baker et al. 2020, appendix B.2).
+
+    The result depends neither on the entities' order nor on the zero rows that pad them.
+    """
+
+    _SIZE = 64
+    width = _SIZE + 1  # a mean hides how many there are, so their number is a feature too
+
+    def __init__(self, sensor: Input, own_width: int, generator: torch.Generator) -> None:
+        super().__init__()
+
+        def linear(inputs: int) -> nn.Linear:
+            layer = nn.Linear(inputs, self._SIZE, device="meta")
+            initialize(layer, 1.0, generator)
+            return layer
+
+        self._most, features = sensor.shape
+        self.embed = linear(features)
+        self.embed_own = linear(own_width) if own_width else None
+        self.query, self.key, self.value = (linear(self._SIZE) for _ in range(3))
+
+    def forward(self, entities: Tensor, own: Tensor) -> Tensor:
+        """[B, width], from entities [B, most, features] and the agent's own vector."""
+        absent = ((entities * entities).sum(2, keepdim=True) < 1e-12).float()  # [B, most, 1]
+        x = self.embed(entities)
+        if self.embed_own:
+            x = x + self.embed_own(own).reshape(-1, 1, self._SIZE)
+        x = tanh(x)
+        scores = self.query(x) @ self.key(x).transpose(1, 2) / math.sqrt(self._SIZE)
+        weights = (scores + FORBIDDEN * absent.transpose(1, 2)).softmax(2)
+        x = (x + tanh(weights @ self.value(x))) * (1 - absent)
+        count = (1 - absent).sum(1)
+        return torch.cat([x.sum(1) / (count + 1e-6), count / self._most], 1)
+
+
+def encoder_for(
+    sensor: Input, own_width: int, generator: torch.Generator
+) -> Convolutions | Attention:
+    if sensor.form == "entities":
+        return Attention(sensor, own_width, generator)
+    return Convolutions(sensor, generator)

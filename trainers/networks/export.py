@@ -1,0 +1,132 @@
+"""A policy as an ONNX file, with the inputs and outputs that Unity's ML-Agents package checks."""
+
+import copy
+import io
+import math
+import warnings
+
+import numpy as np
+import onnx
+import torch
+from onnx import helper, numpy_helper
+from torch import Tensor, nn
+
+from ..layout import Input, Layout
+from .distributions import columns
+from .policy import Policy
+from .simplify import simplify
+
+OPSET = 9  # as Unity's own exporter, so that Barracuda, Sentis and Inference Engine all read it
+_IR_VERSION = 4  # the one that came with that opset
+_UNITY_FORMAT = 3
+
+
+def to_onnx(policy: Policy) -> bytes:
+    layout = policy.layout
+    inputs, outputs = _inputs(layout), _outputs(layout)
+    traced = io.BytesIO()
+    with warnings.catch_warnings(), torch.no_grad():
+        warnings.simplefilter("ignore")
+        # torch's newer exporter cannot write an opset that Unity reads.
+        torch.onnx.export(
+            _Brain(copy.deepcopy(policy)),
+            tuple(torch.ones(2, *shape) for shape in inputs.values()),
+            traced,  # type: ignore[arg-type]
+            dynamo=False,
+            opset_version=OPSET,
+            input_names=[*inputs],
+            output_names=[*outputs],
+            dynamic_axes={name: {0: "batch"} for name in inputs},
+        )
+    nodes, weights = simplify(onnx.load_from_string(traced.getvalue()))
+    constants = _constants(layout)
+    declare, float32 = helper.make_tensor_value_info, onnx.TensorProto.FLOAT
+    graph = helper.make_graph(
+        nodes,
+        "brain",
+        # Unity feeds every sensor, even an empty one that the network never reads.
+        [declare(name, float32, ["batch", *shape]) for name, shape in inputs.items()],
+        [declare(name, float32, value.shape) for name, value in constants.items()]
+        + [declare(name, kind, ["batch", width]) for name, (kind, width) in outputs.items()],
+        [numpy_helper.from_array(value, name) for name, value in (weights | constants).items()],
+    )
+    opsets = [helper.make_opsetid("", OPSET)]
+    model = helper.make_model(
+        graph, opset_imports=opsets, ir_version=_IR_VERSION, producer_name="troupe"
+    )
+    onnx.checker.check_model(model, full_check=True)
+    return bytes(model.SerializeToString())
+
+
+class _Brain(nn.Module):
+    """Unity's spelling of observations and actions, around a policy."""
+
+    def __init__(self, policy: Policy) -> None:
+        super().__init__()
+        self.policy = policy
+
+    def forward(self, *given: Tensor) -> list[Tensor]:
+        policy, layout = self.policy, self.policy.layout
+        sensors = zip(layout.observations.items(), given, strict=False)
+        observations = {name: _as_sensed(sensor, values) for (name, sensor), values in sensors}
+        masks = given[-1] if layout.branches else None
+        # Zeros [batch, outputs], made without asking for the batch's size.
+        some = next(it for it in given if math.prod(it.shape[1:]))
+        first = some.reshape(-1, int(math.prod(some.shape[1:])))[:, :1]
+        zeros = first @ torch.zeros(1, policy.outputs)
+        results = []
+        for noise in (_noise(zeros, layout), zeros):
+            actions = policy(observations, masks, noise)[1]
+            values, indices = columns(actions, [layout.continuous, len(layout.branches)])
+            results += [values] * bool(layout.continuous) + [indices.long()] * bool(layout.branches)
+        return results
+
+
+def _as_sensed(sensor: Input, values: Tensor) -> Tensor:
+    if sensor.channels_first:
+        values = values.permute(0, 2, 3, 1)
+    if sensor.categories:
+        return values.long()
+    return values * 255 if sensor.dtype == "uint8" else values  # Unity's pixels run from 0 to 1
+
+
+def _noise(zeros: Tensor, layout: Layout) -> Tensor:
+    """Normal for continuous actions and Gumbel for choices, from Unity's one kind of draw."""
+    normal, choices = columns(zeros, [layout.continuous, sum(layout.branches)])
+    parts = [torch.randn_like(normal)] if layout.continuous else []
+    if layout.branches:
+        # Half the sum of two squared normals is exponential, and minus its log is Gumbel.
+        x, y = torch.randn_like(choices), torch.randn_like(choices + 1)
+        parts.append(((x * x + y * y) / 2 + 1e-30).log() * -1)
+    return torch.cat(parts, 1) if len(parts) > 1 else parts[0]
+
+
+def _inputs(layout: Layout) -> dict[str, tuple[int, ...]]:
+    shapes = {
+        f"obs_{index}": (it.shape[2], *it.shape[:2]) if it.channels_first else it.shape or (1,)
+        for index, it in enumerate(layout.observations.values())
+    }
+    return shapes | ({"action_masks": (sum(layout.branches),)} if layout.branches else {})
+
+
+def _outputs(layout: Layout) -> dict[str, tuple[int, int]]:
+    """Each one's type and width."""
+    kinds = {
+        "continuous_actions": (onnx.TensorProto.FLOAT, layout.continuous),
+        "discrete_actions": (onnx.TensorProto.INT64, len(layout.branches)),
+    }
+    return {
+        prefix + name: (kind, width)
+        for prefix in ("", "deterministic_")
+        for name, (kind, width) in kinds.items()
+        if width
+    }
+
+
+def _constants(layout: Layout) -> dict[str, np.ndarray]:
+    values: dict[str, object] = {"version_number": [_UNITY_FORMAT], "memory_size": [0]}
+    if layout.continuous:
+        values["continuous_action_output_shape"] = [layout.continuous]
+    if layout.branches:
+        values["discrete_action_output_shape"] = [layout.branches]
+    return {name: np.array(value, np.float32) for name, value in values.items()}

@@ -1,0 +1,109 @@
+"""Which lesson each environment parameter is at, and telling the game."""
+
+from __future__ import annotations
+
+import logging
+import statistics
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..errors import UserError
+from .config import Config, covers
+from .learner import Learner
+from .parameters import Goal, Lesson, draw
+
+if TYPE_CHECKING:
+    from envs.batch import Env
+
+
+@dataclass
+class Place:
+    lesson: int = 0
+    began: dict[str, int] = field(default_factory=dict)  # each behavior's episodes by then
+    reward: float | None = None  # smoothed
+
+
+class Curriculum:
+    def __init__(self, config: Config, env: Env, saved: Mapping[str, Any]) -> None:
+        self._env, self._lessons, self._seed = env, config.parameters, config.run.seed
+        self._interval = config.run.resampling_interval
+        self._drawn_at = 0  # episodes
+        self._places = {name: Place(**saved.get(name, {})) for name in self._lessons}
+        for name, place in self._places.items():  # the file may have been edited
+            place.lesson = min(place.lesson, len(self._lessons[name]) - 1)
+
+    def begin(self, episodes: int = 0) -> None:
+        self._send([*self._lessons], episodes)
+
+    def resample(self, learners: Mapping[str, Learner]) -> None:
+        """With a resampling interval, draw anew once the agents have each reset that often."""
+        if self._interval:
+            episodes = sum(it.episodes for it in learners.values())
+            agents = max(sum(it.agents for it in learners.values()), 1)
+            if episodes - self._drawn_at >= self._interval * agents:
+                self.begin(episodes)
+
+    def advance(self, learners: Mapping[str, Learner], progress: Callable[[str], float]) -> None:
+        """Move on from each lesson whose goal is met."""
+        for name, place in self._places.items():
+            goal = self._lesson(name).goal
+            if goal and _is_met(goal, place, learners, progress):
+                began = {behavior: it.episodes for behavior, it in learners.items()}
+                self._places[name] = Place(place.lesson + 1, began)
+                self._send([name], sum(began.values()), restart=goal.require_reset)
+                logging.getLogger("troupe").warning("%s is at %s.", name, self._lesson(name).name)
+
+    def lessons(self) -> dict[str, int]:
+        """The lesson's number, for each parameter that has several."""
+        return {name: it.lesson for name, it in self._places.items() if self._lessons[name][1:]}
+
+    def state(self) -> dict[str, Any]:
+        return {name: asdict(place) for name, place in self._places.items()}
+
+    def _lesson(self, name: str) -> Lesson:
+        return self._lessons[name][self._places[name].lesson]
+
+    def _send(self, names: list[str], episodes: int, restart: bool = False) -> None:
+        values = {name: self._lesson(name).value for name in names}
+        if self._interval:  # otherwise the player draws, each time that the game asks
+            random = np.random.default_rng([self._seed, episodes])
+            values = {name: draw(value, random) for name, value in values.items()}
+        if len(names) == len(self._lessons):
+            self._drawn_at = episodes
+        if values:
+            self._env.set_parameters(values, restart)
+
+
+def require_budget(config: Config) -> None:
+    run = config.run
+    own = (brain.frames for brain in config.behaviors.values())
+    if any([run.frames, run.updates, run.episodes, run.seconds, *own]):
+        return
+    for name, lessons in config.parameters.items():
+        if any(it.goal and it.goal.measure == "progress" for it in lessons):
+            raise UserError(
+                f"The curriculum of {name} goes by progress, and the run has no budget. "
+                "Give one, as with --train-frame."
+            )
+
+
+def _is_met(
+    goal: Goal, place: Place, learners: Mapping[str, Learner], progress: Callable[[str], float]
+) -> bool:
+    judged = [name for name in learners if not goal.behavior or covers(goal.behavior, name)]
+    counts = {name: learners[name].episodes - place.began.get(name, 0) for name in judged}
+    if not judged or sum(counts.values()) < goal.min_lesson_length:
+        return False
+    if goal.measure == "progress":
+        return min(map(progress, judged)) > goal.threshold
+    returns = [it for name, n in counts.items() if n for it in [*learners[name].returns][-n:]]
+    if not returns:
+        return False
+    reward = statistics.fmean(returns)
+    # The first mean has nothing to be blended with.
+    blend = 0.25 if goal.signal_smoothing and place.reward is not None else 0.0
+    place.reward = blend * (place.reward or 0.0) + (1 - blend) * reward
+    return place.reward > goal.threshold

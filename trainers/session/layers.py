@@ -1,0 +1,167 @@
+"""Laying presets, files and flags over one another, to give a run's config."""
+
+import logging
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from .. import algorithms, presets
+from ..errors import UserError, unknown
+from . import parameters
+from .config import VERSION, Brain, Config, covers, fields
+from .run_settings import STOPS, UNITY, Player, Run
+from .values import convert, mapping, spelling
+
+_SECTIONS = ("behaviors", "environment_parameters")
+
+
+class Layer(NamedTuple):
+    """Settings from one source: flat, under an algorithm's name, or under a behavior's."""
+
+    values: Mapping[str, Any]
+    source: str = ""  # for error messages
+
+    def label(self, key: str) -> str:
+        return f"{key} in {self.source}" if self.source else key
+
+    def get(self, name: str) -> Any:
+        return next((it for key, it in self.values.items() if spelling(key) == name), None)
+
+    def section(self, name: str) -> Mapping[str, Any]:
+        return mapping(self.get(name), self.label(name))
+
+    def behavior(self, name: str) -> "Layer":
+        label = self.label(f"behaviors/{name}")
+        return Layer(mapping(self.section("behaviors").get(name), label), label)
+
+
+def chosen(name: str, layers: Iterable[Layer]) -> str:
+    """The strongest layer's algorithm or env, which must be known before the rest can be read."""
+    field = fields(Run)[name]
+    choice = field.default
+    for layer in layers:
+        for key, value in layer.values.items():
+            if spelling(key) == name:
+                choice = convert(field, value, layer.label(name))
+    return str(choice)
+
+
+def merge(env: str, kind: str, layers: Iterable[Layer]) -> Config:
+    """Lay `layers`, weakest first, over the presets of the environment `env`."""
+    layers = [*map(Layer, presets.matching(kind, env)), *layers]
+    names = dict.fromkeys(name for layer in layers for name in layer.section("behaviors"))
+    choices = {name: _algorithm(name, layers) for name in names}
+    algorithm = algorithms.canonical(chosen("algorithm", layers))
+    in_play = {algorithm, *choices.values()}
+
+    merged: dict[str, Any] = {}
+    for layer in layers:
+        values = _read(layer, algorithm, in_play)
+        if _stops(values) or any(layer.behavior(name).get("frames") for name in names):
+            merged |= dict.fromkeys(STOPS)  # a budget replaces the whole of a weaker one
+        _lay(values, merged)
+    config = Config(
+        run=Run(**_among(merged | {"algorithm": algorithm, "env": env}, Run)),
+        settings=_settings(algorithm, merged),
+        player=Player(**_among(merged, Player)) if kind in UNITY else None,
+        behaviors={name: _brain(name, it, layers, in_play) for name, it in choices.items()},
+        parameters={
+            name: parameters.read(name, value, layer.label(name))
+            for layer in layers
+            for name, value in layer.section("environment_parameters").items()
+        },
+    )
+    if kind not in UNITY and config.parameters:
+        raise UserError(f"Environment parameters are for Unity scenes, and {env} is not one.")
+    if kind not in UNITY and (ignored := _among(merged, Player)):
+        logging.getLogger("troupe").warning("Ignoring Unity's %s.", ", ".join(ignored))
+    _check_goals(config)
+    return config
+
+
+def _algorithm(behavior: str, layers: Sequence[Layer]) -> str:
+    both = [it for layer in layers for it in (layer, layer.behavior(behavior))]
+    return algorithms.canonical(chosen("algorithm", both))
+
+
+def _brain(name: str, algorithm: str, layers: Sequence[Layer], in_play: Collection[str]) -> Brain:
+    merged: dict[str, Any] = {}
+    frames = None
+    for layer in layers:
+        shared, own = _read(layer, algorithm, in_play), _read(layer.behavior(name), algorithm, ())
+        if misplaced := [*(_among(own, Run, Player).keys() - {"algorithm", "frames"})]:
+            raise UserError(
+                f"{layer.behavior(name).label(min(misplaced))} is a setting of the whole run. "
+                "Move it to the top level."
+            )
+        frames = own.get("frames", None if _stops(shared) else frames)
+        _lay(shared, merged)
+        _lay(own, merged)
+    return Brain(algorithm, _settings(algorithm, merged), frames)
+
+
+def _read(layer: Layer, algorithm: str, in_play: Collection[str]) -> dict[str, Any]:
+    """One layer's values for `algorithm`, checked. Its section beats the layer's top level.
+
+    Settings of the layer's own algorithm, or of another `in_play`, are passed over.
+    """
+    settings = algorithms.find(algorithm).Settings
+    known, older = fields(Run, Player, settings), getattr(settings, "older_names", {})
+    values: dict[str, Any] = {}
+    section: dict[str, Any] = {}
+    for key, value in layer.values.items():
+        name = older.get(spelling(key), spelling(key))
+        if name == "version":
+            if str(value) != str(VERSION):
+                raise UserError(
+                    f"{layer.label(name)} is {value}, and this troupe reads {VERSION}. "
+                    "Upgrade troupe."
+                )
+        elif name in values:
+            raise UserError(f"{layer.label(name)} is given twice. Keep one.")
+        elif name in known:
+            values[name] = convert(known[name], value, layer.label(key))
+        elif name in _SECTIONS and in_play:
+            continue
+        elif algorithms.is_known(name):
+            inner = Layer(mapping(value, layer.label(key)), layer.source)
+            if algorithms.canonical(name) == algorithm:
+                section |= _read(inner, algorithm, ())
+        elif isinstance(value, dict):
+            choices = [*algorithms.CLASSES, *_SECTIONS]
+            raise unknown(f"section{layer.label('')}:", key, choices)
+        elif not _is_anothers(name, [*in_play, layer.get("algorithm")]):
+            hint = f"`--print-config -a {algorithm}` lists them all."
+            raise unknown(f"{algorithm} setting{layer.label('')}:", key, known, hint)
+    return values | section
+
+
+def _is_anothers(name: str, others: Iterable[object]) -> bool:
+    kinds = [algorithms.find(str(it)).Settings for it in others if algorithms.is_known(str(it))]
+    return name in fields(*kinds)
+
+
+def _lay(values: Mapping[str, Any], merged: dict[str, Any]) -> None:
+    if "rollout" in values:  # or a weaker layer's buffer_size would overrule it
+        merged.pop("buffer_size", None)
+    merged |= values
+
+
+def _stops(values: Mapping[str, Any]) -> bool:
+    return any(values.get(stop) is not None for stop in STOPS)
+
+
+def _among(values: Mapping[str, Any], *kinds: type) -> dict[str, Any]:
+    return {name: values[name] for name in fields(*kinds) if name in values}
+
+
+def _settings(algorithm: str, values: Mapping[str, Any]) -> Any:
+    kind = algorithms.find(algorithm).Settings
+    return kind(**_among(values, kind))
+
+
+def _check_goals(config: Config) -> None:
+    for name, lessons in config.parameters.items():
+        for goal in (lesson.goal for lesson in lessons if lesson.goal):
+            listed, behavior = config.behaviors, goal.behavior
+            if behavior and listed and not any(covers(it, behavior) for it in listed):
+                raise unknown(f"behavior in the curriculum of {name}:", behavior, listed)

@@ -1,0 +1,49 @@
+"""The settings that belong to no algorithm."""
+
+import math
+from dataclasses import dataclass
+
+from ..settings import TINY, setting
+
+STOPS = ("frames", "updates", "episodes", "seconds", "target_score")
+UNITY = ("unity", "editor")  # kinds of environment
+
+
+@dataclass(frozen=True)
+class Run:
+    """What learns, where, and for how long."""
+
+    algorithm: str = setting("ppo", "What learns")
+    env: str = setting("walker", "Where it learns")
+    scene: str | None = setting(None, "The Unity scene's name")
+    copies: int = setting(16, "Copies of the environment", 1, 2**14)
+    max_steps: int | None = setting(None, "Cut episodes short at this many steps", 1)
+    seed: int = setting(0, "Seed of the weights and of exploration", 0, 2**31 - 1)
+    env_seed: int | None = setting(None, "Seed of the environment, if not seed", 0, 2**31 - 1)
+    frames: int | None = setting(1_000_000, "Stop after this many decisions", 1)
+    updates: int | None = setting(None, "Stop after this many updates", 1)
+    episodes: int | None = setting(None, "Stop after this many episodes", 1)
+    seconds: float | None = setting(None, "Stop after training for this long", TINY)
+    target_score: float | None = setting(None, "Stop at this mean of 100 returns", -math.inf)
+    save_frequency: int | None = setting(None, "Updates between checkpoints, or else 3 minutes", 1)
+    video_frequency: int | None = setting(None, "Updates between videos, or else 10 minutes", 1)
+    video_seconds: float = setting(15.0, "Length of a video; 0 makes none", 0, 3600)
+    resampling_interval: int | None = setting(None, "Resets between draws of --sampler", 1)
+    info: str | None = setting(None, "A note to keep with the run")
+
+
+@dataclass(frozen=True)
+class Player:
+    """How Unity is run."""
+
+    time_scale: float = setting(20.0, "Game seconds in a real second", TINY, 100)
+    target_frame_rate: int = setting(-1, "Frames drawn a second; -1 is no limit", -1, 10_000)
+    capture_frame_rate: int = setting(60, "Frames in a game second; 0 varies", 0, 10_000)
+    quality: int | None = setting(None, "Quality level, if not the game's own", 0, 100)
+    width: int | None = setting(None, "Of the window, in pixels", 1, 2**14)
+    height: int | None = setting(None, "Of the window, in pixels", 1, 2**14)
+    areas: int = setting(1, "Copies that a Training Area Replicator makes", 1, 2**16)
+    graphics: bool | None = setting(None, "Whether a build can draw; by default, for cameras")
+    player_args: tuple[str, ...] = setting((), "More arguments for a build")
+    restarts: int = setting(10, "How often builds that die are started again")
+    timeout: float | None = setting(None, "Seconds to wait for a silent player", TINY)

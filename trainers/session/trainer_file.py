@@ -1,0 +1,168 @@
+"""The trainer files of ML-Agents, translated into troupe's settings."""
+
+import dataclasses
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+from .. import algorithms
+from ..errors import UserError, unknown
+from .config import fields
+from .layers import Layer
+from .run_settings import Player, Run
+from .values import convert, mapping, spelling
+
+_MARKS = {"default_settings", "env_settings", "engine_settings", "checkpoint_settings"}
+_TRAINER_MARKS = {"trainer_type", "hyperparameters", "network_settings", "reward_signals"}
+_TRAINER_MARKS |= {"max_steps", "time_horizon", "summary_freq"}
+
+# Their key: our setting, and their default.
+_ANY_ALGORITHM = {
+    "max_steps": ("frames", 500_000),
+    "network_settings/normalize": ("normalize", False),
+    "reward_signals/extrinsic/gamma": ("gamma", 0.99),
+}
+_PPO = {
+    "hyperparameters/batch_size": ("batch_size", 1024),
+    "hyperparameters/buffer_size": ("buffer_size", 10240),
+    "hyperparameters/learning_rate": ("lr", 3e-4),
+    "hyperparameters/beta": ("entropy", 5e-3),
+    "hyperparameters/epsilon": ("clip", 0.2),
+    "hyperparameters/lambd": ("gae_lambda", 0.95),
+    "hyperparameters/num_epoch": ("epochs", 3),
+}
+_WHOLE_RUN = {
+    "env_settings/env_path": "env",
+    "env_settings/env_args": "player_args",
+    "env_settings/num_envs": "copies",
+    "env_settings/num_areas": "areas",
+    "env_settings/seed": "seed",
+    "env_settings/timeout_wait": "timeout",
+    "env_settings/max_lifetime_restarts": "restarts",
+    "engine_settings/width": "width",
+    "engine_settings/height": "height",
+    "engine_settings/quality_level": "quality",
+    "engine_settings/time_scale": "time_scale",
+    "engine_settings/target_frame_rate": "target_frame_rate",
+    "engine_settings/capture_frame_rate": "capture_frame_rate",
+}
+# What has no counterpart here, with the values that ask for nothing anyway.
+_OFF = ("false",)
+_PASSED_OVER: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys(
+        ["time_horizon", "summary_freq", "keep_checkpoints", "checkpoint_interval"], ()
+    ),
+    **dict.fromkeys(["even_checkpoints", "threaded", "hyperparameters/shared_critic"], _OFF),
+    **dict.fromkeys(["init_path", "self_play", "behavioral_cloning"], ()),
+    "hyperparameters/beta_schedule": ("constant",),
+    "hyperparameters/epsilon_schedule": ("constant",),
+    "network_settings/memory": (),
+    "network_settings/vis_encode_type": ("simple", "nature_cnn"),
+    "network_settings/goal_conditioning_type": ("none",),
+    "network_settings/deterministic": _OFF,
+    "reward_signals/extrinsic/strength": ("1", "1.0"),
+    "reward_signals/extrinsic/network_settings": (),
+    **{f"reward_signals/{signal}": () for signal in ("curiosity", "rnd", "gail")},
+}
+_RUN_PASSED_OVER: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys(["checkpoint_settings", "torch_settings", "env_settings/base_port"], ()),
+    **dict.fromkeys(["debug", "engine_settings/no_graphics_monitor"], _OFF),
+    **{f"env_settings/restarts_rate_limit_{it}": () for it in ("n", "period_s")},
+}
+_LOG_STD = -1.1  # ML-Agents starts with a spread of 1, and divides its actions by 3
+
+
+def is_one(data: Mapping[str, Any]) -> bool:
+    top = {spelling(key): value for key, value in data.items()}
+    sections = top["behaviors"].values() if isinstance(top.get("behaviors"), dict) else ()
+    keys = {spelling(key) for it in sections if isinstance(it, dict) for key in it}
+    return bool(top.keys() & _MARKS or keys & _TRAINER_MARKS)
+
+
+def translate(data: Mapping[str, Any], source: str, algorithm_given: bool) -> Layer:
+    """The file as a layer. A notice names whatever in it has no effect."""
+    top = {spelling(key): value for key, value in data.items()}
+    defaults = _Keys(top.pop("default_settings", None), f"default_settings of {source}")
+    sections = mapping(top.pop("behaviors", None), f"behaviors in {source}")
+    values = {"environment_parameters": top.pop("environment_parameters", None), "behaviors": {}}
+    for name, section in sections.items():
+        keys = _Keys(section, f"{name} in {source}", defaults)
+        values["behaviors"][name] = _trainer(keys, algorithm_given)
+    if defaults.left:
+        values |= _trainer(defaults, algorithm_given)
+        if sections:  # each has its own budget
+            del values["frames"]
+
+    keys = _Keys(top, source)
+    if keys.left.get("env_settings/seed") == "-1":  # asks for any seed
+        del keys.left["env_settings/seed"]
+    known = fields(Run, Player)
+    for key, name in _WHOLE_RUN.items():
+        if (value := keys.take(key, known[name], None)) is not None:
+            values[name] = value
+    if keys.take("engine_settings/no_graphics", known["graphics"], None):
+        values["graphics"] = False
+    keys.finish(_RUN_PASSED_OVER)
+    return Layer(values, source)
+
+
+def _trainer(keys: "_Keys", algorithm_given: bool) -> dict[str, Any]:
+    known = fields(Run, algorithms.find("ppo").Settings)
+    kind = spelling(keys.take("trainer_type", known["algorithm"], "ppo"))
+    if not (algorithms.is_known(kind) or algorithm_given):
+        raise UserError(
+            f"{keys.label} asks for {kind}, and troupe has {', '.join(algorithms.CLASSES)}. "
+            "Add -a ppo to train with the rest of the file."
+        )
+    values = {name: keys.take(key, known[name], it) for key, (name, it) in _ANY_ALGORITHM.items()}
+    units = keys.take("network_settings/hidden_units", known["epochs"], 128)
+    layers = keys.take("network_settings/num_layers", known["epochs"], 2)
+    values |= {"algorithm": kind, "hidden": [units] * min(layers, 100), "log_std": _LOG_STD}
+    if kind == "sac":  # its hyperparameters mean other things
+        keys.finish({**_PASSED_OVER, "hyperparameters": ()})
+        return values
+    schedule = spelling(keys.take("hyperparameters/learning_rate_schedule", known["env"], "linear"))
+    if schedule not in ("linear", "constant"):
+        raise unknown(f"schedule of {keys.label}:", schedule, ["linear", "constant"])
+    ppo = {name: keys.take(key, known[name], it) for key, (name, it) in _PPO.items()}
+    values |= {name: ppo.pop(name) for name in ("batch_size", "buffer_size", "gae_lambda")}
+    keys.finish(_PASSED_OVER)
+    return values | {"anneal": schedule == "linear", "ppo": {**ppo, "adapt_kl": None}}
+
+
+class _Keys:
+    """A nested section as paths, which are taken one by one until none is left."""
+
+    def __init__(self, section: object, label: str, defaults: "_Keys | None" = None) -> None:
+        self.label = label
+        self.left: dict[str, Any] = dict(defaults.left) if defaults else {}
+        self._asked: list[str] = []
+        self._add("", mapping(section, label))
+
+    def take(self, key: str, field: dataclasses.Field[Any], default: Any) -> Any:
+        self._asked.append(key)
+        value = self.left.pop(key, None)
+        return default if value is None else convert(field, value, f"{key} of {self.label}")
+
+    def finish(self, passed_over: Mapping[str, tuple[str, ...]]) -> None:
+        ignored: dict[str, None] = {}
+        known = [*self._asked, *passed_over]
+        for key, value in self.left.items():
+            part = next((it for it in passed_over if f"{key}/".startswith(f"{it}/")), None)
+            if part is None and any(it.startswith(f"{key}/") for it in known):
+                mapping(value, f"{key} of {self.label}")  # an empty section is fine
+            elif part is None:
+                raise unknown(f"key of {self.label}:", key, known)
+            elif value is not None and str(value).lower() not in passed_over[part]:
+                ignored[part] = None
+        if ignored:
+            logging.getLogger("troupe").warning(
+                "troupe cannot honour these of %s: %s.", self.label, ", ".join(ignored)
+            )
+
+    def _add(self, prefix: str, section: Mapping[str, Any]) -> None:
+        for key, value in section.items():
+            if isinstance(value, dict) and value:
+                self._add(f"{prefix}{spelling(key)}/", value)
+            else:
+                self.left[prefix + spelling(key)] = value
