@@ -11,6 +11,7 @@ Options:
 
 import copy
 import itertools
+import math
 from dataclasses import dataclass, field
 
 import mujoco
@@ -54,12 +55,11 @@ class Trace:
 def footing(model: mujoco.MjModel, data: mujoco.MjData, foot: int) -> tuple[float, float]:
     """The foot's load in the last step, and how fast its contacts slid, weighted by their loads."""
     load, sliding, force, jacobian = 0.0, 0.0, np.zeros(6), np.zeros((3, model.nv))
-    for index, contact in enumerate(data.contact):
-        if foot in model.geom_bodyid[contact.geom]:
-            mujoco.mj_contactForce(model, data, index, force)
-            mujoco.mj_jac(model, data, jacobian, None, contact.pos, foot)
-            along_ground = contact.frame.reshape(3, 3)[1:] @ jacobian @ data.qvel
-            load, sliding = load + force[0], sliding + force[0] * np.hypot(*along_ground)
+    for index in np.flatnonzero((model.geom_bodyid[data.contact.geom] == foot).any(1)).tolist():
+        mujoco.mj_contactForce(model, data, index, force)
+        mujoco.mj_jac(model, data, jacobian, None, data.contact.pos[index], foot)
+        along_ground = data.contact.frame[index].reshape(3, 3)[1:] @ (jacobian @ data.qvel)
+        load, sliding = load + force[0], sliding + force[0] * math.hypot(*along_ground)
     return load, sliding / load if load else 0.0
 
 

@@ -1,0 +1,57 @@
+"""A Unity player that does no work: it replays the Walker's messages, and times their answers.
+
+Usage:
+  replay --mlagents-port N --warm-up N --timed N
+
+Options:
+  --mlagents-port N  The trainer's port.
+  --warm-up N        Exchanges before the clock starts.
+  --timed N          Exchanges to time. It prints how many it made a second, and then stops.
+"""
+
+import itertools
+import time
+from contextlib import closing
+
+import numpy as np
+from docopt import docopt
+
+from envs.mujoco.walker import BEHAVIOR, Walker
+from envs.unity import protocol
+from envs.unity.serving import Line, report
+
+AGENTS = 16
+_TICKS = 200
+
+
+def recording() -> list[bytes]:
+    """Ragdolls under random actions. Only the first message introduces their behavior."""
+    random, messages = np.random.default_rng(0), []
+    with Walker(copies=AGENTS) as env:
+        steps = env.reset()
+        for tick in range(_TICKS):
+            rows = {BEHAVIOR: np.arange(len(steps[BEHAVIOR].slots))}
+            message = report(env.specs, steps, rows, newcomers=[] if tick else [BEHAVIOR])
+            messages.append(message.SerializeToString())
+            steps = env.step({BEHAVIOR: random.uniform(-1, 1, (AGENTS, 39)).astype(np.float32)})
+    return messages
+
+
+def main() -> None:
+    flags = {name: int(value) for name, value in docopt(__doc__).items()}
+    first, *rest = recording()
+    ticks = itertools.cycle(rest)
+    with closing(Line(flags["--mlagents-port"], wait=300)) as line:
+        line.greet()
+        while line.exchange(first).rl_input.command == protocol.RESET:
+            pass
+        for message in itertools.islice(ticks, flags["--warm-up"]):
+            line.exchange(message)
+        start = time.perf_counter()
+        for message in itertools.islice(ticks, flags["--timed"]):
+            line.exchange(message)
+        print(flags["--timed"] / (time.perf_counter() - start))
+
+
+if __name__ == "__main__":
+    main()
