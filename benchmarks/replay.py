@@ -41,7 +41,7 @@ def main() -> None:
     flags = {name: int(value) for name, value in docopt(__doc__).items()}
     first, *rest = recording()
     ticks = itertools.cycle(rest)
-    with closing(Line(flags["--mlagents-port"], wait=300)) as line:
+    with closing(Line(flags["--mlagents-port"], wait=90)) as line:
         line.greet()
         while line.exchange(first).rl_input.command == protocol.RESET:
             pass

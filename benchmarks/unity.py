@@ -23,6 +23,7 @@ import numpy as np
 from docopt import docopt
 
 import envs
+from envs.system import Dependent
 from envs.unity import repair
 
 from .replay import AGENTS
@@ -56,12 +57,10 @@ def measure(trainer: list[str], warm_up: int, timed: int) -> float:
     player += ["--warm-up", str(warm_up), "--timed", str(timed)]
     variables = {**os.environ, "PYTHONPATH": str(ROOT)}
     with tempfile.TemporaryDirectory() as scratch, Path(scratch, "log").open("w+") as log:
-        with subprocess.Popen(trainer, cwd=scratch, env=variables, stdout=log, stderr=log) as run:
-            done = subprocess.run(player, env=variables, capture_output=True, text=True)
-            with suppress(subprocess.TimeoutExpired):
-                run.wait(30)
-            run.kill()
-        if done.returncode:
+        run = Dependent(trainer, cwd=scratch, env=variables, stdout=log, stderr=log)
+        done = subprocess.run(player, env=variables, capture_output=True, text=True)
+        run.stop(wait=0)  # with its workers, which would keep the port
+        if done.returncode or not done.stdout:
             log.seek(0)
             sys.exit(f"{trainer} failed:\n{log.read()}\n{done.stderr}")
     return float(done.stdout)
@@ -74,6 +73,7 @@ def compare(
     for _ in range(rounds):
         for name, command in commands.items():
             rates[name].append(each * measure(command, warm_up, timed))
+            print(f"{rates[name][-1]:8,.0f} {unit}  {name}", file=sys.stderr)
     ours, theirs = map(statistics.median, rates.values())
     for name, runs in rates.items():
         span = f"{min(runs):,.0f} to {max(runs):,.0f}"
