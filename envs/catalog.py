@@ -86,7 +86,7 @@ def make(
         env = _simulate(source, copies, seed, max_steps)
         env = _show(env, show_from) if show else env
     env.options = {"copies": copies, "env_seed": seed, "max_steps": max_steps, "scene": scene}
-    env.options |= player
+    env.options |= {name: value for name, value in player.items() if name != "parameters"}
     return env
 
 

@@ -50,4 +50,4 @@ def test_a_stored_run_resumes_and_keeps_its_rows(troupe, run):
     after = column("a", "entropy")
     assert (after[: len(before)], len(after)) == (before, len(before) + 4)
     if run.name == "scene":
-        assert parameters_in(player.commands[0])["wall"] == 2
+        assert parameters_in(player.opening)["wall"] == 2

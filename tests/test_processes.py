@@ -31,13 +31,14 @@ def test_help_answers_without_heavy_imports():
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows cannot send these signals")
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("stop", ["SIGINT", "SIGTERM", "SIGHUP"])
 def test_a_signal_saves_first_and_exits_with_130(tmp_path, stop):
     command = [sys.executable, ROOT / "run.py", "--gym", "-n", "a", "--train-frame", "1e9"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    pipes["preexec_fn"] = lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL)  # even under nohup
     with subprocess.Popen(command, cwd=tmp_path, **pipes) as process:
         next(line for line in process.stderr if "frames/s" in line)
-        process.send_signal(stop)
+        process.send_signal(getattr(signal, stop))
         out, err = process.communicate(timeout=120)
     assert process.returncode == 130
     assert "Traceback" not in err

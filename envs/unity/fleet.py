@@ -33,7 +33,7 @@ class Fleet:
         self.seats: list[Seat] = []
         self.statistics = channels.Statistics()
         self.logs: list[Log] = []
-        self._parameters: dict[str, Parameter] = {}
+        self.parameters = dict(options.parameters)
         self._inbox: SimpleQueue[Call] = SimpleQueue()
         self._resources = ExitStack()
         self._display: str | None = None
@@ -61,7 +61,7 @@ class Fleet:
                 yield from self._deliver(call)
 
     def set_parameters(self, parameters: Mapping[str, Parameter]) -> None:
-        self._parameters |= parameters
+        self.parameters |= parameters
         for seat in self.seats:
             seat.player.outbox += channels.parameters(parameters, seat.player.seed)
 
@@ -125,7 +125,7 @@ class Fleet:
         # A build that starts again must not replay the episodes that it has shown already.
         seed = options.seed + copy + options.copies * self._restarts
         player = Player(seed, options.areas, self.statistics)
-        player.outbox = channels.engine(options) + channels.parameters(self._parameters, seed)
+        player.outbox = channels.engine(options) + channels.parameters(self.parameters, seed)
         listener.hand_to(player)
         process = None
         if self.build:
@@ -147,12 +147,13 @@ class Fleet:
             if seat.player is call.addressee:
                 before = seat.player.stage
                 reports = seat.player.take(call)
-                if reports or seat.player.stage is not before:
+                playing = seat.player.stage is Stage.PLAYING
+                if (playing and reports) or seat.player.stage is not before:
                     seat.quiet_polls = 0
                 if seat.player.stage is Stage.LEFT:
                     self._next_poll = 0.0
                 if reports is not None:
-                    self._has_played |= bool(reports)
+                    self._has_played |= playing
                     yield copy, reports
                 return
         call.refuse()  # its process has been replaced
@@ -165,6 +166,10 @@ class Fleet:
                 raise StoppedError(f"The window of {seat.process.name} was closed.")
             if not (problem := seat.poll()):
                 continue
+            if self._may_need_graphics(seat):
+                self._retry_with_graphics(seat, problem)
+                yield from range(len(self.seats))
+                return
             if not (self.build and self._has_played):
                 raise seat.error(problem)
             if self._restarts >= self.options.restarts:
@@ -173,6 +178,21 @@ class Fleet:
             _notice(f"{problem} Restart {self._restarts} of at most {self.options.restarts}.")
             self._replace(copy)
             yield copy
+
+    def _may_need_graphics(self, seat: Seat) -> bool:
+        """With -nographics, a camera can crash a build before it has told of its sensors."""
+        process = seat.process
+        if not (process and process.fate() and self.blind and self.options.graphics is None):
+            return False
+        at_first_report = seat.player.stage is Stage.STARTING and not self._has_played
+        return at_first_report or process.log.mentions("GraphicsDeviceType is Null")
+
+    def _retry_with_graphics(self, seat: Seat, problem: str) -> None:
+        _notice(f"{problem} A camera sensor can cause that, so it starts again with graphics.")
+        try:
+            self.turn_on_graphics()
+        except UserError as error:
+            raise seat.error(str(error)) from None
 
     def _replace(self, copy: int) -> None:
         old = self.seats[copy]

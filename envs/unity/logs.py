@@ -21,8 +21,12 @@ class Log:
 
     def ending(self) -> str:
         """Its last words, to append to an error message."""
-        lines = [line for path in self._saved for line in _last_lines(path)]
+        lines = [line for path in self._saved for line in _tail(path)[-_LAST_LINES:]]
         return "\n  ".join(["Its log ends:", *lines]) if lines else "Its log is empty."
+
+    def mentions(self, text: str) -> bool:
+        """Whether `text` stands near its end."""
+        return any(text in line for path in self._saved for line in _tail(path))
 
     def save(self, folder: Path) -> None:
         """Append what is new to the copy's file in `folder`."""
@@ -39,10 +43,10 @@ class Log:
         self._folder.cleanup()
 
 
-def _last_lines(path: Path) -> list[str]:
+def _tail(path: Path) -> list[str]:
     if not path.exists():
         return []
     with path.open("rb") as file:
-        file.seek(max(0, path.stat().st_size - 8192))
+        file.seek(max(0, path.stat().st_size - 65536))
         lines = file.read().decode(errors="replace").splitlines()
-    return [line for line in lines if line.strip()][-_LAST_LINES:]
+    return [line[:500] for line in lines if line.strip()]

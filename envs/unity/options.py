@@ -1,7 +1,9 @@
 """How Unity players are reached, started and set up."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from ..batch import Parameter
 
 
 @dataclass(frozen=True)
@@ -14,6 +16,8 @@ class Options:
     port: int | None = None
     max_steps: int | None = None
     timeout: float | None = None
+    # Only these first environment parameters reach a game before its Awake and Start.
+    parameters: Mapping[str, Parameter] = field(default_factory=dict)
 
     # For builds.
     scene: str | None = None

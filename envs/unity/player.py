@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Mapping, Sequence
 from enum import Enum, auto
+from itertools import chain
 
 from ..batch import Array
 from ..errors import UserError
@@ -17,7 +18,7 @@ Reports = Mapping[str, Sequence[AgentInfo]]  # under Unity's name for each behav
 class Stage(Enum):
     ABSENT = auto()
     GREETED = auto()  # its next call is empty, and is answered by the first reset
-    STARTING = auto()  # no agent has reported yet
+    STARTING = auto()  # no agent has asked for a decision yet
     PLAYING = auto()
     LEFT = auto()  # it said goodbye
 
@@ -97,7 +98,8 @@ class Player:
             return None
         sent = output.rl_output.agentInfos
         reports = {name: infos for name in sorted(sent) if (infos := list(sent[name].value))}
-        if reports:
+        # An agent that never asks for a decision still reports when it reaches its Max Step.
+        if self.stage is Stage.STARTING and not all(it.done for it in chain(*reports.values())):
             self.stage = Stage.PLAYING
         return reports
 

@@ -24,7 +24,12 @@ class Process(system.Dependent):
         command = [*_launcher(build), *arguments]
         if "-logfile" not in map(str.lower, arguments):
             command += ["-logFile", str(log.engine)]
-        variables = {**os.environ, "DISPLAY": display} if display else None
+        variables = {**os.environ, **({"DISPLAY": display} if display else {})}
+        # Unity would otherwise dial even this machine through a proxy.
+        direct = variables.get("no_grpc_proxy") or variables.get("no_proxy")
+        variables["no_proxy"] = variables["no_grpc_proxy"] = ",".join(
+            filter(None, [direct, "localhost,127.0.0.1"])
+        )
         try:
             with log.console.open("wb") as output:
                 super().__init__(command, stdout=output, stderr=output, env=variables)

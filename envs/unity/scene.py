@@ -57,8 +57,10 @@ class Scene(Env):
         return self._advance(everyone=False)
 
     def set_parameters(self, parameters: Mapping[str, Parameter], restart: bool = False) -> None:
-        self._fleet.set_parameters(parameters)
-        self._opening = None  # those episodes began without them
+        known = self._fleet.parameters
+        if changed := {name: it for name, it in parameters.items() if known.get(name) != it}:
+            self._fleet.set_parameters(changed)
+            self._opening = None  # those episodes began without them
         if restart:
             self._to_restart.update(self._copies)
 
@@ -142,7 +144,10 @@ class Scene(Env):
         cameras = [key for key, decoder in behavior.decoders.items() if decoder.is_camera]
         if cameras and self._camera is None:
             self._camera = Camera(behavior.name, cameras[0], behavior.decoders[cameras[0]])
-        if cameras and self._fleet.blind and self._fleet.options.graphics is False:
+        restarts = cameras and self._fleet.options.graphics is None
+        pictures = [it.name or key for key, it in behavior.decoders.items() if len(it.shape) == 3]
+        if pictures and self._fleet.blind and not restarts:
             _notice(
-                f"If {cameras[0]} of {behavior.name} is a camera, it is blank with no graphics."
+                f"{behavior.name} runs with no graphics. If its sensor {pictures[0]} is a camera, "
+                "it is blank: --set graphics=true."
             )

@@ -80,5 +80,5 @@ class Seat:
         if self.player.stage is Stage.PLAYING:
             return "If it is only slow, raise timeout." if self.process else "Is it paused?"
         if self.player.stage is Stage.ABSENT and not self.process:
-            return f"Press Play, and {_CHECK_AGENTS}"
+            return f"Press Play, and {_CHECK_AGENTS} Behind a proxy, add localhost to no_proxy."
         return f"In the scene, {_CHECK_AGENTS}"

@@ -51,7 +51,9 @@ class Decoder:
     @property
     def is_camera(self) -> bool:
         # The wire does not give a sensor's type, so go by the default names of the others.
-        return len(self.shape) == 3 and not re.search("grid|match3", self.name, re.IGNORECASE)
+        name = self.name.lower()
+        is_other = re.search("grid|match3", name) and not re.search("camera|texture", name)
+        return len(self.shape) == 3 and not is_other
 
     def decode(self, observations: Sequence[Observation]) -> Array:
         """A row for each agent, or a ValueError that says what is wrong with them."""

@@ -16,7 +16,6 @@ from typing import TYPE_CHECKING
 from tqdm.contrib.logging import logging_redirect_tqdm
 
 from ..session.checkpoint import Checkpoint
-from ..session.curriculum import Curriculum
 from ..session.episodes import Scores
 from ..session.evaluation import play_episodes
 from ..session.folder import RunFolder, Store, file_name, write_whole
@@ -78,7 +77,6 @@ def test(plan: Plan, env: Env, say: Say) -> None:
     flags, policies = plan.flags, plan.start.policies()
     video = None if flags.video is None else Path(flags.video)
     summary = {}
-    Curriculum(plan.config, env, plan.start.run["lessons"]).begin()
     with threads_for(policies.values()):
         if flags.inference:
             began = time.perf_counter()

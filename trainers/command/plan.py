@@ -42,6 +42,11 @@ class Plan:
             copies, seed = min(copies, flags.iter), seed + _TEST_SEEDS
         elif flags.resume and self.start:  # not the episodes that the run began with
             seed += sum(it["state"]["frames"] for it in self.start.behaviors.values())
+        player = dataclasses.asdict(self.config.player) if self.config.player else {}
+        if self.config.parameters:
+            goes_on = self.start and (flags.resume or flags.tests)
+            lessons = self.start.run["lessons"] if self.start and goes_on else None
+            player["parameters"] = curriculum.Curriculum(self.config, lessons).values()
         return {
             "name": run.env,
             "copies": copies,
@@ -52,7 +57,7 @@ class Plan:
             "port": flags.port,
             "host": flags.host,
             "scene": run.scene,
-            **(dataclasses.asdict(self.config.player) if self.config.player else {}),
+            **player,
         }
 
 

@@ -9,12 +9,14 @@ from ..errors import UserError, unknown
 from ..layout import Layout
 from . import state
 from .checkpoint import Checkpoint, for_behavior, require_fit, require_same
-from .config import Config, covers
+from .config import OTHERS, Config, covers
 from .learner import Learner
 from .run_settings import UNITY
 
 if TYPE_CHECKING:
     from envs.batch import Env
+
+_notice = logging.getLogger("troupe").warning
 
 
 class Cast(dict[str, Learner]):
@@ -32,13 +34,16 @@ class Cast(dict[str, Learner]):
             for behavior, saved in start.behaviors.items():
                 learner = Learner(behavior, Layout.from_data(saved["layout"]), config)
                 self[behavior] = state.restore(learner, saved["state"])
+        if self._borrowed and not any(map(self._lender, env.specs)):
+            behavior, spec = next(iter(env.specs.items()))
+            saved = for_behavior(self._borrowed.behaviors, behavior)
+            require_fit(Layout.from_data(saved["layout"]), behavior, Layout.of(spec))
         for behavior in env.specs:
             self.meet(behavior)
-        if absent := self._absent():
-            logging.getLogger("troupe").warning(
-                "The scene has %s. The config also names %s, which may yet appear.",
-                ", ".join(env.specs),
-                ", ".join(absent),
+        if absent := ", ".join(self.absent()):
+            present = ", ".join(env.specs)
+            _notice(
+                f"The scene has {present}. The config also names {absent}, which may yet appear."
             )
 
     def meet(self, behavior: str) -> Learner:
@@ -53,31 +58,44 @@ class Cast(dict[str, Learner]):
             self._met.add(behavior)
         return self[behavior]
 
-    def _absent(self) -> list[str]:
+    def absent(self) -> list[str]:
         """Names in the config that no behavior has had so far."""
         goals = [it.goal for lessons in self._config.parameters.values() for it in lessons]
         names = [*self._config.behaviors, *(it.behavior for it in goals if it and it.behavior)]
         seen = [*self._env.specs, *self]
-        return [it for it in dict.fromkeys(names) if not any(covers(it, name) for name in seen)]
+        unmet = [it for it in dict.fromkeys(names) if not any(covers(it, name) for name in seen)]
+        return [name for name in unmet if name != OTHERS]
 
     def _check_names(self, behavior: str) -> None:
         """A Unity behavior may come late, so a name is only wrong once another goes unnamed."""
-        absent, in_unity = self._absent(), self._env.kind in UNITY
-        is_named = any(covers(name, behavior) for name in self._config.behaviors)
+        sections, absent, in_unity = self._config.behaviors, self.absent(), self._env.kind in UNITY
+        is_named = any(covers(name, behavior) for name in sections)
         if absent and not (in_unity and is_named):
             late = f" If it appears later, name {behavior} under behaviors too." * in_unity
             hint = f"The scene has {', '.join(self._env.specs)}.{late}"
             raise unknown("behavior in the config:", absent[0], self._env.specs, hint)
+        if sections and not is_named and OTHERS not in sections:
+            _notice(f"The config does not name {behavior}, so it learns with the run's settings.")
+
+    def _lender(self, behavior: str) -> str | None:
+        """The borrowed brain that a behavior starts from: its namesake, or a lone one that fits."""
+        brains = self._borrowed.behaviors if self._borrowed else {}
+        if behavior in brains or len(brains) != 1:
+            return behavior if behavior in brains else None
+        [(name, saved)] = brains.items()
+        fits = Layout.from_data(saved["layout"]).fits(Layout.of(self._env.specs[behavior]))
+        return name if fits else None
 
     def _newcomer(self, behavior: str, layout: Layout) -> Learner:
         learner = Learner(behavior, layout, self._config)
-        if self._borrowed:
-            name = for_behavior({it: it for it in self._borrowed.behaviors}, behavior)
+        if self._borrowed and (name := self._lender(behavior)) is not None:
             saved, hidden = (
                 self._borrowed.behaviors[name],
                 self._config.brain(behavior).settings.hidden,
             )
-            require_same("hidden", hidden, self._borrowed.settings(name))
             require_fit(Layout.from_data(saved["layout"]), behavior, layout)
+            require_same("hidden", hidden, self._borrowed.settings(name))
             state.restore_networks(learner, saved["state"])
+        elif self._borrowed:
+            _notice(f"The checkpoint has no brain for {behavior}, so that starts afresh.")
         return learner

@@ -14,6 +14,7 @@ from .parameters import Lesson
 from .run_settings import Player, Run
 
 VERSION = 1
+OTHERS = "*"  # the name of the section for behaviors that have none of their own
 T = TypeVar("T")
 
 
@@ -68,7 +69,7 @@ def covers(name: str, behavior: str) -> bool:
 
 def listed(sections: Mapping[str, T], behavior: str) -> T | None:
     names = [name for name in sections if covers(name, behavior)]
-    return sections[max(names, key=len)] if names else None
+    return sections[max(names, key=len)] if names else sections.get(OTHERS)
 
 
 def fields(*kinds: type) -> dict[str, dataclasses.Field[Any]]:

@@ -13,7 +13,7 @@ import numpy as np
 from ..errors import UserError
 from .config import Config, covers
 from .learner import Learner
-from .parameters import Goal, Lesson, draw
+from .parameters import Goal, Lesson, Value, draw
 
 if TYPE_CHECKING:
     from envs.batch import Env
@@ -27,33 +27,49 @@ class Place:
 
 
 class Curriculum:
-    def __init__(self, config: Config, env: Env, saved: Mapping[str, Any]) -> None:
-        self._env, self._lessons, self._seed = env, config.parameters, config.run.seed
+    def __init__(self, config: Config, saved: Mapping[str, Any] | None = None) -> None:
+        """`saved` is an earlier `state`."""
+        saved = saved or {"drawn_at": 0, "places": {}}
+        self._lessons, self._seed = config.parameters, config.run.seed
         self._interval = config.run.resampling_interval
-        self._drawn_at = 0  # episodes
-        self._places = {name: Place(**saved.get(name, {})) for name in self._lessons}
+        self._drawn_at: int = saved["drawn_at"]  # episodes
+        self._places = {name: Place(**saved["places"].get(name, {})) for name in self._lessons}
         for name, place in self._places.items():  # the file may have been edited
             place.lesson = min(place.lesson, len(self._lessons[name]) - 1)
 
-    def begin(self, episodes: int = 0) -> None:
-        self._send([*self._lessons], episodes)
+    def values(self) -> dict[str, Value]:
+        """What the game should have now."""
+        values = {name: self._lesson(name).value for name in self._lessons}
+        if not self._interval:  # the player draws, each time that the game asks
+            return values
+        return {
+            name: draw(value, np.random.default_rng([self._seed, self._drawn_at, index]))
+            for index, (name, value) in enumerate(values.items())
+        }
 
-    def resample(self, learners: Mapping[str, Learner]) -> None:
+    def tell(self, env: Env, restart: bool = False) -> None:
+        if self._lessons:
+            env.set_parameters(self.values(), restart)
+
+    def resample(self, env: Env, learners: Mapping[str, Learner]) -> None:
         """With a resampling interval, draw anew once the agents have each reset that often."""
         if self._interval:
             episodes = sum(it.episodes for it in learners.values())
             agents = max(sum(it.agents for it in learners.values()), 1)
             if episodes - self._drawn_at >= self._interval * agents:
-                self.begin(episodes)
+                self._drawn_at = episodes
+                self.tell(env)
 
-    def advance(self, learners: Mapping[str, Learner], progress: Callable[[str], float]) -> None:
+    def advance(
+        self, env: Env, learners: Mapping[str, Learner], progress: Callable[[str], float]
+    ) -> None:
         """Move on from each lesson whose goal is met."""
         for name, place in self._places.items():
             goal = self._lesson(name).goal
             if goal and _is_met(goal, place, learners, progress):
                 began = {behavior: it.episodes for behavior, it in learners.items()}
                 self._places[name] = Place(place.lesson + 1, began)
-                self._send([name], sum(began.values()), restart=goal.require_reset)
+                self.tell(env, restart=goal.require_reset)
                 logging.getLogger("troupe").warning("%s is at %s.", name, self._lesson(name).name)
 
     def lessons(self) -> dict[str, int]:
@@ -61,20 +77,11 @@ class Curriculum:
         return {name: it.lesson for name, it in self._places.items() if self._lessons[name][1:]}
 
     def state(self) -> dict[str, Any]:
-        return {name: asdict(place) for name, place in self._places.items()}
+        places = {name: asdict(place) for name, place in self._places.items()}
+        return {"drawn_at": self._drawn_at, "places": places}
 
     def _lesson(self, name: str) -> Lesson:
         return self._lessons[name][self._places[name].lesson]
-
-    def _send(self, names: list[str], episodes: int, restart: bool = False) -> None:
-        values = {name: self._lesson(name).value for name in names}
-        if self._interval:  # otherwise the player draws, each time that the game asks
-            random = np.random.default_rng([self._seed, episodes])
-            values = {name: draw(value, random) for name, value in values.items()}
-        if len(names) == len(self._lessons):
-            self._drawn_at = episodes
-        if values:
-            self._env.set_parameters(values, restart)
 
 
 def require_budget(config: Config) -> None:

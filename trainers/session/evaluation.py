@@ -43,28 +43,39 @@ def play(policies: Mapping[str, Policy], env: Env) -> Iterator[Mapping[str, Step
 def play_episodes(
     policies: Mapping[str, Policy], env: Env, count: int, patience: int = 100_000
 ) -> dict[str, list[Episode]]:
-    """`count` episodes of each behavior that is in play at the start.
+    """`count` episodes of each behavior, or with a notice as many as can be had.
 
     Every agent plays its share. Taking the first to finish would favour short episodes.
     """
     shares: dict[str, _Shares] = {}
-    idle = 0
+    last_counted, problem = 0, None
     try:
-        for steps in play(policies, env):
-            shares = shares or {behavior: _Shares(count) for behavior in steps}
-            counted = [shares[name].add(step) for name, step in steps.items() if name in shares]
-            if shares and all(len(it.episodes) == count for it in shares.values()):
+        for tick, steps in enumerate(play(policies, env)):
+            for name, step in steps.items():
+                if name not in shares:
+                    shares[name] = _Shares(count)
+                last_counted = tick if shares[name].add(step) else last_counted
+            owing = [name for name, it in shares.items() if len(it.episodes) < count]
+            unseen = policies.keys() - shares.keys() if len(policies) > 1 else set()
+            if not (owing or unseen):
                 break
-            idle = 0 if any(counted) else idle + 1
-            if idle >= patience:
-                raise UserError(
-                    f"No episode ended in {patience:,} steps. Limit them with --max-step."
+            if not owing and tick > 2 * last_counted + 100:  # as long again as the others took
+                problem = UserError(f"{', '.join(sorted(unseen))} never appeared.")
+                break
+            if tick - last_counted >= patience:
+                problem = UserError(
+                    f"No episode of {', '.join(owing)} ended in {patience:,} steps. "
+                    "Limit them with --max-step."
                 )
+                break
     except EOFError as stop:  # a person stopped the game
-        if not any(it.episodes for it in shares.values()):
-            raise
-        logging.getLogger("troupe").warning("%s The scores are of the episodes so far.", stop)
-    return {behavior: it.episodes for behavior, it in shares.items() if it.episodes}
+        problem = UserError(str(stop))
+    played = {behavior: it.episodes for behavior, it in shares.items() if it.episodes}
+    if problem and not played:
+        raise problem
+    if problem:
+        logging.getLogger("troupe").warning("%s The scores are of the episodes so far.", problem)
+    return played
 
 
 class _Shares:

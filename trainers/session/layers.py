@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from .. import algorithms, presets
 from ..errors import UserError, unknown
 from . import parameters
-from .config import VERSION, Brain, Config, covers, fields
+from .config import VERSION, Brain, Config, fields
 from .run_settings import STOPS, UNITY, Player, Run
 from .values import convert, mapping, spelling
 
@@ -74,7 +74,6 @@ def merge(env: str, kind: str, layers: Iterable[Layer]) -> Config:
         raise UserError(f"Environment parameters are for Unity scenes, and {env} is not one.")
     if kind not in UNITY and (ignored := _among(merged, Player)):
         logging.getLogger("troupe").warning("Ignoring Unity's %s.", ", ".join(ignored))
-    _check_goals(config)
     return config
 
 
@@ -157,11 +156,3 @@ def _among(values: Mapping[str, Any], *kinds: type) -> dict[str, Any]:
 def _settings(algorithm: str, values: Mapping[str, Any]) -> Any:
     kind = algorithms.find(algorithm).Settings
     return kind(**_among(values, kind))
-
-
-def _check_goals(config: Config) -> None:
-    for name, lessons in config.parameters.items():
-        for goal in (lesson.goal for lesson in lessons if lesson.goal):
-            listed, behavior = config.behaviors, goal.behavior
-            if behavior and listed and not any(covers(it, behavior) for it in listed):
-                raise unknown(f"behavior in the curriculum of {name}:", behavior, listed)

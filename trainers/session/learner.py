@@ -88,7 +88,12 @@ def _require_support(algorithm: str, behavior: str, layout: Layout) -> None:
     kinds = layout.action_kinds
     if not kinds:
         raise UserError(f"'{behavior}' has no actions to learn. Give it at least one.")
-    if not layout.observations:
+    if 0 in layout.branches:
+        raise UserError(
+            f"Discrete branch {layout.branches.index(0)} of '{behavior}' has size 0. "
+            "Give it some choices, or remove it."
+        )
+    if not any(math.prod(sensor.shape) for sensor in layout.observations.values()):
         raise UserError(f"'{behavior}' has no observations. Give it at least one sensor.")
     if missing := kinds - set(algorithms.find(algorithm).actions):
         able = [name for name in algorithms.CLASSES if kinds <= set(algorithms.find(name).actions)]

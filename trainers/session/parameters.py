@@ -15,11 +15,11 @@ from .values import convert, mapping, number, spelling
 
 Value = float | tuple[Any, ...]  # as `Env.set_parameters` takes it
 
-_SAMPLERS = {
-    "constant": ("value",),
-    "uniform": ("min_value", "max_value"),
-    "gaussian": ("mean", "st_dev"),
-    "multirangeuniform": ("intervals",),
+_SAMPLERS: dict[str, dict[str, Any]] = {  # with the defaults of ML-Agents
+    "constant": {"value": 0},
+    "uniform": {"min_value": 0, "max_value": 1},
+    "gaussian": {"mean": 1, "st_dev": 1},
+    "multirangeuniform": {"intervals": [[0, 1]]},
 }
 _LARGEST = 3e38  # Unity's parameters are 32-bit
 
@@ -120,9 +120,7 @@ def _value(given: object, label: str) -> Value:
     kind = spelling(str(beside.pop("sampler_type"))).replace("_", "")
     if kind not in _SAMPLERS:
         raise unknown(f"sampler_type of {label}:", kind, _SAMPLERS)
-    numbers = _keys({**beside, **below}, [*_SAMPLERS[kind], "seed"], label)
-    if missing := [key for key in _SAMPLERS[kind] if key not in numbers]:
-        raise UserError(f"The {kind} sampler of {label} needs {' and '.join(missing)}.")
+    numbers = _SAMPLERS[kind] | _keys({**beside, **below}, [*_SAMPLERS[kind], "seed"], label)
     if kind == "multirangeuniform":
         pairs = numbers["intervals"]
         if not (pairs and all(isinstance(it, list | tuple) and len(it) == 2 for it in pairs)):

@@ -7,7 +7,7 @@ from typing import Any
 
 from .. import algorithms
 from ..errors import UserError, unknown
-from .config import fields
+from .config import OTHERS, fields
 from .layers import Layer
 from .run_settings import Player, Run
 from .values import convert, mapping, spelling
@@ -54,6 +54,7 @@ _PASSED_OVER: dict[str, tuple[str, ...]] = {
     ),
     **dict.fromkeys(["even_checkpoints", "threaded", "hyperparameters/shared_critic"], _OFF),
     **dict.fromkeys(["init_path", "self_play", "behavioral_cloning"], ()),
+    "framework": ("pytorch",),
     "hyperparameters/beta_schedule": ("constant",),
     "hyperparameters/epsilon_schedule": ("constant",),
     "network_settings/memory": (),
@@ -89,13 +90,13 @@ def translate(data: Mapping[str, Any], source: str, algorithm_given: bool) -> La
         keys = _Keys(section, f"{name} in {source}", defaults)
         values["behaviors"][name] = _trainer(keys, algorithm_given)
     if defaults.left:
-        values |= _trainer(defaults, algorithm_given)
-        if sections:  # each has its own budget
-            del values["frames"]
+        values["behaviors"][OTHERS] = _trainer(defaults, algorithm_given)
 
     keys = _Keys(top, source)
     if keys.left.get("env_settings/seed") == "-1":  # asks for any seed
         del keys.left["env_settings/seed"]
+    if keys.left.get("env_settings/max_lifetime_restarts") == "-1":  # asks for no limit
+        keys.left["env_settings/max_lifetime_restarts"] = 10**9
     known = fields(Run, Player)
     for key, name in _WHOLE_RUN.items():
         if (value := keys.take(key, known[name], None)) is not None:
@@ -116,7 +117,7 @@ def _trainer(keys: "_Keys", algorithm_given: bool) -> dict[str, Any]:
         )
     values = {name: keys.take(key, known[name], it) for key, (name, it) in _ANY_ALGORITHM.items()}
     units = keys.take("network_settings/hidden_units", known["epochs"], 128)
-    layers = keys.take("network_settings/num_layers", known["epochs"], 2)
+    layers = max(keys.take("network_settings/num_layers", known["seed"], 2), 1)
     values |= {"algorithm": kind, "hidden": [units] * min(layers, 100), "log_std": _LOG_STD}
     if kind == "sac":  # its hyperparameters mean other things
         keys.finish({**_PASSED_OVER, "hyperparameters": ()})

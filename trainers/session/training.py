@@ -40,7 +40,7 @@ class Training:
         self.sound = True  # False if an update failed part way
         require_budget(config)
         self.learners = Cast(env, config, start, resume)
-        self.curriculum = Curriculum(config, env, start.run["lessons"] if start and resume else {})
+        self.curriculum = Curriculum(config, start.run["lessons"] if start and resume else None)
         self._retired = {name for name in self.learners if (self._own_share(name) or 0) >= 1}
 
     def ticks(self) -> Iterator[list[Row]]:
@@ -52,12 +52,14 @@ class Training:
             yield from self._ticks()
         except EOFError as stop:
             logging.getLogger("troupe").warning("%s", stop)
+        if absent := self.learners.absent():
+            logging.getLogger("troupe").warning("%s never appeared.", ", ".join(absent))
 
     def _ticks(self) -> Iterator[list[Row]]:
         clock, spent = time.perf_counter, self.spent
         began = clock() - self._seconds
         deadline = self.config.run.seconds or math.inf
-        self.curriculum.begin(int(self.total("episodes")))
+        self.curriculum.tell(self.env)
         steps = self.env.reset()
         while True:
             start, learning, rows = clock(), 0.0, []
@@ -70,7 +72,7 @@ class Training:
                     learning -= clock()
                     rows.append(self._update(behavior))
                     learning += clock()
-            self.curriculum.resample(self.learners)
+            self.curriculum.resample(self.env, self.learners)
             self._seconds = clock() - began
             spent["learning"] += learning
             spent["acting"] += clock() - start - learning
@@ -146,7 +148,7 @@ class Training:
             self.sound = False
             metrics = learner.learn(self.progress(behavior))
             self.sound = True
-            self.curriculum.advance(self.learners, self.progress)
+            self.curriculum.advance(self.env, self.learners, self.progress)
         if (self._own_share(behavior) or 0) >= 1:
             self._retired.add(behavior)
         return {

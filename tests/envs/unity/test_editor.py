@@ -16,6 +16,7 @@ from tests.envs.unity.scripted import (
     ScriptedPlayer,
     crashes,
     decides,
+    ends,
     falls_silent,
     free_port,
     history,
@@ -92,10 +93,15 @@ def test_another_major_version_is_refused():
         history([[decides(1)]], version="2.0.0")
 
 
-@pytest.mark.parametrize("ticks", [[falls_silent], iter(list, None)], ids=["silent", "empty"])
-def test_a_scene_where_nobody_decides_times_out(ticks):
-    with pytest.raises(UserError, match=r"No agent .* asked for a decision in 2 s"):
-        history(ticks, count=1, timeout=2)
+@pytest.mark.parametrize(
+    "ticks",
+    [[falls_silent], iter(list, None), [[ends(1, cut=True)], falls_silent]],
+    ids=["silent", "empty", "only an ending"],
+)
+def test_a_scene_where_nobody_decides_times_out(ticks, monkeypatch):
+    monkeypatch.setattr(seat, "FIRST_DECISION_TIMEOUT", 1)
+    with pytest.raises(UserError, match=r"No agent .* decision in 1 s.* Decision Requester"):
+        history(ticks, count=1, timeout=None)
 
 
 def test_play_may_be_pressed_late_and_the_editor_paused_for_any_time(monkeypatch, caplog):

@@ -108,6 +108,27 @@ def test_a_build_with_a_camera_starts_again_with_graphics(tmp_path, a_display):
     assert "-batchmode" in launches(build)[-1]["arguments"]
 
 
+@pytest.mark.parametrize("tick", [0, 2])
+def test_a_camera_that_crashes_a_blind_build_gets_graphics_too(tmp_path, a_display, tick):
+    crash = f"""
+def before(tick):
+    if tick == {tick} and "-nographics" in sys.argv:
+        print("GraphicsDeviceType is Null" * tick, flush=True)
+        os._exit(139)
+"""
+    with connect(build := echo(tmp_path, crash), restarts=0) as env:
+        steps = env.reset()
+        for _ in range(5):
+            steps = idle(env, steps)
+    assert ["-nographics" in it["arguments"] for it in launches(build)] == [True, False]
+
+
+def test_a_build_dials_past_any_proxy(tmp_path, monkeypatch):
+    monkeypatch.setenv("no_proxy", "example.test")
+    with pytest.raises(UserError, match=r"example\.test,localhost,127\.0\.0\.1$"):
+        connect(shell_script(tmp_path / "Game.x86_64", "echo $no_proxy"))
+
+
 @pytest.mark.skipif(not shutil.which("Xvfb"), reason="Xvfb is not installed")
 def test_on_a_server_a_camera_gets_a_virtual_display(tmp_path, no_display):
     with connect(build := echo(tmp_path, CAMERA)) as env, socket.socket(socket.AF_UNIX) as client:
@@ -135,7 +156,7 @@ def test_graphics_can_be_refused_and_then_nothing_blank_is_filmed(tmp_path, no_d
         pytest.raises(UserError, match="pictures are blank"),
     ):
         env.render()
-    assert "it is blank with no graphics" in caplog.text
+    assert "is a camera, it is blank: --set graphics=true" in caplog.text
 
 
 def test_a_killed_build_is_restarted_a_bounded_number_of_times(tmp_path, caplog):

@@ -14,7 +14,6 @@ import envs
 import trainers
 from tests.envs.unity.programs import echo, launches
 from tests.envs.unity.scripted import (
-    RESET,
     ScriptedPlayer,
     actions,
     decides,
@@ -58,8 +57,9 @@ def episodes(reward=lambda tick: 1.0):
 
 
 def values_sent(player, name):
-    """By the tick that they answered."""
-    sent = {tick: parameters_in(command) for tick, command in enumerate(player.commands)}
+    """By the tick that they answered. The handshake is tick -1."""
+    commands = enumerate([player.opening, *player.commands], -1)
+    sent = {tick: parameters_in(command) for tick, command in commands}
     return {tick: it[name] for tick, it in sent.items() if name in it}
 
 
@@ -122,6 +122,52 @@ def test_behaviors_have_their_own_algorithm_budget_and_brain_and_resume(editor, 
     assert names("out") == ["x-Ball.onnx", "x-Late-team1.onnx"]
 
 
+def test_default_settings_give_each_other_behavior_a_budget_of_its_own(editor):
+    file = (
+        "default_settings: {max_steps: 16, hyperparameters: {buffer_size: 4}}\n"
+        "behaviors: {Ball: {max_steps: 12}}"
+    )
+    assert editor("-n a", two_behaviors(), file)[0] == 0
+    assert [state("a", it)["updates"] for it in ("Ball", "Late?team=1")] == [3, 4]
+
+
+def test_a_behavior_that_never_appears_or_goes_unnamed_is_mentioned(editor):
+    *_, err, _ = editor(f"{QUICK} -t 1", episodes(), "behaviors: {Ball: {}, Boss: {}}")
+    assert "Boss never appeared." in err
+    *_, err, _ = editor(f"{QUICK} -t 3", two_behaviors(), "behaviors: {Ball: {}}")
+    assert "The config does not name Late?team=1" in err
+
+
+def test_a_test_covers_every_behavior_and_load_lets_a_new_one_start_afresh(editor):
+    def turns(rival):
+        for _ in range(500):
+            yield {"Ball?team=0": [ends(1, reward=1), decides(1)]}
+            yield {f"{rival}?team=0": [ends(2, reward=-1), decides(2)]} if rival else []
+
+    editor(f"{QUICK} -t 2 -n a", turns("Rival"))
+    _, out, _, _ = editor("-i -n a --iter 2", turns("Rival"))
+    assert [line.split()[:5:4] for line in out.splitlines()] == [
+        ["Ball:", "1.00"],
+        ["Rival:", "-1.00"],
+    ]
+    assert "Rival never appeared." in editor("-i -n a --iter 2", turns(None))[2]
+    status, _, err, _ = editor("--load a -t 2 --set rollout=4", turns("New"))
+    assert (status, "no brain for New, so that starts afresh" in err) == (0, True)
+
+
+@pytest.mark.parametrize(
+    ("brain", "sensor", "message"),
+    [
+        (actions(1, [2, 0]), vector(1), "Discrete branch 1 of 'Ball' has size 0"),
+        (actions(1), vector(shape=[0]), "'Ball' has no observations"),
+        (actions(), vector(1), "'Ball' has no actions"),
+    ],
+)
+def test_an_unfinished_agent_is_explained(editor, brain, sensor, message):
+    status, _, err, _ = editor("", [[decides(1, observations=[sensor])]], brain=brain)
+    assert (status, message in err) == (2, True)
+
+
 def test_a_misspelt_behavior_is_an_error_that_lists_the_scenes(editor, tmp_path):
     ticks = [{"Ball?team=0": [decides(1)], "Goalie?team=0": [decides(2)]}]
     status, _, err, _ = editor("", ticks, "behaviors: {Ball: {max_steps: 9}, Golie: {}}")
@@ -181,7 +227,7 @@ def test_a_sampler_without_an_interval_is_drawn_by_the_player(editor):
     )
     *_, player = editor(f"{QUICK} -t 2 --sampler s.yaml", episodes())
     [(tick, (kind, _, *ends))] = values_sent(player, "mass").items()
-    assert (player.commands[tick].command, kind, ends) == (RESET, "uniform", [0.5, 10])
+    assert (tick, kind, ends) == (-1, "uniform", [0.5, 10])
 
 
 def test_a_sampler_with_an_interval_is_drawn_every_so_many_resets(editor):
@@ -190,7 +236,7 @@ def test_a_sampler_with_an_interval_is_drawn_every_so_many_resets(editor):
     )
     *_, player = editor(f"{QUICK} -t 4 --sampler s.yaml", episodes())
     sent = values_sent(player, "mass")
-    assert [*sent] == [0, 6, 11, 16]  # the first tick is thrown away by the reset
+    assert [*sent] == [-1, 5, 10, 15]
     assert len(set(sent.values())) == 4
     assert all(2 <= it <= 3 for it in sent.values())
 
@@ -216,19 +262,17 @@ environment_parameters:
     ],
 )
 def test_a_lesson_advances_when_its_goal_is_met(editor, criteria, update):
-    _, _, err, player = editor(
-        f"{QUICK} -t 8 -n a", episodes(lambda it: it - 1), CURRICULUM % criteria
-    )
-    assert values_sent(player, "wall") == {0: 1, 1 + 4 * update: 2}
+    _, _, err, player = editor(f"{QUICK} -t 8 -n a", episodes(lambda it: it), CURRICULUM % criteria)
+    assert values_sent(player, "wall") == {-1: 1, 4 * update: 2}
     assert "wall is at Middle." in err
     assert board_points("a", "lesson/wall")[4 * update] == 1
 
 
 def test_a_lesson_survives_a_resume_and_is_the_one_that_is_tested(editor):
     editor(f"{QUICK} -t 2 -n a", episodes(), CURRICULUM % "measure: progress, threshold: 0.4")
-    assert values_sent(editor("-i -n a --iter 2", episodes())[-1], "wall") == {0: 2}
+    assert values_sent(editor("-i -n a --iter 2", episodes())[-1], "wall") == {-1: 2}
     *_, player = editor("--resume -t 4", episodes(lambda _: 1000))
-    assert values_sent(player, "wall") == {0: 2, 5: 3}
+    assert values_sent(player, "wall") == {-1: 2, 4: 3}
 
 
 def test_a_curriculum_by_progress_needs_a_budget(troupe):

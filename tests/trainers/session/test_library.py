@@ -82,7 +82,7 @@ def test_a_test_changes_nothing_in_the_policy():
 
 def test_a_test_of_endless_episodes_gives_up():
     policy = train(Toy(), updates=1).policy
-    with pytest.raises(UserError, match=r"No episode ended in 50 steps.*--max-step"):
+    with pytest.raises(UserError, match=r"No episode of agent ended in 50 steps.*--max-step"):
         play_episodes({"": policy}, Toy(length=10**9), 1, patience=50)
 
 

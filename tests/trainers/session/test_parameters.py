@@ -14,6 +14,7 @@ def read(text):
     ("text", "value"),
     [
         ("'3e-1'", 0.3),
+        ("{sampler_type: uniform, max_value: 4}", ("uniform", 0, 4)),
         ("{sampler-type: uniform, min_value: 0.5, max_value: 10}", ("uniform", 0.5, 10)),
         ("{Sampler_Type: Gaussian, sampler_parameters: {mean: 1, st_dev: 2}}", ("gaussian", 1, 2)),
         ("{sampler-type: multirange_uniform, intervals: [[7, 10]]}", ("multirange", 7, 10)),
@@ -37,7 +38,6 @@ def test_both_spellings_are_read_and_written_back(text, value):
         ("1e39", "mass must be a number"),
         ("{min_value: 1}", "needs a number, a sampler_type or a curriculum"),
         ("{sampler_type: gausian}", "The nearest is 'gaussian'"),
-        ("{sampler_type: uniform, min_value: 1}", "needs max_value"),
         ("{sampler_type: uniform, min: 1, max_value: 2}", "The nearest is 'min_value'"),
         ("{sampler_type: uniform, min_value: 2, max_value: 1}", "from 2 down to 1"),
         ("{sampler_type: gaussian, mean: 2, st_dev: -1}", "0 or more"),

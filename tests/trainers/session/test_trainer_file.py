@@ -59,10 +59,10 @@ def test_unitys_own_files_are_read_as_they_are(read, path):
 def test_what_a_file_leaves_out_takes_its_own_defaults_and_then_those_of_ml_agents(read):
     config, err = read(
         "default_settings: {network_settings: {hidden_units: 8}, max_steps: 1.0e4}\n"
-        "behaviors:\n  A:\n  B: {network_settings: {num_layers: 1, memory: null}, threaded: false}"
+        "behaviors:\n  A:\n  B: {network_settings: {num_layers: 0, memory: null}, framework: pytorch}"
     )
-    a, b = config["behaviors"].values()
-    assert (config["hidden"], a["hidden"], b["hidden"]) == ([8, 8], [8, 8], [8])
+    a, b, others = config["behaviors"].values()
+    assert (others["hidden"], a["hidden"], b["hidden"]) == ([8, 8], [8, 8], [8])
     assert (config["frames"], a["frames"], a["buffer_size"], a["adapt_kl"]) == (
         None,
         1e4,
