@@ -37,6 +37,7 @@ class Spec:
     # How the source spells one action, for programs that call a trained policy directly:
     action_shape: tuple[int, ...] | None = None  # None is a flat vector, () a scalar
     first_choice: int = 0
+    whole_numbers: bool = False  # its continuous actions are rounded
     team: int = 0
 
 

@@ -71,11 +71,15 @@ def test_the_installed_package_works_beside_a_users_own_envs_folder(wheel, tmp_p
     assert python("-m", "pip", "install", "--no-deps", "--target", site, wheel).returncode == 0
     (project / "envs").mkdir(parents=True)
     (project / "envs/__init__.py").write_text("OWNER = 'user'")
+    (project / "envs/task.py").write_text(
+        "from envs import OWNER\nimport gymnasium\nmake = lambda: gymnasium.make('CartPole-v1')"
+    )
     (project / "script.py").write_text(
         "import envs as own\n"
         "from troupe import envs, trainers\n"
         "with envs.make('Hopper-v5', copies=2) as env:\n"
         "    print(own.OWNER, trainers.train(env, 'ppo', frames=256).frames)\n"
+        "envs.make('envs/task.py:make', copies=1).close()\n"
         "print(trainers.load('save_model/a').act([0] * 212).shape)\n"
     )
     options = {"cwd": project, "env": {**os.environ, "PYTHONPATH": str(site)}}

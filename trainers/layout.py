@@ -38,6 +38,7 @@ class Layout:
     branches: tuple[int, ...]
     action_shape: tuple[int, ...] | None
     first_choice: int
+    whole_numbers: bool
     team: int
 
     @classmethod

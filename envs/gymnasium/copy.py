@@ -2,6 +2,7 @@
 
 import contextlib
 import inspect
+import logging
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -103,8 +104,11 @@ class Copy:
         return self.spaces.read(observation), reward, terminated, truncated
 
     def close(self) -> None:
-        if hasattr(self.env, "close"):
-            self.env.close()
+        try:
+            if hasattr(self.env, "close"):
+                self.env.close()
+        except Exception as error:  # the work is done, and should not be lost over this
+            logging.getLogger("troupe").warning("%s", explain(self._name, "in close()", error))
 
     def _check_reset_signature(self) -> None:
         if not _accepts(getattr(self.env, "unwrapped", self.env).reset, "seed"):

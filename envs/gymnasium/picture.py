@@ -20,7 +20,7 @@ class Painter:
         self._env = env
         self._camera: Camera | None = None
         self._distance = 0.0
-        self.fps = float(getattr(env, "metadata", {}).get("render_fps") or 30)
+        self.fps = float((getattr(env, "metadata", None) or {}).get("render_fps") or 30)
 
     def paint(self) -> Array:
         core = getattr(self._env, "unwrapped", self._env)

@@ -86,7 +86,8 @@ class Spaces:
         """The Spec's actions, and a function from our rows to a new sequence of the space's."""
         match space:
             case spaces.Box():
-                spec = Spec({}, _bounds(space.low), _bounds(space.high))
+                whole = not np.issubdtype(space.dtype, np.floating)
+                spec = Spec({}, _bounds(space.low), _bounds(space.high), whole_numbers=whole)
                 return _shaped(spec, space), lambda rows: _spell_box(space, rows)
             case spaces.Discrete():
                 first = int(space.start)

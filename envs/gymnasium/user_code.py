@@ -46,7 +46,7 @@ def _load(place: str) -> ModuleType:
     try:
         return _load_file(Path(place)) if place.endswith(".py") else _load_module(place)
     except Exception as error:
-        raise explain(place, "on import", error) from error
+        raise _clash(place, error) or explain(place, "on import", error) from error
     except SystemExit as error:
         raise UserError(
             f'{place} exits when it is imported. Put its script under if __name__ == "__main__".'
@@ -58,7 +58,7 @@ def _load_module(name: str) -> ModuleType:
     try:
         return importlib.import_module(name)
     except ModuleNotFoundError as error:
-        if error.name and f"{name}.".startswith(f"{error.name}."):
+        if error.name and f"{name}.".startswith(f"{error.name}.") and not _clash(name, error):
             raise UserError(
                 f"There is no module '{name}'. Install its package with pip, "
                 "or give a file as path/to/file.py:Class."
@@ -68,7 +68,7 @@ def _load_module(name: str) -> ModuleType:
 
 def _load_file(path: Path) -> ModuleType:
     # The file's own name might be taken, and two folders may each have an env.py.
-    name = f"_{path.stem.replace('.', '_')}_{zlib.crc32(bytes(path)):08x}"
+    name = _unique_name(path)
     if name in sys.modules:
         return sys.modules[name]
     if not path.is_file():
@@ -77,6 +77,27 @@ def _load_file(path: Path) -> ModuleType:
         advice = f"Did you mean {nearest[0]}?" if nearest else "Check the path."
         raise UserError(f"There is no file {path}. {advice}")
     _search_in(path.parent)
+    _search_in(Path.cwd())
+    package = path
+    while (package.parent / "__init__.py").is_file() and package.parent.name.isidentifier():
+        package = package.parent
+    if package == path or not path.stem.isidentifier():
+        return _execute(name, path)
+    _search_in(package.parent)
+    found = importlib.util.find_spec(top := package.name)
+    if not (found and found.origin and Path(found.origin).resolve().parent == package):
+        top = _unique_name(package)  # another package has its name
+        if top not in sys.modules:
+            _execute(top, package / "__init__.py")
+    parts = path.relative_to(package).with_suffix("").parts
+    return importlib.import_module(".".join([top, *parts]).removesuffix(".__init__"))
+
+
+def _unique_name(path: Path) -> str:
+    return f"_{path.stem.replace('.', '_')}_{zlib.crc32(bytes(path)):08x}"
+
+
+def _execute(name: str, path: Path) -> ModuleType:
     spec = importlib.util.spec_from_file_location(name, path)
     assert spec and spec.loader
     module = sys.modules[name] = importlib.util.module_from_spec(spec)  # dataclasses look it up
@@ -86,6 +107,17 @@ def _load_file(path: Path) -> ModuleType:
         del sys.modules[name]
         raise
     return module
+
+
+def _clash(place: str, error: Exception) -> UserError | None:
+    """In a checkout, troupe's own packages hide a user's that have their names."""
+    top = (error.name or "").partition(".")[0] if isinstance(error, ImportError) else ""
+    if top not in ("envs", "trainers") or not __name__.startswith("envs."):
+        return None
+    return UserError(
+        f"{place} needs its own package '{top}', but under run.py that name is troupe's. "
+        "Run `pip install .` in troupe's folder, and then use the `troupe` command."
+    )
 
 
 def _search_in(folder: Path) -> None:

@@ -2,6 +2,7 @@ import importlib.util
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import Mock
 
 import gymnasium
 import pytest
@@ -175,18 +176,18 @@ def test_a_build_called_walker_is_started_once_with_graphics(folder, monkeypatch
     build = folder / "unity_builds" / "Walker.x86_64"
     build.parent.mkdir()
     build.touch(mode=0o755)
-    monkeypatch.setattr(envs.unity, "connect", lambda build, **options: (build, options))
+    monkeypatch.setattr(envs.unity, "connect", lambda build, **more: Mock(build=build, **more))
     assert envs.locate("Walker") == Source(str(build), "unity")
     assert envs.locate("walker").kind == "walker"
-    started, options = envs.make("Walker", show=True, port=6000)
-    assert (started, options["copies"], options["graphics"]) == (build, 1, True)
-    assert envs.make("unity")[0] is None
+    started = envs.make("Walker", show=True, port=6000)
+    assert (started.build, started.copies, started.show) == (build, 1, True)
+    assert envs.make("unity").build is None
 
 
 def test_show_wraps_sixteen_copies_in_a_window(monkeypatch):
-    monkeypatch.setattr(envs.window, "Window", lambda env, from_episode: (env, from_episode))
-    env, from_episode = envs.make("Hopper-v5", show=True, show_from=4)
-    assert (len(env.reset()["agent"].slots), from_episode) == (16, 4)
+    monkeypatch.setattr(envs.window, "Window", lambda env, **more: Mock(env=env, **more))
+    window = envs.make("Hopper-v5", show=True, show_from=4)
+    assert (len(window.env.reset()["agent"].slots), window.from_episode) == (16, 4)
 
 
 def test_runs_with_neighbouring_seeds_share_no_copy():

@@ -29,7 +29,7 @@ class PPO:
 
     @dataclass(frozen=True)
     class Settings(OnPolicy):
-        clip: float = setting(0.2, "How far a probability ratio may gainfully leave 1", TINY)
+        clip: float = setting(0.2, "How far a probability ratio may gainfully leave 1", TINY, 1000)
         entropy: float = setting(0.0, "Weight of the entropy bonus")
         adapt_kl: float | None = setting(None, "Steer lr so that an update has this KL", TINY)
         older_names: ClassVar = {

@@ -39,9 +39,11 @@ _SETTINGS = {
     "--time-scale": "time_scale",
     "--player-args": "player_args",
 }
+_STOPS = ("--train-frame", "--train-step", "--train-episode", "--train-time", "--target-score")
+_FOR_EXPORT = {"--export", "--load", "--name", "--store-dir"}
 _CONFLICTS = (
     ("--resume", "--load"),
-    *itertools.product(("--inference", "--video", "--export"), ("--train", "--resume")),
+    *itertools.product(("--inference", "--video", "--export"), ("--train", "--resume", *_STOPS)),
 )
 
 
@@ -108,6 +110,8 @@ def parse(usage: str, arguments: Sequence[str]) -> Flags:
     flags = Flags(settings, dict(map(_assignment, words["--set"])), **others)
     if "--iter" in given and not flags.inference:
         raise UserError("--iter counts the episodes of a test. Add -i, or use --train-episode.")
+    if flags.export and not flags.tests and (extra := given.keys() - _FOR_EXPORT):
+        raise UserError(f"--export takes the checkpoint as it is. Leave out {min(extra)}.")
     for flag, suffix in (("--video", ".mp4"), ("--export", ".onnx")):
         if flag in given and (
             Path(given[flag]).suffix.lower() != suffix or Path(given[flag]).is_dir()

@@ -7,6 +7,8 @@ import dataclasses
 import functools
 import json
 import logging
+import shlex
+import shutil
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -60,10 +62,14 @@ def train(plan: Plan, env: Env, say: Say) -> None:
             _notice("%s: %s", behavior, policy.layout)
     try:
         result = conduct(training, folder)
-    except BaseException:
-        if folder.checkpoint().exists():
+    except BaseException as error:
+        if isinstance(error, Exception) and not (flags.resume or training.total("updates")):
+            shutil.rmtree(folder.path, ignore_errors=True)  # it holds nothing, so free its name
+        elif folder.checkpoint().exists() and training.spent["acting"]:
             _say_saved(folder, training, say)
-            _notice("Continue with --resume -n %s", folder.path.name)
+            store = str(folder.path.parent)
+            place = ["--store-dir", store] if store != Flags.store_dir else []
+            _notice("Continue with --resume %s", shlex.join(["-n", folder.path.name, *place]))
         raise
     _say_saved(folder, training, say)
     if result.video:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import TYPE_CHECKING, Any
 
 from ..errors import UserError
@@ -80,14 +80,15 @@ def make(flags: Flags, locate: Callable[[str], Source]) -> Plan:
     if seed is not None:
         given.append(Layer({"env_seed": seed}))
 
-    config = merge(source.name, source.kind, [stored, *given])
+    config = merge(source.name, source.kind, [stored._replace(inherited=True), *given])
     if start:
         for behavior in start.behaviors:
             brain, settings = config.brain(behavior), start.settings(behavior)
             if flags.resume or flags.tests:
                 require_same("algorithm", brain.algorithm, settings)
             require_same("hidden", brain.settings.hidden, settings)
-        if flags.resume and moved and source.kind not in UNITY:
+        renamed = PureWindowsPath(source.name).name != PureWindowsPath(start.config["env"]).name
+        if flags.resume and renamed and source.kind not in UNITY:  # a file may move, though
             require_same("env", source.name, start.config)
     if flags.trains:
         curriculum.require_budget(config)

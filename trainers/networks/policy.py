@@ -64,8 +64,8 @@ class Policy(nn.Module):
         with torch.no_grad():
             named = dict(zip(layout.observations, batch, strict=True))
             actions = self(named, allowed, torch.zeros(rows, self.outputs))[1].numpy()
-        if not layout.continuous:
-            actions = actions.astype(np.int64) + layout.first_choice
+        if layout.whole_numbers or not layout.continuous:
+            actions = actions.round().astype(np.int64) + layout.first_choice
         if layout.action_shape is not None:
             actions = actions.reshape(rows, *layout.action_shape)
         return actions[0] if single else actions

@@ -8,8 +8,8 @@
   hidden: [128, 128]
   log_std: -1.2
   reward_clip: 10  # the goal's 1000 would drown what walking earns, about 0.1 a step
-  critic_lr: 5e-4
-  ppo: {lr: 1e-4, adapt_kl: 0.04}
-  trpo: {max_kl: 0.03}
-  npg: {max_kl: 0.03}
-  vpg: {lr: 1e-3}
+  anneal: false  # the gait is still improving fast when the budget ends
+  ppo: {lr: 1e-4, critic_lr: 5e-4, adapt_kl: 0.04}
+  trpo: {lr: 5e-4, max_kl: 0.03}
+  npg: {lr: 5e-4, max_kl: 0.03}
+  vpg: {lr: 1e-3, critic_lr: 5e-4}

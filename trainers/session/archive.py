@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ..errors import UserError
 from .checkpoint import Checkpoint
 from .curves import Curves
 from .folder import RunFolder, write_whole
@@ -35,6 +36,12 @@ class Archive:
             maxlen=math.ceil(run.video_seconds * self._env.fps)
         )
         self._best: Checkpoint | None = None  # not yet written
+        with contextlib.suppress(UserError):  # it may be newer than the checkpoint that we resume
+            scores = [
+                training.best_score,
+                Checkpoint.read(folder.checkpoint("best")).run["best_score"],
+            ]
+            training.best_score = max((it for it in scores if it is not None), default=None)
         with uninterrupted():
             write_whole(folder.config, training.config.as_yaml().encode())
             training.checkpoint().write(folder.checkpoint())
@@ -101,7 +108,8 @@ class Archive:
     def _note_best(self) -> None:
         """Until the score has settled the latest counts as best, so that early luck cannot win."""
         training, score = self._training, self._training.score()
-        if score is None or training.best_score is None or score > training.best_score:
+        best = training.best_score
+        if best is None or (score is not None and training.settled() and score > best):
             training.best_score = score if training.settled() else None
             self._best = training.checkpoint()
 

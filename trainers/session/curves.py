@@ -2,6 +2,8 @@
 
 import csv
 import io
+import logging
+import time
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -27,7 +29,14 @@ class Curves:
                 reader = csv.DictReader(file)
                 done = {_as_text(behavior): count for behavior, count in updates.items()}
                 rows = [row for row in reader if _is_before(row, done)]
-                self._widen(list(reader.fieldnames or []))
+                header = list(reader.fieldnames or [])
+            if {"behavior", "updates"} <= {*header}:
+                self._widen(header)
+            else:  # as when a spreadsheet has saved it with semicolons
+                aside = self._path.replace(folder / f"progress-{time.time_ns()}.csv")
+                logging.getLogger("troupe").warning(
+                    "Cannot add to %s in its present form, so it is now %s.", self._path, aside.name
+                )
         self._rewrite(rows)
         self._board = SummaryWriter(
             str(folder / "logs"),

@@ -6,8 +6,11 @@ import os
 import re
 import time
 import zlib
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
+
+from filelock import FileLock, Timeout
 
 from ..errors import UserError, unknown
 
@@ -27,6 +30,23 @@ class RunFolder:
 
     def brain(self, behavior: str) -> Path:
         return self.path / f"{file_name(behavior)}.onnx"
+
+    @contextlib.contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Keep other trainers out. The system lets go of the lock however this one ends."""
+        lock = FileLock(self.path / ".lock", timeout=0)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise UserError(
+                f"Another trainer is writing to {self.path}. Stop it, or name another run with -n."
+            ) from None
+        except (OSError, NotImplementedError):  # some network disks have no locks
+            pass
+        try:
+            yield
+        finally:
+            lock.release()
 
     def video(self, frames: int) -> Path:
         return self.path / "videos" / f"{frames}.mp4"

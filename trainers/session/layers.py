@@ -19,6 +19,7 @@ class Layer(NamedTuple):
 
     values: Mapping[str, Any]
     source: str = ""  # for error messages
+    inherited: bool = False  # a preset's or a stored run's, whose budget any new stop replaces
 
     def label(self, key: str) -> str:
         return f"{key} in {self.source}" if self.source else key
@@ -47,17 +48,19 @@ def chosen(name: str, layers: Iterable[Layer]) -> str:
 
 def merge(env: str, kind: str, layers: Iterable[Layer]) -> Config:
     """Lay `layers`, weakest first, over the presets of the environment `env`."""
-    layers = [*map(Layer, presets.matching(kind, env)), *layers]
+    layers = [*(Layer(it, inherited=True) for it in presets.matching(kind, env)), *layers]
     names = dict.fromkeys(name for layer in layers for name in layer.section("behaviors"))
     choices = {name: _algorithm(name, layers) for name in names}
     algorithm = algorithms.canonical(chosen("algorithm", layers))
     in_play = {algorithm, *choices.values()}
 
     merged: dict[str, Any] = {}
+    replaceable = set(STOPS)
     for layer in layers:
         values = _read(layer, algorithm, in_play)
         if _stops(values) or any(layer.behavior(name).get("frames") for name in names):
-            merged |= dict.fromkeys(STOPS)  # a budget replaces the whole of a weaker one
+            merged |= dict.fromkeys(replaceable)
+        replaceable -= set() if layer.inherited else values.keys()
         _lay(values, merged)
     config = Config(
         run=Run(**_among(merged | {"algorithm": algorithm, "env": env}, Run)),
@@ -84,7 +87,7 @@ def _algorithm(behavior: str, layers: Sequence[Layer]) -> str:
 
 def _brain(name: str, algorithm: str, layers: Sequence[Layer], in_play: Collection[str]) -> Brain:
     merged: dict[str, Any] = {}
-    frames = None
+    frames, inherited = None, False
     for layer in layers:
         shared, own = _read(layer, algorithm, in_play), _read(layer.behavior(name), algorithm, ())
         if misplaced := [*(_among(own, Run, Player).keys() - {"algorithm", "frames"})]:
@@ -92,7 +95,10 @@ def _brain(name: str, algorithm: str, layers: Sequence[Layer], in_play: Collecti
                 f"{layer.behavior(name).label(min(misplaced))} is a setting of the whole run. "
                 "Move it to the top level."
             )
-        frames = own.get("frames", None if _stops(shared) else frames)
+        if "frames" in own:
+            frames, inherited = own["frames"], layer.inherited
+        elif shared.get("frames") or (inherited and _stops(shared)):
+            frames = None
         _lay(shared, merged)
         _lay(own, merged)
     return Brain(algorithm, _settings(algorithm, merged), frames)
@@ -123,8 +129,12 @@ def _read(layer: Layer, algorithm: str, in_play: Collection[str]) -> dict[str, A
             continue
         elif algorithms.is_known(name):
             inner = Layer(mapping(value, layer.label(key)), layer.source)
-            if algorithms.canonical(name) == algorithm:
-                section |= _read(inner, algorithm, ())
+            if misplaced := [it for it in ("algorithm", "env") if inner.get(it)]:
+                raise UserError(
+                    f"{layer.label(misplaced[0])} cannot stand under {key}. Move it up."
+                )
+            own = _read(inner, algorithms.canonical(name), ())
+            section |= own if algorithms.canonical(name) == algorithm else {}
         elif isinstance(value, dict):
             choices = [*algorithms.CLASSES, *_SECTIONS]
             raise unknown(f"section{layer.label('')}:", key, choices)

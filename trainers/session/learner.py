@@ -48,7 +48,7 @@ class Learner:
         """Take in a step, and say whether it is time to learn."""
         for episode in self._tally.add(step):
             self.episodes += 1
-            self.returns.append(episode.total)
+            self.returns.extend([episode.total] * math.isfinite(episode.total))
             self.lengths.append(episode.length)
         self._experience.add(step)
         return self._experience.ready()
@@ -66,12 +66,14 @@ class Learner:
         """Drop what it would have learned from."""
         self._experience.tape.clear()
 
-    def learn(self, progress: float) -> dict[str, float]:
+    def require_finite(self) -> None:
         if column := self._experience.tape.not_finite():
             raise UserError(
                 f"The environment gave '{self._behavior}' NaN or infinity in {column}. "
                 "Fix that, then --resume from the last checkpoint."
             )
+
+    def learn(self, progress: float) -> dict[str, float]:
         with self._experience.batch() as batch:
             metrics = self.algorithm.update(batch, progress)
         if not all(map(math.isfinite, metrics.values())):

@@ -72,22 +72,11 @@ def train(
 
 def conduct(training: Training, folder: RunFolder | None, progress: bool = True) -> Result:
     """Run the training to its end. However that comes, what was learned is saved."""
-    trained = not training.finished()
-    with interruptible(), threads_for(training.policies().values()):
-        with contextlib.ExitStack() as closing:
-            archive = folder and closing.enter_context(
-                contextlib.closing(Archive(folder, training))
-            )
-            bar = (
-                closing.enter_context(contextlib.closing(Progress(training))) if progress else None
-            )
-            for rows in training.ticks() if trained else ():
-                if archive:
-                    archive.tick(rows)
-                if bar:
-                    bar.show(updated=bool(rows))
-        if archive and trained:
-            archive.film()
+    video = None
+    if not training.finished():
+        claim = folder.claimed() if folder else contextlib.nullcontext()
+        with claim, interruptible(), threads_for(training.policies().values()):
+            video = _run(training, folder, progress)
 
     returns = [total for it in training.learners.values() for total in it.returns]
     lengths = [length for it in training.learners.values() for length in it.lengths]
@@ -100,8 +89,23 @@ def conduct(training: Training, folder: RunFolder | None, progress: bool = True)
         return_std=statistics.pstdev(returns) if returns else None,
         length_mean=statistics.fmean(lengths) if lengths else None,
         checkpoint=folder.checkpoint() if folder else None,
-        video=archive.video if archive else None,
+        video=video,
     )
+
+
+def _run(training: Training, folder: RunFolder | None, progress: bool) -> Path | None:
+    """Returns the last video."""
+    with contextlib.ExitStack() as stack:
+        archive = folder and stack.enter_context(contextlib.closing(Archive(folder, training)))
+        bar = stack.enter_context(contextlib.closing(Progress(training))) if progress else None
+        for rows in training.ticks():
+            if archive:
+                archive.tick(rows)
+            if bar:
+                bar.show(updated=bool(rows))
+    if archive:
+        archive.film()
+    return archive.video if archive else None
 
 
 def evaluate(policy: Policy | Mapping[str, Policy], env: Env, episodes: int = 10) -> Scores:

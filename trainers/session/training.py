@@ -144,6 +144,7 @@ class Training:
 
     def _update(self, behavior: str) -> Row:
         learner = self.learners[behavior]
+        learner.require_finite()
         with uninterrupted():
             self.sound = False
             metrics = learner.learn(self.progress(behavior))

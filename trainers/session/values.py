@@ -16,6 +16,7 @@ _NOTHING = ("none", "null", "~", "")
 _SWITCH = {"true": True, "yes": True, "on": True, "1": True}
 _SWITCH |= {"false": False, "no": False, "off": False, "0": False}
 _MOST_ITEMS = 64
+_LARGEST = 1e30  # well within float32
 
 
 def convert(field: dataclasses.Field[Any], value: object, label: str) -> Any:
@@ -86,7 +87,7 @@ def _text(value: object) -> str:
 
 def _number(value: object, whole: bool, low: float, high: float) -> float:
     number = Decimal(str(value))  # exact, for whole numbers past 2^53
-    if not (math.isfinite(number) and low <= float(number) <= high):
+    if not (abs(number) < _LARGEST and low <= float(number) <= high):
         raise ValueError
     if whole and (number != int(number) or abs(number) >= 2**63):
         raise ValueError

@@ -53,7 +53,7 @@ def test_nested_spaces_are_named_by_key_and_index():
         (Box(-np.inf, np.inf, (1,)), {"low": (-np.inf,), "high": (np.inf,)}, [1e6], [1e6]),
         (Box(0, np.finfo("f").max, (1,)), {"low": (0,), "high": (np.inf,)}, [2], [2]),
         (Box(0, 0.1, (1,), np.float64), {"low": (0,), "high": (0.1,)}, [0.1], [0.1]),
-        (Box(0, 9, (1,), np.int64), {"low": (0,), "high": (9,)}, [2.8], [3]),
+        (Box(0, 9, (1,), np.int64), {"low": (0,), "high": (9,), "whole_numbers": True}, [2.8], [3]),
         (
             Box(0, 4, (2, 1)),
             {"low": (0, 0), "high": (4, 4), "action_shape": (2, 1)},

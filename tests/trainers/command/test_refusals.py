@@ -39,6 +39,8 @@ TINY = "-e CartPole-v1 -c 2 -t 1 --set rollout=8 --set video_seconds=0"
         ("-i", "Name a run or a checkpoint with --load"),
         ("--resume --load a", "do not go together"),
         ("--export a.onnx", "There is nothing to export"),
+        ("--load a --video a.mp4 -t 5", "--video and --train-step do not go together"),
+        ("--load a --export a.onnx -a trpo", "Leave out --algorithm"),
         ("--iter 5", "Add -i"),
         ("-n ../outside", "cannot name a run folder"),
     ],

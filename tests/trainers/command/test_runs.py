@@ -14,7 +14,9 @@ from tensorboardX.proto.event_pb2 import Event
 import trainers
 from envs.unity.serving import serve
 from tests.envs.unity.scripted import free_port
+from tests.trainers import toys
 from tests.trainers.toys import Toy, vector
+from trainers.session.folder import RunFolder
 
 SMALL = "-c 2 --set rollout=32 --set epochs=1"
 POLE = f"-e CartPole-v1 {SMALL} --set video_seconds=0"
@@ -211,3 +213,69 @@ def test_a_scene_in_the_editor_trains_and_is_tested(troupe):
         assert status == 0
         assert f"Waiting for Play in the Unity editor on port {port}" in err
     assert "3 episodes: return 5.00" in out
+
+
+def test_a_csv_that_a_spreadsheet_rewrote_is_set_aside_on_resume(troupe):
+    troupe(f"{POLE} -t 2 -n a")
+    path = Path("save_model/a/progress.csv")
+    path.write_text(edited := path.read_text().replace(",", ";"))
+    assert troupe("--resume -t 3")[0] == 0
+    assert column("a", "updates") == ["3"]
+    assert [it.read_text() for it in path.parent.glob("progress-*.csv")] == [edited]
+
+
+def test_a_run_in_use_or_past_the_given_budget_is_left_as_it_is(troupe):
+    troupe(f"{POLE} -t 2 -n a")
+    with RunFolder(Path("save_model/a")).claimed():
+        status, out, err = troupe("--resume -t 3")
+    assert (status, out, "Another trainer is writing" in err) == (2, "", True)
+    assert troupe("--resume -t 1")[0] == 0
+    assert (config("a")["updates"], column("a", "updates")) == (2, ["1", "2"])
+
+
+def test_resuming_an_older_checkpoint_keeps_a_better_best(troupe):
+    troupe(f"{POLE} -t 6 -s 1 -n a --max-step 1")
+    folder = Path("save_model/a/checkpoints")
+    shutil.copy(folder / "64.pt", folder / "last.pt")
+    best = (folder / "best.pt").read_bytes()
+    troupe("--resume -t 2")
+    assert (folder / "best.pt").read_bytes() == best
+
+
+def users_task(body=""):
+    Path("mine/envs").mkdir(parents=True)
+    Path("mine/envs/__init__.py").touch()
+    shutil.copy(toys.__file__, "mine/envs/base.py")
+    Path("mine/envs/task.py").write_text(
+        f"from .base import *\nclass Task(Sign):\n    pass\n{body}"
+    )
+    return "-c 1 --set rollout=8 --set video_seconds=0 -n a -e mine/envs/task.py:Task"
+
+
+def test_a_task_in_a_users_package_trains_and_resumes_after_a_move(troupe):
+    line = users_task("    metadata = None\n    def close(self): 1 / 0")
+    status, _, err = troupe(f"{line} -t 1")
+    assert (status, "failed in close()" in err) == (0, True)
+    Path("mine").rename("moved")
+    assert troupe("--resume -t 2 -e moved/envs/task.py:Task")[0] == 0
+
+
+def test_a_package_that_the_checkout_hides_is_explained(troupe):
+    assert "use the `troupe` command" in troupe(users_task("import envs.base"))[2]
+
+
+def test_a_run_that_fails_before_its_first_update_frees_its_name(troupe):
+    status, out, _ = troupe(
+        users_task("    def step(self, action): return self.look(), 0, False, {}")
+    )
+    assert (status, out, names("save_model")) == (2, "", [])
+
+
+def test_a_loaded_policy_gives_whole_numbers_where_the_task_takes_them(troupe):
+    body = "    action_space = gymnasium.spaces.Box(0, 10, (2,), np.int64)"
+    troupe(
+        users_task(f"{body}\n    def step(self, _): return self.look(), 0, True, False, {{}}")
+        + " -t 1"
+    )
+    action = trainers.load("a").act([0.5])
+    assert (action.tolist(), action.dtype) == ([5, 5], "int64")

@@ -1,5 +1,6 @@
 """Whole command lines, against scripted Unity players."""
 
+import gc
 import itertools
 import math
 import sys
@@ -309,6 +310,7 @@ def test_memory_stays_flat_as_agents_come_and_go(agents):
         for first in range(0, agents + 1, crowd):
             scripted.commands.clear()
             if first in (agents // 4, agents):
+                gc.collect()
                 sizes.append(tracemalloc.get_traced_memory()[0])
             yield [
                 *map(ends, range(first - crowd, first)),

@@ -67,6 +67,9 @@ def test_an_empty_file_changes_nothing(read, content):
         ("a: &a [*a]", "with its aliases written out"),
         ("behaviors: {A: {seed: 1}}", "seed in behaviors/A in c.yaml is a setting of the whole"),
         ("behaviors: {A: {max_kl: 1}}", "Unknown ppo setting in behaviors/A in c.yaml: 'max_kl'"),
+        ("ppo: {env: CartPole-v1}", "env in c.yaml cannot stand under ppo"),
+        ("trpo: {gama: 3}", "Unknown trpo setting in c.yaml: 'gama'"),
+        ("clip: 1e39", "must be a number above 0 up to"),
         ("behaviors: [A]", "must have its settings indented"),
         ("environment_parameters: {mass: 1}", "are for Unity scenes"),
         pytest.param("lr: " + "[" * 5000, "nests more than 12", id="deep"),
@@ -86,9 +89,12 @@ def test_flags_beat_the_file_which_beats_the_preset(read):
     assert read("ppo: {lr: 1e-3}", Layer({"lr": "2e-3"})).settings.lr == 2e-3
 
 
-def test_any_stop_replaces_a_weaker_layers_whole_budget(read):
-    run = read("frames: 10\nseconds: 5", Layer({"target_score": -200})).run
+def test_any_stop_replaces_an_inherited_budget_but_not_the_users_other_stops(read):
+    stored = Layer({"frames": 10, "seconds": 5}, inherited=True)
+    run = merge("Hopper-v5", "mujoco", [stored, Layer({"target_score": -200})]).run
     assert (run.frames, run.seconds, run.target_score) == (None, None, -200)
+    run = read("target_score: 475", Layer({"seconds": 600})).run
+    assert (run.frames, run.seconds, run.target_score) == (None, 600, 475)
 
 
 def test_a_behaviors_section_beats_its_file_and_yields_to_flags(read):
@@ -102,7 +108,7 @@ def test_a_behaviors_section_beats_its_file_and_yields_to_flags(read):
     ]
     assert (config.run.frames, brains[1].settings.clip) == (None, 0.1)
     assert read(config.as_yaml()) == config
-    brain = read(text, Layer({"gamma": 0.9, "algorithm": "ppo", "updates": 1})).brain("A")
+    brain = read(text, Layer({"gamma": 0.9, "algorithm": "ppo", "frames": 1})).brain("A")
     assert (brain.algorithm, brain.settings.gamma, brain.frames) == ("ppo", 0.9, None)
 
 

@@ -150,7 +150,7 @@ def test_ctrl_c_during_an_update_lets_it_finish(monkeypatch):
 
 def test_nan_from_the_environment_is_named_and_never_saved():
     with pytest.raises(UserError, match="NaN or infinity in a reward"):
-        train(Troubled(lambda: math.nan), name="a", save_frequency=1)
+        train(Troubled(lambda: math.nan), name="a")
     assert saved_updates() == 2
 
 

@@ -59,7 +59,8 @@ def test_unitys_own_files_are_read_as_they_are(read, path):
 def test_what_a_file_leaves_out_takes_its_own_defaults_and_then_those_of_ml_agents(read):
     config, err = read(
         "default_settings: {network_settings: {hidden_units: 8}, max_steps: 1.0e4}\n"
-        "behaviors:\n  A:\n  B: {network_settings: {num_layers: 0, memory: null}, framework: pytorch}"
+        "behaviors:\n  A:\n"
+        "  B: {network_settings: {num_layers: 0, memory: null}, framework: pytorch}"
     )
     a, b, others = config["behaviors"].values()
     assert (others["hidden"], a["hidden"], b["hidden"]) == ([8, 8], [8, 8], [8])
@@ -77,7 +78,7 @@ def test_engine_and_env_settings_carry_over_and_flags_beat_them(read):
         "engine_settings: {time_scale: 5, width: 84, quality_level: 1, no_graphics: true}\n"
         "env_settings: {env_args: [--level, 2], seed: -1, num_areas: 4, base_port: 6000}\n"
         "checkpoint_settings: {run_id: x}\nbehaviors: {A: {max_steps: 9}}",
-        "--time-scale 2 -a trpo -t 3",
+        "--time-scale 2 -a trpo --train-frame 3",
     )
     names = "time_scale width quality graphics player_args areas"
     assert [config[it] for it in names.split()] == [2, 84, 1, False, ["--level", "2"], 4]
