@@ -10,7 +10,7 @@ from .. import system
 from ..batch import Array, Env, Sensor, Spec, Step
 from .camera import Camera, View
 from .course import FINISH, Course
-from .gait import STRIDE, gait_bonus
+from .gait import BOUNCE, STRIDE, gait_bonus
 from .ragdoll import HIP_HEIGHT, JOINTED, PARTS
 
 BEHAVIOR = "Walker"
@@ -21,6 +21,7 @@ _NAMES = [part.name for part in PARTS]
 HIPS, HEAD = _NAMES.index("hips"), _NAMES.index("head")
 FEET = [_NAMES.index("left foot"), _NAMES.index("right foot")]
 _HANDS = [_NAMES.index("left hand"), _NAMES.index("right hand")]
+_FOOT_SIZE = np.array(PARTS[FEET[0]].size)
 _NOT_FEET = [index for index in range(len(PARTS)) if index not in FEET]
 _REST = np.radians([hinge.rest for part in JOINTED for hinge in part.hinges])
 _SCALE = np.radians([hinge.scale for part in JOINTED for hinge in part.hinges])
@@ -47,7 +48,8 @@ class Walker(Env):
         self.course = Course(hills=name == "walker-curved")
         self.batch = Batch(self.course.model, copies, min(copies, system.cores()), persistent=True)
         self.parts = self.batch.bind("sensordata").reshape(copies, len(PARTS), 10)
-        self._hips_axes = self.batch.bind("xmat")[:, 1].reshape(copies, 3, 3)
+        self._axes = self.batch.bind("xmat")[:, 1:].reshape(copies, len(PARTS), 3, 3)
+        self._hips_axes = self._axes[:, HIPS]
         self._qpos, self._targets = self.batch.bind("qpos"), self.batch.bind("ctrl")
         self._torques = self.batch.expand("actuator_forcerange")
         self._camera = Camera(self.course.model)
@@ -56,6 +58,7 @@ class Walker(Env):
         self._slots = np.arange(copies)
         self._age = np.zeros(copies, np.int64)
         self._first_beat = np.zeros(copies, np.int64)
+        self._aloft = np.zeros((copies, 2), np.int64)  # physics steps since each foot touched
         self._actions = np.zeros((copies, _ACTIONS), np.float32)
 
     def reset(self) -> dict[str, Step]:
@@ -68,14 +71,19 @@ class Walker(Env):
 
     def step(self, actions: Mapping[str, Array]) -> dict[str, Step]:
         self.drive(actions[BEHAVIOR])
-        self.batch.step(nstep=SUBSTEPS, stage=_KINEMATICS)
+        bounces = np.zeros(len(self._slots), np.float32)
+        for _ in range(SUBSTEPS):
+            self.batch.step(stage=_KINEMATICS)
+            planted = self.parts[:, FEET, _CONTACT] > 0
+            bounces += (planted & (self._aloft > 0) & (self._aloft <= BOUNCE)).sum(1)
+            self._aloft = np.where(planted, 0, self._aloft + 1)
         self._age += 1
 
         arrived = self.parts[:, HIPS, _POSITION][:, 0] >= FINISH
         terminated = arrived | self.parts[:, _NOT_FEET, _CONTACT].any(1)
         ended = np.flatnonzero(terminated | (self._age >= self._limit))
         slots, seen = self._slots, self._observe()
-        rewards, shaping = self._reward(arrived), self._gait_bonus()
+        rewards, shaping = self._reward(arrived), self._gait_bonus(bounces)
         if len(ended):
             self._restart(ended)
             slots = np.concatenate([ended, slots])
@@ -112,7 +120,7 @@ class Walker(Env):
         self._qpos[slots, 2] = HIP_HEIGHT
         self._qpos[slots, 7:] = self._random.normal(_REST, 0.03, (len(slots), _HINGES))
         self._first_beat[slots] = self._random.integers(STRIDE, size=len(slots))
-        self._age[slots] = self._actions[slots] = 0
+        self._age[slots] = self._actions[slots] = self._aloft[slots] = 0
         self.batch.forward(slots)
 
     def _phase(self) -> Array:
@@ -149,16 +157,18 @@ class Walker(Env):
         )
         return np.asarray(reward, np.float32)
 
-    def _gait_bonus(self) -> Array:
+    def _gait_bonus(self, bounces: Array) -> Array:
         positions = self.parts[..., _POSITION]
         offsets = positions - positions[:, HIPS, None]
         feet = positions[:, FEET]
+        below = np.abs(self._axes[:, FEET, 2]) @ _FOOT_SIZE  # from its centre to its lowest corner
         return gait_bonus(
             self._phase(),
             feet=offsets[:, FEET],
             hands=offsets[:, _HANDS],
-            lift=feet[..., 2] - self.course.height(feet) - 0.03,  # the sole is 3 cm lower
+            lift=feet[..., 2] - self.course.height(feet) - below,
             planted=self.parts[:, FEET, _CONTACT] > 0,
             trunk=offsets[:, HEAD],
+            bounces=bounces,
             speed=self.parts[:, HIPS, _VELOCITY][:, 0],
         )
