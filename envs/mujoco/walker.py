@@ -103,7 +103,7 @@ class Walker(Env):
     def render(self) -> Array:
         x, y, _ = middle = np.median(self._qpos[:, :3], axis=0)
         lookat = (x, y, float(self.course.height(middle)) + 0.7)
-        return self._camera.shoot(self._qpos, View(lookat, 8.5, 120.0, -12.0))
+        return self._camera.shoot(self._qpos, View(lookat, 10.0, 120.0, -12.0))
 
     def twin(self, seed: int) -> "Walker":
         return Walker(self.name, 16, seed, self._limit)

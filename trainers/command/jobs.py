@@ -63,8 +63,9 @@ def train(plan: Plan, env: Env, say: Say) -> None:
     try:
         result = conduct(training, folder)
     except BaseException as error:
-        if isinstance(error, Exception) and not (flags.resume or training.total("updates")):
-            shutil.rmtree(folder.path, ignore_errors=True)  # it holds nothing, so free its name
+        worth_keeping = flags.resume or training.total("updates") or any(folder.path.glob("*.log"))
+        if isinstance(error, Exception) and not worth_keeping:
+            shutil.rmtree(folder.path, ignore_errors=True)  # which frees its name
         elif folder.checkpoint().exists() and training.spent["acting"]:
             _say_saved(folder, training, say)
             store = str(folder.path.parent)
