@@ -51,6 +51,8 @@ class Walker(Env):
         self._axes = self.batch.bind("xmat")[:, 1:].reshape(copies, len(PARTS), 3, 3)
         self._hips_axes = self._axes[:, HIPS]
         self._qpos, self._targets = self.batch.bind("qpos"), self.batch.bind("ctrl")
+        # Where each motor's angle is in qpos, which lists the hinges in another order.
+        self._angles = self.course.model.jnt_qposadr[self.course.model.actuator_trnid[:, 0]]
         self._torques = self.batch.expand("actuator_forcerange")
         self._camera = Camera(self.course.model)
         self._random = np.random.default_rng(seed)
@@ -118,7 +120,8 @@ class Walker(Env):
         self._qpos[slots, 0] = -1.8 * rank - 0.4 * lane
         self._qpos[slots, 1] = 1.6 * (lane - 1.5)
         self._qpos[slots, 2] = HIP_HEIGHT
-        self._qpos[slots, 7:] = self._random.normal(_REST, 0.03, (len(slots), _HINGES))
+        pose = self._random.normal(_REST, 0.03, (len(slots), _HINGES))
+        self._qpos[slots[:, None], self._angles] = pose
         self._first_beat[slots] = self._random.integers(STRIDE, size=len(slots))
         self._age[slots] = self._actions[slots] = self._aloft[slots] = 0
         self.batch.forward(slots)

@@ -1,5 +1,5 @@
 "*":
-  frames: 2.5e6
+  frames: 2.3e6
   rollout: 128
   batch_size: 512
   epochs: 4  # with the usual 10, 39 actions move so far in an update that the walkers only dive

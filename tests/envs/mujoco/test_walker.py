@@ -21,12 +21,20 @@ def test_sixteen_ragdolls_have_212_observations_and_39_actions(name):
         assert (model.nbody - 1, model.nu, model.body_mass.sum()) == (16, 26, pytest.approx(62))
 
 
+def test_every_joint_starts_near_the_angle_that_a_zero_action_asks_for():
+    with Walker(copies=1) as env:
+        env.reset()
+        env.drive(np.zeros((1, 39), np.float32))
+        data = mujoco.MjData(env.course.model)
+        data.qpos = env.batch.qpos[0]
+        mujoco.mj_forward(env.course.model, data)
+        assert data.actuator_length == pytest.approx(env.batch.ctrl[0], abs=0.12)
+
+
 def test_the_reward_of_a_ragdoll_in_flight_is_the_sum_of_its_terms():
     with Walker(copies=1) as env:
         env.reset()
-        stand(env)
-        env.batch.qpos[0, 7:], env.batch.qvel[0] = env.batch.ctrl[0], 0  # no joint will move
-        env.batch.qpos[0, 2:7], env.batch.qvel[0, 0] = (HIP_HEIGHT + 1, 1, 0, 0, 0), 2
+        env.batch.qpos[0, 2], env.batch.qvel[0, 0] = HIP_HEIGHT + 1, 2
         head = 1 + 1.56 - 9.81 * 0.05**2 / 2
         assert stand(env).rewards[0] == pytest.approx(0.03 * 2 + 0.01 * head + 0.01, abs=0.003)
 

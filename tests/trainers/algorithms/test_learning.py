@@ -41,8 +41,8 @@ def test_it_learns_a_users_gymnasium_class(algorithm):
 @every_algorithm
 def test_it_learns_to_balance_a_mujoco_pendulum(algorithm):
     with envs.make("InvertedPendulum-v5", max_steps=100) as env:
-        updates = 100 if algorithm == "vpg" else 40  # it takes one step an update
-        assert learn(env, algorithm, updates, gamma=0.95) > 80  # doing nothing earns about 25
+        updates = 80 if algorithm == "vpg" else 40  # it takes one step an update
+        assert learn(env, algorithm, updates, gamma=0.95, anneal=True) > 80  # idling earns 25
 
 
 @every_algorithm
