@@ -1,5 +1,6 @@
 """Settings are frozen dataclasses whose fields carry their meaning and their range."""
 
+import dataclasses
 import math
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -10,6 +11,10 @@ TINY = 1e-12  # the lower bound of a setting that must be positive
 
 def setting(default: T, meaning: str, low: float = 0, high: float = math.inf) -> T:
     return field(default=default, metadata={"meaning": meaning, "low": low, "high": high})
+
+
+def fields(*kinds: type) -> dict[str, dataclasses.Field[Any]]:
+    return {it.name: it for kind in kinds for it in dataclasses.fields(kind)}
 
 
 def with_default(base: type, name: str, default: Any) -> Any:

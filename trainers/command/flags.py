@@ -14,7 +14,7 @@ from docopt import DocoptExit, docopt
 from ..errors import UserError, unknown
 from ..session.run_settings import Player, Run
 from ..session.values import convert
-from ..settings import setting
+from ..settings import fields, setting
 
 _ALIASES = {  # docopt keeps only one long name for a flag
     "--copies": "--copys",
@@ -94,7 +94,7 @@ def parse(usage: str, arguments: Sequence[str]) -> Flags:
         if first in given and second in given:
             raise UserError(f"{first} and {second} do not go together. Keep one.")
 
-    run = {field.name: field for kind in (Run, Player) for field in dataclasses.fields(kind)}
+    run = fields(Run, Player)
     settings = {
         name: convert(run[name], given[flag], flag)
         for flag, name in _SETTINGS.items()

@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING, Any
 from ..errors import UserError
 from ..session import config_file, curriculum, trainer_file
 from ..session.checkpoint import Checkpoint, require_same
-from ..session.config import Config, fields
+from ..session.config import Config
 from ..session.folder import RunFolder, Store
 from ..session.layers import Layer, chosen, merge
 from ..session.run_settings import UNITY, Player
 from ..session.values import spelling
+from ..settings import fields
 from .flags import Flags
 
 if TYPE_CHECKING:
@@ -30,7 +31,6 @@ _TEST_SEEDS = 2**29  # added to the training seed, so that a test meets fresh ep
 class Plan:
     flags: Flags
     config: Config
-    kind: str  # of environment
     start: Checkpoint | None
     start_path: Path | None
 
@@ -96,7 +96,7 @@ def make(flags: Flags, locate: Callable[[str], Source]) -> Plan:
         store.require_free(flags.name)
     if source.kind == "editor" and "copies" not in flags.settings:
         config = dataclasses.replace(config, run=dataclasses.replace(config.run, copies=1))
-    return Plan(flags, config, source.kind, start, path)
+    return Plan(flags, config, start, path)
 
 
 def checkpoint_path(flags: Flags) -> Path:

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import yaml
 
+from ..settings import fields
 from . import parameters
 from .parameters import Lesson
 from .run_settings import Player, Run
@@ -70,10 +71,6 @@ def covers(name: str, behavior: str) -> bool:
 def listed(sections: Mapping[str, T], behavior: str) -> T | None:
     names = [name for name in sections if covers(name, behavior)]
     return sections[max(names, key=len)] if names else sections.get(OTHERS)
-
-
-def fields(*kinds: type) -> dict[str, dataclasses.Field[Any]]:
-    return {field.name: field for kind in kinds for field in dataclasses.fields(kind)}
 
 
 def _values(*groups: Any) -> dict[str, Any]:

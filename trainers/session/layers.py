@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 from .. import algorithms, presets
 from ..errors import UserError, unknown
+from ..settings import fields
 from . import parameters
-from .config import VERSION, Brain, Config, fields
+from .config import VERSION, Brain, Config
 from .run_settings import STOPS, UNITY, Player, Run
 from .values import convert, mapping, spelling
 

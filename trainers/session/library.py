@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Any
 
 from ..errors import UserError, unknown
 from ..networks.policy import Policy
+from ..settings import fields
 from .archive import Archive
 from .checkpoint import Checkpoint
-from .config import fields
 from .episodes import Scores
 from .evaluation import play_episodes
 from .folder import RunFolder, Store

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import UserError, unknown
-from ..settings import setting
+from ..settings import fields, setting
 from .values import convert, mapping, number, spelling
 
 Value = float | tuple[Any, ...]  # as `Env.set_parameters` takes it
@@ -92,7 +92,7 @@ def _lesson(given: object, index: int, label: str, last: bool) -> Lesson:
     value = _value(entry.get("value"), f"The value of {label}")
     if last:  # there is nothing to advance to
         return Lesson(name, value)
-    known = {field.name: field for field in dataclasses.fields(Goal)}
+    known = fields(Goal)
     criteria = _keys(entry.get("completion_criteria"), known, label)
     if not criteria:
         raise UserError(

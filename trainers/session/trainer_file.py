@@ -7,7 +7,8 @@ from typing import Any
 
 from .. import algorithms
 from ..errors import UserError, unknown
-from .config import OTHERS, fields
+from ..settings import fields
+from .config import OTHERS
 from .layers import Layer
 from .run_settings import Player, Run
 from .values import convert, mapping, spelling
