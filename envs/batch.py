@@ -1,6 +1,6 @@
 """The whole contract between environments and trainers."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol, Self
@@ -86,6 +86,23 @@ class Env(Protocol):
 
     def twin(self, seed: int) -> "Env | None":
         """A separate small instance to film, or None where there can be only one."""
+        recipe = self.twin_recipe(seed)
+        return recipe() if recipe else None
+
+    def twin_recipe(self, seed: int) -> "Callable[[], Env] | None":
+        """A call that builds the twin, and can be pickled for another process to make."""
+        return None
+
+    def snapshot(self) -> Any:
+        """Arrays and plain data from which `rewind` returns to this tick, or None if it cannot."""
+        return None
+
+    def rewind(self, snapshot: Any) -> bool:
+        """In place of the first `reset`, go to where an Env made alike took `snapshot`.
+
+        The rows that waited then wait again. If that fails, this gives False and `reset` follows.
+        """
+        return False
 
     def set_parameters(self, parameters: Mapping[str, Parameter], restart: bool = False) -> None:
         """Change the game's own settings. With `restart`, open episodes are cut short."""

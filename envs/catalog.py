@@ -3,7 +3,7 @@
 import difflib
 import re
 from dataclasses import dataclass
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 from .batch import Env
@@ -60,15 +60,19 @@ def make(
     port: int | None = None,
     host: str = "127.0.0.1",
     scene: str | None = None,
+    timeout: float | None = None,
     **player: Any,
 ) -> Env:
     """Build `copies` of the environment called `name`: by default 16, or one Unity player.
 
     `max_steps` replaces its time limit. `show` opens a window, from episode `show_from` on.
+    `timeout` is how many seconds a Gymnasium environment or a Unity player may stay silent.
     `port`, `host`, `scene` and the `player` settings, such as `time_scale`, are for Unity.
     """
     _require_at_least(1, copies=copies, max_steps=max_steps)
     _require_at_least(0, seed=seed)
+    if timeout is not None and not (isinstance(timeout, Real) and float(timeout) > 0):
+        raise UserError(f"timeout must be a number of seconds above 0, not {timeout!r}.")
     source = locate(name)
     in_unity = source.kind in ("unity", "editor")
     copies = copies or (1 if in_unity else DEFAULT_COPIES)
@@ -76,16 +80,17 @@ def make(
         from .unity import connect, find_build
 
         build = find_build(source.name) if source.kind == "unity" else None
-        place = {"port": port, "host": host, "scene": scene}
+        place = {"port": port, "host": host, "scene": scene, "timeout": timeout}
         env = connect(
             build, copies=copies, seed=seed, show=show, max_steps=max_steps, **place, **player
         )
     elif player:
         raise UserError(f"{source.name} takes no '{next(iter(player))}'. Leave it out.")
     else:
-        env = _simulate(source, copies, seed, max_steps)
+        env = _simulate(source, copies, seed, max_steps, timeout)
         env = _show(env, show_from) if show else env
     env.options = {"copies": copies, "env_seed": seed, "max_steps": max_steps, "scene": scene}
+    env.options |= {"timeout": timeout}
     env.options |= {name: value for name, value in player.items() if name != "parameters"}
     return env
 
@@ -100,7 +105,9 @@ def _show(env: Env, from_episode: int) -> Env:
         raise
 
 
-def _simulate(source: Source, copies: int, seed: int, max_steps: int | None) -> Env:
+def _simulate(
+    source: Source, copies: int, seed: int, max_steps: int | None, timeout: float | None
+) -> Env:
     if source.kind == "walker":
         from .mujoco.walker import Walker
 
@@ -111,7 +118,7 @@ def _simulate(source: Source, copies: int, seed: int, max_steps: int | None) -> 
         return BatchedTask(source.name, copies, seed, max_steps)
     from .gymnasium.pool import Pool
 
-    return Pool(source.name, copies, seed, max_steps)
+    return Pool(source.name, copies, seed, max_steps, timeout=timeout)
 
 
 def _require_at_least(least: int, **numbers: object) -> None:

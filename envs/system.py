@@ -5,6 +5,8 @@ import os
 import signal
 import subprocess
 import sys
+import threading
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
@@ -13,10 +15,39 @@ from typing import Any
 
 
 def cores() -> int:
-    """How many cores this process may use."""
-    if sys.platform == "linux":
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    """How many cores this process may use, within its affinity and its container's quota."""
+    import loky  # too slow to import for every worker
+
+    return int(loky.cpu_count())
+
+
+def allow_raising() -> None:
+    """Let `raise_in` wake the main thread from a sleep or a read. SIGURG has no other use here."""
+    is_main = threading.current_thread() is threading.main_thread()
+    if sys.platform != "win32" and is_main and signal.getsignal(signal.SIGURG) == signal.SIG_DFL:
+        signal.signal(signal.SIGURG, lambda *_: None)
+
+
+def raise_in(thread: int, error: type[BaseException]) -> None:
+    """Raise `error` in another thread, when that next runs any Python."""
+    ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), ctypes.py_object(error))
+    if sys.platform != "win32":
+        signal.pthread_kill(thread, signal.SIGURG)
+
+
+def leave_stopping_to_parent(patience: float) -> None:
+    """Ignore the signals that reach a whole job, and end within `patience` of the parent."""
+    for name in ("SIGTERM", "SIGHUP"):
+        if hasattr(signal, name):  # a handler, since programs that we start would inherit SIG_IGN
+            signal.signal(getattr(signal, name), lambda *_: None)
+
+    def follow(parent: int) -> None:
+        while os.getppid() == parent:
+            time.sleep(1)
+        time.sleep(patience)
+        os._exit(1)
+
+    threading.Thread(target=follow, args=(os.getppid(),), daemon=True).start()
 
 
 def has_display() -> bool:

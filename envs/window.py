@@ -3,7 +3,8 @@
 import logging
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from typing import Any
 
 from .batch import Array, Env, Step
 from .errors import UserError
@@ -43,6 +44,15 @@ class Window(Env):
 
     def twin(self, seed: int) -> Env | None:
         return self._env.twin(seed)
+
+    def twin_recipe(self, seed: int) -> Callable[[], Env] | None:
+        return self._env.twin_recipe(seed)
+
+    def snapshot(self) -> Any:
+        return self._env.snapshot()
+
+    def rewind(self, snapshot: Any) -> bool:
+        return self._env.rewind(snapshot)
 
     def close(self) -> None:
         self._screen.close()

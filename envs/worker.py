@@ -15,6 +15,9 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from .errors import UserError
+from .system import leave_stopping_to_parent
+
+PATIENCE = 5.0  # seconds for a worker to end by itself
 
 # Ctrl-C reaches the whole process group. The parent decides what it means, and the worker ends
 # when its pipe closes, which also happens if the parent is killed.
@@ -71,7 +74,7 @@ class Worker:
             self._process.stdin.close()
         self._process.stdout.close()
 
-    def close(self, patience: float = 5.0) -> None:
+    def close(self, patience: float = PATIENCE) -> None:
         """End the worker, by force after `patience` seconds."""
         self.hang_up()
         try:
@@ -89,6 +92,7 @@ class Worker:
 
 def serve() -> None:
     """The worker's side: answer calls until the parent goes, then close the object."""
+    leave_stopping_to_parent(PATIENCE)
     replies = os.fdopen(os.dup(1), "wb")
     requests = sys.stdin.buffer
     # Whatever the object prints must stay out of the replies, and it must not read the requests.

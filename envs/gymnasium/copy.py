@@ -4,7 +4,8 @@ import contextlib
 import inspect
 import logging
 import math
-from collections.abc import Callable
+import zlib
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +16,7 @@ from ..errors import UserError
 from . import user_code
 from .failures import explain
 from .spaces import Spaces
+from .streams import Streams
 
 _MEMBERS = ("observation_space", "action_space", "reset", "step")
 
@@ -25,6 +27,7 @@ class Recipe:
 
     name: str
     max_steps: int | None = None
+    timeout: float | None = None
 
     def build(self, drawable: bool) -> Any:
         if drawable:
@@ -53,9 +56,13 @@ class Copy:
 
     def __init__(self, recipe: Recipe, seed: int, drawable: bool = False) -> None:
         self._name = name = recipe.name
-        self._seed: int | None = seed
+        self._seed = seed
         self._time_limit = recipe.max_steps or math.inf
-        self._steps = 0
+        self._streams: Streams | None = None  # found once the environment is seeded
+        self._opening: dict[str, Any] | None = None  # theirs, if the seed did not open this episode
+        self._seen: list[Array] = []
+        self._earned = 0.0
+        self.steps = 0  # of this episode
         try:
             self.env = env = recipe.build(drawable)
         except Exception as error:
@@ -69,16 +76,19 @@ class Copy:
 
     def reset(self) -> list[Array]:
         """Begin an episode. Only the first is seeded: the rest carry on its random stream."""
-        seed, self._seed, self._steps = self._seed, None, 0
+        self._opening = self._streams.state() if self._streams else None
+        self.steps, self._earned = 0, 0.0
         try:
-            result = self.env.reset(seed=seed)
+            result = self.env.reset(seed=None if self._streams else self._seed)
         except Exception as error:
             if isinstance(error, TypeError) and "unexpected keyword argument" in str(error):
                 self._check_reset_signature()
             raise explain(self._name, "in reset()", error) from error
         if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
             raise self._old_api("its reset() must return (observation, info), with info a dict")
-        return self.spaces.read(result[0])
+        self._streams = self._streams or Streams(self.env)
+        self._seen = self.spaces.read(result[0])
+        return self._seen
 
     def step(self, action: Any) -> tuple[list[Array], float, bool, bool]:
         """The observation, the reward, and whether the episode terminated or was cut short."""
@@ -99,9 +109,27 @@ class Copy:
                 f"{self._name} returned reward {result[1]!r}, terminated {result[2]!r} and "
                 f"truncated {result[3]!r}. Make step() return one number and two booleans."
             ) from error
-        self._steps += 1
-        truncated = truncated or self._steps >= self._time_limit
-        return self.spaces.read(observation), reward, terminated, truncated
+        self.steps += 1
+        self._earned += reward
+        self._seen = self.spaces.read(observation)
+        return self._seen, reward, terminated, truncated or self.steps >= self._time_limit
+
+    def bookmark(self) -> dict[str, Any]:
+        """How this episode began, and a fingerprint of where it has got to."""
+        seen = zlib.crc32(b"".join(part.tobytes() for part in self._seen))
+        return {"seed": self._seed, "opening": self._opening, "seen": seen, "earned": self._earned}
+
+    def reopen(self, bookmark: Mapping[str, Any]) -> None:
+        """Begin the bookmarked episode again."""
+        self._seed, self._streams = bookmark["seed"], None
+        self.reset()  # what an environment makes from its seed, it makes now
+        if bookmark["opening"] is not None:
+            Streams(self.env).restore(bookmark["opening"])
+            self.reset()
+
+    def is_at(self, bookmark: Mapping[str, Any]) -> bool:
+        own = self.bookmark()
+        return all(own[mark] == bookmark[mark] for mark in ("seen", "earned"))
 
     def close(self) -> None:
         try:

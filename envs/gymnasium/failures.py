@@ -1,5 +1,6 @@
 """What to tell a user whose environment raised."""
 
+import itertools
 import re
 import sysconfig
 import traceback
@@ -23,7 +24,8 @@ def explain(name: str, doing: str, error: Exception) -> UserError:
     what = " ".join(f"{type(error).__name__}: {error}".split()).rstrip(":")
     if isinstance(error, ModuleNotFoundError) and error.name and "." not in error.name:
         what += f". If it is a package, run: pip install {error.name}"
-    return UserError(f"{name} failed {doing}{_place(error)}. {what}")
+    frames = [] if isinstance(error, SyntaxError) else traceback.extract_tb(error.__traceback__)
+    return UserError(f"{name} failed {doing}{place(frames)}. {what}")  # a SyntaxError names its own
 
 
 def _missing_package(error: BaseException) -> str | None:
@@ -35,12 +37,12 @@ def _missing_package(error: BaseException) -> str | None:
     return None
 
 
-def _place(error: Exception) -> str:
-    """The deepest line of the user's own, or else of a library. A SyntaxError names its own."""
-    frames = traceback.extract_tb(error.__traceback__)
-    foreign = [frame for frame in frames if not frame.filename.startswith(_OURS)]
+def place(frames: list[traceback.FrameSummary]) -> str:
+    """The deepest line of the user's own that we called, or else of a library."""
+    called = itertools.dropwhile(lambda frame: not frame.filename.startswith(_OURS), frames)
+    foreign = [frame for frame in called if not frame.filename.startswith(_OURS)]
     own = [frame for frame in foreign if not frame.filename.startswith(_LIBRARIES)]
-    if not foreign or isinstance(error, SyntaxError):
+    if not foreign:
         return ""
     frame = (own or foreign)[-1]
     return f", at {frame.filename}, line {frame.lineno}"

@@ -5,7 +5,9 @@ import logging
 import math
 import statistics
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -13,8 +15,9 @@ from .. import system
 from ..batch import Array, Env, Step
 from ..errors import UserError
 from ..seeds import copy_seeds
+from ..watchdog import DEFAULT_TIMEOUT, Watchdog
 from ..worker import Worker
-from .copy import Copy, Recipe
+from .copy import Recipe
 from .picture import Painter
 from .share import Share
 
@@ -36,15 +39,18 @@ class Pool(Env):
         seed: int = 0,
         max_steps: int | None = None,
         processes: int | None = None,
+        timeout: float | None = None,
     ) -> None:
         self.name = name
-        self._recipe = recipe = Recipe(name, max_steps)
+        self._recipe = recipe = Recipe(name, max_steps, timeout)
         self._workers: list[Worker] = []
         self._busy: list[Worker] = []
         seeds = copy_seeds(seed, copies)
         processes = min(processes or _fastest_processes(recipe, copies), copies)
         if not self._start(seeds, processes):
             self._start(seeds, 1)
+        # A worker reports its own hang, with the line. This is for one that is too stuck to.
+        self._watchdog = Watchdog(f"A worker for {name}", 2 * (timeout or DEFAULT_TIMEOUT))
         self._painter = Painter(name, self._share.copies[0].env)
         self.specs = {"agent": self._share.spaces.spec}
         self.fps = self._painter.fps
@@ -65,10 +71,23 @@ class Pool(Env):
     def render(self) -> Array:
         return self._painter.paint()
 
-    def twin(self, seed: int) -> Env:
-        return Pool(self.name, 1, seed, self._recipe.max_steps)
+    def twin_recipe(self, seed: int) -> Callable[[], Env]:
+        recipe = self._recipe
+        return partial(Pool, self.name, 1, seed, recipe.max_steps, timeout=recipe.timeout)
+
+    def snapshot(self) -> list[dict[str, Any]] | None:
+        """An entry for each copy, so that any number of processes can rewind to it."""
+        self._ask("snapshot", [()] * len(self._workers))
+        shares = [self._share.snapshot(), *self._answers()]
+        return None if None in shares else [copy for share in shares for copy in share or ()]
+
+    def rewind(self, snapshot: Sequence[Mapping[str, Any]]) -> bool:
+        own, *others = (snapshot[rows] for rows in self._rows)
+        self._ask("rewind", [(copies,) for copies in others])
+        return all([self._share.rewind(own), *(self._busy.pop(0).receive() for _ in others)])
 
     def close(self) -> None:
+        self._watchdog.close()
         self._close_workers()
         self._painter.close()
         self._share.close()
@@ -95,7 +114,7 @@ class Pool(Env):
             undo.pop_all()
         return True
 
-    def _ask(self, method: str, arguments: Sequence[tuple[Array, ...]]) -> None:
+    def _ask(self, method: str, arguments: Sequence[tuple[Any, ...]]) -> None:
         while self._busy:  # an error cut the last call short, and its answers are stale
             with contextlib.suppress(UserError):
                 self._busy.pop().receive()
@@ -103,11 +122,12 @@ class Pool(Env):
             worker.send(method, *each)
             self._busy.append(worker)
 
+    def _answers(self) -> list[Any]:
+        with self._watchdog:
+            return [self._busy.pop(0).receive() for _ in self._workers]
+
     def _gather(self, own: Step) -> Mapping[str, Step]:
-        steps = [own]
-        while self._busy:
-            steps.append(self._busy.pop(0).receive())
-        return {"agent": _merge(steps) if self._workers else own}
+        return {"agent": _merge([own, *self._answers()]) if self._workers else own}
 
     def _close_workers(self) -> None:
         for worker in self._workers:
@@ -144,15 +164,12 @@ def _fastest_processes(recipe: Recipe, copies: int) -> int:
 def _seconds_per_step(recipe: Recipe) -> float:
     """The median of a few steps of a throwaway copy."""
     times: list[float] = []
-    with contextlib.closing(Copy(recipe, seed=0)) as copy:
-        spec = copy.spaces.spec
-        idle = np.array([[*np.clip(0, spec.low, spec.high), *(0 for _ in spec.branches)]])
-        copy.reset()
+    with contextlib.closing(Share(recipe, {1: 0})) as share:
+        spec = share.spaces.spec
+        idle = np.array([[*np.clip(0, spec.low, spec.high), *(0 for _ in spec.branches)]], "f4")
+        share.reset()
         while len(times) < 20 and sum(times[1:]) < 0.05:  # the first may have to warm up
-            (action,) = copy.spaces.spell_actions(idle.astype(np.float32))
             start = time.perf_counter()
-            *_, terminated, truncated = copy.step(action)
-            if terminated or truncated:
-                copy.reset()
+            share.step(idle)
             times.append(time.perf_counter() - start)
     return statistics.median_low(times)

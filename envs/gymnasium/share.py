@@ -1,11 +1,18 @@
 """The copies that one process steps, one after another."""
 
-from collections.abc import Mapping
+from collections import deque
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from ..batch import Array, Step
+from ..errors import UserError
+from ..watchdog import Watchdog
 from .copy import Copy, Recipe
+from .failures import place
+
+LONGEST_REPLAY = 100_000  # steps of an episode
 
 
 class Share:
@@ -15,6 +22,8 @@ class Share:
         """Build a copy for each slot in `seeds`. The one in slot 0 can be drawn."""
         self._slots = list(seeds)
         self.copies: list[Copy] = []
+        self._actions: deque[Array] = deque(maxlen=LONGEST_REPLAY)  # by tick, for open episodes
+        self._watchdog = Watchdog(recipe.name, recipe.timeout, place)
         try:
             for slot, seed in seeds.items():
                 self.copies.append(Copy(recipe, seed, drawable=slot == 0))
@@ -24,10 +33,61 @@ class Share:
         self.spaces = self.copies[0].spaces
 
     def reset(self) -> Step:
-        observations = [copy.reset() for copy in self.copies]
+        with self._watchdog:
+            observations = [copy.reset() for copy in self.copies]
+        self._actions.clear()
         return self._report(self._slots, observations, [0.0] * len(observations), [])
 
     def step(self, actions: Array) -> Step:
+        self._actions.append(actions.copy())
+        with self._watchdog:
+            step = self._step(actions)
+        if len(step.terminated):
+            for _ in range(len(self._actions) - max(copy.steps for copy in self.copies)):
+                self._actions.popleft()
+        return step
+
+    def snapshot(self) -> list[dict[str, Any]] | None:
+        """For each copy, its episode's start and actions. An environment's insides are its own."""
+        if any(copy.steps > len(self._actions) for copy in self.copies):
+            return None
+        actions = np.array(self._actions) if self._actions else np.zeros((0, len(self.copies), 0))
+        return [
+            {**copy.bookmark(), "actions": actions[len(actions) - copy.steps :, index].copy()}
+            for index, copy in enumerate(self.copies)
+        ]
+
+    def rewind(self, snapshots: Sequence[Mapping[str, Any]]) -> bool:
+        """Play each episode again, and say whether all came out as they had."""
+        if not all(map(self._replay, self.copies, snapshots)):
+            return False
+        longest = max((it["actions"] for it in snapshots), key=len)
+        actions = np.repeat(longest[:, None], len(self.copies), axis=1)
+        for index, (copy, snapshot) in enumerate(zip(self.copies, snapshots, strict=True)):
+            if copy.steps:
+                actions[-copy.steps :, index] = snapshot["actions"]
+        self._actions = deque(actions, LONGEST_REPLAY)
+        return True
+
+    def close(self) -> None:
+        self._watchdog.close()
+        while self.copies:
+            self.copies.pop().close()
+
+    def _replay(self, copy: Copy, snapshot: Mapping[str, Any]) -> bool:
+        try:
+            with self._watchdog:
+                copy.reopen(snapshot)
+            for row in snapshot["actions"]:
+                with self._watchdog:
+                    *_, terminated, truncated = copy.step(*self.spaces.spell_actions(row[None]))
+                if terminated or truncated:
+                    return False
+        except UserError:  # an episode that has gone another way may refuse the old actions
+            return False
+        return copy.is_at(snapshot)
+
+    def _step(self, actions: Array) -> Step:
         observations, rewards = [], []
         ended, last_observations, last_rewards, terminations = [], [], [], []
         spelt = self.spaces.spell_actions(actions)
@@ -47,10 +107,6 @@ class Share:
             last_rewards + rewards,
             terminations,
         )
-
-    def close(self) -> None:
-        while self.copies:
-            self.copies.pop().close()
 
     def _report(
         self, slots: list[int], rows: list[list[Array]], rewards: list[float], flags: list[bool]

@@ -1,8 +1,9 @@
 """Copies of one of Gymnasium's MuJoCo tasks, stepped together on threads."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from importlib.resources import files
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import mujoco
 import numpy as np
@@ -88,8 +89,27 @@ class BatchedTask(Env):
         view = View(lookat=(x, y, z), distance=distance, azimuth=90.0, elevation=elevation)
         return self._camera.shoot(self._task.qpos[:1].copy(), view)
 
-    def twin(self, seed: int) -> Env:
-        return BatchedTask(self.name, 1, seed, self._time_limit)
+    def twin_recipe(self, seed: int) -> Callable[[], Env]:
+        return partial(BatchedTask, self.name, 1, seed, self._time_limit)
+
+    def snapshot(self) -> dict[str, Any]:
+        return {
+            "physics": self.batch.state.copy(),
+            "position": self._position.copy(),  # may lag the physics, as in Gymnasium
+            "ticks_left": [deadline - self._tick for deadline in self._deadlines],
+            "randoms": [random.bit_generator.state for random in self._randoms],
+        }
+
+    def rewind(self, snapshot: Mapping[str, Any]) -> bool:
+        if snapshot["physics"].shape != self.batch.state.shape:  # another MuJoCo wrote it
+            return False
+        self.batch.state[:] = snapshot["physics"]
+        self._position = snapshot["position"].copy()
+        self._tick, self._deadlines = 0, list(snapshot["ticks_left"])
+        self._next_deadline = min(self._deadlines)
+        for random, state in zip(self._randoms, snapshot["randoms"], strict=True):
+            random.bit_generator.state = state
+        return True
 
     def close(self) -> None:
         if self._camera:

@@ -10,12 +10,17 @@ import numpy as np
 from ..batch import Array
 from ..errors import UserError
 from ..system import has_display
+from ..watchdog import Watchdog
 from ..worker import Worker
 from .opengl import OpenGL
 from .sketch import Sketch
 from .stage import View
 
 __all__ = ["Camera", "View"]
+
+TIMEOUT = 60.0  # seconds for a picture, before the next way to draw is tried
+# The worker loads the driver only once it is ready to keep its complaints quiet.
+_LAZY = {"MUJOCO_GL": "disable", "PYOPENGL_PLATFORM": ""}
 
 
 class Camera:
@@ -26,6 +31,7 @@ class Camera:
         self._size = (width, height)
         self._backends = backends()
         self._worker: Worker | None = None
+        self._watchdog: Watchdog | None = None
         self._sketch: Sketch | None = None
 
     def shoot(self, qpos: Array, view: View) -> Array:
@@ -46,17 +52,20 @@ class Camera:
         if self._worker:
             self._worker.close()
             self._worker = None
+        if self._watchdog:
+            self._watchdog.close()
+            self._watchdog = None
 
     def _draw(self, backend: str, qpos: Array, view: View) -> Array:
         """A failing driver can abort its process, so OpenGL gets one of its own."""
+        self._watchdog = self._watchdog or Watchdog("OpenGL", TIMEOUT)
         try:
-            if not self._worker:
-                # The worker loads the driver only once it is ready to keep its complaints quiet.
-                environ = {"MUJOCO_GL": "disable", "PYOPENGL_PLATFORM": ""}
-                self._worker = Worker(OpenGL, backend, self._model, *self._size, environ=environ)
-                self._worker.receive()
-            self._worker.send("draw", qpos, view)
-            picture: Array = self._worker.receive()
+            with self._watchdog:
+                if not self._worker:
+                    self._worker = Worker(OpenGL, backend, self._model, *self._size, environ=_LAZY)
+                    self._worker.receive()
+                self._worker.send("draw", qpos, view)
+                picture: Array = self._worker.receive()
         except BaseException:  # Ctrl-C too: the unread answer would pass for the next picture
             self.close()
             raise

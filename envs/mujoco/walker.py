@@ -1,6 +1,8 @@
 """Ragdolls that learn to walk to a finish line: the ML-Agents Walker task, in MuJoCo."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
 
 import mujoco
 import numpy as np
@@ -107,11 +109,32 @@ class Walker(Env):
         lookat = (x, y, float(self.course.height(middle)) + 0.7)
         return self._camera.shoot(self._qpos, View(lookat, 10.0, 120.0, -12.0))
 
-    def twin(self, seed: int) -> "Walker":
-        return Walker(self.name, 16, seed, self._limit)
+    def twin_recipe(self, seed: int) -> Callable[[], Env]:
+        return partial(Walker, self.name, 16, seed, self._limit)
+
+    def snapshot(self) -> dict[str, Any]:
+        arrays = {name: array.copy() for name, array in self._changing().items()}
+        return {**arrays, "random": self._random.bit_generator.state}
+
+    def rewind(self, snapshot: Mapping[str, Any]) -> bool:
+        if snapshot["physics"].shape != self.batch.state.shape:  # another MuJoCo wrote it
+            return False
+        for name, array in self._changing().items():
+            array[:] = snapshot[name]
+        self._random.bit_generator.state = snapshot["random"]
+        return True
 
     def close(self) -> None:
         self._camera.close()
+
+    def _changing(self) -> dict[str, Array]:
+        """What one step leaves for the next."""
+        return {
+            "physics": self.batch.state,
+            "age": self._age,
+            "first_beat": self._first_beat,
+            "aloft": self._aloft,
+        }
 
     def _restart(self, slots: Array) -> None:
         """Stand the ragdolls on their marks in a 4 x 4 block, each in a slightly new pose."""

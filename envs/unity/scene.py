@@ -78,9 +78,6 @@ class Scene(Env):
             raise UserError("With graphics set to false, a camera's pictures are blank.")
         return self._camera.picture()
 
-    def twin(self, seed: int) -> None:
-        return None
-
     def close(self) -> None:
         atexit.unregister(self.close)
         self._fleet.close()

@@ -154,3 +154,44 @@ def test_pictures_need_no_display_and_leave_no_trace(name, tmp_path):
     )
     assert (done.stdout, done.stderr) == ("uint8 3 True\n", "")
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("actions", [(1, 0), (0, 1), (2, 0), (0, 2)])
+def test_a_hang_here_or_in_a_worker_is_reported_with_its_line(actions):
+    with Pool(f"{TOYS}:Stuck", 2, processes=2, timeout=1.5) as env:
+        env.reset()
+        with pytest.raises(UserError, match=r"no answer in 1.5 s, at .*toys.py, line \d+\. If it"):
+            act(env, *actions)
+
+
+def test_a_worker_too_stuck_to_report_is_given_up_on_and_killed():
+    with Pool(f"{TOYS}:Stuck", 2, processes=2, timeout=1) as env:
+        env.reset()
+        process = env._workers[0]._process
+        with pytest.raises(UserError, match=r"A worker for .*Stuck gave no answer in 2 s\. If"):
+            act(env, 0, 3)
+    assert process.poll() is not None
+
+
+def test_many_quick_steps_do_not_add_up_to_a_hang():
+    with Pool(f"{TOYS}:Slow", 1, timeout=1) as env:
+        env.reset()
+        assert [act(env, 0) for _ in range(800)][-1].rewards == [8000]
+
+
+def test_a_long_wait_gets_one_notice_with_its_line(monkeypatch, caplog):
+    monkeypatch.setattr("envs.watchdog.SECONDS_TO_NOTICE", 0.1)
+    with Pool(f"{TOYS}:Stuck", 1, timeout=1) as env, pytest.raises(UserError):
+        env.reset()
+        act(env, 1)
+    (notice,) = caplog.messages
+    assert "Still waiting for" in notice
+    assert "toys.py, line" in notice
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows cannot send it")
+def test_a_worker_outlives_the_sigterm_that_its_whole_job_gets():
+    with Pool(f"{TOYS}:Counter", 2, processes=2) as env:
+        env.reset()
+        env._workers[0]._process.terminate()
+        assert act(env, 0, 0).rewards.tolist() == [10, 10]

@@ -1,6 +1,10 @@
 """Environments as users write them, mistakes included."""
 
+import contextlib
+import itertools
+import random
 import time
+from types import SimpleNamespace
 
 import gymnasium
 import numpy as np
@@ -63,6 +67,49 @@ class Dice(gymnasium.Env):
 
     def roll(self):
         return {"face": self.np_random.integers(1, 7), "noise": self.np_random.normal(size=2)}
+
+
+class OwnStreams(Dice):
+    """Draws from generators of every kind, and from a map that its seed made."""
+
+    def reset(self, *, seed=None, options=None):
+        if seed is not None:
+            self.old, self.plain = np.random.RandomState(seed), random.Random(seed)
+            self.world = SimpleNamespace(random=np.random.default_rng(seed), height=seed % 7)
+        return self.roll(), {}
+
+    def roll(self):
+        noise = [self.old.normal(), self.world.height + self.world.random.normal()]
+        return {"face": self.plain.randint(1, 6), "noise": noise}
+
+
+class GlobalDice(Dice):
+    def roll(self):
+        return {"face": 6, "noise": np.random.normal(size=2)}
+
+
+class Veteran(Dice):
+    """Remembers earlier episodes."""
+
+    rolls = 0
+
+    def roll(self):
+        self.rolls += 1
+        return {"face": 6, "noise": [self.rolls, 0]}
+
+
+class Stuck(Counter):
+    """Action 1 sleeps, 2 retries for ever, and 3 never lets go of Python's lock."""
+
+    def step(self, action):
+        if action == 1:
+            time.sleep(1000)
+        while action == 2:
+            with contextlib.suppress(Exception):
+                time.sleep(0.01)
+        if action == 3:
+            sum(itertools.repeat(1))
+        return super().step(0)
 
 
 class OldStep(Counter):
