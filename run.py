@@ -8,9 +8,10 @@ Examples (once installed, `troupe` stands for `python run.py`):
   python run.py -i --load hopper --iter 20 --video hopper.mp4
   python run.py -e walker-curved --load plane      fine-tune the run named plane on hills
   python run.py --load roller --export Roller.onnx
+  python run.py -e Ant-v5 -m 5 -n ant              train five seeds, then: --plot ant
 
 Usage:
-  troupe [options] [--set KEY=VALUE]...
+  troupe [options] [--set KEY=VALUE]... [RUN...]
 
 What learns, and where:
   -a, --algorithm NAME    ppo (the default), trpo, npg or vpg.
@@ -58,6 +59,14 @@ Runs:
   --video-frequency N     Updates between videos. By default, 10 minutes.
   --info TEXT             A note to keep with the run.
 
+Servers and experiments:
+  --device D              auto (the default), cpu, cuda or cuda:N.
+  --cuda                  The same as giving cuda as the device.
+  -m, --models N          Train N seeds side by side, counting up from the seed.
+  --ray ADDRESS           Run the copies, or else the seeds, on Ray: local, auto or HOST:PORT.
+  --use-wandb             Also log to Weights & Biases.
+  --plot                  Draw the curves of each RUN that follows. A last NAME.png says where.
+
 Testing and shipping:
   -i, --inference         Test --load, or else run NAME, with its likeliest actions.
   --iter N                Episodes to test; 16 by default.
@@ -93,20 +102,22 @@ def run(arguments: Sequence[str]) -> None:
 
     # These load torch, which takes seconds.
     if TYPE_CHECKING or not __package__:
-        from trainers.command import jobs, plan
+        from trainers.command import jobs, plan, seeds
     else:
-        from .trainers.command import jobs, plan
+        from .trainers.command import jobs, plan, seeds
 
     if given.export:
         jobs.export(given)
         if not given.tests:
             return
-    planned = plan.make(given, envs.locate)
-    if given.print_config:
-        print(planned.config.as_yaml(), end="")
-        return
-    with jobs.quiet_stdout() as say, envs.make(**planned.environment()) as env:
-        (jobs.test if given.tests else jobs.train)(planned, env, say)
+    with plan.claimed(given) as given:
+        planned = plan.make(given, envs.locate)
+        if given.print_config:
+            print(planned.config.as_yaml(), end="")
+            return
+        job = jobs.test if given.tests else seeds.train if planned.is_group else jobs.train
+        with jobs.quiet_stdout() as say:
+            job(planned, envs.make, say)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -19,6 +19,7 @@ def troupe(trial: Trial) -> dict[str, float]:
     from trainers.session.folder import RunFolder
     from trainers.session.layers import Layer, merge
     from trainers.session.library import conduct
+    from trainers.session.stage import Local
     from trainers.session.training import Training
 
     settings = {
@@ -35,11 +36,12 @@ def troupe(trial: Trial) -> dict[str, float]:
         "trpo": {"cg_steps": CG_STEPS},
     }
     with envs.make(trial.env, COPIES) as env, tempfile.TemporaryDirectory() as folder:
-        training = Training(env, merge(env.name, env.kind, [Layer(settings)]))
+        training = Training(Local(env), merge(env.name, env.kind, [Layer(settings)]))
         conduct(training, RunFolder(Path(folder)), progress=False)
         with Path(folder, "progress.csv").open() as file:
             clock = [float(row["seconds"]) for row in csv.DictReader(file)]
-    shares = {part: spent / sum(training.spent.values()) for part, spent in training.spent.items()}
+    spent = {**training.stage.spent, "learning": training.learning_seconds}
+    shares = {part: seconds / sum(spent.values()) for part, seconds in spent.items()}
     return {"rate": trial.rate(clock[-1] - clock[WARM_UP - 1]), **shares}
 
 

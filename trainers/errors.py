@@ -1,6 +1,7 @@
 """Problems with a run that the user can fix."""
 
 import difflib
+import importlib.util
 from collections.abc import Iterable
 
 
@@ -14,3 +15,8 @@ def unknown(what: str, name: str, choices: Iterable[str], hint: str = "") -> Use
     nearest = difflib.get_close_matches(name.lower(), spelt, n=1, cutoff=0)
     guess = f" The nearest is '{spelt[nearest[0]]}'." if nearest else ""
     return UserError(f"Unknown {what} '{name}'.{guess} {hint}".rstrip())
+
+
+def require_extra(package: str, flag: str) -> None:
+    if not importlib.util.find_spec(package):
+        raise UserError(f"{flag} needs a package that is missing. Run: pip install {package}")

@@ -29,6 +29,12 @@ class Input:
         each = len(range(*self.categories)) if self.categories else 1
         return math.prod(self.shape) * each if self.is_flat else 0
 
+    def __str__(self) -> str:
+        notes = [self.dtype] * (self.dtype == "uint8") + [self.form] * (self.form != "flat")
+        if self.categories:
+            notes.append(f"from {self.categories[0]} to {self.categories[1] - 1}")
+        return " ".join([str(list(self.shape)), *notes])
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -67,11 +73,23 @@ class Layout:
         return {kind for kind, n in (("continuous", self.low), ("discrete", self.branches)) if n}
 
     def fits(self, other: Layout) -> bool:
-        """Whether one network serves both. Sensors go by order, as sources name them freely."""
-        mine, theirs = (
-            (list(it.observations.values()), it.continuous, it.branches) for it in (self, other)
-        )
-        return mine == theirs
+        """Whether one network serves both."""
+        return not self.differences(other)
+
+    def differences(self, other: Layout) -> list[str]:
+        """What `other` has that a network for this one cannot take.
+
+        Sensors go by order, as sources name them freely.
+        """
+        pairs: list[tuple[str, object, object]] = [
+            ("the number of sensors", len(self.observations), len(other.observations)),
+            ("the number of continuous actions", self.continuous, other.continuous),
+            ("the list of discrete branches", [*self.branches], [*other.branches]),
+        ]
+        if len(self.observations) == len(other.observations):
+            sensors = zip(self.observations.values(), other.observations.items(), strict=True)
+            pairs[:1] = [(f"the sensor '{name}'", mine, theirs) for mine, (name, theirs) in sensors]
+        return [f"{what} is {theirs}, not {mine}" for what, mine, theirs in pairs if mine != theirs]
 
     def __str__(self) -> str:
         sensors = " + ".join(

@@ -4,6 +4,7 @@ import dataclasses
 import itertools
 import logging
 import re
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -35,15 +36,22 @@ _SETTINGS = {
     "--target-score": "target_score",
     "--save-frequency": "save_frequency",
     "--video-frequency": "video_frequency",
+    "--models": "models",
+    "--device": "device",
+    "--use-wandb": "wandb",
     "--info": "info",
     "--time-scale": "time_scale",
     "--player-args": "player_args",
 }
 _STOPS = ("--train-frame", "--train-step", "--train-episode", "--train-time", "--target-score")
+_FOR_TRAINING = ("--train", "--resume", "--models", "--ray", "--use-wandb", *_STOPS)
+_FOR_PLOT = {"--plot", "--store-dir", "RUN"}
 _FOR_EXPORT = {"--export", "--load", "--name", "--store-dir"}
 _CONFLICTS = (
     ("--resume", "--load"),
-    *itertools.product(("--inference", "--video", "--export"), ("--train", "--resume", *_STOPS)),
+    ("--cuda", "--device"),
+    *itertools.product(("--inference", "--video", "--export"), _FOR_TRAINING),
+    *itertools.product(("--ray",), ("--graphic", "--render-episode")),
 )
 
 
@@ -53,6 +61,8 @@ class Flags:
 
     settings: dict[str, Any]
     assignments: dict[str, str]  # from --set
+    runs: tuple[str, ...]  # to plot
+    command: tuple[str, ...]  # as it was typed
     name: str | None = setting(None, "")
     store_dir: str = setting("save_model", "")
     load: str | None = setting(None, "")
@@ -60,6 +70,7 @@ class Flags:
     video: str | None = setting(None, "")
     export: str | None = setting(None, "")
     sampler: str | None = setting(None, "")
+    ray: str | None = setting(None, "")
     host: str = setting("127.0.0.1", "")
     port: int | None = setting(None, "", 1, 65535)
     iter: int = setting(16, "", 1)
@@ -69,6 +80,7 @@ class Flags:
     graphic: bool = setting(False, "")
     resume: bool = setting(False, "")
     inference: bool = setting(False, "")
+    plot: bool = setting(False, "")
     json: bool = setting(False, "")
     print_config: bool = setting(False, "")
     list: bool = setting(False, "")
@@ -102,12 +114,17 @@ def parse(usage: str, arguments: Sequence[str]) -> Flags:
     }
     if env := _environment(given):
         settings["env"] = env
+    if "--cuda" in given:
+        settings["device"] = "cuda"
     others = {
         field.name: convert(field, given[flag], flag)
         for field in dataclasses.fields(Flags)
         if (flag := f"--{field.name.replace('_', '-')}") in given
     }
-    flags = Flags(settings, dict(map(_assignment, words["--set"])), **others)
+    assignments = dict(map(_assignment, words["--set"]))
+    flags = Flags(settings, assignments, tuple(words["RUN"]), (sys.argv[0], *arguments), **others)
+    if flags.plot and (extra := given.keys() - _FOR_PLOT):
+        raise UserError(f"--plot only draws runs. Leave out {min(extra)}.")
     if "--iter" in given and not flags.inference:
         raise UserError("--iter counts the episodes of a test. Add -i, or use --train-episode.")
     if flags.export and not flags.tests and (extra := given.keys() - _FOR_EXPORT):
@@ -131,7 +148,12 @@ def _spell_out(usage: str, arguments: Sequence[str]) -> list[str]:
     while pending:
         word = pending.pop(0)
         if not word.startswith("-") or word == "-":
-            raise UserError(f"'{word}' follows no flag. An environment goes after -e; see --help.")
+            if "--plot" not in arguments:
+                raise UserError(
+                    f"'{word}' follows no flag. An environment goes after -e; see --help."
+                )
+            spelt[word] = None
+            continue
         typed, equals, value = word.partition("=") if word[1] == "-" else (word[:2], "", word[2:])
         if f"-{word}" in names:  # -resume would otherwise read as a run of short flags
             typed = word

@@ -13,24 +13,27 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from tqdm.contrib.logging import logging_redirect_tqdm
 
-from ..session.checkpoint import Checkpoint
+from ..files import write_whole
+from ..session import hardware, saves
 from ..session.episodes import Scores
 from ..session.evaluation import play_episodes
-from ..session.folder import RunFolder, Store, file_name, write_whole
-from ..session.library import conduct
-from ..session.threads import threads_for
+from ..session.folder import RunFolder, Store, file_name
+from ..session.library import Result, conduct, open_run
+from ..session.stage import Local, Stage
 from ..session.training import Training
 from ..session.video import film
+from ..signals import interruptible
 from .flags import Flags
 from .plan import Plan, checkpoint_path
 
 if TYPE_CHECKING:
     from envs.batch import Env
 
+Make = Callable[..., "Env"]
 Say = Callable[[str], None]
 _notice = logging.getLogger("troupe").warning
 _SUMMARY = ("frames", "seconds", "episodes", "return_mean", "return_std", "length_mean")
@@ -44,60 +47,87 @@ def quiet_stdout() -> Iterator[Say]:
         yield say
 
 
-def train(plan: Plan, env: Env, say: Say) -> None:
-    flags, run = plan.flags, plan.config.run
-    training = Training(env, plan.config, plan.start, flags.resume)
-    if flags.resume and plan.start_path:
-        folder = RunFolder(plan.start_path.parent.parent)
-    else:
-        folder = Store(Path(flags.store_dir)).create(flags.name, run.algorithm, run.env)
-    if training.finished():
-        _notice("%s has met its budget. To go on, raise it, as with --train-frame.", folder.path)
-    else:
-        verb = "Resuming" if flags.resume else "Training"
-        brains = {name: plan.config.brain(name).algorithm for name in training.learners}
-        names = " and ".join(dict.fromkeys(brains.values()))
-        _notice("%s %s on %s, in %s", verb, names, run.env, folder.path)
-        for behavior, policy in training.policies().items():
-            _notice("%s: %s", behavior, policy.layout)
-    try:
-        result = conduct(training, folder)
-    except BaseException as error:
-        worth_keeping = flags.resume or training.total("updates") or any(folder.path.glob("*.log"))
-        if isinstance(error, Exception) and not worth_keeping:
-            shutil.rmtree(folder.path, ignore_errors=True)  # which frees its name
-        elif folder.checkpoint().exists() and training.spent["acting"]:
-            _say_saved(folder, training, say)
-            store = str(folder.path.parent)
-            place = ["--store-dir", store] if store != Flags.store_dir else []
-            _notice("Continue with --resume %s", shlex.join(["-n", folder.path.name, *place]))
-        raise
+def train(plan: Plan, make: Make, say: Say) -> None:
+    with stage_for(plan, make) as stage, started(plan, stage) as (training, folder):
+        try:
+            result = conduct(training, folder, command=plan.flags.command)
+        except BaseException as error:
+            if _worth_keeping(plan, training, folder, error) and stage.spent["physics"]:
+                _say_saved(folder, training, say)
+                say_how_to_go_on(folder)
+            raise
     _say_saved(folder, training, say)
     if result.video:
         say(f"Video: {result.video}")
-    if flags.json:
-        say(json.dumps({name: getattr(result, name) for name in _SUMMARY}))
+    if plan.flags.json:
+        say(json.dumps(summary(result)))
 
 
-def test(plan: Plan, env: Env, say: Say) -> None:
+@contextlib.contextmanager
+def stage_for(plan: Plan, make: Make) -> Iterator[Stage]:
+    if not plan.flags.ray:
+        with make(**plan.environment()) as env:
+            yield Local(env)
+        return
+    from ..cluster.connection import connected
+
+    with connected(plan.flags.ray) as environ, interruptible():
+        from ..cluster.tour import Tour
+
+        underway = plan.start.underway if plan.start and plan.folder else None
+        saved = isinstance(underway, dict) and underway["stage"]
+        tour = Tour(make, plan.environment(), plan.config.run, environ, saved or {})
+        with contextlib.closing(tour):
+            yield tour
+
+
+@contextlib.contextmanager
+def started(plan: Plan, stage: Stage) -> Iterator[tuple[Training, RunFolder]]:
+    """The training, and its folder, which is locked."""
+    flags = plan.flags
+    training = Training(stage, plan.config, plan.start, flags.resume)
+    folder = plan.folder or open_run(Store(Path(flags.store_dir)), flags.name, training)
+    try:
+        with contextlib.nullcontext() if plan.folder else folder.claimed():
+            _announce(plan, training, folder)
+            yield training, folder
+    except BaseException as error:
+        if not _worth_keeping(plan, training, folder, error):
+            shutil.rmtree(folder.path, ignore_errors=True)  # which frees its name
+        raise
+
+
+def summary(result: Result) -> dict[str, Any]:
+    return {name: getattr(result, name) for name in _SUMMARY}
+
+
+def say_how_to_go_on(folder: RunFolder) -> None:
+    store = str(folder.path.parent)
+    place = ["--store-dir", store] if store != Flags.store_dir else []
+    _notice("Continue with --resume %s", shlex.join(["-n", folder.path.name, *place]))
+
+
+def test(plan: Plan, make: Make, say: Say) -> None:
     assert plan.start
     flags, policies = plan.flags, plan.start.policies()
     video = None if flags.video is None else Path(flags.video)
-    summary = {}
-    with threads_for(policies.values()):
+    chosen = hardware.choose(plan.config.run, policies.values())
+    policies = {behavior: policy.to(chosen.device) for behavior, policy in policies.items()}
+    figures = {}
+    with make(**plan.environment()) as env, chosen.in_use():
         if flags.inference:
             began = time.perf_counter()
             played = play_episodes(policies, env, flags.iter)
             for behavior, episodes in played.items():
                 say(f"{behavior}: {Scores.of(episodes)}")
             pooled = Scores.of([episode for each in played.values() for episode in each])
-            summary = {"seconds": time.perf_counter() - began, **dataclasses.asdict(pooled)}
+            figures = {"seconds": time.perf_counter() - began, **dataclasses.asdict(pooled)}
         if video:
             with env.twin(plan.environment()["seed"]) or contextlib.nullcontext(env) as stage:
                 film(policies, stage, video, plan.config.run.video_seconds)
             say(f"Video: {video}")
     if flags.json:
-        say(json.dumps(dict.fromkeys(_SUMMARY) | summary))
+        say(json.dumps(dict.fromkeys(_SUMMARY) | figures))
 
 
 def export(flags: Flags) -> None:
@@ -106,11 +136,30 @@ def export(flags: Flags) -> None:
 
     assert flags.export
     path = Path(flags.export)
-    policies = Checkpoint.read(checkpoint_path(flags)).policies()
+    policies = saves.read(checkpoint_path(flags)).policies()
     for behavior, policy in policies.items():
         own = path.with_stem(f"{path.stem}-{file_name(behavior)}") if len(policies) > 1 else path
         write_whole(own, to_onnx(policy))
         print(f"Brain: {own}")
+
+
+def _announce(plan: Plan, training: Training, folder: RunFolder) -> None:
+    if training.finished():
+        _notice("%s has met its budget. To go on, raise it, as with --train-frame.", folder.path)
+        return
+    verb = "Resuming" if plan.flags.resume else "Training"
+    names = dict.fromkeys(plan.config.brain(name).algorithm for name in training.learners)
+    _notice("%s %s on %s, in %s", verb, " and ".join(names), plan.config.run.env, folder.path)
+    for behavior, learner in training.learners.items():
+        _notice("%s: %s", behavior, learner.algorithm.policy.layout)
+    _notice("Learning on %s.", training.hardware)
+
+
+def _worth_keeping(plan: Plan, training: Training, folder: RunFolder, error: BaseException) -> bool:
+    failed = isinstance(error, Exception)
+    return bool(
+        not failed or plan.folder or training.total("updates") or [*folder.path.glob("*.log")]
+    )
 
 
 def _say_saved(folder: RunFolder, training: Training, say: Say) -> None:

@@ -1,11 +1,9 @@
-"""Flags that print something and train nothing."""
+"""Flags that are answered without an environment or a brain."""
 
-import importlib.metadata
 import inspect
-import tomllib
-from pathlib import Path
 
 from .. import algorithms
+from ..reports.about import troupe_version
 from .flags import Flags
 
 
@@ -13,17 +11,14 @@ def answer(usage: str, flags: Flags) -> str | None:
     if flags.help:
         return usage.strip()
     if flags.version:
-        return f"troupe {_version()}"
+        return f"troupe {troupe_version()}"
     if flags.list:
         return "\n".join(map(_describe, algorithms.CLASSES))
+    if flags.plot:
+        from . import plots  # matplotlib is slow to import
+
+        return f"Plot: {plots.draw(flags)}"
     return None
-
-
-def _version() -> str:
-    checkout = Path(__file__).parents[2] / "pyproject.toml"
-    if checkout.exists():
-        return str(tomllib.loads(checkout.read_text("utf-8"))["project"]["version"])
-    return importlib.metadata.version("troupe")
 
 
 def _describe(name: str) -> str:

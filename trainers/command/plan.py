@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 from typing import TYPE_CHECKING, Any
 
-from ..errors import UserError
-from ..session import config_file, curriculum, trainer_file
+from ..errors import UserError, require_extra
+from ..session import config_file, curriculum, hardware, saves, trainer_file
 from ..session.checkpoint import Checkpoint, require_same
 from ..session.config import Config
 from ..session.folder import RunFolder, Store
@@ -32,7 +33,11 @@ class Plan:
     flags: Flags
     config: Config
     start: Checkpoint | None
-    start_path: Path | None
+    folder: RunFolder | None  # of the run that is resumed
+
+    @property
+    def is_group(self) -> bool:
+        return self.folder.is_group() if self.folder else self.config.run.models > 1
 
     def environment(self) -> dict[str, Any]:
         """Arguments for `envs.make`."""
@@ -40,7 +45,7 @@ class Plan:
         copies, seed = run.copies, run.seed if run.env_seed is None else run.env_seed
         if flags.tests:
             copies, seed = min(copies, flags.iter), seed + _TEST_SEEDS
-        elif flags.resume and self.start:  # not the episodes that the run began with
+        elif flags.resume and self.start:  # fresh episodes must not be its first again
             seed += sum(it["state"]["frames"] for it in self.start.behaviors.values())
         player = dataclasses.asdict(self.config.player) if self.config.player else {}
         if self.config.parameters:
@@ -57,16 +62,31 @@ class Plan:
             "port": flags.port,
             "host": flags.host,
             "scene": run.scene,
+            "timeout": run.timeout,
             **player,
         }
+
+
+@contextlib.contextmanager
+def claimed(flags: Flags) -> Iterator[Flags]:
+    """Lock the run to resume before it is read, and name it, since the newest may change."""
+    if not flags.resume or flags.print_config:
+        yield flags
+        return
+    folder, _ = _to_resume(flags)
+    with folder.claimed():
+        yield dataclasses.replace(flags, name=flags.name or folder.path.name)
 
 
 def make(flags: Flags, locate: Callable[[str], Source]) -> Plan:
     store = Store(Path(flags.store_dir))
     given = _given(flags)
-    path = _starting_point(flags, store)
-    start = Checkpoint.read(path) if path else None
-    stored = _stored(flags, path, start) if path and start else Layer({})
+    if flags.resume:
+        folder, path = _to_resume(flags)
+    else:
+        folder, path = None, checkpoint_path(flags) if flags.load or flags.tests else None
+    start = saves.read(path, flags.resume) if path else None
+    stored = _of_the_run(folder, start) if folder else _of_the_checkpoint(flags, path, start)
     name = chosen("env", [stored, *given])
     if path and start and not start.written_here and name != chosen("env", given):
         _require_trust(name, path, store)
@@ -96,7 +116,10 @@ def make(flags: Flags, locate: Callable[[str], Source]) -> Plan:
         store.require_free(flags.name)
     if source.kind == "editor" and "copies" not in flags.settings:
         config = dataclasses.replace(config, run=dataclasses.replace(config.run, copies=1))
-    return Plan(flags, config, start, path)
+    plan = Plan(flags, config, start, folder)
+    if not flags.print_config:
+        _require_means(plan, source)
+    return plan
 
 
 def checkpoint_path(flags: Flags) -> Path:
@@ -132,25 +155,63 @@ def _sampler_layer(name: str) -> Layer:
     return Layer({"environment_parameters": parameters, **interval}, name)
 
 
-def _starting_point(flags: Flags, store: Store) -> Path | None:
-    if flags.resume:
-        path = store.checkpoint(flags.name) if flags.name else store.newest()
-        if path != RunFolder(path.parent.parent).checkpoint():
-            raise UserError("--resume takes a run's name. To start from a file, use --load.")
-        return path
-    return checkpoint_path(flags) if flags.load or flags.tests else None
+def _require_means(plan: Plan, source: Source) -> None:
+    flags, run = plan.flags, plan.config.run
+    if flags.ray and plan.is_group:  # the GPUs that count are the cluster's
+        hardware.spell_device(run.device)
+    else:
+        hardware.require_device(run.device)
+    if not flags.trains:
+        return
+    if run.wandb:
+        require_extra("wandb", "--use-wandb")
+    if flags.ray:
+        require_extra("ray", "--ray")
+    if source.kind == "editor" and (flags.ray or run.models > 1):
+        flag = "--ray" if flags.ray else "-m"
+        raise UserError(
+            f"{flag} needs a Unity build, as there is only one editor. Give it with -e."
+        )
+    if run.models > 1 and not plan.is_group:
+        raise UserError(
+            "That run has one seed. Leave out -m, or start several from it with --load."
+        )
 
 
-def _stored(flags: Flags, path: Path, start: Checkpoint) -> Layer:
-    """The settings that come from the checkpoint or its run."""
-    if flags.resume:
-        file = RunFolder(path.parent.parent).config  # which the user may have edited
-        if file.exists():
-            return Layer(config_file.read(file), str(file))
-        return Layer(start.config, str(path))
+def _to_resume(flags: Flags) -> tuple[RunFolder, Path | None]:
+    """The run, and its checkpoint. For a group, that of any seed that has begun."""
+    store = Store(Path(flags.store_dir))
+    found = store.find(flags.name) if flags.name else store.newest()
+    if isinstance(found, RunFolder):
+        runs = found.seeds() if found.is_group() else [found]
+        return found, runs[0].checkpoint() if runs else None
+    folder = RunFolder(found.parent.parent)
+    # Going back drops what came after, so it is only for a run that has lost its last checkpoint.
+    last = folder.checkpoint()
+    if found != last and (found not in folder.numbered() or saves.is_whole(last)):
+        raise UserError("--resume takes a run's name. To start from a file, use --load.")
+    return folder, found
+
+
+def _of_the_run(folder: RunFolder, start: Checkpoint | None) -> Layer:
+    """The settings to resume with. The user may have edited the file."""
+    if start and not folder.config.exists():
+        stored = Layer(start.config, str(folder.checkpoint()))
+    else:
+        stored = Layer(config_file.read(folder.config), str(folder.config))
+    if any(spelling(key) == "keep_checkpoints" for key in stored.values):
+        return stored
+    # Format 1 kept every checkpoint, and its owner may count on them.
+    return stored._replace(values={**stored.values, "keep_checkpoints": None})
+
+
+def _of_the_checkpoint(flags: Flags, path: Path | None, start: Checkpoint | None) -> Layer:
+    """The settings that a test or a new run takes from it."""
+    if not start:
+        return Layer({})
     kept = ["env", "scene"]
     if flags.tests:  # meet what training met
-        kept += ["max_steps", "copies", "seed", "env_seed", "environment_parameters"]
+        kept += ["max_steps", "copies", "seed", "env_seed", "timeout", "environment_parameters"]
         # Arguments can make a build write anywhere, so a stranger's checkpoint cannot give them.
         kept += [it for it in fields(Player) if start.written_here or it != "player_args"]
     values = {name: start.config[name] for name in kept if name in start.config}

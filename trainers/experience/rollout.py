@@ -52,9 +52,13 @@ class Rollouts:
             rewards = rewards + settings.shaping * step.shaping
         self.tape.append(step, rewards)
 
-    def ready(self) -> bool:
+    def wanted(self) -> int:
+        """How many more decisions make a rollout."""
         settings, agents = self._settings, max(len(self.tape.latest), 1)
-        return self.tape.decisions >= (settings.buffer_size or settings.rollout * agents)
+        return (settings.buffer_size or settings.rollout * agents) - self.tape.decisions
+
+    def ready(self) -> bool:
+        return self.wanted() <= 0
 
     @contextmanager
     def batch(self) -> Iterator[Rollout]:
@@ -68,8 +72,11 @@ class Rollouts:
         position = np.argsort(np.concatenate([decided, last]))
         outcomes = tape.next[decided]
 
+        def placed(column: np.ndarray) -> Tensor:
+            return torch.from_numpy(column).to(policy.device)
+
         def seen(rows: np.ndarray) -> dict[str, Tensor]:
-            return {name: torch.from_numpy(it[rows]) for name, it in tape.observations.items()}
+            return {name: placed(it[rows]) for name, it in tape.observations.items()}
 
         observations, masks = seen(decided), tape.masks[decided]
         # The normalizer moves after learning, so that learning sees what acting saw. A newborn
@@ -79,11 +86,11 @@ class Rollouts:
             policy.normalizer.observe(policy.vector(observations))
         yield Rollout(
             inputs=policy.inputs(observations),
-            masks=None if masks.all() else torch.from_numpy(masks),
-            choices=torch.from_numpy(tape.choices[decided]),
-            rewards=torch.from_numpy(tape.rewards[outcomes]),
-            terminal=torch.from_numpy(tape.terminal[outcomes]),
-            next=torch.from_numpy(position[outcomes]),
+            masks=None if masks.all() else placed(masks),
+            choices=placed(tape.choices[decided]),
+            rewards=placed(tape.rewards[outcomes]),
+            terminal=placed(tape.terminal[outcomes]),
+            next=placed(position[outcomes]),
             last_inputs=policy.inputs(seen(last)),
         )
         if self._settings.normalize and not newborn:
@@ -96,7 +103,7 @@ def minibatches(columns: tuple[Any, ...], size: int, generator: torch.Generator)
 
     A column is a tensor, a tuple of them, or None. The last must be a tensor.
     """
-    order = torch.randperm(len(columns[-1]), generator=generator)
+    order = torch.randperm(len(columns[-1]), generator=generator).to(columns[-1].device)
     parts = math.ceil(len(order) / size)
 
     def deal(column: Any) -> Any:

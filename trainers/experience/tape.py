@@ -5,7 +5,7 @@ Agents in Unity decide on different ticks, so experience does not fit a [time, a
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -38,6 +38,15 @@ class Tape:
         self.terminal = np.empty(0, bool)
         self.next = np.empty(0, np.int64)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Without the rows that are only room to grow."""
+        columns = ("masks", "choices", "rewards", "terminal", "next")
+        return {
+            **vars(self),
+            **{name: getattr(self, name)[: self.size] for name in columns},
+            "observations": {name: it[: self.size] for name, it in self.observations.items()},
+        }
+
     def append(self, step: Step, rewards: np.ndarray) -> None:
         start, stop = self.size, self.size + len(step.slots)
         if stop > len(self.next):
@@ -63,13 +72,11 @@ class Tape:
         """Note what the waiting agents chose."""
         self.choices[self.latest[slots]] = choices
 
-    def not_finite(self) -> str | None:
-        """The first column from the environment that holds NaN or infinity."""
-        columns = {f"the sensor '{name}'": column for name, column in self.observations.items()}
-        for name, column in {**columns, "a reward": self.rewards}.items():
-            if not np.isfinite(column[: self.size]).all():
-                return name
-        return None
+    def abandon(self, slots: slice) -> None:
+        """Cut short the episodes in `slots`, whose latest decisions will have no outcome."""
+        self.latest[slots] = NOWHERE
+        if (self.latest == NOWHERE).all():  # fewer agents may come
+            self.latest = self.latest[:0]
 
     def clear(self) -> None:
         """Drop every row but the latest of each agent in play."""

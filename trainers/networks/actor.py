@@ -10,7 +10,10 @@ from .policy import INPUT_LIMIT, Policy
 
 
 class Actor:
-    """Computes `Policy.forward` on numpy arrays. Make a new one when the policy has changed."""
+    """Computes `Policy.forward` on numpy arrays. Make a new one when the policy has changed.
+
+    Only a policy that senses more than numbers runs in torch, and on its own device.
+    """
 
     def __init__(self, policy: Policy, random: np.random.Generator | None = None) -> None:
         """Without `random`, it always makes the likeliest choice."""
@@ -21,10 +24,10 @@ class Actor:
             it.is_flat and not it.categories for it in layout.observations.values()
         )
         self._standardize = bool(policy.normalizer.count)
-        self._mean, self._spread = (moment.numpy() for moment in policy.normalizer.moments())
-        weights = [it.detach().numpy().T.copy() for it in policy.network.mlp.parameters()]
+        self._mean, self._spread = (it.cpu().numpy() for it in policy.normalizer.moments())
+        weights = [it.detach().cpu().numpy().T.copy() for it in policy.network.mlp.parameters()]
         self._layers = list(zip(weights[::2], weights[1::2], strict=True))
-        self._std = policy.log_std.detach().exp().numpy()
+        self._std = policy.log_std.detach().exp().cpu().numpy()
         self._range = [bound.numpy() for bound in policy.action_range()]
 
     def __call__(
@@ -34,13 +37,10 @@ class Actor:
         sensors = [values[first:] for values in observations.values()]
         masks = None if masks is None else masks[first:]
         noise = self._noise(len(sensors[0]))
-        if not self._only_numbers:
-            with torch.no_grad():
-                tensors = dict(zip(observations, map(torch.tensor, sensors), strict=True))
-                allowed = None if masks is None else torch.tensor(masks)
-                drawn, actions = self._policy(tensors, allowed, torch.from_numpy(noise))
-            return drawn.numpy(), actions.numpy()
-        choices = self._sample(self._outputs(sensors), masks, noise)
+        if self._only_numbers:
+            choices = self._sample(self._outputs(sensors), masks, noise)
+        else:
+            choices = self._choose_in_torch(sensors, masks, noise)
         middle, reach, low, high = self._range
         return choices, np.minimum(np.maximum(middle + reach * choices, low), high)
 
@@ -52,6 +52,20 @@ class Actor:
             return normal
         gumbel = self._random.gumbel(size=(rows, sum(self._branches)))
         return np.concatenate([normal, gumbel], axis=1, dtype=np.float32)
+
+    @torch.no_grad()
+    def _choose_in_torch(
+        self, sensors: list[np.ndarray], masks: np.ndarray | None, noise: np.ndarray
+    ) -> np.ndarray:
+        policy = self._policy
+
+        def placed(values: np.ndarray) -> torch.Tensor:
+            return torch.tensor(values).to(policy.device)
+
+        observations = dict(zip(policy.layout.observations, map(placed, sensors), strict=True))
+        allowed = None if masks is None else placed(masks)
+        distribution = policy.distribution(policy.inputs(observations), allowed)
+        return distribution.sample(placed(noise)).cpu().numpy()
 
     def _outputs(self, sensors: list[np.ndarray]) -> np.ndarray:
         x = sensors[0]

@@ -32,7 +32,7 @@ class Adam:
         """Take one step down the gradient of `loss(*batch)`, and return that loss."""
         self.steps += 1
         rate = lr * math.sqrt(1 - _BETA2**self.steps) / (1 - _BETA1**self.steps)
-        return self._recorded(torch.scalar_tensor(rate), *batch)
+        return self._recorded(torch.scalar_tensor(rate, device=self.mean.device), *batch)
 
     def _descend(self, rate: Tensor, *batch: Any) -> Tensor:
         loss = self._loss(*batch)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -51,12 +52,14 @@ class Critic:
         metrics["explained_variance"] = float(1 - unexplained)
         lr = settings.lr if settings.critic_lr is None else settings.critic_lr
         threads = torch.get_num_threads()  # a new thread does not inherit this
+        fit = partial(
+            self._fit, rollout.inputs, returns[:, None], lr * settings.annealing(progress)
+        )
         with ThreadPoolExecutor(1, "critic", torch.set_num_threads, (threads,)) as other_core:
-            loss = other_core.submit(
-                self._fit, rollout.inputs, returns[:, None], lr * settings.annealing(progress)
-            )
+            # On a GPU they take turns, since capturing a graph needs the device to itself.
+            loss = other_core.submit(fit).result if values.is_cpu else fit
             yield (advantages - advantages.mean()) / (advantages.std(correction=0) + 1e-8)
-            metrics["value_loss"] = loss.result()
+            metrics["value_loss"] = loss()
 
     def loss(self, inputs: Inputs, standard_returns: Tensor) -> Tensor:
         return mse_loss(self.network(inputs), standard_returns)

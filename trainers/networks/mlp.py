@@ -36,6 +36,8 @@ def initialize(layer: nn.Linear | nn.Conv2d, gain: float, generator: torch.Gener
 
 def tanh(z: Tensor) -> Tensor:
     """tanh z = 2 sigmoid 2z - 1, and torch's sigmoid is three times as fast as its tanh."""
+    if not z.is_cpu:  # where the number of kernels is what counts
+        return z.tanh()
     if z.requires_grad:
         result: Tensor = _Tanh.apply(z)  # type: ignore[no-untyped-call]
         return result

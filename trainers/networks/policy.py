@@ -1,5 +1,6 @@
 """The policy: all that testing, filming and shipping need of a trained brain."""
 
+import copy
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -33,6 +34,10 @@ class Policy(nn.Module):
         # Tiny last weights make the first policy the same everywhere (Andrychowicz et al. 2020).
         self.network = Network(layout, hidden, self.outputs, 0.01, generator)
         self.log_std = nn.Parameter(torch.full((layout.continuous,), float(log_std)))
+
+    @property
+    def device(self) -> torch.device:
+        return self.log_std.device
 
     def forward(
         self, observations: Mapping[str, Tensor], masks: Tensor | None, noise: Tensor
@@ -74,9 +79,8 @@ class Policy(nn.Module):
         """The flat sensors, side by side and not yet standardized: [B, width]."""
         sensors = zip(self.layout.observations.values(), observations.values(), strict=True)
         parts = [_flattened(sensor, values) for sensor, values in sensors if sensor.width]
-        return (
-            torch.cat(parts, 1) if parts else torch.empty(len(next(iter(observations.values()))), 0)
-        )
+        rows = len(next(iter(observations.values())))
+        return torch.cat(parts, 1) if parts else torch.empty(rows, 0, device=self.device)
 
     def inputs(self, observations: Mapping[str, Tensor]) -> Inputs:
         vector = self.vector(observations)
@@ -106,9 +110,15 @@ class Policy(nn.Module):
         return middle.where(bounded, 0), reach.where(bounded, 1), low, high
 
 
+def on_cpu(policy: Policy) -> Policy:
+    """The policy itself, or a copy if it is on a GPU."""
+    return policy if policy.log_std.is_cpu else copy.deepcopy(policy).cpu()
+
+
 def _flattened(sensor: Input, values: Tensor) -> Tensor:
     if sensor.categories:
-        values = (values.reshape(-1, 1) == torch.arange(*sensor.categories)).float()
+        categories = torch.arange(*sensor.categories, device=values.device)
+        values = (values.reshape(-1, 1) == categories).float()
     return values.reshape(-1, sensor.width)
 
 

@@ -16,7 +16,10 @@ from torch import Tensor
 from torch.jit import optimized_execution  # type: ignore[attr-defined]
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from . import graphs
+
 _MOST_SHAPES = 64
+_MOST_GRAPHS = 8  # each holds the memory of a whole step
 _TRACING = threading.Lock()  # warning filters and TorchScript's names are global
 
 
@@ -42,7 +45,11 @@ class Recorded:
         arguments = _mapped(Tensor.detach, arguments)
         with _Recorder() as recorder:
             result = self._step(*arguments)
-        self.replays[shapes] = recorder.replay([*_tensors(arguments)], result)
+        given = [*_tensors(arguments)]
+        replay = recorder.replay(given, result)
+        if replay and result.is_cuda and len(self.replays) < _MOST_GRAPHS:
+            replay = graphs.faster(replay, given, recorder.outside(given))
+        self.replays[shapes] = replay
         return result
 
 
@@ -67,7 +74,7 @@ class _Recorder(TorchDispatchMode):
     def replay(self, arguments: list[Tensor], result: Tensor) -> Callable[..., Tensor] | None:
         if any(_UNREPEATABLE.intersection(kernel.tags) for kernel, *_ in self._calls):
             return None
-        outside = self._outside(arguments)
+        outside = self.outside(arguments)
         sources = [*arguments, *outside]
 
         def run(*given: Tensor) -> Tensor:
@@ -97,7 +104,7 @@ class _Recorder(TorchDispatchMode):
 
         return replay
 
-    def _outside(self, arguments: list[Tensor]) -> list[Tensor]:
+    def outside(self, arguments: list[Tensor]) -> list[Tensor]:
         """Tensors that the step used without being given them or making them."""
         known, outside = set(map(id, arguments)), []
         for _, args, kwargs, result in self._calls:

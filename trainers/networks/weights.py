@@ -10,7 +10,12 @@ class Weights:
     """Moves a module's parameters into `vector`. Changing that in place changes the module."""
 
     def __init__(self, module: nn.Module) -> None:
-        self.parameters = tuple(it for it in module.parameters() if it.numel())
+        self._module = module
+        self.gather()
+
+    def gather(self) -> None:
+        """Make `vector` anew, as is needed once the module has moved to another device."""
+        self.parameters = tuple(it for it in self._module.parameters() if it.numel())
         self.vector = flatten([it.detach() for it in self.parameters])
         shares = self.vector.split([it.numel() for it in self.parameters])
         for parameter, share in zip(self.parameters, shares, strict=True):

@@ -1,137 +1,110 @@
 """What a run leaves in its folder, and when."""
 
 import contextlib
-import logging
-import math
 import time
-from collections import deque
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Sequence
 
-import numpy as np
-
-from ..errors import UserError
-from .checkpoint import Checkpoint
-from .curves import Curves
-from .folder import RunFolder, write_whole
+from ..files import write_whole
+from ..reports import Row, about
+from ..reports.board import Board
+from ..reports.table import Table
+from ..reports.tracker import Tracker
+from ..reports.workbook import write_workbook
+from .filming import Filming
+from .folder import RunFolder
 from .run_settings import UNITY
-from .signals import uninterrupted
-from .training import Row, Training
-from .video import encode, film
-
-_FILMING_SEED = 2**30  # far from any seed that people train on
+from .saves import Saves
+from .training import Training
 
 
 class Archive:
-    def __init__(self, folder: RunFolder, training: Training) -> None:
-        self.video: Path | None = None  # the latest
-        self._folder, self._training, self._env = folder, training, training.env
-        run = training.config.run
-        self._saves = _Timer(run.save_frequency, seconds=180)
-        self._videos = _Timer(run.video_frequency, seconds=600)
-        self._in_unity = self._env.kind in UNITY
-        self._can_film = run.video_seconds > 0
-        # Unity has no second scene to film in, so its videos show the last moments of training.
-        self._pictures: deque[np.ndarray] = deque(
-            maxlen=math.ceil(run.video_seconds * self._env.fps)
-        )
-        self._best: Checkpoint | None = None  # not yet written
-        with contextlib.suppress(UserError):  # it may be newer than the checkpoint that we resume
-            scores = [
-                training.best_score,
-                Checkpoint.read(folder.checkpoint("best")).run["best_score"],
-            ]
-            training.best_score = max((it for it in scores if it is not None), default=None)
-        with uninterrupted():
-            write_whole(folder.config, training.config.as_yaml().encode())
-            training.checkpoint().write(folder.checkpoint())
+    """Rows reach the disk before the checkpoint that counts them, and a resume drops later ones.
+
+    So wherever a run is killed, no row is missing and none is repeated.
+    """
+
+    def __init__(self, folder: RunFolder, training: Training, command: Sequence[str]) -> None:
+        self._folder, self._training, self._world = folder, training, training.stage.world
+        run, frames = training.config.run, self._frames()
         updates = {behavior: it.updates for behavior, it in training.learners.items()}
-        self._curves = Curves(folder.path, updates, self._frames())
+        self._save_timer = _Timer(run.save_frequency, sum(updates.values()), seconds=180)
+        self._video_timer = _Timer(run.video_frequency, sum(updates.values()), seconds=600)
+        self.filming = Filming(folder, training)
+        self._saves = Saves(folder, training)
+        with contextlib.ExitStack() as stack:
+            self._charts: list[Board | Tracker] = []
+            if run.wandb:
+                self._charts.append(Tracker(folder.path, training.config.as_data()))
+                stack.callback(self._charts[0].close)
+            folder.sweep()
+            self._saves.begin()
+            about.add_start(folder.path, command, run.info, frames, *training.hardware[:2])
+            self._table = stack.enter_context(contextlib.closing(Table(folder.table, updates)))
+            self._board = stack.enter_context(contextlib.closing(Board(folder.logs, frames)))
+            self._charts.append(self._board)
+            self._open = stack.pop_all()
 
     def tick(self, rows: list[Row]) -> None:
-        if self._in_unity and self._can_film:
-            with self._forgiving():
-                self._pictures.append(self._env.render())
+        self.filming.watch()
         if not rows:
             return
-        with uninterrupted():
-            for row in rows:
-                self._curves.add(row, self._frames())
-            self._hear_the_game()
-            self._note_best()
-            updates = int(self._training.total("updates"))
-            if self._saves.due(updates):
+        for row in rows:
+            self._table.add(row)
+            self._chart(Table.figures(row))
+        lessons = self._training.curriculum.lessons()
+        self._hear_the_game({f"lesson/{name}": it for name, it in lessons.items()})
+        self._saves.note_best()
+        updates = int(self._training.total("updates"))
+        if not self._training.finished():  # or `close` would do the same again
+            if self._save_timer.due(updates):
                 self._save()
-        if self._videos.due(updates) and not self._training.finished():
-            self.film(while_training=True)
-
-    def film(self, while_training: bool = False) -> None:
-        if not self._can_film:
-            return
-        path, seconds = self._folder.video(self._frames()), self._training.config.run.video_seconds
-        with self._forgiving():
-            if self._in_unity:
-                encode(self._pictures, path, self._env.fps)
-            elif (twin := self._env.twin(_FILMING_SEED)) or not while_training:
-                with twin or contextlib.nullcontext(self._env) as stage:
-                    film(self._training.policies(), stage, path, seconds)
-            self.video = path if path.exists() else self.video
+            if self._video_timer.due(updates):
+                self.filming.order()
+        self.filming.tend()
 
     def close(self) -> None:
-        with uninterrupted(), contextlib.closing(self._curves):
+        with self._open:
             if self._training.sound:
+                self._hear_the_game({})
                 self._save()
-            elif self._best:
-                self._best.write(self._folder.checkpoint("best"))
-            self._hear_the_game()
+            else:
+                self._world.save_logs(self._folder.path)
+                self._saves.save_best()
+        write_workbook(self._folder.table)
 
     def _save(self) -> None:
-        checkpoint, folder = self._training.checkpoint(), self._folder
-        if self._best:
-            self._best.write(folder.checkpoint("best"))
-            self._best = None
-        checkpoint.write(folder.checkpoint(), folder.checkpoint(self._frames()))
-        if self._in_unity:
+        self._table.sync()
+        self._board.sync()
+        self._saves.save()
+        if self._world.kind in UNITY:
             from ..networks.export import to_onnx  # onnx is slow to import
 
             for behavior, policy in self._training.policies().items():
-                write_whole(folder.brain(behavior), to_onnx(policy))
+                write_whole(self._folder.brain(behavior), to_onnx(policy))
 
-    def _hear_the_game(self) -> None:
-        lessons = {f"lesson/{name}": it for name, it in self._training.curriculum.lessons().items()}
-        self._curves.add_points({**self._env.statistics(), **lessons}, self._frames())
-        self._env.save_logs(self._folder.path)
+    def _hear_the_game(self, lessons: dict[str, float]) -> None:
+        self._world.save_logs(self._folder.path)
+        self._chart({**self._world.statistics(), **lessons})
+
+    def _chart(self, points: dict[str, float]) -> None:
+        for chart in self._charts if points else ():
+            chart.add(points, self._frames())
 
     def _frames(self) -> int:
         return int(self._training.total("frames"))
-
-    def _note_best(self) -> None:
-        """Until the score has settled the latest counts as best, so that early luck cannot win."""
-        training, score = self._training, self._training.score()
-        best = training.best_score
-        if best is None or (score is not None and training.settled() and score > best):
-            training.best_score = score if training.settled() else None
-            self._best = training.checkpoint()
-
-    @contextlib.contextmanager
-    def _forgiving(self) -> Iterator[None]:
-        """No failure to film is worth a run."""
-        try:
-            yield
-        except Exception as error:
-            logging.getLogger("troupe").warning("No video. %s", " ".join(str(error).split()))
-            self._can_film = False
 
 
 class _Timer:
     """Due every so many updates if that is given, and otherwise every so many seconds."""
 
-    def __init__(self, updates: int | None, seconds: float) -> None:
-        self._updates, self._seconds, self._last = updates, seconds, time.monotonic()
+    def __init__(self, every: int | None, updates: int, seconds: float) -> None:
+        self._every, self._updates = every, updates
+        self._seconds, self._last = seconds, time.monotonic()
 
     def due(self, updates: int) -> bool:
-        if self._updates:
-            return updates % self._updates == 0
+        if self._every:  # several behaviors may learn on one tick
+            before, self._updates = self._updates, updates
+            return updates // self._every > before // self._every
         if time.monotonic() - self._last < self._seconds:
             return False
         self._last = time.monotonic()

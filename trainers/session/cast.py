@@ -10,20 +10,22 @@ from ..layout import Layout
 from . import state
 from .checkpoint import Checkpoint, for_behavior, require_fit, require_same
 from .config import OTHERS, Config, covers
+from .hardware import move
 from .learner import Learner
 from .run_settings import UNITY
 
 if TYPE_CHECKING:
-    from envs.batch import Env
+    from .stage import World
 
 _notice = logging.getLogger("troupe").warning
 
 
 class Cast(dict[str, Learner]):
-    def __init__(self, env: Env, config: Config, start: Checkpoint | None, resume: bool) -> None:
+    def __init__(self, env: World, config: Config, start: Checkpoint | None, resume: bool) -> None:
         self._env, self._config = env, config
         self._borrowed = None if resume else start
         self._met: set[str] = set()
+        self._device = "cpu"
         if start and resume:
             if start.behaviors.keys().isdisjoint(env.specs):
                 raise UserError(
@@ -53,10 +55,17 @@ class Cast(dict[str, Learner]):
             layout = Layout.of(self._env.specs[behavior])
             if behavior not in self:
                 self[behavior] = self._newcomer(behavior, layout)
+                move(self[behavior].algorithm, self._device)
             require_fit(self[behavior].algorithm.policy.layout, behavior, layout)
             self[behavior].algorithm.policy.layout = layout  # in this scene's channel order
             self._met.add(behavior)
         return self[behavior]
+
+    def move_to(self, device: str) -> None:
+        """Where every brain learns from now on. All are made on the CPU, to start out alike."""
+        self._device = device
+        for learner in self.values():
+            move(learner.algorithm, device)
 
     def absent(self) -> list[str]:
         """Names in the config that no behavior has had so far."""

@@ -3,21 +3,26 @@
 import hashlib
 import io
 import platform
+import zipfile
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, BinaryIO, TypeVar
 
 import torch
 
 from ..errors import UserError, unknown
+from ..files import whole
 from ..layout import Layout
 from ..networks.policy import Policy
 from .config import listed
-from .folder import write_whole
 
-VERSION = 1
+VERSION = 2
 T = TypeVar("T")
+
+
+class Damaged(UserError):
+    """A file is not as it was written."""
 
 
 @dataclass(frozen=True)
@@ -25,33 +30,27 @@ class Checkpoint:
     config: dict[str, Any]
     behaviors: dict[str, dict[str, Any]]  # each has a "layout" and a learner's "state"
     run: dict[str, Any]  # the loop's own state
+    # Experience and open episodes, or the name of the file beside this one that has them.
+    underway: dict[str, Any] | str | None = None
     written_here: bool = False  # whether it was read from the machine and folder that wrote it
 
     def write(self, *paths: Path) -> None:
-        data = {"config": self.config, "behaviors": self.behaviors, "run": self.run}
-        content = io.BytesIO()
-        torch.save({"version": VERSION, "origin": _place(paths[0]), **data}, content)
+        data = {name: getattr(self, name) for name in ("config", "behaviors", "run", "underway")}
         for path in paths:
-            write_whole(path, content.getvalue())
+            write_data(path, {"origin": _place(path), **data})
 
     @classmethod
     def read(cls, path: Path) -> "Checkpoint":
+        data = read_data(path)
         try:
-            data = torch.load(path, map_location="cpu", weights_only=True)
-            if (version := data["version"]) == VERSION:
-                here = data["origin"] == _place(path)
-                checkpoint = cls(dict(data["config"]), data["behaviors"], data["run"], here)
-                checkpoint.policies()  # a file that cannot give these is not whole
-                return checkpoint
-        except PermissionError:
-            raise UserError(f"Cannot read {path}: permission denied.") from None
-        except Exception:  # torch raises all sorts on a file that is not its own
-            raise UserError(
-                f"{path} is damaged, or is not a troupe checkpoint. Give --load another file."
-            ) from None
-        raise UserError(
-            f"{path} has format {version}, and this troupe reads {VERSION}. Upgrade troupe."
-        )
+            if data["version"] == 1:
+                data |= {"underway": None, "run": {**data["run"], "hardware": None}}
+            parts = dict(data["config"]), data["behaviors"], data["run"], data["underway"]
+            checkpoint = cls(*parts, written_here=data["origin"] == _place(path))
+            checkpoint.policies()  # a file that cannot give these is not whole
+        except Exception:
+            raise _damaged(path) from None
+        return checkpoint
 
     def settings(self, behavior: str) -> dict[str, Any]:
         """Those that one of its behaviors was trained with."""
@@ -76,9 +75,9 @@ def for_behavior(brains: Mapping[str, T], behavior: str) -> T:
 
 
 def require_fit(brain: Layout, behavior: str, layout: Layout) -> None:
-    if not brain.fits(layout):
+    if differences := brain.differences(layout):
         raise UserError(
-            f"The brain was made for {brain}, but '{behavior}' has {layout}. "
+            f"The brain does not fit '{behavior}': {'; '.join(differences)}. "
             "Choose an environment with the same sizes, or train a new brain."
         )
 
@@ -91,6 +90,43 @@ def require_same(setting: str, value: object, stored: Mapping[str, Any]) -> None
             f"The checkpoint has {setting} {stored[setting]}, not {value}. "
             f"Leave {setting} unset{fix}."
         )
+
+
+def write_data(path: Path, data: Mapping[str, Any]) -> None:
+    with whole(path) as file:
+        try:
+            torch.save({"version": VERSION, **data}, file)
+        except RuntimeError as error:  # torch, in closing, hides the file's own error
+            raise error.__context__ or error from None
+
+
+def read_data(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:
+            _require_checksums(file)
+            file.seek(0)
+            data: dict[str, Any] = torch.load(file, map_location="cpu", weights_only=True)
+        if (version := data["version"]) in range(1, VERSION + 1):
+            return data
+    except PermissionError:
+        raise UserError(f"Cannot read {path}: permission denied.") from None
+    except Exception:  # torch raises all sorts on a file that is not its own
+        raise _damaged(path) from None
+    raise UserError(
+        f"{path} has format {version}, and this troupe reads up to {VERSION}. Upgrade troupe."
+    )
+
+
+def _require_checksums(file: BinaryIO) -> None:
+    """torch writes them and never reads them. Nor does it compress, so nothing may inflate."""
+    size = file.seek(0, io.SEEK_END)
+    with zipfile.ZipFile(file) as archive:
+        if sum(it.file_size for it in archive.infolist()) > size or archive.testzip():
+            raise zipfile.BadZipFile
+
+
+def _damaged(path: Path) -> Damaged:
+    return Damaged(f"{path} is damaged, or is not a troupe checkpoint.")
 
 
 def _place(path: Path) -> str:

@@ -14,7 +14,7 @@ from . import parameters
 from .parameters import Lesson
 from .run_settings import Player, Run
 
-VERSION = 1
+VERSION = 2  # which only added settings to 1
 OTHERS = "*"  # the name of the section for behaviors that have none of their own
 T = TypeVar("T")
 

@@ -16,7 +16,7 @@ from .learner import Learner
 from .parameters import Goal, Lesson, Value, draw
 
 if TYPE_CHECKING:
-    from envs.batch import Env
+    from .stage import World
 
 
 @dataclass
@@ -47,11 +47,11 @@ class Curriculum:
             for index, (name, value) in enumerate(values.items())
         }
 
-    def tell(self, env: Env, restart: bool = False) -> None:
+    def tell(self, env: World, restart: bool = False) -> None:
         if self._lessons:
             env.set_parameters(self.values(), restart)
 
-    def resample(self, env: Env, learners: Mapping[str, Learner]) -> None:
+    def resample(self, env: World, learners: Mapping[str, Learner]) -> None:
         """With a resampling interval, draw anew once the agents have each reset that often."""
         if self._interval:
             episodes = sum(it.episodes for it in learners.values())
@@ -61,7 +61,7 @@ class Curriculum:
                 self.tell(env)
 
     def advance(
-        self, env: Env, learners: Mapping[str, Learner], progress: Callable[[str], float]
+        self, env: World, learners: Mapping[str, Learner], progress: Callable[[str], float]
     ) -> None:
         """Move on from each lesson whose goal is met."""
         for name, place in self._places.items():

@@ -24,7 +24,7 @@ class Tally:
     """The return and length so far of the episode in each slot."""
 
     def __init__(self) -> None:
-        self._totals = np.zeros(0)
+        self.totals = np.zeros(0)
         self.lengths = np.zeros(0, np.int64)  # 0 where a slot is empty
 
     def add(self, step: Step) -> list[Episode]:
@@ -33,19 +33,25 @@ class Tally:
         rewards = step.rewards if step.group_rewards is None else step.rewards + step.group_rewards
         for row in range(endings):
             slot = int(step.slots[row])
-            total = float(self._totals[slot] + rewards[row])
+            total = float(self.totals[slot] + rewards[row])
             ended.append(Episode(slot, total, int(self.lengths[slot]), bool(step.terminated[row])))
-            self._totals[slot] = self.lengths[slot] = 0
+            self.totals[slot] = self.lengths[slot] = 0
         waiting = step.slots[endings:]
         try:
             self.lengths[waiting] += 1
         except IndexError:
             newcomers = (0, waiting.max() + 1 - len(self.lengths))
-            self._totals = np.pad(self._totals, newcomers)
+            self.totals = np.pad(self.totals, newcomers)
             self.lengths = np.pad(self.lengths, newcomers)
             self.lengths[waiting] += 1
-        self._totals[waiting] += rewards[endings:]
+        self.totals[waiting] += rewards[endings:]
         return ended
+
+    def abandon(self, slots: slice) -> None:
+        """Forget the episodes in `slots`, which will never end."""
+        self.totals[slots] = self.lengths[slots] = 0
+        if not self.lengths.any():  # fewer agents may come
+            self.totals, self.lengths = self.totals[:0], self.lengths[:0]
 
 
 @dataclass(frozen=True)

@@ -4,17 +4,22 @@ import contextlib
 import itertools
 import os
 import re
+import shutil
 import time
+import uuid
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 
 from filelock import FileLock, Timeout
 
 from ..errors import UserError, unknown
+from ..files import write_whole
+from .run_settings import Run
 
 _NOT_IN_NAMES = re.compile(r'[<>:"/\\|?*\x00-\x1f]')  # on one system or another
+_GROUP_MARK = ".seeds"
 
 
 @dataclass(frozen=True)
@@ -25,8 +30,36 @@ class RunFolder:
     def config(self) -> Path:
         return self.path / "config.yaml"
 
+    @property
+    def table(self) -> Path:
+        return self.path / "progress.csv"
+
+    @property
+    def logs(self) -> Path:
+        return self.path / "logs"
+
     def checkpoint(self, label: str | int = "last") -> Path:
         return self.path / "checkpoints" / f"{label}.pt"
+
+    def numbered(self) -> list[Path]:
+        """The checkpoints that are named for their frames, oldest first."""
+        paths = self.checkpoint().parent.glob("*.pt")
+        return sorted((it for it in paths if it.stem.isdecimal()), key=lambda it: int(it.stem))
+
+    def is_group(self) -> bool:
+        """Whether it holds a run for each of several seeds, and the config that they share."""
+        return (self.path / _GROUP_MARK).exists()
+
+    def mark_as_group(self) -> None:
+        write_whole(self.path / _GROUP_MARK, b"")
+
+    def seed(self, number: int) -> "RunFolder":
+        return RunFolder(self.path / f"seed-{number}")
+
+    def seeds(self) -> list["RunFolder"]:
+        """Those of a group that have begun."""
+        numbers = [it.name.removeprefix("seed-") for it in self.path.glob("seed-*")]
+        return [*map(self.seed, sorted(int(it) for it in numbers if it.isdecimal()))]
 
     def brain(self, behavior: str) -> Path:
         return self.path / f"{file_name(behavior)}.onnx"
@@ -47,6 +80,12 @@ class RunFolder:
             yield
         finally:
             lock.release()
+
+    def sweep(self) -> None:
+        """Remove the half-written files of a trainer that was killed."""
+        for path in [*self.path.glob(".*.partial"), *self.path.glob("*/.*.partial")]:
+            with contextlib.suppress(OSError):
+                path.unlink()
 
     def video(self, frames: int) -> Path:
         return self.path / "videos" / f"{frames}.mp4"
@@ -73,38 +112,51 @@ class Store:
                 "Continue it with --resume, or choose another name."
             )
 
-    def create(self, name: str | None, algorithm: str, env: str) -> RunFolder:
-        task = _NOT_IN_NAMES.sub("-", PureWindowsPath(env).name.rpartition(":")[2])[:80]
-        default = f"{algorithm}-{task}-{time.strftime('%Y%m%d-%H%M%S')}"
+    def create(
+        self, name: str | None, fill: Callable[[RunFolder], None], run: Run | None = None
+    ) -> RunFolder:
+        """The folder appears with what `fill` puts in it, so that no kill can leave it empty.
+
+        Without a `name`, it is named after the `run`.
+        """
+        default = _default_name(run) if run else "run"
+        draft = self.path / f".new-{uuid.uuid4().hex}" / "run"
         try:
-            self.path.mkdir(parents=True, exist_ok=True)
+            draft.mkdir(parents=True)
+            fill(RunFolder(draft))
             for count in itertools.count(1):
                 self.require_free(name)
                 path = self.path / (name or (default if count == 1 else f"{default}-{count}"))
-                with contextlib.suppress(FileExistsError):  # only one of two racers gets it
-                    path.mkdir()
+                if not os.path.lexists(path) and _renamed(draft, path):
                     break
         except OSError as error:
             raise UserError(
                 f"Cannot make a run folder in {self.path}: {error.strerror}. "
                 "Choose another with --store-dir."
             ) from None
+        finally:
+            shutil.rmtree(draft.parent, ignore_errors=True)
         return RunFolder(path)
 
-    def newest(self) -> Path:
-        """The last checkpoint of the run that saved most recently."""
-        saved = [RunFolder(self.path / name).checkpoint() for name in self._names()]
-        if not saved:
-            raise UserError(f"{self.path} holds no run to resume. Check --store-dir.")
-        return max(saved, key=lambda path: path.stat().st_mtime_ns)
+    def newest(self) -> RunFolder:
+        """The run that saved most recently."""
 
-    def checkpoint(self, run: str | os.PathLike[str]) -> Path:
-        """The file that a run's name, a run folder or a checkpoint's path stands for."""
+        def saved(folder: RunFolder) -> int:
+            files = [folder.config, *(it.checkpoint() for it in (folder, *folder.seeds()))]
+            return max(it.stat().st_mtime_ns for it in files if it.exists())
+
+        if not (runs := [RunFolder(self.path / name) for name in self._names()]):
+            raise UserError(f"{self.path} holds no run to resume. Check --store-dir.")
+        return max(runs, key=saved)
+
+    def find(self, run: str | os.PathLike[str]) -> RunFolder | Path:
+        """The folder or the file that a run's name or a path stands for."""
         for path in (self.path / run, Path(run)):
-            for candidate in (RunFolder(path).checkpoint(), path):
-                with contextlib.suppress(OSError):
-                    if candidate.is_file():
-                        return candidate
+            with contextlib.suppress(OSError):
+                if path.is_file():
+                    return path
+                if _is_run(folder := RunFolder(path)):
+                    return folder
         siblings = [str(path) for path in Path(run).parent.glob("*.pt")]
         if choices := siblings if Path(run).suffix == ".pt" and siblings else self._names():
             raise unknown("run or checkpoint", str(run), choices)
@@ -113,8 +165,40 @@ class Store:
             "Train one first, or check --store-dir."
         )
 
+    def checkpoint(self, run: str | os.PathLike[str]) -> Path:
+        found = self.find(run)
+        if isinstance(found, Path):
+            return found
+        if found.is_group():
+            example = next((it.path.name for it in found.seeds()), "seed-0")
+            raise UserError(f"{found.path} has several seeds. Name one, as in {run}/{example}.")
+        return found.checkpoint()
+
     def _names(self) -> list[str]:
-        return [path.parents[1].name for path in self.path.glob("*/checkpoints/last.pt")]
+        return [path.name for path in self.path.glob("*") if _is_run(RunFolder(path))]
+
+
+def _default_name(run: Run) -> str:
+    task = _NOT_IN_NAMES.sub("-", PureWindowsPath(run.env).name.rpartition(":")[2])[:80]
+    return f"{run.algorithm}-{task}-{time.strftime('%Y%m%d-%H%M%S')}"
+
+
+def _is_run(folder: RunFolder) -> bool:
+    try:
+        return folder.checkpoint().is_file() or bool(folder.numbered()) or folder.is_group()
+    except PermissionError:  # another user's
+        return False
+
+
+def _renamed(draft: Path, path: Path) -> bool:
+    """Of two trainers that race for one name, only one gets it."""
+    try:
+        draft.rename(path)
+    except OSError:
+        if not os.path.lexists(path):
+            raise
+        return False
+    return True
 
 
 def file_name(behavior: str) -> str:
@@ -122,19 +206,3 @@ def file_name(behavior: str) -> str:
     name = behavior.replace("?team=", "-team")
     safe = _NOT_IN_NAMES.sub("-", name).lstrip(".")[:60]
     return safe if safe == name and name else f"{safe}-{zlib.crc32(behavior.encode()):08x}"
-
-
-def write_whole(path: Path, content: bytes) -> None:
-    """Write all of a file, or leave what was there."""
-    partial = path.with_name(f".{path.name}.partial")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with partial.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    except OSError as error:
-        with contextlib.suppress(OSError):
-            partial.unlink()
-        raise UserError(f"Cannot write {path}: {error.strerror}. Check the disk.") from None

@@ -74,6 +74,8 @@ def merge(env: str, kind: str, layers: Iterable[Layer]) -> Config:
             for name, value in layer.section("environment_parameters").items()
         },
     )
+    if config.run.seed + config.run.models > 2**31:
+        raise UserError(f"Seeds end at {2**31 - 1}. Give a lower --seed, or a lower -m.")
     if kind not in UNITY and config.parameters:
         raise UserError(f"Environment parameters are for Unity scenes, and {env} is not one.")
     if kind not in UNITY and (ignored := _among(merged, Player)):
@@ -117,9 +119,9 @@ def _read(layer: Layer, algorithm: str, in_play: Collection[str]) -> dict[str, A
     for key, value in layer.values.items():
         name = older.get(spelling(key), spelling(key))
         if name == "version":
-            if str(value) != str(VERSION):
+            if str(value) not in map(str, range(1, VERSION + 1)):
                 raise UserError(
-                    f"{layer.label(name)} is {value}, and this troupe reads {VERSION}. "
+                    f"{layer.label(name)} is {value}, and this troupe reads up to {VERSION}. "
                     "Upgrade troupe."
                 )
         elif name in values:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 import zlib
 from collections import deque
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -14,13 +15,25 @@ from .. import algorithms
 from ..errors import UserError
 from ..layout import Layout
 from ..networks.actor import Actor
+from . import state
 from .config import Config
 from .episodes import Tally
+from .hardware import torch_threads
 
 if TYPE_CHECKING:
     from envs.batch import Step
 
+    from ..experience.rollout import Rollouts
+
 WINDOW = 100  # episodes in the running score
+
+
+class Underway:
+    """What a learner has lived through and still needs. It may be large, so it is saved apart."""
+
+    def __init__(self, experience: Rollouts) -> None:
+        self.experience = experience
+        self.tally = Tally()
 
 
 class Learner:
@@ -30,60 +43,74 @@ class Learner:
         kind = algorithms.find(brain.algorithm)
         self.random = np.random.default_rng([config.run.seed, zlib.crc32(behavior.encode())])
         generator = torch.Generator().manual_seed(int(self.random.integers(2**63)))
-        self.algorithm = kind(layout, brain.settings, generator)
+        with torch_threads(1):  # or the first weights would depend on the number of cores
+            self.algorithm = kind(layout, brain.settings, generator)
         self.frames = self.updates = self.episodes = 0
         self.returns: deque[float] = deque(maxlen=WINDOW)
         self.lengths: deque[int] = deque(maxlen=WINDOW)
         self._behavior = behavior
         self._experience = kind.feeds_on(self.algorithm.policy, brain.settings)
-        self._tally = Tally()
+        self._underway = Underway(self._experience)
         self._actor: Actor | None = None
+
+    @property
+    def underway(self) -> Underway:
+        return self._underway
 
     @property
     def agents(self) -> int:
         """The most that have been in play at once."""
-        return len(self._tally.lengths)
+        return len(self._underway.tally.lengths)
 
-    def observe(self, step: Step) -> bool:
-        """Take in a step, and say whether it is time to learn."""
-        for episode in self._tally.add(step):
+    def observe(self, step: Step) -> None:
+        for episode in self._underway.tally.add(step):
             self.episodes += 1
-            self.returns.extend([episode.total] * math.isfinite(episode.total))
+            self.returns.append(episode.total)
             self.lengths.append(episode.length)
         self._experience.add(step)
-        return self._experience.ready()
 
     def act(self, step: Step) -> np.ndarray:
         """Actions for the step's waiting agents."""
         self._actor = self._actor or Actor(self.algorithm.policy, self.random)
         endings = len(step.terminated)
         choices, actions = self._actor(step.observations, step.masks, endings)
-        self._experience.tape.record(step.slots[endings:], choices)
-        self.frames += len(actions)
+        self.record(step.slots[endings:], choices)
         return actions
+
+    def record(self, slots: np.ndarray, choices: np.ndarray) -> None:
+        self._experience.tape.record(slots, choices)
+        self.frames += len(slots)
+
+    def abandon(self, slots: slice = slice(None)) -> None:
+        """Give up on episodes that their environment has lost."""
+        self._experience.tape.abandon(slots)
+        self._underway.tally.abandon(slots)
+
+    def ready(self) -> bool:
+        """Whether it is time to learn."""
+        return self._experience.ready()
 
     def forget(self) -> None:
         """Drop what it would have learned from."""
         self._experience.tape.clear()
 
-    def require_finite(self) -> None:
-        if column := self._experience.tape.not_finite():
-            raise UserError(
-                f"The environment gave '{self._behavior}' NaN or infinity in {column}. "
-                "Fix that, then --resume from the last checkpoint."
-            )
-
     def learn(self, progress: float) -> dict[str, float]:
         with self._experience.batch() as batch:
             metrics = self.algorithm.update(batch, progress)
-        if not all(map(math.isfinite, metrics.values())):
-            raise UserError(
-                f"Learning diverged for '{self._behavior}' at update {self.updates + 1}. "
-                "Lower lr, then --resume from the last checkpoint."
-            )
+        # Before the policy acts, or its NaN would come back as the environment's.
+        sums = {name: it.sum() for name, it in self.algorithm.policy.state_dict().items()}
+        self.require_finite({**metrics, "policy": sums}, self.updates + 1)
         self.updates += 1
         self._actor = None
         return metrics
+
+    def require_finite(self, figures: Mapping[str, Any], update: int) -> None:
+        if part := state.not_finite(figures):
+            raise UserError(
+                f"Learning diverged for '{self._behavior}' at update {update}: {part} is NaN or "
+                "infinite. Lower lr or scale down the rewards, then --resume from the last "
+                "checkpoint."
+            )
 
 
 def _require_support(algorithm: str, behavior: str, layout: Layout) -> None:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import contextlib
 import os
 import statistics
-from collections.abc import Mapping
+import sys
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,16 +14,16 @@ from typing import TYPE_CHECKING, Any
 from ..errors import UserError, unknown
 from ..networks.policy import Policy
 from ..settings import fields
+from ..signals import interruptible
+from . import hardware, saves
 from .archive import Archive
-from .checkpoint import Checkpoint
 from .episodes import Scores
 from .evaluation import play_episodes
 from .folder import RunFolder, Store
 from .layers import Layer, merge
 from .progress import Progress
-from .run_settings import Player
-from .signals import interruptible
-from .threads import threads_for
+from .run_settings import Player, Run
+from .stage import Local
 from .training import Training
 
 if TYPE_CHECKING:
@@ -61,22 +62,38 @@ def train(
 
     With a `name`, the run leaves its folder in `store_dir`. Without one it writes nothing.
     """
-    made = {"env", "copies", "env_seed", "max_steps", "scene", *fields(Player)}
+    made = {"env", "copies", "env_seed", "max_steps", "scene", "timeout", *fields(Player)}
     if taken := settings.keys() & made:
         raise UserError(f"The environment is made already. Give {taken.pop()} to `envs.make`.")
     layers = [Layer(env.options), Layer({"algorithm": algorithm, **settings})]
-    training = Training(env, merge(env.name, env.kind, layers))
-    folder = None if name is None else Store(Path(store_dir)).create(name, algorithm, env.name)
-    return conduct(training, folder, progress)
+    config = merge(env.name, env.kind, layers)
+    if config.run.models > 1:
+        raise UserError("One call trains one seed. Call it for each, or use the command's -m.")
+    if config.run.wandb and name is None:
+        raise UserError("wandb needs a run folder. Give the run a name.")
+    training = Training(Local(env), config)
+    if name is None:
+        return conduct(training, None, progress)
+    folder = open_run(Store(Path(store_dir)), name, training)
+    with folder.claimed():
+        return conduct(training, folder, progress)
 
 
-def conduct(training: Training, folder: RunFolder | None, progress: bool = True) -> Result:
+def open_run(store: Store, name: str | None, training: Training) -> RunFolder:
+    """A new folder, which can be resumed from the moment that it exists."""
+    return store.create(
+        name, lambda folder: saves.Saves(folder, training).begin(), training.config.run
+    )
+
+
+def conduct(
+    training: Training, folder: RunFolder | None, progress: bool = True, command: Sequence[str] = ()
+) -> Result:
     """Run the training to its end. However that comes, what was learned is saved."""
     video = None
     if not training.finished():
-        claim = folder.claimed() if folder else contextlib.nullcontext()
-        with claim, interruptible(), threads_for(training.policies().values()):
-            video = _run(training, folder, progress)
+        with interruptible(), training.hardware.in_use():
+            video = _run(training, folder, progress, command or sys.argv)
 
     returns = [total for it in training.learners.values() for total in it.returns]
     lengths = [length for it in training.learners.values() for length in it.lengths]
@@ -93,19 +110,22 @@ def conduct(training: Training, folder: RunFolder | None, progress: bool = True)
     )
 
 
-def _run(training: Training, folder: RunFolder | None, progress: bool) -> Path | None:
+def _run(
+    training: Training, folder: RunFolder | None, progress: bool, command: Sequence[str]
+) -> Path | None:
     """Returns the last video."""
-    with contextlib.ExitStack() as stack:
-        archive = folder and stack.enter_context(contextlib.closing(Archive(folder, training)))
-        bar = stack.enter_context(contextlib.closing(Progress(training))) if progress else None
-        for rows in training.ticks():
+    archive, stop = folder and Archive(folder, training, command), training.stage.stop()
+    with contextlib.closing(archive.filming) if archive else contextlib.nullcontext():
+        with stop.listening(), contextlib.ExitStack() as stack:
             if archive:
-                archive.tick(rows)
-            if bar:
-                bar.show(updated=bool(rows))
-    if archive:
-        archive.film()
-    return archive.video if archive else None
+                stack.callback(archive.close)
+            bar = stack.enter_context(contextlib.closing(Progress(training))) if progress else None
+            for rows in training.ticks(stop):
+                if archive:
+                    archive.tick(rows)
+                if bar:
+                    bar.show(updated=bool(rows))
+        return archive.filming.finish() if archive else None
 
 
 def evaluate(policy: Policy | Mapping[str, Policy], env: Env, episodes: int = 10) -> Scores:
@@ -113,14 +133,14 @@ def evaluate(policy: Policy | Mapping[str, Policy], env: Env, episodes: int = 10
     if not isinstance(episodes, int) or episodes < 1:
         raise UserError(f"episodes must be a whole number from 1, not {episodes!r}.")
     policies = policy if isinstance(policy, Mapping) else {"": policy}
-    with threads_for(policies.values()):
+    with hardware.choose(Run(device="cpu"), policies.values()).in_use():
         played = play_episodes(policies, env, episodes)
     return Scores.of([episode for each in played.values() for episode in each])
 
 
 def load(run: str | os.PathLike[str], behavior: str | None = None) -> Policy:
     """The policy in a run folder, a checkpoint file, or a run of that name in `save_model`."""
-    policies = Checkpoint.read(Store(Path("save_model")).checkpoint(run)).policies()
+    policies = saves.read(Store(Path("save_model")).checkpoint(run)).policies()
     if behavior is None:
         return _only(policies, "Choose one with `behavior=`.")
     if behavior not in policies:

@@ -1,5 +1,6 @@
 """What the user watches: a bar in a terminal, and plain lines anywhere else."""
 
+import contextlib
 import sys
 import time
 
@@ -46,7 +47,9 @@ class Progress:
             parts.append(f"{tqdm.format_interval(seconds * (1 - share) / gained)} left")
         line = ", ".join(parts)
         if self._bar is None:
-            print(line if share is None else f"{share:4.0%} {line}", file=sys.stderr, flush=True)
+            line = line if share is None else f"{share:4.0%} {line}"
+            with contextlib.suppress(OSError):  # Ctrl-C also ends the `tee` that was reading
+                print(line, file=sys.stderr, flush=True)
         else:
             self._bar.n = share or 0
             self._bar.set_description_str(line)

@@ -7,7 +7,9 @@ part of the checkpoint format.
 
 import copy
 import dataclasses
+import math
 from collections import deque
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -19,25 +21,32 @@ _TRAINERS = __name__.removesuffix("session.state")
 
 
 def capture(thing: Any) -> Any:
-    """A copy of the state of `thing`, as tensors and plain data."""
+    """A copy of the state of `thing`, as plain data and tensors on the CPU."""
     match thing:
         case _ if type(thing) in _PLAIN:
             return thing
         case Tensor():
-            return thing.detach().clone()
+            return thing.detach().to("cpu", copy=True)
         case nn.Module():
             return {name: capture(value) for name, value in thing.state_dict().items()}
         case torch.Generator():
             return thing.get_state()
         case np.random.Generator():
             return copy.deepcopy(thing.bit_generator.state)
-        case deque():
+        case np.ndarray():
+            return torch.from_numpy(thing.copy())
+        case deque() | list() | tuple():
             return [capture(item) for item in thing]
-    return {name: capture(value) for name, value in _attributes(thing).items()}
+        case dict():
+            return {name: capture(value) for name, value in thing.items()}
+    return capture(_attributes(thing))
 
 
 def restore(thing: Any, state: Any) -> Any:
-    """Give `thing` a captured state, in place where it can be. Returns what now holds it."""
+    """Give `thing` a captured state, in place where it can be. Returns what now holds it.
+
+    Of containers, only a deque and an array may have changed their length.
+    """
     match thing:
         case _ if type(thing) in _PLAIN:
             return state
@@ -49,12 +58,49 @@ def restore(thing: Any, state: Any) -> Any:
             thing.set_state(state)
         case np.random.Generator():
             thing.bit_generator.state = state
+        case np.ndarray():
+            return state.numpy().copy()
         case deque():
             return deque(state, thing.maxlen)
+        case list() | tuple():
+            return type(thing)(restore(*pair) for pair in zip(thing, state, strict=True))
+        case dict():  # by order, as sources name sensors freely
+            return dict(zip(thing, restore([*thing.values()], state.values()), strict=True))
         case _:
             for name, value in _attributes(thing).items():
                 setattr(thing, name, restore(value, state[name]))
     return thing
+
+
+def as_arrays(state: Any) -> Any:
+    """Captured arrays and plain data, as they were."""
+    match state:
+        case Tensor():
+            return state.numpy()
+        case list():
+            return [as_arrays(item) for item in state]
+        case dict():
+            return {name: as_arrays(value) for name, value in state.items()}
+    return state
+
+
+def leaves(state: Any, path: str = "") -> Iterator[tuple[str, Any]]:
+    """Each tensor and plain value of a captured state, with its dotted name."""
+    if isinstance(state, list | dict):
+        for name, value in state.items() if isinstance(state, dict) else enumerate(state):
+            yield from leaves(value, f"{path}.{name}" if path else str(name))
+    else:
+        yield path, state
+
+
+def not_finite(state: Any) -> str | None:
+    """The name of the first part of a captured state that holds NaN or infinity."""
+    for name, value in leaves(state):
+        if isinstance(value, float) and not math.isfinite(value):
+            return name
+        if isinstance(value, Tensor) and value.is_floating_point() and not value.isfinite().all():
+            return name
+    return None
 
 
 def restore_networks(thing: Any, state: dict[str, Any]) -> None:
@@ -62,20 +108,21 @@ def restore_networks(thing: Any, state: dict[str, Any]) -> None:
     for name, value in _attributes(thing).items():
         if name in state and isinstance(value, nn.Module):
             value.load_state_dict(state[name])
-        elif name in state and _is_ours(value):
+        elif name in state and is_ours(value):
             restore_networks(value, state[name])
 
 
-def _is_ours(thing: object) -> bool:
+def is_ours(thing: object) -> bool:
     return any(kind.__module__.startswith(_TRAINERS) for kind in type(thing).__mro__)
 
 
 def _attributes(thing: object) -> dict[str, Any]:
-    if not _is_ours(thing):
+    if not is_ours(thing):
         raise TypeError(f"Cannot save a {type(thing).__name__}. Teach {__name__} how.")
+    attributes: Any = thing.__getstate__() or {}
     return {
         name: value
-        for name, value in vars(thing).items()
+        for name, value in attributes.items()
         if not name.startswith("_") and not _is_frozen(value)
     }
 

@@ -1,94 +1,78 @@
 """The training loop, and the state that it carries from one checkpoint to the next."""
 
-from __future__ import annotations
-
 import logging
 import math
 import statistics
-import time
 from collections.abc import Iterator
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from time import perf_counter as clock
 
-from ..networks.policy import Policy
-from . import state
+from ..networks.policy import Policy, on_cpu
+from ..reports import Row
+from ..signals import Stop
+from . import hardware, resuming, state
 from .cast import Cast
 from .checkpoint import Checkpoint
 from .config import Config
 from .curriculum import Curriculum, require_budget
 from .learner import WINDOW
-from .signals import uninterrupted
+from .stage import Stage
 
-if TYPE_CHECKING:
-    from envs.batch import Env
-
-Row = dict[str, Any]  # what one update has to report
 _COUNTED = ("frames", "updates", "episodes")
+_notice = logging.getLogger("troupe").warning
 
 
 class Training:
     """A learner for each behavior of an environment, and the budget that they share."""
 
     def __init__(
-        self, env: Env, config: Config, start: Checkpoint | None = None, resume: bool = False
+        self, stage: Stage, config: Config, start: Checkpoint | None = None, resume: bool = False
     ) -> None:
         """`start` gives the first weights, and with `resume` everything else as well."""
-        self.env, self.config = env, config
-        self._seconds: float = start.run["seconds"] if start and resume else 0.0
-        self.best_score: float | None = start.run["best_score"] if start and resume else None
-        self.spent = {"physics": 0.0, "acting": 0.0, "learning": 0.0}  # seconds, since this start
-        self.sound = True  # False if an update failed part way
         require_budget(config)
-        self.learners = Cast(env, config, start, resume)
-        self.curriculum = Curriculum(config, start.run["lessons"] if start and resume else None)
+        saved = start.run if start and resume else {}
+        self.stage, self.config = stage, config
+        self._seconds: float = saved.get("seconds", 0.0)
+        self.best_score: float | None = saved.get("best_score")
+        self.learning_seconds = 0.0  # since this start
+        self.sound = True  # False from an update's start until its row has been taken
+        self.learners = Cast(stage.world, config, start, resume)
+        self.curriculum = Curriculum(config, saved.get("lessons"))
         self._retired = {name for name in self.learners if (self._own_share(name) or 0) >= 1}
+        self.hardware = hardware.choose(config.run, self.policies().values(), saved.get("hardware"))
+        if start and resume and not self.finished():
+            resuming.carry_on(start, config, self.learners, stage)
+            resuming.note_new_budget(start, config, min(map(self.progress, self.learners)))
+        self.learners.move_to(self.hardware.device)
 
-    def ticks(self) -> Iterator[list[Row]]:
+    def ticks(self, stop: Stop | None = None) -> Iterator[list[Row]]:
         """Train until the budget is spent, or a person stops the game.
 
-        Yields on every tick, with a row for each update.
+        Yields whenever the agents have acted, with a row for each update.
         """
         try:
-            yield from self._ticks()
-        except EOFError as stop:
-            logging.getLogger("troupe").warning("%s", stop)
+            yield from self._ticks(stop or Stop())
+        except EOFError as reason:
+            _notice("%s", reason)
         if absent := self.learners.absent():
-            logging.getLogger("troupe").warning("%s never appeared.", ", ".join(absent))
+            _notice("%s never appeared.", ", ".join(absent))
 
-    def _ticks(self) -> Iterator[list[Row]]:
-        clock, spent = time.perf_counter, self.spent
+    def _ticks(self, stop: Stop) -> Iterator[list[Row]]:
+        learners, world = self.learners, self.stage.world
         began = clock() - self._seconds
         deadline = self.config.run.seconds or math.inf
-        self.curriculum.tell(self.env)
-        steps = self.env.reset()
+        self.curriculum.tell(world)
         while True:
-            start, learning, rows = clock(), 0.0, []
-            for behavior, step in steps.items():
-                if not self.learners.meet(behavior).observe(step):
-                    continue
-                if behavior in self._retired:
-                    self.learners[behavior].forget()
-                else:
-                    learning -= clock()
-                    rows.append(self._update(behavior))
-                    learning += clock()
-            self.curriculum.resample(self.env, self.learners)
+            ready = [it for it in self.stage.advance(learners, stop) if learners[it].ready()]
             self._seconds = clock() - began
-            spent["learning"] += learning
-            spent["acting"] += clock() - start - learning
+            self.sound = not ready
+            rows = [row for behavior in ready if (row := self._update(behavior))]
+            self.curriculum.resample(world, learners)
             yield rows
-            if (rows or self._retired or self._seconds >= deadline) and self.finished():
+            self.sound = True
+            if (ready or self._seconds >= deadline) and self.finished():
                 return
-            start = clock()
-            actions = {
-                behavior: self.learners[behavior].act(step)
-                for behavior, step in steps.items()
-                if len(step.slots) > len(step.terminated)
-            }
-            acted = clock()
-            steps = self.env.step(actions)
-            spent["acting"] += acted - start
-            spent["physics"] += clock() - acted
+            stop.check(updated=bool(rows))
 
     def total(self, counter: str) -> float:
         """Frames, updates or episodes over all behaviors, or seconds."""
@@ -123,16 +107,22 @@ class Training:
         return (self.share() or 0) >= 1
 
     def policies(self) -> dict[str, Policy]:
-        return {behavior: it.algorithm.policy for behavior, it in self.learners.items()}
+        return {behavior: on_cpu(it.algorithm.policy) for behavior, it in self.learners.items()}
 
-    def checkpoint(self) -> Checkpoint:
+    def checkpoint(self, whole: bool = True) -> Checkpoint:
+        """Unless it is `whole`, it has no experience and no open episodes."""
         behaviors = {
             name: {"layout": asdict(it.algorithm.policy.layout), "state": state.capture(it)}
             for name, it in self.learners.items()
         }
-        run: dict[str, Any] = {"seconds": self._seconds, "best_score": self.best_score}
-        run["lessons"] = self.curriculum.state()
-        return Checkpoint(self.config.as_data(), behaviors, run)
+        run = {
+            "seconds": self._seconds,
+            "best_score": self.best_score,
+            "lessons": self.curriculum.state(),
+            "hardware": {"device": self.hardware.device, "threads": self.hardware.threads},
+        }
+        underway = resuming.capture(self.learners, self.stage) if whole else None
+        return Checkpoint(self.config.as_data(), behaviors, run, underway)
 
     def _share_of(self, *counters: str) -> float | None:
         limits = {counter: getattr(self.config.run, counter) for counter in counters}
@@ -142,14 +132,15 @@ class Training:
         budget = self.config.brain(behavior).frames
         return self.learners[behavior].frames / budget if budget else None
 
-    def _update(self, behavior: str) -> Row:
+    def _update(self, behavior: str) -> Row | None:
         learner = self.learners[behavior]
-        learner.require_finite()
-        with uninterrupted():
-            self.sound = False
-            metrics = learner.learn(self.progress(behavior))
-            self.sound = True
-            self.curriculum.advance(self.env, self.learners, self.progress)
+        if behavior in self._retired:
+            learner.forget()
+            return None
+        began = clock()
+        metrics = learner.learn(self.progress(behavior))
+        self.learning_seconds += clock() - began
+        self.curriculum.advance(self.stage.world, self.learners, self.progress)
         if (self._own_share(behavior) or 0) >= 1:
             self._retired.add(behavior)
         return {

@@ -12,6 +12,7 @@ from tests.trainers import toys
 from trainers import algorithms
 from trainers.session.layers import Layer, merge
 from trainers.session.library import conduct
+from trainers.session.stage import Local
 from trainers.session.training import Training
 
 every_algorithm = pytest.mark.parametrize("algorithm", algorithms.CLASSES)
@@ -87,7 +88,7 @@ def test_it_learns_from_pictures(algorithm):
 
 def value_after_training(algorithm, env, **settings):
     layer = Layer({"algorithm": algorithm, "updates": 60, **QUICK, "gamma": 0.9, **settings})
-    training = Training(env, merge(env.name, env.kind, [layer]))
+    training = Training(Local(env), merge(env.name, env.kind, [layer]))
     conduct(training, None, progress=False)
     brain = training.learners["agent"].algorithm
     return brain.critic.values(toys.bandit_rollout(brain.policy).inputs).mean().item()

@@ -74,8 +74,8 @@ def test_an_algorithm_that_does_not_fit_the_actions_names_those_that_do(
         ("--resume -e Acrobot-v1", "has env CartPole-v1, not Acrobot-v1"),
         ("--resume -a vpg", "has algorithm ppo, not vpg"),
         ("--load pole --set hidden=8", "has hidden [64, 64], not [8]"),
-        ("--load pole -e Acrobot-v1", "made for observations [4], actions discrete [2], but"),
-        ("-i --load pole -e Pendulum-v1", "has observations [3], actions 1 continuous"),
+        ("--load pole -e Acrobot-v1", "the sensor 'observation' is [6], not [4]; the list"),
+        ("-i --load pole -e Pendulum-v1", "number of continuous actions is 1, not 0"),
     ],
 )
 def test_a_refusal_leaves_existing_runs_untouched(troupe, tmp_path, line, message):
@@ -106,7 +106,7 @@ def test_a_file_that_is_no_checkpoint_is_named_and_never_run(troupe, content):
 
 def test_a_checkpoint_of_a_later_format_asks_for_an_upgrade(troupe):
     torch.save({"version": 99}, "new.pt")
-    assert "has format 99, and this troupe reads 1" in troupe("-i --load new.pt")[2]
+    assert "has format 99, and this troupe reads up to" in troupe("-i --load new.pt")[2]
 
 
 def test_a_checkpoint_from_elsewhere_cannot_choose_code_to_run(troupe):

@@ -234,7 +234,7 @@ def test_a_run_in_use_or_past_the_given_budget_is_left_as_it_is(troupe):
 
 
 def test_resuming_an_older_checkpoint_keeps_a_better_best(troupe):
-    troupe(f"{POLE} -t 6 -s 1 -n a --max-step 1")
+    troupe(f"{POLE} -t 5 -s 1 -n a --max-step 1")
     folder = Path("save_model/a/checkpoints")
     shutil.copy(folder / "64.pt", folder / "last.pt")
     best = (folder / "best.pt").read_bytes()

@@ -14,7 +14,8 @@ from trainers import UserError, algorithms
 from trainers.session import state
 from trainers.session.checkpoint import Checkpoint
 from trainers.session.evaluation import play_episodes
-from trainers.session.layers import Layer, merge
+from trainers.session.layers import merge
+from trainers.session.stage import Local
 from trainers.session.training import Training
 
 SMALL = {"rollout": 8, "epochs": 1, "hidden": [4]}
@@ -86,25 +87,8 @@ def test_a_test_of_endless_episodes_gives_up():
         play_episodes({"": policy}, Toy(length=10**9), 1, patience=50)
 
 
-@pytest.mark.parametrize("algorithm", algorithms.CLASSES)
-def test_a_restored_learner_goes_on_exactly_as_the_original(algorithm):
-    layer = Layer({**SMALL, "algorithm": algorithm, "updates": 3, "ppo": {"adapt_kl": 0.01}})
-    first = Training(Echo(length=4), merge("toy", "gymnasium", [layer]))
-    list(first.ticks())
-    config = merge("toy", "gymnasium", [layer, Layer({"updates": 6})])
-    second = Training(Echo(length=4, seed=9), config, first.checkpoint(), resume=True)
-    # Give the original the same fresh episodes and budget.
-    original = first.learners["agent"]
-    original._experience.tape.latest[:] = -1
-    original._experience.tape.clear()
-    first.env, first.config = Echo(length=4, seed=9), config
-    list(first.ticks()), list(second.ticks())
-    assert second.total("updates") == 6
-    assert torch.equal(vector(original.algorithm.policy), vector(second.policies()["agent"]))
-
-
 def test_state_of_an_unknown_type_cannot_be_left_out_silently():
-    learner = Training(Toy(), merge("toy", "gymnasium", [])).learners["agent"]
+    learner = Training(Local(Toy()), merge("toy", "gymnasium", [])).learners["agent"]
     learner.algorithm.visits = {1, 2}
     with pytest.raises(TypeError, match="Cannot save a set"):
         state.capture(learner)

@@ -1,0 +1,85 @@
+"""Reaching a Ray cluster, or starting one that keeps to this machine."""
+
+import contextlib
+import logging
+import os
+import site
+import socket
+import tempfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import loky
+
+from ..errors import UserError
+
+SECONDS_TO_CONNECT = 10.0
+_HOMES = ("HOME", "USERPROFILE")
+_PRIVATE = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}  # loopback
+
+
+@contextlib.contextmanager
+def connected(address: str) -> Iterator[Mapping[str, str]]:
+    """Yields variables for the environment of every worker."""
+    with contextlib.ExitStack() as stack:
+        options, environ = {}, {}
+        if (address := address.strip()).lower() in ("local", "auto"):
+            address = address.lower()
+        else:
+            _require_answer(address)
+        if address == "local":
+            options = {"num_cpus": loky.cpu_count(), "include_dashboard": False}
+            environ = {name: os.environ[name] for name in _HOMES if name in os.environ}
+            home = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="troupe-")))
+            starting = private(home)
+        else:
+            starting = {}
+        with _environment(starting):
+            import ray  # which reads them as it loads
+
+            stack.callback(ray.shutdown)
+            try:
+                ray.init(address, logging_level=logging.ERROR, **options)
+            except Exception as error:  # of many types
+                cause = " ".join(str(error).split()).rstrip(".")
+                raise UserError(f"Cannot use Ray at {address}: {cause}.") from None
+        yield environ
+
+
+def private(home: Path) -> dict[str, str]:
+    """Variables with which a new Ray node listens on loopback, and calls no other host.
+
+    Even with usage statistics off, Ray asks the cloud's metadata address where it is, unless its
+    home folder has a cluster's config.
+    """
+    (home / "ray_bootstrap_config.yaml").write_text("{}")
+    return {**_PRIVATE, **dict.fromkeys(_HOMES, str(home)), "PYTHONUSERBASE": site.getuserbase()}
+
+
+@contextlib.contextmanager
+def _environment(variables: Mapping[str, str]) -> Iterator[None]:
+    before = {name: os.environ[name] for name in variables if name in os.environ}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name in variables:
+            del os.environ[name]
+        os.environ.update(before)
+
+
+def _require_answer(address: str) -> None:
+    """Ray itself would retry for many minutes."""
+    try:
+        place = urlsplit(address if "//" in address else f"//{address}")
+        if not (place.hostname and place.port):
+            raise ValueError
+        socket.create_connection((place.hostname, place.port), SECONDS_TO_CONNECT).close()
+    except ValueError:
+        raise UserError(f"--ray takes local, auto or HOST:PORT, not {address[:80]!r}.") from None
+    except OSError as error:
+        raise UserError(
+            f"No Ray cluster answers at {address}: {error.strerror or error}. "
+            "Start one there with `ray start --head`, or give --ray local."
+        ) from None

@@ -1,0 +1,91 @@
+"""An object that lives in a Ray actor."""
+
+import contextlib
+import functools
+import os
+import pickle
+import platform
+import sys
+import traceback
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import ray
+
+from ..errors import UserError
+
+# An installed troupe is installed on every node. A checkout is at the same path on each.
+_CHECKOUT = [str(Path(__file__).parents[2])] * __name__.startswith("trainers.")
+_SECONDS_TO_CLOSE = 15.0
+
+
+class Lost(Exception):
+    """The actor's process or its node has gone."""
+
+
+class Remote:
+    """Builds `build()` wherever Ray finds room. One call at a time is sent, then received."""
+
+    def __init__(
+        self, build: Callable[[], object], environ: Mapping[str, str], cpus: float, gpus: int = 0
+    ) -> None:
+        options = {"num_cpus": cpus, "num_gpus": gpus, "scheduling_strategy": "SPREAD"}
+        self._actor = _host().options(**options).remote()
+        # The node may have many cores, and this actor has been given one.
+        environ = {"LOKY_MAX_CPU_COUNT": "1", **environ}
+        self._call = self._actor.open.remote(_CHECKOUT, environ, pickle.dumps(build))
+
+    def send(self, method: str, *arguments: object) -> None:
+        self._call = self._actor.call.remote(method, arguments)
+
+    def has_answered(self, wait: float = 0.0) -> bool:
+        return bool(ray.wait([self._call], timeout=wait)[0])
+
+    def receive(self) -> Any:
+        """What the last call, or the building, gave. Raises what it raised."""
+        try:
+            result, error = ray.get(self._call)
+        except ray.exceptions.RayError as loss:
+            raise Lost(" ".join(str(loss).split())[-300:]) from None
+        if isinstance(error, str):
+            raise UserError(error)
+        if error is not None:
+            raise error
+        return result
+
+    def close(self, gently: bool = True) -> None:
+        """`gently` lets the object's own `close` run first, unless it is busy."""
+        with contextlib.suppress(ray.exceptions.RayError):
+            if gently and self.has_answered():
+                self.send("close")
+                self.has_answered(_SECONDS_TO_CLOSE)
+            ray.kill(self._actor)
+
+
+@functools.cache
+def _host() -> Any:
+    class Troupe:
+        """Defined in a function, so that it travels as code to a node that cannot import it."""
+
+        def open(self, paths: list[str], environ: dict[str, str], build: bytes) -> tuple[Any, Any]:
+            sys.path += paths
+            os.environ.update(environ)
+            try:
+                self.served = pickle.loads(build)
+            except ImportError as error:
+                return None, (
+                    f"The Ray node {platform.node()} cannot load troupe: {error}. "
+                    "Install it there as it is here."
+                )
+            self.served, problem = self.call("__call__", ())
+            return None, problem
+
+        def call(self, method: str, arguments: tuple[Any, ...]) -> tuple[Any, Any]:
+            try:
+                return getattr(self.served, method)(*arguments), None
+            except Exception as error:
+                error.add_note(f"On the Ray node {platform.node()}:\n{traceback.format_exc()}")
+                return None, error
+
+    return ray.remote(Troupe)

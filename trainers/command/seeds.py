@@ -1,0 +1,186 @@
+"""Several seeds side by side. Each is an ordinary run, in a folder of the group's."""
+
+import contextlib
+import dataclasses
+import json
+import logging
+import shutil
+import statistics
+import sys
+import time
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any, Protocol
+
+import loky
+
+from ..child import Child
+from ..files import write_whole
+from ..session import saves
+from ..session.folder import RunFolder, Store
+from ..session.library import conduct
+from ..signals import Stop, interruptible
+from . import jobs
+from .plan import Plan
+
+RUNS_A_CORE = 4  # beyond which seeds wait their turn, to spare memory
+Summary = dict[str, Any]
+_notice = logging.getLogger("troupe").warning
+
+
+class Job(Protocol):
+    def lines(self) -> list[str]: ...
+    def done(self) -> bool: ...
+    def result(self) -> Any: ...
+    def stop(self) -> None: ...
+
+
+Start = Callable[[Callable[[Path], object], RunFolder], Job]
+
+
+def train(plan: Plan, make: jobs.Make, say: jobs.Say) -> None:
+    run = plan.config.run
+    with interruptible(), _venue(plan) as (start, at_once), _group(plan) as group:
+        _notice(
+            "Training %d seeds of %s on %s, in %s", run.models, run.algorithm, run.env, group.path
+        )
+        borrowed = saves.read(_borrowed(group)) if _borrowed(group).exists() else None
+        plan = dataclasses.replace(plan, start=borrowed, folder=None)
+        starts = {
+            group.seed(seed): partial(
+                start, partial(_train_one, plan, make, seed), group.seed(seed)
+            )
+            for seed in range(run.seed, run.seed + run.models)
+        }
+        try:
+            results = _see_through(starts, at_once)
+        except BaseException as error:
+            if group.seeds() or plan.flags.resume or not isinstance(error, Exception):
+                jobs.say_how_to_go_on(group)
+            else:
+                shutil.rmtree(group.path, ignore_errors=True)  # which frees its name
+            raise
+    _report({folder: results[folder] for folder in starts}, say, plan.flags.json)
+
+
+@contextlib.contextmanager
+def _venue(plan: Plan) -> Iterator[tuple[Start, int]]:
+    """How a seed is started, and how many may run at once."""
+    run, cores = plan.config.run, loky.cpu_count()
+    if not plan.flags.ray:
+        share = {"LOKY_MAX_CPU_COUNT": str(max(cores // run.models, 1))}
+        yield lambda job, folder: Child(partial(job, folder.path), share), RUNS_A_CORE * cores
+        return
+    from ..cluster.connection import connected
+
+    with connected(plan.flags.ray) as environ:
+        from ..cluster.away import Away
+
+        yield partial(Away, environ=environ, gpu=run.device.startswith("cuda")), run.models
+
+
+@contextlib.contextmanager
+def _group(plan: Plan) -> Iterator[RunFolder]:
+    def fill(folder: RunFolder) -> None:
+        folder.mark_as_group()
+        write_whole(folder.config, plan.config.as_yaml().encode())
+        if plan.start and not plan.folder:  # for a seed that only begins after a resume
+            dataclasses.replace(plan.start, underway=None).write(_borrowed(folder))
+
+    if plan.folder:
+        fill(plan.folder)
+        yield plan.folder
+    else:
+        group = Store(Path(plan.flags.store_dir)).create(plan.flags.name, fill, plan.config.run)
+        with group.claimed():
+            yield group
+
+
+def _borrowed(group: RunFolder) -> Path:
+    return group.path / "start.pt"
+
+
+def _train_one(plan: Plan, make: jobs.Make, seed: int, path: Path) -> Summary:
+    """In a process of its own, here or on a Ray node."""
+    folder, resume = RunFolder(path), path.exists()
+    place = {"store_dir": str(path.parent), "name": path.name, "resume": resume, "ray": None}
+    run = dataclasses.replace(plan.config.run, seed=seed, models=1)
+    with folder.claimed() if resume else contextlib.nullcontext():
+        plan = Plan(
+            dataclasses.replace(plan.flags, **place),  # type: ignore[arg-type]
+            dataclasses.replace(plan.config, run=run),
+            saves.read(folder.checkpoint(), resume=True) if resume else plan.start,
+            folder if resume else None,
+        )
+        with jobs.stage_for(plan, make) as stage, jobs.started(plan, stage) as (training, folder):
+            return jobs.summary(conduct(training, folder, command=plan.flags.command))
+
+
+def _see_through(
+    starts: Mapping[RunFolder, Callable[[], Job]], at_once: int
+) -> dict[RunFolder, Summary]:
+    """A seed that fails leaves the rest to go on, unless it could not even begin."""
+    waiting, running = [*starts], dict[RunFolder, Job]()
+    results: dict[RunFolder, Summary] = {}
+    errors: list[BaseException] = []
+    stop, stopping = Stop(), False
+    with stop.listening():
+        while running or (waiting and not stopping):
+            while waiting and len(running) < at_once and not stopping:
+                folder = waiting.pop(0)
+                try:
+                    running[folder] = starts[folder]()
+                except Exception as error:
+                    errors.append(error)
+                    stopping = True
+            time.sleep(0.05)
+            for folder, job in [*running.items()]:
+                if stopping := stopping or stop.asked:
+                    job.stop()
+                done = job.done()
+                for line in job.lines():
+                    with contextlib.suppress(OSError):  # the terminal may have gone
+                        print(f"{folder.path.name}: {line}", file=sys.stderr, flush=True)
+                if not done:
+                    continue
+                del running[folder]
+                try:
+                    results[folder] = job.result()
+                except KeyboardInterrupt as interruption:
+                    errors.append(interruption)
+                except Exception as error:
+                    if folder.checkpoint().exists():
+                        _notice("%s has failed. %s", folder.path.name, error if running else "")
+                    else:
+                        stopping = True
+                    errors.insert(0, error)
+        if errors:
+            raise errors[0]
+    return results
+
+
+def _report(results: dict[RunFolder, Summary], say: jobs.Say, as_json: bool) -> None:
+    def known(figure: str) -> list[float]:
+        return [it[figure] for it in results.values() if it[figure] is not None]
+
+    for folder, it in results.items():
+        score = "-" if it["return_mean"] is None else f"{it['return_mean']:.2f}"
+        say(f"{folder.path.name}: return {score}, {it['frames']:,} frames, {folder.checkpoint()}")
+    returns, lengths = known("return_mean"), known("length_mean")
+    mean = statistics.fmean(returns) if returns else None
+    spread = statistics.stdev(returns) if returns[1:] else None
+    if spread is not None:
+        span = f"from {min(returns):.2f} to {max(returns):.2f}"
+        say(f"{len(returns)} seeds: return {mean:.2f} +- {spread:.2f}, {span}")
+    if as_json:
+        summary = {
+            "frames": sum(known("frames")),
+            "seconds": max(known("seconds")),
+            "episodes": sum(known("episodes")),
+            "return_mean": mean,
+            "return_std": spread,
+            "length_mean": statistics.fmean(lengths) if lengths else None,
+            "seeds": {folder.path.name: it for folder, it in results.items()},
+        }
+        say(json.dumps(summary))

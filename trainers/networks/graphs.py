@@ -1,0 +1,62 @@
+"""Launching a recorded step's kernels as one CUDA graph, where that proves faster."""
+
+import time
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor
+
+Step = Callable[..., Tensor]
+_TIMED_CALLS = 5
+
+
+def faster(step: Step, arguments: Sequence[Tensor], live: Sequence[Tensor]) -> Step:
+    """`step`, or a graph of it that gives the same bits in less time.
+
+    So the choice cannot change a run. `live` is what the step may change in place, and is left as
+    it was.
+    """
+    live = [it.detach() for it in live]
+    before = [it.clone() for it in live]
+
+    def trial(call: Step) -> tuple[list[Tensor], float]:
+        try:
+            effects = [it.clone() for it in (call(*arguments), *live)]
+            return effects, _seconds(call, arguments)
+        finally:
+            for tensor, saved in zip(live, before, strict=True):
+                if not torch.equal(tensor, saved):
+                    tensor.copy_(saved)
+
+    plain_effects, plain_seconds = trial(step)  # which also readies the libraries for a capture
+    try:
+        graph = _capture(step, arguments)
+        effects, seconds = trial(graph)
+    except RuntimeError:  # some kernels cannot be captured
+        return step
+    same = all(map(torch.equal, effects, plain_effects))
+    return graph if same and seconds < plain_seconds else step
+
+
+def _capture(step: Step, arguments: Sequence[Tensor]) -> Step:
+    """A graph reads fixed addresses, so arguments are copied to those."""
+    places, graph = [it.clone() for it in arguments], torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        result = step(*places)
+
+    def launch(*given: Tensor) -> Tensor:
+        for place, argument in zip(places, given, strict=True):
+            place.copy_(argument)
+        graph.replay()
+        return result.clone()
+
+    return launch
+
+
+def _seconds(call: Step, arguments: Sequence[Tensor]) -> float:
+    torch.cuda.synchronize()
+    start = time.perf_counter()
+    for _ in range(_TIMED_CALLS):
+        call(*arguments)
+    torch.cuda.synchronize()
+    return time.perf_counter() - start

@@ -1,0 +1,55 @@
+"""Logging to Weights & Biases. A resumed run goes on in the same run there."""
+
+import logging
+import os
+import uuid
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ..errors import UserError, require_extra
+from ..files import write_whole
+
+
+class Tracker:
+    def __init__(self, folder: Path, config: Mapping[str, Any]) -> None:
+        require_extra("wandb", "--use-wandb")
+        import wandb
+
+        mark = folder / "wandb" / "id"
+        if not mark.exists():
+            write_whole(mark, uuid.uuid4().hex.encode())
+        group = folder.parent.name if folder.name == f"seed-{config['seed']}" else None
+        try:
+            self._run = wandb.init(
+                project=os.environ.get("WANDB_PROJECT", "troupe"),
+                name=f"{group}/{folder.name}" if group else folder.name,
+                group=group,
+                id=mark.read_text().strip(),
+                resume="allow",
+                reinit="create_new",
+                notes=config["info"],
+                dir=folder,
+                # Its copy of the console would fight the progress bar, and fill the disk.
+                settings=wandb.Settings(console="off", quiet=True),
+            )
+        except wandb.Error as error:
+            raise UserError(
+                f"Weights & Biases did not start: {' '.join(str(error).split()).rstrip('.')}. "
+                "Run `wandb login`, or set WANDB_MODE=offline."
+            ) from None
+        self._run.config.update(dict(config), allow_val_change=True)
+        self._logged: int = self._run.step  # a killed run got this far, and will again
+        self._working = True
+
+    def add(self, points: Mapping[str, float], frames: int) -> None:
+        if self._working and frames >= self._logged:
+            try:
+                self._run.log(dict(points), step=frames)
+            except Exception as error:  # no dashboard is worth a run
+                logging.getLogger("troupe").warning("Going on without Weights & Biases. %s", error)
+                self._working = False
+
+    def close(self) -> None:
+        if self._working:
+            self._run.finish()

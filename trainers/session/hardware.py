@@ -1,0 +1,132 @@
+"""Where the arithmetic runs, and on how many threads.
+
+Both change a result's last bits. So they follow a rule and never a timing, and a run keeps them.
+"""
+
+import logging
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from typing import Any, NamedTuple
+
+import loky
+import torch
+from threadpoolctl import threadpool_limits
+from torch import Tensor, nn
+
+from ..errors import UserError
+from ..networks.policy import Policy
+from ..networks.weights import Weights
+from .run_settings import Run
+from .state import is_ours
+
+_LARGE = 250_000  # weights
+
+
+class Hardware(NamedTuple):
+    device: str
+    threads: int
+    reason: str = ""  # for the device, where it was not named
+
+    def __str__(self) -> str:
+        threads = f"{self.threads} thread{'s' * (self.threads > 1)} for each network"
+        place = f"the CPU, with {threads}" if self.device == "cpu" else self.device
+        return f"{place}, since {self.reason}" if self.reason else place
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        with ExitStack() as stack:
+            stack.enter_context(threadpool_limits(1, "blas"))
+            stack.enter_context(torch_threads(self.threads))
+            if self.device.startswith("cuda"):
+                stack.enter_context(torch.cuda.device(self.device))
+                stack.enter_context(torch.backends.cudnn.flags(enabled=True, deterministic=True))
+            yield
+
+
+def choose(
+    run: Run, policies: Iterable[Policy], stored: Mapping[str, Any] | None = None
+) -> Hardware:
+    """Small networks get one CPU thread. More gain nothing, and spin on the physics' cores.
+
+    Large ones get a GPU, or else half of the cores, as policy and critic learn side by side.
+    What a resumed run has `stored` holds, if this machine has it.
+    """
+    large = any(
+        policy.layout.encoded or sum(it.numel() for it in policy.parameters()) > _LARGE
+        for policy in policies
+    )
+    cores = min(torch.get_num_threads(), loky.cpu_count())
+    device, reason = require_device(run.device), ""
+    if device == "auto":
+        if stored and stored["device"] in _devices():
+            device, reason = stored["device"], "the run was there before"
+        elif not large:
+            device, reason = "cpu", "small networks are faster there"
+        elif "cuda:0" in _devices():
+            device, reason = "cuda:0", "the networks are large"
+        else:
+            device, reason = "cpu", "torch finds no GPU"
+    threads = max(cores // 2, 1) if large and device == "cpu" else 1
+    if stored and stored["device"] == device and stored["threads"] <= loky.cpu_count():
+        threads = stored["threads"]
+    chosen = Hardware(device, run.threads or threads, reason)
+    if stored and (before := Hardware(stored["device"], stored["threads"]))[:2] != chosen[:2]:
+        logging.getLogger("troupe").warning(
+            "The run was on %s. From here, rounding makes it differ from one left alone.", before
+        )
+    return chosen
+
+
+def spell_device(name: str) -> str:
+    if not (match := re.fullmatch(r"(auto|cpu)|cuda(?::(\d{1,4}))?", name.strip().lower())):
+        raise UserError(f"The device must be auto, cpu, cuda or cuda:N, not {name[:60]!r}.")
+    return match[1] or f"cuda:{int(match[2] or 0)}"
+
+
+def require_device(name: str) -> str:
+    """The device's full name, if this machine has it."""
+    if (device := spell_device(name)) in ("auto", "cpu") or device in _devices():
+        return device
+    if gpus := _devices()[1:]:
+        raise UserError(f"There is no {device}. Give --device one of {', '.join(gpus)}.")
+    cause = "finds no GPU. Check nvidia-smi" if torch.version.cuda else _NO_CUDA
+    raise UserError(f"Cannot use {device}, since torch {cause}, or give --device cpu.")
+
+
+_NO_CUDA = "was built without CUDA. Install a CUDA build from pytorch.org"
+
+
+@contextmanager
+def torch_threads(count: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+def move(algorithm: object, device: str) -> None:
+    """Move all that an algorithm holds, so that none has to know of devices."""
+    if device == "cpu":
+        return
+    parts = [*_parts(algorithm)]
+    for owner, name, part in parts:
+        if isinstance(part, nn.Module | Tensor):
+            setattr(owner, name, part.to(device))
+    for _, _, part in parts:
+        if isinstance(part, Weights):
+            part.gather()
+
+
+def _parts(owner: object) -> Iterator[tuple[object, str, object]]:
+    for name, part in vars(owner).items():
+        yield owner, name, part
+        if is_ours(part) and not isinstance(part, nn.Module | Weights):
+            yield from _parts(part)
+
+
+def _devices() -> list[str]:
+    gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    return ["cpu", *(f"cuda:{index}" for index in range(gpus))]
