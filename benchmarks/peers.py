@@ -3,13 +3,12 @@
 import time
 from typing import Any
 
-import envpool
 import numpy as np
 import torch
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecEnv, VecNormalize
 
-from .workload import BATCH_SIZE, CG_STEPS, COPIES, EPOCHS, HIDDEN, LR, ROLLOUT, WARM_UP, Trial
+from .workload import BATCH_SIZE, CG_STEPS, COPIES, EPOCHS, LR, ROLLOUT, WARM_UP, Trial
 
 
 def measure(trial: Trial) -> dict[str, float]:
@@ -21,8 +20,9 @@ def measure(trial: Trial) -> dict[str, float]:
         copies = make_vec_env(trial.env, COPIES, seed=0, vec_env_cls=kind)
     env = VecNormalize(copies, norm_reward=False)
     shared = {"n_steps": ROLLOUT, "batch_size": BATCH_SIZE, "learning_rate": LR, "seed": 0}
-    shared_model: dict[str, Any] = {"policy": "MlpPolicy", "env": env, "device": "cpu", **shared}
-    shared_model["policy_kwargs"] = {"net_arch": {"pi": HIDDEN, "vf": HIDDEN}}
+    shared_model: dict[str, Any] = {"policy": "MlpPolicy", "env": env, **shared}
+    shared_model["device"] = trial.device
+    shared_model["policy_kwargs"] = {"net_arch": {"pi": [*trial.hidden], "vf": [*trial.hidden]}}
     if trial.trainer == "sbx":
         import sbx
 
@@ -48,6 +48,8 @@ class EnvPool(VecEnv):  # type: ignore[misc]
     """EnvPool behind the interface that SBX wants, with as little in between as it allows."""
 
     def __init__(self, name: str, threads: int) -> None:
+        import envpool  # which a GPU machine need not have
+
         self._pool = envpool.make_gymnasium(name, num_envs=COPIES, num_threads=threads, seed=0)
         super().__init__(COPIES, self._pool.observation_space, self._pool.action_space)
 

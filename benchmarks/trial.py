@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from .workload import BATCH_SIZE, CG_STEPS, COPIES, EPOCHS, HIDDEN, LR, ROLLOUT, WARM_UP, Trial
+from .workload import BATCH_SIZE, CG_STEPS, COPIES, EPOCHS, LR, ROLLOUT, WARM_UP, Trial
 
 
 def troupe(trial: Trial) -> dict[str, float]:
@@ -28,7 +28,8 @@ def troupe(trial: Trial) -> dict[str, float]:
         "rollout": ROLLOUT,
         "batch_size": BATCH_SIZE,
         "epochs": EPOCHS,
-        "hidden": HIDDEN,
+        "hidden": trial.hidden,
+        "device": trial.device,
         "lr": LR,
         "anneal": False,
         "log_std": 0,  # as the peers start, so that the bodies are thrown about alike

@@ -6,7 +6,6 @@ COPIES = 16
 ROLLOUT = 128
 BATCH_SIZE = 256
 EPOCHS = 10  # for TRPO, of the critic
-HIDDEN = [64, 64]  # in each of two separate tanh networks
 LR = 3e-4
 CG_STEPS = 15
 WARM_UP = 2  # updates that are not timed, in which JAX compiles and troupe records
@@ -20,6 +19,8 @@ class Trial:
     updates: int
     threads: int = 1  # a peer's
     vector: str = ""  # a peer's: "dummy", "subproc" or "envpool"
+    hidden: tuple[int, ...] = (64, 64)  # in each of two separate tanh networks
+    device: str = "cpu"
 
     def rate(self, seconds: float) -> float:
         """Steps a second, if the timed updates took this long."""

@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import os
+import secrets
 import site
 import socket
 import tempfile
@@ -16,31 +17,26 @@ from ..errors import UserError
 
 SECONDS_TO_CONNECT = 10.0
 _HOMES = ("HOME", "USERPROFILE")
-_PRIVATE = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}  # loopback
 
 
 @contextlib.contextmanager
 def connected(address: str) -> Iterator[Mapping[str, str]]:
     """Yields variables for the environment of every worker."""
     with contextlib.ExitStack() as stack:
-        options, environ = {}, {}
-        if (address := address.strip()).lower() in ("local", "auto"):
-            address = address.lower()
-        else:
-            _require_answer(address)
-        if address == "local":
+        options, environ, starting = {}, {}, {}
+        if address.lower() == "local":
             options = {"num_cpus": loky.cpu_count(), "include_dashboard": False}
             environ = {name: os.environ[name] for name in _HOMES if name in os.environ}
             home = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="troupe-")))
             starting = private(home)
-        else:
-            starting = {}
+        elif address.lower() != "auto":
+            _require_answer(address)
         with _environment(starting):
             import ray  # which reads them as it loads
 
             stack.callback(ray.shutdown)
             try:
-                ray.init(address, logging_level=logging.ERROR, **options)
+                ray.init(address.lower(), logging_level=logging.ERROR, **options)
             except Exception as error:  # of many types
                 cause = " ".join(str(error).split()).rstrip(".")
                 raise UserError(f"Cannot use Ray at {address}: {cause}.") from None
@@ -54,7 +50,14 @@ def private(home: Path) -> dict[str, str]:
     home folder has a cluster's config.
     """
     (home / "ray_bootstrap_config.yaml").write_text("{}")
-    return {**_PRIVATE, **dict.fromkeys(_HOMES, str(home)), "PYTHONUSERBASE": site.getuserbase()}
+    return {
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system, this means loopback
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_AUTH_MODE": "token",  # or any other user of the machine could run code as this one
+        "RAY_AUTH_TOKEN": secrets.token_hex(),
+        **dict.fromkeys(_HOMES, str(home)),
+        "PYTHONUSERBASE": site.getuserbase(),
+    }
 
 
 @contextlib.contextmanager

@@ -1,7 +1,6 @@
 import csv
 import json
 import shutil
-import struct
 import threading
 from pathlib import Path
 
@@ -9,12 +8,12 @@ import imageio_ffmpeg
 import pytest
 import torch
 import yaml
-from tensorboardX.proto.event_pb2 import Event
 
 import trainers
 from envs.unity.serving import serve
 from tests.envs.unity.scripted import free_port
 from tests.trainers import toys
+from tests.trainers.runs import curve
 from tests.trainers.toys import Toy, vector
 from trainers.session.folder import RunFolder
 
@@ -40,17 +39,6 @@ def pictures(path):
     return frames
 
 
-def board_points(run, tag):
-    """TFRecords are a length, its checksum, an event, and its checksum."""
-    (log,) = Path("save_model", run, "logs").iterdir()
-    data, points = log.read_bytes(), {}
-    while data:
-        (size,) = struct.unpack("<Q", data[:8])
-        event, data = Event.FromString(data[12 : 12 + size]), data[16 + size :]
-        points.update((event.step, it.simple_value) for it in event.summary.value if it.tag == tag)
-    return points
-
-
 def test_a_run_leaves_its_config_checkpoints_curves_and_videos(troupe):
     status, out, _ = troupe(
         f"--gym {SMALL} -n a -t 3 -s 2 --video-frequency 2 --set video_seconds=0.4 --info hi --json"
@@ -65,7 +53,7 @@ def test_a_run_leaves_its_config_checkpoints_curves_and_videos(troupe):
     assert (config("a")["info"], config("a")["rollout"]) == ("hi", 32)
     assert column("a", "frames") == ["64", "128", "192"]
     returns = [float(it) for it in column("a", "return_mean") if it]
-    assert list(board_points("a", "agent/return_mean").values()) == pytest.approx(returns)
+    assert [*curve("a", "agent/return_mean").values()] == pytest.approx(returns)
     summary = json.loads(summary)
     assert " ".join(summary) == "frames seconds episodes return_mean return_std length_mean"
     assert (summary["frames"], summary["return_mean"]) == (192, pytest.approx(returns[-1]))

@@ -27,7 +27,8 @@ from tests.envs.unity.scripted import (
     vector,
 )
 from tests.envs.unity.test_recordings import DEMOS, RECORDINGS, read
-from tests.trainers.command.test_runs import board_points, column, config, names, pictures
+from tests.trainers.command.test_runs import column, config, names, pictures
+from tests.trainers.runs import curve
 from tests.trainers.toys import vector as weights
 from trainers.session.checkpoint import Checkpoint
 
@@ -81,7 +82,7 @@ def test_stopping_the_editor_saves_exports_films_and_exits_cleanly(editor):
     assert "The Unity editor stopped playing." in err
     paths = dict(line.split(": ") for line in out.splitlines())
     assert len(set(pictures(paths["Video"]))) == 10
-    assert board_points("a", "Game/Coins") == {4: 4, 8: 8, 10: 9}
+    assert curve("a", "Game/Coins") == {4: 4, 8: 8, 10: 9}
     assert Path(paths["Brain"]) == Path("save_model/a/Ball.onnx")
     picture = np.full((1, 4, 6, 3), 51, np.uint8)
     session = onnxruntime.InferenceSession(paths["Brain"])
@@ -266,7 +267,7 @@ def test_a_lesson_advances_when_its_goal_is_met(editor, criteria, update):
     _, _, err, player = editor(f"{QUICK} -t 8 -n a", episodes(lambda it: it), CURRICULUM % criteria)
     assert values_sent(player, "wall") == {-1: 1, 4 * update: 2}
     assert "wall is at Middle." in err
-    assert board_points("a", "lesson/wall")[4 * update] == 1
+    assert curve("a", "lesson/wall")[4 * update] == 1
 
 
 def test_a_lesson_survives_a_resume_and_is_the_one_that_is_tested(editor):

@@ -1,0 +1,64 @@
+"""Time PPO with its copies on a local Ray cluster, beside the same run without Ray.
+
+Usage:
+  cluster [--rounds N] [--updates N]
+
+Options:
+  --rounds N   Timings of each, taken in turn. The median counts. [default: 3]
+  --updates N  Updates in a timing. [default: 12]
+"""
+
+import csv
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from docopt import docopt
+
+from .workload import WARM_UP
+
+# Without Ray, the first steps in worker processes and the others on threads.
+TASKS = ("gymnasium:Hopper-v5", "Hopper-v5", "walker")
+PLACES = {"local": [], "ray": ["--ray", "local"]}
+
+
+def measure(task: str, flags: list[str], updates: int) -> tuple[float, float]:
+    """Frames a second, and the seconds that went on starting and stopping."""
+    command = [sys.executable, str(Path(__file__).parents[1] / "run.py"), "-e", task, *flags]
+    command += ["-n", "a", "-t", str(WARM_UP + updates), "--set", "video_seconds=0"]
+    with tempfile.TemporaryDirectory() as scratch:
+        began = time.perf_counter()
+        done = subprocess.run(command, cwd=scratch, capture_output=True, text=True)
+        whole = time.perf_counter() - began
+        if done.returncode:
+            sys.exit(f"{task} failed:\n{done.stderr}")
+        with Path(scratch, "save_model/a/progress.csv").open() as file:
+            first, *_, last = [*csv.DictReader(file)][WARM_UP - 1 :]
+    frames, seconds = (float(last[it]) - float(first[it]) for it in ("frames", "seconds"))
+    return frames / seconds, whole - float(last["seconds"])
+
+
+def main() -> None:
+    flags = docopt(__doc__)
+    print("| Task | Without Ray | `--ray local` | Ray's share | Start and stop |")
+    print("|---" * 5 + "|")
+    for task in TASKS:
+        rounds = [
+            [measure(task, place, int(flags["--updates"])) for place in PLACES.values()]
+            for _ in range(int(flags["--rounds"]))
+        ]
+        cells, medians, starts = [], [], []
+        for timings in zip(*rounds, strict=True):
+            rates, overheads = zip(*timings, strict=True)
+            medians.append(statistics.median(rates))
+            cells.append(f"{medians[-1]:,.0f} ({min(rates):,.0f} to {max(rates):,.0f})")
+            starts.append(f"{statistics.median(overheads):.0f} s")
+        share = f"{medians[1] / medians[0]:.0%}"
+        print(f"| {task} | {' | '.join(cells)} | {share} | {' and '.join(starts)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

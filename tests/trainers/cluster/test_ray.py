@@ -1,0 +1,175 @@
+import importlib.util
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+import run
+from tests.envs.unity.scripted import free_port
+from tests.trainers.cluster.conftest import add_node
+from tests.trainers.command.test_runs import names
+from tests.trainers.runs import assert_same, rows, signal_at
+from trainers.session.learner import Learner
+
+SMALL = "-c 3 --set rollout=16 --set epochs=2 --set video_seconds=0"
+# CartPole, which notes its node. At a copy's 40th step, one process sets off any fuse.
+TASK = """
+import os, pathlib, time, gymnasium
+HERE = pathlib.Path(__file__).parent
+
+class Task(gymnasium.Wrapper):
+    def __init__(self):
+        super().__init__(gymnasium.make("CartPole-v1"))
+        self.steps = 0
+        (HERE / f"node-{os.environ.get('NODE')}").touch()
+
+    def step(self, action):
+        self.steps += 1
+        if self.steps == 40:
+            for fuse in HERE.glob("fuse.py"):
+                try:
+                    code = fuse.rename(HERE / f"spent-{os.getpid()}").read_text()
+                except FileNotFoundError:
+                    break
+                exec(code)
+        return super().step(action)
+"""
+
+
+@pytest.fixture
+def line(troupe):
+    Path("task.py").write_text(TASK)
+    return f"-e task.py:Task {SMALL}"
+
+
+def nodes_used():
+    return {it.name for it in Path().glob("node-*")}
+
+
+def test_copies_span_both_nodes_and_outlive_a_stop_and_a_lost_worker(
+    troupe, cluster, line, monkeypatch
+):
+    ray = f"--ray {cluster.address}"
+    status, _, err = troupe(f"{line} -t 6 -n alone {ray}")
+    assert (status, "3 copies run on 2 Ray workers" in err) == (0, True)
+    assert nodes_used() == {"node-head", "node-other"}
+    assert [int(it["frames"]) for it in rows("alone")] == [48 * it for it in range(1, 7)]
+
+    Path("fuse.py").write_text("os._exit(1)")
+    signal_at(monkeypatch, 60)
+    status, _, err = troupe(f"{line} -t 6 -n a {ray}")
+    assert (status, err.count("was lost. Another takes its place"), len(rows("a"))) == (130, 1, 4)
+    assert troupe(f"--resume {ray}")[0] == 0
+    assert_same("a", "alone")
+    assert "since the run has moved from Ray" in troupe("--resume -t 7")[2]
+
+
+def test_whole_rollouts_cross_the_network_and_teach_the_task(troupe, cluster, monkeypatch):
+    from trainers.cluster.remote import Remote
+
+    calls, send = [], Remote.send
+    monkeypatch.setattr(Remote, "send", lambda *it: calls.append(it[1]) or send(*it))
+    monkeypatch.setattr(Learner, "act", None)
+    line = f"-e CartPole-v1 -t 12 -n a --set video_seconds=0.1 --ray {cluster.address}"
+    assert troupe(line)[0] == 0
+    assert calls.count("play") == 2 * (1 + 12)  # for each worker, a reset and the rollouts
+    assert float(rows("a")[-1]["return_mean"]) > 100
+    assert names("save_model/a/videos") == ["24576.mp4"]
+
+
+@pytest.mark.slow
+def test_an_environments_error_on_a_node_is_one_message(troupe, cluster, line):
+    Path("fuse.py").write_text("1 / 0")
+    status, _, err = troupe(f"{line} -t 6 -n a --ray {cluster.address}")
+    assert (status, "Traceback" in err, len(rows("a"))) == (2, False, 2)
+    assert "failed in step()" in err
+
+
+def test_unity_builds_run_on_the_nodes_and_one_that_is_lost_starts_afresh(
+    troupe, cluster, monkeypatch
+):
+    import ray
+
+    from trainers.cluster.tour import Tour
+
+    advance, build = Tour.advance, Path(run.__file__).with_name("unity_builds") / "stand_in.py"
+
+    def lose_one(self, *arguments):
+        if self._bursts == 2:
+            ray.kill(self._workers[1]._actor)
+        return advance(self, *arguments)
+
+    monkeypatch.setattr(Tour, "advance", lose_one)
+    line = f"-c 2 -t 3 -n a -p {free_port()} --set rollout=8 --ray {cluster.address} -e"
+    status, out, err = troupe(line, build)
+    assert (status, "worker 1 was lost" in err, "Walker.onnx" in out) == (0, True, True)
+    assert [int(it["frames"]) for it in rows("a")] == [256, 512, 768]
+
+
+def test_seeds_spread_over_the_nodes_and_their_folders_come_home(troupe, cluster, line):
+    assert troupe(f"{line} -t 8 -s 1 -m 2 -n g --ray {cluster.address}")[0] == 0
+    assert nodes_used() == {"node-head", "node-other"}
+    troupe(f"{line} -t 8 -s 1 --seed 1 -n alone")
+    assert_same("g/seed-1", "alone")
+    for folder in ("", "checkpoints"):
+        assert names(f"save_model/g/seed-1/{folder}") == names(f"save_model/alone/{folder}")
+
+
+@pytest.mark.slow
+def test_a_lost_seed_goes_on_from_its_checkpoint_and_more_seeds_than_cpus_wait(
+    troupe, cluster, line
+):
+    Path("fuse.py").write_text("time.sleep(3); os.kill(os.getppid(), 9); os._exit(1)")
+    status, _, err = troupe(f"{line} -t 6 -s 1 -m 3 -n g --ray {cluster.address}")
+    assert (status, err.count("was lost"), err.count("Resuming ppo")) == (0, 1, 1)
+    troupe(f"{line} -t 6 -s 1 -m 3 -n alone")
+    for seed in range(3):
+        assert_same(f"g/seed-{seed}", f"alone/seed-{seed}")
+
+
+@pytest.mark.slow
+def test_the_run_goes_on_when_a_whole_node_is_lost(troupe, cluster, line, monkeypatch):
+    import ray
+
+    from trainers.cluster.tour import Tour
+
+    troupe(f"{line} -t 6 -n alone --ray {cluster.address}")
+    advance = Tour.advance
+
+    def lose_a_node(self, *arguments):
+        if self._bursts == 3:
+            cluster.remove_node(*cluster.worker_nodes, allow_graceful=False)
+            while all(node["Alive"] for node in ray.nodes()):
+                time.sleep(0.1)
+        return advance(self, *arguments)
+
+    monkeypatch.setattr(Tour, "advance", lose_a_node)
+    status, _, err = troupe(f"{line} -t 6 -n a --ray {cluster.address}")
+    add_node(cluster, "other")
+    assert (status, "was lost" in err) == (0, True)
+    assert_same("a", "alone")
+
+
+@pytest.mark.skipif(not importlib.util.find_spec("ray"), reason="needs the ray extra")
+@pytest.mark.parametrize(
+    ("address", "message"),
+    [("nonsense", "takes local, auto or HOST:PORT"), ("127.0.0.1:{}", "No Ray cluster answers")],
+)
+def test_an_address_with_no_cluster_is_explained(troupe, tmp_path, address, message):
+    status, _, err = troupe(f"--gym --ray {address.format(free_port())}")
+    assert (status, message in err, [*tmp_path.iterdir()]) == (2, True, [])
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not importlib.util.find_spec("ray"), reason="needs the ray extra")
+def test_a_local_cluster_keeps_to_loopback_and_gives_workers_the_users_home(tmp_path, line):
+    Path("fuse.py").write_text(
+        "import ray; (HERE / 'seen').write_text(f'{ray.util.get_node_ip_address()} {HERE.home()}')"
+    )
+    environ = {name: it for name, it in os.environ.items() if not name.startswith("RAY_")}
+    command = [sys.executable, run.__file__, *f"{line} -t 3 --ray local".split()]
+    subprocess.run(command, check=True, timeout=300, env=environ)
+    assert Path("seen").read_text() == f"127.0.0.1 {Path.home()}"

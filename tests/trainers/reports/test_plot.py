@@ -1,0 +1,76 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from trainers.reports import plot
+
+
+def store(name, returns, config="lr: 1", behavior="agent", spell=str):
+    folder = Path("save_model", name)
+    folder.mkdir(parents=True)
+    lines = [f"{behavior},{10 * row},{it}\n" for row, it in enumerate(returns, 1)]
+    text = spell("".join(["behavior,frames,return_mean\n", *lines]))
+    (folder / "progress.csv").write_bytes(text.encode())
+    (folder / "config.yaml").write_text(config)
+
+
+@pytest.fixture
+def figures(monkeypatch):
+    written, write = [], plot.write
+    monkeypatch.setattr(plot, "write", lambda *it: written.append(it[0]) or write(*it))
+    return written
+
+
+def legend(axes):
+    return [it.get_text() for it in axes.get_legend().get_texts()]
+
+
+def test_a_band_is_the_seeds_mean_and_spread_over_the_frames_that_all_have():
+    curves = [plot.Curve(np.array(x), np.array(y)) for x, y in [([0, 8], [0, 8]), ([2, 4], [6, 6])]]
+    ends = [column[[0, -1]].tolist() for column in plot.band(curves)]
+    assert ends == [[2, 4], [4, 5], pytest.approx([8**0.5, 2**0.5])]
+
+
+def test_runs_that_differ_only_in_their_seed_share_a_band(troupe, figures):
+    store("a", ["", 1, 2], "lr: 1\nseed: 0")
+    store("b", [0, 3, 6], "lr: 1\nseed: 1\ninfo: again")
+    store("_c$^$", [9, 9, 9], "lr: 2\nseed: 2")
+    store("d", [5], "lr: 1\nseed: 0", behavior="'=other")
+    assert troupe("--plot a _c$^$ save_model/b d out/all.PNG")[:2] == (
+        0,
+        f"Plot: {Path('out/all.PNG')}\n",
+    )
+    ((agent, other),) = (it.axes for it in figures)
+    assert (legend(agent), legend(other)) == (["a, save_model/b (2 seeds)", "_c$^$"], ["d"])
+    assert agent.lines[0].get_ydata()[[0, -1]].tolist() == [2, 4]
+    assert other.get_title() == "=other"
+    assert Image.open("out/all.PNG").format == "PNG"
+    assert troupe("--plot a d")[1] == f"Plot: {Path('save_model/a-vs-d.png')}\n"
+
+
+def test_a_table_as_a_spreadsheet_saves_it_gives_the_same_curve(troupe, figures):
+    store("a", [1, "2e0", 3], spell=lambda text: "\ufeff" + text.replace("\n", "\r\n\r\n"))
+    troupe("--plot a")
+    assert figures[0].axes[0].lines[0].get_xydata()[[0, -1]].tolist() == [[10, 1], [30, 3]]
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("--plot", "takes one or more runs"),
+        ("--plot a x.png y.png", "takes one or more runs"),
+        ("--plot nothing", "Unknown run"),
+        ("--plot a -t 5", "Leave out --train-step"),
+        ("--plot save_model/a/progress.csv", "is a file"),
+        ("--plot a early", "No episode of early has ended"),
+        ("--plot semicolons", "with commas between"),
+    ],
+)
+def test_what_cannot_be_plotted_is_explained(troupe, line, message):
+    store("a", [1])
+    store("early", [""], "lr: 2")
+    store("semicolons", [1], spell=lambda text: text.replace(",", ";"))
+    status, _, err = troupe(line)
+    assert (status, message in err, [*Path().rglob("*.png")]) == (2, True, [])

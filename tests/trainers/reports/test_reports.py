@@ -1,0 +1,102 @@
+"""The workbook, the notes about each start, and Weights & Biases."""
+
+import importlib.util
+import json
+import struct
+from pathlib import Path
+
+import openpyxl
+import pytest
+import torch
+import yaml
+
+from tests.trainers.command.test_runs import POLE, column
+from trainers.reports import workbook
+from trainers.reports.table import Table
+
+
+def sheets(path):
+    return [[*sheet.values] for sheet in openpyxl.load_workbook(path)]
+
+
+def test_the_workbook_has_the_tables_numbers_after_a_resume_too(troupe):
+    troupe(f"{POLE} -t 1 -n a")
+    troupe("--resume -t 3")
+    ((header, *rows),) = sheets("save_model/a/progress.xlsx")
+    cells = dict(zip(header, zip(*rows, strict=True), strict=True))
+    assert (cells["behavior"], cells["frames"]) == (("agent",) * 3, (64, 128, 192))
+    assert cells["entropy"] == tuple(map(float, column("a", "entropy")))
+
+
+def test_names_stay_text_and_a_long_table_goes_on_in_another_sheet(tmp_path, monkeypatch):
+    monkeypatch.setattr(workbook, "SHEET_ROWS", 2)
+    table, names = Table(tmp_path / "t.csv", {}), ["=1+1", "007", "http://localhost"]
+    for name in names:
+        table.add({"behavior": name, "frames": 2**40})
+    table.close()
+    workbook.write_workbook(tmp_path / "t.csv")
+    first, second = sheets(tmp_path / "t.xlsx")
+    assert [row[:3] for row in first[1:] + second[1:]] == [(it, 2**40, None) for it in names]
+    assert openpyxl.load_workbook(tmp_path / "t.xlsx").active["A2"].data_type == "s"
+
+
+def test_a_workbook_that_cannot_be_written_is_only_a_notice(troupe):
+    troupe(f"{POLE} -t 1 -n a")
+    Path("save_model/a/progress.xlsx").unlink()
+    Path("save_model/a/progress.xlsx").mkdir()
+    status, _, err = troupe("--resume -t 2")
+    assert (status, "No progress.xlsx" in err) == (0, True)
+
+
+def test_each_start_is_noted_with_its_command_note_and_versions(troupe):
+    troupe(f"{POLE} -t 1 -n a --info", note := "lr: ½\n- it's # new")
+    troupe("--resume -t 2")
+    about = yaml.safe_load(Path("save_model/a/about.yaml").read_bytes())
+    first, second = about["starts"]
+    assert (about["version"], first["info"], second["info"]) == (1, note, note)
+    assert second["command"].endswith(" --resume -t 2")
+    assert (first["frames"], second["frames"]) == (0, 64)
+    assert first["packages"]["torch"].partition("+")[0] == torch.__version__.partition("+")[0]
+
+
+def wandb_records(path):
+    """A 7-byte header, and then records of a checksum, a length and a type, in one short block."""
+    from wandb.proto.wandb_internal_pb2 import Record
+
+    data, records = path.read_bytes()[7:], []
+    while data:
+        _, length, _ = struct.unpack("<IHB", data[:7])
+        records.append(Record.FromString(data[7 : 7 + length]))
+        data = data[7 + length :]
+    return records
+
+
+@pytest.mark.skipif(not importlib.util.find_spec("wandb"), reason="needs the wandb extra")
+def test_wandb_gets_the_curves_and_settings_in_one_run_over_a_resume(troupe, monkeypatch, tmp_path):
+    settings = {"MODE": "offline", "ERROR_REPORTING": "false"}
+    settings |= dict.fromkeys(["CACHE_DIR", "CONFIG_DIR", "DATA_DIR"], str(tmp_path))
+    for name, value in settings.items():
+        monkeypatch.setenv(f"WANDB_{name}", value)
+    assert troupe(f"{POLE} -t 2 -n a --use-wandb --info hi")[0] == troupe("--resume -t 3")[0] == 0
+    importlib.import_module("wandb").teardown()
+    files = sorted(Path("save_model/a/wandb").glob("offline-run-*/*.wandb"))
+    records = [record for file in files for record in wandb_records(file)]
+    (run,) = {(it.run.run_id, it.run.display_name, it.run.notes) for it in records if it.run.run_id}
+    history = [
+        {"".join(it.nested_key) or it.key: json.loads(it.value_json) for it in record.history.item}
+        for record in records
+        if record.history.item
+    ]
+    assert run[1:] == ("a", "hi")
+    assert [it["_step"] for it in history] == [64, 128, 192]
+    entropies = [float(it) for it in column("a", "entropy")]
+    assert [it["agent/entropy"] for it in history] == pytest.approx(entropies)
+    assert ("rollout", "32") in {(it.key, it.value_json) for r in records for it in r.config.update}
+
+
+@pytest.mark.parametrize("flag", ["--use-wandb", "--ray local"])
+def test_a_missing_extra_gets_its_install_command(troupe, monkeypatch, tmp_path, flag):
+    find = importlib.util.find_spec
+    monkeypatch.setattr(importlib.util, "find_spec", lambda it: it not in flag and find(it))
+    status, _, err = troupe(f"{POLE} {flag}")
+    assert (status, "Run: pip install" in err, [*tmp_path.iterdir()]) == (2, True, [])

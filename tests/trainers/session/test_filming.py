@@ -1,0 +1,67 @@
+"""Videos that are due during training."""
+
+from pathlib import Path
+
+import gymnasium
+import numpy as np
+
+import envs
+import trainers
+from tests.trainers.command.test_runs import names, pictures, users_task
+from tests.trainers.toys import Sign, Toy
+
+FILMED = "--video-frequency 1 --set video_seconds=0.1"
+
+
+def test_training_goes_on_while_a_video_is_made(troupe):
+    line = users_task(
+        "    def render(self):\n"
+        "        import pathlib, time\n"
+        "        while not pathlib.Path('save_model/a/progress.xlsx').exists():  # training's end\n"
+        "            time.sleep(0.05)\n"
+        "        return np.zeros((8, 8, 3), np.uint8)"
+    )
+    assert troupe(f"{line} -t 3 {FILMED}")[0] == 0
+    assert names("save_model/a/videos") == ["16.mp4", "24.mp4", "8.mp4"]
+
+
+def test_a_task_that_cannot_be_drawn_gets_one_line_and_trains_on(troupe):
+    line = users_task("    def render(self): import a_missing_renderer")
+    status, _, err = troupe(f"{line} -t 3 {FILMED}")
+    assert (status, err.count("No video."), err.count("pip install a_missing_renderer")) == (
+        0,
+        1,
+        1,
+    )
+
+
+def test_an_id_that_only_this_process_knows_is_filmed_here(tmp_path, monkeypatch):
+    class Drawn(Sign):
+        def render(self):
+            return np.zeros((8, 8, 3), np.uint8)
+
+    monkeypatch.setitem(
+        gymnasium.registry, "Drawn-v0", gymnasium.envs.registration.EnvSpec("Drawn-v0", Drawn)
+    )
+    settings = {"updates": 2, "rollout": 4, "video_frequency": 1, "video_seconds": 0.1}
+    with envs.make("Drawn-v0", 1) as env:
+        trainers.train(env, name="a", store_dir=tmp_path, progress=False, **settings)
+    assert names(tmp_path / "a/videos") == ["4.mp4", "8.mp4"]
+
+
+def test_an_env_that_only_has_the_first_releases_methods_trains_and_is_filmed(tmp_path):
+    class Plain:
+        def __init__(self):
+            self.toy = Toy()
+
+        def __getattr__(self, name):
+            if name in ("snapshot", "rewind", "twin_recipe"):
+                raise AttributeError(name)
+            return getattr(self.toy, name)
+
+        def render(self):
+            return np.zeros((8, 8, 3), np.uint8)
+
+    settings = {"updates": 2, "rollout": 4, "video_frequency": 1, "video_seconds": 0.3}
+    result = trainers.train(Plain(), name="a", store_dir=tmp_path, progress=False, **settings)
+    assert (Path(result.video).name, len(pictures(result.video))) == ("64.mp4", 3)
