@@ -27,7 +27,7 @@ def test_help_answers_without_heavy_imports():
     assert done.returncode == 0
     assert done.stdout.index("Examples") < done.stdout.index("--algorithm")
     assert "docopt" in imported
-    assert not imported & {"torch", "mujoco", "grpc", "gymnasium"}
+    assert not imported & {"torch", "mujoco", "grpc", "gymnasium", "ray", "matplotlib"}
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows cannot send these signals")

@@ -30,7 +30,9 @@ def imports(node):
         ("trainers/algorithms", r"\.+(session|command)"),
         ("trainers/networks", r"\.+(session|command|algorithms)"),
         ("trainers/experience", r"\.+(session|command|algorithms|networks)"),
-        ("trainers/session", r"\.+command"),
+        ("trainers/session", r"\.+(command|cluster)"),
+        ("trainers/cluster", r"\.+command"),
+        ("trainers/reports", r"\.+(command|cluster|session|algorithms|networks|experience)|torch"),
     ],
 )
 def test_imports_only_point_down(folder, forbidden):
@@ -40,7 +42,7 @@ def test_imports_only_point_down(folder, forbidden):
     assert [pair for pair in found if re.match(rf"({forbidden})\b", pair[1])] == []
 
 
-@pytest.mark.parametrize("name", ["training", "learner", "cast", "archive", "evaluation"])
+@pytest.mark.parametrize("name", ["training", "learner", "cast", "stage", "archive", "evaluation"])
 def test_the_loop_names_no_algorithm(name):
     source = (ROOT / f"trainers/session/{name}.py").read_text().lower()
     assert not set(re.findall(r"\w+", source)) & set(algorithms.CLASSES)
