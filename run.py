@@ -14,7 +14,8 @@ Usage:
   troupe [options] [--set KEY=VALUE]... [RUN...]
 
 What learns, and where:
-  -a, --algorithm NAME    ppo (the default), trpo, npg or vpg.
+  -a, --algorithm NAME    ppo (the default), trpo, npg, vpg, a2c, vmpo or file.py:Class.
+  -r, --rnn               Give the policy a memory.
   -e, --env ENV           walker (the default), walker-curved, a Gymnasium id, file.py:Class,
                           module:function, or a Unity build.
   --gym                   Use a Gymnasium task: --gym-env, else -e, else CartPole.

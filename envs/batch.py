@@ -27,6 +27,17 @@ class Sensor:
 
 
 @dataclass(frozen=True)
+class ActionPart:
+    """Where one leaf of a nested action is in a row of actions."""
+
+    path: tuple[str | int, ...]  # keys of dictionaries, and indices of tuples
+    column: int
+    shape: tuple[int, ...]
+    firsts: tuple[int, ...]  # added to each of its columns
+    whole: bool
+
+
+@dataclass(frozen=True)
 class Spec:
     """What the agents of one behavior sense, and what they can do."""
 
@@ -39,6 +50,8 @@ class Spec:
     first_choice: int = 0
     whole_numbers: bool = False  # its continuous actions are rounded
     team: int = 0
+    switches: int = 0  # so many of the last branches are only on or off
+    parts: tuple[ActionPart, ...] = ()  # how the source spells an action that the above cannot
 
 
 @dataclass(frozen=True, slots=True)

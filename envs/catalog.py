@@ -1,7 +1,9 @@
 """From a name to an environment. Each kind's libraries load only when it is asked for."""
 
 import difflib
+import logging
 import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
@@ -9,6 +11,7 @@ from typing import Any
 from .batch import Env
 from .errors import UserError
 from .mujoco.tasks import TASKS
+from .tweaks import Tweaks
 
 BUILT_IN = {"walker": "walker", "walker-curved": "walker", "unity": "editor"}  # name: kind
 DEFAULT_COPIES = 16
@@ -32,7 +35,7 @@ def locate(name: str) -> Source:
     if name in TASKS:
         return Source(name, "mujoco")
 
-    from .gymnasium import ids, user_code
+    from .gymnasium import families, ids, user_code
 
     if _USER_CODE.fullmatch(name):
         return Source(user_code.canonical(name), "gymnasium")
@@ -44,6 +47,7 @@ def locate(name: str) -> Source:
             return Source(str(build.absolute()), "unity")
         if name.lower() in BUILT_IN:
             return locate(name.lower())
+        families.register(name)
     if current := ids.current(name):
         return Source(current, "mujoco" if current in TASKS else "gymnasium")
     raise UserError(_why_unknown(name))
@@ -61,20 +65,31 @@ def make(
     host: str = "127.0.0.1",
     scene: str | None = None,
     timeout: float | None = None,
+    env_kwargs: Mapping[str, Any] | None = None,
+    frame_stack: int = 1,
+    resize: int | Sequence[int] = (),
+    grayscale: bool = False,
+    action_repeat: int = 1,
     **player: Any,
 ) -> Env:
     """Build `copies` of the environment called `name`: by default 16, or one Unity player.
 
     `max_steps` replaces its time limit. `show` opens a window, from episode `show_from` on.
     `timeout` is how many seconds a Gymnasium environment or a Unity player may stay silent.
+    `env_kwargs`, `frame_stack`, `resize`, `grayscale` and `action_repeat` are for Gymnasium tasks.
     `port`, `host`, `scene` and the `player` settings, such as `time_scale`, are for Unity.
     """
     _require_at_least(1, copies=copies, max_steps=max_steps)
+    _require_at_least(1, frame_stack=frame_stack, action_repeat=action_repeat)
     _require_at_least(0, seed=seed)
     if timeout is not None and not (isinstance(timeout, Real) and float(timeout) > 0):
         raise UserError(f"timeout must be a number of seconds above 0, not {timeout!r}.")
     source = locate(name)
     in_unity = source.kind in ("unity", "editor")
+    tweaks = Tweaks(dict(env_kwargs or {}), frame_stack, _size(resize), grayscale, action_repeat)
+    if tweaks.in_use() and (in_unity or source.kind == "walker"):
+        fix = "Set up sensors and decisions in the scene" if in_unity else "Leave it out"
+        raise UserError(f"{tweaks.in_use()[0]} is for Gymnasium tasks, not {source.name}. {fix}.")
     copies = copies or (1 if in_unity else DEFAULT_COPIES)
     if in_unity:
         from .unity import connect, find_build
@@ -87,10 +102,10 @@ def make(
     elif player:
         raise UserError(f"{source.name} takes no '{next(iter(player))}'. Leave it out.")
     else:
-        env = _simulate(source, copies, seed, max_steps, timeout)
+        env = _simulate(source, copies, seed, max_steps, timeout, tweaks)
         env = _show(env, show_from) if show else env
     env.options = {"copies": copies, "env_seed": seed, "max_steps": max_steps, "scene": scene}
-    env.options |= {"timeout": timeout}
+    env.options |= {"timeout": timeout, **{it: getattr(tweaks, it) for it in tweaks.in_use()}}
     env.options |= {name: value for name, value in player.items() if name != "parameters"}
     return env
 
@@ -106,19 +121,38 @@ def _show(env: Env, from_episode: int) -> Env:
 
 
 def _simulate(
-    source: Source, copies: int, seed: int, max_steps: int | None, timeout: float | None
+    source: Source,
+    copies: int,
+    seed: int,
+    max_steps: int | None,
+    timeout: float | None,
+    tweaks: Tweaks,
 ) -> Env:
     if source.kind == "walker":
         from .mujoco.walker import Walker
 
         return Walker(source.name, copies, seed, max_steps)
-    if source.kind == "mujoco":
+    if source.kind == "mujoco" and not tweaks.in_use():
         from .mujoco.batched import BatchedTask
 
         return BatchedTask(source.name, copies, seed, max_steps)
     from .gymnasium.pool import Pool
 
-    return Pool(source.name, copies, seed, max_steps, timeout=timeout)
+    if source.kind == "mujoco":
+        notice = "%s runs on plain Gymnasium, which is slower, since the batched one has no %s."
+        logging.getLogger("troupe").warning(notice, source.name, tweaks.in_use()[0])
+    pool = Pool(source.name, copies, seed, max_steps, timeout=timeout, tweaks=tweaks)
+    pool.kind = source.kind  # which keeps its presets
+    return pool
+
+
+def _size(resize: int | Sequence[int] | None) -> tuple[int, ...]:
+    sides = [*resize] if isinstance(resize, Sequence) else [resize] if resize is not None else []
+    if len(sides) > 2:
+        raise UserError(f"resize takes one side, or a height and a width, not {resize!r}.")
+    for side in sides:
+        _require_at_least(1, resize=side)
+    return (int(sides[0]), int(sides[-1])) if sides else ()
 
 
 def _require_at_least(least: int, **numbers: object) -> None:

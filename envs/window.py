@@ -48,6 +48,9 @@ class Window(Env):
     def twin_recipe(self, seed: int) -> Callable[[], Env] | None:
         return self._env.twin_recipe(seed)
 
+    def statistics(self) -> Mapping[str, float]:
+        return self._env.statistics()
+
     def snapshot(self) -> Any:
         return self._env.snapshot()
 

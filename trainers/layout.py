@@ -24,6 +24,11 @@ class Input:
         return self.form == "flat" and self.dtype != "uint8"
 
     @property
+    def is_picture(self) -> bool:
+        """Or a grid, which is encoded alike."""
+        return not self.is_flat and self.form != "entities"
+
+    @property
     def width(self) -> int:
         """Its share of a network's input vector. Categories are one-hot."""
         each = len(range(*self.categories)) if self.categories else 1
@@ -46,6 +51,8 @@ class Layout:
     first_choice: int
     whole_numbers: bool
     team: int
+    switches: int = 0
+    parts: tuple[dict[str, Any], ...] = ()
 
     @classmethod
     def of(cls, spec: Spec) -> Layout:
@@ -69,6 +76,11 @@ class Layout:
         return [sensor for sensor in self.observations.values() if not sensor.is_flat]
 
     @property
+    def is_bounded(self) -> bool:
+        """Many environments spell "unbounded" as the largest float."""
+        return all(abs(bound) < 1e30 for bound in (*self.low, *self.high))
+
+    @property
     def action_kinds(self) -> set[str]:
         return {kind for kind, n in (("continuous", self.low), ("discrete", self.branches)) if n}
 
@@ -85,6 +97,7 @@ class Layout:
             ("the number of sensors", len(self.observations), len(other.observations)),
             ("the number of continuous actions", self.continuous, other.continuous),
             ("the list of discrete branches", [*self.branches], [*other.branches]),
+            ("the number of switches", self.switches, other.switches),
         ]
         if len(self.observations) == len(other.observations):
             sensors = zip(self.observations.values(), other.observations.items(), strict=True)

@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 T = TypeVar("T")
 TINY = 1e-12  # the lower bound of a setting that must be positive
@@ -19,29 +19,66 @@ def fields(*kinds: type) -> dict[str, dataclasses.Field[Any]]:
 
 def with_default(base: type, name: str, default: Any) -> Any:
     """An inherited setting, with another default."""
-    return field(default=default, metadata=vars(base)["__dataclass_fields__"][name].metadata)
+    return field(default=default, metadata=fields(base)[name].metadata)
 
 
 @dataclass(frozen=True)
-class OnPolicy:
+class Design:
+    """How a policy is built. With a layout, this is all that its weights need."""
+
+    hidden: tuple[int, ...] = setting((64, 64), "Layer widths of the actor and critic", 1, 2**14)
+    orthogonal: bool = setting(True, "Start from orthogonal weights, and not uniform ones")
+    encoder: str | None = setting(None, "Your own file.py:Class, in place of the convolutions")
+    network: str | None = setting(None, "Your own file.py:Class, in place of the hidden layers")
+    rnn: bool = setting(False, "Give the policy a memory")
+    cell: Literal["gru", "lstm"] = setting("gru", "The kind of memory")
+    memory_size: int = setting(64, "Units in the memory's cell", 1, 2**12)
+    sequence_length: int = setting(32, "Steps that the memory is trained over", 1, 2**10)
+    distribution: Literal["normal", "tanh_normal", "beta"] = setting(
+        "normal", "Of continuous actions"
+    )
+    spread: Literal["learned", "state", "fixed"] = setting("learned", "How its spread is set")
+    log_std: float = setting(-0.7, "Log of the first spread of continuous actions", -10, 3)
+    discrete: Literal["categorical", "gumbel_softmax"] = setting(
+        "categorical", "Of discrete actions"
+    )
+    gumbel_temperature: float = setting(1.0, "Of the Gumbel-softmax", 0.01, 100)
+    normalize: bool = setting(True, "Standardize observations by their running moments")
+    normalize_at: Literal["before", "after"] = setting(
+        "before", "Standardize before or after encoders"
+    )
+    observation_clip: float | None = setting(10.0, "Cut standardized observations to this", TINY)
+
+    @property
+    def memory_width(self) -> int:
+        """Of one agent's state."""
+        return self.rnn * self.memory_size * (2 if self.cell == "lstm" else 1)
+
+
+@dataclass(frozen=True)
+class OnPolicy(Design):
     """What every algorithm that learns from fresh rollouts with a critic can be told."""
 
     rollout: int = setting(128, "Steps per agent between updates", 1, 2**20)
     buffer_size: int | None = setting(None, "Steps of all agents in a rollout, if not rollout", 1)
     gamma: float = setting(0.99, "Discount", 0, 1)
     gae_lambda: float = setting(0.95, "How far advantages trust rewards over the critic", 0, 1)
-    hidden: tuple[int, ...] = setting((64, 64), "Layer widths of the actor and critic", 1, 2**14)
-    log_std: float = setting(-0.7, "Log of the first spread of continuous actions", -10, 3)
-    normalize: bool = setting(True, "Standardize observations by their running moments")
     reward_clip: float | None = setting(None, "Learn from rewards cut to this size", TINY)
+    reward_scale: float = setting(1.0, "Learn from rewards multiplied by this")
+    normalize_rewards: bool = setting(False, "Divide rewards by the running spread of returns")
     shaping: float = setting(1.0, "Weight of the environment's hints, such as the Walker's gait")
     group_reward: float = setting(1.0, "Weight of the reward that an agent's group shares")
+    curiosity: float = setting(0.0, "Typical bonus for a step that surprises; 0 is none")
+    curiosity_lr: float = setting(1e-3, "The learning rate of curiosity's models")
     lr: float = setting(3e-4, "Adam's learning rate")
     critic_lr: float | None = setting(None, "The critic's learning rate, if it is not lr")
+    betas: tuple[float, float] = setting((0.9, 0.999), "Adam's two decay rates", 0, 0.999999)
     anneal: bool = setting(True, "Lower learning rates in step with the budget")
     epochs: int = setting(10, "Passes over each rollout", 1)
     batch_size: int = setting(256, "Rows in a minibatch", 1)
     max_grad_norm: float | None = setting(0.5, "Shorten Adam's gradients to this length", TINY)
+    value_weight: float = setting(1.0, "Weight of the critic's loss, before that shortening")
+    value_clip: float | None = setting(None, "A value's gainful move, in spreads of returns", TINY)
 
     def annealing(self, progress: float) -> float:
         """The share of a learning rate left when `progress` of the budget is spent."""

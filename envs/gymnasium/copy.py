@@ -4,17 +4,21 @@ import contextlib
 import inspect
 import logging
 import math
+import re
 import zlib
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import gymnasium
 
 from ..batch import Array
 from ..errors import UserError
-from . import user_code
+from ..tweaks import Tweaks
+from . import families, infos, user_code
 from .failures import explain
+from .lens import Lens
 from .spaces import Spaces
 from .streams import Streams
 
@@ -28,6 +32,7 @@ class Recipe:
     name: str
     max_steps: int | None = None
     timeout: float | None = None
+    tweaks: Tweaks = field(default_factory=Tweaks)
 
     def build(self, drawable: bool) -> Any:
         if drawable:
@@ -36,19 +41,19 @@ class Recipe:
         return self._build(drawable=False)
 
     def _build(self, drawable: bool) -> Any:
-        maker = user_code.resolve(self.name)
+        families.register(self.name)
+        maker, given = user_code.resolve(self.name), deepcopy(dict(self.tweaks.env_kwargs))
         if not isinstance(maker, str):
-            return maker(**_render_option(maker) if drawable else {})
+            return families.adapted(maker(**(_render_option(maker) if drawable else {}) | given))
         spec = gymnasium.spec(maker)
         entry: Any = spec.entry_point
         if isinstance(entry, str):
             entry = gymnasium.envs.registration.load_env_creator(entry)
-        return gymnasium.make(
-            spec,
-            max_episode_steps=-1 if self.max_steps else None,  # `Copy` keeps that limit
-            disable_env_checker=True,
-            **_render_option(entry) if drawable and entry else {},
-        )
+        options = _render_option(entry) if drawable and entry else {}
+        options |= {"disable_env_checker": True, **given}
+        if self.max_steps:
+            options["max_episode_steps"] = -1  # `Copy` keeps that limit
+        return families.adapted(gymnasium.make(spec, **options))
 
 
 class Copy:
@@ -62,10 +67,14 @@ class Copy:
         self._opening: dict[str, Any] | None = None  # theirs, if the seed did not open this episode
         self._seen: list[Array] = []
         self._earned = 0.0
+        self._repeats = range(recipe.tweaks.action_repeat)
         self.steps = 0  # of this episode
+        self.infos: infos.Sums = {}
         try:
             self.env = env = recipe.build(drawable)
         except Exception as error:
+            if recipe.tweaks.env_kwargs and (key := _unexpected_keyword(error)):
+                raise UserError(f"{name} takes no '{key}'. Check env_kwargs.") from error
             raise explain(name, "to start", error) from error
         if missing := [member for member in _MEMBERS if not hasattr(env, member)]:
             raise UserError(
@@ -73,6 +82,10 @@ class Copy:
                 f"An environment needs {', '.join(_MEMBERS)}, as in gymnasium.Env."
             )
         self.spaces = Spaces(name, env.observation_space, env.action_space)
+        self.spec, self._lens = self.spaces.spec, None
+        if {*recipe.tweaks.in_use()} - {"env_kwargs", "action_repeat"}:
+            self._lens = Lens(name, self.spec.observations, recipe.tweaks)
+            self.spec = replace(self.spec, observations=self._lens.sensors)
 
     def reset(self) -> list[Array]:
         """Begin an episode. Only the first is seeded: the rest carry on its random stream."""
@@ -87,37 +100,30 @@ class Copy:
         if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
             raise self._old_api("its reset() must return (observation, info), with info a dict")
         self._streams = self._streams or Streams(self.env)
-        self._seen = self.spaces.read(result[0])
-        return self._seen
+        return self._see(result[0])
 
     def step(self, action: Any) -> tuple[list[Array], float, bool, bool]:
         """The observation, the reward, and whether the episode terminated or was cut short."""
-        try:
-            result = self.env.step(action)
-        except Exception as error:
-            if "not enough values to unpack (expected 5" in str(error):  # inside a wrapper
-                raise self._old_step() from error
-            raise explain(self._name, "in step()", error) from error
-        if not isinstance(result, tuple | list) or len(result) != 5:
-            raise self._old_step()
-        observation, reward, terminated, truncated, _ = result
-        try:
-            reward = float(reward.item() if hasattr(reward, "item") else reward)
-            terminated, truncated = bool(terminated), bool(truncated)
-        except (TypeError, ValueError) as error:
-            raise UserError(
-                f"{self._name} returned reward {result[1]!r}, terminated {result[2]!r} and "
-                f"truncated {result[3]!r}. Make step() return one number and two booleans."
-            ) from error
+        total = 0.0
+        for _ in self._repeats:
+            observation, reward, terminated, truncated = self._step_once(action)
+            total += reward
+            if terminated or truncated:
+                break
         self.steps += 1
-        self._earned += reward
-        self._seen = self.spaces.read(observation)
-        return self._seen, reward, terminated, truncated or self.steps >= self._time_limit
+        self._earned += total
+        return (
+            self._see(observation),
+            total,
+            terminated,
+            truncated or self.steps >= self._time_limit,
+        )
 
     def bookmark(self) -> dict[str, Any]:
         """How this episode began, and a fingerprint of where it has got to."""
         seen = zlib.crc32(b"".join(part.tobytes() for part in self._seen))
-        return {"seed": self._seed, "opening": self._opening, "seen": seen, "earned": self._earned}
+        began = {"seed": self._seed, "opening": self._opening}
+        return {**began, "seen": seen, "earned": self._earned, "infos": deepcopy(self.infos)}
 
     def reopen(self, bookmark: Mapping[str, Any]) -> None:
         """Begin the bookmarked episode again."""
@@ -138,6 +144,32 @@ class Copy:
         except Exception as error:  # the work is done, and should not be lost over this
             logging.getLogger("troupe").warning("%s", explain(self._name, "in close()", error))
 
+    def _see(self, observation: Any) -> list[Array]:
+        parts = self.spaces.read(observation)
+        self._seen = self._lens.see(parts, first=not self.steps) if self._lens else parts
+        return self._seen
+
+    def _step_once(self, action: Any) -> tuple[Any, float, bool, bool]:
+        try:
+            result = self.env.step(action)
+        except Exception as error:
+            if "not enough values to unpack (expected 5" in str(error):  # inside a wrapper
+                raise self._old_step() from error
+            raise explain(self._name, "in step()", error) from error
+        if not isinstance(result, tuple | list) or len(result) != 5:
+            raise self._old_step()
+        observation, reward, terminated, truncated, info = result
+        if isinstance(info, dict) and info:
+            infos.add(self.infos, info)
+        try:
+            reward = float(reward.item() if hasattr(reward, "item") else reward)
+            return observation, reward, bool(terminated), bool(truncated)
+        except (TypeError, ValueError) as error:
+            raise UserError(
+                f"{self._name} returned reward {result[1]!r}, terminated {result[2]!r} and "
+                f"truncated {result[3]!r}. Make step() return one number and two booleans."
+            ) from error
+
     def _check_reset_signature(self) -> None:
         if not _accepts(getattr(self.env, "unwrapped", self.env).reset, "seed"):
             raise self._old_api("it must define reset(self, *, seed=None, options=None)")
@@ -149,6 +181,11 @@ class Copy:
 
     def _old_api(self, rule: str) -> UserError:
         return UserError(f"{self._name} seems to follow the old Gym API. In Gymnasium's, {rule}.")
+
+
+def _unexpected_keyword(error: Exception) -> str | None:
+    match = re.search(r"unexpected keyword argument '(\w+)'", str(error))
+    return match[1] if match and isinstance(error, TypeError) else None
 
 
 def _render_option(maker: Callable[..., Any]) -> dict[str, Any]:

@@ -15,8 +15,10 @@ from .. import system
 from ..batch import Array, Env, Step
 from ..errors import UserError
 from ..seeds import copy_seeds
+from ..tweaks import Tweaks
 from ..watchdog import DEFAULT_TIMEOUT, Watchdog
 from ..worker import Worker
+from . import infos
 from .copy import Recipe
 from .picture import Painter
 from .share import Share
@@ -40,9 +42,10 @@ class Pool(Env):
         max_steps: int | None = None,
         processes: int | None = None,
         timeout: float | None = None,
+        tweaks: Tweaks | None = None,
     ) -> None:
         self.name = name
-        self._recipe = recipe = Recipe(name, max_steps, timeout)
+        self._recipe = recipe = Recipe(name, max_steps, timeout, tweaks or Tweaks())
         self._workers: list[Worker] = []
         self._busy: list[Worker] = []
         seeds = copy_seeds(seed, copies)
@@ -52,8 +55,8 @@ class Pool(Env):
         # A worker reports its own hang, with the line. This is for one that is too stuck to.
         self._watchdog = Watchdog(f"A worker for {name}", 2 * (timeout or DEFAULT_TIMEOUT))
         self._painter = Painter(name, self._share.copies[0].env)
-        self.specs = {"agent": self._share.spaces.spec}
-        self.fps = self._painter.fps
+        self.specs = {"agent": self._share.spec}
+        self.fps = self._painter.fps / recipe.tweaks.action_repeat
 
     @property
     def processes(self) -> int:
@@ -71,9 +74,17 @@ class Pool(Env):
     def render(self) -> Array:
         return self._painter.paint()
 
+    def statistics(self) -> Mapping[str, float]:
+        """The mean of each number in the steps' `info`."""
+        if self._busy:  # an error cut the last call short, and a worker may still be stuck in it
+            return {}
+        self._ask("take_infos", [()] * len(self._workers))
+        shares = [self._share.take_infos(), *self._answers()]
+        return infos.means(copy for share in shares for copy in share)
+
     def twin_recipe(self, seed: int) -> Callable[[], Env]:
         recipe = self._recipe
-        return partial(Pool, self.name, 1, seed, recipe.max_steps, timeout=recipe.timeout)
+        return partial(Pool, self.name, 1, seed, recipe.max_steps, 1, recipe.timeout, recipe.tweaks)
 
     def snapshot(self) -> list[dict[str, Any]] | None:
         """An entry for each copy, so that any number of processes can rewind to it."""

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from ..errors import UserError
 from ..watchdog import Watchdog
 from .copy import Copy, Recipe
 from .failures import place
+from .infos import Sums
 
 LONGEST_REPLAY = 100_000  # steps of an episode
 
@@ -30,7 +32,7 @@ class Share:
         except BaseException:
             self.close()
             raise
-        self.spaces = self.copies[0].spaces
+        self.spaces, self.spec = self.copies[0].spaces, self.copies[0].spec
 
     def reset(self) -> Step:
         with self._watchdog:
@@ -64,10 +66,17 @@ class Share:
         longest = max((it["actions"] for it in snapshots), key=len)
         actions = np.repeat(longest[:, None], len(self.copies), axis=1)
         for index, (copy, snapshot) in enumerate(zip(self.copies, snapshots, strict=True)):
+            copy.infos = deepcopy(snapshot["infos"])
             if copy.steps:
                 actions[-copy.steps :, index] = snapshot["actions"]
         self._actions = deque(actions, LONGEST_REPLAY)
         return True
+
+    def take_infos(self) -> list[Sums]:
+        taken = [copy.infos for copy in self.copies]
+        for copy in self.copies:
+            copy.infos = {}
+        return taken
 
     def close(self) -> None:
         self._watchdog.close()

@@ -46,6 +46,9 @@ class BatchedTask(Env):
         self._next_deadline = 0
         self._position = self._task.position()
 
+        self._speeds, self._efforts = self._sums = np.zeros((2, copies))
+        self._reported = 0  # the tick that they count from
+
         self._rest = self.batch.state[0].copy()
         self._controls = self.batch.ctrl
         self._slots = np.arange(copies)
@@ -73,6 +76,8 @@ class BatchedTask(Env):
         alive = self._all_alive if healthy is None else healthy
         rewards = task.reward(speed, alive, effort).astype(np.float32)
         observed = task.observe()
+        self._speeds += speed
+        self._efforts += effort
         self._tick += 1
         if healthy is None and self._tick < self._next_deadline:
             step = Step(self._slots, {"observation": observed}, rewards, self._no_endings)
@@ -89,6 +94,14 @@ class BatchedTask(Env):
         view = View(lookat=(x, y, z), distance=distance, azimuth=90.0, elevation=elevation)
         return self._camera.shoot(self._task.qpos[:1].copy(), view)
 
+    def statistics(self) -> Mapping[str, float]:
+        """Two of the numbers in Gymnasium's `info`, which are at hand anyway."""
+        ticks, self._reported = self._tick - self._reported, self._tick
+        speed, effort = (self._sums.mean(1) / max(ticks, 1)).tolist()
+        self._sums[:] = 0
+        figures = {"info/x_velocity": speed, "info/reward_ctrl": -effort}
+        return figures if ticks and self._task.travels else {}
+
     def twin_recipe(self, seed: int) -> Callable[[], Env]:
         return partial(BatchedTask, self.name, 1, seed, self._time_limit)
 
@@ -97,6 +110,8 @@ class BatchedTask(Env):
             "physics": self.batch.state.copy(),
             "position": self._position.copy(),  # may lag the physics, as in Gymnasium
             "ticks_left": [deadline - self._tick for deadline in self._deadlines],
+            "sums": self._sums.copy(),
+            "ticks_summed": self._tick - self._reported,
             "randoms": [random.bit_generator.state for random in self._randoms],
         }
 
@@ -107,6 +122,7 @@ class BatchedTask(Env):
         self._position = snapshot["position"].copy()
         self._tick, self._deadlines = 0, list(snapshot["ticks_left"])
         self._next_deadline = min(self._deadlines)
+        self._sums[:], self._reported = snapshot["sums"], -snapshot["ticks_summed"]
         for random, state in zip(self._randoms, snapshot["randoms"], strict=True):
             random.bit_generator.state = state
         return True

@@ -26,6 +26,7 @@ class Task:
     normal_velocities = False  # whether they start normally distributed, or uniformly
     unseen = 0  # leading coordinates left out of the observation
     control_weight = 0.0
+    travels = True  # whether it is paid for its speed
     reads_bodies = False  # whether a new episode needs a forward pass
     reads_contacts = False  # whether `contacts` must be filled after each step
     view = (4.0, -10.0)  # the camera's distance and elevation
@@ -193,6 +194,7 @@ class Humanoid(Task):
 
 class HumanoidStandup(Humanoid):
     xml = "humanoidstandup.xml"
+    travels = False
 
     def healthy(self) -> None:
         return None
@@ -203,6 +205,7 @@ class HumanoidStandup(Humanoid):
 
 class InvertedPendulum(Task):
     xml, frame_skip = "inverted_pendulum.xml", 2
+    travels = False
     noise = 1e-2
     view = (2.5, -10.0)
 
@@ -218,6 +221,7 @@ class InvertedPendulum(Task):
 
 class Reacher(Task):
     xml, frame_skip = "reacher.xml", 2
+    travels = False
     time_limit = 50
     control_weight = 1.0
     reads_bodies = True

@@ -112,7 +112,7 @@ def bandit_rollout(policy, rows=64, seed=0):
     generator = torch.Generator().manual_seed(seed)
     inputs = (torch.randn(rows, policy.layout.width, generator=generator),)
     with torch.no_grad():
-        noise = torch.randn(rows, policy.outputs, generator=generator)
+        noise = torch.randn(rows, policy.head.widths.noise, generator=generator)
         choices = policy.distribution(inputs, None).sample(noise)
     rewards, ended = torch.randn(rows, generator=generator), torch.ones(rows, dtype=bool)
     return Rollout(inputs, None, choices, rewards, ended, torch.arange(rows) + rows, inputs)

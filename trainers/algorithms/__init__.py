@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import importlib
+import typing
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
-from ..errors import unknown
+from .. import plugins
+from ..errors import UserError, unknown
+from ..settings import OnPolicy, fields
 
 if TYPE_CHECKING:
     import torch
@@ -14,8 +17,9 @@ if TYPE_CHECKING:
     from ..layout import Layout
     from ..networks.policy import Policy
 
-CLASSES = {"ppo": "PPO", "trpo": "TRPO", "npg": "NPG", "vpg": "VPG"}  # by module
-_ALIASES = {"tnpg": "npg", "pg": "vpg"}
+# By module.
+CLASSES = {"ppo": "PPO", "trpo": "TRPO", "npg": "NPG", "vpg": "VPG", "a2c": "A2C", "vmpo": "VMPO"}
+_ALIASES = {"tnpg": "npg", "pg": "vpg", "v-mpo": "vmpo", "v_mpo": "vmpo"}
 
 
 class Algorithm(Protocol):
@@ -38,6 +42,8 @@ def is_known(name: str) -> bool:
 
 def canonical(name: str) -> str:
     """The algorithm's own name, from any spelling of it."""
+    if plugins.names_code(name):
+        return plugins.canonical(name)
     spelt = _ALIASES.get(name.lower(), name.lower())
     if spelt not in CLASSES:
         raise unknown("algorithm", name, [*CLASSES, *_ALIASES], f"Choose {', '.join(CLASSES)}.")
@@ -46,5 +52,30 @@ def canonical(name: str) -> str:
 
 def find(name: str) -> type[Algorithm]:
     name = canonical(name)
+    if plugins.names_code(name):
+        return _users(name)
     found: type[Algorithm] = getattr(importlib.import_module(f".{name}", __name__), CLASSES[name])
+    return found
+
+
+def _users(name: str) -> type[Algorithm]:
+    """It needs only `Settings`, a constructor and `update`."""
+    from ..experience.rollout import Rollouts
+
+    kind: Any = plugins.load(name)
+    settings = getattr(kind, "Settings", None)
+    if not (
+        isinstance(settings, type) and issubclass(settings, OnPolicy) and hasattr(kind, "update")
+    ):
+        raise UserError(
+            f"{name} needs an `update` method, and a frozen dataclass `Settings` that extends "
+            "troupe.trainers.OnPolicy."
+        )
+    with plugins.explaining(name, "to give its settings' types"):
+        for setting, type_ in typing.get_type_hints(settings).items():
+            if setting in fields(settings):  # under `from __future__ import annotations`, a text
+                fields(settings)[setting].type = type_
+    kind.feeds_on = getattr(kind, "feeds_on", Rollouts)
+    kind.actions = getattr(kind, "actions", ("continuous", "discrete"))
+    found: type[Algorithm] = kind
     return found

@@ -6,22 +6,28 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
-from ..experience.rollout import Rollout, Rollouts, minibatches
+from ..errors import UserError
+from ..experience.rollout import Rollout, Rollouts
 from ..layout import Layout
 from ..networks.adam import Adam
+from ..networks.augment import shifted
 from ..networks.critic import Critic
+from ..networks.distributions import Distribution
 from ..networks.network import Inputs
 from ..networks.policy import Policy
 from ..settings import TINY, OnPolicy, setting
 
 
-def clipped_surrogate(ratio: Tensor, advantage: Tensor, clip: float) -> Tensor:
+def clipped_surrogate(ratio: Tensor, advantage: Tensor, clip: float, rollback: float = 0) -> Tensor:
     """The pessimistic objective per sample, [B] (eq. 7).
 
     The smaller of r A and clip(r) A is A times r held on one side only: below 1 + clip where A is
-    positive, and above 1 - clip where it is negative.
+    positive, and above 1 - clip where it is negative. With `rollback`, what lies past that is not
+    only unpaid but charged for (Wang et al. 2019, arXiv 1903.07940).
     """
-    return (ratio * advantage).clamp_max(torch.add(advantage, advantage.abs(), alpha=clip))
+    gain = ratio * advantage
+    held = gain.clamp_max(torch.add(advantage, advantage.abs(), alpha=clip))
+    return held - rollback * (gain - held) if rollback else held
 
 
 class PPO:
@@ -32,6 +38,11 @@ class PPO:
         clip: float = setting(0.2, "How far a probability ratio may gainfully leave 1", TINY, 1000)
         entropy: float = setting(0.0, "Weight of the entropy bonus")
         adapt_kl: float | None = setting(None, "Steer lr so that an update has this KL", TINY)
+        kl_stop: float | None = setting(None, "Skip the epochs after the KL passes this", TINY)
+        recompute_advantages: bool = setting(False, "Ask the critic again in each epoch")
+        rollback: float = setting(0.0, "Slope that pulls a ratio back inside the clip")
+        augment: float = setting(0.0, "Weight of the KL between a picture and a shifted copy")
+        augment_shift: int = setting(4, "The most pixels that such a copy moves", 1, 256)
         older_names: ClassVar = {
             "epsilon": "clip",
             "lambda_": "gae_lambda",
@@ -43,27 +54,37 @@ class PPO:
     actions = ("continuous", "discrete")
 
     def __init__(self, layout: Layout, settings: Settings, generator: torch.Generator) -> None:
+        if settings.augment and not any(sensor.is_picture for sensor in layout.encoded):
+            raise UserError("augment is for pictures, and the task has none. Leave it out.")
         self.settings, self.generator = settings, generator
-        self.policy = Policy(layout, settings.hidden, settings.log_std, generator)
+        self.policy = Policy(layout, settings, generator)
         self.critic = Critic(layout, settings, generator)
-        self.optimizer = Adam(self.policy, self.loss, settings.max_grad_norm)
+        self.optimizer = Adam(self.policy, self.loss, settings)
         self.lr_factor = 1.0
 
     def update(self, rollout: Rollout, progress: float) -> dict[str, float]:
-        settings, policy = self.settings, self.policy
-        annealing = settings.annealing(progress)
+        settings, annealing = self.settings, self.settings.annealing(progress)
         lr = settings.lr * (self.lr_factor if settings.adapt_kl else annealing)
         metrics = {"lr": lr}
-        with self.critic.learning(rollout, progress, metrics) as advantages:
-            old = policy.distribution(rollout.inputs, rollout.masks).detach()
-            old_log_probs = old.log_prob(rollout.choices)
-            columns = rollout.inputs, rollout.masks, rollout.choices, old_log_probs, advantages
-            for _ in range(settings.epochs):
-                for batch in minibatches(columns, settings.batch_size, self.generator):
-                    self.optimizer.step(batch, lr)
 
-            new = policy.distribution(rollout.inputs, rollout.masks).detach()
-            kl = old.kl(new).mean().item()
+        def now() -> Distribution:
+            with torch.no_grad():
+                return self.policy.distribution(rollout.inputs, rollout.masks).detach()
+
+        def too_far() -> bool:
+            return bool(settings.kl_stop and old.kl(now()).mean() > settings.kl_stop)
+
+        old = now()
+        old_log_probs = old.log_prob(rollout.choices)
+        epochs = 1 if settings.recompute_advantages else settings.epochs  # for each estimate
+        for _ in range(settings.epochs // epochs):
+            with self.critic.learning(rollout, progress, metrics, epochs) as advantages:
+                for _ in range(epochs):
+                    if too_far():
+                        break
+                    self._epoch(rollout, old_log_probs, advantages, lr)
+        new = now()
+        kl = old.kl(new).mean().item()
         if settings.adapt_kl:
             nudge = (settings.adapt_kl * annealing / max(kl, TINY)) ** 0.25
             self.lr_factor = min(self.lr_factor * min(max(nudge, 0.67), 1.5), 30.0)
@@ -76,10 +97,22 @@ class PPO:
         choices: Tensor,
         old_log_probs: Tensor,
         advantages: Tensor,
+        augmented: Inputs | None = None,
     ) -> Tensor:
-        distribution = self.policy.distribution(inputs, masks)
+        settings, distribution = self.settings, self.policy.distribution(inputs, masks)
         ratio = (distribution.log_prob(choices) - old_log_probs).exp()
-        objective = clipped_surrogate(ratio, advantages, self.settings.clip)
-        if self.settings.entropy:
-            objective = objective + self.settings.entropy * distribution.entropy()
+        objective = clipped_surrogate(ratio, advantages, settings.clip, settings.rollback)
+        if settings.entropy:
+            objective = objective + settings.entropy * distribution.entropy()
+        if augmented:  # Raileanu et al. 2021, arXiv 2006.12862
+            kl = distribution.detach().kl(self.policy.distribution(augmented, masks))
+            objective = objective - settings.augment * kl
         return -objective.mean()
+
+    def _epoch(self, rollout: Rollout, log_probs: Tensor, advantages: Tensor, lr: float) -> None:
+        settings, inputs, augmented = self.settings, rollout.inputs, None
+        if settings.augment:
+            augmented = shifted(inputs, self.policy.layout, settings.augment_shift, self.generator)
+        columns = augmented, inputs, rollout.masks, rollout.choices, log_probs, advantages
+        for copies, *batch in rollout.minibatches(columns, settings.batch_size, self.generator):
+            self.optimizer.step((*batch, copies), lr)

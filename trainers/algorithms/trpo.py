@@ -32,7 +32,7 @@ class TRPO:
 
     def __init__(self, layout: Layout, settings: Settings, generator: torch.Generator) -> None:
         self.settings = settings
-        self.policy = Policy(layout, settings.hidden, settings.log_std, generator)
+        self.policy = Policy(layout, settings, generator)
         self.critic = Critic(layout, settings, generator)
         self._weights = Weights(self.policy)
 

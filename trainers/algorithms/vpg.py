@@ -28,9 +28,9 @@ class VPG:
 
     def __init__(self, layout: Layout, settings: Settings, generator: torch.Generator) -> None:
         self.settings = settings
-        self.policy = Policy(layout, settings.hidden, settings.log_std, generator)
+        self.policy = Policy(layout, settings, generator)
         self.critic = Critic(layout, settings, generator)
-        self.optimizer = Adam(self.policy, self.loss, settings.max_grad_norm)
+        self.optimizer = Adam(self.policy, self.loss, settings)
 
     def update(self, rollout: Rollout, progress: float) -> dict[str, float]:
         lr = self.settings.lr * self.settings.annealing(progress)

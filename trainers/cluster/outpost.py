@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import torch
 
+from ..experience.memories import Memories
 from ..networks.actor import Actor
 from ..networks.policy import Policy
 from ..session.hardware import Hardware
@@ -28,6 +29,7 @@ class Order:
     """Play until some behavior has made its quota of decisions, or one without a policy appears."""
 
     policies: bytes  # by behavior, from `pack`
+    memories: Mapping[str, np.ndarray]  # of this worker's slots
     quotas: Mapping[str, int]
     seed: tuple[int, ...]  # of exploration, so that an order given again is played the same way
     parameters: Mapping[str, Parameter]
@@ -78,8 +80,8 @@ class Outpost:
             if fresh or company.has_met(order.quotas):
                 break
         scripts = {behavior: it.script.tables() for behavior, it in company.items()}
-        state, specs = self._stage.state(), dict(env.specs)
-        return Burst(scripts, fresh, state, specs, dict(env.statistics()), self._logs())
+        figures = dict(env.statistics())  # first, or the state would hold them too
+        return Burst(scripts, fresh, self._stage.state(), dict(env.specs), figures, self._logs())
 
     def close(self) -> None:
         self._resources.close()
@@ -93,17 +95,20 @@ class Outpost:
 class _Understudy:
     """Acts for a learner, and writes down what that would have seen."""
 
-    def __init__(self, actor: Actor | None) -> None:
+    def __init__(self, actor: Actor | None, table: np.ndarray) -> None:
         self._actor, self.script = actor, Script()
+        self._memories = Memories(table.shape[1])
+        self._memories.table = table.copy()
 
     def act(self, step: Step) -> np.ndarray:
         assert self._actor
-        endings = len(step.terminated)
-        choices, actions = self._actor(step.observations, step.masks, endings)
-        self.script.add_choices(step.slots[endings:], choices)
+        slots, choices, actions = self._actor.answer(step, self._memories)
+        self._memories.keep(slots, choices)
+        self.script.add_choices(slots, choices)
         return actions
 
     def observe(self, step: Step) -> None:
+        self._memories.arrive(step)
         self.script.add_step(step)
 
 
@@ -111,12 +116,13 @@ class _Company(dict[str, _Understudy]):
     def __init__(self, order: Order) -> None:
         # They come from the trainer that started this process, and never from a file.
         self._policies = torch.load(io.BytesIO(order.policies), weights_only=False)
-        self._random = np.random.default_rng(order.seed)
+        self._random, self._memories = np.random.default_rng(order.seed), order.memories
 
     def meet(self, behavior: str) -> _Understudy:
         if behavior not in self:
             policy = self._policies.get(behavior)
-            self[behavior] = _Understudy(policy and Actor(policy, self._random))
+            table = self._memories.get(behavior, np.zeros((0, 0)))
+            self[behavior] = _Understudy(policy and Actor(policy, self._random), table)
         return self[behavior]
 
     def has_met(self, quotas: Mapping[str, int]) -> bool:

@@ -113,10 +113,12 @@ class Tour:
     def _orders(self, learners: Cast) -> list[Order]:
         policies = pack({name: on_cpu(it.algorithm.policy) for name, it in learners.items()})
         wanted = {name: it.underway.experience.wanted() for name, it in learners.items()}
+        memories = {name: it.underway.memories.table for name, it in learners.items()}
         restart, self.world.restart = self.world.restart, False
         return [
             Order(
                 policies,
+                {name: table[index :: len(self._copies)] for name, table in memories.items()},
                 {name: math.ceil(it * copies / self._run.copies) for name, it in wanted.items()},
                 (self._run.seed, self._bursts, index),
                 self.world.parameters,

@@ -25,6 +25,7 @@ _ALIASES = {  # docopt keeps only one long name for a flag
 }
 _SETTINGS = {
     "--algorithm": "algorithm",
+    "--rnn": "rnn",
     "--copys": "copies",
     "--max-step": "max_steps",
     "--unity-env": "scene",
@@ -46,7 +47,7 @@ _SETTINGS = {
 _STOPS = ("--train-frame", "--train-step", "--train-episode", "--train-time", "--target-score")
 _FOR_TRAINING = ("--train", "--resume", "--models", "--ray", "--use-wandb", *_STOPS)
 _FOR_PLOT = {"--plot", "--store-dir", "RUN"}
-_FOR_EXPORT = {"--export", "--load", "--name", "--store-dir"}
+_FOR_EXPORT = {"--export", "--load", "--name", "--store-dir", "--set"}
 _CONFLICTS = (
     ("--resume", "--load"),
     ("--cuda", "--device"),
@@ -129,6 +130,8 @@ def parse(usage: str, arguments: Sequence[str]) -> Flags:
         raise UserError("--iter counts the episodes of a test. Add -i, or use --train-episode.")
     if flags.export and not flags.tests and (extra := given.keys() - _FOR_EXPORT):
         raise UserError(f"--export takes the checkpoint as it is. Leave out {min(extra)}.")
+    if flags.export and not flags.tests and (extra := assignments.keys() - {"encoder", "network"}):
+        raise UserError(f"--export takes the checkpoint as it is. Leave out --set {min(extra)}.")
     for flag, suffix in (("--video", ".mp4"), ("--export", ".onnx")):
         if flag in given and (
             Path(given[flag]).suffix.lower() != suffix or Path(given[flag]).is_dir()

@@ -136,7 +136,9 @@ def export(flags: Flags) -> None:
 
     assert flags.export
     path = Path(flags.export)
-    policies = saves.read(checkpoint_path(flags)).policies()
+    source, store = checkpoint_path(flags), Store(Path(flags.store_dir))
+    checkpoint = saves.trusted(saves.read(source), source, store, flags.assignments, ["algorithm"])
+    policies = checkpoint.policies()
     for behavior, policy in policies.items():
         own = path.with_stem(f"{path.stem}-{file_name(behavior)}") if len(policies) > 1 else path
         write_whole(own, to_onnx(policy))

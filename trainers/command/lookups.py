@@ -13,7 +13,7 @@ def answer(usage: str, flags: Flags) -> str | None:
     if flags.version:
         return f"troupe {troupe_version()}"
     if flags.list:
-        return "\n".join(map(_describe, algorithms.CLASSES))
+        return "\n".join("  ".join(row).rstrip() for row in _aligned(table()))
     if flags.plot:
         from . import plots  # matplotlib is slow to import
 
@@ -21,7 +21,17 @@ def answer(usage: str, flags: Flags) -> str | None:
     return None
 
 
-def _describe(name: str) -> str:
-    algorithm = algorithms.find(name)
-    summary = (inspect.getdoc(algorithm) or "").partition("\n")[0]
-    return f"{name:<6}{' and '.join(algorithm.actions)} actions. {summary}"
+def table() -> list[tuple[str, ...]]:
+    """A header, and each algorithm with the spaces that it takes."""
+    rows = [("Name", "Actions", "Observations", "Each update")]
+    for name in algorithms.CLASSES:
+        kind = algorithms.find(name)
+        actions = [*kind.actions, *["hybrid"] * (len(kind.actions) > 1)]
+        summary = (inspect.getdoc(kind) or "").partition("\n")[0]
+        rows.append((name, ", ".join(actions), "any", summary))
+    return [*rows]
+
+
+def _aligned(rows: list[tuple[str, ...]]) -> list[list[str]]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return [[*map(str.ljust, row, widths)] for row in rows]

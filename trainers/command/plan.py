@@ -9,13 +9,14 @@ from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 from typing import TYPE_CHECKING, Any
 
+from .. import plugins
 from ..errors import UserError, require_extra
 from ..session import config_file, curriculum, hardware, saves, trainer_file
-from ..session.checkpoint import Checkpoint, require_same
+from ..session.checkpoint import STRUCTURE, Checkpoint, require_same, require_same_design
 from ..session.config import Config
 from ..session.folder import RunFolder, Store
 from ..session.layers import Layer, chosen, merge
-from ..session.run_settings import UNITY, Player
+from ..session.run_settings import TWEAKS, UNITY, Player
 from ..session.values import spelling
 from ..settings import fields
 from .flags import Flags
@@ -23,7 +24,9 @@ from .flags import Flags
 if TYPE_CHECKING:
     from envs import Source
 
-_BRAIN = ("algorithm", "hidden", "normalize")  # settings that weights are tied to
+# Settings that weights are tied to.
+_BRAIN = ("algorithm", *STRUCTURE, "normalize", "observation_clip", "gumbel_temperature")
+_SIGHT = ("frame_stack", "resize", "grayscale", "action_repeat")
 _REAL_TIME = {"time_scale": 1, "target_frame_rate": 60}  # for a test that a person watches
 _TEST_SEEDS = 2**29  # added to the training seed, so that a test meets fresh episodes
 
@@ -62,7 +65,7 @@ class Plan:
             "port": flags.port,
             "host": flags.host,
             "scene": run.scene,
-            "timeout": run.timeout,
+            **{name: getattr(run, name) for name in ("timeout", *TWEAKS)},
             **player,
         }
 
@@ -80,12 +83,16 @@ def claimed(flags: Flags) -> Iterator[Flags]:
 
 def make(flags: Flags, locate: Callable[[str], Source]) -> Plan:
     store = Store(Path(flags.store_dir))
-    given = _given(flags)
     if flags.resume:
         folder, path = _to_resume(flags)
     else:
         folder, path = None, checkpoint_path(flags) if flags.load or flags.tests else None
     start = saves.read(path, flags.resume) if path else None
+    given = _given(flags, start)
+    if path and start:
+        named = {key: it for layer in given for key in plugins.SETTINGS if (it := layer.get(key))}
+        code = {key: it for key, it in named.items() if plugins.names_code(it)}
+        start = saves.trusted(start, path, store, code, named.keys() & {"algorithm"})
     stored = _of_the_run(folder, start) if folder else _of_the_checkpoint(flags, path, start)
     name = chosen("env", [stored, *given])
     if path and start and not start.written_here and name != chosen("env", given):
@@ -93,7 +100,8 @@ def make(flags: Flags, locate: Callable[[str], Source]) -> Plan:
     source = locate(name)
     moved = start is not None and source.name != start.config["env"]
     if start and moved and not flags.resume:  # the rest belonged to the other environment
-        stored = Layer({**_brains(start), "seed": stored.get("seed") or 0}, stored.source)
+        sight = {it: start.config[it] for it in _SIGHT if source.kind in ("gymnasium", "mujoco")}
+        stored = Layer({**_brains(start), **sight, "seed": stored.get("seed") or 0}, stored.source)
     if flags.tests and flags.graphic and source.kind in UNITY:
         given.insert(0, Layer(_REAL_TIME))
     seed = flags.unity_env_seed if source.kind in UNITY else flags.gym_env_seed
@@ -106,7 +114,7 @@ def make(flags: Flags, locate: Callable[[str], Source]) -> Plan:
             brain, settings = config.brain(behavior), start.settings(behavior)
             if flags.resume or flags.tests:
                 require_same("algorithm", brain.algorithm, settings)
-            require_same("hidden", brain.settings.hidden, settings)
+            require_same_design(brain.settings, settings)
         renamed = PureWindowsPath(source.name).name != PureWindowsPath(start.config["env"]).name
         if flags.resume and renamed and source.kind not in UNITY:  # a file may move, though
             require_same("env", source.name, start.config)
@@ -130,7 +138,7 @@ def checkpoint_path(flags: Flags) -> Path:
     return Store(Path(flags.store_dir)).checkpoint(run)
 
 
-def _given(flags: Flags) -> list[Layer]:
+def _given(flags: Flags, start: Checkpoint | None) -> list[Layer]:
     """The layers that the command line names, weakest first."""
     layers = [Layer(flags.assignments, "--set"), Layer(flags.settings)]
     if flags.sampler:
@@ -138,10 +146,11 @@ def _given(flags: Flags) -> list[Layer]:
     if name := flags.config_file:
         data = config_file.read(Path(name))
         chooses = any(layer.get("algorithm") for layer in layers)
-        theirs = trainer_file.is_one(data)
-        layers.insert(
-            0, trainer_file.translate(data, name, chooses) if theirs else Layer(data, name)
-        )
+        if trainer_file.is_one(data):
+            memory = not start or any(start.settings(it)["rnn"] for it in start.behaviors)
+            layers.insert(0, trainer_file.translate(data, name, chooses, memory))
+        else:
+            layers.insert(0, Layer(data, name))
     return layers
 
 
@@ -209,7 +218,7 @@ def _of_the_checkpoint(flags: Flags, path: Path | None, start: Checkpoint | None
     """The settings that a test or a new run takes from it."""
     if not start:
         return Layer({})
-    kept = ["env", "scene"]
+    kept = ["env", "scene", *TWEAKS]
     if flags.tests:  # meet what training met
         kept += ["max_steps", "copies", "seed", "env_seed", "timeout", "environment_parameters"]
         # Arguments can make a build write anywhere, so a stranger's checkpoint cannot give them.
@@ -222,7 +231,7 @@ def _brains(start: Checkpoint) -> dict[str, Any]:
     """The settings that its weights are tied to. A lone brain's hold under any name."""
 
     def tied(settings: Mapping[str, Any]) -> dict[str, Any]:
-        return {name: settings[name] for name in _BRAIN}
+        return {name: {**start.config, **settings}[name] for name in _BRAIN}
 
     if len(start.behaviors) == 1:
         return tied(start.settings(*start.behaviors))
@@ -233,7 +242,7 @@ def _brains(start: Checkpoint) -> dict[str, Any]:
 def _require_trust(env: str, path: Path, store: Store) -> None:
     """A checkpoint from elsewhere must not choose code for us to run."""
     names_code = ":" in env or "." in Path(env).name or Path(env).exists()
-    if names_code and not path.resolve().is_relative_to(store.path.resolve()):
+    if names_code and not store.holds(path):
         raise UserError(
             f"{path} was written elsewhere, and its environment {env!r} is a program. "
             "If you trust that program, name it with -e."

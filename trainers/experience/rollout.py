@@ -33,6 +33,13 @@ class Rollout:
     terminal: Tensor  # [N], whether it led to a state with no future
     next: Tensor  # [N], the same agent's next decision; N + i stands for last_inputs[i]
     last_inputs: Inputs
+    sequence: int = 1  # rows that a policy's memory needs side by side
+
+    def minibatches(
+        self, columns: tuple[Any, ...], size: int, generator: torch.Generator
+    ) -> Iterator[Any]:
+        """One shuffled pass over `columns`, which have a row for each decision."""
+        return minibatches(columns, size, generator, self.sequence)
 
 
 class Rollouts:
@@ -40,9 +47,9 @@ class Rollouts:
 
     def __init__(self, policy: Policy, settings: OnPolicy) -> None:
         self._policy, self._settings = policy, settings
-        self.tape = Tape(policy.layout)
+        self.tape = Tape(policy.layout, policy.head.widths.choices, policy.design.memory_width)
 
-    def add(self, step: Step) -> None:
+    def add(self, step: Step, memory: np.ndarray | None = None) -> None:
         rewards, settings = step.rewards, self._settings
         if step.group_rewards is not None:
             rewards = rewards + settings.group_reward * step.group_rewards
@@ -50,7 +57,9 @@ class Rollouts:
             rewards = np.minimum(np.maximum(rewards, -settings.reward_clip), settings.reward_clip)
         if step.shaping is not None:
             rewards = rewards + settings.shaping * step.shaping
-        self.tape.append(step, rewards)
+        if settings.reward_scale != 1:
+            rewards = settings.reward_scale * rewards
+        self.tape.append(step, rewards, memory)
 
     def wanted(self) -> int:
         """How many more decisions make a rollout."""
@@ -69,6 +78,11 @@ class Rollouts:
         tape, policy = self.tape, self._policy
         linked = tape.next[: tape.size] != NOWHERE
         decided, last = np.flatnonzero(linked), np.flatnonzero(~linked)
+        sequence, follows = policy.design.sequence_length if policy.design.rnn else 1, None
+        if policy.design.rnn:  # each agent's episode in a line, and the lines end to end
+            chains = tape.chains()
+            decided = decided[np.argsort(chains[decided], kind="stable")]
+            follows = np.diff(chains[decided], prepend=-1)[:, None] == 0
         position = np.argsort(np.concatenate([decided, last]))
         outcomes = tape.next[decided]
 
@@ -76,41 +90,60 @@ class Rollouts:
             return torch.from_numpy(column).to(policy.device)
 
         def seen(rows: np.ndarray) -> dict[str, Tensor]:
-            return {name: placed(it[rows]) for name, it in tape.observations.items()}
+            sensors = (placed(column[rows]) for column in tape.observations)
+            return dict(zip(policy.layout.observations, sensors, strict=True))
+
+        def remembered(rows: np.ndarray, follows: np.ndarray | None = None) -> list[Tensor]:
+            columns = [tape.memory[rows], follows] if policy.design.rnn else []
+            return [placed(column) for column in columns if column is not None]
 
         observations, masks = seen(decided), tape.masks[decided]
         # The normalizer moves after learning, so that learning sees what acting saw. A newborn
         # policy ignores its inputs, so the first time it can move before.
-        newborn = not policy.normalizer.count
-        if self._settings.normalize and newborn:
-            policy.normalizer.observe(policy.vector(observations))
+        if newborn := policy.is_newborn():
+            policy.observe(observations)
         yield Rollout(
-            inputs=policy.inputs(observations),
+            inputs=policy.inputs(observations, *remembered(decided, follows)),
             masks=None if masks.all() else placed(masks),
             choices=placed(tape.choices[decided]),
             rewards=placed(tape.rewards[outcomes]),
             terminal=placed(tape.terminal[outcomes]),
             next=placed(position[outcomes]),
-            last_inputs=policy.inputs(seen(last)),
+            last_inputs=policy.inputs(seen(last), *remembered(last)),
+            sequence=sequence,
         )
-        if self._settings.normalize and not newborn:
-            policy.normalizer.observe(policy.vector(observations))
+        if not newborn:
+            policy.observe(observations)
         tape.clear()
 
 
-def minibatches(columns: tuple[Any, ...], size: int, generator: torch.Generator) -> Iterator[Any]:
+def minibatches(
+    columns: tuple[Any, ...], size: int, generator: torch.Generator, sequence: int = 1
+) -> Iterator[Any]:
     """One shuffled pass over `columns`, in even parts of at most `size` rows.
 
-    A column is a tensor, a tuple of them, or None. The last must be a tensor.
+    A column is a tensor, a tuple of them, or None. The last must be a tensor. Each `sequence` of
+    rows stays together, even if it is longer than `size`, and a short last one stays last.
     """
-    order = torch.randperm(len(columns[-1]), generator=generator).to(columns[-1].device)
-    parts = math.ceil(len(order) / size)
+    rows = len(columns[-1])
+    order = torch.randperm(rows // sequence, generator=generator)
+    if sequence > 1:
+        order = (order[:, None] * sequence + torch.arange(sequence)).flatten()
+        order = torch.cat([order, torch.arange(len(order), rows)])
+    sequences = math.ceil(rows / sequence)
+    parts = math.ceil(sequences / max(size // sequence, 1))
+    each, extra = divmod(sequences, parts)
+    edges = [sequence * (each * part + min(part, extra)) for part in range(1, parts)]
 
     def deal(column: Any) -> Any:
         if isinstance(column, tuple):
             return zip(*map(deal, column), strict=True)
-        return (
-            [None] * parts if column is None else column.index_select(0, order).tensor_split(parts)
-        )
+        return [None] * parts if column is None else column.tensor_split(edges)
 
-    return zip(*map(deal, columns), strict=True)
+    return zip(*map(deal, rows_of(columns, order.to(columns[-1].device))), strict=True)
+
+
+def rows_of(columns: Any, rows: Tensor) -> Any:
+    if isinstance(columns, tuple):
+        return tuple(rows_of(column, rows) for column in columns)
+    return None if columns is None else columns.index_select(0, rows)

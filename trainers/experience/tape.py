@@ -21,40 +21,41 @@ class Tape:
     """Columns of `size` rows. A row with a `next` is a decision whose outcome is known.
 
     The others hold an episode's last observation, or are the `latest` row of an agent in play.
-    `rewards` and `terminal` say how an agent arrived at a row, and `choices` how it left.
+    `rewards`, `terminal` and `memory` say how an agent arrived at a row, and `choices` how it left.
     """
 
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, layout: Layout, choices: int, memory: int) -> None:
+        """The widths of one agent's choices, and of its memory."""
         self.size = 0
         self.decisions = 0  # rows with a `next`
         self.latest = np.empty(0, np.int64)  # by slot
-        self.observations = {
-            name: np.empty((0, *sensor.shape), sensor.dtype)
-            for name, sensor in layout.observations.items()
-        }
+        self.observations = [
+            np.empty((0, *it.shape), it.dtype) for it in layout.observations.values()
+        ]
+        self.memory = np.empty((0, memory), np.float32)
         self.masks = np.empty((0, sum(layout.branches)), bool)
-        self.choices = np.empty((0, layout.continuous + len(layout.branches)), np.float32)
+        self.choices = np.empty((0, choices), np.float32)
         self.rewards = np.empty(0, np.float32)
         self.terminal = np.empty(0, bool)
         self.next = np.empty(0, np.int64)
 
     def __getstate__(self) -> dict[str, Any]:
         """Without the rows that are only room to grow."""
-        columns = ("masks", "choices", "rewards", "terminal", "next")
+        columns = ("memory", "masks", "choices", "rewards", "terminal", "next")
         return {
             **vars(self),
             **{name: getattr(self, name)[: self.size] for name in columns},
-            "observations": {name: it[: self.size] for name, it in self.observations.items()},
+            "observations": [it[: self.size] for it in self.observations],
         }
 
-    def append(self, step: Step, rewards: np.ndarray) -> None:
+    def append(self, step: Step, rewards: np.ndarray, memory: np.ndarray | None) -> None:
         start, stop = self.size, self.size + len(step.slots)
         if stop > len(self.next):
             self._keep(np.arange(start), capacity=2 * stop)
-        for column, values in zip(
-            self.observations.values(), step.observations.values(), strict=True
-        ):
+        for column, values in zip(self.observations, step.observations.values(), strict=True):
             column[start:stop] = values
+        if memory is not None:
+            self.memory[start:stop] = memory
         if step.masks is not None:
             self.masks[start:stop] = step.masks
         self.rewards[start:stop] = rewards
@@ -71,6 +72,15 @@ class Tape:
     def record(self, slots: np.ndarray, choices: np.ndarray) -> None:
         """Note what the waiting agents chose."""
         self.choices[self.latest[slots]] = choices
+
+    def chains(self) -> np.ndarray:
+        """For each row, the last one that its links lead to. Each pass doubles the reach."""
+        ends = np.where(
+            self.next[: self.size] == NOWHERE, np.arange(self.size), self.next[: self.size]
+        )
+        while not np.array_equal(further := ends[ends], ends):
+            ends = further
+        return ends
 
     def abandon(self, slots: slice) -> None:
         """Cut short the episodes in `slots`, whose latest decisions will have no outcome."""
@@ -108,8 +118,8 @@ class Tape:
             new[: len(rows)] = column[rows]
             return new
 
-        self.observations = {name: moved(column) for name, column in self.observations.items()}
+        self.observations = [moved(column) for column in self.observations]
         self.masks, self.next = moved(self.masks, True), moved(self.next, NOWHERE)
         self.choices, self.rewards = moved(self.choices), moved(self.rewards)
-        self.terminal = moved(self.terminal)
+        self.terminal, self.memory = moved(self.terminal), moved(self.memory)
         self.size = len(rows)

@@ -7,10 +7,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from ..settings import OnPolicy
 from .recording import Recorded
 from .weights import Weights
 
-_BETA1, _BETA2, _EPSILON = 0.9, 0.999, 1e-5
+_EPSILON = 1e-5
 
 
 class Adam:
@@ -19,10 +20,9 @@ class Adam:
     The step is `Recorded`, so whatever varies in the loss must reach it as a tensor.
     """
 
-    def __init__(
-        self, module: nn.Module, loss: Callable[..., Tensor], max_grad_norm: float | None
-    ) -> None:
-        self._weights, self._loss, self._max_grad_norm = Weights(module), loss, max_grad_norm
+    def __init__(self, module: nn.Module, loss: Callable[..., Tensor], settings: OnPolicy) -> None:
+        self._weights, self._loss = Weights(module), loss
+        self._max_grad_norm, (self._beta1, self._beta2) = settings.max_grad_norm, settings.betas
         self._recorded = Recorded(self._descend)
         self.steps = 0
         self.mean = torch.zeros_like(self._weights.vector)
@@ -31,7 +31,7 @@ class Adam:
     def step(self, batch: tuple[Any, ...], lr: float) -> Tensor:
         """Take one step down the gradient of `loss(*batch)`, and return that loss."""
         self.steps += 1
-        rate = lr * math.sqrt(1 - _BETA2**self.steps) / (1 - _BETA1**self.steps)
+        rate = lr * math.sqrt(1 - self._beta2**self.steps) / (1 - self._beta1**self.steps)
         return self._recorded(torch.scalar_tensor(rate, device=self.mean.device), *batch)
 
     def _descend(self, rate: Tensor, *batch: Any) -> Tensor:
@@ -39,7 +39,7 @@ class Adam:
         gradient = self._weights.gradient(loss)
         if limit := self._max_grad_norm:
             gradient /= torch.linalg.vector_norm(gradient).div_(limit).clamp_min_(1)
-        self.mean.lerp_(gradient, 1 - _BETA1)
-        self.square.lerp_(gradient * gradient, 1 - _BETA2)
+        self.mean.lerp_(gradient, 1 - self._beta1)
+        self.square.lerp_(gradient * gradient, 1 - self._beta2)
         self._weights.vector.addcdiv_(self.mean * rate, self.square.sqrt().add_(_EPSILON), value=-1)
         return loss.detach()

@@ -19,13 +19,17 @@ from .normalizer import Normalizer
 
 
 class Critic:
-    """Its network predicts standardized returns, so one learning rate suits any reward scale."""
+    """Its network predicts standardized returns, so one learning rate suits any reward scale.
+
+    Given what a policy remembers, the future does not depend on the past. So beside a recurrent
+    policy it reads that memory, and needs none of its own.
+    """
 
     def __init__(self, layout: Layout, settings: OnPolicy, generator: torch.Generator) -> None:
         self.settings = settings
-        self.network = Network(layout, settings.hidden, 1, 1.0, generator)
+        self.network = Network(layout, settings, 1, 1.0, generator, reads_memory=True)
         self.returns = Normalizer(1)
-        self.optimizer = Adam(self.network, self.loss, settings.max_grad_norm)
+        self.optimizer = Adam(self.network, self.loss, settings)
         # A stream of its own, because it shuffles while the policy does.
         seed = int(torch.randint(2**62, (), generator=generator))
         self.generator = torch.Generator().manual_seed(seed)
@@ -36,13 +40,16 @@ class Critic:
 
     @contextmanager
     def learning(
-        self, rollout: Rollout, progress: float, metrics: dict[str, float]
+        self, rollout: Rollout, progress: float, metrics: dict[str, float], epochs: int = 0
     ) -> Iterator[Tensor]:
         """Yield standardized advantages [N], and fit the returns while the block runs.
 
         The critic shares no weights with the policy, so the two learn on separate cores.
+        `epochs` replaces the setting.
         """
         settings = self.settings
+        if self.network.normalizer and not self.network.normalizer.count:
+            self.network.observe(rollout.inputs)
         values, last_values = self.values(rollout.inputs), self.values(rollout.last_inputs)
         advantages = generalized_advantages(
             rollout, values, last_values, settings.gamma, settings.gae_lambda
@@ -52,22 +59,36 @@ class Critic:
         metrics["explained_variance"] = float(1 - unexplained)
         lr = settings.lr if settings.critic_lr is None else settings.critic_lr
         threads = torch.get_num_threads()  # a new thread does not inherit this
-        fit = partial(
-            self._fit, rollout.inputs, returns[:, None], lr * settings.annealing(progress)
-        )
+        lr *= settings.annealing(progress)
+        fit = partial(self._fit, rollout.inputs, values[:, None], returns[:, None], lr, epochs)
         with ThreadPoolExecutor(1, "critic", torch.set_num_threads, (threads,)) as other_core:
             # On a GPU they take turns, since capturing a graph needs the device to itself.
             loss = other_core.submit(fit).result if values.is_cpu else fit
             yield (advantages - advantages.mean()) / (advantages.std(correction=0) + 1e-8)
             metrics["value_loss"] = loss()
 
-    def loss(self, inputs: Inputs, standard_returns: Tensor) -> Tensor:
-        return mse_loss(self.network(inputs), standard_returns)
+    def loss(self, inputs: Inputs, old: Tensor | None, returns: Tensor) -> Tensor:
+        """`old` values and `returns` are standardized."""
+        values, clip = self.network(inputs), self.settings.value_clip
+        if clip and old is not None:
+            held = old + (values - old).clamp(-clip, clip)
+            loss = torch.maximum((values - returns).square(), (held - returns).square()).mean()
+        else:
+            loss = mse_loss(values, returns)
+        return loss if self.settings.value_weight == 1 else self.settings.value_weight * loss
 
-    def _fit(self, inputs: Inputs, returns: Tensor, lr: float) -> float:
+    def _fit(
+        self, inputs: Inputs, values: Tensor, returns: Tensor, lr: float, epochs: int
+    ) -> float:
+        settings = self.settings
         self.returns.observe(returns)
-        columns = inputs, self.returns(returns)
-        for _ in range(self.settings.epochs):
-            for batch in minibatches(columns, self.settings.batch_size, self.generator):
+        columns = (
+            inputs,
+            self.returns(values) if settings.value_clip else None,
+            self.returns(returns),
+        )
+        for _ in range(epochs or settings.epochs):
+            for batch in minibatches(columns, settings.batch_size, self.generator):
                 loss = self.optimizer.step(batch, lr)
+        self.network.observe(inputs)
         return loss.item()

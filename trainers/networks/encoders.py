@@ -6,22 +6,29 @@ import torch
 from torch import Tensor, nn
 
 from ..layout import Input
+from ..settings import Design
 from .distributions import FORBIDDEN
-from .mlp import initialize, tanh
+from .mlp import initialize, linear, tanh
+from .plugged import Plugged
 
 
 class Convolutions(nn.Module):
-    """Those of Mnih et al. 2015, less the ones that a small picture has no room for."""
+    """Those of Mnih et al. 2015, less any that a small picture has no room for, or the user's."""
 
-    def __init__(self, sensor: Input, generator: torch.Generator) -> None:
+    def __init__(self, sensor: Input, design: Design, generator: torch.Generator) -> None:
         super().__init__()
         height, width, channels = sensor.shape
         self._full_scale = 255.0 if sensor.dtype == "uint8" else 1.0
         self.layers = nn.Sequential()
+        if design.encoder:
+            shape = channels, height, width
+            self.layers.append(own := Plugged(design.encoder, (shape,), shape, generator))
+            self.width = own.width
+            return
         for filters, kernel, stride in ((32, 8, 4), (64, 4, 2), (64, 3, 1)):
             if min(height, width) >= 2 * kernel:
                 layer = nn.Conv2d(channels, filters, kernel, stride, device="meta")
-                initialize(layer, math.sqrt(2), generator)
+                initialize(layer, math.sqrt(2), generator, design.orthogonal)
                 self.layers.extend([layer, nn.ReLU()])
                 height, width = ((side - kernel) // stride + 1 for side in (height, width))
                 channels = filters
@@ -41,18 +48,18 @@ class Attention(nn.Module):
     _SIZE = 64
     width = _SIZE + 1  # a mean hides how many there are, so their number is a feature too
 
-    def __init__(self, sensor: Input, own_width: int, generator: torch.Generator) -> None:
+    def __init__(
+        self, sensor: Input, own_width: int, generator: torch.Generator, orthogonal: bool = True
+    ) -> None:
         super().__init__()
 
-        def linear(inputs: int) -> nn.Linear:
-            layer = nn.Linear(inputs, self._SIZE, device="meta")
-            initialize(layer, 1.0, generator)
-            return layer
+        def layer(inputs: int) -> nn.Linear:
+            return linear(inputs, self._SIZE, 1.0, generator, orthogonal)
 
         self._most, features = sensor.shape
-        self.embed = linear(features)
-        self.embed_own = linear(own_width) if own_width else None
-        self.query, self.key, self.value = (linear(self._SIZE) for _ in range(3))
+        self.embed = layer(features)
+        self.embed_own = layer(own_width) if own_width else None
+        self.query, self.key, self.value = (layer(self._SIZE) for _ in range(3))
 
     def forward(self, entities: Tensor, own: Tensor) -> Tensor:
         """[B, width], from entities [B, most, features] and the agent's own vector."""
@@ -69,8 +76,8 @@ class Attention(nn.Module):
 
 
 def encoder_for(
-    sensor: Input, own_width: int, generator: torch.Generator
+    sensor: Input, own_width: int, design: Design, generator: torch.Generator
 ) -> Convolutions | Attention:
     if sensor.form == "entities":
-        return Attention(sensor, own_width, generator)
-    return Convolutions(sensor, generator)
+        return Attention(sensor, own_width, generator, design.orthogonal)
+    return Convolutions(sensor, design, generator)

@@ -1,5 +1,6 @@
 """A policy as an ONNX file, with the inputs and outputs that Unity's ML-Agents package checks."""
 
+import contextlib
 import copy
 import io
 import math
@@ -11,6 +12,7 @@ import torch
 from onnx import helper, numpy_helper
 from torch import Tensor, nn
 
+from .. import plugins
 from ..layout import Input, Layout
 from .distributions import columns
 from .policy import Policy
@@ -24,8 +26,11 @@ _UNITY_FORMAT = 3
 def to_onnx(policy: Policy) -> bytes:
     layout = policy.layout
     inputs, outputs = _inputs(layout), _outputs(layout)
+    if memory := policy.design.memory_width:
+        inputs["recurrent_in"] = 1, memory
+        outputs["recurrent_out"] = onnx.TensorProto.FLOAT, 1, memory
     traced = io.BytesIO()
-    with warnings.catch_warnings(), torch.no_grad():
+    with warnings.catch_warnings(), torch.no_grad(), _blaming(policy):
         warnings.simplefilter("ignore")
         # torch's newer exporter cannot write an opset that Unity reads.
         torch.onnx.export(
@@ -39,7 +44,7 @@ def to_onnx(policy: Policy) -> bytes:
             dynamic_axes={name: {0: "batch"} for name in inputs},
         )
     nodes, weights = simplify(onnx.load_from_string(traced.getvalue()))
-    constants = _constants(layout)
+    constants = _constants(layout, memory)
     declare, float32 = helper.make_tensor_value_info, onnx.TensorProto.FLOAT
     graph = helper.make_graph(
         nodes,
@@ -47,7 +52,7 @@ def to_onnx(policy: Policy) -> bytes:
         # Unity feeds every sensor, even an empty one that the network never reads.
         [declare(name, float32, ["batch", *shape]) for name, shape in inputs.items()],
         [declare(name, float32, value.shape) for name, value in constants.items()]
-        + [declare(name, kind, ["batch", width]) for name, (kind, width) in outputs.items()],
+        + [declare(name, kind, ["batch", *shape]) for name, (kind, *shape) in outputs.items()],
         [numpy_helper.from_array(value, name) for name, value in (weights | constants).items()],
     )
     opsets = [helper.make_opsetid("", OPSET)]
@@ -69,17 +74,28 @@ class _Brain(nn.Module):
         policy, layout = self.policy, self.policy.layout
         sensors = zip(layout.observations.items(), given, strict=False)
         observations = {name: _as_sensed(sensor, values) for (name, sensor), values in sensors}
-        masks = given[-1] if layout.branches else None
+        masks = given[len(observations)] if layout.branches else None
+        width = policy.design.memory_width
+        memory = given[-1].reshape(-1, width) if width else None
         # Zeros [batch, outputs], made without asking for the batch's size.
         some = next(it for it in given if math.prod(it.shape[1:]))
         first = some.reshape(-1, int(math.prod(some.shape[1:])))[:, :1]
-        zeros = first @ torch.zeros(1, policy.outputs)
+        zeros = first @ torch.zeros(1, policy.head.widths.noise)
         results = []
-        for noise in (_noise(zeros, layout), zeros):
-            actions = policy(observations, masks, noise)[1]
+        for noise in (_noise(zeros, policy), zeros):
+            choices, actions = policy(observations, masks, noise, memory)
             values, indices = columns(actions, [layout.continuous, len(layout.branches)])
             results += [values] * bool(layout.continuous) + [indices.long()] * bool(layout.branches)
+        if width:
+            results.append(choices[:, policy.head.widths.choices :].reshape(-1, 1, width))
         return results
+
+
+def _blaming(policy: Policy) -> contextlib.AbstractContextManager[None]:
+    """A user's own module may need operators that this opset lacks."""
+    own = policy.design.network or policy.design.encoder
+    doing = f"to export to ONNX opset {OPSET}"
+    return plugins.explaining(own, doing) if own else contextlib.nullcontext()
 
 
 def _as_sensed(sensor: Input, values: Tensor) -> Tensor:
@@ -90,9 +106,10 @@ def _as_sensed(sensor: Input, values: Tensor) -> Tensor:
     return values * 255 if sensor.dtype == "uint8" else values  # Unity's pixels run from 0 to 1
 
 
-def _noise(zeros: Tensor, layout: Layout) -> Tensor:
+def _noise(zeros: Tensor, policy: Policy) -> Tensor:
     """Normal for continuous actions and Gumbel for choices, from Unity's one kind of draw."""
-    normal, choices = columns(zeros, [layout.continuous, sum(layout.branches)])
+    layout = policy.layout
+    normal, choices = columns(zeros, [policy.head.normals, sum(layout.branches)])
     parts = [torch.randn_like(normal)] if layout.continuous else []
     if layout.branches:
         # Half the sum of two squared normals is exponential, and minus its log is Gumbel.
@@ -109,8 +126,8 @@ def _inputs(layout: Layout) -> dict[str, tuple[int, ...]]:
     return shapes | ({"action_masks": (sum(layout.branches),)} if layout.branches else {})
 
 
-def _outputs(layout: Layout) -> dict[str, tuple[int, int]]:
-    """Each one's type and width."""
+def _outputs(layout: Layout) -> dict[str, tuple[int, ...]]:
+    """Each one's type, and its shape after the batch."""
     kinds = {
         "continuous_actions": (onnx.TensorProto.FLOAT, layout.continuous),
         "discrete_actions": (onnx.TensorProto.INT64, len(layout.branches)),
@@ -123,8 +140,8 @@ def _outputs(layout: Layout) -> dict[str, tuple[int, int]]:
     }
 
 
-def _constants(layout: Layout) -> dict[str, np.ndarray]:
-    values: dict[str, object] = {"version_number": [_UNITY_FORMAT], "memory_size": [0]}
+def _constants(layout: Layout, memory: int) -> dict[str, np.ndarray]:
+    values: dict[str, object] = {"version_number": [_UNITY_FORMAT], "memory_size": [memory]}
     if layout.continuous:
         values["continuous_action_output_shape"] = [layout.continuous]
     if layout.branches:

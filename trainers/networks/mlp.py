@@ -12,13 +12,20 @@ _MINUS_ONE = torch.tensor(-1.0)
 
 
 class MLP(nn.Module):
-    def __init__(self, widths: Sequence[int], gain: float, generator: torch.Generator) -> None:
+    def __init__(
+        self,
+        widths: Sequence[int],
+        gain: float,
+        generator: torch.Generator,
+        orthogonal: bool = True,
+    ) -> None:
         """`widths` runs from the input's to the output's. `gain` scales the last layer."""
         super().__init__()
-        layers = [nn.Linear(*sizes, device="meta") for sizes in itertools.pairwise(widths)]
-        for layer in layers:
-            initialize(layer, gain if layer is layers[-1] else math.sqrt(2), generator)
-        self.layers = nn.ModuleList(layers)
+        gains = [*[math.sqrt(2)] * (len(widths) - 2), gain]
+        self.layers = nn.ModuleList(
+            linear(*sizes, gain, generator, orthogonal)
+            for sizes, gain in zip(itertools.pairwise(widths), gains, strict=True)
+        )
 
     def forward(self, x: Tensor) -> Tensor:
         *hidden, last = self.layers
@@ -28,9 +35,24 @@ class MLP(nn.Module):
         return output
 
 
-def initialize(layer: nn.Linear | nn.Conv2d, gain: float, generator: torch.Generator) -> None:
-    """Give a layer made on the meta device orthogonal weights, with no global randomness."""
-    weight = nn.init.orthogonal_(torch.empty(layer.weight.shape), gain, generator)
+def linear(
+    inputs: int, outputs: int, gain: float, generator: torch.Generator, orthogonal: bool = True
+) -> nn.Linear:
+    layer = nn.Linear(inputs, outputs, device="meta")
+    initialize(layer, gain, generator, orthogonal)
+    return layer
+
+
+def initialize(
+    layer: nn.Linear | nn.Conv2d, gain: float, generator: torch.Generator, orthogonal: bool
+) -> None:
+    """Give weights to a layer made on the meta device, with no global randomness."""
+    weight = torch.empty(layer.weight.shape)
+    if orthogonal:
+        nn.init.orthogonal_(weight, gain, generator)
+    else:  # torch's own default, but a last layer that should be tiny still is
+        bound = min(gain, 1) / math.sqrt(weight[0].numel())
+        weight.uniform_(-bound, bound, generator=generator)
     layer.weight, layer.bias = nn.Parameter(weight), nn.Parameter(torch.zeros(len(weight)))
 
 

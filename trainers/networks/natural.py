@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.autograd import grad
 
 from .distributions import Distribution
-from .weights import Weights, flatten
+from .weights import UNUSED_ARE_ZERO, Weights, flatten
 
 Product = Callable[[Tensor], Tensor]
 
@@ -18,16 +18,20 @@ def fisher_product(distribution: Distribution, weights: Weights) -> Product:
     F = J' M J, where J is the Jacobian of the distribution's parameters and M is the Hessian of
     the mean KL in those parameters (Schulman et al. 2015, appendix C.1).
     """
-    outputs = distribution.parameters
+    outputs = [it for it in distribution.parameters if it.requires_grad]
     kl_slopes = grad(distribution.detach().kl(distribution).mean(), outputs, create_graph=True)
     # J' u is linear in u, so differentiating it by u along v gives J v.
     probes = [torch.zeros_like(output, requires_grad=True) for output in outputs]
-    pulled_back = flatten(grad(outputs, weights.parameters, probes, create_graph=True))
+    pulled_back = flatten(
+        grad(outputs, weights.parameters, probes, create_graph=True, **UNUSED_ARE_ZERO)
+    )
 
     def product(vector: Tensor) -> Tensor:
         pushed = grad(pulled_back, probes, vector, retain_graph=True)
         curved = grad(kl_slopes, outputs, pushed, retain_graph=True)
-        return flatten(grad(outputs, weights.parameters, curved, retain_graph=True))
+        return flatten(
+            grad(outputs, weights.parameters, curved, retain_graph=True, **UNUSED_ARE_ZERO)
+        )
 
     return product
 

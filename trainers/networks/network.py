@@ -1,36 +1,66 @@
 """From what an agent senses to a vector of outputs."""
 
-from collections.abc import Sequence
-
 import torch
 from torch import Tensor, nn
 
+from ..errors import UserError
 from ..layout import Layout
+from ..settings import Design
 from .encoders import encoder_for
 from .mlp import MLP
+from .normalizer import Normalizer
+from .plugged import Plugged
 
-Inputs = tuple[Tensor, ...]  # one standardized vector [B, width], then the other sensors, raw
+# One standardized vector [B, width], then the other sensors, raw. With a memory there are two
+# more: what each agent remembered on arriving [B, memory], and `Recurrent`'s `follows`.
+Inputs = tuple[Tensor, ...]
 
 
 class Network(nn.Module):
+    """With `reads_memory`, the policy's memory is one more input, and this has none of its own."""
+
     def __init__(
         self,
         layout: Layout,
-        hidden: Sequence[int],
+        design: Design,
         outputs: int,
         gain: float,
         generator: torch.Generator,
+        reads_memory: bool = False,
     ) -> None:
         super().__init__()
-        encoders = [encoder_for(sensor, layout.width, generator) for sensor in layout.encoded]
+        if design.encoder and not any(it.is_picture for it in layout.encoded):
+            raise UserError("encoder is for pictures, and the task has none. Set network instead.")
+        encoders = [encoder_for(it, layout.width, design, generator) for it in layout.encoded]
         width = layout.width + sum(encoder.width for encoder in encoders)
         self.encoders = nn.ModuleList(encoders)
-        self.mlp = MLP([width, *hidden, outputs], gain, generator)
+        self.normalizer = None
+        if design.normalize and design.normalize_at == "after":
+            self.normalizer = Normalizer(width, design.observation_clip)
+        self._reads_memory = reads_memory and design.rnn
+        width += design.memory_width * self._reads_memory
+        self.mlp: nn.Module
+        if design.network:
+            self.mlp = Plugged(design.network, (width, outputs), (width,), generator, outputs)
+        else:
+            self.mlp = MLP([width, *design.hidden, outputs], gain, generator, design.orthogonal)
 
     def forward(self, inputs: Inputs) -> Tensor:
-        vector, *others = inputs
-        if others:
-            parts = [encode(it, vector) for encode, it in zip(self.encoders, others, strict=True)]
-            vector = torch.cat([vector, *parts] if vector.shape[1] else parts, dim=1)
-        outputs: Tensor = self.mlp(vector)
+        features = self._features(inputs)
+        if self.normalizer:
+            features = self.normalizer(features)
+        if self._reads_memory:
+            features = torch.cat([features, inputs[-2]], 1)
+        outputs: Tensor = self.mlp(features)
         return outputs
+
+    @torch.no_grad()
+    def observe(self, inputs: Inputs) -> None:
+        """Move the moments of the encoders' features, if those are standardized."""
+        if self.normalizer:
+            self.normalizer.observe(self._features(inputs))
+
+    def _features(self, inputs: Inputs) -> Tensor:
+        vector, *others = inputs
+        parts = [encode(it, vector) for encode, it in zip(self.encoders, others, strict=False)]
+        return torch.cat([vector, *parts] if vector.shape[1] else parts, 1) if parts else vector

@@ -11,8 +11,10 @@ class Normalizer(nn.Module):
     mean: Tensor
     variance: Tensor
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, limit: float | None = None) -> None:
+        """What it gives is cut to the size `limit`."""
         super().__init__()
+        self.limit = limit
         self.register_buffer("count", torch.zeros((), dtype=torch.float64))
         self.register_buffer("mean", torch.zeros(width, dtype=torch.float64))
         self.register_buffer("variance", torch.ones(width, dtype=torch.float64))
@@ -34,7 +36,8 @@ class Normalizer(nn.Module):
 
     def forward(self, rows: Tensor) -> Tensor:
         mean, spread = self.moments()
-        return (rows - mean) / spread
+        standard = (rows - mean) / spread
+        return standard.clamp_(-self.limit, self.limit) if self.limit else standard
 
     def restore(self, standard: Tensor) -> Tensor:
         mean, spread = self.moments()

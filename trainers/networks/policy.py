@@ -1,7 +1,7 @@
 """The policy: all that testing, filming and shipping need of a trained brain."""
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -10,44 +10,55 @@ from torch import Tensor, nn
 
 from ..errors import UserError
 from ..layout import Input, Layout
-from .distributions import Categorical, Distribution, Joint, Normal, columns
+from ..settings import Design, fields
+from . import spelling
+from .distributions import Distribution, columns
+from .head import Head
 from .network import Inputs, Network
 from .normalizer import Normalizer
-
-INPUT_LIMIT = 10.0  # standardized observations are cut to this size
+from .recurrent import Recurrent
 
 
 class Policy(nn.Module):
     """Raw observations in, actions in the environment's units out.
 
     In between are *choices*: draws from the distribution, which are what algorithms learn from.
-    A continuous choice is cut to [-1, 1] and stretched to its bounds to become an action.
+    A continuous choice is brought into [-1, 1] and stretched to its bounds to become an action.
     """
 
-    def __init__(
-        self, layout: Layout, hidden: Sequence[int], log_std: float, generator: torch.Generator
-    ) -> None:
+    def __init__(self, layout: Layout, design: Design, generator: torch.Generator) -> None:
         super().__init__()
-        self.layout = layout
-        self.outputs = layout.continuous + sum(layout.branches)
-        self.normalizer = Normalizer(layout.width)
+        self.layout, self.head = layout, Head(layout, design)
+        # Without the algorithm's own settings, whose class may need a user's code to unpickle.
+        self.design = Design(**{name: getattr(design, name) for name in fields(Design)})
+        self.normalizer = Normalizer(layout.width, design.observation_clip)
         # Tiny last weights make the first policy the same everywhere (Andrychowicz et al. 2020).
-        self.network = Network(layout, hidden, self.outputs, 0.01, generator)
-        self.log_std = nn.Parameter(torch.full((layout.continuous,), float(log_std)))
+        kind = Recurrent if design.rnn else Network
+        self.network = kind(layout, design, self.head.widths.outputs, 0.01, generator)
+        log_std = torch.full((layout.continuous,), float(design.log_std))
+        self.log_std = nn.Parameter(log_std, self.head.learns_log_std)
+        self._memory: Tensor | None = None  # of `act`
 
     @property
     def device(self) -> torch.device:
         return self.log_std.device
 
     def forward(
-        self, observations: Mapping[str, Tensor], masks: Tensor | None, noise: Tensor
+        self,
+        observations: Mapping[str, Tensor],
+        masks: Tensor | None,
+        noise: Tensor,
+        memory: Tensor | None = None,
     ) -> tuple[Tensor, Tensor]:
-        """Choices and actions for a batch. Zero `noise` [B, outputs] gives the likeliest."""
-        choices = self.distribution(self.inputs(observations), masks).sample(noise)
+        """Choices and actions for a batch. Zero `noise` gives the most typical.
+
+        With a `memory`, the choices end with the new one.
+        """
+        choices, actions = self.choose(self.inputs(observations, memory), masks, noise)
         if not (n := self.layout.continuous):
-            return choices, choices
+            return choices, actions
         middle, reach, low, high = (it[:n] for it in self.action_range())
-        values, indices = columns(choices, [n, len(self.layout.branches)])
+        values, indices = columns(actions, [n, len(self.layout.branches)])
         values = middle + reach * values
         if len({*self.layout.low}) == len({*self.layout.high}) == 1:  # exports as one Clip
             values = values.clamp(low[0].item(), high[0].item())
@@ -55,25 +66,43 @@ class Policy(nn.Module):
             values = values.maximum(low).minimum(high)
         return choices, torch.cat([values, indices], 1) if self.layout.branches else values
 
+    def choose(self, inputs: Inputs, masks: Tensor | None, noise: Tensor) -> tuple[Tensor, Tensor]:
+        """As `forward`, but with the actions not yet stretched to their bounds."""
+        if not isinstance(self.network, Recurrent):
+            choices = self.distribution(inputs, masks).sample(noise)
+            return choices, self.head.actions(choices)
+        outputs, memory = self.network.remember(inputs)
+        choices = self.head.distribution(outputs, self.log_std, masks).sample(noise)
+        return torch.cat([choices, memory], 1), self.head.actions(choices)
+
     def act(self, observation: Any, masks: Any = None) -> Any:
-        """The likeliest action for one observation, or for a batch of them.
+        """The most typical action for one observation, or for a batch of them.
 
         Both are spelt as the environment spells them. Several sensors come as a dict or a tuple.
         `masks` has a flag for every discrete choice, true where it is allowed.
+        A policy with a memory keeps one for each row from call to call, until `reset`.
         """
-        layout, given = self.layout, _leaves(observation, self.layout)
-        single = given[0].ndim == len(next(iter(layout.observations.values())).shape)
-        batch = [torch.tensor(leaf[None] if single else leaf) for leaf in given]
-        rows = len(batch[0])
+        batch, single = spelling.observations(observation, self.layout)
+        rows, width = len(next(iter(batch.values()))), self.design.memory_width
         allowed = None if masks is None else torch.tensor(np.asarray(masks, bool)).reshape(rows, -1)
+        if width and self._memory is None:
+            self._memory = torch.zeros(rows, width)
+        if self._memory is not None and len(self._memory) != rows:
+            raise UserError(
+                f"The policy remembers {len(self._memory)} agents, not {rows}. Call reset()."
+            )
         with torch.no_grad():
-            named = dict(zip(layout.observations, batch, strict=True))
-            actions = self(named, allowed, torch.zeros(rows, self.outputs))[1].numpy()
-        if layout.whole_numbers or not layout.continuous:
-            actions = actions.round().astype(np.int64) + layout.first_choice
-        if layout.action_shape is not None:
-            actions = actions.reshape(rows, *layout.action_shape)
-        return actions[0] if single else actions
+            noise = torch.zeros(rows, self.head.widths.noise)
+            choices, actions = self(batch, allowed, noise, self._memory)
+        self._memory = choices[:, -width:] if width else None
+        return spelling.actions(actions.numpy(), self.layout, single)
+
+    def reset(self, rows: Any = None) -> None:
+        """At an episode's end, make `act` forget: everything, or only these rows of its batch."""
+        if rows is None or self._memory is None:
+            self._memory = None
+        else:
+            self._memory.numpy()[rows] = 0
 
     def vector(self, observations: Mapping[str, Tensor]) -> Tensor:
         """The flat sensors, side by side and not yet standardized: [B, width]."""
@@ -82,22 +111,33 @@ class Policy(nn.Module):
         rows = len(next(iter(observations.values())))
         return torch.cat(parts, 1) if parts else torch.empty(rows, 0, device=self.device)
 
-    def inputs(self, observations: Mapping[str, Tensor]) -> Inputs:
+    def inputs(
+        self,
+        observations: Mapping[str, Tensor],
+        memory: Tensor | None = None,
+        follows: Tensor | None = None,
+    ) -> Inputs:
         vector = self.vector(observations)
         if self.normalizer.count:
-            vector = self.normalizer(vector).clamp_(-INPUT_LIMIT, INPUT_LIMIT)
+            vector = self.normalizer(vector)
         sensors = zip(self.layout.observations.values(), observations.values(), strict=True)
-        return vector, *(values for sensor, values in sensors if not sensor.is_flat)
+        others = [values for sensor, values in sensors if not sensor.is_flat]
+        remembered: Any = () if memory is None else (memory, follows)
+        return vector, *others, *remembered
+
+    def observe(self, observations: Mapping[str, Tensor]) -> None:
+        """Move the running moments that observations are standardized by."""
+        if self.design.normalize_at == "after":
+            self.network.observe(self.inputs(observations))
+        elif self.design.normalize:
+            self.normalizer.observe(self.vector(observations))
+
+    def is_newborn(self) -> bool:
+        """Whether those moments have yet to see anything."""
+        return not any(it.count for it in self.modules() if isinstance(it, Normalizer))
 
     def distribution(self, inputs: Inputs, masks: Tensor | None) -> Distribution:
-        outputs, layout = self.network(inputs), self.layout
-        if not layout.branches:
-            return Normal(outputs, self.log_std)
-        mean, *logits = columns(outputs, [layout.continuous, *layout.branches])
-        allowed = [None] * len(logits) if masks is None else columns(masks, layout.branches)
-        parts: list[Distribution] = [Normal(mean, self.log_std)] if layout.continuous else []
-        parts += map(Categorical, logits, allowed)
-        return Joint(parts) if len(parts) > 1 else parts[0]
+        return self.head.distribution(self.network(inputs), self.log_std, masks)
 
     def action_range(self) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """Each action's middle, reach, low and high. Indices and unbounded ones keep their size."""
@@ -120,26 +160,3 @@ def _flattened(sensor: Input, values: Tensor) -> Tensor:
         categories = torch.arange(*sensor.categories, device=values.device)
         values = (values.reshape(-1, 1) == categories).float()
     return values.reshape(-1, sensor.width)
-
-
-def _leaves(observation: Any, layout: Layout) -> list[np.ndarray]:
-    """One array a sensor. A nested sensor's name is its path, joined with dots."""
-    leaves = []
-    for name, sensor in layout.observations.items():
-        leaf = observation
-        try:
-            if isinstance(leaf, Mapping) and name in leaf:
-                leaf = leaf[name]
-            elif name != "observation" and isinstance(leaf, Mapping | tuple):
-                for key in name.split("."):
-                    leaf = leaf[key] if isinstance(leaf, Mapping) else leaf[int(key)]
-            leaf = np.asarray(leaf, sensor.dtype)
-        except (LookupError, TypeError, ValueError):
-            raise UserError(f"The observation has no numbers for the sensor '{name}'.") from None
-        if sensor.shape not in (leaf.shape, leaf.shape[1:]):
-            raise UserError(
-                f"The sensor '{name}' takes shape {sensor.shape}, or a batch of those, "
-                f"not {leaf.shape}."
-            )
-        leaves.append(leaf)
-    return leaves

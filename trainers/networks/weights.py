@@ -1,9 +1,13 @@
 """A module's parameters as one vector."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.autograd import grad
+
+UNUSED_ARE_ZERO: Any = {"materialize_grads": True}  # a user's network may have idle weights
 
 
 class Weights:
@@ -15,14 +19,16 @@ class Weights:
 
     def gather(self) -> None:
         """Make `vector` anew, as is needed once the module has moved to another device."""
-        self.parameters = tuple(it for it in self._module.parameters() if it.numel())
+        self.parameters = tuple(
+            it for it in self._module.parameters() if it.numel() and it.requires_grad
+        )
         self.vector = flatten([it.detach() for it in self.parameters])
         shares = self.vector.split([it.numel() for it in self.parameters])
         for parameter, share in zip(self.parameters, shares, strict=True):
             parameter.data = share.view_as(parameter)
 
     def gradient(self, scalar: Tensor, retain_graph: bool = False) -> Tensor:
-        return flatten(torch.autograd.grad(scalar, self.parameters, retain_graph=retain_graph))
+        return flatten(grad(scalar, self.parameters, retain_graph=retain_graph, **UNUSED_ARE_ZERO))
 
 
 def flatten(tensors: Sequence[Tensor]) -> Tensor:

@@ -1,2 +1,6 @@
 CartPole-*:
   frames: 2e5
+"MiniGrid-*": &grid
+  normalize: false  # the view is one-hot, and a rare sight would become a huge number
+  ppo: {entropy: 0.01, epochs: 4, lr: 1e-3}
+"BabyAI-*": *grid

@@ -6,5 +6,6 @@
   hidden: [128, 128]
   # Scenes range from one action to dozens, and no one learning rate suits them all.
   ppo: {adapt_kl: 0.02}
+  a2c: {rollout: 16, epochs: 1, batch_size: 65536}
 unity:  # the editor, where a run goes on until it is stopped
   frames: null

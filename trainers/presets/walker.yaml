@@ -13,3 +13,5 @@
   trpo: {lr: 5e-4, max_kl: 0.03}
   npg: {lr: 5e-4, max_kl: 0.03}
   vpg: {lr: 1e-3, critic_lr: 5e-4}
+  a2c: {rollout: 16, epochs: 1, batch_size: 65536, entropy: 0}
+  vmpo: {lr: 3e-4, critic_lr: 5e-4, max_kl: 0.04}

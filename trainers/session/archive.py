@@ -29,6 +29,7 @@ class Archive:
         updates = {behavior: it.updates for behavior, it in training.learners.items()}
         self._save_timer = _Timer(run.save_frequency, sum(updates.values()), seconds=180)
         self._video_timer = _Timer(run.video_frequency, sum(updates.values()), seconds=600)
+        self._in_unity = self._world.kind in UNITY
         self.filming = Filming(folder, training)
         self._saves = Saves(folder, training)
         with contextlib.ExitStack() as stack:
@@ -48,11 +49,12 @@ class Archive:
         self.filming.watch()
         if not rows:
             return
+        figures = self._hear_the_game()
         for row in rows:
-            self._table.add(row)
+            self._table.add(row if self._in_unity else {**row, **figures})
             self._chart(Table.figures(row))
         lessons = self._training.curriculum.lessons()
-        self._hear_the_game({f"lesson/{name}": it for name, it in lessons.items()})
+        self._chart({**figures, **{f"lesson/{name}": it for name, it in lessons.items()}})
         self._saves.note_best()
         updates = int(self._training.total("updates"))
         if not self._training.finished():  # or `close` would do the same again
@@ -65,7 +67,8 @@ class Archive:
     def close(self) -> None:
         with self._open:
             if self._training.sound:
-                self._hear_the_game({})
+                if self._in_unity:  # elsewhere, what is not yet reported carries over
+                    self._chart(self._hear_the_game())
                 self._save()
             else:
                 self._world.save_logs(self._folder.path)
@@ -76,15 +79,15 @@ class Archive:
         self._table.sync()
         self._board.sync()
         self._saves.save()
-        if self._world.kind in UNITY:
+        if self._in_unity:
             from ..networks.export import to_onnx  # onnx is slow to import
 
             for behavior, policy in self._training.policies().items():
                 write_whole(self._folder.brain(behavior), to_onnx(policy))
 
-    def _hear_the_game(self, lessons: dict[str, float]) -> None:
+    def _hear_the_game(self) -> dict[str, float]:
         self._world.save_logs(self._folder.path)
-        self._chart({**self._world.statistics(), **lessons})
+        return dict(self._world.statistics())
 
     def _chart(self, points: dict[str, float]) -> None:
         for chart in self._charts if points else ():

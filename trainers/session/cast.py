@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from ..errors import UserError, unknown
 from ..layout import Layout
 from . import state
-from .checkpoint import Checkpoint, for_behavior, require_fit, require_same
+from .checkpoint import Checkpoint, fitting, for_behavior, require_fit, require_same_design
 from .config import OTHERS, Config, covers
 from .hardware import move
 from .learner import Learner
@@ -35,7 +35,8 @@ class Cast(dict[str, Learner]):
             # Every brain comes back, even one whose behavior has yet to appear.
             for behavior, saved in start.behaviors.items():
                 learner = Learner(behavior, Layout.from_data(saved["layout"]), config)
-                self[behavior] = state.restore(learner, saved["state"])
+                with fitting(learner.algorithm.policy.design):
+                    self[behavior] = state.restore(learner, saved["state"])
         if self._borrowed and not any(map(self._lender, env.specs)):
             behavior, spec = next(iter(env.specs.items()))
             saved = for_behavior(self._borrowed.behaviors, behavior)
@@ -55,7 +56,7 @@ class Cast(dict[str, Learner]):
             layout = Layout.of(self._env.specs[behavior])
             if behavior not in self:
                 self[behavior] = self._newcomer(behavior, layout)
-                move(self[behavior].algorithm, self._device)
+                move(self[behavior], self._device)
             require_fit(self[behavior].algorithm.policy.layout, behavior, layout)
             self[behavior].algorithm.policy.layout = layout  # in this scene's channel order
             self._met.add(behavior)
@@ -65,7 +66,7 @@ class Cast(dict[str, Learner]):
         """Where every brain learns from now on. All are made on the CPU, to start out alike."""
         self._device = device
         for learner in self.values():
-            move(learner.algorithm, device)
+            move(learner, device)
 
     def absent(self) -> list[str]:
         """Names in the config that no behavior has had so far."""
@@ -98,13 +99,13 @@ class Cast(dict[str, Learner]):
     def _newcomer(self, behavior: str, layout: Layout) -> Learner:
         learner = Learner(behavior, layout, self._config)
         if self._borrowed and (name := self._lender(behavior)) is not None:
-            saved, hidden = (
-                self._borrowed.behaviors[name],
-                self._config.brain(behavior).settings.hidden,
-            )
+            saved = self._borrowed.behaviors[name]
             require_fit(Layout.from_data(saved["layout"]), behavior, layout)
-            require_same("hidden", hidden, self._borrowed.settings(name))
-            state.restore_networks(learner, saved["state"])
+            require_same_design(
+                self._config.brain(behavior).settings, self._borrowed.settings(name)
+            )
+            with fitting(learner.algorithm.policy.design):
+                state.restore_networks(learner, saved["state"])
         elif self._borrowed:
             _notice(f"The checkpoint has no brain for {behavior}, so that starts afresh.")
         return learner

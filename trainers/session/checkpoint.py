@@ -1,24 +1,36 @@
 """Checkpoint files: tensors and plain data, which load without running any code."""
 
+import contextlib
+import dataclasses
 import hashlib
 import io
 import platform
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
 import torch
 
+from .. import plugins
 from ..errors import UserError, unknown
 from ..files import whole
 from ..layout import Layout
 from ..networks.policy import Policy
+from ..settings import Design, fields
 from .config import listed
+from .run_settings import TWEAKS, Run
 
 VERSION = 2
 T = TypeVar("T")
+# The settings that weights cannot be carried across.
+STRUCTURE: tuple[str, ...] = ("hidden", "encoder", "network", "rnn", "cell", "memory_size")
+STRUCTURE += ("distribution", "spread", "discrete", "normalize_at")
+_LATER = {
+    **dataclasses.asdict(Design()),
+    **{it: getattr(Run(), it) for it in TWEAKS},
+}  # than format 1
 
 
 class Damaged(UserError):
@@ -46,8 +58,11 @@ class Checkpoint:
             if data["version"] == 1:
                 data |= {"underway": None, "run": {**data["run"], "hardware": None}}
             parts = dict(data["config"]), data["behaviors"], data["run"], data["underway"]
-            checkpoint = cls(*parts, written_here=data["origin"] == _place(path))
-            checkpoint.policies()  # a file that cannot give these is not whole
+            checkpoint = cls(
+                {**_LATER, **parts[0]}, *parts[1:], written_here=data["origin"] == _place(path)
+            )
+            if not checkpoint.code():  # which only runs once it is trusted
+                checkpoint.policies()  # a file that cannot give these is not whole
         except Exception:
             raise _damaged(path) from None
         return checkpoint
@@ -56,13 +71,43 @@ class Checkpoint:
         """Those that one of its behaviors was trained with."""
         return {**self.config, **(listed(self.config.get("behaviors", {}), behavior) or {})}
 
+    def code(self) -> dict[str, str]:
+        """The settings that name a user's file, in any of its sections."""
+        sections = [self.config, *self.config.get("behaviors", {}).values()]
+        named = [(key, it.get(key)) for it in sections for key in plugins.SETTINGS]
+        return {key: str(name) for key, name in named if plugins.names_code(name)}
+
+    def with_code(self, names: Mapping[str, str]) -> "Checkpoint":
+        """Itself, with `names` in place of the users' files that it was trained with."""
+
+        def renamed(section: Mapping[str, Any]) -> dict[str, Any]:
+            keys = [key for key in names if plugins.names_code(section.get(key))]
+            for key in keys:
+                require_same(key, names[key], section)
+            return {**section, **{key: plugins.canonical(names[key]) for key in keys}}
+
+        config = renamed(self.config)
+        if sections := config.get("behaviors"):
+            config["behaviors"] = {name: renamed(it) for name, it in sections.items()}
+        return dataclasses.replace(self, config=config)
+
     def policies(self) -> dict[str, Policy]:
         policies = {}
         for name, saved in self.behaviors.items():
-            layout = Layout.from_data(saved["layout"])
-            policies[name] = Policy(layout, self.settings(name)["hidden"], 0, torch.Generator())
-            policies[name].load_state_dict(saved["state"]["algorithm"]["policy"])
+            layout, settings = Layout.from_data(saved["layout"]), self.settings(name)
+            design = Design(**{key: settings[key] for key in fields(Design)})
+            policies[name] = Policy(layout, design, torch.Generator())
+            with fitting(design):
+                policies[name].load_state_dict(saved["state"]["algorithm"]["policy"])
         return policies
+
+
+@contextlib.contextmanager
+def fitting(design: Design) -> Iterator[None]:
+    """Weights may no longer fit a user's own module, if that has been edited."""
+    own = design.network or design.encoder
+    with plugins.explaining(own, "to take its saved weights") if own else contextlib.nullcontext():
+        yield
 
 
 def for_behavior(brains: Mapping[str, T], behavior: str) -> T:
@@ -83,13 +128,25 @@ def require_fit(brain: Layout, behavior: str, layout: Layout) -> None:
 
 
 def require_same(setting: str, value: object, stored: Mapping[str, Any]) -> None:
-    value = list(value) if isinstance(value, tuple) else value
-    if value != stored[setting]:
-        fix = "" if setting == "hidden" else ", or train a new run from it with --load"
+    """A user's file may have moved."""
+    new, old = (
+        list(it) if isinstance(it, tuple) else plugins.short(it) if isinstance(it, str) else it
+        for it in (value, stored[setting])
+    )
+    if new != old:
+        fix = "" if setting in STRUCTURE else ", or train a new run from it with --load"
         raise UserError(
-            f"The checkpoint has {setting} {stored[setting]}, not {value}. "
-            f"Leave {setting} unset{fix}."
+            f"The checkpoint has {setting} {old}, not {new}. Leave {setting} unset{fix}."
         )
+
+
+def require_same_design(design: Design, stored: Mapping[str, Any]) -> None:
+    idle = () if design.rnn else ("cell", "memory_size")
+    for setting in STRUCTURE:
+        if setting not in idle:
+            require_same(setting, getattr(design, setting), stored)
+    if design.normalize_at == "after":  # where the moments are part of the network
+        require_same("normalize", design.normalize, stored)
 
 
 def write_data(path: Path, data: Mapping[str, Any]) -> None:

@@ -13,6 +13,7 @@ from ..settings import fields
 from . import parameters
 from .parameters import Lesson
 from .run_settings import Player, Run
+from .values import choices_of
 
 VERSION = 2  # which only added settings to 1
 OTHERS = "*"  # the name of the section for behaviors that have none of their own
@@ -54,10 +55,10 @@ class Config:
         """A file that `--config-file` reads back, with each setting's meaning."""
         known, lines = fields(Run, Player, type(self.settings)), []
         for name, value in self.as_data().items():
-            if isinstance(value, dict):
+            if isinstance(value, dict) and name not in known:
                 lines.append(yaml.dump({name: value}, Dumper=_NoAliases, sort_keys=False))
             else:
-                meaning = known[name].metadata["meaning"] if name in known else "Of this format"
+                meaning = _meaning(known[name]) if name in known else "Of this format"
                 lines.append(f"{f'{name}: {_spelt(value)}':<28}  # {meaning}\n")
         return "".join(lines)
 
@@ -78,7 +79,15 @@ def _values(*groups: Any) -> dict[str, Any]:
     return {name: list(value) if isinstance(value, tuple) else value for name, value in pairs}
 
 
+def _meaning(field: dataclasses.Field[Any]) -> str:
+    choices = " or ".join(choices_of(field))
+    meaning = " ".join(field.metadata.get("meaning", "The algorithm's own").split())
+    return f"{meaning}: {choices}" if choices else meaning
+
+
 def _spelt(value: object) -> str:
+    if isinstance(value, dict):
+        return f"{{{', '.join(f'{_spelt(key)}: {_spelt(it)}' for key, it in value.items())}}}"
     if isinstance(value, list):
         return f"[{', '.join(map(_spelt, value))}]"
     if isinstance(value, str):

@@ -1,5 +1,6 @@
 """Reading a YAML config file as people really save them."""
 
+import contextlib
 import itertools
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,10 +13,14 @@ from ..errors import UserError
 MOST_BYTES = 100_000
 MOST_DEPTH = 12
 MOST_VALUES = 20_000  # with aliases written out, as a few of them can stand for gigabytes
+_WORDS = {"true": True, "yes": True, "false": False, "no": False, "none": None}
 
 
 def read(path: Path) -> dict[str, Any]:
-    """The file's mapping. Values stay text, since YAML would misread `3e-4`, `010` and `no`."""
+    """The file's mapping. Values stay text, since YAML would misread `3e-4`, `010` and `no`.
+
+    Only those under `env_kwargs` are `typed`.
+    """
     try:
         with path.open("rb") as file:
             content = file.read(MOST_BYTES + 1)
@@ -23,19 +28,28 @@ def read(path: Path) -> dict[str, Any]:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from None
     if len(content) > MOST_BYTES:
         raise UserError(f"{path} is over {MOST_BYTES:,} bytes. Is it really a config file?")
-    try:
-        _check_depth(content)
-        root = yaml.compose(content, yaml.SafeLoader)
-        data = None if root is None else _plain(root, itertools.count(), 0)
-    except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        problem = "it has a tab; use spaces" if r"'\t'" in str(error.problem) else error.problem
-        raise UserError(f"{path}, line {line}: {problem}.") from None
-    except yaml.YAMLError:
-        raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    data = _parse(content, str(path), guess=False)
     if not isinstance(data, dict | None):
         raise UserError(f"{path} must hold lines such as 'lr: 3e-4', with a space after the colon.")
     return data or {}
+
+
+def typed(text: str, label: str) -> Any:
+    """A value that no setting describes, so that its spelling has to give its type."""
+    return _parse(text.encode(errors="replace"), label, guess=True)
+
+
+def _parse(content: bytes, label: str, guess: bool) -> Any:
+    try:
+        _check_depth(content)
+        root = yaml.compose(content, yaml.SafeLoader)
+        return None if root is None else _plain(root, itertools.count(), 0, guess)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        problem = "it has a tab; use spaces" if r"'\t'" in str(error.problem) else error.problem
+        raise UserError(f"{label}, line {line}: {problem}.") from None
+    except yaml.YAMLError:
+        raise UserError(f"{label} is not UTF-8 text. Save it as UTF-8.") from None
 
 
 def _check_depth(content: bytes) -> None:
@@ -47,27 +61,37 @@ def _check_depth(content: bytes) -> None:
             raise _problem(f"it nests more than {MOST_DEPTH} levels deep", event)
 
 
-def _plain(node: yaml.Node, values: Iterator[int], depth: int) -> Any:
+def _plain(node: yaml.Node, values: Iterator[int], depth: int, guess: bool) -> Any:
     if next(values) > MOST_VALUES or depth > MOST_DEPTH:
         limits = f"{MOST_VALUES:,} values or {MOST_DEPTH} levels"
         raise _problem(f"with its aliases written out, it has over {limits}", node)
     if isinstance(node, yaml.ScalarNode):
-        return None if node.tag.endswith(":null") else node.value
+        if node.tag.endswith(":null"):
+            return None
+        return _guessed(node.value) if guess and not node.style else node.value
     if isinstance(node, yaml.SequenceNode):
-        return [_plain(item, values, depth + 1) for item in node.value]
+        return [_plain(item, values, depth + 1, guess) for item in node.value]
     mapping = {}
     for key, value in node.value:
         if not isinstance(key, yaml.ScalarNode):
             raise _problem("a key must be a name", key)
         if key.value in mapping:
             raise _problem(f"'{key.value}' is given twice; keep one", key)
-        mapping[key.value] = _plain(value, values, depth + 1)
+        untyped = guess or key.value.lower().replace("-", "_").startswith("env_kwargs")
+        mapping[key.value] = _plain(value, values, depth + 1, untyped)
     merged = mapping.pop("<<", [])
     for other in merged if isinstance(merged, list) else [merged]:
         if not isinstance(other, dict):
             raise _problem("'<<' takes the alias of a mapping", node)
         mapping = other | mapping
     return mapping
+
+
+def _guessed(text: str) -> Any:
+    for kind in (int, float):
+        with contextlib.suppress(ValueError):
+            return kind(text.lower().replace(".inf", "inf"))
+    return _WORDS.get(text.lower(), text)
 
 
 def _problem(text: str, where: Any) -> yaml.MarkedYAMLError:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..errors import UserError
+from ..experience.memories import Memories
 from ..layout import Layout
 from ..networks.actor import Actor
 from ..networks.policy import Policy
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 def play(policies: Mapping[str, Policy], env: Env) -> Iterator[Mapping[str, Step]]:
     """Reset the environment, and yield every tick from then on."""
     actors: dict[str, Actor] = {}
+    memories: dict[str, Memories] = {}
     steps = env.reset()
     while True:
         for behavior in steps.keys() - actors.keys():
@@ -31,12 +33,16 @@ def play(policies: Mapping[str, Policy], env: Env) -> Iterator[Mapping[str, Step
             require_fit(policy.layout, behavior, layout)
             policy.layout = layout  # the action bounds are this environment's
             actors[behavior] = Actor(policy)
+            memories[behavior] = Memories(policy.design.memory_width)
         yield steps
-        actions = {
-            behavior: actors[behavior](step.observations, step.masks, len(step.terminated))[1]
-            for behavior, step in steps.items()
-            if len(step.slots) > len(step.terminated)
-        }
+        actions = {}
+        for behavior, step in steps.items():
+            memories[behavior].arrive(step)
+            if len(step.slots) > len(step.terminated):
+                slots, choices, actions[behavior] = actors[behavior].answer(
+                    step, memories[behavior]
+                )
+                memories[behavior].keep(slots, choices)
         steps = env.step(actions)
 
 

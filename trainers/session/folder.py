@@ -138,6 +138,9 @@ class Store:
             shutil.rmtree(draft.parent, ignore_errors=True)
         return RunFolder(path)
 
+    def holds(self, path: Path) -> bool:
+        return path.resolve().is_relative_to(self.path.resolve())
+
     def newest(self) -> RunFolder:
         """The run that saved most recently."""
 
@@ -180,7 +183,7 @@ class Store:
 
 def _default_name(run: Run) -> str:
     task = _NOT_IN_NAMES.sub("-", PureWindowsPath(run.env).name.rpartition(":")[2])[:80]
-    return f"{run.algorithm}-{task}-{time.strftime('%Y%m%d-%H%M%S')}"
+    return f"{run.algorithm.rpartition(':')[2]}-{task}-{time.strftime('%Y%m%d-%H%M%S')}"
 
 
 def _is_run(folder: RunFolder) -> bool:

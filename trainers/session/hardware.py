@@ -13,6 +13,7 @@ import loky
 import torch
 from threadpoolctl import threadpool_limits
 from torch import Tensor, nn
+from torch.optim import Optimizer
 
 from ..errors import UserError
 from ..networks.policy import Policy
@@ -107,23 +108,30 @@ def torch_threads(count: int) -> Iterator[None]:
         torch.set_num_threads(before)
 
 
-def move(algorithm: object, device: str) -> None:
-    """Move all that an algorithm holds, so that none has to know of devices."""
+def move(learner: object, device: str) -> None:
+    """Move all that a learner holds, so that no algorithm has to know of devices."""
     if device == "cpu":
         return
-    parts = [*_parts(algorithm)]
-    for owner, name, part in parts:
-        if isinstance(part, nn.Module | Tensor):
-            setattr(owner, name, part.to(device))
+    parts = [*_parts(learner)]
+    for holder, name, part in parts:
+        if isinstance(part, nn.Module):
+            part.to(device)
+        elif isinstance(part, Tensor) and part.requires_grad:  # an optimizer may hold it
+            part.data = part.data.to(device)
+        elif isinstance(part, Tensor):
+            holder[name] = part.to(device)
     for _, _, part in parts:
         if isinstance(part, Weights):
             part.gather()
+        elif isinstance(part, Optimizer):
+            part.load_state_dict(part.state_dict())  # which puts its moments beside the weights
 
 
-def _parts(owner: object) -> Iterator[tuple[object, str, object]]:
-    for name, part in vars(owner).items():
-        yield owner, name, part
-        if is_ours(part) and not isinstance(part, nn.Module | Weights):
+def _parts(owner: object) -> Iterator[tuple[dict[str, Any], str, object]]:
+    holder = owner if isinstance(owner, dict) else vars(owner)
+    for name, part in holder.items():
+        yield holder, name, part
+        if is_ours(part) and not isinstance(part, nn.Module | Weights | tuple | type):
             yield from _parts(part)
 
 

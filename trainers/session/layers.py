@@ -4,10 +4,10 @@ import logging
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from .. import algorithms, presets
+from .. import algorithms, plugins, presets
 from ..errors import UserError, unknown
 from ..settings import fields
-from . import parameters
+from . import config_file, parameters
 from .config import VERSION, Brain, Config
 from .run_settings import STOPS, UNITY, Player, Run
 from .values import convert, mapping, spelling
@@ -124,10 +124,16 @@ def _read(layer: Layer, algorithm: str, in_play: Collection[str]) -> dict[str, A
                     f"{layer.label(name)} is {value}, and this troupe reads up to {VERSION}. "
                     "Upgrade troupe."
                 )
+        elif name.startswith("env_kwargs."):  # one of them, as --set gives it
+            typed = config_file.typed(value, layer.label(key)) if layer.source == "--set" else value
+            one = convert(known["env_kwargs"], {key.partition(".")[2]: typed}, layer.label(key))
+            _lay({"env_kwargs": one}, section)
         elif name in values:
             raise UserError(f"{layer.label(name)} is given twice. Keep one.")
         elif name in known:
             values[name] = convert(known[name], value, layer.label(key))
+            if name in plugins.SETTINGS[1:] and values[name]:
+                values[name] = plugins.canonical(values[name])
         elif name in _SECTIONS and in_play:
             continue
         elif algorithms.is_known(name):
@@ -141,21 +147,29 @@ def _read(layer: Layer, algorithm: str, in_play: Collection[str]) -> dict[str, A
         elif isinstance(value, dict):
             choices = [*algorithms.CLASSES, *_SECTIONS]
             raise unknown(f"section{layer.label('')}:", key, choices)
-        elif not _is_anothers(name, [*in_play, layer.get("algorithm")]):
+        elif not _is_anothers(name, in_play, str(layer.get("algorithm"))):
             hint = f"`--print-config -a {algorithm}` lists them all."
             raise unknown(f"{algorithm} setting{layer.label('')}:", key, known, hint)
+    if values.get("env_kwargs") and "env_kwargs" in section:
+        section["env_kwargs"] = values["env_kwargs"] | (section["env_kwargs"] or {})
     return values | section
 
 
-def _is_anothers(name: str, others: Iterable[object]) -> bool:
-    kinds = [algorithms.find(str(it)).Settings for it in others if algorithms.is_known(str(it))]
-    return name in fields(*kinds)
+def _is_anothers(name: str, in_play: Iterable[str], own: str) -> bool:
+    """A user's algorithm that is not in play is not run to ask it, so any setting may be its."""
+    if plugins.names_code(own) and plugins.canonical(own) not in in_play:
+        return True
+    others = [*in_play, own] if algorithms.is_known(own) else in_play
+    return name in fields(*(algorithms.find(it).Settings for it in others))
 
 
 def _lay(values: Mapping[str, Any], merged: dict[str, Any]) -> None:
     if "rollout" in values:  # or a weaker layer's buffer_size would overrule it
         merged.pop("buffer_size", None)
+    earlier = merged.get("env_kwargs")
     merged |= values
+    if earlier and values.get("env_kwargs"):
+        merged["env_kwargs"] = earlier | values["env_kwargs"]
 
 
 def _stops(values: Mapping[str, Any]) -> bool:

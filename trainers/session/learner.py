@@ -2,19 +2,25 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import zlib
 from collections import deque
 from collections.abc import Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 
-from .. import algorithms
+from .. import algorithms, plugins
 from ..errors import UserError
+from ..experience.memories import Memories
 from ..layout import Layout
 from ..networks.actor import Actor
+from ..networks.curiosity import Curiosity
+from ..networks.policy import Policy
+from ..networks.reward_scale import RewardScale
 from . import state
 from .config import Config
 from .episodes import Tally
@@ -31,26 +37,38 @@ WINDOW = 100  # episodes in the running score
 class Underway:
     """What a learner has lived through and still needs. It may be large, so it is saved apart."""
 
-    def __init__(self, experience: Rollouts) -> None:
+    def __init__(self, experience: Rollouts, memory_width: int) -> None:
         self.experience = experience
         self.tally = Tally()
+        self.memories = Memories(memory_width)
 
 
 class Learner:
     def __init__(self, behavior: str, layout: Layout, config: Config) -> None:
         brain = config.brain(behavior)
         _require_support(brain.algorithm, behavior, layout)
-        kind = algorithms.find(brain.algorithm)
+        kind, settings = algorithms.find(brain.algorithm), brain.settings
         self.random = np.random.default_rng([config.run.seed, zlib.crc32(behavior.encode())])
-        generator = torch.Generator().manual_seed(int(self.random.integers(2**63)))
+        seed = int(self.random.integers(2**63))
+        # Each changes a batch's rewards before the algorithm sees them, in this order.
+        self.rewards = state.Parts[RewardScale | Curiosity]()
+        self._blaming = partial(_blaming, brain.algorithm)
         with torch_threads(1):  # or the first weights would depend on the number of cores
-            self.algorithm = kind(layout, brain.settings, generator)
+            with self._blaming("to start"):
+                self.algorithm = kind(layout, settings, torch.Generator().manual_seed(seed))
+            if settings.normalize_rewards:
+                self.rewards["scale"] = RewardScale(settings.gamma)
+            if settings.curiosity:
+                generator = torch.Generator().manual_seed(seed + 1)
+                self.rewards["curiosity"] = Curiosity(layout, settings, generator)
+        if not isinstance(getattr(self.algorithm, "policy", None), Policy):
+            raise UserError(f"{brain.algorithm} must set self.policy to a troupe.trainers.Policy.")
         self.frames = self.updates = self.episodes = 0
         self.returns: deque[float] = deque(maxlen=WINDOW)
         self.lengths: deque[int] = deque(maxlen=WINDOW)
         self._behavior = behavior
-        self._experience = kind.feeds_on(self.algorithm.policy, brain.settings)
-        self._underway = Underway(self._experience)
+        self._experience = kind.feeds_on(self.algorithm.policy, settings)
+        self._underway = Underway(self._experience, settings.memory_width)
         self._actor: Actor | None = None
 
     @property
@@ -67,24 +85,24 @@ class Learner:
             self.episodes += 1
             self.returns.append(episode.total)
             self.lengths.append(episode.length)
-        self._experience.add(step)
+        self._experience.add(step, self._underway.memories.arrive(step))
 
     def act(self, step: Step) -> np.ndarray:
         """Actions for the step's waiting agents."""
         self._actor = self._actor or Actor(self.algorithm.policy, self.random)
-        endings = len(step.terminated)
-        choices, actions = self._actor(step.observations, step.masks, endings)
-        self.record(step.slots[endings:], choices)
+        slots, choices, actions = self._actor.answer(step, self._underway.memories)
+        self.record(slots, choices)
         return actions
 
     def record(self, slots: np.ndarray, choices: np.ndarray) -> None:
-        self._experience.tape.record(slots, choices)
+        self._experience.tape.record(slots, self._underway.memories.keep(slots, choices))
         self.frames += len(slots)
 
     def abandon(self, slots: slice = slice(None)) -> None:
         """Give up on episodes that their environment has lost."""
         self._experience.tape.abandon(slots)
         self._underway.tally.abandon(slots)
+        self._underway.memories.table[slots] = 0
 
     def ready(self) -> bool:
         """Whether it is time to learn."""
@@ -95,8 +113,13 @@ class Learner:
         self._experience.tape.clear()
 
     def learn(self, progress: float) -> dict[str, float]:
+        metrics: dict[str, float] = {}
         with self._experience.batch() as batch:
-            metrics = self.algorithm.update(batch, progress)
+            for part in self.rewards.values():
+                batch = part.reward(batch, metrics)
+            with self._blaming("in update()"):
+                own = self.algorithm.update(batch, progress) or {}
+                metrics = {name: float(value) for name, value in own.items()} | metrics
         # Before the policy acts, or its NaN would come back as the environment's.
         sums = {name: it.sum() for name, it in self.algorithm.policy.state_dict().items()}
         self.require_finite({**metrics, "policy": sums}, self.updates + 1)
@@ -111,6 +134,12 @@ class Learner:
                 "infinite. Lower lr or scale down the rewards, then --resume from the last "
                 "checkpoint."
             )
+
+
+def _blaming(algorithm: str, doing: str) -> contextlib.AbstractContextManager[None]:
+    """An error in a user's algorithm gets a message. One in ours keeps its traceback."""
+    is_users = plugins.names_code(algorithm)
+    return plugins.explaining(algorithm, doing) if is_users else contextlib.nullcontext()
 
 
 def _require_support(algorithm: str, behavior: str, layout: Layout) -> None:

@@ -22,7 +22,7 @@ from .evaluation import play_episodes
 from .folder import RunFolder, Store
 from .layers import Layer, merge
 from .progress import Progress
-from .run_settings import Player, Run
+from .run_settings import TWEAKS, Player, Run
 from .stage import Local
 from .training import Training
 
@@ -62,7 +62,7 @@ def train(
 
     With a `name`, the run leaves its folder in `store_dir`. Without one it writes nothing.
     """
-    made = {"env", "copies", "env_seed", "max_steps", "scene", "timeout", *fields(Player)}
+    made = {"env", "copies", "env_seed", "max_steps", "scene", "timeout", *TWEAKS, *fields(Player)}
     if taken := settings.keys() & made:
         raise UserError(f"The environment is made already. Give {taken.pop()} to `envs.make`.")
     layers = [Layer(env.options), Layer({"algorithm": algorithm, **settings})]
@@ -138,9 +138,21 @@ def evaluate(policy: Policy | Mapping[str, Policy], env: Env, episodes: int = 10
     return Scores.of([episode for each in played.values() for episode in each])
 
 
-def load(run: str | os.PathLike[str], behavior: str | None = None) -> Policy:
-    """The policy in a run folder, a checkpoint file, or a run of that name in `save_model`."""
-    policies = saves.read(Store(Path("save_model")).checkpoint(run)).policies()
+def load(
+    run: str | os.PathLike[str],
+    behavior: str | None = None,
+    *,
+    encoder: str | None = None,
+    network: str | None = None,
+) -> Policy:
+    """The policy in a run folder, a checkpoint file, or a run of that name in `save_model`.
+
+    `encoder` and `network` name your own classes, if they have moved or the run is from elsewhere.
+    """
+    store = Store(Path("save_model"))
+    path = store.checkpoint(run)
+    named = {key: it for key, it in (("encoder", encoder), ("network", network)) if it}
+    policies = saves.trusted(saves.read(path), path, store, named, ["algorithm"]).policies()
     if behavior is None:
         return _only(policies, "Choose one with `behavior=`.")
     if behavior not in policies:

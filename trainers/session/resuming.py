@@ -10,7 +10,7 @@ from .config import Config
 from .run_settings import UNITY
 from .stage import NOT_HELD, Stage
 
-_SHAPE_EPISODES = ("copies", "max_steps", "seed", "env_seed")
+_SHAPE_EPISODES = ("copies", "max_steps", "seed", "env_seed", "env_kwargs", "action_repeat")
 _BUDGET = ("frames", "updates", "episodes", "seconds")
 _notice = logging.getLogger("troupe").warning
 

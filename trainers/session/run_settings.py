@@ -1,11 +1,14 @@
 """The settings that belong to no algorithm."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from ..settings import TINY, setting
 
 STOPS = ("frames", "updates", "episodes", "seconds", "target_score")
+TWEAKS = ("env_kwargs", "frame_stack", "resize", "grayscale", "action_repeat")
 UNITY = ("unity", "editor")  # kinds of environment
 
 
@@ -18,6 +21,11 @@ class Run:
     scene: str | None = setting(None, "The Unity scene's name")
     copies: int = setting(16, "Copies of the environment", 1, 2**14)
     max_steps: int | None = setting(None, "Cut episodes short at this many steps", 1)
+    env_kwargs: Mapping[str, Any] | None = setting(None, "Arguments for a Gymnasium task")
+    frame_stack: int = setting(1, "Observations that the policy sees at once", 1, 64)
+    resize: tuple[int, ...] = setting((), "Height and width to scale pictures to", 1, 2**12)
+    grayscale: bool = setting(False, "Take the color out of pictures")
+    action_repeat: int = setting(1, "Steps that each action is held for", 1, 1000)
     timeout: float | None = setting(None, "Seconds to wait for a silent environment", TINY)
     seed: int = setting(0, "Seed of the weights and of exploration", 0, 2**31 - 1)
     env_seed: int | None = setting(None, "Seed of the environment, if not seed", 0, 2**31 - 1)

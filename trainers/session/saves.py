@@ -4,15 +4,17 @@ import contextlib
 import dataclasses
 import logging
 import shlex
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from torch import Tensor
 
+from .. import plugins
 from ..errors import UserError
 from ..files import write_whole
 from . import state
 from .checkpoint import Checkpoint, Damaged, read_data, write_data
-from .folder import RunFolder
+from .folder import RunFolder, Store
 from .training import Training
 
 INLINE_BYTES = 2**20  # experience beyond this is stored once, in a file of its own
@@ -82,6 +84,24 @@ def read(path: Path, resume: bool = False) -> Checkpoint:
         fate = "damaged" if apart.exists() else "gone"
         logging.getLogger("troupe").warning(f"{apart} is {fate}, so experience is gathered anew.")
         return checkpoint
+
+
+def trusted(
+    checkpoint: Checkpoint,
+    path: Path,
+    store: Store,
+    named: Mapping[str, str],
+    unused: Collection[str] = (),
+) -> Checkpoint:
+    """One from elsewhere must not choose code for us to run, unless the user `named` that."""
+    if not (checkpoint.written_here or store.holds(path)):
+        for setting, name in checkpoint.code().items():
+            if setting not in named and setting not in unused:
+                raise UserError(
+                    f"{path} was written elsewhere, and its {setting} {name!r} is a program. If you "
+                    f"trust that program, name it yourself: --set {setting}={plugins.short(name)}"
+                )
+    return checkpoint.with_code(named)
 
 
 def is_whole(path: Path) -> bool:

@@ -10,14 +10,20 @@ import dataclasses
 import math
 from collections import deque
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.optim import Optimizer
 
+T = TypeVar("T")
 _PLAIN = (bool, int, float, str, type(None))
 _TRAINERS = __name__.removesuffix("session.state")
+
+
+class Parts(dict[str, T]):
+    """Objects that a resume may turn on or off. Those that were not saved start afresh."""
 
 
 def capture(thing: Any) -> Any:
@@ -27,8 +33,10 @@ def capture(thing: Any) -> Any:
             return thing
         case Tensor():
             return thing.detach().to("cpu", copy=True)
-        case nn.Module():
-            return {name: capture(value) for name, value in thing.state_dict().items()}
+        case np.generic():
+            return thing.item()
+        case nn.Module() | Optimizer():
+            return capture(thing.state_dict())
         case torch.Generator():
             return thing.get_state()
         case np.random.Generator():
@@ -43,15 +51,14 @@ def capture(thing: Any) -> Any:
 
 
 def restore(thing: Any, state: Any) -> Any:
-    """Give `thing` a captured state, in place where it can be. Returns what now holds it.
-
-    Of containers, only a deque and an array may have changed their length.
-    """
+    """Give `thing` a captured state, in place where it can be. Returns what now holds it."""
     match thing:
         case _ if type(thing) in _PLAIN:
             return state
+        case np.generic():
+            return type(thing)(state)
         case Tensor():
-            thing.copy_(state)
+            thing.detach().copy_(state)
         case nn.Module():
             thing.load_state_dict(state)
         case torch.Generator():
@@ -62,13 +69,23 @@ def restore(thing: Any, state: Any) -> Any:
             return state.numpy().copy()
         case deque():
             return deque(state, thing.maxlen)
-        case list() | tuple():
+        case Optimizer():
+            thing.load_state_dict(state)
+        case list() | tuple() if len(thing) == len(state):
             return type(thing)(restore(*pair) for pair in zip(thing, state, strict=True))
-        case dict():  # by order, as sources name sensors freely
-            return dict(zip(thing, restore([*thing.values()], state.values()), strict=True))
+        case list() | tuple():
+            return type(thing)(state)
+        case Parts():
+            for name in thing.keys() & state.keys():
+                restore(thing[name], state[name])
+        case dict():
+            return {key: restore(thing.get(key), it) for key, it in state.items()}
         case _:
             for name, value in _attributes(thing).items():
-                setattr(thing, name, restore(value, state[name]))
+                if name in state:  # or else a later format added it
+                    setattr(thing, name, restore(value, state[name]))
+            for name in state.keys() - vars(thing).keys():  # first set in an update
+                setattr(thing, name, state[name])
     return thing
 
 
@@ -105,7 +122,7 @@ def not_finite(state: Any) -> str | None:
 
 def restore_networks(thing: Any, state: dict[str, Any]) -> None:
     """Restore only the weights and normalizers that `thing` and `state` have under one name."""
-    for name, value in _attributes(thing).items():
+    for name, value in (thing if isinstance(thing, Parts) else _attributes(thing)).items():
         if name in state and isinstance(value, nn.Module):
             value.load_state_dict(state[name])
         elif name in state and is_ours(value):

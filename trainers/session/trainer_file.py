@@ -58,13 +58,16 @@ _PASSED_OVER: dict[str, tuple[str, ...]] = {
     "framework": ("pytorch",),
     "hyperparameters/beta_schedule": ("constant",),
     "hyperparameters/epsilon_schedule": ("constant",),
-    "network_settings/memory": (),
+    **{
+        f"reward_signals/curiosity/{it}": ()
+        for it in ("gamma", "encoding_size", "network_settings")
+    },
     "network_settings/vis_encode_type": ("simple", "nature_cnn"),
     "network_settings/goal_conditioning_type": ("none",),
     "network_settings/deterministic": _OFF,
     "reward_signals/extrinsic/strength": ("1", "1.0"),
     "reward_signals/extrinsic/network_settings": (),
-    **{f"reward_signals/{signal}": () for signal in ("curiosity", "rnd", "gail")},
+    **{f"reward_signals/{signal}": () for signal in ("rnd", "gail")},
 }
 _RUN_PASSED_OVER: dict[str, tuple[str, ...]] = {
     **dict.fromkeys(["checkpoint_settings", "torch_settings", "env_settings/base_port"], ()),
@@ -81,17 +84,22 @@ def is_one(data: Mapping[str, Any]) -> bool:
     return bool(top.keys() & _MARKS or keys & _TRAINER_MARKS)
 
 
-def translate(data: Mapping[str, Any], source: str, algorithm_given: bool) -> Layer:
-    """The file as a layer. A notice names whatever in it has no effect."""
+def translate(
+    data: Mapping[str, Any], source: str, algorithm_given: bool, memory: bool = True
+) -> Layer:
+    """The file as a layer. A notice names whatever in it has no effect.
+
+    Without `memory`, as for a stored brain that has none, the file's is one of those.
+    """
     top = {spelling(key): value for key, value in data.items()}
     defaults = _Keys(top.pop("default_settings", None), f"default_settings of {source}")
     sections = mapping(top.pop("behaviors", None), f"behaviors in {source}")
     values = {"environment_parameters": top.pop("environment_parameters", None), "behaviors": {}}
     for name, section in sections.items():
         keys = _Keys(section, f"{name} in {source}", defaults)
-        values["behaviors"][name] = _trainer(keys, algorithm_given)
+        values["behaviors"][name] = _trainer(keys, algorithm_given, memory)
     if defaults.left:
-        values["behaviors"][OTHERS] = _trainer(defaults, algorithm_given)
+        values["behaviors"][OTHERS] = _trainer(defaults, algorithm_given, memory)
 
     keys = _Keys(top, source)
     if keys.left.get("env_settings/seed") == "-1":  # asks for any seed
@@ -108,7 +116,7 @@ def translate(data: Mapping[str, Any], source: str, algorithm_given: bool) -> La
     return Layer(values, source)
 
 
-def _trainer(keys: "_Keys", algorithm_given: bool) -> dict[str, Any]:
+def _trainer(keys: "_Keys", algorithm_given: bool, memory: bool) -> dict[str, Any]:
     known = fields(Run, algorithms.find("ppo").Settings)
     kind = spelling(keys.take("trainer_type", known["algorithm"], "ppo"))
     if not (algorithms.is_known(kind) or algorithm_given):
@@ -120,15 +128,28 @@ def _trainer(keys: "_Keys", algorithm_given: bool) -> dict[str, Any]:
     units = keys.take("network_settings/hidden_units", known["epochs"], 128)
     layers = max(keys.take("network_settings/num_layers", known["seed"], 2), 1)
     values |= {"algorithm": kind, "hidden": [units] * min(layers, 100), "log_std": _LOG_STD}
+    passed_over = _PASSED_OVER if memory else {**_PASSED_OVER, "network_settings/memory": ()}
+    if memory and keys.has(
+        "network_settings/memory"
+    ):  # theirs is an LSTM, whose size counts both states
+        size = keys.take("network_settings/memory/memory_size", known["memory_size"], 128)
+        length = keys.take("network_settings/memory/sequence_length", known["sequence_length"], 64)
+        values |= {"rnn": True, "cell": "lstm", "memory_size": max(size // 2, 1)}
+        values["sequence_length"] = length
+    if keys.has("reward_signals/curiosity"):
+        values["curiosity"] = keys.take("reward_signals/curiosity/strength", known["curiosity"], 1)
+        values["curiosity_lr"] = keys.take(
+            "reward_signals/curiosity/learning_rate", known["lr"], 3e-4
+        )
     if kind == "sac":  # its hyperparameters mean other things
-        keys.finish({**_PASSED_OVER, "hyperparameters": ()})
+        keys.finish({**passed_over, "hyperparameters": ()})
         return values
     schedule = spelling(keys.take("hyperparameters/learning_rate_schedule", known["env"], "linear"))
     if schedule not in ("linear", "constant"):
         raise unknown(f"schedule of {keys.label}:", schedule, ["linear", "constant"])
     ppo = {name: keys.take(key, known[name], it) for key, (name, it) in _PPO.items()}
     values |= {name: ppo.pop(name) for name in ("batch_size", "buffer_size", "gae_lambda")}
-    keys.finish(_PASSED_OVER)
+    keys.finish(passed_over)
     return values | {"anneal": schedule == "linear", "ppo": {**ppo, "adapt_kl": None}}
 
 
@@ -145,6 +166,12 @@ class _Keys:
         self._asked.append(key)
         value = self.left.pop(key, None)
         return default if value is None else convert(field, value, f"{key} of {self.label}")
+
+    def has(self, section: str) -> bool:
+        """Whether it is there, even as `{}`, and is not null."""
+        self._asked.append(f"{section}/")
+        empty = self.left.get(section) == {}
+        return empty or any(key.startswith(f"{section}/") for key in self.left)
 
     def finish(self, passed_over: Mapping[str, tuple[str, ...]]) -> None:
         ignored: dict[str, None] = {}

@@ -1,16 +1,21 @@
 """From what a user typed to the value that a setting takes."""
 
 import dataclasses
+import json
 import math
+import os
 import re
 import shlex
 import typing
 from collections.abc import Mapping
 from decimal import Decimal
+from pathlib import Path
 from typing import Any
 
+from .. import plugins
 from ..errors import UserError
 from ..settings import TINY
+from . import config_file
 
 _NOTHING = ("none", "null", "~", "")
 _SWITCH = {"true": True, "yes": True, "on": True, "1": True}
@@ -24,9 +29,9 @@ def convert(field: dataclasses.Field[Any], value: object, label: str) -> Any:
     options = typing.get_args(field.type)
     optional = type(None) in options
     kind = options[0] if optional else field.type
-    if optional and (value is None or (kind is not str and _word(value) in _NOTHING)):
+    if optional and (value is None or (_can_be_unsaid(field, kind) and _word(value) in _NOTHING)):
         return None
-    low, high = field.metadata["low"], field.metadata["high"]
+    low, high = field.metadata.get("low", -math.inf), field.metadata.get("high", math.inf)
     try:
         if kind is str:
             return _text(value)
@@ -34,12 +39,23 @@ def convert(field: dataclasses.Field[Any], value: object, label: str) -> Any:
             return _SWITCH[_word(value)]
         if kind in (int, float):
             return _number(value, kind is int, low, high)
+        if choices := choices_of(field):
+            return choices[choices.index(spelling(_text(value)))]
+        if kind == Mapping[str, Any]:
+            return _arguments(value, label)
         if kind == tuple[str, ...]:
             return _words(value)
-        return tuple(_number(item, True, low, high) for item in _items(value))
+        numbers = [_number(it, kind == tuple[int, ...], low, high) for it in _items(value)]
+        if kind == tuple[float, float] and len(numbers) != 2:
+            raise ValueError
+        return tuple(numbers)
     except (ArithmeticError, KeyError, TypeError, ValueError):
         wanted = _describe(kind, low, high)
         raise UserError(f"{label} must be {wanted}, not {_shown(value)}.") from None
+
+
+def choices_of(field: dataclasses.Field[Any]) -> tuple[str, ...]:
+    return typing.get_args(field.type) if typing.get_origin(field.type) is typing.Literal else ()
 
 
 def number(value: object, label: str, largest: float) -> float:
@@ -60,8 +76,32 @@ def spelling(key: str) -> str:
     return key.strip().lower().replace("-", "_")
 
 
+def _can_be_unsaid(field: dataclasses.Field[Any], kind: object) -> bool:
+    """In free text, such as a run's name, "none" is a word like any other."""
+    return kind is not str or field.name in plugins.SETTINGS
+
+
 def _shown(value: object) -> str:
     return repr(value) if len(repr(value)) < 60 else f"{repr(value)[:60]}..."
+
+
+def _arguments(value: object, label: str) -> dict[str, Any]:
+    """A mapping of plain data, or one spelt on a line."""
+    if isinstance(value, str):
+        value = config_file.typed(value, label)
+    if not isinstance(value, Mapping):
+        raise TypeError
+    arguments: dict[str, Any] = json.loads(json.dumps(dict(value), default=_plain))
+    model = arguments.get("xml_file")
+    if isinstance(model, str) and os.path.isfile(model):  # noqa: PTH113 (it must not raise)
+        arguments["xml_file"] = str(Path(model).resolve())  # to mean the same from any folder
+    return arguments
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    return os.fspath(value)
 
 
 def _words(value: object) -> tuple[str, ...]:
@@ -106,10 +146,16 @@ def _items(value: object) -> list[object]:
 def _describe(kind: object, low: float, high: float) -> str:
     if kind in (str, bool):
         return "text" if kind is str else "true or false"
+    if typing.get_origin(kind) is typing.Literal:
+        return f"one of {', '.join(typing.get_args(kind))}"
+    if kind == Mapping[str, Any]:
+        return "a mapping of plain values, such as {ctrl_cost_weight: 0.1}"
     if kind == tuple[str, ...]:
         return "a list of arguments, or a line of them with its quotes closed"
     floor = "" if low == -math.inf else " above 0" if low == TINY else f" from {low}"
     span = floor + ("" if high == math.inf else f" up to {high}")
     if kind in (int, float):
         return f"a {'whole ' if kind is int else ''}number{span}"
+    if kind != tuple[int, ...]:
+        return f"a list of {'two ' * (kind == tuple[float, float])}numbers{span}"
     return f"a list such as [64, 64], of at most {_MOST_ITEMS} whole numbers{span}"

@@ -13,8 +13,8 @@ from trainers.settings import OnPolicy
 
 
 def collector(**settings):
-    policy = Policy(layout(1, 1), (), 0, torch.Generator())
-    return Rollouts(policy, OnPolicy(**{"normalize": False, **settings}))
+    settings = OnPolicy(**{"normalize": False, "hidden": (), **settings})
+    return Rollouts(Policy(layout(1, 1), settings, torch.Generator()), settings)
 
 
 def feed(rollouts, endings, waiting, shaping=None):

@@ -13,6 +13,7 @@ from tests.trainers.toys import stir, vector
 from trainers.layout import Layout
 from trainers.networks.export import to_onnx
 from trainers.networks.policy import Policy
+from trainers.settings import Design
 
 MODELS = Path(__file__).resolve().parents[4] / "shared" / "data" / "ml-agents" / "onnx"
 with_unitys_models = pytest.mark.skipif(not MODELS.is_dir(), reason="Unity's models are not here")
@@ -23,9 +24,11 @@ def spec(*sensors, continuous=0, branches=()):
     return Spec(named, (-1.0,) * continuous, (1.0,) * continuous, branches)
 
 
-def make(shape):
-    policy = stir(Policy(Layout.of(shape), (8, 8), -1, torch.Generator().manual_seed(0)), 0.1)
-    policy.network.mlp.layers[-1].weight.data *= 5
+def make(shape, **settings):
+    design = Design(hidden=(8, 8), log_std=-1, **settings)
+    policy = stir(Policy(Layout.of(shape), design, torch.Generator().manual_seed(0)), 0.1)
+    network = policy.network
+    (network.last if design.rnn else network.mlp.layers[-1]).weight.data *= 5
     rows = torch.randn(9, policy.layout.width, generator=torch.Generator().manual_seed(0))
     policy.normalizer.observe(3 + 0.5 * rows)
     return policy

@@ -7,6 +7,7 @@ from tests.trainers.toys import layout, stir
 from trainers.networks.natural import conjugate_gradient, fisher_product, line_search, natural_step
 from trainers.networks.policy import Policy
 from trainers.networks.weights import Weights
+from trainers.settings import Design
 
 
 def system(seed, size=12):
@@ -37,7 +38,7 @@ def test_no_gradient_gives_no_step():
 @pytest.mark.parametrize("branches", [(), (3,), (2, 4)])
 def test_the_fisher_product_equals_the_dense_hessian_of_the_kl(branches):
     generator = torch.Generator().manual_seed(0)
-    policy = stir(Policy(layout(3, 2, branches), (4, 3), -0.5, generator))
+    policy = stir(Policy(layout(3, 2, branches), Design(hidden=(4, 3), log_std=-0.5), generator))
     weights, inputs = Weights(policy), (torch.randn(20, 3, generator=generator),)
     product = fisher_product(policy.distribution(inputs, None), weights)
     columns = torch.stack([product(unit) for unit in torch.eye(len(weights.vector))])

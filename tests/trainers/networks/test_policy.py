@@ -13,13 +13,17 @@ from trainers.layout import Layout
 from trainers.networks.actor import Actor
 from trainers.networks.normalizer import Normalizer
 from trainers.networks.policy import Policy
+from trainers.settings import Design
 
 PLAIN = {"observation": Sensor((3,))}
 
 
 def make(shape, seed=1):
     shape = Layout.of(shape) if isinstance(shape, Spec) else shape
-    return stir(Policy(shape, (5, 4), -0.5, torch.Generator().manual_seed(0)), seed=seed)
+    return stir(
+        Policy(shape, Design(hidden=(5, 4), log_std=-0.5), torch.Generator().manual_seed(0)),
+        seed=seed,
+    )
 
 
 @pytest.mark.parametrize("branches", [(), (2, 3)])
@@ -27,7 +31,7 @@ def test_distributions_agree_with_torchs(branches):
     p, q = (make(layout(3, 2, branches), seed) for seed in (1, 2))
     inputs = (torch.linspace(-2, 2, 30).reshape(10, 3),)
     ours, weights = p.distribution(inputs, None), vector(p).double()
-    choices = ours.sample(torch.linspace(-1, 1, 10 * p.outputs).reshape(10, -1)).detach()
+    choices = ours.sample(torch.linspace(-1, 1, 10 * p.head.widths.noise).reshape(10, -1)).detach()
     assert_close(ours.log_prob(choices), reference.log_prob(p, weights, inputs, choices).float())
     assert_close(ours.entropy(), reference.entropy(p, weights, inputs).float())
     expected = reference.mean_kl(p, weights, vector(q).double(), inputs).float()

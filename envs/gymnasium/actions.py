@@ -1,0 +1,91 @@
+"""From a Gymnasium action space to a Spec's actions, and from our rows back to its values."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from ..batch import ActionPart, Array, Spec
+from ..errors import UserError
+from .nesting import describe, leaves, shape_of
+
+_UNBOUNDED = 1e30  # some environments spell infinity as the largest float
+_KINDS = (spaces.Box, spaces.Discrete | spaces.MultiDiscrete, spaces.MultiBinary)  # as in a row
+
+Spell = Callable[[Array], Sequence[Any]]  # gives new values, which share no memory with the rows
+
+
+def translate(name: str, space: object) -> tuple[Spec, Spell]:
+    """The Spec has no observations."""
+    found = [*leaves(space)]
+    for _, leaf in found:
+        if not isinstance(leaf, _KINDS):
+            raise UserError(
+                f"{name} acts in {describe(leaf)}, which troupe cannot drive. Use Box, Discrete, "
+                "MultiDiscrete or MultiBinary from gymnasium.spaces, or a Dict or Tuple."
+            )
+    spec, parts = Spec({}), {}
+    for kind in _KINDS:
+        for path, leaf in found:
+            if isinstance(leaf, kind):
+                spec, parts[path] = _extended(spec, path, leaf)
+    if [*parts] == [()] and len({*parts[()].firsts}) <= 1:
+        part = parts[()]
+        shape = None if len(part.shape) == 1 else part.shape
+        spec = replace(spec, action_shape=shape, first_choice=max(part.firsts, default=0))
+        spec = replace(spec, whole_numbers=part.whole and bool(spec.low))
+    else:
+        spec = replace(spec, parts=tuple(parts[path] for path, _ in found))
+    return spec, _speller(space, (), parts)
+
+
+def _extended(spec: Spec, path: tuple[Any, ...], space: Any) -> tuple[Spec, ActionPart]:
+    shape, column = shape_of(space), len(spec.low) + len(spec.branches)
+    count, whole = int(np.prod(shape)), not np.issubdtype(space.dtype, np.floating)
+    firsts = tuple(np.broadcast_to(getattr(space, "start", 0), shape).ravel().tolist())
+    match space:
+        case spaces.Box():
+            spec = replace(spec, low=spec.low + _bounds(space.low))
+            spec = replace(spec, high=spec.high + _bounds(space.high))
+        case spaces.MultiBinary():
+            spec = replace(spec, branches=spec.branches + (2,) * count)
+            spec = replace(spec, switches=spec.switches + count)
+        case _:
+            sizes = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec)
+            spec = replace(spec, branches=(*spec.branches, *sizes.tolist()))
+    keys = tuple(key if isinstance(key, int) else str(key) for key in path)
+    return spec, ActionPart(keys, column, shape, firsts, whole)
+
+
+def _speller(space: Any, path: tuple[Any, ...], parts: dict[Any, ActionPart]) -> Spell:
+    if isinstance(space, spaces.Tuple):
+        items = [_speller(it, (*path, index), parts) for index, it in enumerate(space)]
+        return lambda rows: [*zip(*(spell(rows) for spell in items), strict=True)]
+    if isinstance(space, spaces.Dict):
+        items = [_speller(it, (*path, key), parts) for key, it in space.items()]
+        return lambda rows: [
+            dict(zip(space.keys(), values, strict=True))
+            for values in zip(*(spell(rows) for spell in items), strict=True)
+        ]
+    part = parts[path]
+    if isinstance(space, spaces.Discrete):
+        return lambda rows: [int(it) + part.firsts[0] for it in rows[:, part.column].tolist()]
+    columns = slice(part.column, part.column + len(part.firsts))
+    return lambda rows: _spell_array(space, rows[:, columns].reshape(len(rows), *part.shape))
+
+
+def _spell_array(space: Any, actions: Array) -> Any:
+    if isinstance(space, spaces.MultiDiscrete):
+        return actions.astype(space.dtype) + space.start
+    if isinstance(space, spaces.Box) and space.dtype != np.float32:
+        # A bound rounded to float32 may lie outside the space.
+        actions = actions if np.issubdtype(space.dtype, np.floating) else actions.round()
+        actions = actions.clip(space.low, space.high)
+    return actions.astype(space.dtype)
+
+
+def _bounds(bounds: Array) -> tuple[float, ...]:
+    flat = bounds.astype(np.float64).ravel()
+    return tuple(np.where(np.abs(flat) < _UNBOUNDED, flat, np.copysign(np.inf, flat)).tolist())

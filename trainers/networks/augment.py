@@ -1,0 +1,25 @@
+"""Random shifts of pictures (Kostrikov et al. 2020, arXiv 2004.13649)."""
+
+import torch
+from torch import Tensor
+
+from ..layout import Layout
+from .network import Inputs
+
+
+def shifted(inputs: Inputs, layout: Layout, most: int, generator: torch.Generator) -> Inputs:
+    """`inputs`, with each picture moved by up to `most` pixels each way, and its edges repeated."""
+    vector, *rest = inputs
+    for index, sensor in enumerate(layout.encoded):
+        if sensor.is_picture:
+            rest[index] = _shifted(rest[index], most, generator)
+    return vector, *rest
+
+
+def _shifted(pictures: Tensor, most: int, generator: torch.Generator) -> Tensor:
+    count, height, width, _ = pictures.shape
+    down, right = torch.randint(-most, most + 1, (2, count, 1), generator=generator)
+    rows = (torch.arange(height) + down).clamp(0, height - 1)[:, :, None]
+    columns = (torch.arange(width) + right).clamp(0, width - 1)[:, None]
+    places = torch.arange(count)[:, None, None], rows, columns
+    return pictures[tuple(it.to(pictures.device) for it in places)]

@@ -1,0 +1,87 @@
+"""The intrinsic curiosity module (Pathak et al. 2017, arXiv 1705.05363)."""
+
+import dataclasses
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import mse_loss
+
+from ..experience.rollout import Rollout, minibatches, rows_of
+from ..layout import Layout
+from ..settings import OnPolicy
+from .adam import Adam
+from .head import Head
+from .mlp import MLP, tanh
+from .network import Inputs, Network
+from .normalizer import Normalizer
+
+FEATURES = 32
+FORWARD_SHARE = 0.2  # the paper's beta
+PASSES = 2
+
+
+class Curiosity:
+    """Pays for steps whose outcome it failed to predict, in features that the agent can affect."""
+
+    def __init__(self, layout: Layout, settings: OnPolicy, generator: torch.Generator) -> None:
+        self.settings, self.generator = settings, generator
+        self._layout, self._head = layout, Head(layout, settings)
+        design = dataclasses.replace(settings, normalize_at="before", network=None)
+        actions = layout.continuous + sum(layout.branches)
+        self.models = nn.ModuleDict(
+            {
+                "encode": Network(layout, design, FEATURES, 1.0, generator),
+                "infer": MLP([2 * FEATURES, 128, actions], 1.0, generator),
+                "predict": MLP([FEATURES + actions, 128, FEATURES], 1.0, generator),
+            }
+        )
+        self.errors = Normalizer(1)
+        self.optimizer = Adam(self.models, self.loss, settings)
+
+    def reward(self, rollout: Rollout, metrics: dict[str, float]) -> Rollout:
+        """The rollout with its bonuses, which is then learned from."""
+        sensors = 1 + len(self._layout.encoded)  # a memory is no part of the world
+        now, last = rollout.inputs[:sensors], rollout.last_inputs[:sensors]
+        after = rows_of(tuple(map(torch.cat, zip(now, last, strict=True))), rollout.next)
+        steps = now, after, self._spelt_out(rollout.choices)
+        with torch.no_grad():
+            errors = self._errors(*steps)[0]
+            # Errors have no natural size, so a bonus is measured against all so far.
+            self.errors.observe(errors[:, None])
+            typical = (self.errors.variance + self.errors.mean.square()).sqrt().float()
+            bonuses = self.settings.curiosity * errors / (typical + 1e-12)
+        for _ in range(PASSES):
+            for batch in minibatches(steps, self.settings.batch_size, self.generator):
+                loss = self.optimizer.step(batch, self.settings.curiosity_lr)
+        metrics |= {"curiosity": bonuses.mean().item(), "curiosity_loss": loss.item()}
+        return dataclasses.replace(rollout, rewards=rollout.rewards + bonuses)
+
+    def loss(self, now: Inputs, after: Inputs, actions: Tensor) -> Tensor:
+        """Equation 7, less the policy's part."""
+        forward, inverse = self._errors(now, after, actions)
+        return (FORWARD_SHARE * forward + (1 - FORWARD_SHARE) * inverse).mean()
+
+    def _errors(self, now: Inputs, after: Inputs, actions: Tensor) -> tuple[Tensor, Tensor]:
+        """Of the next features given the action (eq. 5), and of the action given both (eq. 3)."""
+        models, layout = self.models, self._layout
+        here, there = tanh(models["encode"](now)), tanh(models["encode"](after))
+        # Only the inverse model shapes the features. The forward one would gain by erasing them.
+        predicted = models["predict"](torch.cat([here.detach(), actions], 1))
+        forward = 0.5 * (predicted - there.detach()).square().sum(1)
+        widths = [layout.continuous, *layout.branches]
+        values, *logits = models["infer"](torch.cat([here, there], 1)).split(widths, 1)
+        true_values, *one_hots = actions.split(widths, 1)
+        inverse = mse_loss(values, true_values, reduction="none").sum(1)
+        for guess, truth in zip(logits, one_hots, strict=True):
+            inverse = inverse - (truth * guess.log_softmax(1)).sum(1)
+        return forward, inverse
+
+    def _spelt_out(self, choices: Tensor) -> Tensor:
+        """The actions as the environment took them, with each branch one-hot."""
+        layout, actions = self._layout, self._head.actions(choices)
+        values, *indices = actions.split([layout.continuous, *[1] * len(layout.branches)], 1)
+        one_hots = [
+            (index == torch.arange(size, device=actions.device)).float()
+            for index, size in zip(indices, layout.branches, strict=True)
+        ]
+        return torch.cat([values.clamp(-1, 1) if layout.is_bounded else values, *one_hots], 1)

@@ -1,0 +1,83 @@
+"""A network with a memory: a GRU (Cho et al. 2014) or an LSTM (Gers et al. 2000)."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import pad
+
+from ..layout import Layout
+from ..settings import Design
+from .distributions import columns
+from .mlp import linear, tanh
+from .network import Inputs, Network
+
+
+class Recurrent(nn.Module):
+    """The outputs read both the cell and what goes into it, so reflexes are learned as fast.
+
+    To learn, rows come in sequences of `sequence_length`, the last of which may be short.
+    `follows` [B, 1] is true where a row continues the one before it. Any other row starts from the
+    memory that was stored with it (Kapturowski et al. 2019), so no row is padding. To act, each
+    row stands alone and `follows` is None.
+    """
+
+    def __init__(
+        self, layout: Layout, design: Design, outputs: int, gain: float, generator: torch.Generator
+    ) -> None:
+        super().__init__()
+        self._size, self._length = size, _ = design.memory_size, design.sequence_length
+        self._is_lstm = design.cell == "lstm"
+        gates = size * (4 if self._is_lstm else 3)
+        self.body = Network(layout, design, size, math.sqrt(2), generator)
+        self.from_input = linear(size, gates, 1.0, generator, design.orthogonal)
+        self.from_memory = linear(size, gates, 1.0, generator, design.orthogonal)
+        self.last = linear(2 * size, outputs, gain, generator, design.orthogonal)
+        self.from_input.bias.data[size : 2 * size] = 1  # either cell starts out slow to forget
+
+    def forward(self, inputs: Inputs) -> Tensor:
+        return self.remember(inputs)[0]
+
+    def remember(self, inputs: Inputs) -> tuple[Tensor, Tensor]:
+        """The outputs, and the memory that each row leaves with."""
+        *_, memory, follows = inputs
+        seen = tanh(self.body(inputs))
+        drive = self.from_input(seen)
+        memory = (
+            self.cell(drive, memory) if follows is None else self._unroll(drive, memory, follows)
+        )
+        shown = memory[:, : self._size] if self._is_lstm else memory
+        return self.last(torch.cat([seen, shown], 1)), memory
+
+    def observe(self, inputs: Inputs) -> None:
+        self.body.observe(inputs)
+
+    def cell(self, drive: Tensor, memory: Tensor) -> Tensor:
+        """One step, with the gates in torch's order. An LSTM's memory is h, then c."""
+        size = self._size
+        if self._is_lstm:
+            shown, kept = columns(memory, [size, size])
+            enter, keep, news, show = columns(drive + self.from_memory(shown), [size] * 4)
+            kept = keep.sigmoid() * kept + enter.sigmoid() * tanh(news)
+            return torch.cat([show.sigmoid() * tanh(kept), kept], 1)
+        (gates, news), (own_gates, recalled) = (
+            columns(it, [2 * size, size]) for it in (drive, self.from_memory(memory))
+        )
+        recall, keep = columns((gates + own_gates).sigmoid(), [size, size])
+        news = tanh(news + recall * recalled)
+        return news + keep * (memory - news)
+
+    def _unroll(self, drive: Tensor, stored: Tensor, follows: Tensor) -> Tensor:
+        rows, length = len(drive), min(self._length, len(drive))
+
+        def by_time(column: Tensor) -> tuple[Tensor, ...]:
+            return (
+                pad(column, (0, 0, 0, -rows % length)).view(-1, length, column.shape[1]).unbind(1)
+            )
+
+        memories: list[Tensor] = []
+        for now, start, follow in zip(*map(by_time, (drive, stored, follows)), strict=True):
+            memories.append(
+                self.cell(now, memories[-1].where(follow, start) if memories else start)
+            )
+        return torch.stack(memories, 1).flatten(0, 1)[:rows]

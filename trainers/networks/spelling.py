@@ -1,0 +1,70 @@
+"""Observations and actions as an environment spells them, for programs that call a policy."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..errors import UserError
+from ..layout import Layout
+
+
+def observations(observation: Any, layout: Layout) -> tuple[dict[str, Tensor], bool]:
+    """A batch for each sensor, and whether it was only one observation."""
+    given = _leaves(observation, layout)
+    single = given[0].ndim == len(next(iter(layout.observations.values())).shape)
+    batch = [torch.tensor(leaf[None] if single else leaf) for leaf in given]
+    return dict(zip(layout.observations, batch, strict=True)), single
+
+
+def actions(rows: np.ndarray, layout: Layout, single: bool) -> Any:
+    if layout.parts:
+        return _nested([(part["path"], _part(rows, part, single)) for part in layout.parts])
+    if layout.whole_numbers or not layout.continuous:
+        rows = rows.round().astype(np.int64) + layout.first_choice
+    if layout.action_shape is not None:
+        rows = rows.reshape(len(rows), *layout.action_shape)
+    return rows[0] if single else rows
+
+
+def _part(rows: np.ndarray, part: Mapping[str, Any], single: bool) -> Any:
+    values = rows[:, part["column"] : part["column"] + len(part["firsts"])]
+    if part["whole"]:
+        values = values.round().astype(np.int64) + np.array(part["firsts"], np.int64)
+    values = values.reshape(len(rows), *part["shape"])
+    return values[0] if single else values
+
+
+def _nested(leaves: Sequence[tuple[Sequence[str | int], Any]]) -> Any:
+    if not leaves[0][0]:
+        return leaves[0][1]
+    keys = dict.fromkeys(path[0] for path, _ in leaves)
+    inner = {
+        key: _nested([(path[1:], it) for path, it in leaves if path[0] == key]) for key in keys
+    }
+    return tuple(inner.values()) if [*keys] == [*range(len(keys))] else inner
+
+
+def _leaves(observation: Any, layout: Layout) -> list[np.ndarray]:
+    """One array a sensor. A nested sensor's name is its path, joined with dots."""
+    leaves = []
+    for name, sensor in layout.observations.items():
+        leaf = observation
+        try:
+            if isinstance(leaf, Mapping) and name in leaf:
+                leaf = leaf[name]
+            elif name != "observation" and isinstance(leaf, Mapping | tuple):
+                for key in name.split("."):
+                    leaf = leaf[key] if isinstance(leaf, Mapping) else leaf[int(key)]
+            leaf = np.asarray(leaf, sensor.dtype)
+        except (LookupError, TypeError, ValueError):
+            raise UserError(f"The observation has no numbers for the sensor '{name}'.") from None
+        if sensor.shape not in (leaf.shape, leaf.shape[1:]):
+            raise UserError(
+                f"The sensor '{name}' takes shape {sensor.shape}, or a batch of those, "
+                f"not {leaf.shape}."
+            )
+        leaves.append(leaf)
+    return leaves
