@@ -17,7 +17,7 @@ from queue import SimpleQueue
 from typing import Any
 
 from .errors import UserError
-from .signals import interrupt, interruptible
+from .signals import interrupt, interruptible, unblock
 
 _START = f"""
 import pickle, sys
@@ -63,7 +63,7 @@ class Child:
         if not self._reply:
             raise Died(
                 f"Its process ended with status {self._process.returncode}. "
-                "Check that the machine has memory to spare."
+                "Code that it ran has crashed, or the machine is out of memory."
             )
         result, error = pickle.loads(self._reply)
         if error is not None:
@@ -130,6 +130,7 @@ def serve() -> None:
         if not finished.is_set():
             interrupt()
 
+    unblock()
     try:
         with interruptible():
             call = pickle.loads(request)  # which imports what it needs
@@ -140,5 +141,8 @@ def serve() -> None:
         finished.set()
         error = problem
         error.add_note(f"In a child process:\n{traceback.format_exc()}")
+    except SystemExit as request_to_exit:
+        finished.set()
+        error = UserError(f"Some code called sys.exit({request_to_exit.code!r}). Take that out.")
     with contextlib.suppress(OSError), replies:
         replies.write(pickle.dumps((result, error)))

@@ -2,11 +2,14 @@
 
 import contextlib
 import os
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
 from .errors import UserError
+
+_PAUSES = (0.1, 0.4, 1.5, 3.0)  # seconds
 
 
 @contextlib.contextmanager
@@ -29,10 +32,27 @@ def whole(path: Path) -> Iterator[BinaryIO]:
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
-            partial.replace(path)
+            _replace(partial, path)
     finally:
         with contextlib.suppress(OSError):
             partial.unlink()
+
+
+def _replace(source: Path, target: Path) -> None:
+    for pause in (*_PAUSES, None):
+        try:
+            source.replace(target)
+            break
+        except PermissionError:  # on Windows, while another program has the target open
+            if pause is None:
+                raise
+            time.sleep(pause)
+    with contextlib.suppress(OSError):  # Windows cannot open a folder, and need not sync one
+        folder = os.open(target.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
 
 
 def write_whole(path: Path, content: bytes) -> None:

@@ -33,6 +33,12 @@ def interruptible() -> Iterator[None]:
         yield
 
 
+def unblock() -> None:
+    """Ray starts its processes with SIGINT blocked, and theirs inherit that."""
+    if hasattr(signal, "pthread_sigmask"):
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
+
+
 def interrupt() -> None:
     """From another thread, act as Ctrl-C does."""
     main = threading.main_thread().ident

@@ -72,7 +72,8 @@ class Pool(Env):
         return self._gather(self._share.step(own))
 
     def render(self) -> Array:
-        return self._painter.paint()
+        with self._share.watchdog:
+            return self._painter.paint()
 
     def statistics(self) -> Mapping[str, float]:
         """The mean of each number in the steps' `info`."""

@@ -1,5 +1,6 @@
 """The copies that one process steps, one after another."""
 
+import logging
 from collections import deque
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
@@ -25,24 +26,25 @@ class Share:
         self._slots = list(seeds)
         self.copies: list[Copy] = []
         self._actions: deque[Array] = deque(maxlen=LONGEST_REPLAY)  # by tick, for open episodes
-        self._watchdog = Watchdog(recipe.name, recipe.timeout, place)
+        self.watchdog = Watchdog(recipe.name, recipe.timeout, place)
         try:
             for slot, seed in seeds.items():
-                self.copies.append(Copy(recipe, seed, drawable=slot == 0))
+                with self.watchdog:
+                    self.copies.append(Copy(recipe, seed, drawable=slot == 0))
         except BaseException:
             self.close()
             raise
         self.spaces, self.spec = self.copies[0].spaces, self.copies[0].spec
 
     def reset(self) -> Step:
-        with self._watchdog:
+        with self.watchdog:
             observations = [copy.reset() for copy in self.copies]
         self._actions.clear()
         return self._report(self._slots, observations, [0.0] * len(observations), [])
 
     def step(self, actions: Array) -> Step:
         self._actions.append(actions.copy())
-        with self._watchdog:
+        with self.watchdog:
             step = self._step(actions)
         if len(step.terminated):
             for _ in range(len(self._actions) - max(copy.steps for copy in self.copies)):
@@ -79,16 +81,22 @@ class Share:
         return taken
 
     def close(self) -> None:
-        self._watchdog.close()
-        while self.copies:
-            self.copies.pop().close()
+        try:
+            while self.copies:
+                with self.watchdog:
+                    self.copies.pop().close()
+        except UserError as hang:  # the work is done, and the other copies would hang too
+            logging.getLogger("troupe").warning("%s", hang)
+            self.copies.clear()
+        finally:
+            self.watchdog.close()
 
     def _replay(self, copy: Copy, snapshot: Mapping[str, Any]) -> bool:
         try:
-            with self._watchdog:
+            with self.watchdog:
                 copy.reopen(snapshot)
             for row in snapshot["actions"]:
-                with self._watchdog:
+                with self.watchdog:
                     *_, terminated, truncated = copy.step(*self.spaces.spell_actions(row[None]))
                 if terminated or truncated:
                     return False

@@ -2,30 +2,31 @@
 
 import random
 from collections.abc import Iterator, Mapping
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 _KINDS = (np.random.Generator, np.random.RandomState, random.Random)
-_DEPTH = 2  # as far as `self.terrain.random`
+_DEPTH = 3  # as far as `self.terrain.randoms[0]`
+_LONGEST = 256  # container that is searched
 
 
 class Streams:
     def __init__(self, env: Any) -> None:
-        self._places: dict[str, tuple[object, str]] = {}  # an owner and its attribute, by path
         layers = [env]
-        while hasattr(inner := _attributes(layers[-1]).get("env"), "step") and inner not in layers:
+        while hasattr(inner := _members(layers[-1]).get("env"), "step") and inner not in layers:
             layers.append(inner)
-        for number, layer in enumerate(layers):
-            self._places.update(_search(layer, str(number), _DEPTH))
+        # Each one's holder and its key there, by path, since a reset may put another in its place.
+        self._places = dict(_search(layers, "", 1 + _DEPTH))
 
     def state(self) -> dict[str, Any]:
-        return {path: _state(getattr(*place, None)) for path, place in self._places.items()}
+        return {path: _state(_members(it).get(key)) for path, (it, key) in self._places.items()}
 
     def restore(self, states: Mapping[str, Any]) -> None:
-        for path, place in self._places.items():
+        for path, (holder, key) in self._places.items():
             state: Any = states.get(path)
-            match getattr(*place), state:
+            match _members(holder)[key], state:
                 case np.random.Generator() as stream, {"bit_generator": _}:
                     stream.bit_generator.state = state
                 case np.random.RandomState() as stream, {"has_gauss": _}:
@@ -34,16 +35,19 @@ class Streams:
                     stream.setstate((version, tuple(words), spare))
 
 
-def _search(owner: object, path: str, depth: int) -> Iterator[tuple[str, tuple[object, str]]]:
-    for name, value in _attributes(owner).items():
-        if isinstance(value, _KINDS) and not isinstance(value, random.SystemRandom):
-            yield f"{path}.{name}", (owner, name)
-        elif depth > 1 and name != "env":
-            yield from _search(value, f"{path}.{name}", depth - 1)
+def _search(holder: object, path: str, depth: int) -> Iterator[tuple[str, tuple[object, Any]]]:
+    if len(members := _members(holder)) <= _LONGEST or not isinstance(holder, dict):
+        for key, value in [*members.items()]:
+            if isinstance(value, _KINDS) and not isinstance(value, random.SystemRandom):
+                yield f"{path}.{key}", (holder, key)
+            elif depth > 1 and key != "env" and not isinstance(value, type | ModuleType):
+                yield from _search(value, f"{path}.{key}", depth - 1)
 
 
-def _attributes(thing: object) -> Mapping[str, Any]:
-    return {**getattr(thing, "__dict__", {})}
+def _members(thing: object) -> Mapping[Any, Any]:
+    if isinstance(thing, list | tuple):
+        return dict(enumerate(thing[:_LONGEST]))
+    return thing if isinstance(thing, dict) else getattr(thing, "__dict__", {})
 
 
 def _state(stream: object) -> Any:

@@ -35,7 +35,7 @@ def top_half_weights(advantages: Tensor, bound: float) -> tuple[Tensor, Tensor]:
 
 def answered(multipliers: Tensor, shares: Tensor) -> Tensor:
     """A step of dual ascent, in logs, where each KL has used `shares` of its bound (eq. 5)."""
-    return (multipliers * shares.clamp(0.25, 4).pow(0.25)).clamp(*MULTIPLIER_RANGE)
+    return (multipliers * shares.clamp(0.25, 4).sqrt()).clamp(*MULTIPLIER_RANGE)
 
 
 class VMPO:
@@ -73,11 +73,10 @@ class VMPO:
             for _ in range(settings.epochs):
                 for batch in rollout.minibatches(columns, settings.batch_size, self.generator):
                     self.optimizer.step((old_log_std, *batch), lr)
-                with torch.no_grad():
-                    new = policy.distribution(rollout.inputs, rollout.masks)
-                    acting = policy.head.distribution(old, old_log_std, rollout.masks)
-                    kls = acting.split_kl(new).mean(0)
-                    self.multipliers.copy_(answered(self.multipliers, kls / bounds))
+            new = policy.distribution(rollout.inputs, rollout.masks).detach()
+        kls = policy.head.distribution(old, old_log_std, rollout.masks).split_kl(new).mean(0)
+        # Only an update's whole KL counts. It starts at zero, and would pull them down early on.
+        self.multipliers.copy_(answered(self.multipliers, kls / bounds))
         names = "kl", "spread_kl", "multiplier", "spread_multiplier", "temperature", "entropy"
         figures = [*kls, *self.multipliers, temperature, new.entropy().mean()]
         return metrics | dict(zip(names, torch.stack(figures).tolist(), strict=True))

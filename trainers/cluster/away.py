@@ -15,9 +15,9 @@ from ..child import Child, Died
 from ..errors import UserError
 from ..files import write_whole
 from ..session.folder import RunFolder, Store
-from .remote import Lost, Remote
+from .remote import MOST_LOSSES, Lost, Remote
 
-MOST_LOSSES = 3  # with no checkpoint in between
+_TRAVELLERS = ("[!.]*", "*/[!.]*", "wandb/offline-run-*/*.wandb", "wandb/offline-run-*/files/*")
 Files = dict[str, bytes | None]  # by path within the run; None for one that has been removed
 Job = Callable[[Path], object]  # trains in a folder, or resumes what is there
 
@@ -154,9 +154,9 @@ class _Venue:
 
 
 def _listing(folder: Path) -> dict[str, tuple[int, int]]:
-    """When each file was changed, and its size. Of wandb's files, only the run's id travels."""
+    """When each file was changed, and its size. Of wandb's, only what it has not sent travels."""
     listing = {}
-    for path in [*folder.glob("[!.]*"), *folder.glob("*/[!.]*")]:
+    for path in [path for pattern in _TRAVELLERS for path in folder.glob(pattern)]:
         name = path.relative_to(folder).as_posix()
         with contextlib.suppress(FileNotFoundError):
             if path.is_file() and (path.parent.name != "wandb" or path.name == "id"):

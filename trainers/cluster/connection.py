@@ -16,6 +16,7 @@ import loky
 from ..errors import UserError
 
 SECONDS_TO_CONNECT = 10.0
+_PASSED_ON = ("WANDB_MODE", "WANDB_PROJECT", "WANDB_ENTITY")  # and never its key
 _HOMES = ("HOME", "USERPROFILE")
 
 
@@ -23,10 +24,11 @@ _HOMES = ("HOME", "USERPROFILE")
 def connected(address: str) -> Iterator[Mapping[str, str]]:
     """Yields variables for the environment of every worker."""
     with contextlib.ExitStack() as stack:
-        options, environ, starting = {}, {}, {}
+        options, starting = {}, {}
+        environ = {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
         if address.lower() == "local":
             options = {"num_cpus": loky.cpu_count(), "include_dashboard": False}
-            environ = {name: os.environ[name] for name in _HOMES if name in os.environ}
+            environ |= {name: os.environ[name] for name in _HOMES if name in os.environ}
             home = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="troupe-")))
             starting = private(home)
         elif address.lower() != "auto":

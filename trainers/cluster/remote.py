@@ -18,6 +18,7 @@ from ..errors import UserError
 # An installed troupe is installed on every node. A checkout is at the same path on each.
 _CHECKOUT = [str(Path(__file__).parents[2])] * __name__.startswith("trainers.")
 _SECONDS_TO_CLOSE = 15.0
+MOST_LOSSES = 3  # in a row, of one worker or seed
 
 
 class Lost(Exception):

@@ -22,13 +22,12 @@ from ..session.cast import Cast
 from ..session.run_settings import Run
 from ..signals import Stop
 from .outpost import Burst, Order, Outpost, pack
-from .remote import Lost, Remote
+from .remote import MOST_LOSSES, Lost, Remote
 from .script import perform
 
 if TYPE_CHECKING:
     from envs.batch import Env, Parameter, Spec
 
-MOST_LOSSES = 3  # of one worker, in a row
 SECONDS_TO_NOTICE = 60.0
 _notice = logging.getLogger("troupe").warning
 
@@ -156,7 +155,7 @@ class Tour:
                 cause = str(loss)
         raise UserError(
             f"Ray worker {index} was lost {MOST_LOSSES} times in a row. Check the environment and "
-            f"the nodes' memory, then --resume. Ray says: {cause}"
+            f"the nodes' memory. Ray says: {cause}"
         )
 
     def _replace(self, index: int, state: Any) -> Remote:
@@ -166,7 +165,8 @@ class Tour:
         worker = self._workers[index] = self._hire(index, cpus=0)
         _await_start(worker)
         worker.send("rewind", state)
-        worker.receive()
+        if worker.receive() and self._bursts:
+            _notice("Its episodes start afresh.")
         return worker
 
 

@@ -15,7 +15,7 @@ from docopt import DocoptExit, docopt
 from ..errors import UserError, unknown
 from ..session.run_settings import Player, Run
 from ..session.values import convert
-from ..settings import fields, setting
+from ..settings import Design, fields, setting
 
 _ALIASES = {  # docopt keeps only one long name for a flag
     "--copies": "--copys",
@@ -107,7 +107,7 @@ def parse(usage: str, arguments: Sequence[str]) -> Flags:
         if first in given and second in given:
             raise UserError(f"{first} and {second} do not go together. Keep one.")
 
-    run = fields(Run, Player)
+    run = fields(Run, Player, Design)
     settings = {
         name: convert(run[name], given[flag], flag)
         for flag, name in _SETTINGS.items()

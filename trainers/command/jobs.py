@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import functools
 import json
 import logging
 import shlex
@@ -18,7 +17,9 @@ from typing import TYPE_CHECKING, Any
 from tqdm.contrib.logging import logging_redirect_tqdm
 
 from ..files import write_whole
+from ..reports.workbook import write_workbook
 from ..session import hardware, saves
+from ..session.checkpoint import Checkpoint
 from ..session.episodes import Scores
 from ..session.evaluation import play_episodes
 from ..session.folder import RunFolder, Store, file_name
@@ -42,7 +43,12 @@ _SUMMARY = ("frames", "seconds", "episodes", "return_mean", "return_std", "lengt
 @contextlib.contextmanager
 def quiet_stdout() -> Iterator[Say]:
     """Keep standard output for results. What an environment prints goes with the progress."""
-    say = functools.partial(print, file=sys.stdout, flush=True)
+    results = sys.stdout
+
+    def say(line: str) -> None:
+        with contextlib.suppress(OSError):  # the terminal may have gone
+            print(line, file=results, flush=True)
+
     with contextlib.redirect_stdout(sys.stderr), logging_redirect_tqdm():
         yield say
 
@@ -52,7 +58,7 @@ def train(plan: Plan, make: Make, say: Say) -> None:
         try:
             result = conduct(training, folder, command=plan.flags.command)
         except BaseException as error:
-            if _worth_keeping(plan, training, folder, error) and stage.spent["physics"]:
+            if _worth_keeping(plan, training, folder, error) and training.has_begun:
                 _say_saved(folder, training, say)
                 say_how_to_go_on(folder)
             raise
@@ -90,6 +96,8 @@ def started(plan: Plan, stage: Stage) -> Iterator[tuple[Training, RunFolder]]:
     try:
         with contextlib.nullcontext() if plan.folder else folder.claimed():
             _announce(plan, training, folder)
+            if training.finished() and plan.start:
+                _repair(folder, plan.start)
             yield training, folder
     except BaseException as error:
         if not _worth_keeping(plan, training, folder, error):
@@ -102,7 +110,7 @@ def summary(result: Result) -> dict[str, Any]:
 
 
 def say_how_to_go_on(folder: RunFolder) -> None:
-    store = str(folder.path.parent)
+    store = folder.path.parent.as_posix()
     place = ["--store-dir", store] if store != Flags.store_dir else []
     _notice("Continue with --resume %s", shlex.join(["-n", folder.path.name, *place]))
 
@@ -155,6 +163,14 @@ def _announce(plan: Plan, training: Training, folder: RunFolder) -> None:
     for behavior, learner in training.learners.items():
         _notice("%s: %s", behavior, learner.algorithm.policy.layout)
     _notice("Learning on %s.", training.hardware)
+
+
+def _repair(folder: RunFolder, start: Checkpoint) -> None:
+    """A run with nothing left to learn may still have lost a file, or been killed before one."""
+    if not saves.is_whole(folder.checkpoint()):
+        start.write(folder.checkpoint())
+    if folder.table.exists():
+        write_workbook(folder.table)
 
 
 def _worth_keeping(plan: Plan, training: Training, folder: RunFolder, error: BaseException) -> bool:

@@ -167,7 +167,8 @@ def _sampler_layer(name: str) -> Layer:
 def _require_means(plan: Plan, source: Source) -> None:
     flags, run = plan.flags, plan.config.run
     if flags.ray and plan.is_group:  # the GPUs that count are the cluster's
-        hardware.spell_device(run.device)
+        if hardware.spell_device(run.device) not in ("auto", "cpu", "cuda:0"):
+            raise UserError("Ray chooses each seed's GPU. Give --cuda, without a number.")
     else:
         hardware.require_device(run.device)
     if not flags.trains:
@@ -181,6 +182,13 @@ def _require_means(plan: Plan, source: Source) -> None:
         raise UserError(
             f"{flag} needs a Unity build, as there is only one editor. Give it with -e."
         )
+    if plan.folder and plan.is_group:
+        wanted = [*map(plan.folder.seed, range(run.seed, run.seed + run.models))]
+        if dropped := [it.path.name for it in plan.folder.seeds() if it not in wanted]:
+            raise UserError(
+                f"That would leave out {dropped[0]}. Leave out -m and --seed, or resume one seed "
+                f"alone, as with -n {plan.folder.path.name}/{dropped[0]}."
+            )
     if run.models > 1 and not plan.is_group:
         raise UserError(
             "That run has one seed. Leave out -m, or start several from it with --load."
@@ -188,12 +196,13 @@ def _require_means(plan: Plan, source: Source) -> None:
 
 
 def _to_resume(flags: Flags) -> tuple[RunFolder, Path | None]:
-    """The run, and its checkpoint. For a group, that of any seed that has begun."""
+    """The run, and its checkpoint. For a group, that of any seed that has a whole one."""
     store = Store(Path(flags.store_dir))
     found = store.find(flags.name) if flags.name else store.newest()
     if isinstance(found, RunFolder):
-        runs = found.seeds() if found.is_group() else [found]
-        return found, runs[0].checkpoint() if runs else None
+        if not found.is_group():
+            return found, found.checkpoint()
+        return found, next(filter(saves.is_whole, (it.checkpoint() for it in found.seeds())), None)
     folder = RunFolder(found.parent.parent)
     # Going back drops what came after, so it is only for a run that has lost its last checkpoint.
     last = folder.checkpoint()

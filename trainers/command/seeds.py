@@ -8,7 +8,7 @@ import shutil
 import statistics
 import sys
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
@@ -42,26 +42,23 @@ Start = Callable[[Callable[[Path], object], RunFolder], Job]
 def train(plan: Plan, make: jobs.Make, say: jobs.Say) -> None:
     run = plan.config.run
     with interruptible(), _venue(plan) as (start, at_once), _group(plan) as group:
-        _notice(
-            "Training %d seeds of %s on %s, in %s", run.models, run.algorithm, run.env, group.path
-        )
+        what = f"{run.models} seeds of {run.algorithm} on {run.env}"
+        _notice("Training %s, in %s", what, group.path)
         borrowed = saves.read(_borrowed(group)) if _borrowed(group).exists() else None
         plan = dataclasses.replace(plan, start=borrowed, folder=None)
-        starts = {
-            group.seed(seed): partial(
-                start, partial(_train_one, plan, make, seed), group.seed(seed)
-            )
-            for seed in range(run.seed, run.seed + run.models)
-        }
-        try:
-            results = _see_through(starts, at_once)
-        except BaseException as error:
-            if group.seeds() or plan.flags.resume or not isinstance(error, Exception):
-                jobs.say_how_to_go_on(group)
-            else:
-                shutil.rmtree(group.path, ignore_errors=True)  # which frees its name
-            raise
-    _report({folder: results[folder] for folder in starts}, say, plan.flags.json)
+        seeds = {group.seed(seed): seed for seed in range(run.seed, run.seed + run.models)}
+        outcomes = _see_through(
+            [*seeds], lambda it: start(partial(_train_one, plan, make, seeds[it]), it), at_once
+        )
+        results = {it: outcome for it in seeds if isinstance(outcome := outcomes.get(it), dict)}
+        if results:
+            _report(results, say, plan.flags.json)
+        for folder, outcome in outcomes.items():
+            if isinstance(outcome, Exception):
+                outcome.args = (f"{folder.path.name}: {outcome}",)
+                raise outcome
+        if len(results) < len(seeds):
+            raise KeyboardInterrupt
 
 
 @contextlib.contextmanager
@@ -88,13 +85,19 @@ def _group(plan: Plan) -> Iterator[RunFolder]:
         if plan.start and not plan.folder:  # for a seed that only begins after a resume
             dataclasses.replace(plan.start, underway=None).write(_borrowed(folder))
 
-    if plan.folder:
-        fill(plan.folder)
-        yield plan.folder
-    else:
-        group = Store(Path(plan.flags.store_dir)).create(plan.flags.name, fill, plan.config.run)
-        with group.claimed():
+    store, name = Store(Path(plan.flags.store_dir)), plan.flags.name
+    group = plan.folder or store.create(name, fill, plan.config.run)
+    try:
+        with contextlib.nullcontext() if plan.folder else group.claimed():
+            if plan.folder:
+                fill(group)
             yield group
+    except BaseException as error:
+        if plan.folder or group.seeds() or not isinstance(error, Exception):
+            jobs.say_how_to_go_on(group)
+        else:
+            shutil.rmtree(group.path, ignore_errors=True)  # which frees its name
+        raise
 
 
 def _borrowed(group: RunFolder) -> Path:
@@ -118,46 +121,42 @@ def _train_one(plan: Plan, make: jobs.Make, seed: int, path: Path) -> Summary:
 
 
 def _see_through(
-    starts: Mapping[RunFolder, Callable[[], Job]], at_once: int
-) -> dict[RunFolder, Summary]:
-    """A seed that fails leaves the rest to go on, unless it could not even begin."""
-    waiting, running = [*starts], dict[RunFolder, Job]()
-    results: dict[RunFolder, Summary] = {}
-    errors: list[BaseException] = []
-    stop, stopping = Stop(), False
+    seeds: list[RunFolder], start: Callable[[RunFolder], Job], at_once: int
+) -> dict[RunFolder, Summary | BaseException]:
+    """How each seed ended, in that order. A signal stops them all, and a failure only the one."""
+    running: dict[RunFolder, Job] = {}
+    outcomes: dict[RunFolder, Summary | BaseException] = {}
+    stop = Stop()
     with stop.listening():
-        while running or (waiting and not stopping):
-            while waiting and len(running) < at_once and not stopping:
-                folder = waiting.pop(0)
-                try:
-                    running[folder] = starts[folder]()
-                except Exception as error:
-                    errors.append(error)
-                    stopping = True
+        while running or (seeds and not stop.asked):
+            while seeds and len(running) < at_once and not stop.asked:
+                folder = seeds.pop(0)
+                running[folder] = start(folder)
             time.sleep(0.05)
             for folder, job in [*running.items()]:
-                if stopping := stopping or stop.asked:
+                if stop.asked:
                     job.stop()
-                done = job.done()
-                for line in job.lines():
-                    with contextlib.suppress(OSError):  # the terminal may have gone
-                        print(f"{folder.path.name}: {line}", file=sys.stderr, flush=True)
-                if not done:
+                if (outcome := _hear(folder, job)) is None:
                     continue
+                outcomes[folder] = outcome
                 del running[folder]
-                try:
-                    results[folder] = job.result()
-                except KeyboardInterrupt as interruption:
-                    errors.append(interruption)
-                except Exception as error:
-                    if folder.checkpoint().exists():
-                        _notice("%s has failed. %s", folder.path.name, error if running else "")
-                    else:
-                        stopping = True
-                    errors.insert(0, error)
-        if errors:
-            raise errors[0]
-    return results
+                if isinstance(outcome, Exception) and running:
+                    # What fails at the very start fails for all, and one message will do.
+                    cause = outcome if folder.path.exists() else ""
+                    _notice(f"{folder.path.name} has failed. {cause}".strip())
+    return outcomes
+
+
+def _hear(folder: RunFolder, job: Job) -> Summary | BaseException | None:
+    """Pass on what it has printed. Returns how it ended, if it has."""
+    done = job.done()
+    for line in job.lines():
+        with contextlib.suppress(OSError):  # the terminal may have gone
+            print(f"{folder.path.name}: {line}", file=sys.stderr, flush=True)
+    try:
+        return dict(job.result()) if done else None
+    except (Exception, KeyboardInterrupt) as error:
+        return error
 
 
 def _report(results: dict[RunFolder, Summary], say: jobs.Say, as_json: bool) -> None:

@@ -138,7 +138,11 @@ def minibatches(
     def deal(column: Any) -> Any:
         if isinstance(column, tuple):
             return zip(*map(deal, column), strict=True)
-        return [None] * parts if column is None else column.tensor_split(edges)
+        if column is None:
+            return [None] * parts
+        # On a GPU, where a view starts decides which kernels run, and so how they round.
+        views = column.tensor_split(edges)
+        return views if column.is_cpu else map(Tensor.clone, views)
 
     return zip(*map(deal, rows_of(columns, order.to(columns[-1].device))), strict=True)
 

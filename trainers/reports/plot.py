@@ -27,6 +27,7 @@ class Band(NamedTuple):
     frames: np.ndarray
     mean: np.ndarray
     spread: np.ndarray  # the standard deviation between seeds
+    whole: np.ndarray  # whether every seed has a figure there
 
 
 def curves_in(path: Path) -> dict[str, Curve]:
@@ -46,11 +47,13 @@ def curves_in(path: Path) -> dict[str, Curve]:
 
 
 def band(curves: Sequence[Curve]) -> Band:
-    """Over the frames that every seed has seen, so that none can move it by dropping out."""
-    first, last = max(it.frames[0] for it in curves), min(it.frames[-1] for it in curves)
-    frames = np.linspace(min(first, last), last, _POINTS)
-    returns = np.array([np.interp(frames, *curve) for curve in curves])
-    return Band(frames, returns.mean(0), returns.std(0, ddof=int(len(curves) > 1)))
+    """Each point is over the seeds that have got so far."""
+    first, last = max(it.frames[0] for it in curves), max(it.frames[-1] for it in curves)
+    frames = np.linspace(first, last, _POINTS)
+    returns = np.array([np.interp(frames, *curve, right=np.nan) for curve in curves])
+    seeds, mean = np.isfinite(returns).sum(0), np.nanmean(returns, 0)
+    spread = np.sqrt(np.nansum((returns - mean) ** 2, 0) / np.maximum(seeds - 1, 1))
+    return Band(frames, mean, spread, seeds == len(curves))
 
 
 def draw(groups: Mapping[str, Sequence[Mapping[str, Curve]]]) -> Figure:
@@ -79,8 +82,10 @@ def _draw_panel(axes: Axes, behavior: str, groups: Mapping[str, Sequence[Curve]]
     lines, labels = [], []
     for number, (label, curves) in enumerate(groups.items()):
         if curves:
-            (frames, mean, spread), color = band(curves), f"C{number}"
-            lines += axes.plot(frames, mean, color=color, marker="o" * int(frames[0] == frames[-1]))
+            (frames, mean, spread, whole), color = band(curves), f"C{number}"
+            marker = "o" * int(frames[0] == frames[-1])
+            lines += axes.plot(frames[whole], mean[whole], color=color, marker=marker)
+            axes.plot(frames[~whole], mean[~whole], color=color, marker=marker, linestyle="--")
             axes.fill_between(frames, mean - spread, mean + spread, color=color, alpha=0.2, lw=0)
             labels.append(f"{label} ({len(curves)} seeds)" if len(curves) > 1 else label)
     for text in axes.legend(lines, ["."] * len(lines), frameon=False).get_texts():

@@ -92,6 +92,8 @@ def _spelt(value: object) -> str:
         return f"[{', '.join(map(_spelt, value))}]"
     if isinstance(value, str):
         return yaml.safe_dump(value, default_style='"', width=math.inf).strip()
+    if isinstance(value, float) and not math.isfinite(value):
+        return str(value).replace("inf", ".inf")
     text = json.dumps(value)  # YAML would take 1e-05 for text
     return text if "." in text or not isinstance(value, float) else f"{value:.1e}"
 

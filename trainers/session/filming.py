@@ -77,11 +77,12 @@ class Filming:
                     _make(takes)
 
     def finish(self) -> Path | None:
-        """Make the last video and any that are owed, here, now that training is over."""
-        with self._forgiving():
-            if self._possible and (last := self._take(final=True)):
-                _make([*self._waiting, last])
-        self._waiting.clear()
+        """Make the last video, and wait for any that are owed."""
+        if self._possible and (last := self._take(final=True)):
+            self._waiting.append(last)
+        # Starting a process takes seconds. It is worth that only if a task's own drawing may crash.
+        self._apart &= self._world.kind == "gymnasium"
+        self.tend()
         while self._child:
             self._child.done(wait=0.1)
             self.tend()

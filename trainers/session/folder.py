@@ -122,6 +122,7 @@ class Store:
         default = _default_name(run) if run else "run"
         draft = self.path / f".new-{uuid.uuid4().hex}" / "run"
         try:
+            self._sweep()
             draft.mkdir(parents=True)
             fill(RunFolder(draft))
             for count in itertools.count(1):
@@ -176,6 +177,13 @@ class Store:
             example = next((it.path.name for it in found.seeds()), "seed-0")
             raise UserError(f"{found.path} has several seeds. Name one, as in {run}/{example}.")
         return found.checkpoint()
+
+    def _sweep(self) -> None:
+        """Remove the drafts of trainers that were killed as they began."""
+        for draft in self.path.glob(".new-*"):
+            with contextlib.suppress(OSError):
+                if time.time() - draft.stat().st_mtime > 3600:
+                    shutil.rmtree(draft)
 
     def _names(self) -> list[str]:
         return [path.name for path in self.path.glob("*") if _is_run(RunFolder(path))]

@@ -119,7 +119,7 @@ class Learner:
                 batch = part.reward(batch, metrics)
             with self._blaming("in update()"):
                 own = self.algorithm.update(batch, progress) or {}
-                metrics = {name: float(value) for name, value in own.items()} | metrics
+                metrics = {name: _number(value) for name, value in own.items()} | metrics
         # Before the policy acts, or its NaN would come back as the environment's.
         sums = {name: it.sum() for name, it in self.algorithm.policy.state_dict().items()}
         self.require_finite({**metrics, "policy": sums}, self.updates + 1)
@@ -131,9 +131,12 @@ class Learner:
         if part := state.not_finite(figures):
             raise UserError(
                 f"Learning diverged for '{self._behavior}' at update {update}: {part} is NaN or "
-                "infinite. Lower lr or scale down the rewards, then --resume from the last "
-                "checkpoint."
+                "infinite. Lower lr, or scale down the rewards."
             )
+
+
+def _number(figure: Any) -> float:
+    return float(figure.detach() if isinstance(figure, torch.Tensor) else figure)
 
 
 def _blaming(algorithm: str, doing: str) -> contextlib.AbstractContextManager[None]:

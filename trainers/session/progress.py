@@ -15,7 +15,7 @@ class Progress:
         self._began = time.monotonic()
         self._first_frames, self._first_share = training.total("frames"), self._share()
         self._bar = None
-        self._due = self._began
+        self._due, self._drawn = self._began, -1.0  # frames
         if sys.stderr.isatty():
             shape = "{desc}" if self._share() is None else "{percentage:3.0f}%|{bar}| {desc}"
             self._bar = tqdm(total=1.0, bar_format=shape, dynamic_ncols=True)
@@ -27,7 +27,8 @@ class Progress:
             self._draw()
 
     def close(self) -> None:
-        self._draw()
+        if self._drawn != self._training.total("frames"):
+            self._draw()
         if self._bar is not None:
             self._bar.close()
 
@@ -37,6 +38,7 @@ class Progress:
 
     def _draw(self) -> None:
         frames, score, share = self._training.total("frames"), self._training.score(), self._share()
+        self._drawn = frames
         seconds = max(time.monotonic() - self._began, 1e-9)
         parts = [
             f"{frames:,} frames",

@@ -7,11 +7,10 @@ from . import state
 from .cast import Cast
 from .checkpoint import Checkpoint
 from .config import Config
-from .run_settings import UNITY
+from .run_settings import BUDGETS, UNITY
 from .stage import NOT_HELD, Stage
 
 _SHAPE_EPISODES = ("copies", "max_steps", "seed", "env_seed", "env_kwargs", "action_repeat")
-_BUDGET = ("frames", "updates", "episodes", "seconds")
 _notice = logging.getLogger("troupe").warning
 
 
@@ -42,7 +41,7 @@ def carry_on(start: Checkpoint, config: Config, learners: Cast, stage: Stage) ->
 
 
 def note_new_budget(start: Checkpoint, config: Config, progress: float) -> None:
-    if any(start.config[limit] != getattr(config.run, limit) for limit in _BUDGET):
+    if any(start.config[limit] != getattr(config.run, limit) for limit in BUDGETS):
         _notice(
             "The budget has changed. Schedules, such as the learning rate's, "
             f"go on as if it had always been this one: from {progress:.0%} of the way."

@@ -7,7 +7,9 @@ from typing import Any
 
 from ..settings import TINY, setting
 
-STOPS = ("frames", "updates", "episodes", "seconds", "target_score")
+COUNTED = ("frames", "updates", "episodes")
+BUDGETS = (*COUNTED, "seconds")
+STOPS = (*BUDGETS, "target_score")
 TWEAKS = ("env_kwargs", "frame_stack", "resize", "grayscale", "action_repeat")
 UNITY = ("unity", "editor")  # kinds of environment
 

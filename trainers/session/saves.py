@@ -98,8 +98,8 @@ def trusted(
         for setting, name in checkpoint.code().items():
             if setting not in named and setting not in unused:
                 raise UserError(
-                    f"{path} was written elsewhere, and its {setting} {name!r} is a program. If you "
-                    f"trust that program, name it yourself: --set {setting}={plugins.short(name)}"
+                    f"{path} was written elsewhere, and its {setting} {name!r} is a program. "
+                    f"If you trust it, name it yourself: --set {setting}={plugins.short(name)}"
                 )
     return checkpoint.with_code(named)
 

@@ -150,5 +150,5 @@ def require_finite(behavior: str, step: Step) -> None:
         raise UserError(
             f"The environment gave '{behavior}' NaN or infinity in {what}: "
             f"{column[row, *index]}{f' at {index}' * bool(index)}, for agent {step.slots[row]}. "
-            "Fix that, then --resume."
+            "Make it give finite numbers."
         )

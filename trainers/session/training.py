@@ -16,9 +16,9 @@ from .checkpoint import Checkpoint
 from .config import Config
 from .curriculum import Curriculum, require_budget
 from .learner import WINDOW
+from .run_settings import BUDGETS, COUNTED
 from .stage import Stage
 
-_COUNTED = ("frames", "updates", "episodes")
 _notice = logging.getLogger("troupe").warning
 
 
@@ -35,6 +35,7 @@ class Training:
         self._seconds: float = saved.get("seconds", 0.0)
         self.best_score: float | None = saved.get("best_score")
         self.learning_seconds = 0.0  # since this start
+        self.has_begun = False
         self.sound = True  # False from an update's start until its row has been taken
         self.learners = Cast(stage.world, config, start, resume)
         self.curriculum = Curriculum(config, saved.get("lessons"))
@@ -61,6 +62,7 @@ class Training:
         learners, world = self.learners, self.stage.world
         began = clock() - self._seconds
         deadline = self.config.run.seconds or math.inf
+        self.has_begun = True
         self.curriculum.tell(world)
         while True:
             ready = [it for it in self.stage.advance(learners, stop) if learners[it].ready()]
@@ -83,11 +85,11 @@ class Training:
     def share(self) -> float | None:
         """How much of the nearest limit is spent, if the run has any."""
         own = [it for it in map(self._own_share, self.learners) if it is not None]
-        return _most(self._share_of(*_COUNTED, "seconds"), min(own, default=None))
+        return _most(self._share_of(*BUDGETS), min(own, default=None))
 
     def progress(self, behavior: str) -> float:
         """How far along a behavior's schedules are, from 0 to 1."""
-        share = _most(self._share_of(*_COUNTED), self._own_share(behavior))
+        share = _most(self._share_of(*COUNTED), self._own_share(behavior))
         # They follow the clock only where nothing else bounds the run, as it never repeats.
         return min((self._share_of("seconds") if share is None else share) or 0.0, 1.0)
 

@@ -195,3 +195,12 @@ def test_a_worker_outlives_the_sigterm_that_its_whole_job_gets():
         env.reset()
         env._workers[0]._process.terminate()
         assert act(env, 0, 0).rewards.tolist() == [10, 10]
+
+
+def test_a_hang_in_starting_drawing_or_closing_is_reported_too(caplog):
+    name, hang = f"{TOYS}:StuckAtTheEnds", r"no answer in 0.5 s, at .*toys.py, line"
+    with pytest.raises(UserError, match=hang):
+        envs.make(name, 1, timeout=0.5, env_kwargs={"early": True})
+    with envs.make(name, 1, timeout=0.5) as env, pytest.raises(UserError, match=hang):
+        env.render()
+    assert "gave no answer" in caplog.text

@@ -50,6 +50,7 @@ def test_nested_spaces_are_named_by_key_and_index():
             [0, 2],
             [[1], [3]],
         ),
+        (MultiBinary(2), {"branches": (2, 2), "switches": 2}, [1, 0], [1, 0]),
         (Box(-np.inf, np.inf, (1,)), {"low": (-np.inf,), "high": (np.inf,)}, [1e6], [1e6]),
         (Box(0, np.finfo("f").max, (1,)), {"low": (0,), "high": (np.inf,)}, [2], [2]),
         (Box(0, 0.1, (1,), np.float64), {"low": (0,), "high": (0.1,)}, [0.1], [0.1]),
@@ -77,8 +78,7 @@ def test_an_action_is_spelt_as_its_space_wants(space, fields, row, action):
     [
         (Dict(mission=Text(5)), COIN, "Toy observes a Text space"),
         (Dict(), COIN, "observes nothing"),
-        (COIN, Tuple([COIN]), "Toy acts in a Tuple space"),
-        (COIN, MultiDiscrete([2, 2], start=[0, 1]), "with one start"),
+        (COIN, Tuple([COIN, Text(3)]), "Toy acts in a Text space"),
         (COIN, 4, "acts in a builtins.int"),
     ],
 )

@@ -75,11 +75,11 @@ class OwnStreams(Dice):
     def reset(self, *, seed=None, options=None):
         if seed is not None:
             self.old, self.plain = np.random.RandomState(seed), random.Random(seed)
-            self.world = SimpleNamespace(random=np.random.default_rng(seed), height=seed % 7)
+            self.world = SimpleNamespace(randoms=[np.random.default_rng(seed)], height=seed % 7)
         return self.roll(), {}
 
     def roll(self):
-        noise = [self.old.normal(), self.world.height + self.world.random.normal()]
+        noise = [self.old.normal(), self.world.height + self.world.randoms[0].normal()]
         return {"face": self.plain.randint(1, 6), "noise": noise}
 
 
@@ -110,6 +110,17 @@ class Stuck(Counter):
         if action == 3:
             sum(itertools.repeat(1))
         return super().step(0)
+
+
+class StuckAtTheEnds(Painted):
+    def __init__(self, render_mode=None, early=False):
+        super().__init__(render_mode)
+        time.sleep(1000 * early)
+
+    def render(self):
+        time.sleep(1000)
+
+    close = render
 
 
 class OldStep(Counter):

@@ -42,7 +42,7 @@ def test_it_learns_a_users_gymnasium_class(algorithm):
 @every_algorithm
 def test_it_learns_to_balance_a_mujoco_pendulum(algorithm):
     with envs.make("InvertedPendulum-v5", max_steps=100) as env:
-        updates = 80 if algorithm == "vpg" else 40  # it takes one step an update
+        updates = 80 if algorithm in ("vpg", "a2c") else 40  # it takes one step an update
         assert learn(env, algorithm, updates, gamma=0.95, anneal=True) > 80  # idling earns 25
 
 
@@ -67,6 +67,20 @@ def test_masked_choices_are_never_made(algorithm):
             return (actions[:, 0] != 2).astype(float)
 
     assert learn(Guarded(0, (3,)), algorithm, updates=10) > 4.5
+
+
+@pytest.mark.parametrize("algorithm", ["ppo", "trpo", "vmpo"])
+@pytest.mark.parametrize(
+    "design",
+    [
+        {"distribution": "tanh_normal", "spread": "state"},
+        {"distribution": "beta"},
+        {"spread": "fixed", "discrete": "gumbel_softmax"},
+    ],
+    ids=str,
+)
+def test_it_learns_with_every_distribution(algorithm, design):
+    assert learn(toys.Echo(1, (3,)), algorithm, updates=30, **design) > 4.1
 
 
 class Lamp(toys.Sign):

@@ -1,12 +1,19 @@
 """What tells each algorithm from its neighbours."""
 
+import dataclasses
+import statistics
+
 import pytest
 import torch
 from torch.testing import assert_close
 
 from tests.trainers import reference
-from tests.trainers.toys import bandit_rollout, build, layout, stir, vector
+from tests.trainers.toys import Toy, bandit_rollout, build, layout, stir, vector
 from trainers.algorithms.ppo import clipped_surrogate
+from trainers.algorithms.vmpo import top_half_weights
+from trainers.session.layers import Layer, merge
+from trainers.session.stage import Local
+from trainers.session.training import Training
 
 HYBRID = layout(3, 2, (3,))
 
@@ -90,3 +97,61 @@ def test_trpo_refuses_a_step_that_keeps_the_bound_but_does_harm(monkeypatch):
     trpo, rollout, weights = tiny("trpo")
     assert trpo.update(rollout, 0)["step_share"] == 0
     assert torch.equal(vector(trpo.policy).double(), weights)
+
+
+def test_a2c_takes_one_step_every_five_decisions_on_bootstrapped_returns():
+    training = Training(
+        Local(Toy(length=99)), merge("", "", [Layer({"algorithm": "a2c", "updates": 3})])
+    )
+    rows = [row for tick in training.ticks() for row in tick]
+    a2c = training.learners["agent"].algorithm
+    assert [row["frames"] for row in rows] == [40, 80, 120]
+    assert (a2c.optimizer.steps, a2c.critic.optimizer.steps) == (3, 3)
+    # With lambda at 1, a return is the rollout's remaining rewards, and then a value.
+    assert (a2c.settings.gae_lambda, a2c.critic.returns.count) == (1, 120)
+
+
+def test_a2cs_entropy_bonus_alone_widens_the_policy():
+    a2c, rollout, _ = tiny("a2c")
+    even = dataclasses.replace(rollout, rewards=a2c.critic.values(rollout.inputs))  # no advantage
+    before = a2c.policy.distribution(rollout.inputs, None).entropy().mean()
+    assert a2c.update(even, 0)["entropy"] > before
+
+
+@pytest.mark.parametrize("bound", [0.01, 0.1, 1.0])
+@pytest.mark.parametrize("scale", [0.01, 1, 30])
+def test_vmpo_weighs_only_the_top_half_at_the_temperature_that_minimizes_the_dual(bound, scale):
+    advantages = scale * torch.randn(101, generator=torch.Generator().manual_seed(0))
+    weights, eta = top_half_weights(advantages, bound)
+    top = advantages >= advantages.median()
+    best = advantages[top].double()
+
+    def dual(eta):
+        return eta * bound + eta * (best / eta).exp().mean().log()
+
+    assert not weights[~top].any()
+    assert_close(weights[top].double(), (best / eta).softmax(0), rtol=1e-3, atol=1e-6)
+    assert dual(eta) < min(dual(eta * 0.97), dual(eta * 1.03))
+    assert torch.xlogy(weights, 51 * weights).sum().item() == pytest.approx(bound, rel=0.01)
+
+
+def test_vmpos_temperature_stays_positive_when_no_choice_is_better():
+    weights, eta = top_half_weights(torch.zeros(8), 0.1)
+    assert (sorted(weights.tolist()), eta > 0) == ([0] * 4 + [0.25] * 4, True)
+
+
+@pytest.mark.parametrize("bounds", [(1e-3, 1e-5), (1e-2, 1e-4)])
+def test_vmpos_multipliers_bring_each_kl_to_its_bound(bounds):
+    vmpo, _, _ = tiny("vmpo", max_kl=bounds[0], max_spread_kl=bounds[1], lr=3e-3, epochs=30)
+    rows = [vmpo.update(bandit_rollout(vmpo.policy, seed=seed), 0) for seed in range(20)]
+    for name, bound in zip(("kl", "spread_kl"), bounds, strict=True):
+        assert bound / 2 < statistics.median(row[name] for row in rows[8:]) < bound * 2
+
+
+def test_vmpos_multipliers_rise_over_their_bounds_fall_under_them_and_stay_positive():
+    vmpo, rollout, _ = tiny("vmpo", max_kl=1e-12, max_spread_kl=1e3, epochs=1)
+    first = vmpo.update(rollout, 0)
+    assert first["multiplier"] > 1 > first["spread_multiplier"]
+    assert min(vmpo.update(rollout, 0)["spread_multiplier"] for _ in range(40)) == pytest.approx(
+        1e-4
+    )

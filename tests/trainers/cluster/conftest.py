@@ -21,6 +21,7 @@ def cluster(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         for name, value in private(tmp_path_factory.mktemp("home")).items():
             patch.setenv(name, value)
+        patch.setenv("WANDB_ERROR_REPORTING", "false")
         from ray.cluster_utils import Cluster
 
         cluster = Cluster()

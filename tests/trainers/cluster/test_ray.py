@@ -11,7 +11,9 @@ import run
 from tests.envs.unity.scripted import free_port
 from tests.trainers.cluster.conftest import add_node
 from tests.trainers.command.test_runs import names
-from tests.trainers.runs import assert_same, rows, signal_at
+from tests.trainers.runs import assert_same, learned, rows, signal_at
+from tests.trainers.toys import stir
+from trainers.algorithms.ppo import PPO
 from trainers.session.learner import Learner
 
 SMALL = "-c 3 --set rollout=16 --set epochs=2 --set video_seconds=0"
@@ -52,7 +54,7 @@ def nodes_used():
 def test_copies_span_both_nodes_and_outlive_a_stop_and_a_lost_worker(
     troupe, cluster, line, monkeypatch
 ):
-    ray = f"--ray {cluster.address}"
+    ray, line = f"--ray {cluster.address}", f"{line} -r --set memory_size=4"
     status, _, err = troupe(f"{line} -t 6 -n alone {ray}")
     assert (status, "3 copies run on 2 Ray workers" in err) == (0, True)
     assert nodes_used() == {"node-head", "node-other"}
@@ -88,6 +90,22 @@ def test_an_environments_error_on_a_node_is_one_message(troupe, cluster, line):
     assert "failed in step()" in err
 
 
+@pytest.mark.slow
+def test_each_worker_acts_with_its_own_agents_memories(troupe, cluster, monkeypatch):
+    gaps = []
+
+    def compare(self, rollout, progress):
+        means = self.policy.distribution(rollout.inputs, None).mean
+        gaps.append((means - rollout.choices).abs().max())
+        stir(self.policy.network, 0.1)
+        return {}
+
+    monkeypatch.setattr(PPO, "update", compare)
+    line = f"-e Pendulum-v1 {SMALL} -t 4 -r --max-step 23 --set log_std=-10"
+    assert troupe(f"{line} --ray {cluster.address}")[0] == 0
+    assert max(gaps[1:]) < 1e-3
+
+
 def test_unity_builds_run_on_the_nodes_and_one_that_is_lost_starts_afresh(
     troupe, cluster, monkeypatch
 ):
@@ -116,6 +134,22 @@ def test_seeds_spread_over_the_nodes_and_their_folders_come_home(troupe, cluster
     assert_same("g/seed-1", "alone")
     for folder in ("", "checkpoints"):
         assert names(f"save_model/g/seed-1/{folder}") == names(f"save_model/alone/{folder}")
+
+
+@pytest.mark.slow
+def test_a_signal_stops_seeds_on_the_nodes_and_brings_their_logs_home(
+    troupe, cluster, line, monkeypatch
+):
+    logged = importlib.util.find_spec("wandb")
+    monkeypatch.setenv("WANDB_MODE", "offline")
+    Path("fuse.py").write_text(f"os.kill({os.getpid()}, 15)")
+    flags = f"-t 1e9 -m 2 -n g --ray {cluster.address} {'--use-wandb' * bool(logged)}"
+    assert troupe(f"{line} {flags}")[0] == 130
+    furthest = max(
+        (f"g/{it}" for it in names("save_model/g") if "seed-" in it), key=lambda it: len(rows(it))
+    )
+    assert learned(furthest)["agent.state.updates"] == len(rows(furthest)) >= 2
+    assert not logged or [*Path("save_model", furthest).glob("wandb/offline-run-*/*.wandb")]
 
 
 @pytest.mark.slow

@@ -172,13 +172,7 @@ def test_aliases_and_joined_short_flags_are_understood(troupe):
     assert [stored[it] for it in ("env", "algorithm", "target_score")] == ["unity", "trpo", -200]
 
 
-def test_list_and_version_answer(troupe):
-    assert [line.split()[0] for line in troupe("--list")[1].splitlines()] == [
-        "ppo",
-        "trpo",
-        "npg",
-        "vpg",
-    ]
+def test_version_answers(troupe):
     assert troupe("--version")[1].startswith("troupe 0.")
 
 

@@ -10,6 +10,7 @@ import pytest
 from filelock import FileLock
 
 import run
+from envs.seeds import copy_seeds
 from tests.trainers.command.test_runs import POLE, config, names, users_task
 from tests.trainers.runs import assert_same, learned, rows
 from trainers.session.folder import RunFolder
@@ -43,6 +44,7 @@ def test_a_group_resumes_as_one_and_begins_the_seeds_that_had_not(troupe):
     assert troupe("--resume -n g -t 3")[0] == 0
     assert (len(rows("g/seed-0")), config("g")["updates"]) == (3, 3)
     assert_same("g/seed-1", "alone")
+    assert "would leave out seed-1" in troupe("--resume -n g -m 1")[2]
     assert "That run has one seed" in troupe("--resume -n alone -m 2")[2]
 
 
@@ -52,18 +54,19 @@ def test_a_task_that_cannot_start_gets_one_message_and_leaves_nothing(troupe):
 
 
 @pytest.mark.slow
-def test_a_seed_that_fails_later_leaves_the_others_to_finish(troupe):
+@pytest.mark.parametrize("episode", [1, 5])
+def test_a_seed_that_fails_leaves_the_others_to_finish(troupe, episode):
     line = users_task(
         "    def reset(self, *, seed=None, options=None):\n"
         "        self.episodes = getattr(self, 'episodes', 0) + 1\n"
-        "        import os\n"
-        "        if self.episodes == 5 and os.path.exists('fuse'): os.remove('fuse'); 1 / 0\n"
+        "        self.seed = seed or self.seed\n"
+        f"        if (self.episodes, self.seed) == {episode, copy_seeds(1, 1)[0]}: 1 / 0\n"
         "        return super().reset(seed=seed)"
     )
-    Path("fuse").touch()
-    status, _, err = troupe(f"{line} -m 2 -t 50")
-    assert (status, "has failed" in err, "Continue with --resume -n a" in err) == (2, True, True)
-    assert sorted(len(rows(f"a/seed-{it}")) for it in (0, 1)) == [2, 50]
+    status, out, err = troupe(f"{line} -m 2 -t 50")
+    assert (status, out.split()[0], len(rows("a/seed-0"))) == (2, "seed-0:", 50)
+    assert "Error: seed-1: " in err
+    assert "Continue with --resume -n a" in err
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows cannot send these signals")

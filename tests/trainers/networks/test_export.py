@@ -1,3 +1,4 @@
+import dataclasses
 import math
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from envs import Sensor, Spec
 from tests.trainers import reference
 from tests.trainers.toys import stir, vector
 from trainers.layout import Layout
+from trainers.networks.actor import Actor
 from trainers.networks.export import to_onnx
 from trainers.networks.policy import Policy
 from trainers.settings import Design
@@ -80,9 +82,20 @@ SPECS = {
 }
 
 
-@pytest.mark.parametrize("shape", SPECS.values(), ids=SPECS)
-def test_the_file_acts_as_the_policy_does(shape):
-    policy, random, rows = make(shape), np.random.default_rng(0), 7
+HYBRID = dataclasses.replace(spec(Sensor((4,)), continuous=2, branches=(3, 2, 2)), switches=2)
+DESIGNS = {
+    "beta": {"distribution": "beta", "discrete": "gumbel_softmax"},
+    "tanh": {"distribution": "tanh_normal", "spread": "state", "normalize_at": "after"},
+}
+
+
+@pytest.mark.parametrize(
+    ("shape", "design"),
+    [*((it, {}) for it in SPECS.values()), *((HYBRID, it) for it in DESIGNS.values())],
+    ids=[*SPECS, *DESIGNS],
+)
+def test_the_file_acts_as_the_policy_does(shape, design):
+    policy, random, rows = make(shape, **design), np.random.default_rng(0), 7
     sensed = {name: sense(it, random, rows) for name, it in shape.observations.items()}
     feed = {f"obs_{index}": theirs for index, (_, theirs) in enumerate(sensed.values())}
     masks = random.random((rows, sum(shape.branches))) < 0.6
@@ -95,6 +108,16 @@ def test_the_file_acts_as_the_policy_does(shape):
     expected = policy.act({name: ours for name, (ours, _) in sensed.items()}, masks)
     assert len(np.unique(expected, axis=0)) > 1
     np.testing.assert_allclose(actions, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("design", DESIGNS.values(), ids=DESIGNS)
+def test_other_distributions_are_sampled_as_the_actor_does(design):
+    policy, seen = make(HYBRID, **design), np.full((40_000, 4), 3, np.float32)
+    outputs = run(policy, {"obs_0": seen, "action_masks": np.ones((len(seen), 7), np.float32)})
+    drawn = np.hstack([outputs["continuous_actions"], outputs["discrete_actions"]])
+    _, wanted = Actor(policy, np.random.default_rng(0))({"": seen}, None)
+    for moment in (np.mean, np.std):
+        assert moment(drawn, 0) == pytest.approx(moment(wanted, 0), abs=0.03)
 
 
 def test_it_samples_the_policys_distribution_within_bounds_and_masks():
@@ -155,14 +178,14 @@ def signature(values):
 @with_unitys_models
 @pytest.mark.parametrize("name", UNITYS)
 def test_the_signature_and_operators_are_those_of_unitys_own_models(name):
-    ours, theirs = (
-        onnx.load_from_string(to_onnx(make(UNITYS[name]))),
-        onnx.load(MODELS / f"{name}.onnx"),
-    )
+    theirs = onnx.load(MODELS / f"{name}.onnx")
     inputs, outputs = signature(theirs.graph.input), signature(theirs.graph.output)
-    # The two with memory also date from before deterministic outputs.
-    if inputs.pop("recurrent_in", None) and outputs.pop("recurrent_out"):
+    design = {}
+    if "recurrent_in" in inputs:  # those two also date from before deterministic outputs
+        design = {"rnn": True, "cell": "lstm", "memory_size": inputs["recurrent_in"][1][2] // 2}
         outputs |= {f"deterministic_{k}": it for k, it in outputs.items() if k.endswith("actions")}
+        outputs["recurrent_out"] = inputs["recurrent_in"]  # they declare a batch of 1 there
+    ours = onnx.load_from_string(to_onnx(make(UNITYS[name], **design)))
     assert signature(ours.graph.input) == inputs
     assert signature(ours.graph.output) == outputs
     assert ours.opset_import[0].version == theirs.opset_import[0].version

@@ -10,6 +10,7 @@ from trainers.networks import recording
 from trainers.networks.adam import Adam
 from trainers.networks.mlp import MLP
 from trainers.networks.recording import Recorded
+from trainers.settings import OnPolicy
 
 
 @pytest.mark.parametrize("name", algorithms.CLASSES)
@@ -71,7 +72,7 @@ def test_adam_follows_torchs_own_with_gradient_clipping():
     generator = torch.Generator().manual_seed(0)
     ours = MLP([3, 4, 1], 1.0, generator)
     theirs = copy.deepcopy(ours)
-    adam = Adam(ours, lambda x: ours(x).square().mean(), max_grad_norm=0.5)
+    adam = Adam(ours, lambda x: ours(x).square().mean(), OnPolicy(max_grad_norm=0.5))
     peer = torch.optim.Adam(theirs.parameters(), lr=0.01)
     for step in range(1, 30):
         x = torch.randn(8, 3, generator=generator)

@@ -27,10 +27,10 @@ def legend(axes):
     return [it.get_text() for it in axes.get_legend().get_texts()]
 
 
-def test_a_band_is_the_seeds_mean_and_spread_over_the_frames_that_all_have():
+def test_a_band_is_the_seeds_mean_and_spread_as_far_as_any_has_got():
     curves = [plot.Curve(np.array(x), np.array(y)) for x, y in [([0, 8], [0, 8]), ([2, 4], [6, 6])]]
     ends = [column[[0, -1]].tolist() for column in plot.band(curves)]
-    assert ends == [[2, 4], [4, 5], pytest.approx([8**0.5, 2**0.5])]
+    assert ends == [[2, 8], [4, 8], pytest.approx([8**0.5, 0]), [True, False]]
 
 
 def test_runs_that_differ_only_in_their_seed_share_a_band(troupe, figures):

@@ -65,3 +65,14 @@ def test_an_env_that_only_has_the_first_releases_methods_trains_and_is_filmed(tm
     settings = {"updates": 2, "rollout": 4, "video_frequency": 1, "video_seconds": 0.3}
     result = trainers.train(Plain(), name="a", store_dir=tmp_path, progress=False, **settings)
     assert (Path(result.video).name, len(pictures(result.video))) == ("64.mp4", 3)
+
+
+def test_a_crash_in_drawing_the_last_video_does_not_take_the_result_with_it(troupe):
+    status, out, err = troupe(
+        users_task("    def render(self): import os; os._exit(7)") + f" -t 1 {FILMED}"
+    )
+    assert (status, out.split()[0], "No video. Its process ended with status 7" in err) == (
+        0,
+        "Checkpoint:",
+        True,
+    )

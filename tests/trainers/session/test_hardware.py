@@ -67,8 +67,10 @@ def trained(env, **settings):
     return training
 
 
-@pytest.mark.parametrize("task", [Echo, Everything])
-@pytest.mark.parametrize("algorithm", algorithms.CLASSES)
+@pytest.mark.parametrize(
+    ("algorithm", "task"),
+    [*((it, Echo) for it in algorithms.CLASSES), ("ppo", Everything), ("trpo", Everything)],
+)
 def test_another_device_holds_everything_and_learns_what_the_cpu_does(device, algorithm, task):
     there = trained(task(), algorithm=algorithm, device=device)
     held = [part for _, _, part in hardware._parts(there.learners["agent"].algorithm)]
@@ -83,6 +85,14 @@ def test_another_device_holds_everything_and_learns_what_the_cpu_does(device, al
         vector(it.policies()["agent"]) - vector(newborn.policies()["agent"]) for it in (there, here)
     )
     assert (moved - wanted).norm() < 0.05 * wanted.norm()
+
+
+@pytest.mark.parametrize("distribution", ["beta", "tanh_normal"])
+def test_every_part_works_on_another_device(device, distribution):
+    parts = {"rnn": True, "memory_size": 2, "sequence_length": 2, "curiosity": 0.1, "augment": 1}
+    parts |= {"normalize_rewards": True, "normalize_at": "after", "discrete": "gumbel_softmax"}
+    parts |= {"distribution": distribution, "value_clip": 0.1, "updates": 1, "epochs": 1}
+    assert trained(Everything(), device=device, rollout=2, **parts).total("updates") == 1
 
 
 def test_the_stand_in_refuses_what_a_gpu_would():

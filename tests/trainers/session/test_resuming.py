@@ -1,5 +1,6 @@
 """A run that is stopped and resumed is the same run."""
 
+import itertools
 import math
 from pathlib import Path
 
@@ -21,8 +22,19 @@ def frames(run):
     return learned(run)["agent.state.frames"]
 
 
-@pytest.mark.parametrize("env", ["CartPole-v1", "Hopper-v5", "walker"])
-@pytest.mark.parametrize("algorithm", algorithms.CLASSES)
+PARTS = "-r --set curiosity=0.1 --set normalize_rewards=true --set normalize_at=after"
+PARTS += (
+    " --set distribution=beta --set sequence_length=5 --set frame_stack=2 --set action_repeat=2"
+)
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "env"),
+    [
+        *itertools.product(algorithms.CLASSES, ["CartPole-v1", "Hopper-v5", "walker"]),
+        pytest.param("ppo", f"Pendulum-v1 {PARTS}", id="every part"),
+    ],
+)
 def test_a_resumed_run_ends_as_one_left_alone(troupe, monkeypatch, algorithm, env):
     line = f"-a {algorithm} -e {env} {SMALL} --train-frame 280"
     assert troupe(f"{line} -n alone")[0] == 0

@@ -45,6 +45,14 @@ def test_a_damaged_checkpoint_is_named_and_the_one_before_it_gives_the_same_run(
     assert_same("a", "alone")
 
 
+def test_a_finished_run_gets_its_last_checkpoint_back(troupe):
+    troupe(f"{POLE} -t 2 -n a")
+    right = learned("a")
+    (FOLDER / "last.pt").write_bytes(b"")
+    assert troupe(troupe("--resume -n a")[2].partition("give ")[2])[0] == 0
+    assert learned("a") == right
+
+
 def test_a_flipped_bit_never_gives_other_weights(troupe):
     troupe(f"{POLE} -t 1 -n a --set hidden=4")
     path, right, refused = FOLDER / "last.pt", learned("a"), 0

@@ -44,14 +44,10 @@ def test_unitys_own_files_are_read_as_they_are(read, path):
             given = [section["hyperparameters"][key] for key in keys.split()]
             assert [ours[it] for it in names.split()] == given
         extras = {*section, *network, *section["reward_signals"]}
-        for extra in extras & {
-            "memory",
-            "self_play",
-            "behavioral_cloning",
-            "gail",
-            "rnd",
-            "curiosity",
-        }:
+        memory, curiosity = network.get("memory"), section["reward_signals"].get("curiosity", {})
+        assert (ours["rnn"], ours["curiosity"]) == (bool(memory), curiosity.get("strength", 0))
+        assert not memory or 2 * ours["memory_size"] == memory["memory_size"]
+        for extra in extras & {"self_play", "behavioral_cloning", "gail", "rnd"}:
             assert extra in err
     assert read(yaml.safe_dump(config)) == (config, "")
 

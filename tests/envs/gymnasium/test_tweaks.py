@@ -1,0 +1,154 @@
+"""env_kwargs, stacking, resizing, action repeat, infos, and the tasks of other packages."""
+
+import importlib.util
+import subprocess
+import sys
+from pathlib import Path
+
+import gymnasium
+import numpy as np
+import pytest
+from gymnasium.spaces import Box, Dict, Discrete
+
+import envs
+from envs import Sensor, UserError
+from envs.gymnasium.pool import Pool
+from envs.seeds import copy_seeds
+from tests.envs.gymnasium.test_pool import TOYS, act
+
+SCREEN = f"{__file__}:Screen"
+
+
+class Screen(gymnasium.Env):
+    """Red on the left and white on the right, over a count of its steps, which end at five."""
+
+    observation_space = Dict(count=Discrete(9), picture=Box(0, 255, (4, 6, 3), np.uint8))
+    action_space = Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        self.count = 0
+        return self.look(), {}
+
+    def step(self, action):
+        self.count += 1
+        info = {
+            "count": self.count,
+            "deep": {"action": np.array([action])},
+            "word": "x",
+            "bad": np.nan,
+        }
+        return self.look(), self.count, self.count == 5, False, info
+
+    def look(self):
+        picture = np.full((4, 6, 3), 255, np.uint8)
+        picture[:, :3, 1:], picture[2:] = 0, self.count
+        return {"count": self.count, "picture": picture}
+
+
+def test_a_stack_starts_full_of_the_first_frame_and_never_spans_episodes():
+    with envs.make(SCREEN, 1, frame_stack=3) as env:
+        steps = [env.reset()["agent"], *(act(env, 0) for _ in range(5))]
+    counts = np.concatenate([it.observations["count"] for it in steps]).tolist()
+    assert counts == [[0, 0, 0], [0, 0, 1], [0, 1, 2], [1, 2, 3], [2, 3, 4], [3, 4, 5], [0, 0, 0]]
+    assert steps[2].observations["picture"][0, -1, 0].tolist() == [0] * 3 + [1] * 3 + [2] * 3
+    sensors = {"count": Sensor((3,), "int64", (0, 9)), "picture": Sensor((4, 6, 9), "uint8")}
+    assert env.specs["agent"].observations == sensors
+
+
+@pytest.mark.parametrize(
+    ("tweaks", "picture"),
+    [
+        ({"resize": 2}, [[[255, 0, 0], [255] * 3], [[0] * 3] * 2]),
+        ({"resize": (1, 2), "grayscale": True}, [[[38], [128]]]),  # red's luma is 76
+    ],
+)
+def test_pictures_are_resized_and_grayed_and_stay_bytes(tweaks, picture):
+    with envs.make(SCREEN, 1, **tweaks) as env:
+        (seen,) = env.reset()["agent"].observations["picture"]
+    assert (seen.tolist(), seen.dtype) == (picture, np.uint8)
+    assert env.specs["agent"].observations["picture"].shape == seen.shape
+
+
+def test_a_repeated_action_sums_its_rewards_and_stops_at_the_episodes_end():
+    with envs.make(SCREEN, 1, action_repeat=3) as env:
+        env.reset()
+        assert [act(env, 0).rewards.tolist() for _ in range(2)] == [[1 + 2 + 3], [4 + 5, 0]]
+        assert env.fps == 10
+
+
+@pytest.mark.parametrize("processes", [1, 2])
+def test_numbers_in_info_are_averaged_between_reports(processes):
+    with Pool(SCREEN, 2, processes=processes) as env:
+        env.reset()
+        for wanted in (1.5, 3.5):
+            act(env, 0, 1), act(env, 1, 1)
+            assert env.statistics() == {"info/count": wanted, "info/deep/action": 0.75}
+        assert env.statistics() == {}
+
+
+@pytest.mark.parametrize("name", ["Hopper-v5", "Ant-v5", "Humanoid-v5", "Swimmer-v5"])
+def test_a_batched_tasks_figures_are_gymnasiums(name):
+    figures = []
+    for spelling in (name, f"gymnasium:{name}"):
+        with envs.make(spelling, 1) as env:
+            env.reset()
+            for _ in range(5):
+                act(env, [0.3] * len(env.specs["agent"].low))
+            figures.append(env.statistics())
+    assert figures[0] == pytest.approx(
+        {it: figures[1][it] for it in ("info/x_velocity", "info/reward_ctrl")}
+    )
+
+
+def test_env_kwargs_reach_gymnasium_and_take_a_task_off_the_batched_path(caplog):
+    options = {"healthy_reward": 7.0, "healthy_z_range": [0.1, 9]}
+    plain = gymnasium.make("Hopper-v5", **options)
+    plain.reset(seed=copy_seeds(0, 1)[0])
+    with envs.make("Hopper-v5", 1, env_kwargs=options) as env, env.twin(0) as twin:
+        for each in (env, twin):
+            each.reset()
+        rewards = [act(it, [0, 0, 0]).rewards.item() for it in (env, twin)]
+    assert rewards == pytest.approx([plain.step(np.zeros(3))[1]] * 2)
+    assert caplog.text.count("runs on plain Gymnasium") == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "tweaks", "message"),
+    [
+        ("CartPole-v1", {"env_kwargs": {"colour": 1}}, "takes no 'colour'. Check env_kwargs"),
+        ("CartPole-v1", {"resize": 8}, "observes no picture"),
+        ("walker", {"frame_stack": 2}, "frame_stack is for Gymnasium tasks"),
+        ("unity", {"action_repeat": 2}, "Set up sensors and decisions in the scene"),
+        (SCREEN, {"resize": (1, 2, 3)}, "one side, or a height and a width"),
+        (SCREEN, {"resize": 4096}, "would have over"),
+        (f"{TOYS}:Counter", {"frame_stack": 0}, "frame_stack must be a whole number"),
+    ],
+)
+def test_a_tweak_that_cannot_apply_is_refused(name, tweaks, message):
+    with pytest.raises(UserError, match=message):
+        envs.make(name, 1, **tweaks)
+
+
+FAMILIES = {
+    "MiniGrid-Empty-5x5-v0": ("minigrid", "pip install minigrid"),
+    "HopperBulletEnv-v0": ("pybullet_envs_gymnasium", "pip install pybullet-envs-gymnasium"),
+    "LunarLander-v3": ("Box2D", 'pip install "gymnasium[box2d]"'),
+}
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_another_packages_task_trains_by_its_id(troupe, name):
+    if not importlib.util.find_spec(FAMILIES[name][0]):
+        pytest.skip("needs its extra")
+    assert troupe(f"-e {name.lower()} -c 2 -t 2 -n a --set rollout=8 --set video_seconds=0")[0] == 0
+    assert name in Path("save_model/a/config.yaml").read_text()
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_without_its_package_it_gives_the_install_command(name):
+    module, command = FAMILIES[name]
+    script = f"import sys, envs; sys.modules[{module!r}] = None; envs.make({name!r})"
+    done = subprocess.run(
+        [sys.executable, "-c", script], cwd=TOYS.parents[3], capture_output=True, text=True
+    )
+    assert done.stderr.strip().endswith(command)
