@@ -76,7 +76,7 @@ Testing and shipping:
 
 Output:
   --json                  End with one line of JSON on standard output.
-  --list                  List the algorithms, and exit.
+  --list                  List the algorithms and the spaces that they take, and exit.
   --version               Print the version, and exit.
   -h, --help              Print this, and exit.
 """

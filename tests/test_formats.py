@@ -12,9 +12,10 @@ from tests.envs.unity.scripted import ScriptedPlayer, decides, free_port, parame
 from tests.trainers.command.test_runs import column
 from trainers import algorithms
 from trainers.session import checkpoint, config
+from trainers.session.folder import RunFolder
 
 FORMATS = Path(__file__).with_name("formats")
-RUNS = sorted(path.parent for path in FORMATS.glob("*/*/config.yaml"))
+RUNS = sorted(path.parent for path in FORMATS.glob("*/*/acts.json"))
 
 
 def scene():
@@ -27,11 +28,12 @@ def scene():
         yield {f"{it}?team=0": [decides(1, reward=1, observations=sensors[it])] for it in sensors}
 
 
-def test_the_current_versions_have_stored_runs_with_every_algorithm():
-    folder = FORMATS / f"v{checkpoint.VERSION}"
-    stored = yaml.safe_load((folder / "scene" / "config.yaml").read_text())
-    assert stored["version"] == config.VERSION
-    assert {it["algorithm"] for it in stored["behaviors"].values()} == set(algorithms.CLASSES)
+def test_the_current_versions_have_a_stored_run_and_every_algorithm_has_one():
+    stored = [yaml.safe_load((run / "config.yaml").read_text()) for run in RUNS]
+    brains = [brain for it in stored for brain in it.get("behaviors", {"": it}).values()]
+    assert {it["algorithm"] for it in brains} == {*algorithms.CLASSES}
+    assert max(it["version"] for it in stored) == config.VERSION
+    assert FORMATS / f"v{checkpoint.VERSION}" in {run.parent for run in RUNS}
 
 
 @pytest.mark.parametrize("run", RUNS, ids=lambda it: f"{it.parent.name}-{it.name}")
@@ -46,8 +48,24 @@ def test_a_stored_run_resumes_and_keeps_its_rows(troupe, run):
     before, player = column("a", "entropy"), ScriptedPlayer(free_port(), scene())
     if run.name == "scene":
         player.start()
-    assert troupe(f"--resume -t {len(before) + 4} -p {player.port}")[0] == 0
+    status, _, err = troupe(f"--resume -t {len(before) + 4} -p {player.port}")
+    assert (status, "afresh" in err) == (0, run.parent.name == "v1")
     after = column("a", "entropy")
     assert (after[: len(before)], len(after)) == (before, len(before) + 4)
     if run.name == "scene":
         assert parameters_in(player.opening)["wall"] == 2
+
+
+def test_a_run_of_format_1_keeps_all_of_its_checkpoints(troupe):
+    shutil.copytree(FORMATS / "v1/pendulum", "save_model/a")
+    troupe("--resume -t 10 -s 1")
+    assert len(RunFolder(Path("save_model/a")).numbered()) == 8
+
+
+@pytest.mark.slow
+def test_a_stored_group_resumes_and_plots(troupe):
+    shutil.copytree(FORMATS / "v2/group", "save_model/g")
+    assert troupe("--resume -n g -t 3")[0] == troupe("--plot g")[0] == 0
+    assert [column(f"g/seed-{it}", "updates") for it in (0, 1)] == [["1", "2", "3"]] * 2
+    starts = yaml.safe_load(Path("save_model/g/seed-0/about.yaml").read_text())["starts"]
+    assert [it["frames"] for it in starts] == [0, 8]
