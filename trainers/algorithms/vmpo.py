@@ -62,7 +62,7 @@ class VMPO:
     def update(self, rollout: Rollout, progress: float) -> dict[str, float]:
         settings, policy = self.settings, self.policy
         lr = settings.lr * settings.annealing(progress)
-        bounds = self.multipliers.new_tensor([settings.max_kl, settings.max_spread_kl])
+        bounds = torch.tensor([settings.max_kl, settings.max_spread_kl]).to(policy.device)
         metrics = {"lr": lr}
         with self.critic.learning(rollout, progress, metrics) as advantages:
             weights, temperature = top_half_weights(advantages, settings.weights_kl)

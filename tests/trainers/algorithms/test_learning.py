@@ -17,6 +17,7 @@ from trainers.session.training import Training
 
 every_algorithm = pytest.mark.parametrize("algorithm", algorithms.CLASSES)
 QUICK = {"rollout": 32, "epochs": 4, "hidden": [16], "lr": 1e-2, "gamma": 0.5, "anneal": False}
+QUICK["batch_size"] = 256
 
 
 def learn(env, algorithm, updates=40, **settings):

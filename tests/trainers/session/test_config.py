@@ -1,10 +1,12 @@
 import dataclasses
+from pathlib import Path
 
 import pytest
 
 from trainers import UserError, algorithms, presets
 from trainers.session import config_file
 from trainers.session.layers import Layer, merge
+from trainers.session.values import choices_of
 
 CLEAN = "lr: 0.0002\nframes: 5000000\nhidden: [32, 16]\nnormalize: false\n"
 BOMB = "a0: &a0 x\n" + "".join(f"a{i + 1}: &a{i + 1} [{f'*a{i}, ' * 9}]\n" for i in range(9))
@@ -125,8 +127,16 @@ def test_with_the_editor_a_run_has_no_budget():
 def test_a_written_config_reads_back_with_every_setting_changed(read, algorithm):
     changed = {"algorithm": algorithm, "info": 'null: "é" #\n😀\x07', "scene": "null"}
     for field in dataclasses.fields(algorithms.find(algorithm).Settings):
-        changed[field.name] = {bool: False, int: 3, tuple: (3,)}.get(type(field.default), 1e-5)
-    changed["buffer_size"] = 7
+        others = {
+            bool: not field.default,
+            int: 3,
+            tuple: (3,),
+            str: (*choices_of(field), 0)[-2:][0],
+        }
+        changed[field.name] = others.get(type(field.default), 1e-5)
+    own = f"{Path('own.py').resolve()}:Own"
+    changed |= {"buffer_size": 7, "encoder": own, "network": own, "betas": (0.5, 0.25)}
+    changed["gumbel_temperature"] = 2
     config = merge("Hopper-v5", "mujoco", [Layer(changed)])
     assert dataclasses.asdict(config.settings).items() <= changed.items()
     assert read(config.as_yaml()) == config
