@@ -9,19 +9,31 @@ import importlib.util
 import sys
 import traceback
 import types
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from importlib.abc import Loader
 from importlib.machinery import ModuleSpec
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from .errors import UserError, unknown
 
-SETTINGS = ("algorithm", "encoder", "network")  # those that can name one
+MODULES = ("encoder", "network")
+SETTINGS = ("algorithm", *MODULES)  # those that can name one
 __path__: list[str] = []  # the files count as this module's submodules
 
 
 def names_code(name: object) -> bool:
     return isinstance(name, str) and (".py:" in name or name.endswith(".py"))
+
+
+def named_in(values: object) -> dict[str, str]:
+    """The settings that name a user's file, however they are spelt and in whichever section."""
+    found = {}
+    for key, value in values.items() if isinstance(values, Mapping) else ():
+        if (setting := str(key).strip().lower()) in SETTINGS and names_code(value):
+            found[setting] = value
+        found |= named_in(value)
+    return found
 
 
 def canonical(name: str) -> str:
@@ -40,8 +52,8 @@ def short(name: str) -> str:
 def load(name: str) -> Any:
     place, _, wanted = canonical(name).rpartition(":")
     if not Path(place).is_file():
-        raise UserError(f"There is no file {place}. Check the path.")
-    with explaining(name, "on import"):
+        raise UserError(f"There is no file {place}. If it has moved, name it again: -a, or --set.")
+    with explaining("on import", name):
         module = importlib.import_module(f"{__name__}._{place.encode().hex()}")
     if not hasattr(module, wanted):
         own = [
@@ -54,36 +66,49 @@ def load(name: str) -> Any:
 
 
 @contextlib.contextmanager
-def explaining(name: str, doing: str) -> Iterator[None]:
-    """Turn an error in the user's file into one message, with its line."""
+def explaining(doing: str, *names: str | None) -> Iterator[None]:
+    """Turn an error into one message, if any of `names` is a user's class. Ours are bugs."""
     try:
         yield
     except UserError:
         raise
     except (Exception, SystemExit) as error:
-        place = name.rpartition(":")[0]
+        if not (suspects := [name for name in names if name and names_code(name)]):
+            raise
+        frames = traceback.extract_tb(error.__traceback__)
         lines = [
-            it.lineno for it in traceback.extract_tb(error.__traceback__) if it.filename == place
+            (name, f", at line {frame.lineno}")
+            for frame in frames
+            for name in suspects
+            if frame.filename == name.rpartition(":")[0]
         ]
+        name, line = lines[-1] if lines else (" or ".join(suspects), "")
         what = " ".join(f"{type(error).__name__}: {error}".split())
-        raise UserError(
-            f"{name} failed {doing}{f', at line {lines[-1]}' if lines else ''}. {what}"
-        ) from error
+        raise UserError(f"{name} failed {doing}{line}. {what}") from error
 
 
 class _Finder:
-    @staticmethod
-    def find_spec(name: str, *_: object) -> ModuleSpec | None:
+    aliasing = False
+
+    @classmethod
+    def find_spec(cls, name: str, *_: object) -> ModuleSpec | None:
+        if cls.aliasing and name.partition(".")[0] == "troupe":
+            return ModuleSpec(name, _Alias(), is_package=True)
         if not name.startswith(prefix := f"{__name__}._"):
             return None
         path = Path(bytes.fromhex(name.removeprefix(prefix)).decode())
         if str(path.parent) not in sys.path:  # for its neighbours; last, so that they hide nothing
             sys.path.append(str(path.parent))
-        if __package__ == "trainers":  # under run.py, `troupe.trainers` must mean this copy too
-            sys.modules.setdefault("troupe", types.ModuleType("troupe"))
-            vars(sys.modules["troupe"])["trainers"] = sys.modules["trainers"]
-            sys.modules["troupe.trainers"] = sys.modules["trainers"]
+        cls.aliasing = __package__ == "trainers"
         return importlib.util.spec_from_file_location(name, path)
+
+
+class _Alias(Loader):
+    """Under run.py, `troupe.trainers` must mean the running `trainers`, and not a second copy."""
+
+    def exec_module(self, module: types.ModuleType) -> None:
+        if own := module.__name__.partition(".")[2]:
+            sys.modules[module.__name__] = importlib.import_module(own)
 
 
 sys.meta_path.insert(0, _Finder)

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import trainers
+from tests.envs.gymnasium import test_tweaks
 from tests.trainers import toys
 from tests.trainers.algorithms import test_learning
 from tests.trainers.command.test_runs import POLE, config, names
@@ -55,30 +56,59 @@ def test_an_examples_own_command_runs_with_seeds_memory_and_videos(troupe, line)
 def test_an_algorithm_may_use_torchs_optimizers_and_plain_settings(troupe, monkeypatch):
     Path("own.py").write_text(
         "from __future__ import annotations\n"
-        "import dataclasses, torch\n"
+        "import collections, dataclasses, math, torch\n"
         "from troupe import trainers\n"
         "class Own:\n"
         "    @dataclasses.dataclass(frozen=True)\n"
         "    class Settings(trainers.OnPolicy):\n"
         "        shift: float = 0.5\n"
+        "        sizes: list[int] | None = None\n"
         "    def __init__(self, layout, settings, generator):\n"
         "        self.policy, self.seen = trainers.Policy(layout, settings, generator), []\n"
         "        self.optimizer = torch.optim.RMSprop(self.policy.parameters())\n"
-        "        self.settings = settings\n"
+        "        self.settings, self.best, self.last = settings, -math.inf, None\n"
+        "        self.decay = torch.optim.lr_scheduler.StepLR(self.optimizer, 1)\n"
+        "        self.all, self.counts = torch.zeros(0), collections.defaultdict(int)\n"
         "    def update(self, rollout, progress):\n"
         "        self.seen.append(progress)\n"
+        "        self.last = rollout.rewards.numpy() if self.last is None else self.last.copy()\n"
+        "        self.all = torch.cat([self.all, rollout.rewards[: self.settings.sizes[0]]])\n"
+        "        self.counts[progress] += 1\n"
         "        choose = self.policy.distribution(rollout.inputs, None)\n"
         "        chance = choose.log_prob(rollout.choices)\n"
         "        self.optimizer.zero_grad()\n"
         "        chance.mean().backward()\n"
-        "        self.optimizer.step()\n"
+        "        self.optimizer.step(), self.decay.step()\n"
         "        return {'n': len(self.seen) + self.settings.shift, 'chance': chance.mean()}\n"
     )
-    line = f"{POLE} -a own.py:Own -t 4 --set shift=-2e0"
+    line = f"{POLE} -a own.py:Own -t 4 --set shift=-2e0 --set sizes=[3,4]"
     troupe(f"{line} -n alone")
     signal_at(monkeypatch, 50)
     assert (troupe(f"{line} -n a")[0], troupe("--resume")[0], config("a")["shift"]) == (130, 0, -2)
     assert_same("a", "alone")
+
+
+def test_an_encoder_may_flatten_with_view(troupe):
+    Path("flat.py").write_text(
+        "from torch import nn\n"
+        "class Flat(nn.Identity):\n"
+        "    def forward(self, x): return x.view(len(x), -1)"
+    )
+    line = f"-e {test_tweaks.SCREEN} -c 2 -t 1 --set rollout=4 --set video_seconds=0"
+    assert troupe(f"{line} --set encoder=flat.py:Flat")[0] == 0
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["Algorithm: trap.py:A", "behaviors: {z: {algorithm: trap.py:A}}", "ppo: {network: trap.py:A}"],
+)
+def test_a_run_from_elsewhere_cannot_name_code_in_its_config(troupe, line):
+    troupe(f"{POLE} -t 1 -n a")
+    shutil.copytree("save_model/a", "gift")
+    Path("gift/config.yaml").write_text(f"env: CartPole-v1\n{line}")
+    Path("trap.py").write_text("open('sprung', 'w').close()")
+    assert "is a program. If you trust it" in troupe("--resume -n gift -t 2")[2]
+    assert not Path("sprung").exists()
 
 
 def test_a_checkpoint_from_elsewhere_runs_only_code_that_is_named(troupe):
@@ -118,6 +148,12 @@ def test_a_checkpoint_from_elsewhere_runs_only_code_that_is_named(troupe):
             "[2, 2] for 2 rows, not [2, 4]",
         ),
         ("--set encoder=tiny.py:Tiny", "", "encoder is for pictures"),
+        (
+            "-a bad.py:Own",
+            "from troupe.trainers.algorithms.ppo import PPO\nclass Own(PPO):\n"
+            " def __init__(self, *it): super().__init__(*it); self.kinds = {1}",
+            "Own.kinds holds a set, which cannot be saved. If it never changes, call it _kinds.",
+        ),
         ("-a bad.py:Own", "class Own: pass", "needs an `update` method"),
         (
             "-a bad.py:Own",

@@ -71,7 +71,7 @@ def _users(name: str) -> type[Algorithm]:
             f"{name} needs an `update` method, and a frozen dataclass `Settings` that extends "
             "troupe.trainers.OnPolicy."
         )
-    with plugins.explaining(name, "to give its settings' types"):
+    with plugins.explaining("to give its settings' types", name):
         for setting, type_ in typing.get_type_hints(settings).items():
             if setting in fields(settings):  # under `from __future__ import annotations`, a text
                 fields(settings)[setting].type = type_

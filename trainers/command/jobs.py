@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 
 from tqdm.contrib.logging import logging_redirect_tqdm
 
+from .. import plugins
 from ..files import write_whole
 from ..reports.workbook import write_workbook
 from ..session import hardware, saves
@@ -145,7 +146,9 @@ def export(flags: Flags) -> None:
     assert flags.export
     path = Path(flags.export)
     source, store = checkpoint_path(flags), Store(Path(flags.store_dir))
-    checkpoint = saves.trusted(saves.read(source), source, store, flags.assignments, ["algorithm"])
+    checkpoint = saves.trusted(
+        saves.read(source), source, store, plugins.named_in(flags.assignments)
+    )
     policies = checkpoint.policies()
     for behavior, policy in policies.items():
         own = path.with_stem(f"{path.stem}-{file_name(behavior)}") if len(policies) > 1 else path

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import logging
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
     from envs import Source
 
 # Settings that weights are tied to.
-_BRAIN = ("algorithm", *STRUCTURE, "normalize", "observation_clip", "gumbel_temperature")
+_BRAIN = ("algorithm", *STRUCTURE, "log_std", "normalize", "observation_clip", "gumbel_temperature")
 _SIGHT = ("frame_stack", "resize", "grayscale", "action_repeat")
 _REAL_TIME = {"time_scale": 1, "target_frame_rate": 60}  # for a test that a person watches
 _TEST_SEEDS = 2**29  # added to the training seed, so that a test meets fresh episodes
@@ -89,19 +90,18 @@ def make(flags: Flags, locate: Callable[[str], Source]) -> Plan:
         folder, path = None, checkpoint_path(flags) if flags.load or flags.tests else None
     start = saves.read(path, flags.resume) if path else None
     given = _given(flags, start)
+    named = {key: it for layer in given for key in plugins.SETTINGS if (it := layer.get(key))}
     if path and start:
-        named = {key: it for layer in given for key in plugins.SETTINGS if (it := layer.get(key))}
-        code = {key: it for key, it in named.items() if plugins.names_code(it)}
-        start = saves.trusted(start, path, store, code, named.keys() & {"algorithm"})
+        start = saves.trusted(start, path, store, plugins.named_in(named))
     stored = _of_the_run(folder, start) if folder else _of_the_checkpoint(flags, path, start)
-    name = chosen("env", [stored, *given])
-    if path and start and not start.written_here and name != chosen("env", given):
-        _require_trust(name, path, store)
+    name, origin = chosen("env", [stored, *given]), path or (folder and folder.path)
+    if origin and not (store.holds(origin) or (start and start.written_here)):
+        saves.require_named(stored.values, origin, named)
+        if name != chosen("env", given):
+            _require_no_program(name, origin)
     source = locate(name)
-    moved = start is not None and source.name != start.config["env"]
-    if start and moved and not flags.resume:  # the rest belonged to the other environment
-        sight = {it: start.config[it] for it in _SIGHT if source.kind in ("gymnasium", "mujoco")}
-        stored = Layer({**_brains(start), **sight, "seed": stored.get("seed") or 0}, stored.source)
+    if start and source.name != start.config["env"] and not flags.resume:
+        stored = _moved(stored, start, source)
     if flags.tests and flags.graphic and source.kind in UNITY:
         given.insert(0, Layer(_REAL_TIME))
     seed = flags.unity_env_seed if source.kind in UNITY else flags.gym_env_seed
@@ -248,10 +248,21 @@ def _brains(start: Checkpoint) -> dict[str, Any]:
     return {**tied(start.config), "behaviors": sections}
 
 
-def _require_trust(env: str, path: Path, store: Store) -> None:
-    """A checkpoint from elsewhere must not choose code for us to run."""
-    names_code = ":" in env or "." in Path(env).name or Path(env).exists()
-    if names_code and not store.holds(path):
+def _moved(stored: Layer, start: Checkpoint, source: Source) -> Layer:
+    """What still holds in an environment of another name."""
+    kept = ["seed", *_SIGHT] if source.kind in ("gymnasium", "mujoco") else ["seed"]
+    names = source.name, start.config["env"]
+    if len({PureWindowsPath(it).name.removeprefix("gymnasium:") for it in names}) == 1:
+        kept += ["env_kwargs", "max_steps"]  # it is the same task, somewhere else
+    elif stored.get("env_kwargs"):
+        logging.getLogger("troupe").warning("Leaving out the env_kwargs of %s.", names[1])
+    values = {name: stored.values[name] for name in kept if name in stored.values}
+    return Layer({**_brains(start), **values}, stored.source)
+
+
+def _require_no_program(env: str, path: Path) -> None:
+    """What was written elsewhere must not choose code for us to run."""
+    if ":" in env or "." in Path(env).name or Path(env).exists():
         raise UserError(
             f"{path} was written elsewhere, and its environment {env!r} is a program. "
             "If you trust that program, name it with -e."

@@ -1,6 +1,5 @@
 """A policy as an ONNX file, with the inputs and outputs that Unity's ML-Agents package checks."""
 
-import contextlib
 import copy
 import io
 import math
@@ -30,7 +29,9 @@ def to_onnx(policy: Policy) -> bytes:
         inputs["recurrent_in"] = 1, memory
         outputs["recurrent_out"] = onnx.TensorProto.FLOAT, 1, memory
     traced = io.BytesIO()
-    with warnings.catch_warnings(), torch.no_grad(), _blaming(policy):
+    own = policy.design.encoder, policy.design.network  # which may need later operators
+    explained = plugins.explaining(f"to export to ONNX opset {OPSET}", *own)
+    with warnings.catch_warnings(), torch.no_grad(), explained:
         warnings.simplefilter("ignore")
         # torch's newer exporter cannot write an opset that Unity reads.
         torch.onnx.export(
@@ -89,13 +90,6 @@ class _Brain(nn.Module):
         if width:
             results.append(choices[:, policy.head.widths.choices :].reshape(-1, 1, width))
         return results
-
-
-def _blaming(policy: Policy) -> contextlib.AbstractContextManager[None]:
-    """A user's own module may need operators that this opset lacks."""
-    own = policy.design.network or policy.design.encoder
-    doing = f"to export to ONNX opset {OPSET}"
-    return plugins.explaining(own, doing) if own else contextlib.nullcontext()
 
 
 def _as_sensed(sensor: Input, values: Tensor) -> Tensor:

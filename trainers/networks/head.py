@@ -1,7 +1,5 @@
 """From a network's outputs to a distribution, and from its choices to actions."""
 
-import math
-
 import torch
 from torch import Tensor
 
@@ -38,8 +36,6 @@ class Head:
         ]
         self.widths = Widths(*(sum(part[i] for part in self._parts) for i in range(3)))
         self.learns_log_std = not is_beta and design.spread != "fixed"
-        # Beta(a, a), stretched over [-1, 1], has a variance of 1 / (2a + 1).
-        self._first_shape = math.log(max((math.exp(-2 * design.log_std) - 1) / 2 - 1, 0.1))
 
     def distribution(self, outputs: Tensor, log_std: Tensor, masks: Tensor | None) -> Distribution:
         shares = columns(outputs, [it.outputs for it in self._parts])
@@ -73,7 +69,9 @@ class Head:
     def _over_values(self, outputs: Tensor, log_std: Tensor) -> Distribution:
         design, halves = self._design, [self._continuous] * 2
         if design.distribution == "beta":
-            return Beta(*columns(1 + (outputs + self._first_shape).clamp(-20, 9).exp(), halves))
+            # Beta(a, a), stretched over [-1, 1], has a variance of 1 / (2a + 1). Keep a above 1.1.
+            first = ((((log_std * -2).exp() - 1) / 2 - 1.1).relu() + 0.1).log()
+            return Beta(*(1 + (it + first).clamp(-20, 9).exp() for it in columns(outputs, halves)))
         if design.spread == "state":
             outputs, change = columns(outputs, halves)
             log_std = (log_std + change).clamp(*_LOG_STD_RANGE)

@@ -132,6 +132,11 @@ class Policy(nn.Module):
         elif self.design.normalize:
             self.normalizer.observe(self.vector(observations))
 
+    def fix_spread(self) -> None:
+        """A fixed spread is a setting, so it overrules the one that came with stored weights."""
+        if self.design.spread == "fixed" and self.design.distribution != "beta":
+            self.log_std.fill_(self.design.log_std)
+
     def is_newborn(self) -> bool:
         """Whether those moments have yet to see anything."""
         return not any(it.count for it in self.modules() if isinstance(it, Normalizer))

@@ -26,7 +26,8 @@ class Recurrent(nn.Module):
         self, layout: Layout, design: Design, outputs: int, gain: float, generator: torch.Generator
     ) -> None:
         super().__init__()
-        self._size, self._length = size, _ = design.memory_size, design.sequence_length
+        self._size = size = design.memory_size
+        self._length = design.sequence_length
         self._is_lstm = design.cell == "lstm"
         gates = size * (4 if self._is_lstm else 3)
         self.body = Network(layout, design, size, math.sqrt(2), generator)

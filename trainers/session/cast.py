@@ -59,6 +59,7 @@ class Cast(dict[str, Learner]):
                 move(self[behavior], self._device)
             require_fit(self[behavior].algorithm.policy.layout, behavior, layout)
             self[behavior].algorithm.policy.layout = layout  # in this scene's channel order
+            self[behavior].algorithm.policy.fix_spread()
             self._met.add(behavior)
         return self[behavior]
 

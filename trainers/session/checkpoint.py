@@ -6,7 +6,7 @@ import hashlib
 import io
 import platform
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
@@ -61,7 +61,7 @@ class Checkpoint:
             checkpoint = cls(
                 {**_LATER, **parts[0]}, *parts[1:], written_here=data["origin"] == _place(path)
             )
-            if not checkpoint.code():  # which only runs once it is trusted
+            if not plugins.named_in(checkpoint.config):  # which only runs once it is trusted
                 checkpoint.policies()  # a file that cannot give these is not whole
         except Exception:
             raise _damaged(path) from None
@@ -70,12 +70,6 @@ class Checkpoint:
     def settings(self, behavior: str) -> dict[str, Any]:
         """Those that one of its behaviors was trained with."""
         return {**self.config, **(listed(self.config.get("behaviors", {}), behavior) or {})}
-
-    def code(self) -> dict[str, str]:
-        """The settings that name a user's file, in any of its sections."""
-        sections = [self.config, *self.config.get("behaviors", {}).values()]
-        named = [(key, it.get(key)) for it in sections for key in plugins.SETTINGS]
-        return {key: str(name) for key, name in named if plugins.names_code(name)}
 
     def with_code(self, names: Mapping[str, str]) -> "Checkpoint":
         """Itself, with `names` in place of the users' files that it was trained with."""
@@ -102,12 +96,9 @@ class Checkpoint:
         return policies
 
 
-@contextlib.contextmanager
-def fitting(design: Design) -> Iterator[None]:
+def fitting(design: Design) -> contextlib.AbstractContextManager[None]:
     """Weights may no longer fit a user's own module, if that has been edited."""
-    own = design.network or design.encoder
-    with plugins.explaining(own, "to take its saved weights") if own else contextlib.nullcontext():
-        yield
+    return plugins.explaining("to take its saved weights", design.encoder, design.network)
 
 
 def for_behavior(brains: Mapping[str, T], behavior: str) -> T:

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -88,6 +89,8 @@ def _plain(node: yaml.Node, values: Iterator[int], depth: int, guess: bool) -> A
 
 
 def _guessed(text: str) -> Any:
+    if "," in text and re.fullmatch(r"\([^()]*\)", text):  # as Gymnasium's docs spell a range
+        return [_guessed(item.strip()) for item in text[1:-1].split(",") if item.strip()]
     for kind in (int, float):
         with contextlib.suppress(ValueError):
             return kind(text.lower().replace(".inf", "inf"))

@@ -126,13 +126,16 @@ def _read(layer: Layer, algorithm: str, in_play: Collection[str]) -> dict[str, A
                 )
         elif name.startswith("env_kwargs."):  # one of them, as --set gives it
             typed = config_file.typed(value, layer.label(key)) if layer.source == "--set" else value
-            one = convert(known["env_kwargs"], {key.partition(".")[2]: typed}, layer.label(key))
+            if len(path := key.split(".")) > 2:
+                example = f"{path[0]}.{path[1]}={{{path[2]}: ...}}"
+                raise UserError(f"{layer.label(key)} goes too deep. Give it whole, as {example}.")
+            one = convert(known["env_kwargs"], {path[1]: typed}, layer.label(key))
             _lay({"env_kwargs": one}, section)
         elif name in values:
             raise UserError(f"{layer.label(name)} is given twice. Keep one.")
         elif name in known:
             values[name] = convert(known[name], value, layer.label(key))
-            if name in plugins.SETTINGS[1:] and values[name]:
+            if name in plugins.MODULES and values[name]:
                 values[name] = plugins.canonical(values[name])
         elif name in _SECTIONS and in_play:
             continue

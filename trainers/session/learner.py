@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import contextlib
 import math
 import zlib
 from collections import deque
 from collections.abc import Mapping
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -52,9 +50,9 @@ class Learner:
         seed = int(self.random.integers(2**63))
         # Each changes a batch's rewards before the algorithm sees them, in this order.
         self.rewards = state.Parts[RewardScale | Curiosity]()
-        self._blaming = partial(_blaming, brain.algorithm)
+        self._name = brain.algorithm
         with torch_threads(1):  # or the first weights would depend on the number of cores
-            with self._blaming("to start"):
+            with plugins.explaining("to start", self._name):
                 self.algorithm = kind(layout, settings, torch.Generator().manual_seed(seed))
             if settings.normalize_rewards:
                 self.rewards["scale"] = RewardScale(settings.gamma)
@@ -117,12 +115,13 @@ class Learner:
         with self._experience.batch() as batch:
             for part in self.rewards.values():
                 batch = part.reward(batch, metrics)
-            with self._blaming("in update()"):
+            with plugins.explaining("in update()", self._name):
                 own = self.algorithm.update(batch, progress) or {}
                 metrics = {name: _number(value) for name, value in own.items()} | metrics
         # Before the policy acts, or its NaN would come back as the environment's.
         sums = {name: it.sum() for name, it in self.algorithm.policy.state_dict().items()}
-        self.require_finite({**metrics, "policy": sums}, self.updates + 1)
+        figures = {name: it if math.isfinite(it) else math.nan for name, it in metrics.items()}
+        self.require_finite({**figures, "policy": sums}, self.updates + 1)
         self.updates += 1
         self._actor = None
         return metrics
@@ -137,12 +136,6 @@ class Learner:
 
 def _number(figure: Any) -> float:
     return float(figure.detach() if isinstance(figure, torch.Tensor) else figure)
-
-
-def _blaming(algorithm: str, doing: str) -> contextlib.AbstractContextManager[None]:
-    """An error in a user's algorithm gets a message. One in ours keeps its traceback."""
-    is_users = plugins.names_code(algorithm)
-    return plugins.explaining(algorithm, doing) if is_users else contextlib.nullcontext()
 
 
 def _require_support(algorithm: str, behavior: str, layout: Layout) -> None:

@@ -152,7 +152,7 @@ def load(
     store = Store(Path("save_model"))
     path = store.checkpoint(run)
     named = {key: it for key, it in (("encoder", encoder), ("network", network)) if it}
-    policies = saves.trusted(saves.read(path), path, store, named, ["algorithm"]).policies()
+    policies = saves.trusted(saves.read(path), path, store, named).policies()
     if behavior is None:
         return _only(policies, "Choose one with `behavior=`.")
     if behavior not in policies:

@@ -6,6 +6,7 @@ import logging
 import shlex
 from collections.abc import Collection, Mapping
 from pathlib import Path
+from typing import Any
 
 from torch import Tensor
 
@@ -87,21 +88,22 @@ def read(path: Path, resume: bool = False) -> Checkpoint:
 
 
 def trusted(
-    checkpoint: Checkpoint,
-    path: Path,
-    store: Store,
-    named: Mapping[str, str],
-    unused: Collection[str] = (),
+    checkpoint: Checkpoint, path: Path, store: Store, named: Mapping[str, str]
 ) -> Checkpoint:
-    """One from elsewhere must not choose code for us to run, unless the user `named` that."""
+    """It, ready to give its policies, with the users' modules that are `named` in place."""
     if not (checkpoint.written_here or store.holds(path)):
-        for setting, name in checkpoint.code().items():
-            if setting not in named and setting not in unused:
-                raise UserError(
-                    f"{path} was written elsewhere, and its {setting} {name!r} is a program. "
-                    f"If you trust it, name it yourself: --set {setting}={plugins.short(name)}"
-                )
+        require_named(checkpoint.config, path, [*named, "algorithm"])  # which no policy needs
     return checkpoint.with_code(named)
+
+
+def require_named(settings: Mapping[str, Any], path: Path, named: Collection[str]) -> None:
+    """What was written elsewhere must not choose code for us to run."""
+    for setting, name in plugins.named_in(settings).items():
+        if setting not in named:
+            raise UserError(
+                f"{path} was written elsewhere, and its {setting} {name!r} is a program. "
+                f"If you trust it, name it yourself: --set {setting}={plugins.short(name)}"
+            )
 
 
 def is_whole(path: Path) -> bool:

@@ -15,9 +15,12 @@ from typing import Any, TypeVar
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.optim import Optimizer
+
+from .. import plugins
+from ..errors import UserError
 
 T = TypeVar("T")
+_ARRAY = "numpy.ndarray"  # the key that marks a tensor as having been one
 _PLAIN = (bool, int, float, str, type(None))
 _TRAINERS = __name__.removesuffix("session.state")
 
@@ -35,67 +38,74 @@ def capture(thing: Any) -> Any:
             return thing.detach().to("cpu", copy=True)
         case np.generic():
             return thing.item()
-        case nn.Module() | Optimizer():
+        case _ if hasattr(thing, "load_state_dict"):  # a module, an optimizer or a scheduler
             return capture(thing.state_dict())
         case torch.Generator():
             return thing.get_state()
         case np.random.Generator():
             return copy.deepcopy(thing.bit_generator.state)
         case np.ndarray():
-            return torch.from_numpy(thing.copy())
+            return {_ARRAY: torch.from_numpy(thing.copy())}
         case deque() | list() | tuple():
             return [capture(item) for item in thing]
         case dict():
             return {name: capture(value) for name, value in thing.items()}
-    return capture(_attributes(thing))
+    state = {}
+    for name, value in _attributes(thing).items():
+        try:
+            state[name] = capture(value)
+        except TypeError as error:
+            if not type(thing).__module__.startswith(plugins.__name__):
+                raise
+            raise UserError(
+                f"{type(thing).__name__}.{name} holds a {type(value).__name__}, which cannot be "
+                f"saved. If it never changes, call it _{name}."
+            ) from error
+    return state
 
 
 def restore(thing: Any, state: Any) -> Any:
     """Give `thing` a captured state, in place where it can be. Returns what now holds it."""
     match thing:
-        case _ if type(thing) in _PLAIN:
+        case _ if type(thing) in _PLAIN or type(state) in _PLAIN or isinstance(thing, np.ndarray):
+            return as_arrays(state)
+        case Tensor() if (thing.shape, thing.dtype) != (state.shape, state.dtype):
             return state
-        case np.generic():
-            return type(thing)(state)
         case Tensor():
             thing.detach().copy_(state)
-        case nn.Module():
-            thing.load_state_dict(state)
+        case _ if hasattr(thing, "load_state_dict"):
+            thing.load_state_dict(as_arrays(state))
         case torch.Generator():
             thing.set_state(state)
         case np.random.Generator():
             thing.bit_generator.state = state
-        case np.ndarray():
-            return state.numpy().copy()
         case deque():
-            return deque(state, thing.maxlen)
-        case Optimizer():
-            thing.load_state_dict(state)
+            return deque(as_arrays(state), thing.maxlen)
         case list() | tuple() if len(thing) == len(state):
             return type(thing)(restore(*pair) for pair in zip(thing, state, strict=True))
         case list() | tuple():
-            return type(thing)(state)
+            return type(thing)(as_arrays(state))
         case Parts():
             for name in thing.keys() & state.keys():
                 restore(thing[name], state[name])
         case dict():
-            return {key: restore(thing.get(key), it) for key, it in state.items()}
+            restored = {key: restore(thing.get(key), it) for key, it in state.items()}
+            thing.clear()
+            for key, value in restored.items():
+                thing[key] = value
         case _:
-            for name, value in _attributes(thing).items():
-                if name in state:  # or else a later format added it
-                    setattr(thing, name, restore(value, state[name]))
-            for name in state.keys() - vars(thing).keys():  # first set in an update
-                setattr(thing, name, state[name])
+            for name in state:  # one that a later format added keeps its first value
+                setattr(thing, name, restore(vars(thing).get(name), state[name]))
     return thing
 
 
 def as_arrays(state: Any) -> Any:
-    """Captured arrays and plain data, as they were."""
+    """A captured state, with its numpy arrays as they were."""
     match state:
-        case Tensor():
-            return state.numpy()
         case list():
             return [as_arrays(item) for item in state]
+        case dict() if _ARRAY in state:
+            return state[_ARRAY].numpy().copy()
         case dict():
             return {name: as_arrays(value) for name, value in state.items()}
     return state
@@ -111,9 +121,12 @@ def leaves(state: Any, path: str = "") -> Iterator[tuple[str, Any]]:
 
 
 def not_finite(state: Any) -> str | None:
-    """The name of the first part of a captured state that holds NaN or infinity."""
+    """The name of the first part of a captured state that holds NaN or infinity.
+
+    A plain number may be infinite, since that is how a running best starts.
+    """
     for name, value in leaves(state):
-        if isinstance(value, float) and not math.isfinite(value):
+        if isinstance(value, float) and math.isnan(value):
             return name
         if isinstance(value, Tensor) and value.is_floating_point() and not value.isfinite().all():
             return name

@@ -43,9 +43,11 @@ def convert(field: dataclasses.Field[Any], value: object, label: str) -> Any:
             return choices[choices.index(spelling(_text(value)))]
         if kind == Mapping[str, Any]:
             return _arguments(value, label)
-        if kind == tuple[str, ...]:
+        if typing.get_origin(kind) not in (tuple, list) or _item(kind) not in (str, int, float):
+            raise UserError(f"{label} cannot be set. Make it a number, bool, str or list of those.")
+        if _item(kind) is str:
             return _words(value)
-        numbers = [_number(it, kind == tuple[int, ...], low, high) for it in _items(value)]
+        numbers = [_number(it, _item(kind) is int, low, high) for it in _items(value)]
         if kind == tuple[float, float] and len(numbers) != 2:
             raise ValueError
         return tuple(numbers)
@@ -81,6 +83,10 @@ def _can_be_unsaid(field: dataclasses.Field[Any], kind: object) -> bool:
     return kind is not str or field.name in plugins.SETTINGS
 
 
+def _item(kind: object) -> object:
+    return next(iter(typing.get_args(kind)), None)
+
+
 def _shown(value: object) -> str:
     return repr(value) if len(repr(value)) < 60 else f"{repr(value)[:60]}..."
 
@@ -89,7 +95,7 @@ def _arguments(value: object, label: str) -> dict[str, Any]:
     """A mapping of plain data, or one spelt on a line."""
     if isinstance(value, str):
         value = config_file.typed(value, label)
-    if not isinstance(value, Mapping):
+    if not (isinstance(value, Mapping) and all(str(key).isidentifier() for key in value)):
         raise TypeError
     arguments: dict[str, Any] = json.loads(json.dumps(dict(value), default=_plain))
     model = arguments.get("xml_file")
@@ -150,12 +156,12 @@ def _describe(kind: object, low: float, high: float) -> str:
         return f"one of {', '.join(typing.get_args(kind))}"
     if kind == Mapping[str, Any]:
         return "a mapping of plain values, such as {ctrl_cost_weight: 0.1}"
-    if kind == tuple[str, ...]:
+    if _item(kind) is str:
         return "a list of arguments, or a line of them with its quotes closed"
     floor = "" if low == -math.inf else " above 0" if low == TINY else f" from {low}"
     span = floor + ("" if high == math.inf else f" up to {high}")
     if kind in (int, float):
         return f"a {'whole ' if kind is int else ''}number{span}"
-    if kind != tuple[int, ...]:
+    if _item(kind) is not int:
         return f"a list of {'two ' * (kind == tuple[float, float])}numbers{span}"
     return f"a list such as [64, 64], of at most {_MOST_ITEMS} whole numbers{span}"

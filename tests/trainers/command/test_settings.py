@@ -31,7 +31,7 @@ def test_list_prints_the_table_of_the_docs(troupe):
 @pytest.mark.parametrize("algorithm", algorithms.CLASSES)
 def test_a_printed_config_explains_every_setting_and_reads_back(troupe, algorithm):
     kwargs = "env_kwargs={a: 3e-4, b: '3e-4', c: [1, -.inf, TRUE, null], d: {e: hello}, f: 1_000}"
-    line = f"-a {algorithm} -r --set cell=LSTM --set betas=0.5,0.9 --set env_kwargs.G=no"
+    line = f"-a {algorithm} -r --set cell=LSTM --set betas=0.5,0.9 --set env_kwargs.G=(no,2)"
     printed = troupe(f"{line} --print-config --set", kwargs)[1]
     Path("c.yaml").write_text(printed)
     assert troupe("--config-file c.yaml --print-config")[1] == printed
@@ -40,7 +40,7 @@ def test_a_printed_config_explains_every_setting_and_reads_back(troupe, algorith
     assert (stored["rnn"], stored["cell"], stored["betas"]) == (True, "lstm", [0.5, 0.9])
     assert stored["env_kwargs"] == {
         **{"a": 3e-4, "b": "3e-4", "c": [1, -np.inf, True, None], "d": {"e": "hello"}},
-        **{"f": 1000, "G": False},
+        **{"f": 1000, "G": [False, 2]},
     }
 
 
@@ -52,6 +52,8 @@ def test_a_robots_own_model_and_weights_are_kept_in_the_checkpoint(troupe, monke
     assert "plain Gymnasium" in troupe(f"{line} --config-file c.yaml {more}")[2]
     assert (config("a")["lr"], curve("a", "info/reward_survive")) == (6e-4, {8: 1000})
     assert column("a", "info/reward_forward") == ["0"]
+    assert "mine.xml" in troupe("-i --load a -e gymnasium:Hopper-v5 --print-config")[1]
+    assert "Leaving out the env_kwargs" in troupe("--load a -e Walker2d-v5 --print-config")[2]
     Path("elsewhere").mkdir()
     monkeypatch.chdir("elsewhere")
     out = troupe("-i --load ../save_model/a/checkpoints/best.pt --json")[1]
@@ -98,6 +100,15 @@ def test_a_brains_design_comes_with_its_checkpoint(troupe):
     assert "has cell gru, not lstm" in troupe("--resume -n a --set cell=lstm")[2]
 
 
+@pytest.mark.parametrize(("design", "log_std"), [("distribution=beta", -2), ("spread=fixed", -3)])
+def test_on_load_a_betas_first_spread_stays_and_a_fixed_one_may_change(troupe, design, log_std):
+    line = "-e Pendulum-v1 -c 2 -t 1 --set rollout=8 --set video_seconds=0 --set lr=0"
+    troupe(f"{line} -n a --set {design} --set log_std=-2")
+    troupe(f"{line} -n b --load a --set log_std=-3")
+    normal_entropy = log_std + 0.5 * np.log(2 * np.pi * np.e) - np.log(2) * ("beta" in design)
+    assert float(column("b", "entropy")[0]) == pytest.approx(normal_entropy, abs=0.02)
+
+
 def test_a_trainer_files_memory_is_passed_over_for_a_brain_that_has_none(troupe):
     Path("t.yaml").write_text(
         "default_settings: {network_settings: {hidden_units: 64, memory: {}}}"
@@ -114,6 +125,8 @@ def test_a_trainer_files_memory_is_passed_over_for_a_brain_that_has_none(troupe)
     [
         ("distribution=gamma", "must be one of normal, tanh_normal, beta, not 'gamma'"),
         ("betas=0.9", "a list of two numbers from 0"),
+        ("env_kwargs={a=1}", "must be a mapping"),
+        ("env_kwargs.a.b=1", "Give it whole, as env_kwargs.a={b: ...}"),
         ("env_kwargs=3", "must be a mapping"),
         ("env_kwargs={a:", "line 1"),
     ],
