@@ -1,4 +1,4 @@
-"""A maze whose only reward is at its far end, 40 steps from the start."""
+"""A maze with dead ends, whose only reward is 60 steps from the start."""
 
 from typing import Any
 
@@ -6,13 +6,15 @@ import gymnasium
 import numpy as np
 
 PLAN = (
-    "S..#.....#...",
-    "##.#.###.#.#.",
-    "...#.#...#.#.",
-    ".###.#.###.#.",
-    ".....#.....#G",
+    "S..#.....#.....#.....",
+    "##.#.###.#.#.#.#.###.",
+    "...#.#...#.#.#.#.#...",
+    ".###.#.###.#.#.#.#.##",
+    ".....#.....#.#...#..G",
+    "##.###.#####.########",
+    "...#.......#......###",
 )
-TIME_LIMIT = 80
+TIME_LIMIT = 120
 _MOVES = ((-1, 0), (0, 1), (1, 0), (0, -1))
 _CELLS = [(y, x) for y, row in enumerate(PLAN) for x, mark in enumerate(row) if mark != "#"]
 _NUMBERS = {cell: number for number, cell in enumerate(_CELLS)}

@@ -103,8 +103,11 @@ class Tape:
             self.latest = np.pad(self.latest, (0, newcomers), constant_values=NOWHERE)
             previous = self.latest[slots]
         continuing = previous != NOWHERE
-        previous = previous[continuing]
-        self.next[previous] = rows[continuing]
+        if 0 in continuing.tobytes():  # on most ticks no episode begins
+            previous = previous[continuing]
+            self.next[previous] = rows[continuing]
+        else:
+            self.next[previous] = rows
         self.decisions += len(previous)
         self.latest[slots] = rows
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import statistics
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -36,6 +37,10 @@ class Tally:
             total = float(self.totals[slot] + rewards[row])
             ended.append(Episode(slot, total, int(self.lengths[slot]), bool(step.terminated[row])))
             self.totals[slot] = self.lengths[slot] = 0
+        if not endings and step.slots.tobytes() == _in_order(len(self.lengths)):  # no indexing
+            self.lengths += 1
+            self.totals += rewards
+            return ended
         waiting = step.slots[endings:]
         try:
             self.lengths[waiting] += 1
@@ -52,6 +57,11 @@ class Tally:
         self.totals[slots] = self.lengths[slots] = 0
         if not self.lengths.any():  # fewer agents may come
             self.totals, self.lengths = self.totals[:0], self.lengths[:0]
+
+
+@functools.lru_cache(8)
+def _in_order(slots: int) -> bytes:
+    return np.arange(slots, dtype=np.int64).tobytes()
 
 
 @dataclass(frozen=True)

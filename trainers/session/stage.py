@@ -142,7 +142,8 @@ def step_of(parts: Mapping[str, Any]) -> Step:
 def require_finite(behavior: str, step: Step) -> None:
     columns = step.rewards, step.shaping, step.group_rewards, *step.observations.values()
     for number, column in enumerate(columns):
-        if column is None or column.dtype.kind != "f" or np.isfinite(column).all():
+        # Searching the bytes takes a third of the time that `all` does.
+        if column is None or column.dtype.kind != "f" or 0 not in np.isfinite(column).tobytes():
             continue
         sensors = (f"the sensor '{name}'" for name in step.observations)
         what = ["a reward", "a hint", "a group reward", *sensors][number]
