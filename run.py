@@ -2,6 +2,7 @@
 
 Examples (once installed, `troupe` stands for `python run.py`):
   python run.py                                    teach 16 ragdolls to walk
+  python run.py -i --load walker --video walk.mp4  test and film the pretrained ragdolls
   python run.py -a ppo -u                          train in the Unity editor: press Play
   python run.py -a trpo -e Hopper-v5 -n hopper     train a Gymnasium task, in a named run
   python run.py --resume -n hopper --train-frame 2e6
@@ -54,8 +55,8 @@ Runs:
   -n, --name NAME         The run's name. By default: algorithm, environment and time.
   --store-dir DIR         Where runs go; save_model by default (also --checkpoint_dir).
   --resume                Continue run NAME, or else the newest. Stop flags are totals.
-  --load RUN              Start from the weights of a run name, run folder or checkpoint file
-                          (also --load_model).
+  --load RUN              Start from the weights of a run name, run folder, checkpoint file or
+                          pretrained name, such as walker or hopper (also --load_model).
   -s, --save-frequency N  Updates between checkpoints. By default, 3 minutes.
   --video-frequency N     Updates between videos. By default, 10 minutes.
   --info TEXT             A note to keep with the run.

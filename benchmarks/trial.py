@@ -37,7 +37,8 @@ def troupe(trial: Trial) -> dict[str, float]:
         "trpo": {"cg_steps": CG_STEPS},
     }
     with envs.make(trial.env, COPIES) as env, tempfile.TemporaryDirectory() as folder:
-        training = Training(Local(env), merge(env.name, env.kind, [Layer(settings)]))
+        config = merge(env.name, env.kind, [Layer(settings)], preset=False)
+        training = Training(Local(env), config)
         conduct(training, RunFolder(Path(folder)), progress=False)
         with Path(folder, "progress.csv").open() as file:
             clock = [float(row["seconds"]) for row in csv.DictReader(file)]

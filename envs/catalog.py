@@ -70,23 +70,28 @@ def make(
     resize: int | Sequence[int] = (),
     grayscale: bool = False,
     action_repeat: int = 1,
+    idle_steps: int | None = None,
     **player: Any,
 ) -> Env:
     """Build `copies` of the environment called `name`: by default 16, or one Unity player.
 
     `max_steps` replaces its time limit. `show` opens a window, from episode `show_from` on.
     `timeout` is how many seconds a Gymnasium environment or a Unity player may stay silent.
-    `env_kwargs`, `frame_stack`, `resize`, `grayscale` and `action_repeat` are for Gymnasium tasks.
+    The arguments from `env_kwargs` to `idle_steps` are for Gymnasium tasks.
     `port`, `host`, `scene` and the `player` settings, such as `time_scale`, are for Unity.
     """
     _require_at_least(1, copies=copies, max_steps=max_steps)
-    _require_at_least(1, frame_stack=frame_stack, action_repeat=action_repeat)
+    _require_at_least(
+        1, frame_stack=frame_stack, action_repeat=action_repeat, idle_steps=idle_steps
+    )
     _require_at_least(0, seed=seed)
     if timeout is not None and not (isinstance(timeout, Real) and float(timeout) > 0):
         raise UserError(f"timeout must be a number of seconds above 0, not {timeout!r}.")
     source = locate(name)
     in_unity = source.kind in ("unity", "editor")
-    tweaks = Tweaks(dict(env_kwargs or {}), frame_stack, _size(resize), grayscale, action_repeat)
+    tweaks = Tweaks(
+        dict(env_kwargs or {}), frame_stack, _size(resize), grayscale, action_repeat, idle_steps
+    )
     if tweaks.in_use() and (in_unity or source.kind == "walker"):
         fix = "Set up sensors and decisions in the scene" if in_unity else "Leave it out"
         raise UserError(f"{tweaks.in_use()[0]} is for Gymnasium tasks, not {source.name}. {fix}.")

@@ -15,6 +15,7 @@ class Tweaks:
     resize: tuple[int, ...] = ()  # height and width
     grayscale: bool = False
     action_repeat: int = 1
+    idle_steps: int | None = None
 
     def in_use(self) -> list[str]:
         return [

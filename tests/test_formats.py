@@ -10,7 +10,7 @@ import yaml
 import trainers
 from tests.envs.unity.scripted import ScriptedPlayer, decides, free_port, parameters_in, png, vector
 from tests.trainers.command.test_runs import column
-from trainers import algorithms
+from trainers import algorithms, presets
 from trainers.session import checkpoint, config
 from trainers.session.folder import RunFolder
 
@@ -60,6 +60,13 @@ def test_a_run_of_format_1_keeps_all_of_its_checkpoints(troupe):
     shutil.copytree(FORMATS / "v1/pendulum", "save_model/a")
     troupe("--resume -t 10 -s 1")
     assert len(RunFolder(Path("save_model/a")).numbered()) == 8
+
+
+def test_a_preset_does_not_fill_in_what_format_1_lacks(troupe, monkeypatch):
+    shutil.copytree(FORMATS / "v1/pendulum", "save_model/a")
+    monkeypatch.setattr(presets, "matching", lambda *_: [{"frame_stack": 2, "reward_scale": 3}])
+    settings = yaml.safe_load(troupe("--resume --print-config")[1])
+    assert (settings["frame_stack"], settings["reward_scale"]) == (1, 1)
 
 
 @pytest.mark.slow

@@ -13,7 +13,7 @@ import pytest
 from trainers.session.checkpoint import Checkpoint
 
 ROOT = Path(__file__).parents[1]
-SHIPPED = ("envs", "trainers")
+SHIPPED = ("envs", "trainers", "save_model/pretrained")
 
 
 def python(*arguments, **options):
@@ -86,4 +86,8 @@ def test_the_installed_package_works_beside_a_users_own_envs_folder(wheel, tmp_p
     (command,) = [*site.glob("bin/troupe*"), *site.glob("Scripts/troupe*")]
     line = ["-n", "a", "-t", "1", "--set", "rollout=4", "--set", "video_seconds=0.1"]
     assert python(command, *line, **options).stdout.endswith("64.mp4\n")
+    (project / "walker").mkdir()  # which must not be taken for a build that the checkpoint names
+    tested = python(command, "-i", "--load", "walker", "--iter", "1", "--max-step", "50", **options)
+    assert "Loading the pretrained walker" in tested.stderr
+    assert tested.returncode == 0, tested.stderr
     assert python("script.py", **options).stdout == "user 256\n(39,)\n"

@@ -68,6 +68,8 @@ class Copy:
         self._seen: list[Array] = []
         self._earned = 0.0
         self._repeats = range(recipe.tweaks.action_repeat)
+        self._patience = recipe.tweaks.idle_steps or math.inf
+        self._idle = 0  # steps since the last positive reward
         self.steps = 0  # of this episode
         self.infos: infos.Sums = {}
         try:
@@ -81,16 +83,17 @@ class Copy:
                 f"{name} made a {type(env).__name__} with no {' or '.join(missing)}. "
                 f"An environment needs {', '.join(_MEMBERS)}, as in gymnasium.Env."
             )
+        self._draw = families.defer_drawing(env) if recipe.tweaks.action_repeat > 1 else None
         self.spaces = Spaces(name, env.observation_space, env.action_space)
         self.spec, self._lens = self.spaces.spec, None
-        if {*recipe.tweaks.in_use()} - {"env_kwargs", "action_repeat"}:
+        if {*recipe.tweaks.in_use()} - {"env_kwargs", "action_repeat", "idle_steps"}:
             self._lens = Lens(name, self.spec.observations, recipe.tweaks)
             self.spec = replace(self.spec, observations=self._lens.sensors)
 
     def reset(self) -> list[Array]:
         """Begin an episode. Only the first is seeded: the rest carry on its random stream."""
         self._opening = self._streams.state() if self._streams else None
-        self.steps, self._earned = 0, 0.0
+        self.steps, self._idle, self._earned = 0, 0, 0.0
         try:
             result = self.env.reset(seed=None if self._streams else self._seed)
         except Exception as error:
@@ -112,12 +115,9 @@ class Copy:
                 break
         self.steps += 1
         self._earned += total
-        return (
-            self._see(observation),
-            total,
-            terminated,
-            truncated or self.steps >= self._time_limit,
-        )
+        self._idle = 0 if total > 0 else self._idle + 1
+        cut = self.steps >= self._time_limit or self._idle >= self._patience
+        return self._see(observation), total, terminated, truncated or cut
 
     def bookmark(self) -> dict[str, Any]:
         """How this episode began, and a fingerprint of where it has got to."""
@@ -145,7 +145,7 @@ class Copy:
             logging.getLogger("troupe").warning("%s", explain(self._name, "in close()", error))
 
     def _see(self, observation: Any) -> list[Array]:
-        parts = self.spaces.read(observation)
+        parts = self.spaces.read(self._draw() if self._draw else observation)
         self._seen = self._lens.see(parts, first=not self.steps) if self._lens else parts
         return self._seen
 

@@ -1,8 +1,9 @@
-"""Packages whose tasks train by id, although an import has to register them first."""
+"""What particular packages' tasks need: an import that registers them, or an adaptation."""
 
 import importlib
 import importlib.util
 import re
+from collections.abc import Callable
 from typing import Any
 
 import gymnasium
@@ -44,3 +45,30 @@ def adapted(env: Any) -> Any:
     if "image" in kept and kept["image"].shape == (side, side, 3):
         kept["image"] = spaces.MultiDiscrete(np.full(kept["image"].shape, _CODES))
     return gymnasium.wrappers.TransformObservation(env, lambda seen: seen, spaces.Dict(kept))
+
+
+def defer_drawing(env: Any) -> Callable[[], Any] | None:
+    """Stop CarRacing from drawing on every step, and return what draws its observation.
+
+    Drawing is nearly all of its time, and under `action_repeat` most pictures are never seen.
+    """
+    while type(env) in (gymnasium.wrappers.TimeLimit, gymnasium.wrappers.OrderEnforcing):
+        env = env.env
+    if type(env).__module__ != "gymnasium.envs.box2d.car_racing" or not hasattr(env, "_render"):
+        return None
+    draw, shown = env._render, 0.0
+
+    def put_off(mode: str) -> Any:
+        nonlocal shown
+        if mode != "state_pixels":
+            return draw(mode)
+        shown = env.reward  # the picture has the score in it, from before the step's cost
+        return None
+
+    def catch_up() -> Any:
+        score, env.reward = env.reward, shown
+        picture, env.reward = draw("state_pixels"), score
+        return picture
+
+    env._render = put_off
+    return catch_up

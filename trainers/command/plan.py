@@ -67,6 +67,7 @@ class Plan:
             "host": flags.host,
             "scene": run.scene,
             **{name: getattr(run, name) for name in ("timeout", *TWEAKS)},
+            **({"idle_steps": None} if flags.tests else {}),
             **player,
         }
 
@@ -108,7 +109,9 @@ def make(flags: Flags, locate: Callable[[str], Source]) -> Plan:
     if seed is not None:
         given.append(Layer({"env_seed": seed}))
 
-    config = merge(source.name, source.kind, [stored._replace(inherited=True), *given])
+    # Format 1 lacks the later settings, and a preset must not change those in mid-run.
+    preset = not (flags.resume and str(stored.get("version")) == "1")
+    config = merge(source.name, source.kind, [stored._replace(inherited=True), *given], preset)
     if start:
         for behavior in start.behaviors:
             brain, settings = config.brain(behavior), start.settings(behavior)
@@ -135,7 +138,7 @@ def checkpoint_path(flags: Flags) -> Path:
     if not (run := flags.load or flags.name):
         job = "test" if flags.tests else "export"
         raise UserError(f"There is nothing to {job}. Name a run or a checkpoint with --load.")
-    return Store(Path(flags.store_dir)).checkpoint(run)
+    return Store(Path(flags.store_dir)).checkpoint(run, or_pretrained=bool(flags.load))
 
 
 def _given(flags: Flags, start: Checkpoint | None) -> list[Layer]:

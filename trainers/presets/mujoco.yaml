@@ -1,7 +1,35 @@
 "*":
   ppo: {lr: 6e-4}
+  trpo: {max_kl: 0.02, epochs: 5}
+  npg: {max_kl: 0.02, epochs: 5}
+  vpg: {frames: 3e6, epochs: 2}
   a2c: {entropy: 0, rollout: 16, gae_lambda: 0.95, lr: 5e-4}
 HalfCheetah-*:
   a2c: {log_std: -1.3}  # with more noise, it settles for a gait that scores about 1,400
+Walker2d-*:
+  trpo: {gamma: 0.995}
+  npg: {gamma: 0.995}
+Ant-*:
+  log_std: -1.2  # with more noise, effort costs more than living earns, and it learns to fall
+  gamma: 0.98
+  gae_lambda: 0.9
+  ppo: {lr: 3e-4, epochs: 5}
 Swimmer-*:
   gamma: 0.9999  # a stroke pays off late
+  gae_lambda: 0.99
+  rollout: 256
+  log_std: -0.3
+  ppo: {epochs: 6}
+Reacher-*:
+  log_std: -1.5
+  gamma: 0.95
+Humanoid*:
+  hidden: [256, 256]
+  log_std: -1.1
+  gae_lambda: 0.9
+  ppo: {lr: 1e-4, critic_lr: 5e-4, adapt_kl: 0.04, epochs: 4, batch_size: 512, clip: 0.3}
+Humanoid-*:
+  frames: 5e6
+  gamma: 0.97
+HumanoidStandup-*:
+  frames: 1e6

@@ -56,15 +56,17 @@ def band(curves: Sequence[Curve]) -> Band:
     return Band(frames, mean, spread, seeds == len(curves))
 
 
-def draw(groups: Mapping[str, Sequence[Mapping[str, Curve]]]) -> Figure:
+def draw(groups: Mapping[str, Sequence[Mapping[str, Curve]]], columns: int = 1) -> Figure:
     """`groups` has, under each label, each seed's curves. Each behavior gets a panel."""
     runs = [run for seeds in groups.values() for run in seeds]
     behaviors = [*dict.fromkeys(name for run in runs for name in run)]
     if len(behaviors) > _MOST_PANELS:
         raise UserError(f"These runs have over {_MOST_PANELS} behaviors. Plot fewer at a time.")
-    figure = Figure(figsize=(8, 4.5 * len(behaviors)), dpi=130, layout="constrained")
-    panels = figure.subplots(len(behaviors), squeeze=False)[:, 0]
-    for axes, behavior in zip(panels, behaviors, strict=True):
+    columns = min(columns, len(behaviors))
+    rows = math.ceil(len(behaviors) / columns)
+    figure = Figure(figsize=(4 + 4 * columns, 4.5 * rows), dpi=130, layout="constrained")
+    for place, behavior in enumerate(behaviors, 1):
+        axes = figure.add_subplot(rows, columns, place)
         lines = {
             label: [run[behavior] for run in seeds if behavior in run]
             for label, seeds in groups.items()

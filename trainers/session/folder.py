@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import logging
 import os
 import re
 import shutil
@@ -16,6 +17,7 @@ from filelock import FileLock, Timeout
 
 from ..errors import UserError, unknown
 from ..files import write_whole
+from . import pretrained
 from .run_settings import Run
 
 _NOT_IN_NAMES = re.compile(r'[<>:"/\\|?*\x00-\x1f]')  # on one system or another
@@ -106,6 +108,8 @@ class Store:
                 f"{name[:80]!r} cannot name a run folder. Use up to 200 letters, digits and "
                 "dashes, and give the folder that holds it with --store-dir."
             )
+        if (self.path / name).resolve() == pretrained.FOLDER.resolve():
+            raise UserError(f"{self.path / name} holds the pretrained brains. Choose another name.")
         if os.path.lexists(self.path / name):
             raise UserError(
                 f"The run {self.path / name} exists already. "
@@ -140,7 +144,8 @@ class Store:
         return RunFolder(path)
 
     def holds(self, path: Path) -> bool:
-        return path.resolve().is_relative_to(self.path.resolve())
+        """Whether the path is the user's own or troupe's, and so may name code to run."""
+        return path.resolve().is_relative_to(self.path.resolve()) or pretrained.holds(path)
 
     def newest(self) -> RunFolder:
         """The run that saved most recently."""
@@ -153,7 +158,7 @@ class Store:
             raise UserError(f"{self.path} holds no run to resume. Check --store-dir.")
         return max(runs, key=saved)
 
-    def find(self, run: str | os.PathLike[str]) -> RunFolder | Path:
+    def find(self, run: str | os.PathLike[str], or_pretrained: bool = False) -> RunFolder | Path:
         """The folder or the file that a run's name or a path stands for."""
         for path in (self.path / run, Path(run)):
             with contextlib.suppress(OSError):
@@ -161,16 +166,24 @@ class Store:
                     return path
                 if _is_run(folder := RunFolder(path)):
                     return folder
+        shipped, hint = pretrained.find(str(run)), ""
+        if or_pretrained and shipped:
+            logging.getLogger("troupe").warning("Loading the pretrained %s.", shipped.stem)
+            return shipped
+        if or_pretrained:
+            hint = f"The pretrained ones are {', '.join(pretrained.names())}."
+        elif shipped:
+            hint = f"For the pretrained one, give --load {shipped.stem}."
         siblings = [str(path) for path in Path(run).parent.glob("*.pt")]
         if choices := siblings if Path(run).suffix == ".pt" and siblings else self._names():
-            raise unknown("run or checkpoint", str(run), choices)
+            raise unknown("run or checkpoint", str(run), choices, hint)
         raise UserError(
             f"Unknown run or checkpoint '{run}', and {self.path} holds no runs. "
-            "Train one first, or check --store-dir."
+            f"Train one first, or check --store-dir. {hint}".rstrip()
         )
 
-    def checkpoint(self, run: str | os.PathLike[str]) -> Path:
-        found = self.find(run)
+    def checkpoint(self, run: str | os.PathLike[str], or_pretrained: bool = False) -> Path:
+        found = self.find(run, or_pretrained)
         if isinstance(found, Path):
             return found
         if found.is_group():

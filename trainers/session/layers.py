@@ -47,9 +47,10 @@ def chosen(name: str, layers: Iterable[Layer]) -> str:
     return str(choice)
 
 
-def merge(env: str, kind: str, layers: Iterable[Layer]) -> Config:
+def merge(env: str, kind: str, layers: Iterable[Layer], preset: bool = True) -> Config:
     """Lay `layers`, weakest first, over the presets of the environment `env`."""
-    layers = [*(Layer(it, inherited=True) for it in presets.matching(kind, env)), *layers]
+    beneath = presets.matching(kind, env) if preset else []
+    layers = [*(Layer(it, inherited=True) for it in beneath), *layers]
     names = dict.fromkeys(name for layer in layers for name in layer.section("behaviors"))
     choices = {name: _algorithm(name, layers) for name in names}
     algorithm = algorithms.canonical(chosen("algorithm", layers))

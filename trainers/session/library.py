@@ -65,7 +65,8 @@ def train(
     made = {"env", "copies", "env_seed", "max_steps", "scene", "timeout", *TWEAKS, *fields(Player)}
     if taken := settings.keys() & made:
         raise UserError(f"The environment is made already. Give {taken.pop()} to `envs.make`.")
-    layers = [Layer(env.options), Layer({"algorithm": algorithm, **settings})]
+    untweaked = {name: getattr(Run(), name) for name in TWEAKS}  # whatever a preset would like
+    layers = [Layer(untweaked | dict(env.options)), Layer({"algorithm": algorithm, **settings})]
     config = merge(env.name, env.kind, layers)
     if config.run.models > 1:
         raise UserError("One call trains one seed. Call it for each, or use the command's -m.")
@@ -145,12 +146,12 @@ def load(
     encoder: str | None = None,
     network: str | None = None,
 ) -> Policy:
-    """The policy in a run folder, a checkpoint file, or a run of that name in `save_model`.
+    """The policy of a run folder, a checkpoint file, a run in `save_model` or a pretrained name.
 
     `encoder` and `network` name your own classes, if they have moved or the run is from elsewhere.
     """
     store = Store(Path("save_model"))
-    path = store.checkpoint(run)
+    path = store.checkpoint(run, or_pretrained=True)
     named = {key: it for key, it in (("encoder", encoder), ("network", network)) if it}
     policies = saves.trusted(saves.read(path), path, store, named).policies()
     if behavior is None:

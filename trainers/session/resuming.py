@@ -10,7 +10,10 @@ from .config import Config
 from .run_settings import BUDGETS, UNITY
 from .stage import NOT_HELD, Stage
 
-_SHAPE_EPISODES = ("copies", "max_steps", "seed", "env_seed", "env_kwargs", "action_repeat")
+_SHAPE_EPISODES = (
+    *("copies", "max_steps", "seed", "env_seed"),
+    *("env_kwargs", "action_repeat", "idle_steps"),
+)
 _notice = logging.getLogger("troupe").warning
 
 

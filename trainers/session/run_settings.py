@@ -10,7 +10,7 @@ from ..settings import TINY, setting
 COUNTED = ("frames", "updates", "episodes")
 BUDGETS = (*COUNTED, "seconds")
 STOPS = (*BUDGETS, "target_score")
-TWEAKS = ("env_kwargs", "frame_stack", "resize", "grayscale", "action_repeat")
+TWEAKS = ("env_kwargs", "frame_stack", "resize", "grayscale", "action_repeat", "idle_steps")
 UNITY = ("unity", "editor")  # kinds of environment
 
 
@@ -28,6 +28,7 @@ class Run:
     resize: tuple[int, ...] = setting((), "Height and width to scale pictures to", 1, 2**12)
     grayscale: bool = setting(False, "Take the color out of pictures")
     action_repeat: int = setting(1, "Steps that each action is held for", 1, 1000)
+    idle_steps: int | None = setting(None, "In training, cut an episode unpaid for so long", 1)
     timeout: float | None = setting(None, "Seconds to wait for a silent environment", TINY)
     seed: int = setting(0, "Seed of the weights and of exploration", 0, 2**31 - 1)
     env_seed: int | None = setting(None, "Seed of the environment, if not seed", 0, 2**31 - 1)

@@ -152,3 +152,42 @@ def test_without_its_package_it_gives_the_install_command(name):
         [sys.executable, "-c", script], cwd=TOYS.parents[3], capture_output=True, text=True
     )
     assert done.stderr.strip().endswith(command)
+
+
+def test_car_racing_draws_only_what_is_seen_and_that_is_as_plain_gymnasium_draws_it(monkeypatch):
+    pytest.importorskip("Box2D")
+    options, action = {"max_episode_steps": 10}, np.array([0.2, 1, 0], np.float32)
+    plain = gymnasium.make("CarRacing-v3", **options)
+    pictures = [plain.reset(seed=copy_seeds(0, 1)[0])[0]]
+    pictures += [plain.step(action)[0] for _ in range(10)]
+    kind, drawn = type(plain.unwrapped), []
+    draw = kind._render
+    monkeypatch.setattr(kind, "_render", lambda *it: drawn.append(it) or draw(*it))
+    with envs.make("CarRacing-v3", 1, action_repeat=4, env_kwargs=options) as env:
+        drawn.clear()
+        steps = [env.reset()["agent"], *(act(env, action) for _ in range(3))]
+    seen = [step.observations["observation"][0] for step in steps]
+    assert np.array_equal(seen, [pictures[it] for it in (0, 4, 8, 10)])
+    assert len(drawn) == 5  # with the next episode's first
+
+
+class Paydays(gymnasium.Env):
+    observation_space, action_space = Discrete(1), Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        self.day = 0
+        return 0, {}
+
+    def step(self, action):
+        self.day += 1
+        return 0, {2: 1, 5: 1, 6: -1}.get(self.day, 0), self.day == 20, False, {}
+
+
+def test_an_unpaid_episode_is_cut_short_in_training_and_not_in_a_test(troupe):
+    with envs.make(f"{__file__}:Paydays", 1, idle_steps=3) as env:
+        env.reset()
+        endings = [act(env, [0]).terminated.tolist() for _ in range(16)]
+    assert endings == ([[]] * 7 + [[False]]) * 2
+    small = "-n a -c 1 -t 1 --set rollout=32 --set video_seconds=0 --set idle_steps=3 --json"
+    assert '"length_mean": 8.0' in troupe(small, "-e", f"{__file__}:Paydays")[1]
+    assert '"length_mean": 20.0' in troupe("-i -n a --json")[1]

@@ -3,9 +3,8 @@ import dataclasses
 import pytest
 import torch
 
-import envs
 import trainers
-from benchmarks import maze
+from benchmarks.rows import Attempt, matching
 from tests.trainers.toys import Echo, layout
 from trainers import algorithms
 from trainers.experience.rollout import Rollout
@@ -45,9 +44,8 @@ def test_any_algorithm_learns_from_the_bonus_and_reports_stay_without_it(algorit
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("curiosity", "score"), [(0.01, 1), (0, 0)])
-def test_a_sparse_maze_is_solved_with_it_and_not_without(curiosity, score):
-    settings = {"frames": 2e5, "normalize": False, "epochs": 4, "entropy": 0.01}
-    with envs.make(f"{maze.__file__}:Maze") as env:
-        policy = trainers.train(env, curiosity=curiosity, progress=False, **settings).policy
-        assert trainers.evaluate(policy, env).return_mean == score
+@pytest.mark.parametrize(("name", "score"), [("with curiosity", 1), ("without", 0)])
+def test_a_sparse_maze_is_solved_with_it_and_not_without(name, score, tmp_path):
+    attempt = Attempt(*matching([f"ppo/maze/{name}"]), seed=0, store=tmp_path)
+    attempt.finish()
+    assert attempt.figures()["score"] == score

@@ -2,6 +2,7 @@ import dataclasses
 from pathlib import Path
 
 import pytest
+import yaml
 
 from trainers import UserError, algorithms, presets
 from trainers.session import config_file
@@ -143,15 +144,9 @@ def test_a_written_config_reads_back_with_every_setting_changed(read, algorithm)
 
 
 @pytest.mark.parametrize("algorithm", algorithms.CLASSES)
-@pytest.mark.parametrize(
-    ("name", "kind"),
-    [
-        ("walker", "walker"),
-        ("Swimmer-v5", "mujoco"),
-        ("CartPole-v1", "gymnasium"),
-        ("unity", "editor"),
-    ],
-)
-def test_presets_are_valid_for_every_algorithm(algorithm, name, kind):
-    assert presets.matching(kind, name)
-    assert merge(name, kind, [Layer({"algorithm": algorithm})]).run.algorithm == algorithm
+@pytest.mark.parametrize("path", sorted(Path(presets.__file__).parent.glob("*.yaml")))
+def test_presets_are_valid_for_every_algorithm(algorithm, path):
+    for pattern, preset in yaml.safe_load(path.read_text()).items():
+        name = pattern.replace("*", "v0")
+        assert preset in presets.matching(path.stem, name)
+        assert merge(name, path.stem, [Layer({"algorithm": algorithm})]).run.algorithm == algorithm

@@ -10,7 +10,7 @@ import torch
 import envs
 import trainers
 from tests.trainers.toys import Echo, Toy, vector
-from trainers import UserError, algorithms
+from trainers import UserError, algorithms, presets
 from trainers.session import state
 from trainers.session.checkpoint import Checkpoint
 from trainers.session.evaluation import play_episodes
@@ -171,3 +171,12 @@ def test_each_behavior_gets_its_own_brain_whenever_it_appears(tmp_path):
     with pytest.raises(UserError, match="brains for agent, =guest"):
         trainers.load("a")
     assert "\n'=guest,16,1," in (tmp_path / "save_model/a/progress.csv").read_text()
+
+
+def test_a_preset_cannot_claim_tweaks_that_the_environment_was_not_made_with(monkeypatch, tmp_path):
+    monkeypatch.setattr(presets, "matching", lambda *_: [{"frame_stack": 3, "gamma": 0.5}])
+    with envs.make("CartPole-v1", 2, action_repeat=2) as env:
+        small = {"updates": 1, "rollout": 4, "video_seconds": 0, "progress": False}
+        result = trainers.train(env, name="a", store_dir=tmp_path, **small)
+    config = Checkpoint.read(result.checkpoint).config
+    assert [config[it] for it in ("frame_stack", "action_repeat", "gamma")] == [1, 2, 0.5]

@@ -1,0 +1,84 @@
+"""Train and test the rows of docs/results.md, one run on each core, and print them.
+
+Usage:
+  results [--store-dir DIR] [--seed N] [--plot FILE] [ROW...]
+
+Options:
+  --store-dir DIR  Where the runs are kept. [default: save_model/results]
+  --seed N         The first seed. Those below 10 are for tuning. [default: 100]
+  --plot FILE      Also draw the rows' learning curves to a PNG, with a panel for each task.
+
+A ROW is a name in benchmarks/rows.yaml, such as ppo/Hopper-v5, or a pattern such as "trpo/*". By
+default, all are run. Stop it at any time: the same command goes on from the runs' checkpoints. To
+run a row afresh, delete its folders.
+"""
+
+import statistics
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from docopt import docopt
+
+from envs.system import cores
+from trainers.reports import plot
+
+from .rows import Attempt, attempts, matching
+
+HEADER = "| Task | Trainer | Frames | Score | Each seed | Required | Published | Minutes |"
+
+
+def number(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 10 or value == round(value) else f"{value:.1f}"
+
+
+def line(seeds: list[Attempt]) -> str:
+    row, figures = seeds[0].row, [it.figures() or {} for it in seeds]
+    scores = [it["score"] for it in figures]
+    score, required = number(mean := statistics.fmean(scores)), ""
+    if len(scores) > 1:
+        score += f" ± {number(statistics.stdev(scores))}"
+    if row.required is not None:
+        required = number(row.required) + ", **not met**" * (mean < row.required)
+    cells = (
+        ", ".join(row.name.split("/")[1:]),
+        f"`{row.algorithm}`",
+        f"{figures[0]['frames'] / 1e6:.2g}M",
+        f"**{score}**",
+        "; ".join(map(number, scores)) if len(scores) > 1 else "",
+        required,
+        " / ".join(map(number, row.published)),
+        f"{statistics.fmean(it['seconds'] for it in figures) / 60:.1f}",
+    )
+    return f"| {' | '.join(cells)} |"
+
+
+def draw(rows: list[list[Attempt]], path: Path) -> None:
+    groups: dict[str, list[dict[str, plot.Curve]]] = {}
+    for seeds in rows:
+        algorithm, task, *note = seeds[0].row.name.split("/")
+        for attempt in seeds:
+            [curve] = plot.curves_in(attempt.folder / "progress.csv").values()
+            groups.setdefault(", ".join([algorithm, *note]), []).append({task: curve})
+    plot.write(plot.draw(groups, columns=2), path)
+
+
+def main() -> None:
+    flags = docopt(__doc__)
+    store, first = Path(flags["--store-dir"]), int(flags["--seed"])
+    rows = [attempts(row, store, first) for row in matching(flags["ROW"])]
+    print(f"{HEADER}\n{'|---' * (HEADER.count('|') - 1)}|")
+    pool = ThreadPoolExecutor(cores())
+    try:
+        jobs = [[pool.submit(it.finish) for it in seeds] for seeds in rows]
+        for seeds, running in zip(rows, jobs, strict=True):
+            for job in running:
+                job.result()
+            print(line(seeds), flush=True)
+    finally:
+        pool.shutdown(cancel_futures=True)
+    if flags["--plot"]:
+        draw(rows, Path(flags["--plot"]))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,97 @@
+"""The rows of docs/results.md: training one seed of a row, and scoring it."""
+
+import json
+import os
+import shlex
+import subprocess
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from envs.mujoco.tasks import TASKS
+
+ROOT = Path(__file__).parents[1]
+FIRST_SEED = 100  # those below 10 are for tuning
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str  # algorithm/task, and perhaps /note
+    seeds: int = 1
+    episodes: int = 32
+    flags: str = ""
+    required: float | None = None
+    published: Sequence[float] = ()
+
+    @property
+    def algorithm(self) -> str:
+        return self.name.split("/")[0]
+
+    @property
+    def task(self) -> str:
+        return self.name.split("/")[1]
+
+    def arguments(self, seed: int) -> list[str]:
+        """Those of the command that trains it."""
+        flags = shlex.split(self.flags)
+        task = [] if "-e" in flags else ["-e", self.task]
+        return ["-a", self.algorithm, *task, *flags, "--seed", str(seed)]
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One seed of a row. Its folder is an ordinary run, with a score once that has finished."""
+
+    row: Row
+    seed: int
+    store: Path
+
+    @property
+    def folder(self) -> Path:
+        return self.store / f"{self.row.name.replace('/', '-').replace(' ', '-')}-{self.seed}"
+
+    def figures(self) -> dict[str, float] | None:
+        path = self.folder / "score.json"
+        return json.loads(path.read_text()) if path.exists() else None
+
+    def finish(self) -> None:
+        """Train on one core from wherever it had got to, and test the final policy."""
+        if self.figures():
+            return
+        start = [*self.row.arguments(self.seed), "--set", "video_seconds=0"]
+        trained = self._troupe(["--resume"] if self.folder.exists() else start)
+        plain = ["-e", f"gymnasium:{self.row.task}"] if self.row.task in TASKS else []
+        tested = self._troupe(["-i", "--iter", str(self.row.episodes), *plain])
+        figures = {"score": tested["return_mean"], "frames": trained["frames"]}
+        partial = self.folder / "score.partial"
+        partial.write_text(json.dumps({**figures, "seconds": trained["seconds"]}))
+        partial.replace(self.folder / "score.json")
+
+    def _troupe(self, arguments: list[str]) -> Any:
+        place = ["-n", self.folder.name, "--store-dir", str(self.store.absolute()), "--json"]
+        command = [sys.executable, "run.py", *arguments, *place]
+        environ = {**os.environ, "LOKY_MAX_CPU_COUNT": "1"}
+        done = subprocess.run(command, cwd=ROOT, env=environ, capture_output=True, text=True)
+        if done.returncode:
+            sys.exit(f"{shlex.join(command)} failed:\n{done.stderr[-2000:]}")
+        return json.loads(done.stdout.splitlines()[-1])
+
+
+def matching(patterns: Sequence[str] = ()) -> list[Row]:
+    """The rows whose names match any of the patterns, in any letter case, or else all."""
+    table = yaml.safe_load(Path(__file__).with_suffix(".yaml").read_text("utf-8"))
+    chosen: set[str] = set()
+    for pattern in patterns or ["*"]:
+        if not (names := {it for it in table if fnmatchcase(it.lower(), pattern.lower())}):
+            sys.exit(f"No row matches {pattern!r}. The rows are:\n" + "\n".join(table))
+        chosen |= names
+    return [Row(name, **values) for name, values in table.items() if name in chosen]
+
+
+def attempts(row: Row, store: Path, first_seed: int = FIRST_SEED) -> list[Attempt]:
+    return [Attempt(row, first_seed + number, store) for number in range(row.seeds)]

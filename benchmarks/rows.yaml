@@ -1,0 +1,51 @@
+# The rows of docs/results.md. Each trains with the task's preset and any `flags`.
+# `seeds` count from 100. `published` has figures of Tianshou, then of RL Zoo.
+ppo/Hopper-v5: {seeds: 3, required: 2300, published: [2609, 2410]}
+ppo/HalfCheetah-v5: {seeds: 3, required: 4500, published: [5784, 5819]}
+ppo/Walker2d-v5: {seeds: 3, required: 3000, published: [3589, 3479]}
+ppo/Ant-v5: {seeds: 3, required: 2400, published: [3258, 1327]}
+ppo/Swimmer-v5: {required: 250, published: [67, 282]}
+ppo/Reacher-v5: {required: -5, published: [-4.1]}
+ppo/InvertedPendulum-v5: {required: 950}
+
+trpo/Hopper-v5: {seeds: 3, required: 2000, published: [2046, 3618]}
+trpo/HalfCheetah-v5: {seeds: 3, required: 3500, published: [4471, 1785]}
+trpo/Walker2d-v5: {seeds: 3, required: 3000, published: [3827, 4933]}
+trpo/Ant-v5: {seeds: 3, required: 2100, published: [2867, 4982]}
+trpo/Swimmer-v5: {required: 250, published: [41, 366]}
+trpo/Reacher-v5: {required: -6, published: [-5.1]}
+trpo/InvertedPendulum-v5: {required: 950}
+
+npg/Hopper-v5: {required: 1500, published: [1915]}
+npg/HalfCheetah-v5: {required: 2600, published: [3485]}
+npg/Walker2d-v5: {required: 1900, published: [2503]}
+npg/Ant-v5: {required: 1700, published: [2358]}
+npg/InvertedPendulum-v5: {required: 950}
+
+vpg/Hopper-v5: {required: 350, published: [396]}
+vpg/HalfCheetah-v5: {required: 700, published: [884]}
+vpg/Walker2d-v5: {required: 350, published: [412]}
+vpg/Ant-v5: {}
+vpg/InvertedPendulum-v5: {required: 950}
+
+a2c/CartPole-v1: {seeds: 2, required: 475, flags: --train-frame 3e5}
+a2c/HalfCheetah-v5: {seeds: 2, required: 1800, flags: --train-frame 2e6}
+vmpo/CartPole-v1: {seeds: 2, required: 475, flags: --train-frame 3e5}
+vmpo/HalfCheetah-v5: {seeds: 2, required: 1800, flags: --train-frame 2e6}
+
+ppo/CartPole-v1: {required: 475}
+ppo/BipedalWalker-v3: {required: 300, episodes: 100}
+ppo/Humanoid-v5: {required: 5000}
+ppo/HumanoidStandup-v5: {required: 100000}
+ppo/CarRacing-v3: {required: 500, episodes: 20}
+
+ppo/walker: {episodes: 100}
+ppo/walker-curved: {episodes: 100, flags: --load walker}
+ppo/walker-curved/from nothing: {episodes: 100}
+
+ppo/maze/with curiosity:
+  seeds: 5
+  flags: -e benchmarks/maze.py:Maze --config-file benchmarks/maze.yaml
+ppo/maze/without:
+  seeds: 5
+  flags: -e benchmarks/maze.py:Maze --config-file benchmarks/maze.yaml --set curiosity=0

@@ -1,0 +1,49 @@
+"""Make pretrained brains from PPO's rows of docs/results.md, and print their README's lines.
+
+Usage:
+  ship [--store-dir DIR] NAME...
+
+Options:
+  --store-dir DIR  Where `benchmarks.results` keeps its runs. [default: save_model/results]
+
+A NAME is a task, such as Hopper-v5. What ships is its first seed's final policy, not a best one.
+"""
+
+import shlex
+from pathlib import Path
+
+from docopt import docopt
+
+from trainers.session import pretrained
+from trainers.session.checkpoint import Checkpoint
+from trainers.session.folder import RunFolder
+
+from .results import number
+from .rows import attempts, matching
+
+
+def weights_of(checkpoint: Checkpoint, info: str) -> Checkpoint:
+    """The policy, and the critic that fine-tuning starts from."""
+    behaviors = {}
+    for name, saved in checkpoint.behaviors.items():
+        algorithm = saved["state"]["algorithm"]
+        critic = {part: algorithm["critic"][part] for part in ("network", "returns")}
+        state = {"algorithm": {"policy": algorithm["policy"], "critic": critic}}
+        behaviors[name] = {"layout": saved["layout"], "state": state}
+    return Checkpoint({**checkpoint.config, "info": info}, behaviors, {})
+
+
+def main() -> None:
+    flags = docopt(__doc__)
+    for row in matching([f"ppo/{name}" for name in flags["NAME"]]):
+        attempt = attempts(row, Path(flags["--store-dir"]))[0]
+        attempt.finish()
+        command = shlex.join(["python", "run.py", *row.arguments(attempt.seed)])
+        name, figures = pretrained.name_for(row.task), attempt.figures() or {}
+        last = Checkpoint.read(RunFolder(attempt.folder).checkpoint())
+        weights_of(last, command).write(pretrained.FOLDER / f"{name}.pt")
+        print(f"| `{name}` | {number(figures['score'])} | `{command}` |")
+
+
+if __name__ == "__main__":
+    main()
