@@ -6,6 +6,8 @@
   a2c: {entropy: 0, rollout: 16, gae_lambda: 0.95, lr: 5e-4}
 HalfCheetah-*:
   a2c: {log_std: -1.3}  # with more noise, it settles for a gait that scores about 1,400
+Hopper-*:
+  ppo: {gamma: 0.992, gae_lambda: 0.99, log_std: -0.8}
 Walker2d-*:
   trpo: {gamma: 0.995}
   npg: {gamma: 0.995}
