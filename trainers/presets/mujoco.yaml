@@ -2,7 +2,7 @@
   ppo: {lr: 6e-4}
   trpo: {max_kl: 0.02, epochs: 5}
   npg: {max_kl: 0.02, epochs: 5}
-  vpg: {frames: 3e6, epochs: 2}
+  vpg: {epochs: 2}
   a2c: {entropy: 0, rollout: 16, gae_lambda: 0.95, lr: 5e-4}
 HalfCheetah-*:
   a2c: {log_std: -1.3}  # with more noise, it settles for a gait that scores about 1,400
