@@ -24,7 +24,7 @@ from .rows import FIRST_SEED, ROOT
 
 TARGETS = {"Hopper-v5": 2000, "HalfCheetah-v5": 3000}
 FRAMES = 1_000_000  # the budget of both
-_TRY = 8.0  # seconds, for each of the peer's thread counts
+_TRY = 12.0  # seconds, for each of the peer's thread counts
 
 
 class Lap(NamedTuple):

@@ -9,6 +9,7 @@ Options:
 A NAME is a task, such as Hopper-v5. What ships is its first seed's final policy, not a best one.
 """
 
+import re
 import shlex
 from pathlib import Path
 
@@ -39,7 +40,7 @@ def main() -> None:
         attempt = attempts(row, Path(flags["--store-dir"]))[0]
         attempt.finish()
         command = shlex.join(["python", "run.py", *row.arguments(attempt.seed)])
-        name, figures = pretrained.name_for(row.task), attempt.figures() or {}
+        name, figures = re.sub(r"-v\d+$", "", row.task.lower()), attempt.figures() or {}
         last = Checkpoint.read(RunFolder(attempt.folder).checkpoint())
         weights_of(last, command).write(pretrained.FOLDER / f"{name}.pt")
         print(f"| `{name}` | {number(figures['score'])} | `{command}` |")

@@ -40,7 +40,15 @@ def main() -> None:
     torch.set_num_threads(int(threads))
     tuned = {name: values[TASKS.index(task)] for name, values in TUNED.items()}
     env = VecNormalize(make_vec_env(task, 1, seed=int(seed)), gamma=tuned["gamma"])
-    model = PPO("MlpPolicy", env, n_steps=ROLLOUT, policy_kwargs=POLICY, seed=int(seed), **tuned)
+    model = PPO(
+        "MlpPolicy",
+        env,
+        n_steps=ROLLOUT,
+        policy_kwargs=POLICY,
+        seed=int(seed),
+        device="cpu",
+        **tuned,
+    )
 
     def score() -> float:
         """The mean return of the last 100 episodes, as troupe's."""

@@ -69,6 +69,13 @@ def test_a_preset_does_not_fill_in_what_format_1_lacks(troupe, monkeypatch):
     assert (settings["frame_stack"], settings["reward_scale"]) == (1, 1)
 
 
+def test_a_config_file_of_format_1_keeps_its_task_as_it_was(troupe, monkeypatch):
+    monkeypatch.setattr(presets, "matching", lambda *_: [{"frame_stack": 2, "reward_scale": 3}])
+    out = troupe("--print-config --config-file", str(FORMATS / "v1/pendulum/config.yaml"))[1]
+    assert [yaml.safe_load(out)[it] for it in ("frame_stack", "reward_scale")] == [1, 1]
+    assert yaml.safe_load(troupe("--print-config -e Pendulum-v1")[1])["frame_stack"] == 2
+
+
 @pytest.mark.slow
 def test_a_stored_group_resumes_and_plots(troupe):
     shutil.copytree(FORMATS / "v2/group", "save_model/g")

@@ -69,7 +69,7 @@ class Copy:
         self._earned = 0.0
         self._repeats = range(recipe.tweaks.action_repeat)
         self._patience = recipe.tweaks.idle_steps or math.inf
-        self._idle = 0  # steps since the last positive reward
+        self._idle = 0  # the environment's own steps since the last positive reward
         self.steps = 0  # of this episode
         self.infos: infos.Sums = {}
         try:
@@ -115,7 +115,7 @@ class Copy:
                 break
         self.steps += 1
         self._earned += total
-        self._idle = 0 if total > 0 else self._idle + 1
+        self._idle = 0 if total > 0 else self._idle + len(self._repeats)
         cut = self.steps >= self._time_limit or self._idle >= self._patience
         return self._see(observation), total, terminated, truncated or cut
 
@@ -145,7 +145,11 @@ class Copy:
             logging.getLogger("troupe").warning("%s", explain(self._name, "in close()", error))
 
     def _see(self, observation: Any) -> list[Array]:
-        parts = self.spaces.read(self._draw() if self._draw else observation)
+        try:
+            observation = self._draw() if self._draw else observation
+        except Exception as error:
+            raise explain(self._name, "while drawing", error) from error
+        parts = self.spaces.read(observation)
         self._seen = self._lens.see(parts, first=not self.steps) if self._lens else parts
         return self._seen
 

@@ -6,6 +6,7 @@ import math
 import statistics
 import time
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -85,7 +86,8 @@ class Pool(Env):
 
     def twin_recipe(self, seed: int) -> Callable[[], Env]:
         recipe = self._recipe
-        return partial(Pool, self.name, 1, seed, recipe.max_steps, 1, recipe.timeout, recipe.tweaks)
+        tweaks = replace(recipe.tweaks, idle_steps=None)  # a film shows whole episodes
+        return partial(Pool, self.name, 1, seed, recipe.max_steps, 1, recipe.timeout, tweaks)
 
     def snapshot(self) -> list[dict[str, Any]] | None:
         """An entry for each copy, so that any number of processes can rewind to it."""

@@ -14,7 +14,7 @@ BipedalWalker-*:
 CarRacing-*:
   frames: 1.2e5
   action_repeat: 6
-  idle_steps: 8  # a car that has left the road learns nothing there
+  idle_steps: 48  # a car that has left the road learns nothing there
   grayscale: true
   resize: [48, 48]
   frame_stack: 2

@@ -114,7 +114,8 @@ def require_fit(brain: Layout, behavior: str, layout: Layout) -> None:
     if differences := brain.differences(layout):
         raise UserError(
             f"The brain does not fit '{behavior}': {'; '.join(differences)}. "
-            "Choose an environment with the same sizes, or train a new brain."
+            "Choose an environment with the same sizes, after any resize, grayscale and "
+            "frame_stack that the brain was trained with, or train a new brain."
         )
 
 

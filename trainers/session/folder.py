@@ -168,6 +168,8 @@ class Store:
                     return folder
         shipped, hint = pretrained.find(str(run)), ""
         if or_pretrained and shipped:
+            if _is_run(own := RunFolder(self.path / shipped.stem)):  # in another letter case
+                return own
             logging.getLogger("troupe").warning("Loading the pretrained %s.", shipped.stem)
             return shipped
         if or_pretrained:

@@ -9,7 +9,7 @@ from ..errors import UserError, unknown
 from ..settings import fields
 from . import config_file, parameters
 from .config import VERSION, Brain, Config
-from .run_settings import STOPS, UNITY, Player, Run
+from .run_settings import STOPS, TWEAKS, UNITY, Player, Run
 from .values import convert, mapping, spelling
 
 _SECTIONS = ("behaviors", "environment_parameters")
@@ -47,9 +47,17 @@ def chosen(name: str, layers: Iterable[Layer]) -> str:
     return str(choice)
 
 
-def merge(env: str, kind: str, layers: Iterable[Layer], preset: bool = True) -> Config:
-    """Lay `layers`, weakest first, over the presets of the environment `env`."""
+def merge(
+    env: str, kind: str, layers: Sequence[Layer], preset: bool = True, tweak: bool = True
+) -> Config:
+    """Lay `layers`, weakest first, over the presets of the environment `env`.
+
+    A preset that tweaks its task is tuned for the tweaked task. So all of it is passed over
+    without `tweak`, and beneath settings of format 1, which knew no tweaks.
+    """
     beneath = presets.matching(kind, env) if preset else []
+    if not tweak or any(str(layer.get("version")) == "1" for layer in layers):
+        beneath = [it for it in beneath if not it.keys() & TWEAKS]
     layers = [*(Layer(it, inherited=True) for it in beneath), *layers]
     names = dict.fromkeys(name for layer in layers for name in layer.section("behaviors"))
     choices = {name: _algorithm(name, layers) for name in names}

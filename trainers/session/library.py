@@ -65,9 +65,8 @@ def train(
     made = {"env", "copies", "env_seed", "max_steps", "scene", "timeout", *TWEAKS, *fields(Player)}
     if taken := settings.keys() & made:
         raise UserError(f"The environment is made already. Give {taken.pop()} to `envs.make`.")
-    untweaked = {name: getattr(Run(), name) for name in TWEAKS}  # whatever a preset would like
-    layers = [Layer(untweaked | dict(env.options)), Layer({"algorithm": algorithm, **settings})]
-    config = merge(env.name, env.kind, layers)
+    layers = [Layer(env.options), Layer({"algorithm": algorithm, **settings})]
+    config = merge(env.name, env.kind, layers, tweak=False)
     if config.run.models > 1:
         raise UserError("One call trains one seed. Call it for each, or use the command's -m.")
     if config.run.wandb and name is None:

@@ -1,6 +1,5 @@
 """The trained brains that come with troupe."""
 
-import re
 from pathlib import Path
 
 FOLDER = Path(__file__).parents[2] / "save_model" / "pretrained"
@@ -10,13 +9,8 @@ def names() -> list[str]:
     return sorted(path.stem for path in FOLDER.glob("*.pt"))
 
 
-def name_for(task: str) -> str:
-    """So `Hopper-v5` and `Hopper` both stand for `hopper`."""
-    return re.sub(r"-v\d+$", "", task.lower())
-
-
 def find(name: str) -> Path | None:
-    return FOLDER / f"{name_for(name)}.pt" if name_for(name) in names() else None
+    return FOLDER / f"{name.lower()}.pt" if name.lower() in names() else None
 
 
 def holds(path: Path) -> bool:

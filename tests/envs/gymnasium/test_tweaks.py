@@ -188,6 +188,9 @@ def test_an_unpaid_episode_is_cut_short_in_training_and_not_in_a_test(troupe):
         env.reset()
         endings = [act(env, [0]).terminated.tolist() for _ in range(16)]
     assert endings == ([[]] * 7 + [[False]]) * 2
+    with envs.make(f"{__file__}:Paydays", 1, idle_steps=4, action_repeat=2) as env:
+        env.reset()  # of these three decisions, only the first nets any pay
+        assert [len(act(env, [0]).terminated) for _ in range(3)] == [0, 0, 1]
     small = "-n a -c 1 -t 1 --set rollout=32 --set video_seconds=0 --set idle_steps=3 --json"
     assert '"length_mean": 8.0' in troupe(small, "-e", f"{__file__}:Paydays")[1]
     assert '"length_mean": 20.0' in troupe("-i -n a --json")[1]

@@ -173,8 +173,9 @@ def test_each_behavior_gets_its_own_brain_whenever_it_appears(tmp_path):
     assert "\n'=guest,16,1," in (tmp_path / "save_model/a/progress.csv").read_text()
 
 
-def test_a_preset_cannot_claim_tweaks_that_the_environment_was_not_made_with(monkeypatch, tmp_path):
-    monkeypatch.setattr(presets, "matching", lambda *_: [{"frame_stack": 3, "gamma": 0.5}])
+def test_a_preset_for_a_tweaked_task_is_passed_over(monkeypatch, tmp_path):
+    both = [{"gamma": 0.5}, {"frame_stack": 3, "gamma": 0.6}]
+    monkeypatch.setattr(presets, "matching", lambda *_: both)
     with envs.make("CartPole-v1", 2, action_repeat=2) as env:
         small = {"updates": 1, "rollout": 4, "video_seconds": 0, "progress": False}
         result = trainers.train(env, name="a", store_dir=tmp_path, **small)
