@@ -43,7 +43,7 @@ def measure(task: str, flags: list[str], updates: int) -> tuple[float, float]:
 
 def main() -> None:
     flags = docopt(__doc__)
-    print("| Task | Without Ray | `--ray local` | Ray's share | Start and stop |")
+    print("| Task | Without Ray | `--ray local` | Speed kept | Start and stop |")
     print("|---" * 5 + "|")
     for task in TASKS:
         rounds = [
