@@ -156,7 +156,7 @@ def test_a_signal_stops_seeds_on_the_nodes_and_brings_their_logs_home(
 def test_a_lost_seed_goes_on_from_its_checkpoint_and_more_seeds_than_cpus_wait(
     troupe, cluster, line
 ):
-    Path("fuse.py").write_text("time.sleep(3); os.kill(os.getppid(), 9); os._exit(1)")
+    Path("fuse.py").write_text("it = os.getppid(); time.sleep(3); os.kill(it, 9); os._exit(1)")
     status, _, err = troupe(f"{line} -t 6 -s 1 -m 3 -n g --ray {cluster.address}")
     assert (status, err.count("was lost"), err.count("Resuming ppo")) == (0, 1, 1)
     troupe(f"{line} -t 6 -s 1 -m 3 -n alone")
