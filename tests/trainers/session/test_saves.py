@@ -1,5 +1,6 @@
 """Checkpoint files: pruning, damage, a full disk, and values that must never reach them."""
 
+import gc
 import math
 import random
 import shutil
@@ -82,6 +83,7 @@ def test_a_whole_run_is_not_taken_back_to_an_earlier_checkpoint(troupe):
     assert (status, "use --load" in err, len(rows("a"))) == (2, True, 2)
 
 
+@pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
 @pytest.mark.parametrize("room", [300, 20_000])  # too little for a row, or for a checkpoint
 def test_a_full_disk_leaves_the_previous_checkpoint_whole(troupe, monkeypatch, room):
     resource = pytest.importorskip("resource")
@@ -100,6 +102,7 @@ def test_a_full_disk_leaves_the_previous_checkpoint_whole(troupe, monkeypatch, r
             status, _, err = troupe(f"{POLE} -t 5 -s 1 -n a")
         finally:
             resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    gc.collect()  # whatever was left open complains now
     assert (status, "Error: Cannot write save_model" in err) == (2, True)
     assert names(FOLDER) == ["128.pt", "64.pt", "best.pt", "last.pt"]
     assert learned("a") == learned("alone", 128)
