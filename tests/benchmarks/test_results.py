@@ -1,0 +1,53 @@
+import json
+import re
+
+import pytest
+
+import envs
+import run
+from benchmarks import results, rows
+from tests.trainers.command.test_runs import column
+from trainers.command import flags, plan
+
+PAGE = (rows.ROOT / "docs/results.md").read_text("utf-8")
+
+
+@pytest.mark.parametrize("row", rows.matching(), ids=lambda it: it.name)
+def test_the_page_has_every_row_with_the_budget_that_it_trains_for(row, monkeypatch, tmp_path):
+    monkeypatch.chdir(rows.ROOT)
+    given = flags.parse(run.__doc__, [*row.arguments(100), "--store-dir", str(tmp_path)])
+    frames = plan.make(given, envs.locate).config.run.frames
+    start = f"| {', '.join(row.name.split('/')[1:])} | `{row.algorithm}` | {frames / 1e6:.2g}M |"
+    assert PAGE.count(start) == 1
+
+
+def test_a_row_that_falls_short_says_so(tmp_path):
+    seeds = rows.attempts(rows.Row("ppo/A-v0", seeds=2, required=25, published=(30, 4.5)), tmp_path)
+    for attempt, score in zip(seeds, (10, 30), strict=True):
+        attempt.folder.mkdir()
+        figures = {"score": score, "frames": 1_001_472, "seconds": 3 * score}
+        (attempt.folder / "score.json").write_text(json.dumps(figures))
+    assert re.split(r" ?\| ?", results.line(seeds))[1:-1] == [
+        *("A-v0", "`ppo`", "1M", "**20 ± 14**", "10; 30"),
+        *("25, **not met**", "30 / 4.5", "1.0"),
+    ]
+
+
+def test_an_unknown_row_is_refused():
+    with pytest.raises(SystemExit, match="No row matches 'ppo/hoper'"):
+        rows.matching(["trpo/*", "ppo/hoper"])
+
+
+@pytest.mark.slow
+def test_a_row_goes_on_from_its_checkpoint_and_is_not_run_twice(troupe, tmp_path):
+    row = rows.Row("ppo/InvertedPendulum-v5", episodes=2, flags="-t 3 -s 1 --set rollout=8")
+    whole, cut = (rows.Attempt(row, 0, tmp_path / it) for it in ("whole", "save_model"))
+    whole.finish()
+    troupe(" ".join(row.arguments(0)), "-n", cut.folder.name, "--set", "video_seconds=0")
+    (cut.folder / "checkpoints/128.pt").replace(cut.folder / "checkpoints/last.pt")
+    cut.finish()
+    assert cut.figures()["score"] == whole.figures()["score"]
+    assert column(cut.folder.name, "updates") == ["1", "2", "3"]
+    (cut.folder / "checkpoints/last.pt").unlink()
+    cut.finish()
+    assert not (cut.folder / "checkpoints/last.pt").exists()
