@@ -4,7 +4,7 @@ Usage:
   head_start [--store-dir DIR] [RETURN...]
 
 Options:
-  --store-dir DIR  Where `benchmarks.results` keeps its runs. [default: save_model/results]
+  --store-dir DIR  Where the runs are kept, so that they can go on. [default: save_model/results]
 """
 
 import csv
@@ -15,7 +15,10 @@ from docopt import docopt
 from trainers.session.folder import RunFolder
 from trainers.session.learner import WINDOW
 
-from .rows import Attempt, attempts, matching
+from .rows import FIRST_SEED, Attempt, Row
+
+STARTS = {"pretrained": "--load walker", "from nothing": ""}
+FRAMES = 2_300_000  # the preset's budget
 
 
 def first_at(attempt: Attempt, score: float) -> str:
@@ -23,19 +26,22 @@ def first_at(attempt: Attempt, score: float) -> str:
     with RunFolder(attempt.folder).table.open(encoding="utf-8") as file:
         rows = [it for it in csv.DictReader(file) if int(it["episodes"]) >= WINDOW]
     row = next((it for it in rows if float(it["return_mean"]) >= score), None)
-    frames, seconds = (float((row or rows[-1])[it]) for it in ("frames", "seconds"))
-    return f"{'' if row else 'Not in '}{frames / 1e6:.2f}M frames, {seconds / 60:.1f} minutes"
+    frames = float((row or rows[-1])["frames"])
+    return f"{'' if row else 'Not in '}{frames / 1e6:.2f}M frames"
 
 
 def main() -> None:
     flags = docopt(__doc__)
-    rows = matching(["ppo/walker-curved*"])
-    runs = [attempts(row, Path(flags["--store-dir"]))[0] for row in rows]
-    for run in runs:
-        run.finish()
+    scores = [float(it) for it in flags["RETURN"] or (100, 300, 500)]
+    runs = []
+    for name, start in STARTS.items():
+        stops = f"--train-frame {FRAMES} --target-score {max(scores)}"
+        row = Row(f"ppo/walker-curved/{name} to {max(scores):g}", flags=f"{start} {stops}")
+        runs.append(Attempt(row, FIRST_SEED, Path(flags["--store-dir"])))
+        runs[-1].finish()
     print("| Return | From `walker` | From nothing |\n|---|---|---|")
-    for score in flags["RETURN"] or ("100", "500", "800"):
-        print(f"| {score} | {' | '.join(first_at(run, float(score)) for run in runs)} |")
+    for score in scores:
+        print(f"| {score:g} | {' | '.join(first_at(run, score) for run in runs)} |")
 
 
 if __name__ == "__main__":

@@ -41,7 +41,6 @@ ppo/CarRacing-v3: {required: 500, episodes: 20}
 
 ppo/walker: {episodes: 100}
 ppo/walker-curved: {episodes: 100, flags: --load walker}
-ppo/walker-curved/from nothing: {episodes: 100}
 
 ppo/maze/with curiosity:
   seeds: 5
