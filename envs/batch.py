@@ -71,6 +71,7 @@ class Step:
     shaping: Array | None = None  # float32 [rows]: a hint for learning, left out of returns
     groups: Array | None = None  # int64 [rows]: who shares a group reward; 0 is no group
     group_rewards: Array | None = None  # float32 [rows], as `rewards` and apart from them
+    costs: Array | None = None  # float32 [rows], as `rewards`: what a safe policy keeps low
 
 
 class Env(Protocol):

@@ -71,6 +71,7 @@ class Copy:
         self._patience = recipe.tweaks.idle_steps or math.inf
         self._idle = 0  # the environment's own steps since the last positive reward
         self.steps = 0  # of this episode
+        self.cost = 0.0  # of the last step
         self.infos: infos.Sums = {}
         try:
             self.env = env = recipe.build(drawable)
@@ -107,7 +108,7 @@ class Copy:
 
     def step(self, action: Any) -> tuple[list[Array], float, bool, bool]:
         """The observation, the reward, and whether the episode terminated or was cut short."""
-        total = 0.0
+        total = self.cost = 0.0
         for _ in self._repeats:
             observation, reward, terminated, truncated = self._step_once(action)
             total += reward
@@ -165,6 +166,7 @@ class Copy:
         observation, reward, terminated, truncated, info = result
         if isinstance(info, dict) and info:
             infos.add(self.infos, info)
+            self.cost += infos.cost(info)
         try:
             reward = float(reward.item() if hasattr(reward, "item") else reward)
             return observation, reward, bool(terminated), bool(truncated)

@@ -24,6 +24,14 @@ def add(sums: Sums, info: Mapping[Any, Any], prefix: str = "info") -> None:
             add(sums, value, f"{prefix}/{key}")
 
 
+def cost(info: Mapping[Any, Any]) -> float:
+    """Safety-Gymnasium's spelling of a step's cost. What is not a finite number counts as none."""
+    value = info.get("cost")
+    if isinstance(value, np.ndarray) and value.size == 1:
+        value = value.item()
+    return float(value) if isinstance(value, _NUMBERS) and -1e30 < value < 1e30 else 0.0
+
+
 def means(copies: Iterable[Sums]) -> dict[str, float]:
     entries: dict[str, list[list[float]]] = {}
     for sums in copies:

@@ -159,11 +159,15 @@ def _merge(steps: Sequence[Step]) -> Step:
         waiting = [column[count:] for column, count in zip(columns, counts, strict=True)]
         return np.concatenate(endings + waiting)
 
+    costs = None
+    if any(step.costs is not None for step in steps):
+        costs = join([np.zeros_like(it.rewards) if it.costs is None else it.costs for it in steps])
     return Step(
         join([step.slots for step in steps]),
         {key: join([step.observations[key] for step in steps]) for key in steps[0].observations},
         join([step.rewards for step in steps]),
         np.concatenate([step.terminated for step in steps]),
+        costs=costs,
     )
 
 

@@ -4,6 +4,7 @@ import logging
 from collections import deque
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -118,12 +119,18 @@ class Share:
                 observation, reward = copy.reset(), 0.0
             observations.append(observation)
             rewards.append(reward)
-        return self._report(
+        step = self._report(
             ended + self._slots,
             last_observations + observations,
             last_rewards + rewards,
             terminations,
         )
+        if not any(copy.cost for copy in self.copies):
+            return step
+        costs = {slot: copy.cost for slot, copy in zip(self._slots, self.copies, strict=True)}
+        last_costs = [costs.pop(slot) for slot in ended]
+        column = last_costs + [costs.get(slot, 0.0) for slot in self._slots]
+        return replace(step, costs=np.array(column, np.float32))
 
     def _report(
         self, slots: list[int], rows: list[list[Array]], rewards: list[float], flags: list[bool]

@@ -13,7 +13,8 @@ if TYPE_CHECKING:
     from envs.batch import Step
 
 Table = dict[Any, np.ndarray]  # a sensor's column is under ("sensor", its name)
-_OPTIONAL = {"masks": True, "shaping": 0, "groups": 0, "group_rewards": 0}  # what None stands for
+# What None stands for.
+_OPTIONAL = {"masks": True, "shaping": 0, "groups": 0, "group_rewards": 0, "costs": 0}
 
 
 class Script:
@@ -79,7 +80,7 @@ def _table(tick: int, step: Step) -> Table:
         "rewards": step.rewards,
         "terminated": terminated,
         **{("sensor", name): values for name, values in step.observations.items()},
-        **{name: it for name in _OPTIONAL if (it := getattr(step, name)) is not None},
+        **{name: it for name in _OPTIONAL if (it := getattr(step, name, None)) is not None},
     }
 
 

@@ -39,6 +39,26 @@ def test_copies_play_gymnasiums_own_episodes_from_their_seeds():
     assert endings >= 2
 
 
+class Toll(gymnasium.Env):
+    """An action costs its own number, and a 2 ends the episode."""
+
+    observation_space = action_space = gymnasium.spaces.Discrete(3)
+
+    def reset(self, *, seed=None, options=None):
+        return 0, {}
+
+    def step(self, action):
+        return 0, 0.0, action == 2, False, {"cost": action}
+
+
+@pytest.mark.parametrize("processes", [1, pytest.param(2, marks=pytest.mark.slow)])
+def test_costs_come_from_the_info_in_the_rows_of_their_rewards(processes):
+    with Pool(f"{__file__}:Toll", 4, processes=processes) as env:
+        env.reset()
+        assert act(env, 0, 0, 1, 2).costs.tolist() == [2, 0, 0, 1, 0]
+        assert act(env, 0, 0, 0, 0).costs is None
+
+
 def test_endings_come_first_with_their_last_observation_though_the_buffer_is_reused():
     with Pool(f"{TOYS}:Counter", 4, processes=1) as env:
         first, second, third = env.reset()["agent"], act(env, 0, 0, 0, 0), act(env, 0, 1, 2, 3)
