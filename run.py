@@ -15,8 +15,10 @@ Usage:
   troupe [options] [--set KEY=VALUE]... [RUN...]
 
 What learns, and where:
-  -a, --algorithm NAME    ppo (the default), trpo, npg, vpg, a2c, vmpo or file.py:Class.
+  -a, --algorithm NAME    ppo (the default), sac, dqn, another from --list, or file.py:Class.
   -r, --rnn               Give the policy a memory.
+  --prefill-steps N       Decisions that fill the replay before learning begins.
+  --prefill-choose        Make those with the policy, and not at random.
   -e, --env ENV           walker (the default), walker-curved, a Gymnasium id, file.py:Class,
                           module:function, or a Unity build.
   --gym                   Use a Gymnasium task: --gym-env, else -e, else CartPole.

@@ -8,8 +8,17 @@ import pytest
 import yaml
 
 import trainers
-from tests.envs.unity.scripted import ScriptedPlayer, decides, free_port, parameters_in, png, vector
+from tests.envs.unity.scripted import (
+    ScriptedPlayer,
+    actions,
+    decides,
+    free_port,
+    parameters_in,
+    png,
+    vector,
+)
 from tests.trainers.command.test_runs import column
+from tests.trainers.toys import REPLAY
 from trainers import algorithms, presets
 from trainers.session import checkpoint, config
 from trainers.session.folder import RunFolder
@@ -28,6 +37,18 @@ def scene():
         yield {f"{it}?team=0": [decides(1, reward=1, observations=sensors[it])] for it in sensors}
 
 
+def replay_scene():
+    """For the run named `replay`. A behavior for each algorithm but CURL."""
+    for tick in range(100):
+        yield {f"{it}?team=0": [decides(1, tick / 9, reward=1)] for it in REPLAY if it != "curl"}
+
+
+def curl_scene():
+    for tick in range(100):
+        picture = png([[[tick] * 3] * 2] * 2, shape=[3, 2, 2], dimension_properties=[1, 2, 2])
+        yield [decides(1, reward=1, observations=[picture])]
+
+
 def test_the_current_versions_have_a_stored_run_and_every_algorithm_has_one():
     stored = [yaml.safe_load((run / "config.yaml").read_text()) for run in RUNS]
     brains = [brain for it in stored for brain in it.get("behaviors", {"": it}).values()]
@@ -42,7 +63,22 @@ def test_a_stored_brain_acts_as_it_did(run):
         assert trainers.load(run, behavior).act(observation) == pytest.approx(action, rel=1e-4)
 
 
-@pytest.mark.parametrize("run", RUNS, ids=lambda it: f"{it.parent.name}-{it.name}")
+@pytest.mark.parametrize("name", ["replay", "curl"])
+def test_a_stored_replay_is_learned_from_again(troupe, name):
+    shutil.copytree(FORMATS / "v3" / name, "save_model/a")
+    before, scenes = column("a", "error"), {"replay": replay_scene(), "curl": curl_scene()}
+    brain = actions(branches=[2]) if name == "replay" else None
+    (player := ScriptedPlayer(free_port(), scenes[name], brain)).start()
+    assert troupe(f"--resume -t {2 * len(before)} -p {player.port}")[0] == 0
+    after = column("a", "error")
+    assert (after[: len(before)], len(after)) == (before, 2 * len(before))
+
+
+@pytest.mark.parametrize(
+    "run",
+    [it for it in RUNS if it.parent.name != "v3"],
+    ids=lambda it: f"{it.parent.name}-{it.name}",
+)
 def test_a_stored_run_resumes_and_keeps_its_rows(troupe, run):
     shutil.copytree(run, "save_model/a")
     before, player = column("a", "entropy"), ScriptedPlayer(free_port(), scene())

@@ -68,6 +68,10 @@ class Layout:
         return len(self.low)
 
     @property
+    def action_width(self) -> int:
+        return len(self.low) + len(self.branches)
+
+    @property
     def width(self) -> int:
         return sum(sensor.width for sensor in self.observations.values())
 

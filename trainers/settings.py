@@ -3,7 +3,9 @@
 import dataclasses
 import math
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeVar
+from typing import Any, ClassVar, Literal, TypeVar
+
+from .errors import UserError
 
 T = TypeVar("T")
 TINY = 1e-12  # the lower bound of a setting that must be positive
@@ -11,6 +13,12 @@ TINY = 1e-12  # the lower bound of a setting that must be positive
 
 def setting(default: T, meaning: str, low: float = 0, high: float = math.inf) -> T:
     return field(default=default, metadata={"meaning": meaning, "low": low, "high": high})
+
+
+def structural(default: T, meaning: str, low: float = 0, high: float = math.inf) -> T:
+    """A setting of one algorithm that its weights cannot be carried across."""
+    metadata = {"meaning": meaning, "low": low, "high": high, "structural": True}
+    return field(default=default, metadata=metadata)
 
 
 def fields(*kinds: type) -> dict[str, dataclasses.Field[Any]]:
@@ -79,7 +87,75 @@ class OnPolicy(Design):
     max_grad_norm: float | None = setting(0.5, "Shorten Adam's gradients to this length", TINY)
     value_weight: float = setting(1.0, "Weight of the critic's loss, before that shortening")
     value_clip: float | None = setting(None, "A value's gainful move, in spreads of returns", TINY)
+    reward_clip_end: float | None = setting(None, "Move reward_clip to this over the budget", TINY)
 
     def annealing(self, progress: float) -> float:
         """The share of a learning rate left when `progress` of the budget is spent."""
         return max(1 - progress, 0.02) if self.anneal else 1.0
+
+    def __post_init__(self) -> None:
+        if self.reward_clip_end and not self.reward_clip:
+            raise UserError("reward_clip_end is where reward_clip ends up. Give reward_clip too.")
+
+    def reward_limit(self, progress: float) -> float | None:
+        """It changes by the same factor in each share of the budget."""
+        if not (self.reward_clip and self.reward_clip_end):
+            return self.reward_clip
+        return self.reward_clip * math.pow(self.reward_clip_end / self.reward_clip, progress)
+
+
+@dataclass(frozen=True)
+class OffPolicy(Design):
+    """What every algorithm that learns from replay can be told.
+
+    To declare an inherited setting as a ClassVar fixes it, so that it is no longer one.
+    """
+
+    hidden: tuple[int, ...] = with_default(Design, "hidden", (256, 256))
+    orthogonal: bool = with_default(Design, "orthogonal", False)
+    sequence_length: int = with_default(Design, "sequence_length", 8)
+    burn_in: int = setting(8, "Steps that refresh the memory before a sequence", 0, 2**10)
+    rollout: int = with_default(OnPolicy, "rollout", 1)
+    updates_per_frame: float = setting(1.0, "Gradient steps for each decision", 1e-6, 1000)
+    buffer_size: int | None = setting(None, "Rows of replay, or else a million within 2 GB", 2)
+    prefill_steps: int = setting(1000, "Decisions that fill the replay before learning begins")
+    prefill_choose: bool = setting(False, "Prefill with the policy's choices, and not at random")
+    n_step: int = setting(1, "Rewards in a target, before a value stands for the rest", 1, 256)
+    prioritized: bool = setting(False, "Replay large errors more often")
+    priority_power: float = setting(0.6, "A row's chance goes by its error to this power", 0, 1)
+    priority_correction: float = setting(0.4, "Power of importance weights; it rises to 1", 0, 1)
+    epsilon: float = setting(0.0, "The share of actions that end up being random", 0, 1)
+    epsilon_frames: int = setting(0, "Decisions over which that share falls from 1")
+    gamma: float = with_default(OnPolicy, "gamma", 0.99)
+    reward_clip: float | None = with_default(OnPolicy, "reward_clip", None)
+    reward_scale: float = with_default(OnPolicy, "reward_scale", 1.0)
+    shaping: float = with_default(OnPolicy, "shaping", 1.0)
+    group_reward: float = with_default(OnPolicy, "group_reward", 1.0)
+    curiosity: float = with_default(OnPolicy, "curiosity", 0.0)
+    curiosity_lr: float = with_default(OnPolicy, "curiosity_lr", 1e-3)
+    lr: float = with_default(OnPolicy, "lr", 1e-3)
+    betas: tuple[float, float] = with_default(OnPolicy, "betas", (0.9, 0.999))
+    anneal: bool = with_default(OnPolicy, "anneal", False)
+    batch_size: int = setting(256, "Rows in a minibatch", 1, 2**16)
+    max_grad_norm: float | None = with_default(OnPolicy, "max_grad_norm", None)
+
+    distribution: ClassVar = "tanh_normal"  # type: ignore[misc]
+    spread: ClassVar = "state"  # type: ignore[misc]
+    log_std: ClassVar = -0.5  # type: ignore[misc]
+    discrete: ClassVar = "categorical"  # type: ignore[misc]
+    gumbel_temperature: ClassVar = 1.0  # type: ignore[misc]
+    normalize_at: ClassVar = "before"  # type: ignore[misc]
+    normalize_rewards: ClassVar = False
+
+    def annealing(self, progress: float) -> float:
+        return max(1 - progress, 0.02) if self.anneal else 1.0
+
+    def epsilon_after(self, frames: int) -> float:
+        if frames < self.prefill_steps and not self.prefill_choose:
+            return 1.0
+        left = max(1 - frames / self.epsilon_frames, 0) if self.epsilon_frames else 0
+        return self.epsilon + left * (1 - self.epsilon)
+
+
+Learning = OnPolicy | OffPolicy
+FAMILIES = {"on_policy": OnPolicy, "off_policy": OffPolicy}  # as sections of a config

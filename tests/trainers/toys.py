@@ -7,7 +7,11 @@ import torch
 from envs import Env, Sensor, Spec, Step, UserError
 from trainers import algorithms
 from trainers.experience.rollout import Rollout
+from trainers.experience.transitions import Transitions
 from trainers.layout import Layout
+
+ON_POLICY = ["ppo", "trpo", "npg", "vpg", "a2c", "vmpo"]
+REPLAY = [name for name in algorithms.CLASSES if name not in ON_POLICY]
 
 
 class Toy(Env):
@@ -116,6 +120,15 @@ def bandit_rollout(policy, rows=64, seed=0):
         choices = policy.distribution(inputs, None).sample(noise)
     rewards, ended = torch.randn(rows, generator=generator), torch.ones(rows, dtype=bool)
     return Rollout(inputs, None, choices, rewards, ended, torch.arange(rows) + rows, inputs)
+
+
+def transitions(choices, seen=None, **columns):
+    """Unless told otherwise, they see three zeros, earn nothing, and have no future."""
+    choices = torch.as_tensor(choices, dtype=torch.float32)
+    zeros = torch.zeros(len(choices))
+    inputs = (torch.zeros(len(choices), 3) if seen is None else seen,)
+    batch = Transitions(inputs, None, choices, zeros, zeros, zeros, inputs, None, zeros + 1)
+    return batch._replace(**{name: torch.as_tensor(it) for name, it in columns.items()})
 
 
 def vector(module):

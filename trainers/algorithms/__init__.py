@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import typing
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 from .. import plugins
@@ -13,20 +14,53 @@ from ..settings import OnPolicy, fields
 if TYPE_CHECKING:
     import torch
 
+    from ..experience.replay import Replay
     from ..experience.rollout import Rollouts
     from ..layout import Layout
     from ..networks.policy import Policy
 
-# By module.
-CLASSES = {"ppo": "PPO", "trpo": "TRPO", "npg": "NPG", "vpg": "VPG", "a2c": "A2C", "vmpo": "VMPO"}
+    Experience = Rollouts | Replay
+
+CLASSES = {
+    "ppo": "ppo.PPO",
+    "trpo": "trpo.TRPO",
+    "npg": "npg.NPG",
+    "vpg": "vpg.VPG",
+    "a2c": "a2c.A2C",
+    "vmpo": "vmpo.VMPO",
+    "qs": "qs.Tabular",
+    "dqn": "dqn.DQN",
+    "ddqn": "dqn.Double",
+    "dddqn": "dqn.Dueling",
+    "bootstrappeddqn": "bootstrappeddqn.Bootstrapped",
+    "sql": "sql.SoftQ",
+    "maxsqn": "maxsqn.MaxSQN",
+    "c51": "c51.C51",
+    "qrdqn": "qrdqn.QRDQN",
+    "iqn": "iqn.IQN",
+    "rainbow": "c51.Rainbow",
+    "ac": "ac.AC",
+    "dpg": "ddpg.DPG",
+    "ddpg": "ddpg.DDPG",
+    "pd_ddpg": "pd_ddpg.PrimalDual",
+    "td3": "td3.TD3",
+    "sac": "sac.SAC",
+    "sac_v": "sac_v.SACV",
+    "tac": "tac.TAC",
+    "curl": "curl.CURL",
+}
 _ALIASES = {"tnpg": "npg", "pg": "vpg", "v-mpo": "vmpo", "v_mpo": "vmpo"}
+_ALIASES |= {"pd-ddpg": "pd_ddpg", "sac-v": "sac_v", "qr-dqn": "qrdqn", "qr_dqn": "qrdqn"}
 
 
 class Algorithm(Protocol):
-    """Its attributes are its whole state. Those without a leading underscore are saved."""
+    """Its attributes are its whole state. Those without a leading underscore are saved.
+
+    If its policy is of a subclass, it names that as `Policy`, for checkpoints to build.
+    """
 
     Settings: ClassVar[type[Any]]  # a frozen dataclass
-    feeds_on: ClassVar[type[Rollouts]]
+    feeds_on: ClassVar[Callable[[Any, Any], Experience]]  # given the policy and the settings
     actions: ClassVar[tuple[str, ...]]  # which of "continuous" and "discrete" it can learn
     policy: Policy
 
@@ -54,7 +88,8 @@ def find(name: str) -> type[Algorithm]:
     name = canonical(name)
     if plugins.names_code(name):
         return _users(name)
-    found: type[Algorithm] = getattr(importlib.import_module(f".{name}", __name__), CLASSES[name])
+    module, _, kind = CLASSES[name].partition(".")
+    found: type[Algorithm] = getattr(importlib.import_module(f".{module}", __name__), kind)
     return found
 
 

@@ -15,7 +15,7 @@ from docopt import DocoptExit, docopt
 from ..errors import UserError, unknown
 from ..session.run_settings import Player, Run
 from ..session.values import convert
-from ..settings import Design, fields, setting
+from ..settings import OffPolicy, fields, setting
 
 _ALIASES = {  # docopt keeps only one long name for a flag
     "--copies": "--copys",
@@ -26,6 +26,8 @@ _ALIASES = {  # docopt keeps only one long name for a flag
 _SETTINGS = {
     "--algorithm": "algorithm",
     "--rnn": "rnn",
+    "--prefill-steps": "prefill_steps",
+    "--prefill-choose": "prefill_choose",
     "--copys": "copies",
     "--max-step": "max_steps",
     "--unity-env": "scene",
@@ -45,7 +47,15 @@ _SETTINGS = {
     "--player-args": "player_args",
 }
 _STOPS = ("--train-frame", "--train-step", "--train-episode", "--train-time", "--target-score")
-_FOR_TRAINING = ("--train", "--resume", "--models", "--ray", "--use-wandb", *_STOPS)
+_FOR_TRAINING: tuple[str, ...] = (
+    "--train",
+    "--resume",
+    "--models",
+    "--ray",
+    "--use-wandb",
+    *_STOPS,
+)
+_FOR_TRAINING += ("--prefill-steps", "--prefill-choose")
 _FOR_PLOT = {"--plot", "--store-dir", "RUN"}
 _FOR_EXPORT = {"--export", "--load", "--name", "--store-dir", "--set"}
 _CONFLICTS = (
@@ -107,7 +117,7 @@ def parse(usage: str, arguments: Sequence[str]) -> Flags:
         if first in given and second in given:
             raise UserError(f"{first} and {second} do not go together. Keep one.")
 
-    run = fields(Run, Player, Design)
+    run = fields(Run, Player, OffPolicy)
     settings = {
         name: convert(run[name], given[flag], flag)
         for flag, name in _SETTINGS.items()

@@ -28,7 +28,7 @@ def table() -> list[tuple[str, ...]]:
         kind = algorithms.find(name)
         actions = [*kind.actions, *["hybrid"] * (len(kind.actions) > 1)]
         summary = (inspect.getdoc(kind) or "").partition("\n")[0]
-        rows.append((name, ", ".join(actions), "any", summary))
+        rows.append((name, ", ".join(actions), getattr(kind, "observations", "any"), summary))
     return [*rows]
 
 

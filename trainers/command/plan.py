@@ -13,20 +13,20 @@ from typing import TYPE_CHECKING, Any
 from .. import plugins
 from ..errors import UserError, require_extra
 from ..session import config_file, curriculum, hardware, saves, trainer_file
-from ..session.checkpoint import STRUCTURE, Checkpoint, require_same, require_same_design
+from ..session.checkpoint import Checkpoint, require_same, require_same_design, structure
 from ..session.config import Config
 from ..session.folder import RunFolder, Store
 from ..session.layers import Layer, chosen, merge
 from ..session.run_settings import TWEAKS, UNITY, Player
 from ..session.values import spelling
-from ..settings import fields
+from ..settings import OffPolicy, fields
 from .flags import Flags
 
 if TYPE_CHECKING:
     from envs import Source
 
-# Settings that weights are tied to.
-_BRAIN = ("algorithm", *STRUCTURE, "log_std", "normalize", "observation_clip", "gumbel_temperature")
+# Settings that go with weights, though they may be changed.
+_BRAIN = ("log_std", "normalize", "observation_clip", "gumbel_temperature")
 _SIGHT = ("frame_stack", "resize", "grayscale", "action_repeat")
 _REAL_TIME = {"time_scale": 1, "target_frame_rate": 60}  # for a test that a person watches
 _TEST_SEEDS = 2**29  # added to the training seed, so that a test meets fresh episodes
@@ -117,7 +117,10 @@ def make(flags: Flags, locate: Callable[[str], Source]) -> Plan:
             brain, settings = config.brain(behavior), start.settings(behavior)
             if flags.resume or flags.tests:
                 require_same("algorithm", brain.algorithm, settings)
-            require_same_design(brain.settings, settings)
+            require_same_design(brain, settings)
+            if flags.resume and isinstance(brain.settings, OffPolicy):
+                for setting in ("buffer_size", "prioritized"):  # the stored replay's shape
+                    require_same(setting, getattr(brain.settings, setting), settings)
         renamed = PureWindowsPath(source.name).name != PureWindowsPath(start.config["env"]).name
         if flags.resume and renamed and source.kind not in UNITY:  # a file may move, though
             require_same("env", source.name, start.config)
@@ -243,7 +246,8 @@ def _brains(start: Checkpoint) -> dict[str, Any]:
     """The settings that its weights are tied to. A lone brain's hold under any name."""
 
     def tied(settings: Mapping[str, Any]) -> dict[str, Any]:
-        return {name: {**start.config, **settings}[name] for name in _BRAIN}
+        values = {**start.config, **settings}
+        return {it: values[it] for it in ("algorithm", *structure(values["algorithm"], *_BRAIN))}
 
     if len(start.behaviors) == 1:
         return tied(start.settings(*start.behaviors))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from .rewards import Payer, learned_from
 from .tape import NOWHERE, Tape
 
 if TYPE_CHECKING:
@@ -45,21 +46,16 @@ class Rollout:
 class Rollouts:
     """Gathers steps until the agents have made `settings.rollout` decisions each, on average."""
 
+    REPORT_EVERY = 1  # updates
+
     def __init__(self, policy: Policy, settings: OnPolicy) -> None:
         self._policy, self._settings = policy, settings
         self.tape = Tape(policy.layout, policy.head.widths.choices, policy.design.memory_width)
+        self.progress = 0.0  # at the last update
 
     def add(self, step: Step, memory: np.ndarray | None = None) -> None:
-        rewards, settings = step.rewards, self._settings
-        if step.group_rewards is not None:
-            rewards = rewards + settings.group_reward * step.group_rewards
-        if settings.reward_clip:
-            rewards = np.minimum(np.maximum(rewards, -settings.reward_clip), settings.reward_clip)
-        if step.shaping is not None:
-            rewards = rewards + settings.shaping * step.shaping
-        if settings.reward_scale != 1:
-            rewards = settings.reward_scale * rewards
-        self.tape.append(step, rewards, memory)
+        limit = self._settings.reward_limit(self.progress)
+        self.tape.append(step, learned_from(step, self._settings, limit), memory)
 
     def wanted(self) -> int:
         """How many more decisions make a rollout."""
@@ -68,6 +64,28 @@ class Rollouts:
 
     def ready(self) -> bool:
         return self.wanted() <= 0
+
+    def is_filling(self) -> bool:
+        """Whether it is in a wait for its first update that may outlast a budget."""
+        return False
+
+    def forget(self) -> None:
+        self.tape.clear()
+
+    def serve(
+        self,
+        update: Callable[[Any], dict[str, Any]],
+        payers: Iterable[Payer],
+        progress: float,
+        most: float,
+    ) -> tuple[int, dict[str, Any]]:
+        """Call `update` on what is ready, up to `most` times. Gives how often, and the figures."""
+        metrics: dict[str, float] = {}
+        self.progress = progress
+        with self.batch() as rollout:
+            for payer in payers:
+                rollout = payer.reward(rollout, metrics)
+            return 1, update(rollout) | metrics
 
     @contextmanager
     def batch(self) -> Iterator[Rollout]:
@@ -134,17 +152,19 @@ def minibatches(
     parts = math.ceil(sequences / max(size // sequence, 1))
     each, extra = divmod(sequences, parts)
     edges = [sequence * (each * part + min(part, extra)) for part in range(1, parts)]
+    return dealt(rows_of(columns, order.to(columns[-1].device)), edges)
 
-    def deal(column: Any) -> Any:
-        if isinstance(column, tuple):
-            return zip(*map(deal, column), strict=True)
-        if column is None:
-            return [None] * parts
-        # On a GPU, where a view starts decides which kernels run, and so how they round.
-        views = column.tensor_split(edges)
-        return views if column.is_cpu else map(Tensor.clone, views)
 
-    return zip(*map(deal, rows_of(columns, order.to(columns[-1].device))), strict=True)
+def dealt(columns: Any, edges: list[int]) -> Iterator[Any]:
+    """`columns`, cut into parts at these rows."""
+    if isinstance(columns, tuple):
+        parts = zip(*(dealt(column, edges) for column in columns), strict=True)
+        return map(getattr(columns, "_make", tuple), parts)
+    if columns is None:
+        return iter([None] * (len(edges) + 1))
+    # On a GPU, where a view starts decides which kernels run, and so how they round.
+    views = columns.tensor_split(edges)
+    return iter(views) if columns.is_cpu else map(Tensor.clone, views)
 
 
 def rows_of(columns: Any, rows: Tensor) -> Any:

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from .distributions import FORBIDDEN
+from .explorer import Explorer
 from .policy import Policy
 
 if TYPE_CHECKING:
@@ -30,7 +31,8 @@ class Actor:
         self._continuous, self._branches = layout.continuous, layout.branches
         self._range = [bound.numpy() for bound in policy.action_range()]
         self._in_numpy = (
-            all(it.is_flat and not it.categories for it in layout.observations.values())
+            not isinstance(policy, Explorer)
+            and all(it.is_flat and not it.categories for it in layout.observations.values())
             and not (design.rnn or design.network or layout.switches or design.spread == "state")
             and (design.distribution, design.discrete) == ("normal", "categorical")
             and design.normalize_at == "before"
@@ -58,11 +60,11 @@ class Actor:
         """Choices and actions for the rows from `first` on."""
         sensors = [values[first:] for values in observations.values()]
         masks = None if masks is None else masks[first:]
-        noise = self._noise(len(sensors[0]))
         if self._in_numpy:
+            noise = self._noise(len(sensors[0]))
             choices = actions = self._sample(self._outputs(sensors), masks, noise)
         else:
-            choices, actions = self._choose_in_torch(sensors, masks, noise, memory)
+            choices, actions = self._choose_in_torch(sensors, masks, memory)
         middle, reach, low, high = self._range
         return choices, np.minimum(np.maximum(middle + reach * actions, low), high)
 
@@ -78,11 +80,7 @@ class Actor:
 
     @torch.no_grad()
     def _choose_in_torch(
-        self,
-        sensors: list[np.ndarray],
-        masks: np.ndarray | None,
-        noise: np.ndarray,
-        memory: np.ndarray | None,
+        self, sensors: list[np.ndarray], masks: np.ndarray | None, memory: np.ndarray | None
     ) -> tuple[np.ndarray, np.ndarray]:
         policy = self._policy
 
@@ -91,9 +89,13 @@ class Actor:
 
         observations = dict(zip(policy.layout.observations, map(placed, sensors), strict=True))
         allowed, remembered = (None if it is None else placed(it) for it in (masks, memory))
-        choices, actions = policy.choose(
-            policy.inputs(observations, remembered), allowed, placed(noise)
-        )
+        if self._random and isinstance(policy, Explorer):
+            generator = torch.Generator().manual_seed(int(self._random.integers(2**63)))
+            choices, actions = policy.explore(observations, allowed, remembered, generator)
+        else:
+            noise = placed(self._noise(len(sensors[0])))
+            inputs = policy.inputs(observations, remembered)
+            choices, actions = policy.choose(inputs, allowed, noise)
         return choices.cpu().numpy(), actions.cpu().numpy()
 
     def _outputs(self, sensors: list[np.ndarray]) -> np.ndarray:

@@ -7,20 +7,24 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..settings import OnPolicy
+from ..settings import Learning, OffPolicy
 from .recording import Recorded
 from .weights import Weights
 
 _EPSILON = 1e-5
+# A dead ReLU's moments would decay into subnormal numbers, on which processors are very slow.
+_FLOOR = 1e-15
 
 
 class Adam:
     """Minimizes `loss` (Kingma and Ba 2015, in the order given at the end of section 2).
 
-    The step is `Recorded`, so whatever varies in the loss must reach it as a tensor.
+    The step is `Recorded`, so whatever varies in the loss must reach it as a tensor. A loss may
+    come paired with another tensor, which `step` then returns in its place.
     """
 
-    def __init__(self, module: nn.Module, loss: Callable[..., Tensor], settings: OnPolicy) -> None:
+    def __init__(self, module: nn.Module, loss: Callable[..., Any], settings: Learning) -> None:
+        self._has_relu = isinstance(settings, OffPolicy)
         self._weights, self._loss = Weights(module), loss
         self._max_grad_norm, (self._beta1, self._beta2) = settings.max_grad_norm, settings.betas
         self._recorded = Recorded(self._descend)
@@ -35,11 +39,14 @@ class Adam:
         return self._recorded(torch.scalar_tensor(rate, device=self.mean.device), *batch)
 
     def _descend(self, rate: Tensor, *batch: Any) -> Tensor:
-        loss = self._loss(*batch)
+        result = self._loss(*batch)
+        loss, report = result if isinstance(result, tuple) else (result, result)
         gradient = self._weights.gradient(loss)
         if limit := self._max_grad_norm:
             gradient /= torch.linalg.vector_norm(gradient).div_(limit).clamp_min_(1)
+        if self._has_relu:
+            gradient += _FLOOR
         self.mean.lerp_(gradient, 1 - self._beta1)
         self.square.lerp_(gradient * gradient, 1 - self._beta2)
         self._weights.vector.addcdiv_(self.mean * rate, self.square.sqrt().add_(_EPSILON), value=-1)
-        return loss.detach()
+        return Tensor.detach(report)

@@ -8,7 +8,7 @@ from torch.nn.functional import mse_loss
 
 from ..experience.rollout import Rollout, minibatches, rows_of
 from ..layout import Layout
-from ..settings import OnPolicy
+from ..settings import Design, Learning, OnPolicy
 from .adam import Adam
 from .head import Head
 from .mlp import MLP, tanh
@@ -23,10 +23,14 @@ PASSES = 2
 class Curiosity:
     """Pays for steps whose outcome it failed to predict, in features that the agent can affect."""
 
-    def __init__(self, layout: Layout, settings: OnPolicy, generator: torch.Generator) -> None:
+    def __init__(self, layout: Layout, settings: Learning, generator: torch.Generator) -> None:
         self.settings, self.generator = settings, generator
-        self._layout, self._head = layout, Head(layout, settings)
-        design = dataclasses.replace(settings, normalize_at="before", network=None)
+        design = dataclasses.replace(settings, network=None) if settings.network else settings
+        if isinstance(design, OnPolicy):
+            design = dataclasses.replace(design, normalize_at="before")
+        # In replay, choices are actions already.
+        self._head = Head(layout, design if isinstance(design, OnPolicy) else Design())
+        self._layout = layout
         actions = layout.continuous + sum(layout.branches)
         self.models = nn.ModuleDict(
             {

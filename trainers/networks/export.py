@@ -83,7 +83,7 @@ class _Brain(nn.Module):
         first = some.reshape(-1, int(math.prod(some.shape[1:])))[:, :1]
         zeros = first @ torch.zeros(1, policy.head.widths.noise)
         results = []
-        for noise in (_noise(zeros, policy), zeros):
+        for noise in (_noise(zeros, policy) if policy.is_random else zeros, zeros):
             choices, actions = policy(observations, masks, noise, memory)
             values, indices = columns(actions, [layout.continuous, len(layout.branches)])
             results += [values] * bool(layout.continuous) + [indices.long()] * bool(layout.branches)

@@ -10,7 +10,7 @@ from .continuous import Beta, Normal, TanhNormal
 from .discrete import Bernoulli, Categorical, GumbelSoftmax
 from .distributions import Distribution, Joint, Widths, columns
 
-_LOG_STD_RANGE = -12.0, 4.0  # where it depends on the state
+LOG_STD_RANGE = -12.0, 4.0  # where it depends on the state
 
 
 class Head:
@@ -74,5 +74,5 @@ class Head:
             return Beta(*(1 + (it + first).clamp(-20, 9).exp() for it in columns(outputs, halves)))
         if design.spread == "state":
             outputs, change = columns(outputs, halves)
-            log_std = (log_std + change).clamp(*_LOG_STD_RANGE)
+            log_std = (log_std + change).clamp(*LOG_STD_RANGE)
         return (TanhNormal if design.distribution == "tanh_normal" else Normal)(outputs, log_std)

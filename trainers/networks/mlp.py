@@ -1,4 +1,4 @@
-"""A tanh multilayer perceptron."""
+"""A multilayer perceptron, of tanh units or ReLUs."""
 
 import itertools
 import math
@@ -18,9 +18,11 @@ class MLP(nn.Module):
         gain: float,
         generator: torch.Generator,
         orthogonal: bool = True,
+        relu: bool = False,
     ) -> None:
         """`widths` runs from the input's to the output's. `gain` scales the last layer."""
         super().__init__()
+        self._is_relu = relu
         gains = [*[math.sqrt(2)] * (len(widths) - 2), gain]
         self.layers = nn.ModuleList(
             linear(*sizes, gain, generator, orthogonal)
@@ -30,7 +32,7 @@ class MLP(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         *hidden, last = self.layers
         for layer in hidden:
-            x = tanh(layer(x))
+            x = layer(x).relu_() if self._is_relu else tanh(layer(x))
         output: Tensor = last(x)
         return output
 

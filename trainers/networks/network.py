@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from ..errors import UserError
 from ..layout import Layout
-from ..settings import Design
+from ..settings import Design, OffPolicy
 from .encoders import encoder_for
 from .mlp import MLP
 from .normalizer import Normalizer
@@ -14,6 +14,15 @@ from .plugged import Plugged
 # One standardized vector [B, width], then the other sensors, raw. With a memory there are two
 # more: what each agent remembered on arriving [B, memory], and `Recurrent`'s `follows`.
 Inputs = tuple[Tensor, ...]
+
+
+def hidden_layers(
+    design: Design, inputs: int, outputs: int, gain: float, generator: torch.Generator
+) -> nn.Module:
+    if design.network:
+        return Plugged(design.network, (inputs, outputs), (inputs,), generator, outputs)
+    widths = [inputs, *design.hidden, outputs]
+    return MLP(widths, gain, generator, design.orthogonal, relu=isinstance(design, OffPolicy))
 
 
 class Network(nn.Module):
@@ -39,11 +48,10 @@ class Network(nn.Module):
             self.normalizer = Normalizer(width, design.observation_clip)
         self._reads_memory = reads_memory and design.rnn
         width += design.memory_width * self._reads_memory
-        self.mlp: nn.Module
-        if design.network:
-            self.mlp = Plugged(design.network, (width, outputs), (width,), generator, outputs)
-        else:
-            self.mlp = MLP([width, *design.hidden, outputs], gain, generator, design.orthogonal)
+        self.mlp = hidden_layers(design, width, outputs, gain, generator)
+
+    def beyond_encoders(self) -> nn.Module:
+        return self.mlp
 
     def forward(self, inputs: Inputs) -> Tensor:
         features = self._features(inputs)

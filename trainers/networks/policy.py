@@ -26,15 +26,15 @@ class Policy(nn.Module):
     A continuous choice is brought into [-1, 1] and stretched to its bounds to become an action.
     """
 
+    is_random = True  # whether `choose` heeds its noise
+
     def __init__(self, layout: Layout, design: Design, generator: torch.Generator) -> None:
         super().__init__()
         self.layout, self.head = layout, Head(layout, design)
         # Without the algorithm's own settings, whose class may need a user's code to unpickle.
         self.design = Design(**{name: getattr(design, name) for name in fields(Design)})
         self.normalizer = Normalizer(layout.width, design.observation_clip)
-        # Tiny last weights make the first policy the same everywhere (Andrychowicz et al. 2020).
-        kind = Recurrent if design.rnn else Network
-        self.network = kind(layout, design, self.head.widths.outputs, 0.01, generator)
+        self.network = self._network(design, generator)
         log_std = torch.full((layout.continuous,), float(design.log_std))
         self.log_std = nn.Parameter(log_std, self.head.learns_log_std)
         self._memory: Tensor | None = None  # of `act`
@@ -42,6 +42,11 @@ class Policy(nn.Module):
     @property
     def device(self) -> torch.device:
         return self.log_std.device
+
+    @property
+    def carried(self) -> int:
+        """Numbers that each agent keeps through an episode of training."""
+        return self.design.memory_width
 
     def forward(
         self,
@@ -153,6 +158,11 @@ class Policy(nn.Module):
         bounded = (low > -1e30) & (high < 1e30)
         middle, reach = (low + high) / 2, (high - low) / 2
         return middle.where(bounded, 0), reach.where(bounded, 1), low, high
+
+    def _network(self, design: Design, generator: torch.Generator) -> Network | Recurrent:
+        # Tiny last weights make the first policy the same everywhere (Andrychowicz et al. 2020).
+        kind = Recurrent if design.rnn else Network
+        return kind(self.layout, design, self.head.widths.outputs, 0.01, generator)
 
 
 def on_cpu(policy: Policy) -> Policy:

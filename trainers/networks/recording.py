@@ -133,7 +133,7 @@ def _tensors(nest: Sequence[Any]) -> Iterator[Tensor]:
 
 def _mapped(change: Callable[[Tensor], Any], nest: Any) -> Any:
     if isinstance(nest, tuple | list):
-        return type(nest)(_mapped(change, item) for item in nest)
+        return getattr(nest, "_make", type(nest))(_mapped(change, item) for item in nest)
     return change(nest) if isinstance(nest, Tensor) else nest
 
 

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
+from ..experience.transitions import Window
 from ..layout import Layout
 from ..settings import Design
 from .distributions import columns
@@ -19,7 +20,7 @@ class Recurrent(nn.Module):
     To learn, rows come in sequences of `sequence_length`, the last of which may be short.
     `follows` [B, 1] is true where a row continues the one before it. Any other row starts from the
     memory that was stored with it (Kapturowski et al. 2019), so no row is padding. To act, each
-    row stands alone and `follows` is None.
+    row stands alone and `follows` is None. Replay gives a `Window` in its place.
     """
 
     def __init__(
@@ -42,13 +43,17 @@ class Recurrent(nn.Module):
     def remember(self, inputs: Inputs) -> tuple[Tensor, Tensor]:
         """The outputs, and the memory that each row leaves with."""
         *_, memory, follows = inputs
+        if isinstance(follows, Window):
+            return self._relive(inputs[:-2], memory, follows)
         seen = tanh(self.body(inputs))
         drive = self.from_input(seen)
         memory = (
             self.cell(drive, memory) if follows is None else self._unroll(drive, memory, follows)
         )
-        shown = memory[:, : self._size] if self._is_lstm else memory
-        return self.last(torch.cat([seen, shown], 1)), memory
+        return self._outputs(seen, memory), memory
+
+    def beyond_encoders(self) -> nn.Module:
+        return nn.ModuleList([self.body.mlp, self.from_input, self.from_memory, self.last])
 
     def observe(self, inputs: Inputs) -> None:
         self.body.observe(inputs)
@@ -67,6 +72,25 @@ class Recurrent(nn.Module):
         recall, keep = columns((gates + own_gates).sigmoid(), [size, size])
         news = tanh(news + recall * recalled)
         return news + keep * (memory - news)
+
+    def _outputs(self, seen: Tensor, memory: Tensor) -> Tensor:
+        shown = memory[:, : self._size] if self._is_lstm else memory
+        outputs: Tensor = self.last(torch.cat([seen, shown], 1))
+        return outputs
+
+    def _relive(self, sensed: Inputs, memory: Tensor, window: Window) -> tuple[Tensor, Tensor]:
+        """The burn-in only refreshes a memory that older weights made, and has no gradient."""
+        count, burnt = len(memory), len(memory) * len(window.real)
+        if burnt:
+            with torch.no_grad():
+                drives = self.from_input(tanh(self.body(tuple(it[:burnt] for it in sensed))))
+                for drive, real in zip(drives.split(count), window.real, strict=True):
+                    memory = self.cell(drive, memory).where(real, memory)
+        seen, memories = tanh(self.body(tuple(it[burnt:] for it in sensed))), []
+        for drive in self.from_input(seen).split(count):
+            memories.append(memory := self.cell(drive, memory))
+        seen, memory = (it.index_select(0, window.picks) for it in (seen, torch.cat(memories)))
+        return self._outputs(seen, memory), memory
 
     def _unroll(self, drive: Tensor, stored: Tensor, follows: Tensor) -> Tensor:
         rows, length = len(drive), min(self._length, len(drive))

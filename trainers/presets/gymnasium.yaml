@@ -5,14 +5,18 @@ CartPole-*:
   ppo: {entropy: 0.01, epochs: 4, lr: 1e-3}
 "BabyAI-*": *grid
 BipedalWalker-*:
-  frames: 5e6
-  rollout: 512  # falls are rare, and an update should see several
-  gamma: 0.995
-  log_std: -0.2
-  reward_clip: 20  # the 100 that a fall costs would drown what walking earns
-  ppo: {lr: 4e-4, epochs: 8}
+  frames: 4e6
+  on_policy:
+    hidden: [128, 128]
+    rollout: 256  # falls are rare, and an update should see several
+    gae_lambda: 0.9
+    log_std: -0.2
+    # A fall costs 100. Felt from the start, that teaches a slow shuffle; never felt, a rash run.
+    reward_clip: 2
+    reward_clip_end: 1000
+  ppo: {lr: 4e-4, epochs: 5, entropy: 0.003}
 CarRacing-*:
-  frames: 1.2e5
+  frames: 8e4
   action_repeat: 6
   idle_steps: 48  # a car that has left the road learns nothing there
   grayscale: true
@@ -21,10 +25,7 @@ CarRacing-*:
   copies: 4
   batch_size: 64
   hidden: [256]
-  rollout: 256
-  distribution: beta
-  gamma: 0.98  # with a shorter view, speed pays for the crash at the next bend
-  gae_lambda: 0.9
-  log_std: -0.6
-  reward_clip: 30
+  gamma: 0.98
+  reward_clip: 5  # two tiles a decision finish the lap in time, so more speed should earn nothing
+  on_policy: {rollout: 256, distribution: beta, gae_lambda: 0.9, log_std: -0.6}
   ppo: {epochs: 6, kl_stop: 0.06}

@@ -1,4 +1,5 @@
 "*":
+  off_policy: {copies: 4}  # with more, an episode would span many thousands of updates
   ppo: {lr: 6e-4}
   trpo: {max_kl: 0.02, epochs: 5}
   npg: {max_kl: 0.02, epochs: 5}
@@ -12,26 +13,22 @@ Walker2d-*:
   trpo: {gamma: 0.995}
   npg: {gamma: 0.995}
 Ant-*:
-  log_std: -1.2  # with more noise, effort costs more than living earns, and it learns to fall
-  gamma: 0.98
-  gae_lambda: 0.9
+  # With more noise, effort costs more than living earns, and it learns to fall.
+  on_policy: {log_std: -1.2, gamma: 0.98, gae_lambda: 0.9}
   ppo: {lr: 3e-4, epochs: 5}
 Swimmer-*:
   gamma: 0.9999  # a stroke pays off late
-  gae_lambda: 0.99
-  rollout: 256
-  log_std: -0.3
+  on_policy: {gae_lambda: 0.99, rollout: 256, log_std: -0.3}
   ppo: {epochs: 6}
 Reacher-*:
-  log_std: -1.5
   gamma: 0.95
+  on_policy: {log_std: -1.5}
 Humanoid*:
   hidden: [256, 256]
-  log_std: -1.1
-  gae_lambda: 0.9
+  on_policy: {log_std: -1.1, gae_lambda: 0.9}
   ppo: {lr: 1e-4, critic_lr: 5e-4, adapt_kl: 0.04, epochs: 4, batch_size: 512, clip: 0.3}
 Humanoid-*:
   frames: 5e6
-  gamma: 0.97
+  on_policy: {gamma: 0.97}
 HumanoidStandup-*:
   frames: 1e6

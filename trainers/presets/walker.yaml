@@ -1,14 +1,16 @@
 "*":
   frames: 2.3e6
-  rollout: 128
-  batch_size: 512
-  epochs: 4  # with the usual 10, 39 actions move so far in an update that the walkers only dive
   gamma: 0.97
-  gae_lambda: 0.9
   hidden: [128, 128]
-  log_std: -1.2
   reward_clip: 10  # the goal's 1000 would drown what walking earns, about 0.1 a step
   anneal: false  # the gait is still improving fast when the budget ends
+  on_policy:
+    rollout: 128
+    batch_size: 512
+    epochs: 4  # with the usual 10, 39 actions move so far in an update that the walkers only dive
+    gae_lambda: 0.9
+    log_std: -1.2
+  off_policy: {updates_per_frame: 0.1}
   ppo: {lr: 1e-4, critic_lr: 5e-4, adapt_kl: 0.04}
   trpo: {lr: 5e-4, max_kl: 0.03}
   npg: {lr: 5e-4, max_kl: 0.03}

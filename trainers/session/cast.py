@@ -102,9 +102,7 @@ class Cast(dict[str, Learner]):
         if self._borrowed and (name := self._lender(behavior)) is not None:
             saved = self._borrowed.behaviors[name]
             require_fit(Layout.from_data(saved["layout"]), behavior, layout)
-            require_same_design(
-                self._config.brain(behavior).settings, self._borrowed.settings(name)
-            )
+            require_same_design(self._config.brain(behavior), self._borrowed.settings(name))
             with fitting(learner.algorithm.policy.design):
                 state.restore_networks(learner, saved["state"])
         elif self._borrowed:

@@ -13,16 +13,16 @@ from typing import Any, BinaryIO, TypeVar
 
 import torch
 
-from .. import plugins
+from .. import algorithms, plugins
 from ..errors import UserError, unknown
 from ..files import whole
 from ..layout import Layout
 from ..networks.policy import Policy
-from ..settings import Design, fields
-from .config import listed
+from ..settings import Design, OffPolicy, fields
+from .config import Brain, listed
 from .run_settings import TWEAKS, Run
 
-VERSION = 2
+VERSION = 3
 T = TypeVar("T")
 # The settings that weights cannot be carried across.
 STRUCTURE: tuple[str, ...] = ("hidden", "encoder", "network", "rnn", "cell", "memory_size")
@@ -30,7 +30,7 @@ STRUCTURE += ("distribution", "spread", "discrete", "normalize_at")
 _LATER = {
     **dataclasses.asdict(Design()),
     **{it: getattr(Run(), it) for it in TWEAKS},
-}  # than format 1
+}  # settings that formats 1 and 2 may lack
 
 
 class Damaged(UserError):
@@ -57,10 +57,10 @@ class Checkpoint:
         try:
             if data["version"] == 1:
                 data |= {"underway": None, "run": {**data["run"], "hardware": None}}
+            if data["version"] <= 2:
+                data["config"] = {**_LATER, **data["config"]}
             parts = dict(data["config"]), data["behaviors"], data["run"], data["underway"]
-            checkpoint = cls(
-                {**_LATER, **parts[0]}, *parts[1:], written_here=data["origin"] == _place(path)
-            )
+            checkpoint = cls(*parts, written_here=data["origin"] == _place(path))
             if not plugins.named_in(checkpoint.config):  # which only runs once it is trusted
                 checkpoint.policies()  # a file that cannot give these is not whole
         except Exception:
@@ -89,11 +89,25 @@ class Checkpoint:
         policies = {}
         for name, saved in self.behaviors.items():
             layout, settings = Layout.from_data(saved["layout"]), self.settings(name)
-            design = Design(**{key: settings[key] for key in fields(Design)})
-            policies[name] = Policy(layout, design, torch.Generator())
+            kind, design_kind = _kinds(settings["algorithm"])
+            design = design_kind(**{key: settings[key] for key in fields(design_kind)})
+            policies[name] = kind(layout, design, torch.Generator())
             with fitting(design):
                 policies[name].load_state_dict(saved["state"]["algorithm"]["policy"])
         return policies
+
+
+def structure(algorithm: str, *others: str) -> list[str]:
+    """The settings that its weights cannot be carried across, and those `others` that it has."""
+    known = fields(_kinds(algorithm)[1]).items()
+    wanted = (*STRUCTURE, *others)
+    return [name for name, it in known if name in wanted or it.metadata.get("structural")]
+
+
+def _kinds(algorithm: str) -> tuple[type[Policy], type[Design]]:
+    """Its policy's class, and that of what builds one. A user's algorithm is not run to ask."""
+    kind: Any = None if plugins.names_code(algorithm) else algorithms.find(algorithm)
+    return (kind.Policy, kind.Settings) if hasattr(kind, "Policy") else (Policy, Design)
 
 
 def fitting(design: Design) -> contextlib.AbstractContextManager[None]:
@@ -126,15 +140,23 @@ def require_same(setting: str, value: object, stored: Mapping[str, Any]) -> None
         for it in (value, stored[setting])
     )
     if new != old:
-        fix = "" if setting in STRUCTURE else ", or train a new run from it with --load"
+        tied = structure(stored["algorithm"])
+        fix = "" if setting in tied else ", or train a new run from it with --load"
         raise UserError(
             f"The checkpoint has {setting} {old}, not {new}. Leave {setting} unset{fix}."
         )
 
 
-def require_same_design(design: Design, stored: Mapping[str, Any]) -> None:
+def require_same_design(brain: Brain, stored: Mapping[str, Any]) -> None:
+    design, theirs = brain.settings, stored["algorithm"]
+    replays = isinstance(design, OffPolicy) or issubclass(_kinds(theirs)[1], OffPolicy)
+    if replays and brain.algorithm != theirs:
+        raise UserError(
+            f"The checkpoint is of {plugins.short(theirs)}, whose networks "
+            f"{plugins.short(brain.algorithm)} cannot use. Leave the algorithm unset."
+        )
     idle = () if design.rnn else ("cell", "memory_size")
-    for setting in STRUCTURE:
+    for setting in structure(theirs):
         if setting not in idle:
             require_same(setting, getattr(design, setting), stored)
     if design.normalize_at == "after":  # where the moments are part of the network

@@ -16,12 +16,15 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from ..errors import UserError
+from ..networks.explorer import Explorer
 from ..networks.policy import Policy
 from ..networks.weights import Weights
 from .run_settings import Run
 from .state import is_ours
 
 _LARGE = 250_000  # weights
+_WORTH_THREADS = 50_000  # weights, in replay
+_MOST_THREADS = 4  # for those
 
 
 class Hardware(NamedTuple):
@@ -51,12 +54,12 @@ def choose(
     """Small networks get one CPU thread. More gain nothing, and spin on the physics' cores.
 
     Large ones get a GPU, or else half of the cores, as policy and critic learn side by side.
+    In replay they take turns, and learning is nearly all of the time, so threads pay sooner.
     What a resumed run has `stored` holds, if this machine has it.
     """
-    large = any(
-        policy.layout.encoded or sum(it.numel() for it in policy.parameters()) > _LARGE
-        for policy in policies
-    )
+    sizes = {policy: sum(it.numel() for it in policy.parameters()) for policy in policies}
+    large = any(policy.layout.encoded or size > _LARGE for policy, size in sizes.items())
+    replays = any(isinstance(it, Explorer) and size > _WORTH_THREADS for it, size in sizes.items())
     cores = min(torch.get_num_threads(), loky.cpu_count())
     device, reason = require_device(run.device), ""
     if device == "auto":
@@ -69,6 +72,8 @@ def choose(
         else:
             device, reason = "cpu", "torch finds no GPU"
     threads = max(cores // 2, 1) if large and device == "cpu" else 1
+    if replays and device == "cpu":
+        threads = max(threads, min(cores, _MOST_THREADS))
     if stored and stored["device"] == device and stored["threads"] <= loky.cpu_count():
         threads = stored["threads"]
     chosen = Hardware(device, run.threads or threads, reason)

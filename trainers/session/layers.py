@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from .. import algorithms, plugins, presets
 from ..errors import UserError, unknown
-from ..settings import fields
+from ..settings import FAMILIES, OffPolicy, fields
 from . import config_file, parameters
 from .config import VERSION, Brain, Config
 from .run_settings import STOPS, TWEAKS, UNITY, Player, Run
@@ -16,7 +16,7 @@ _SECTIONS = ("behaviors", "environment_parameters")
 
 
 class Layer(NamedTuple):
-    """Settings from one source: flat, under an algorithm's name, or under a behavior's."""
+    """Settings from one source: flat, or under the name of a family, algorithm or behavior."""
 
     values: Mapping[str, Any]
     source: str = ""  # for error messages
@@ -71,7 +71,7 @@ def merge(
         if _stops(values) or any(layer.behavior(name).get("frames") for name in names):
             merged |= dict.fromkeys(replaceable)
         replaceable -= set() if layer.inherited else values.keys()
-        _lay(values, merged)
+        _lay(values, merged, algorithm)
     config = Config(
         run=Run(**_among(merged | {"algorithm": algorithm, "env": env}, Run)),
         settings=_settings(algorithm, merged),
@@ -111,19 +111,20 @@ def _brain(name: str, algorithm: str, layers: Sequence[Layer], in_play: Collecti
             frames, inherited = own["frames"], layer.inherited
         elif shared.get("frames") or (inherited and _stops(shared)):
             frames = None
-        _lay(shared, merged)
-        _lay(own, merged)
+        _lay(shared, merged, algorithm)
+        _lay(own, merged, algorithm)
     return Brain(algorithm, _settings(algorithm, merged), frames)
 
 
 def _read(layer: Layer, algorithm: str, in_play: Collection[str]) -> dict[str, Any]:
-    """One layer's values for `algorithm`, checked. Its section beats the layer's top level.
+    """One layer's values for `algorithm`, checked. Its section beats its family's, then the top.
 
     Settings of the layer's own algorithm, or of another `in_play`, are passed over.
     """
     settings = algorithms.find(algorithm).Settings
     known, older = fields(Run, Player, settings), getattr(settings, "older_names", {})
     values: dict[str, Any] = {}
+    family: dict[str, Any] = {}
     section: dict[str, Any] = {}
     for key, value in layer.values.items():
         name = older.get(spelling(key), spelling(key))
@@ -139,29 +140,38 @@ def _read(layer: Layer, algorithm: str, in_play: Collection[str]) -> dict[str, A
                 example = f"{path[0]}.{path[1]}={{{path[2]}: ...}}"
                 raise UserError(f"{layer.label(key)} goes too deep. Give it whole, as {example}.")
             one = convert(known["env_kwargs"], {path[1]: typed}, layer.label(key))
-            _lay({"env_kwargs": one}, section)
+            _lay({"env_kwargs": one}, section, algorithm)
         elif name in values:
             raise UserError(f"{layer.label(name)} is given twice. Keep one.")
         elif name in known:
             values[name] = convert(known[name], value, layer.label(key))
             if name in plugins.MODULES and values[name]:
                 values[name] = plugins.canonical(values[name])
-        elif name in _SECTIONS and in_play:
-            continue
-        elif algorithms.is_known(name):
+        elif (name in _SECTIONS and in_play) or (layer.inherited and hasattr(settings, name)):
+            continue  # the second is a preset's, for a setting that this algorithm has fixed
+        elif algorithms.is_known(name) or name in FAMILIES:
             inner = Layer(mapping(value, layer.label(key)), layer.source)
             if misplaced := [it for it in ("algorithm", "env") if inner.get(it)]:
                 raise UserError(
                     f"{layer.label(misplaced[0])} cannot stand under {key}. Move it up."
                 )
-            own = _read(inner, algorithms.canonical(name), ())
-            section |= own if algorithms.canonical(name) == algorithm else {}
+            if name not in FAMILIES:
+                own = _read(inner, algorithms.canonical(name), ())
+                section |= own if algorithms.canonical(name) == algorithm else {}
+            elif issubclass(settings, FAMILIES[name]):
+                family |= _read(inner, algorithm, ())
         elif isinstance(value, dict):
-            choices = [*algorithms.CLASSES, *_SECTIONS]
+            choices = [*algorithms.CLASSES, *FAMILIES, *_SECTIONS]
             raise unknown(f"section{layer.label('')}:", key, choices)
         elif not _is_anothers(name, in_play, str(layer.get("algorithm"))):
             hint = f"`--print-config -a {algorithm}` lists them all."
+            if name in fields(OffPolicy) and not issubclass(settings, OffPolicy):
+                raise UserError(
+                    f"{layer.label(key)} is for algorithms that learn from replay, and {algorithm} "
+                    "does not. Leave it out, or choose one such as -a sac."
+                )
             raise unknown(f"{algorithm} setting{layer.label('')}:", key, known, hint)
+    values |= family
     if values.get("env_kwargs") and "env_kwargs" in section:
         section["env_kwargs"] = values["env_kwargs"] | (section["env_kwargs"] or {})
     return values | section
@@ -175,9 +185,12 @@ def _is_anothers(name: str, in_play: Iterable[str], own: str) -> bool:
     return name in fields(*(algorithms.find(it).Settings for it in others))
 
 
-def _lay(values: Mapping[str, Any], merged: dict[str, Any]) -> None:
-    if "rollout" in values:  # or a weaker layer's buffer_size would overrule it
+def _lay(values: Mapping[str, Any], merged: dict[str, Any], algorithm: str) -> None:
+    replays = issubclass(algorithms.find(algorithm).Settings, OffPolicy)
+    if "rollout" in values and not replays:  # or a weaker layer's buffer_size would overrule it
         merged.pop("buffer_size", None)
+    if "reward_clip" in values:
+        merged.pop("reward_clip_end", None)
     earlier = merged.get("env_kwargs")
     merged |= values
     if earlier and values.get("env_kwargs"):

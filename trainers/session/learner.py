@@ -27,7 +27,7 @@ from .hardware import torch_threads
 if TYPE_CHECKING:
     from envs.batch import Step
 
-    from ..experience.rollout import Rollouts
+    from ..algorithms import Experience
 
 WINDOW = 100  # episodes in the running score
 
@@ -35,7 +35,7 @@ WINDOW = 100  # episodes in the running score
 class Underway:
     """What a learner has lived through and still needs. It may be large, so it is saved apart."""
 
-    def __init__(self, experience: Rollouts, memory_width: int) -> None:
+    def __init__(self, experience: Experience, memory_width: int) -> None:
         self.experience = experience
         self.tally = Tally()
         self.memories = Memories(memory_width)
@@ -65,8 +65,8 @@ class Learner:
         self.returns: deque[float] = deque(maxlen=WINDOW)
         self.lengths: deque[int] = deque(maxlen=WINDOW)
         self._behavior = behavior
-        self._experience = kind.feeds_on(self.algorithm.policy, settings)
-        self._underway = Underway(self._experience, settings.memory_width)
+        self._experience: Experience = kind.feeds_on(self.algorithm.policy, settings)
+        self._underway = Underway(self._experience, self.algorithm.policy.carried)
         self._actor: Actor | None = None
 
     @property
@@ -108,21 +108,23 @@ class Learner:
 
     def forget(self) -> None:
         """Drop what it would have learned from."""
-        self._experience.tape.clear()
+        self._experience.forget()
 
-    def learn(self, progress: float) -> dict[str, float]:
-        metrics: dict[str, float] = {}
-        with self._experience.batch() as batch:
-            for part in self.rewards.values():
-                batch = part.reward(batch, metrics)
+    def learn(self, progress: float, most: float = math.inf) -> dict[str, float]:
+        """Make the updates that are due, up to `most`. The figures are the last one's."""
+
+        def update(batch: Any) -> dict[str, Any]:
             with plugins.explaining("in update()", self._name):
-                own = self.algorithm.update(batch, progress) or {}
-                metrics = {name: _number(value) for name, value in own.items()} | metrics
+                return {**(self.algorithm.update(batch, progress) or {})}
+
+        count, own = self._experience.serve(update, self.rewards.values(), progress, most)
+        with plugins.explaining("in update()", self._name):
+            metrics = {name: _number(value) for name, value in own.items()}
         # Before the policy acts, or its NaN would come back as the environment's.
         sums = {name: it.sum() for name, it in self.algorithm.policy.state_dict().items()}
         figures = {name: it if math.isfinite(it) else math.nan for name, it in metrics.items()}
-        self.require_finite({**figures, "policy": sums}, self.updates + 1)
-        self.updates += 1
+        self.require_finite({**figures, "policy": sums}, self.updates + count)
+        self.updates += count
         self._actor = None
         return metrics
 

@@ -32,6 +32,18 @@ _PPO = {
     "hyperparameters/lambd": ("gae_lambda", 0.95),
     "hyperparameters/num_epoch": ("epochs", 3),
 }
+_SAC = {
+    "hyperparameters/batch_size": ("batch_size", 128),
+    "hyperparameters/buffer_size": ("buffer_size", 50_000),
+    "hyperparameters/learning_rate": ("lr", 3e-4),
+    "hyperparameters/buffer_init_steps": ("prefill_steps", 0),
+    "hyperparameters/tau": ("tau", 0.005),
+    "hyperparameters/init_entcoef": ("alpha", 1.0),
+}
+_SAC_PASSED_OVER = {
+    "hyperparameters/save_replay_buffer": ("true",),
+    "hyperparameters/reward_signal_steps_per_update": (),
+}
 _WHOLE_RUN = {
     "env_settings/env_path": "env",
     "env_settings/env_args": "player_args",
@@ -121,13 +133,14 @@ def _trainer(keys: "_Keys", algorithm_given: bool, memory: bool) -> dict[str, An
     kind = spelling(keys.take("trainer_type", known["algorithm"], "ppo"))
     if not (algorithms.is_known(kind) or algorithm_given):
         raise UserError(
-            f"{keys.label} asks for {kind}, and troupe has {', '.join(algorithms.CLASSES)}. "
+            f"{keys.label} asks for {kind}, which troupe does not have. "
             "Add -a ppo to train with the rest of the file."
         )
     values = {name: keys.take(key, known[name], it) for key, (name, it) in _ANY_ALGORITHM.items()}
     units = keys.take("network_settings/hidden_units", known["epochs"], 128)
     layers = max(keys.take("network_settings/num_layers", known["seed"], 2), 1)
-    values |= {"algorithm": kind, "hidden": [units] * min(layers, 100), "log_std": _LOG_STD}
+    values |= {"algorithm": kind, "hidden": [units] * min(layers, 100)}
+    values["on_policy"] = {"log_std": _LOG_STD}
     passed_over = _PASSED_OVER if memory else {**_PASSED_OVER, "network_settings/memory": ()}
     if memory and keys.has(
         "network_settings/memory"
@@ -141,16 +154,26 @@ def _trainer(keys: "_Keys", algorithm_given: bool, memory: bool) -> dict[str, An
         values["curiosity_lr"] = keys.take(
             "reward_signals/curiosity/learning_rate", known["lr"], 3e-4
         )
-    if kind == "sac":  # its hyperparameters mean other things
-        keys.finish({**passed_over, "hyperparameters": ()})
-        return values
-    schedule = spelling(keys.take("hyperparameters/learning_rate_schedule", known["env"], "linear"))
+    usual = "constant" if kind == "sac" else "linear"
+    schedule = spelling(keys.take("hyperparameters/learning_rate_schedule", known["env"], usual))
     if schedule not in ("linear", "constant"):
         raise unknown(f"schedule of {keys.label}:", schedule, ["linear", "constant"])
+    if kind == "sac":
+        values["off_policy"] = shared = _sac(keys) | {"anneal": schedule == "linear"}
+        values["sac"] = {name: shared.pop(name) for name in ("tau", "alpha")}
+        keys.finish(passed_over | _SAC_PASSED_OVER)
+        return values
     ppo = {name: keys.take(key, known[name], it) for key, (name, it) in _PPO.items()}
-    values |= {name: ppo.pop(name) for name in ("batch_size", "buffer_size", "gae_lambda")}
+    values["on_policy"] |= {it: ppo.pop(it) for it in ("batch_size", "buffer_size", "gae_lambda")}
     keys.finish(passed_over)
     return values | {"anneal": schedule == "linear", "ppo": {**ppo, "adapt_kl": None}}
+
+
+def _sac(keys: "_Keys") -> dict[str, Any]:
+    known = fields(algorithms.find("sac").Settings)
+    values = {name: keys.take(key, known[name], it) for key, (name, it) in _SAC.items()}
+    frames = keys.take("hyperparameters/steps_per_update", known["updates_per_frame"], 1)
+    return values | {"updates_per_frame": 1 / frames, "prefill_choose": True}
 
 
 class _Keys:

@@ -49,7 +49,7 @@ class Training:
     def ticks(self, stop: Stop | None = None) -> Iterator[list[Row]]:
         """Train until the budget is spent, or a person stops the game.
 
-        Yields whenever the agents have acted, with a row for each update.
+        Yields whenever the agents have acted, with a row for each update that is reported.
         """
         try:
             yield from self._ticks(stop or Stop())
@@ -72,9 +72,12 @@ class Training:
             self.curriculum.resample(world, learners)
             yield rows
             self.sound = True
-            if (ready or self._seconds >= deadline) and self.finished():
+            filling = any(it.underway.experience.is_filling() for it in learners.values())
+            if (ready or filling or self._seconds >= deadline) and self.finished():
+                if filling:
+                    _notice("The budget ended within the prefill. Lower --prefill-steps to learn.")
                 return
-            stop.check(updated=bool(rows))
+            stop.check(updated=any(it not in self._retired for it in ready))
 
     def total(self, counter: str) -> float:
         """Frames, updates or episodes over all behaviors, or seconds."""
@@ -139,12 +142,19 @@ class Training:
         if behavior in self._retired:
             learner.forget()
             return None
-        began = clock()
-        metrics = learner.learn(self.progress(behavior))
+        began, before, run = clock(), learner.updates, self.config.run
+        most = max(run.updates - self.total("updates"), 1) if run.updates else math.inf
+        metrics = learner.learn(self.progress(behavior), most)
         self.learning_seconds += clock() - began
-        self.curriculum.advance(self.stage.world, self.learners, self.progress)
         if (self._own_share(behavior) or 0) >= 1:
             self._retired.add(behavior)
+        made, total = learner.updates - before, self.total("updates")
+        # Checkpoints and videos are made when there is a row.
+        saves = any(total % it < made for it in (run.save_frequency, run.video_frequency) if it)
+        if learner.updates % learner.underway.experience.REPORT_EVERY < made:
+            self.curriculum.advance(self.stage.world, self.learners, self.progress)
+        elif not (saves or behavior in self._retired or self.finished()):
+            return None
         return {
             "behavior": behavior,
             "frames": learner.frames,

@@ -9,13 +9,13 @@ import trainers
 from envs.unity.serving import serve
 from tests.envs.unity.scripted import free_port
 from tests.trainers import toys
-from trainers import algorithms
+from trainers.algorithms.ppo import PPO
 from trainers.session.layers import Layer, merge
 from trainers.session.library import conduct
 from trainers.session.stage import Local
 from trainers.session.training import Training
 
-every_algorithm = pytest.mark.parametrize("algorithm", algorithms.CLASSES)
+every_algorithm = pytest.mark.parametrize("algorithm", toys.ON_POLICY)
 QUICK = {"rollout": 32, "epochs": 4, "hidden": [16], "lr": 1e-2, "gamma": 0.5, "anneal": False}
 QUICK["batch_size"] = 256
 
@@ -123,6 +123,16 @@ def test_the_learner_sees_clipped_rewards_while_reports_show_true_ones():
     env = toys.Toy(length=1)
     assert value_after_training("ppo", env, reward_clip=0.25) == pytest.approx(0.25, rel=0.05)
     assert trainers.train(env, updates=1, reward_clip=0.25, progress=False).return_mean == 1
+
+
+def test_a_reward_clip_moves_to_its_end_by_even_factors(monkeypatch):
+    seen = []
+    monkeypatch.setattr(PPO, "update", lambda _, rollout, __: seen.append(rollout.rewards.max()))
+    clips = {"reward_clip": 2**-8, "reward_clip_end": 1}
+    trainers.train(toys.Toy(), frames=4 * 32, rollout=4, progress=False, **clips)
+    assert seen == [2**-8, 2**-6, 2**-4, 2**-2]
+    layers = [Layer(clips), Layer({"reward_clip": 3})]
+    assert merge("toy", "gymnasium", layers).settings.reward_limit(1) == 3
 
 
 def test_the_spread_is_learned():

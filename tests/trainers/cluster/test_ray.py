@@ -69,6 +69,16 @@ def test_copies_span_both_nodes_and_outlive_a_stop_and_a_lost_worker(
     assert "since the run has moved from Ray" in troupe("--resume -t 7")[2]
 
 
+def test_replay_is_filled_from_the_nodes_and_resumes_exactly(troupe, cluster, monkeypatch):
+    line = f"-a bootstrappeddqn -e CartPole-v1 -c 3 --prefill-steps 30 --ray {cluster.address}"
+    line += " --train-frame 150 --set hidden=8 --set video_seconds=0"
+    assert troupe(f"{line} -n alone")[0] == 0
+    signal_at(monkeypatch, 25)
+    assert troupe(f"{line} -n a")[0] == 130
+    assert troupe(f"--resume --ray {cluster.address}")[0] == 0
+    assert_same("a", "alone")
+
+
 def test_whole_rollouts_cross_the_network_and_teach_the_task(troupe, cluster, monkeypatch):
     from trainers.cluster.remote import Remote
 

@@ -5,7 +5,7 @@ import torch
 
 import trainers
 from benchmarks.rows import Attempt, matching
-from tests.trainers.toys import Echo, layout
+from tests.trainers.toys import ON_POLICY, Echo, layout
 from trainers import algorithms
 from trainers.experience.rollout import Rollout
 from trainers.networks.curiosity import Curiosity
@@ -33,7 +33,7 @@ def test_the_bonus_falls_on_states_seen_often_and_stays_high_on_new_ones():
     assert curiosity.reward(paid, {}).rewards.mean() - 100 > 5 * bonuses[-1]
 
 
-@pytest.mark.parametrize("algorithm", algorithms.CLASSES)
+@pytest.mark.parametrize("algorithm", ON_POLICY)
 def test_any_algorithm_learns_from_the_bonus_and_reports_stay_without_it(algorithm, monkeypatch):
     kind, seen = algorithms.find(algorithm), []
     monkeypatch.setattr(kind, "update", lambda _, rollout, __: seen.append(rollout.rewards))

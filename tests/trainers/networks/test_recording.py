@@ -4,8 +4,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from tests.trainers.toys import bandit_rollout, build, layout, vector
-from trainers import algorithms
+from tests.trainers.toys import ON_POLICY, bandit_rollout, build, layout, vector
 from trainers.networks import recording
 from trainers.networks.adam import Adam
 from trainers.networks.mlp import MLP
@@ -13,7 +12,7 @@ from trainers.networks.recording import Recorded
 from trainers.settings import OnPolicy
 
 
-@pytest.mark.parametrize("name", algorithms.CLASSES)
+@pytest.mark.parametrize("name", ON_POLICY)
 @pytest.mark.parametrize("shape", [layout(), layout(3, 0, (4,)), layout(3, 1, (2, 3))])
 def test_replayed_updates_give_the_same_bits_as_plain_ones(name, shape, monkeypatch):
     def trained():

@@ -64,7 +64,7 @@ def test_an_empty_file_changes_nothing(read, content):
         ("frames: 1e999999999", "must be a whole number"),
         ("hidden: [64, 0]", "must be a list"),
         ("lr=3e-4", "with a space after the colon"),
-        ("version: 3", "Upgrade troupe"),
+        ("version: 4", "Upgrade troupe"),
         ("lr: !!python/object/apply:os.getpid []", "must be a number"),
         pytest.param(BOMB, "over 20,000 values", id="bomb"),
         ("a: &a [*a]", "with its aliases written out"),
@@ -136,8 +136,9 @@ def test_a_written_config_reads_back_with_every_setting_changed(read, algorithm)
         }
         changed[field.name] = others.get(type(field.default), 1e-5)
     own = f"{Path('own.py').resolve()}:Own"
-    changed |= {"buffer_size": 7, "encoder": own, "network": own, "betas": (0.5, 0.25)}
-    changed["gumbel_temperature"] = 2
+    special = {"buffer_size": 7, "encoder": own, "network": own, "betas": (0.5, 0.25)}
+    special |= {"gumbel_temperature": 2, "support": (-1, 2), "alpha": 2, "entropic_index": 2}
+    changed |= {name: it for name, it in special.items() if name in changed}
     config = merge("Hopper-v5", "mujoco", [Layer(changed)])
     assert dataclasses.asdict(config.settings).items() <= changed.items()
     assert read(config.as_yaml()) == config
@@ -150,3 +151,19 @@ def test_presets_are_valid_for_every_algorithm(algorithm, path):
         name = pattern.replace("*", "v0")
         assert preset in presets.matching(path.stem, name)
         assert merge(name, path.stem, [Layer({"algorithm": algorithm})]).run.algorithm == algorithm
+
+
+def test_an_algorithms_section_beats_its_familys_which_beats_the_top():
+    file = {"lr": 1, "gamma": 0.1, "batch_size": 1, "sac": {"lr": 3}}
+    file |= {"off_policy": {"lr": 2, "gamma": 0.2}, "on_policy": {"gae_lambda": 0, "lr": 4}}
+    sac, ppo = (
+        merge("toy", "gymnasium", [Layer({"algorithm": it, **file})]).settings
+        for it in ("sac", "ppo")
+    )
+    assert (sac.lr, sac.gamma, sac.batch_size) == (3, 0.2, 1)
+    assert (ppo.lr, ppo.gamma, ppo.gae_lambda) == (4, 0.1, 0)
+
+
+def test_a_replays_size_is_not_replaced_by_a_rollout():
+    layers = [Layer({"algorithm": "dqn", "buffer_size": 99}), Layer({"rollout": 2})]
+    assert merge("toy", "gymnasium", layers).settings.buffer_size == 99

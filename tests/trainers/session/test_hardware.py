@@ -15,8 +15,9 @@ from torch import nn
 import trainers
 from envs import Sensor, Spec, Step
 from tests.trainers import elsewhere
+from tests.trainers.algorithms.test_replay_learning import Pictured
 from tests.trainers.runs import assert_same, signal_at
-from tests.trainers.toys import Echo, build, layout, vector
+from tests.trainers.toys import ON_POLICY, REPLAY, Echo, build, layout, vector
 from trainers import algorithms
 from trainers.session import hardware
 from trainers.session.layers import Layer, merge
@@ -69,7 +70,7 @@ def trained(env, **settings):
 
 @pytest.mark.parametrize(
     ("algorithm", "task"),
-    [*((it, Echo) for it in algorithms.CLASSES), ("ppo", Everything), ("trpo", Everything)],
+    [*((it, Echo) for it in ON_POLICY), ("ppo", Everything), ("trpo", Everything)],
 )
 def test_another_device_holds_everything_and_learns_what_the_cpu_does(device, algorithm, task):
     there = trained(task(), algorithm=algorithm, device=device)
@@ -103,7 +104,7 @@ def test_the_stand_in_refuses_what_a_gpu_would():
             there + torch.ones(3)
 
 
-@pytest.mark.parametrize("algorithm", algorithms.CLASSES)
+@pytest.mark.parametrize("algorithm", ON_POLICY)
 def test_more_minibatches_make_the_host_wait_no_more_often(monkeypatch, algorithm):
     monkeypatch.setattr(hardware, "require_device", str)
     counts = []
@@ -181,3 +182,24 @@ def test_cores_follow_the_affinity_and_the_containers_quota(tmp_path):
         assert (
             subprocess.check_output(command, cwd=Path(__file__).parents[3], env=environ) == b"1\n"
         )
+
+
+@pytest.mark.parametrize(
+    "algorithm",
+    [it if it in ("rainbow", "sac") else pytest.param(it, marks=pytest.mark.slow) for it in REPLAY],
+)
+def test_replay_works_on_another_device(device, algorithm):
+    settings = {"algorithm": algorithm, "device": device, "updates": 2, "batch_size": 4}
+    settings |= {"prefill_steps": 4, "rollout": 1, "prioritized": True, "epsilon": 0.5}
+    env = Echo(0, (2, 3))
+    if algorithm != "qs":
+        settings |= {"rnn": True, "memory_size": 2, "sequence_length": 2, "burn_in": 1}
+        settings["hidden"] = [4]
+    if algorithm == "curl":
+        env = Pictured(1, ())
+    elif "continuous" in algorithms.find(algorithm).actions:
+        env = Everything()
+    training = Training(Local(env), merge("toy", "gymnasium", [Layer(settings)]))
+    list(training.ticks())
+    assert training.total("updates") == 2
+    assert str(training.learners["agent"].algorithm.policy.device) == device

@@ -10,7 +10,7 @@ import torch
 from tests.envs.gymnasium import toys
 from tests.envs.unity.scripted import free_port
 from tests.trainers.runs import assert_same, learned, points, rows, signal_at
-from trainers import algorithms
+from tests.trainers.toys import ON_POLICY
 from trainers.session import saves, stage
 from trainers.session.checkpoint import Checkpoint
 
@@ -31,7 +31,11 @@ PARTS += (
 @pytest.mark.parametrize(
     ("algorithm", "env"),
     [
-        *itertools.product(algorithms.CLASSES, ["CartPole-v1", "Hopper-v5", "walker"]),
+        *((it, "CartPole-v1") for it in ON_POLICY),
+        *(
+            pytest.param(it, env, marks=() if it in ("ppo", "trpo") else pytest.mark.slow)
+            for it, env in itertools.product(ON_POLICY, ["Hopper-v5", "walker"])
+        ),
         pytest.param("ppo", f"Pendulum-v1 {PARTS}", id="every part"),
     ],
 )

@@ -23,7 +23,7 @@ def read(troupe):
 def test_unitys_own_files_are_read_as_they_are(read, path):
     theirs = yaml.safe_load(path.read_text())
     config, err = read(path.read_text())
-    if (kind := path.parent.name) in ("sac", "poca"):
+    if (kind := path.parent.name) == "poca":
         assert f"asks for {kind}" in err
         config, err = read(path.read_text(), "-a ppo")
     assert config["behaviors"].keys() == theirs["behaviors"].keys()
@@ -38,7 +38,13 @@ def test_unitys_own_files_are_read_as_they_are(read, path):
             float(section["max_steps"]),
             network["normalize"],
         )
-        if kind != "sac":
+        if kind == "sac":
+            names = "batch_size buffer_size lr prefill_steps tau alpha"
+            keys = "batch_size buffer_size learning_rate buffer_init_steps tau init_entcoef"
+            given = [section["hyperparameters"][key] for key in keys.split()]
+            assert [ours[it] for it in names.split()] == given
+            assert ours["updates_per_frame"] == 1 / section["hyperparameters"]["steps_per_update"]
+        else:
             names = "batch_size buffer_size lr entropy clip gae_lambda epochs"
             keys = "batch_size buffer_size learning_rate beta epsilon lambd num_epoch"
             given = [section["hyperparameters"][key] for key in keys.split()]
@@ -89,8 +95,15 @@ def test_engine_and_env_settings_carry_over_and_flags_beat_them(read):
         ("{hyperparameters: {beta: much}}", "hyperparameters/beta of A in c.yaml must be a number"),
         ("{hyperparameters: 3}", "must have its settings indented"),
         ("{hyperparameters: {learning_rate_schedule: lin}}", "The nearest is 'linear'"),
-        ("{trainer_type: sac}", "asks for sac, and troupe has ppo"),
+        ("{trainer_type: poca}", "asks for poca, which troupe does not have"),
     ],
 )
 def test_a_mistake_is_named_in_the_files_own_words(read, section, message):
     assert message in read(f"behaviors: {{A: {section}}}")[1]
+
+
+@pytest.mark.parametrize(("kind", "other"), [("ppo", "sac"), ("sac", "ppo")])
+def test_one_familys_buffer_size_does_not_reach_the_other(read, kind, other):
+    text = f"behaviors: {{A: {{trainer_type: {kind}, hyperparameters: {{buffer_size: 77}}}}}}"
+    assert read(text)[0]["behaviors"]["A"]["buffer_size"] == 77
+    assert read(text, f"-a {other}")[0]["behaviors"]["A"]["buffer_size"] is None

@@ -1,0 +1,130 @@
+"""Every algorithm that learns from replay, on tasks whose answers are known."""
+
+import gymnasium
+import numpy as np
+import onnxruntime
+import pytest
+
+import envs
+import trainers
+from envs import Sensor, Spec, Step
+from tests.trainers import toys
+from tests.trainers.networks.test_recurrent import Recall
+from trainers import algorithms
+from trainers.networks.export import to_onnx
+
+PACES = (1, 1, 2, 2, 3, 3, 5, 7) * 4
+QUICK = {"hidden": [32], "lr": 1e-2, "gamma": 0.5, "batch_size": 64, "updates": 200, "anneal": True}
+QUICK |= {"updates_per_frame": 0.1, "prefill_steps": 300, "epsilon_frames": 1000, "rollout": 4}
+OWN = {
+    "qs": {"lr": 0.3},
+    "c51": {"support": [0, 2], "atoms": 11},
+}
+OWN["curl"] = {"augment_shift": 1, "lr": 5e-3, "batch_size": 32}
+OWN["ac"] = {"entropy": 0.1}  # or at this rate it makes up its mind before the critic knows
+OWN["rainbow"] = OWN["c51"]
+
+
+def learn(env, algorithm, **settings):
+    quick = {**QUICK, **OWN.get(algorithm, {})}
+    if algorithm == "qs":
+        del quick["hidden"]
+    policy = trainers.train(env, algorithm, progress=False, **quick | settings).policy
+    return policy, trainers.evaluate(policy, env, episodes=64).return_mean
+
+
+class Masked(toys.Echo):
+    """The last choice would pay the most, and is never allowed."""
+
+    def masks(self, seen):
+        return np.tile([True] * 4 + [False], (len(seen), 1))
+
+    def reward(self, seen, actions):
+        assert (actions[:, -1] < 2).all()
+        return super().reward(seen, actions)
+
+
+class Pictured(toys.Echo):
+    """The numbers show only as a picture's color."""
+
+    def __init__(self, continuous, branches):
+        super().__init__(continuous, branches, PACES)
+        bounds = (-1.0,) * continuous, (1.0,) * continuous
+        self.specs = {"agent": Spec({"camera": Sensor((4, 4, 4), "uint8")}, *bounds, branches)}
+
+    def report(self, due):
+        step = super().report(due)["agent"]
+        numbers = step.observations["observation"][:, None, None]
+        colors = 127 + 127 * np.concatenate([numbers, -numbers], axis=3)
+        seen = {"camera": np.tile(colors, (1, 4, 4, 1)).astype(np.uint8)}
+        return {"agent": Step(step.slots, seen, step.rewards, step.terminated)}
+
+
+def task(algorithm):
+    if algorithm == "curl":
+        return Pictured(1, ())
+    return Masked(int("continuous" in algorithms.find(algorithm).actions), (2, 3), PACES)
+
+
+@pytest.mark.parametrize("algorithm", toys.REPLAY)
+def test_it_learns_from_agents_on_different_ticks_and_exports_what_it_learned(algorithm):
+    policy, score = learn(env := task(algorithm), algorithm)
+    assert score > 4.2  # acting blindly earns 2.5
+    step = env.reset()["agent"]
+    [seen] = step.observations.values()
+    feed = {"obs_0": seen / np.float32(255 if seen.dtype == np.uint8 else 1)}
+    feed |= {} if step.masks is None else {"action_masks": step.masks.astype("f")}
+    brain = onnxruntime.InferenceSession(to_onnx(policy))
+    names = [it.name for it in brain.get_outputs() if it.name.startswith("deterministic")]
+    actions = np.hstack(brain.run(names, feed))
+    np.testing.assert_allclose(actions, policy.act(seen, step.masks), atol=1e-4)
+    if not policy.is_random:  # a game would otherwise play with the noise of training
+        played = brain.run([it.removeprefix("deterministic_") for it in names], feed)
+        np.testing.assert_array_equal(np.hstack(played), actions)
+
+
+def some(*quick):
+    """Those in every run of the tests, and the rest among the slow ones."""
+    names = [it for it in toys.REPLAY if it not in ("qs", "curl")]
+    return [it if it in quick else pytest.param(it, marks=pytest.mark.slow) for it in names]
+
+
+@pytest.mark.parametrize("algorithm", ["dqn", "sac"])
+def test_it_learns_from_pictures(algorithm):
+    assert learn(Pictured(0, (2,)), algorithm, lr=2e-3)[1] > 4.2
+
+
+@pytest.mark.parametrize("algorithm", some("dqn"))
+def test_with_a_memory_it_recalls_a_cue(algorithm):
+    memory = {"rnn": True, "memory_size": 8, "sequence_length": 6, "burn_in": 2, "n_step": 2}
+    updates = 600 if algorithm == "ac" else 300  # a score function is the noisier gradient
+    assert learn(Recall(), algorithm, updates=updates, **memory)[1] > 0.9
+
+
+class Greed(gymnasium.Env):
+    """More earns more, and costs more."""
+
+    observation_space = action_space = gymnasium.spaces.Box(0, 1, (1,))
+
+    def reset(self, *, seed=None, options=None):
+        return np.zeros(1, "f"), {}
+
+    def step(self, action):
+        earned = 1 - (1 - action[0]) ** 2
+        return np.zeros(1, "f"), earned, True, False, {"cost": action[0]}
+
+
+@pytest.mark.parametrize(("budget", "low", "high"), [(0.3, 0.2, 0.4), (5, 0.8, 1)])
+def test_pd_ddpg_keeps_the_environments_cost_to_its_budget(budget, low, high):
+    with envs.make(f"{__file__}:Greed") as env:
+        settings = {"cost_budget": budget, "multiplier_lr": 0.02, "updates": 600, "epsilon": 0.5}
+        policy, _ = learn(env, "pd_ddpg", **settings)
+    assert low <= policy.act([0])[0] <= high
+
+
+@pytest.mark.parametrize("choose", [False, True])
+def test_a_prefill_is_random_unless_the_policy_is_to_choose(choose):
+    env, made = toys.Toy(), []
+    env.reward = lambda seen, actions: made.append(actions) or seen[:, 0]
+    trainers.train(env, "ddpg", updates=1, hidden=[4], prefill_choose=choose, progress=False)
+    assert np.concatenate(made).std() == pytest.approx(0.1 if choose else 3**-0.5, rel=0.1)

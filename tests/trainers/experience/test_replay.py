@@ -1,0 +1,200 @@
+"""Every observation here is (agent, episode, step), so a row shows where it came from."""
+
+import numpy as np
+import pytest
+import torch
+
+import trainers
+from envs import Sensor, Spec, Step
+from tests.trainers.toys import Toy, build, layout, stir
+from trainers.algorithms.dqn import DQN
+from trainers.experience.memories import Memories
+from trainers.experience.priorities import Priorities
+from trainers.experience.replay import Replay
+from trainers.layout import Layout
+from trainers.networks.actor import Actor
+
+SMALL = {"hidden": (4,), "normalize": False, "prefill_steps": 0}
+
+
+def length(agent, episode):
+    return 1 + (3 * agent + 5 * episode) % 7
+
+
+def reward(agent, episode, step):
+    """For the decision at that step."""
+    return (agent + 2 * episode + 3 * step) % 11
+
+
+def play(seed, ticks=150, **settings):
+    """Agents report on random ticks. Even episodes terminate, and odd ones are cut short."""
+    brain, random = (
+        build("dqn", layout(3, 0, (2,)), **SMALL | settings),
+        np.random.default_rng(seed),
+    )
+    policy = stir(brain.policy, 0.2)
+    replay, memories = Replay(policy, brain.settings), Memories(policy.carried)
+    actor, where, chose = Actor(policy, random), dict.fromkeys(range(4), (0, -1)), {}
+    for _ in range(ticks):
+        endings, waiting = [], []
+        for agent in np.flatnonzero(random.random(4) < [1, 0.5, 0.3, 0.04]).tolist():
+            episode, step = where[agent][0], where[agent][1] + 1
+            if step == length(agent, episode):
+                endings.append((agent, episode, step))
+                episode, step = episode + 1, 0
+            waiting.append((agent, episode, step))
+            where[agent] = episode, step
+        seen = np.float32(endings + waiting)
+        paid = np.float32([reward(a, e, s - 1) * (s > 0) for a, e, s in endings + waiting])
+        terminated = np.array([it[1] % 2 == 0 for it in endings], bool)
+        step = Step(seen[:, 0].astype(int), {"observation": seen}, paid, terminated, costs=2 * paid)
+        replay.add(step, memories.arrive(step))
+        slots, choices, _ = actor.answer(step, memories)
+        replay.tape.record(slots, memories.keep(slots, choices))
+        chose |= dict(zip(waiting, choices.tolist(), strict=True))
+    return replay, policy, chose
+
+
+def served(replay, updates=1, progress=0, error=lambda batch: batch.rewards):
+    batches = []
+    replay.fresh = 10**6
+    replay.serve(lambda it: batches.append(it) or {"error": error(it)}, (), progress, updates)
+    return batches
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("prioritized", [False, True])
+@pytest.mark.parametrize("buffer_size", [23, 1000])
+def test_returns_follow_each_agents_own_steps_as_agents_interleave_and_the_ring_wraps(
+    seed, prioritized, buffer_size
+):
+    settings = {"prioritized": prioritized, "buffer_size": buffer_size, "n_step": 3, "gamma": 0.5}
+    replay, _, chose = play(seed, **settings)
+    ring = replay.tape
+    held = {tuple(it) for it in ring.observations[0][: ring.size].astype(int).tolist()}
+    assert len(held) == ring.size  # each is stored once
+    drawn = set()
+    for batch in served(replay, updates=3):
+        for row, seen in enumerate(batch.inputs[0].int().tolist()):
+            agent, episode, step = seen
+            count = sum((agent, episode, step + it) in held for it in (1, 2, 3))
+            total = sum(0.5**it * reward(agent, episode, step + it) for it in range(count))
+            ends = step + count == length(agent, episode) and episode % 2 == 0
+            assert count > 0
+            assert batch.next_inputs[0][row].tolist() == [agent, episode, step + count]
+            assert (batch.rewards[row], batch.costs[row]) == (total, 2 * total)
+            assert batch.discounts[row] == (0 if ends else 0.5**count)
+            assert batch.choices[row].tolist() == chose[tuple(seen)]
+            drawn.add(tuple(seen))
+    assert ring.decisions == sum((a, e, s + 1) in held for a, e, s in held)
+    assert buffer_size > 23 or len(drawn) == ring.decisions
+
+
+@pytest.mark.parametrize("cell", ["gru", "lstm"])
+@pytest.mark.parametrize(("burn_in", "buffer_size"), [(0, 1000), (2, 1000), (3, 40)])
+def test_a_sequence_gives_the_memories_that_the_agents_had(cell, burn_in, buffer_size):
+    memory = {"rnn": True, "cell": cell, "memory_size": 3, "sequence_length": 3, "burn_in": burn_in}
+    replay, policy, chose = play(0, n_step=2, buffer_size=buffer_size, **memory)
+    [batch], compared = served(replay), 0
+    for inputs in (batch.inputs, batch.next_inputs):
+        *_, stored, window = inputs
+        seen = inputs[0][len(stored) * burn_in :][window.picks].int().tolist()
+        remembered = policy.network.remember(inputs)[1].tolist()
+        for place, got, weight in zip(map(tuple, seen), remembered, batch.weights, strict=True):
+            if weight and place in chose:
+                assert got == pytest.approx(chose[place][1:], abs=1e-5)
+                compared += 1
+    assert compared > len(batch.weights)
+    assert batch.weights.mean() == pytest.approx(1)
+
+
+def test_the_burn_in_shapes_the_memory_and_has_no_gradient():
+    replay, policy, _ = play(0, rnn=True, memory_size=3, sequence_length=2, burn_in=2)
+    seen, stored, window = served(replay)[0].inputs
+    burnt, outputs = 2 * len(stored), policy.network((seen.requires_grad_(), stored, window))
+    outputs.sum().backward()
+    assert (seen.grad[:burnt].any(), seen.grad[burnt:].any()) == (False, True)
+    other = torch.cat([-seen[:burnt], seen[burnt:]])
+    assert not torch.allclose(policy.network((other, stored, window)), outputs)
+
+
+@pytest.mark.parametrize("capacity", [5, 600, 100_000])
+def test_rows_are_drawn_in_proportion_to_their_priorities(capacity):
+    priorities, rows = Priorities(capacity), np.array([0, 2, capacity // 2 + 1, capacity - 1])
+    priorities[np.arange(capacity)] = 7.0
+    priorities[np.arange(capacity)] = 0.0
+    priorities[rows] = np.array([1, 2, 3, 4])
+    drawn, counts = np.unique(priorities.draw(40_000, np.random.default_rng(0)), return_counts=True)
+    assert drawn.tolist() == rows.tolist()
+    assert counts / 40_000 == pytest.approx([0.1, 0.2, 0.3, 0.4], abs=0.01)
+
+
+@pytest.mark.parametrize(("progress", "power"), [(0, 0.4), (1, 1)])
+def test_frequencies_and_weights_follow_the_errors(progress, power):
+    replay, *_ = play(0, ticks=30, prioritized=True, priority_power=0.5, batch_size=8000)
+
+    def error(batch):
+        return 1.0 + 8 * (batch.inputs[0][:, 0] == 0)  # so the first agent's priority is 3
+
+    _, batch = served(replay, 2, progress, error)
+    ring, first = replay.tape, batch.inputs[0][:, 0] == 0
+    own = ((ring.observations[0][:, 0] == 0) & (ring.next >= 0)).sum()
+    assert first.float().mean() == pytest.approx(3 * own / (2 * own + ring.decisions), abs=0.02)
+    assert batch.weights[first].tolist() == pytest.approx([3**-power] * first.sum(), rel=1e-4)
+    assert (batch.weights[~first] == 1).all()
+
+
+def test_pictures_are_kept_as_bytes_in_little_more_than_their_own_size():
+    shape = Layout.of(Spec({"camera": Sensor((8, 8, 3), "uint8")}, branches=(2,)))
+    brain = build("dqn", shape, buffer_size=1000, prioritized=True, hidden=(4,))
+    replay, seen = Replay(brain.policy, brain.settings), {"camera": np.ones((1, 8, 8, 3), "u1")}
+    replay.add(Step(np.array([0]), seen, np.zeros(1, "f"), np.zeros(0, bool)))
+    held = [*vars(replay.tape).values(), *replay.tape.observations, *replay.priorities.levels]
+    assert 192_000 < sum(it.nbytes for it in held if isinstance(it, np.ndarray)) < 1.1 * 192_000
+
+
+def test_an_ending_that_allows_nothing_allows_everything():
+    brain = build("dqn", layout(3, 0, (2, 2)), **SMALL)
+    replay, one = Replay(brain.policy, brain.settings), (np.array([0]), {"": np.ones((1, 3), "f")})
+    replay.add(Step(*one, np.zeros(1, "f"), np.zeros(0, bool)))
+    replay.add(Step(*one, np.zeros(1, "f"), np.zeros(1, bool), np.array([[0, 0, 0, 1]], bool)))
+    [batch] = served(replay)
+    assert (batch.masks.all(), batch.next_masks[0].tolist()) == (True, [True, True, False, True])
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"buffer_size": 10**12}, r"1,000,000,000,000 rows takes 27,000.0 GB.*buffer_size below"),
+        ({"buffer_size": 9}, "holds 9 rows, and one step brings 8"),
+    ],
+)
+def test_a_buffer_that_cannot_serve_is_refused_at_the_start(settings, message):
+    with pytest.raises(trainers.UserError, match=message):
+        trainers.train(Toy(0, (2,)), "dqn", progress=False, **settings)
+
+
+@pytest.mark.parametrize(("rate", "updates"), [(0.01, 4), (0.25, 100), (2, 800)])
+def test_updates_keep_pace_with_the_frames_after_the_prefill(monkeypatch, rate, updates):
+    calls = []
+    monkeypatch.setattr(DQN, "update", lambda _, it, __: calls.append(1) or {"error": it.rewards})
+    settings = {"prefill_steps": 80, "updates_per_frame": rate, "rollout": 1, "hidden": [4]}
+    trainers.train(Toy(0, (2,)), "dqn", frames=480, progress=False, **settings)
+    assert len(calls) == updates
+
+
+def test_a_budget_of_updates_is_met_exactly(monkeypatch):
+    calls = []
+    monkeypatch.setattr(DQN, "update", lambda _, it, __: calls.append(1) or {"error": it.rewards})
+    trainers.train(Toy(0, (2,)), "dqn", updates=13, prefill_steps=0, progress=False)
+    assert len(calls) == 13
+
+
+def test_curiosity_pays_for_each_step_of_a_return(monkeypatch):
+    seen, env = [], Toy(0, (2,), length=1000)
+    monkeypatch.setattr(DQN, "update", lambda _, it, __: seen.append(it) or {"error": it.rewards})
+    env.reward = lambda rows, _: 0 * rows[:, 0]
+    settings = {"curiosity": 0.1, "n_step": 3, "gamma": 1, "hidden": [4]}
+    result = trainers.train(env, "dqn", updates=1, progress=False, **settings)
+    assert seen[0].rewards.mean() == pytest.approx(0.3, rel=0.3)
+    assert not result.return_mean

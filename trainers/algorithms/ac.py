@@ -1,0 +1,83 @@
+"""Off-policy actor-critic (Degris et al. 2012, arXiv 1205.4839), with a Q critic from replay."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from ..experience.replay import Replay
+from ..experience.transitions import Transitions
+from ..layout import Layout
+from ..networks.action_critic import ActionCritics, squared_errors
+from ..networks.actors import ActorCritic, Stochastic
+from ..networks.adam import Adam
+from ..networks.target import Target
+from ..settings import TINY, setting, with_default
+
+
+class Noting(Stochastic):
+    """It stores log mu: how likely each action was when it was made."""
+
+    notes = 1
+
+    def note(
+        self, outputs: Tensor, masks: Tensor | None, actions: Tensor, generator: torch.Generator
+    ) -> list[Tensor]:
+        own = self.log_prob(outputs, masks, actions)
+        even = -self.layout.continuous * math.log(2) - self.log_choices(masks)
+        return [torch.logaddexp((-self.epsilon).log1p() + own, self.epsilon.log() + even)[:, None]]
+
+
+class AC:
+    """The score-function gradient on replayed actions, each weighted by pi / mu."""
+
+    @dataclass(frozen=True)
+    class Settings(ActorCritic):
+        hidden: tuple[int, ...] = with_default(ActorCritic, "hidden", (128, 128))
+        buffer_size: int | None = with_default(ActorCritic, "buffer_size", 20_000)
+        updates_per_frame: float = with_default(ActorCritic, "updates_per_frame", 0.25)
+        tau: float = with_default(ActorCritic, "tau", 0.02)
+        ratio_clip: float = setting(3.0, "Cut pi / mu to this, to bound its variance", TINY)
+        entropy: float = setting(0.02, "Weight of the entropy bonus")
+
+    Policy = Noting
+    feeds_on = Replay
+    actions = ("continuous", "discrete")
+
+    def __init__(self, layout: Layout, settings: Settings, generator: torch.Generator) -> None:
+        self.settings, self.generator = settings, generator
+        self.policy = Noting(layout, settings, generator)
+        self.critics = ActionCritics(self.policy, settings, generator, count=1)
+        self.target = Target(self.critics)
+        self.optimizer = Adam(self.policy.network.beyond_encoders(), self.loss, settings)
+        self.critic_optimizer = Adam(self.critics, self.critic_loss, settings)
+
+    def update(self, batch: Transitions, progress: float) -> dict[str, float | Tensor]:
+        lr, critic_lr = self.settings.rates(progress)
+        noise, next_noise = (
+            self.policy.noise(len(batch.rewards), self.generator) for _ in range(2)
+        )
+        errors = self.critic_optimizer.step((batch, next_noise), critic_lr)
+        ratio = self.optimizer.step((batch, noise), lr)
+        self.target.follow(self.settings.tau)
+        return {"lr": lr, "error": errors, "ratio": ratio}
+
+    def critic_loss(self, batch: Transitions, noise: Tensor) -> tuple[Tensor, Tensor]:
+        with torch.no_grad():
+            draw = self.policy.draw(batch.next_inputs, batch.next_masks, noise)
+            future = self.target.module(batch.next_inputs, draw.action)
+        values = self.critics(batch.inputs, self.policy.stored_action(batch.choices))
+        return squared_errors(values, batch.rewards + batch.discounts * future, batch)
+
+    def loss(self, batch: Transitions, noise: Tensor) -> tuple[Tensor, Tensor]:
+        """Its baseline is the value of a fresh draw."""
+        policy, settings = self.policy, self.settings
+        log_prob = policy.log_prob(policy.network(batch.inputs), batch.masks, batch.choices)
+        draw = policy.draw(batch.inputs, batch.masks, noise)
+        with torch.no_grad():
+            ratio = (log_prob - batch.choices[:, -1]).exp().clamp_max(settings.ratio_clip)
+            value = self.critics(batch.inputs, policy.stored_action(batch.choices))[0]
+            advantage = value - self.critics(batch.inputs, draw.action)[0]
+        gain = ratio * advantage * log_prob + settings.entropy * draw.surprise()
+        return -batch.mean(gain), batch.mean(ratio)

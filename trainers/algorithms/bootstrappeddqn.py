@@ -1,0 +1,69 @@
+"""Bootstrapped DQN (Osband et al. 2016, arXiv 1602.04621)."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn.functional import huber_loss
+
+from ..experience.transitions import Transitions
+from ..layout import Layout
+from ..networks.greedy import Greedy, Noise
+from ..settings import TINY, setting, structural
+from .dqn import DQN, Double, backed_up
+
+
+class Heads(Greedy):
+    """Its atoms are heads. An agent follows one for a whole episode, and a test their mean."""
+
+    habits = 1  # the head, counted from 1
+
+    def __init__(
+        self, layout: Layout, settings: "Bootstrapped.Settings", generator: torch.Generator
+    ) -> None:
+        super().__init__(layout, settings, generator)
+        self.notes, self._share = settings.atoms, settings.head_share
+
+    def try_out(
+        self, outputs: Tensor, masks: Tensor | None, habits: Tensor, generator: torch.Generator
+    ) -> tuple[Tensor, Tensor]:
+        new = torch.randint(self.atoms, habits.shape, generator=generator).to(self.device) + 1
+        habits = habits.where(habits > 0, new)
+        own = torch.take_along_dim(
+            self.tried(outputs, generator), habits.long()[..., None, None] - 1, 3
+        )
+        return self.best(own, masks).float(), habits
+
+    def note(
+        self, outputs: Tensor, masks: Tensor | None, actions: Tensor, generator: torch.Generator
+    ) -> list[Tensor]:
+        """Which heads will learn from this row."""
+        draws = torch.rand(len(actions), self.atoms, generator=generator)
+        return [(draws < self._share).float().to(self.device)]
+
+
+class Bootstrapped(DQN):
+    """Several heads learn from different shares of the rows, and each episode follows one."""
+
+    @dataclass(frozen=True)
+    class Settings(Double.Settings):
+        atoms: int = structural(10, "Heads", 1, 256)  # type: ignore[misc]
+        head_share: float = setting(0.5, "The chance that a head learns from a row", TINY, 1)
+
+    Policy = Heads
+
+    def future(self, batch: Transitions, noise: Noise) -> Tensor:
+        """Each head backs up its own best action."""
+        returns = judged = self.target.module.returns(batch.next_inputs, noise)
+        if self.settings.double:
+            judged = self.policy.returns(batch.next_inputs, noise)
+        barred = self.policy.branches.legal(torch.zeros_like(judged[..., 0]), batch.next_masks)
+        return returns.gather(2, (judged + barred[..., None]).argmax(2, keepdim=True)).squeeze(2)
+
+    def compare(
+        self, predicted: Tensor, future: Tensor, batch: Transitions, noise: Noise
+    ) -> tuple[Tensor, Tensor]:
+        wanted, learns = backed_up(future, batch), batch.choices[:, None, -self.settings.atoms :]
+        losses = huber_loss(predicted, wanted, reduction="none", delta=self.settings.huber)
+        errors = (predicted.detach() - wanted).abs()
+        return (learns * losses).mean((1, 2)), (learns * errors).mean((1, 2))

@@ -1,0 +1,78 @@
+"""Categorical DQN (Bellemare et al. 2017, arXiv 1707.06887), and Rainbow (1710.02298)."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import torch
+from torch import Tensor
+
+from ..errors import UserError
+from ..experience.transitions import Transitions
+from ..layout import Layout
+from ..networks.greedy import Greedy, Noise
+from ..settings import structural, with_default
+from .dqn import DQN, backed_up
+
+
+def projected(places: Tensor, masses: Tensor, support: Tensor) -> Tensor:
+    """Each mass [..., K], shared between the two atoms that are nearest to its place (eq. 7)."""
+    places = places.maximum(support[0]).minimum(support[-1])
+    nearness = 1 - (places[..., None] - support).abs_() / (support[1] - support[0])
+    return (masses[..., None, :] @ nearness.relu_()).squeeze(-2)
+
+
+class Histogram(Greedy):
+    """Its atoms are the logits of evenly spaced returns."""
+
+    support: Tensor
+
+    def __init__(
+        self, layout: Layout, settings: "C51.Settings", generator: torch.Generator
+    ) -> None:
+        if settings.support[0] >= settings.support[1]:
+            raise UserError("support is the lowest return, then the highest, as in [-10, 10].")
+        super().__init__(layout, settings, generator)
+        support = torch.linspace(*settings.support, settings.atoms)
+        self.register_buffer("support", support, persistent=False)
+
+    def values(self, returns: Tensor) -> Tensor:
+        return (returns.softmax(3) * self.support).sum(3)
+
+
+class C51(DQN):
+    """DQN on a histogram of returns, which steps toward the next one, shifted and shrunk."""
+
+    @dataclass(frozen=True)
+    class Settings(DQN.Settings):
+        atoms: int = structural(51, "Bins in the histogram", 2, 1024)  # type: ignore[misc]
+        support: tuple[float, float] = structural(
+            (-100.0, 100.0), "The lowest and highest discounted return", -1e9, 1e9
+        )
+        huber: ClassVar = 1.0  # type: ignore[misc]
+
+    Policy = Histogram
+    policy: Histogram
+
+    def compare(
+        self, predicted: Tensor, future: Tensor, batch: Transitions, noise: Noise
+    ) -> tuple[Tensor, Tensor]:
+        """The KL divergence, which Rainbow also takes as the priority."""
+        support = self.policy.support
+        wanted = projected(backed_up(support, batch), future.softmax(2), support)
+        kl = (torch.xlogy(wanted, wanted) - wanted * predicted.log_softmax(2)).sum(2).mean(1)
+        return kl, kl.detach().relu()
+
+
+class Rainbow(C51):
+    """C51 with double and dueling Q, priorities, three-step returns and noisy weights."""
+
+    @dataclass(frozen=True)
+    class Settings(C51.Settings):
+        double: bool = with_default(C51.Settings, "double", True)
+        dueling: bool = with_default(C51.Settings, "dueling", True)
+        prioritized: bool = with_default(C51.Settings, "prioritized", True)
+        priority_power: float = with_default(C51.Settings, "priority_power", 0.5)
+        n_step: int = with_default(C51.Settings, "n_step", 3)
+        noisy: bool = with_default(C51.Settings, "noisy", True)
+        epsilon: float = with_default(C51.Settings, "epsilon", 0.0)
+        epsilon_frames: int = with_default(C51.Settings, "epsilon_frames", 0)

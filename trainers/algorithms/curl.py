@@ -1,0 +1,66 @@
+"""Contrastive unsupervised representations (Srinivas et al. 2020, arXiv 2004.04136)."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from ..errors import UserError
+from ..experience.transitions import Transitions
+from ..layout import Layout
+from ..networks.action_critic import FEATURES
+from ..networks.adam import Adam
+from ..networks.augment import shifted
+from ..networks.mlp import linear
+from ..networks.network import Inputs
+from ..networks.target import Target
+from ..settings import setting, with_default
+from .sac import SAC
+
+
+class CURL(SAC):
+    """SAC on shifted pictures, whose encoder also learns to match two views of each one."""
+
+    @dataclass(frozen=True)
+    class Settings(SAC.Settings):
+        batch_size: int = with_default(SAC.Settings, "batch_size", 128)
+        augment_shift: int = setting(4, "The most pixels that a view moves", 1, 256)
+        contrast: float = setting(1.0, "Weight of the contrastive loss")
+        key_tau: float = setting(0.05, "As tau, for the encoder of the keys", 0, 1)
+
+    settings: Settings
+    actions = ("continuous",)
+    observations = "with a picture"
+
+    def __init__(self, layout: Layout, settings: Settings, generator: torch.Generator) -> None:
+        if not any(sensor.is_picture for sensor in layout.encoded):
+            raise UserError("curl learns from pictures, and the task has none. Choose -a sac.")
+        super().__init__(layout, settings, generator)
+        self.keys = Target(self.critics.senses)
+        self.bilinear = linear(FEATURES, FEATURES, 0.1, generator)
+        both = nn.ModuleList([self.critics, self.bilinear])
+        self.critic_optimizer = Adam(both, self.critic_loss, settings)
+
+    def update(self, batch: Transitions, progress: float) -> dict[str, float | Tensor]:
+        views = batch._replace(
+            inputs=self.view(batch.inputs), next_inputs=self.view(batch.next_inputs)
+        )
+        metrics = self.learn(views, progress, self.view(batch.inputs))
+        self.keys.follow(self.settings.key_tau)
+        return metrics
+
+    def critic_loss(  # type: ignore[override]
+        self, batch: Transitions, noise: Tensor, other: Inputs
+    ) -> tuple[Tensor, Tensor]:
+        loss, errors = super().critic_loss(batch, noise)
+        return loss + self.settings.contrast * self.contrastive_loss(batch, other), errors
+
+    def contrastive_loss(self, batch: Transitions, other: Inputs) -> Tensor:
+        """InfoNCE (eq. 4): among the keys of all rows' other views, a query should find its own."""
+        with torch.no_grad():
+            keys = self.keys.module.features(other)
+        scores = self.bilinear(self.critics.senses.features(batch.inputs)) @ keys.T
+        return -batch.mean(scores.log_softmax(1).diagonal())
+
+    def view(self, inputs: Inputs) -> Inputs:
+        return shifted(inputs, self.policy.layout, self.settings.augment_shift, self.generator)

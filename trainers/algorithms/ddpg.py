@@ -1,0 +1,81 @@
+"""The deterministic policy gradient (Silver et al. 2014), and DDPG (arXiv 1509.02971)."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import torch
+from torch import Tensor
+
+from ..experience.replay import Replay
+from ..experience.transitions import Transitions
+from ..layout import Layout
+from ..networks.action_critic import ActionCritics, body_of, squared_errors
+from ..networks.actors import Action, Deterministic, WithActionNoise
+from ..networks.adam import Adam
+from ..networks.target import Target
+
+_LOGIT_COST = 1e-3  # or a softmax that has once made up its mind has no gradient left
+
+
+class DDPG:
+    """The actor climbs the critic's slope, and the critic's targets come from slow copies."""
+
+    @dataclass(frozen=True)
+    class Settings(WithActionNoise):
+        pass
+
+    Policy = Deterministic
+    feeds_on = Replay
+    actions = ("continuous", "discrete")
+    CRITICS = 1
+
+    def __init__(self, layout: Layout, settings: Settings, generator: torch.Generator) -> None:
+        self.settings, self.generator = settings, generator
+        self.policy = policy = Deterministic(layout, settings, generator)
+        self.critics = ActionCritics(policy, settings, generator, self.CRITICS)
+        self.target = Target(policy.network, shared=body_of(policy.network).encoders)
+        self.critic_target = Target(self.critics)
+        self.optimizer = Adam(policy.network.beyond_encoders(), self.loss, settings)
+        self.critic_optimizer = Adam(self.critics, self.critic_loss, settings)
+
+    def update(self, batch: Transitions, progress: float) -> dict[str, float | Tensor]:
+        lr, critic_lr = self.settings.rates(progress)
+        errors = self.critic_optimizer.step((batch,), critic_lr)
+        self.improve(batch, lr)
+        return {"lr": lr, "error": errors}
+
+    def improve(self, batch: Transitions, lr: float) -> Tensor:
+        """Step the actor, and let the targets follow. Returns the critics' mean values."""
+        values = self.optimizer.step((batch,), lr)
+        self.target.follow(self.settings.tau)
+        self.critic_target.follow(self.settings.tau)
+        return values
+
+    def critic_loss(self, batch: Transitions) -> tuple[Tensor, Tensor]:
+        with torch.no_grad():
+            future = self.critic_target.module(batch.next_inputs, self.next_action(batch))
+        values = self.critics(batch.inputs, self.policy.stored_action(batch.choices))
+        return squared_errors(values, batch.rewards + batch.discounts * future, batch)
+
+    def next_action(self, batch: Transitions) -> Action:
+        return self.policy.action(self.target.module(batch.next_inputs), batch.next_masks)
+
+    def loss(self, batch: Transitions) -> tuple[Tensor, Tensor]:
+        outputs = self.policy.network(batch.inputs)
+        gain, values = self.gain(batch, self.policy.action(outputs, batch.masks))
+        if self.policy.branches.count:
+            gain = gain - _LOGIT_COST * self.policy.logits(outputs).square().sum((1, 2))
+        return -batch.mean(gain), (batch.weights * values).sum(1) / batch.weights.sum()
+
+    def gain(self, batch: Transitions, action: Action) -> tuple[Tensor, Tensor]:
+        """What the actor climbs, [B], and the values that it is made of."""
+        values = self.critics(batch.inputs, action, count=1)
+        return values[0], values
+
+
+class DPG(DDPG):
+    """DDPG with no slow copies: the critic's targets come from the online networks."""
+
+    @dataclass(frozen=True)
+    class Settings(DDPG.Settings):
+        tau: ClassVar = 1.0  # type: ignore[misc]

@@ -1,0 +1,50 @@
+"""Implicit quantile networks (Dabney et al. 2018, arXiv 1806.06923)."""
+
+import dataclasses
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from ..layout import Layout
+from ..networks.greedy import CALM, Greedy, Noise, ValueBased
+from ..networks.mlp import linear
+from ..settings import with_default
+from .qrdqn import QRDQN, midpoints
+
+_COSINES = 64
+
+
+class Implicit(Greedy):
+    """Its atoms are quantiles at whatever fractions it is asked for, or else evenly spaced ones."""
+
+    def __init__(self, layout: Layout, settings: ValueBased, generator: torch.Generator) -> None:
+        one_at_a_time = dataclasses.replace(settings, atoms=1)  # type: ignore[call-arg]
+        super().__init__(layout, one_at_a_time, generator)
+        self.atoms, width = settings.atoms, settings.hidden[-2:][0]
+        self.embed = linear(_COSINES, width, math.sqrt(2), generator, settings.orthogonal)
+
+    def from_features(self, features: Tensor, noise: Noise = CALM) -> Tensor:
+        """Each fraction scales the state's features by its own embedding (eq. 4)."""
+        weights, fractions = noise
+        fractions = midpoints(self.atoms, self.device) if fractions is None else fractions
+        angles = math.pi * fractions[0, :, None] * torch.arange(_COSINES, device=self.device)
+        mixed = features.relu()[:, None] * self.embed(angles.cos()).relu()
+        outputs = self.top(mixed, None if weights is None else weights[:, None])
+        return self.tabled(outputs.transpose(1, 2))
+
+    def noise(self, rows: int, generator: torch.Generator) -> Noise:
+        """One fraction from each of `atoms` even strata, so that their mean varies little."""
+        fractions = torch.arange(self.atoms) + torch.rand(1, self.atoms, generator=generator)
+        return Noise(super().noise(rows, generator).weights, fractions.to(self.device) / self.atoms)
+
+
+class IQN(QRDQN):
+    """Quantile regression at fractions drawn afresh, by a network that takes the fraction."""
+
+    @dataclass(frozen=True)
+    class Settings(QRDQN.Settings):
+        atoms: int = with_default(QRDQN.Settings, "atoms", 8)  # type: ignore[misc]
+
+    Policy = Implicit

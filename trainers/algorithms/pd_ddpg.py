@@ -1,0 +1,49 @@
+"""Primal-dual DDPG (Liang et al. 2018, arXiv 1802.06480)."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from ..experience.transitions import Transitions
+from ..layout import Layout
+from ..networks.action_critic import squared_errors
+from ..networks.actors import Action
+from ..settings import setting
+from .ddpg import DDPG
+
+
+class PrimalDual(DDPG):
+    """DDPG on reward less a multiple of cost, which rises while the cost is over its budget."""
+
+    @dataclass(frozen=True)
+    class Settings(DDPG.Settings):
+        cost_budget: float = setting(1.0, "The discounted cost that is allowed", -math.inf)
+        multiplier_lr: float = setting(1e-3, "The multiplier's step for each unit of excess")
+
+    settings: Settings
+    CRITICS = 2  # of reward, and of cost
+
+    def __init__(self, layout: Layout, settings: Settings, generator: torch.Generator) -> None:
+        super().__init__(layout, settings, generator)
+        self.multiplier = torch.zeros(())
+
+    def update(self, batch: Transitions, progress: float) -> dict[str, float | Tensor]:
+        settings, (lr, critic_lr) = self.settings, self.settings.rates(progress)
+        errors = self.critic_optimizer.step((batch,), critic_lr)
+        _, cost = self.improve(batch, lr)
+        rate = settings.multiplier_lr * settings.annealing(progress)
+        self.multiplier.add_(cost - settings.cost_budget, alpha=rate).relu_()
+        return {"lr": lr, "error": errors, "cost": cost, "multiplier": self.multiplier}
+
+    def critic_loss(self, batch: Transitions) -> tuple[Tensor, Tensor]:
+        with torch.no_grad():
+            future = self.critic_target.module(batch.next_inputs, self.next_action(batch))
+            wanted = torch.stack([batch.rewards, batch.costs]) + batch.discounts * future
+        values = self.critics(batch.inputs, self.policy.stored_action(batch.choices))
+        return squared_errors(values, wanted, batch)
+
+    def gain(self, batch: Transitions, action: Action) -> tuple[Tensor, Tensor]:
+        values = self.critics(batch.inputs, action)
+        return values[0] - self.multiplier * values[1], values

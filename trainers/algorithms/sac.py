@@ -1,0 +1,94 @@
+"""Soft actor-critic, with a learned temperature (Haarnoja et al. 2018, arXiv 1812.05905)."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from ..experience.replay import Replay
+from ..experience.transitions import Transitions
+from ..layout import Layout
+from ..networks.action_critic import ActionCritics, squared_errors
+from ..networks.actors import ActorCritic, Draw, Stochastic
+from ..networks.adam import Adam
+from ..networks.network import Inputs
+from ..networks.target import Target
+from ..settings import TINY, setting
+
+
+class SAC:
+    """The actor climbs the smaller of twin critics plus its entropy, at a learned temperature."""
+
+    @dataclass(frozen=True)
+    class Settings(ActorCritic):
+        alpha: float = setting(0.2, "The temperature at first: reward for a nat of entropy", TINY)
+        tune_alpha: bool = setting(True, "Move the temperature to hold the entropy at its target")
+        target_entropy: float = setting(-1.0, "For each continuous action", -20, 0.69)
+        discrete_entropy: float = setting(
+            0.3, "The target for choices, as a share of the most", 0, 1
+        )
+
+    Policy = Stochastic
+    feeds_on = Replay
+    actions: tuple[str, ...] = ("continuous", "discrete")
+
+    def __init__(self, layout: Layout, settings: Settings, generator: torch.Generator) -> None:
+        self.settings, self.generator = settings, generator
+        self.policy = Stochastic(layout, settings, generator)
+        self.critics = ActionCritics(self.policy, settings, generator, count=2)
+        self.target: Target[nn.Module] = Target(self.critics)
+        self.temperature = nn.ParameterList([torch.tensor(math.log(settings.alpha))])  # its log
+        self.optimizer = Adam(self.policy.network.beyond_encoders(), self.loss, settings)
+        self.critic_optimizer = Adam(self.critics, self.critic_loss, settings)
+        self.temperature_optimizer = Adam(self.temperature, self.temperature_loss, settings)
+
+    def update(self, batch: Transitions, progress: float) -> dict[str, float | Tensor]:
+        return self.learn(batch, progress)
+
+    def learn(
+        self, batch: Transitions, progress: float, *more: Inputs
+    ) -> dict[str, float | Tensor]:
+        """`more` is for a relative's `critic_loss`."""
+        lr, critic_lr = self.settings.rates(progress)
+        errors = self.critic_optimizer.step((batch, self.noise(batch), *more), critic_lr)
+        entropy, wanted = self.optimizer.step((batch, self.noise(batch)), lr)
+        if self.settings.tune_alpha:
+            self.temperature_optimizer.step((entropy - wanted,), lr)
+        self.target.follow(self.settings.tau)
+        return {"lr": lr, "error": errors, "entropy": entropy, "alpha": self.alpha()}
+
+    def critic_loss(self, batch: Transitions, noise: Tensor) -> tuple[Tensor, Tensor]:
+        """Equations 3 and 5."""
+        with torch.no_grad():
+            draw = self.policy.draw(batch.next_inputs, batch.next_masks, noise)
+            future = self.soft_value(self.target.module, batch.next_inputs, draw)
+        values = self.critics(batch.inputs, self.policy.stored_action(batch.choices))
+        return squared_errors(values, batch.rewards + batch.discounts * future, batch)
+
+    def loss(self, batch: Transitions, noise: Tensor) -> tuple[Tensor, Tensor]:
+        """Equation 9, and the entropy with its target."""
+        settings, draw = self.settings, self.policy.draw(batch.inputs, batch.masks, noise)
+        wanted = settings.discrete_entropy * self.policy.log_choices(batch.masks)
+        wanted = wanted + settings.target_entropy * self.policy.layout.continuous
+        entropies = torch.stack([batch.mean(draw.surprise().detach()), batch.mean(wanted)])
+        loss = -batch.mean(self.soft_value(self.critics, batch.inputs, draw))
+        return loss, entropies / batch.weights.mean()
+
+    def temperature_loss(self, excess: Tensor) -> Tensor:
+        """Equation 18, in the temperature's log, which keeps it positive."""
+        return torch.mul(self.temperature[0], excess)
+
+    def soft_value(self, critics: nn.Module, inputs: Inputs, draw: Draw) -> Tensor:
+        return torch.addcmul(critics(inputs, draw.action).amin(0), self.alpha(), self.bonus(draw))
+
+    def bonus(self, draw: Draw) -> Tensor:
+        return draw.surprise()
+
+    def alpha(self) -> Tensor:
+        if not self.settings.tune_alpha:
+            return torch.scalar_tensor(self.settings.alpha, device=self.policy.device)
+        return torch.exp(self.temperature[0].detach())
+
+    def noise(self, batch: Transitions) -> Tensor:
+        return self.policy.noise(len(batch.rewards), self.generator)

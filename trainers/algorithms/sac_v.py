@@ -1,0 +1,43 @@
+"""Soft actor-critic as first published (Haarnoja et al. 2018, arXiv 1801.01290)."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from ..experience.transitions import Transitions
+from ..layout import Layout
+from ..networks.action_critic import squared_errors
+from ..networks.adam import Adam
+from ..networks.network import hidden_layers
+from ..networks.target import Target
+from ..settings import with_default
+from .sac import SAC
+
+
+class SACV(SAC):
+    """SAC with a network for a state's soft value, whose slow copy gives the critics' targets."""
+
+    @dataclass(frozen=True)
+    class Settings(SAC.Settings):
+        tune_alpha: bool = with_default(SAC.Settings, "tune_alpha", False)
+
+    def __init__(self, layout: Layout, settings: Settings, generator: torch.Generator) -> None:
+        super().__init__(layout, settings, generator)
+        senses = self.critics.senses
+        self.value = nn.Sequential(senses, hidden_layers(settings, senses.width, 1, 1.0, generator))
+        self.target = Target(self.value)
+        both = nn.ModuleList([self.critics, self.value])
+        self.critic_optimizer = Adam(both, self.critic_loss, settings)
+
+    def critic_loss(self, batch: Transitions, noise: Tensor) -> tuple[Tensor, Tensor]:
+        """Equations 7 and 5."""
+        with torch.no_grad():
+            future = self.target.module(batch.next_inputs).squeeze(1)
+            draw = self.policy.draw(batch.inputs, batch.masks, noise)
+            soft_value = self.soft_value(self.critics, batch.inputs, draw)
+        values = self.critics(batch.inputs, self.policy.stored_action(batch.choices))
+        loss, errors = squared_errors(values, batch.rewards + batch.discounts * future, batch)
+        return loss + batch.mean(
+            (self.value(batch.inputs).squeeze(1) - soft_value).square()
+        ), errors

@@ -1,0 +1,42 @@
+"""Twin delayed DDPG (Fujimoto et al. 2018, arXiv 1802.09477)."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from ..experience.transitions import Transitions
+from ..networks.action_critic import squared_errors
+from ..settings import setting
+from .ddpg import DDPG
+
+
+class TD3(DDPG):
+    """DDPG with the smaller of twin critics, noise on the target's action and a delayed actor."""
+
+    @dataclass(frozen=True)
+    class Settings(DDPG.Settings):
+        target_noise: float = setting(0.2, "Spread of the noise on a target's action")
+        target_noise_clip: float = setting(0.5, "That noise is cut to this size")
+        actor_period: int = setting(2, "Updates for each of the actor's steps", 1)
+
+    settings: Settings
+    CRITICS = 2
+
+    def update(self, batch: Transitions, progress: float) -> dict[str, float | Tensor]:
+        lr, critic_lr = self.settings.rates(progress)
+        shape = len(batch.rewards), self.policy.layout.continuous
+        noise = self.policy.normal(*shape, generator=self.generator)
+        errors = self.critic_optimizer.step((batch, noise), critic_lr)
+        if self.critic_optimizer.steps % self.settings.actor_period == 0:
+            self.improve(batch, lr)
+        return {"lr": lr, "error": errors}
+
+    def critic_loss(self, batch: Transitions, noise: Tensor) -> tuple[Tensor, Tensor]:  # type: ignore[override]
+        with torch.no_grad():
+            action, limit = self.next_action(batch), self.settings.target_noise_clip
+            noise = (self.settings.target_noise * noise).clamp(-limit, limit)
+            action = action._replace(values=(action.values + noise).clamp(-1, 1))
+            future = self.critic_target.module(batch.next_inputs, action).amin(0)
+        values = self.critics(batch.inputs, self.policy.stored_action(batch.choices))
+        return squared_errors(values, batch.rewards + batch.discounts * future, batch)

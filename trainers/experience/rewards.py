@@ -1,0 +1,29 @@
+"""From what an environment pays to what is learned from."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Protocol
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from envs.batch import Step
+
+    from ..settings import Learning
+    from .rollout import Rollout
+
+
+class Payer(Protocol):
+    def reward(self, rollout: Rollout, metrics: dict[str, float]) -> Rollout:
+        """The rollout with other rewards."""
+
+
+def learned_from(step: Step, settings: Learning, limit: float | None) -> np.ndarray:
+    rewards = step.rewards
+    if step.group_rewards is not None:
+        rewards = rewards + settings.group_reward * step.group_rewards
+    if limit:
+        rewards = np.minimum(np.maximum(rewards, -limit), limit)
+    if step.shaping is not None:
+        rewards = rewards + settings.shaping * step.shaping
+    return rewards if settings.reward_scale == 1 else settings.reward_scale * rewards

@@ -1,0 +1,130 @@
+"""A tape that wraps."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..errors import UserError
+from ..layout import Layout
+from .tape import NOWHERE, Tape
+
+if TYPE_CHECKING:
+    from envs.batch import Step
+
+_COLUMNS = ("memory", "masks", "choices", "rewards", "costs", "terminal", "next", "previous")
+
+
+class Ring(Tape):
+    """The oldest rows are overwritten first, so a `next` link always holds, as it leads to a newer.
+
+    `masks` and `costs` have no rows until the environment gives some.
+    """
+
+    def __init__(self, layout: Layout, choices: int, memory: int, capacity: int) -> None:
+        super().__init__(layout, choices, memory)
+        self._capacity = capacity
+        self._branches = layout.branches
+        self.written = 0  # rows, ever
+        self.costs = np.empty(0, np.float32)
+        self.next = np.empty(0, np.int32)
+        self.previous = np.empty(0, np.int32)  # kept only with a memory
+
+    @staticmethod
+    def row_bytes(layout: Layout, choices: int, memory: int) -> int:
+        """At most."""
+        sensors = layout.observations.values()
+        seen = sum(math.prod(it.shape) * np.dtype(it.dtype).itemsize for it in sensors)
+        return seen + sum(layout.branches) + 4 * (choices + memory + bool(memory) + 3) + 1
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {it: getattr(self, it)[: self.size] for it in _COLUMNS}
+
+    def newest(self, count: int) -> np.ndarray:
+        return np.arange(self.written - min(count, self.size), self.written) % self._capacity
+
+    def write(self, step: Step, rewards: np.ndarray, memory: np.ndarray | None) -> np.ndarray:
+        """Add the step's rows. Returns the older rows whose outcome they are."""
+        count, endings, start = len(step.slots), len(step.terminated), self.written % self._capacity
+        if 2 * count > self._capacity:
+            raise UserError(
+                f"The replay holds {self._capacity:,} rows, and one step brings {count:,}. "
+                "Raise buffer_size well above twice that."
+            )
+        if len(self.next) < self._capacity:
+            self._make_room()
+        self.written += count
+        self.size = min(self.written, self._capacity)
+        rows = self.newest(count)
+        # An agent that has been silent for a whole turn of the ring loses its last decision.
+        self.latest[(self.latest - start) % self._capacity < count] = NOWHERE
+        self.decisions -= int(np.count_nonzero(self.next[rows] != NOWHERE))
+
+        for column, values in zip(self.observations, step.observations.values(), strict=True):
+            column[rows] = values
+        self.rewards[rows], self.next[rows], self.terminal[rows] = rewards, NOWHERE, False
+        if memory is not None:
+            self.memory[rows], self.previous[rows] = memory, NOWHERE
+        self._write_optional(rows, step)
+
+        answered = self.latest[step.slots[step.slots < len(self.latest)]]
+        answered = answered[answered != NOWHERE]
+        if endings:  # a slot may end one episode and begin another within a tick
+            self.terminal[rows[:endings]] = step.terminated
+            self._link(step.slots[:endings], rows[:endings])
+            self.latest[step.slots[:endings]] = NOWHERE
+            answered = np.unique(answered)
+        self._link(step.slots[endings:], rows[endings:])
+        if memory is not None:
+            self.previous[self.next[answered]] = answered
+        return answered
+
+    def onward(self, rows: np.ndarray, steps: int) -> np.ndarray:
+        """`rows` and those that follow, [steps + 1, N]. A chain that ends repeats its last."""
+        path = [rows]
+        for _ in range(steps):
+            later = self.next[rows]
+            path.append(rows := np.where(later == NOWHERE, rows, later))
+        return np.array(path)
+
+    def backward(self, rows: np.ndarray, steps: int) -> np.ndarray:
+        """As `onward`, into the past."""
+        path = [rows]
+        for _ in range(steps):
+            earlier = self.previous[rows]  # which may have been overwritten
+            holds = (earlier != NOWHERE) & (self.next[earlier] == rows)
+            path.append(rows := np.where(holds, earlier, rows))
+        return np.array(path)
+
+    def _write_optional(self, rows: np.ndarray, step: Step) -> None:
+        if step.masks is not None:
+            if not len(self.masks):
+                self.masks = np.ones((self._capacity, sum(self._branches)), bool)
+            self.masks[rows] = step.masks
+            if endings := len(step.terminated):  # where a branch may well allow nothing
+                starts = np.cumsum([0, *self._branches[:-1]])
+                some = np.logical_or.reduceat(step.masks[:endings], starts, axis=1)
+                self.masks[rows[:endings]] |= np.repeat(~some, self._branches, axis=1)
+        elif len(self.masks):
+            self.masks[rows] = True
+        costs = getattr(step, "costs", None)  # a user's own Step may lack it
+        if costs is not None and not len(self.costs):
+            self.costs = np.zeros(self._capacity, np.float32)
+        if len(self.costs):
+            self.costs[rows] = 0 if costs is None else costs
+
+    def _make_room(self) -> None:
+        """At first, and after a resume. Zeros take up no memory until they are written."""
+
+        def whole(column: np.ndarray) -> np.ndarray:
+            new = np.zeros((self._capacity, *column.shape[1:]), column.dtype)
+            new[: len(column)] = column
+            return new
+
+        self.observations = [whole(column) for column in self.observations]
+        idle = {it for it in ("masks", "costs") if not len(getattr(self, it))}
+        for name in {*_COLUMNS} - idle - ({"previous"} if not self.memory.shape[1] else set()):
+            setattr(self, name, whole(getattr(self, name)))
+        self.next[self.size :] = NOWHERE

@@ -1,0 +1,79 @@
+"""The critics of the actor-critic algorithms that learn from replay."""
+
+import dataclasses
+
+import torch
+from torch import Tensor, nn
+
+from ..experience.transitions import Transitions
+from ..settings import OffPolicy
+from .actors import Action
+from .explorer import Explorer
+from .greedy import with_features
+from .network import Inputs, Network, hidden_layers
+from .recurrent import Recurrent
+
+FEATURES = 64
+
+
+def body_of(network: Network | Recurrent) -> Network:
+    return network.body if isinstance(network, Recurrent) else network
+
+
+class Senses(nn.Module):
+    """What critics make of a state: the plain vector, or features if there is more to it.
+
+    The encoders are the policy's, and only the critics train them (Yarats et al. 2021, arXiv
+    1910.01741). The memory is their own, and its burn-in starts from the policy's stored one.
+    """
+
+    def __init__(self, policy: Explorer, settings: OffPolicy, generator: torch.Generator) -> None:
+        super().__init__()
+        self.network, self.width = None, policy.layout.width
+        if policy.layout.encoded or settings.rnn:
+            design = dataclasses.replace(settings, network=None)
+            self.network = with_features(policy.layout, design, (FEATURES,), generator)
+            body_of(self.network).encoders = body_of(policy.network).encoders
+            self.width = FEATURES + self.width * (not settings.rnn)
+
+    def features(self, inputs: Inputs) -> Tensor:
+        assert self.network
+        return nn.functional.layer_norm(self.network(inputs), (FEATURES,))
+
+    def forward(self, inputs: Inputs) -> Tensor:
+        if not self.network:
+            return inputs[0]
+        features = self.features(inputs).tanh()
+        remembers = isinstance(self.network, Recurrent)  # its inputs have more rows than it gives
+        return features if remembers else torch.cat([inputs[0], features], 1)
+
+
+class ActionCritics(nn.Module):
+    """So many separate estimates of Q(s, a), over the same senses."""
+
+    def __init__(
+        self, policy: Explorer, settings: OffPolicy, generator: torch.Generator, count: int
+    ) -> None:
+        super().__init__()
+        self.senses = Senses(policy, settings, generator)
+        sizes = self.senses.width + policy.layout.continuous, 1 + policy.branches.width
+        self.each = nn.ModuleList(
+            hidden_layers(settings, *sizes, 1.0, generator) for _ in range(count)
+        )
+
+    def forward(self, inputs: Inputs, action: Action, count: int | None = None) -> Tensor:
+        """[critics, B], from all of them or the first `count`."""
+        return self.given(self.senses(inputs), action, count)
+
+    def given(self, state: Tensor, action: Action, count: int | None = None) -> Tensor:
+        x = torch.cat([state, action.values], 1)
+        outputs = torch.stack([critic(x) for critic in [*self.each][:count]])
+        if outputs.shape[2] == 1:
+            return outputs.squeeze(2)
+        return outputs[:, :, 0] + (outputs[:, :, 1:] * action.shares.flatten(1)).sum(2)
+
+
+def squared_errors(values: Tensor, wanted: Tensor, batch: Transitions) -> tuple[Tensor, Tensor]:
+    """The loss of values [critics, B], and each row's error."""
+    errors = values - wanted
+    return batch.mean(errors.square().sum(0)), errors.detach().abs().mean(0)

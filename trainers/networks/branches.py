@@ -1,0 +1,51 @@
+"""Discrete branches of any sizes as one table, so that no loss needs a loop over them."""
+
+import torch
+from torch import Tensor, nn
+
+from .distributions import FORBIDDEN
+
+
+class Branches(nn.Module):
+    """A table is [B, D, A], for D branches. Those with fewer than A choices are padded."""
+
+    real: Tensor  # [D, A], 0 for padding
+    spread: Tensor | None
+    indices: Tensor
+
+    def __init__(self, sizes: tuple[int, ...]) -> None:
+        super().__init__()
+        self.count, self.most = len(sizes), max(sizes, default=1)
+        indices = torch.arange(self.most)
+        real = indices < torch.tensor(sizes)[:, None]
+        # Unity runs a product where it may not run a scatter.
+        spread = None if real.all() else torch.eye(real.numel())[real.flatten()]
+        for name, value in (("real", real.float()), ("spread", spread), ("indices", indices)):
+            self.register_buffer(name, value, persistent=False)
+
+    @property
+    def width(self) -> int:
+        return self.count * self.most
+
+    def table(self, columns: Tensor) -> Tensor:
+        """From a column for each choice, [B, sum of the sizes]."""
+        columns = columns if self.spread is None else columns @ self.spread
+        return columns.reshape(-1 if self.count else len(columns), self.count, self.most)
+
+    def legal(self, scores: Tensor, masks: Tensor | None) -> Tensor:
+        """A table of scores, in which no forbidden choice can win."""
+        if masks is None and self.spread is None:
+            return scores
+        return (
+            scores + (1 - (self.real if masks is None else self.table(masks.float()))) * FORBIDDEN
+        )
+
+    def one_hot(self, choices: Tensor) -> Tensor:
+        """From an index for each branch, [B, D]."""
+        return (choices[:, :, None] == self.indices).float()
+
+    def draw(self, logits: Tensor, masks: Tensor | None, generator: torch.Generator) -> Tensor:
+        """A legal index for each branch, [B, D], from the softmax of a table."""
+        uniform = torch.rand(logits.shape, generator=generator).clamp_min_(1e-30)
+        gumbel = -(-uniform.log()).log().to(logits.device)
+        return self.legal(logits + gumbel, masks).argmax(2).float()
