@@ -1,0 +1,115 @@
+"""Frames a second in replay, beside Stable-Baselines3 with the same work. Use a quiet machine.
+
+Usage:
+  off_policy [--repeats N] [ALGORITHM...]
+  off_policy --trial TRAINER ALGORITHM THREADS
+
+Options:
+  --repeats N  Timings of each. The median counts. [default: 3]
+"""
+
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from docopt import docopt
+
+from envs.system import cores
+
+from .rows import ROOT
+
+
+class Work(NamedTuple):
+    env: str
+    hidden: tuple[int, ...]
+    batch_size: int
+    rollout: int
+    updates_per_frame: float
+    frames: int  # that are timed
+
+
+COPIES = 4
+PREFILL, WARM_UP = 320, 64  # frames, of which neither is timed
+WORK = {
+    "sac": Work("Hopper-v5", (256, 256), 256, 1, 1.0, 400),
+    "td3": Work("Hopper-v5", (256, 256), 256, 1, 1.0, 600),
+    "dqn": Work("CartPole-v1", (128, 128), 128, 4, 0.25, 6400),
+}
+
+
+def troupe(algorithm: str, _threads: int) -> float:
+    """The default path, with its own choice of threads, and its run folder."""
+    import envs
+    from trainers.session.archive import Archive
+    from trainers.session.folder import RunFolder
+    from trainers.session.layers import Layer, merge
+    from trainers.session.stage import Local
+    from trainers.session.training import Training
+
+    work, first = WORK[algorithm], PREFILL + WARM_UP
+    settings = {**work._asdict(), "algorithm": algorithm, "frames": first + work.frames}
+    settings |= {"prefill_steps": PREFILL, "epsilon_frames": 0, "video_seconds": 0}
+    with envs.make(work.env, COPIES) as env, tempfile.TemporaryDirectory() as folder:
+        training = Training(Local(env), merge(env.name, env.kind, [Layer(settings)], preset=False))
+        archive, clock = Archive(RunFolder(Path(folder)), training, []), {}
+        with training.hardware.in_use():
+            for rows in training.ticks():
+                archive.tick(rows)
+                clock[training.total("frames")] = time.perf_counter()
+        archive.close()
+    return work.frames / (clock[first + work.frames] - clock[first])
+
+
+def peer(algorithm: str, threads: int) -> float:
+    import stable_baselines3
+    import torch
+    from stable_baselines3.common.env_util import make_vec_env
+
+    torch.set_num_threads(threads)
+    work = WORK[algorithm]
+    model: Any = getattr(stable_baselines3, algorithm.upper())(
+        "MlpPolicy",
+        make_vec_env(work.env, COPIES, seed=0),
+        learning_starts=PREFILL,
+        batch_size=work.batch_size,
+        train_freq=work.rollout,
+        gradient_steps=round(work.updates_per_frame * work.rollout * COPIES),
+        policy_kwargs={"net_arch": [*work.hidden]},
+        device="cpu",
+        seed=0,
+    )
+    model.learn(PREFILL + WARM_UP)
+    began = time.perf_counter()
+    model.learn(work.frames, reset_num_timesteps=False)
+    return work.frames / (time.perf_counter() - began)
+
+
+def timed(trainer: str, algorithm: str, threads: int) -> float:
+    command = [sys.executable, "-m", __spec__.name, "--trial", trainer, algorithm, str(threads)]
+    return float(subprocess.check_output(command, cwd=ROOT, text=True).split()[-1])
+
+
+def main() -> None:
+    flags = docopt(__doc__)
+    if flags["--trial"]:
+        trial = troupe if flags["TRAINER"] == "troupe" else peer
+        print(trial(flags["ALGORITHM"][0], int(flags["THREADS"])))
+        return
+    print("| Frames a second | troupe | Stable-Baselines3 | troupe is |\n" + "|---" * 4 + "|")
+    for algorithm in flags["ALGORITHM"] or WORK:
+        entries = [("troupe", 0), *(("peer", count) for count in sorted({1, cores()}))]
+        rounds = [
+            [timed(trainer, algorithm, threads) for trainer, threads in entries]
+            for _ in range(int(flags["--repeats"]))
+        ]
+        ours, *theirs = map(statistics.median, zip(*rounds, strict=True))
+        cells = f"{ours:,.0f} | {max(theirs):,.0f} | {ours / max(theirs):.1f}x"
+        print(f"| `{algorithm}`, {WORK[algorithm].env} | {cells} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
