@@ -155,9 +155,8 @@ def test_a_signal_stops_seeds_on_the_nodes_and_brings_their_logs_home(
     Path("fuse.py").write_text(f"os.kill({os.getpid()}, 15)")
     flags = f"-t 1e9 -m 2 -n g --ray {cluster.address} {'--use-wandb' * bool(logged)}"
     assert troupe(f"{line} {flags}")[0] == 130
-    furthest = max(
-        (f"g/{it}" for it in names("save_model/g") if "seed-" in it), key=lambda it: len(rows(it))
-    )
+    begun = Path("save_model/g").glob("*/progress.csv")  # the other seed may be slow to start
+    furthest = max((f"g/{it.parent.name}" for it in begun), key=lambda it: len(rows(it)))
     assert learned(furthest)["agent.state.updates"] == len(rows(furthest)) >= 2
     assert not logged or [*Path("save_model", furthest).glob("wandb/offline-run-*/*.wandb")]
 
