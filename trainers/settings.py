@@ -30,6 +30,10 @@ def with_default(base: type, name: str, default: Any) -> Any:
     return field(default=default, metadata=fields(base)[name].metadata)
 
 
+def _annealing(anneal: bool, progress: float) -> float:
+    return max(1 - progress, 0.02) if anneal else 1.0
+
+
 @dataclass(frozen=True)
 class Design:
     """How a policy is built. With a layout, this is all that its weights need."""
@@ -91,7 +95,7 @@ class OnPolicy(Design):
 
     def annealing(self, progress: float) -> float:
         """The share of a learning rate left when `progress` of the budget is spent."""
-        return max(1 - progress, 0.02) if self.anneal else 1.0
+        return _annealing(self.anneal, progress)
 
     def __post_init__(self) -> None:
         if self.reward_clip_end and not self.reward_clip:
@@ -148,7 +152,7 @@ class OffPolicy(Design):
     normalize_rewards: ClassVar = False
 
     def annealing(self, progress: float) -> float:
-        return max(1 - progress, 0.02) if self.anneal else 1.0
+        return _annealing(self.anneal, progress)
 
     def epsilon_after(self, frames: int) -> float:
         if frames < self.prefill_steps and not self.prefill_choose:

@@ -52,12 +52,9 @@ class Bootstrapped(DQN):
 
     Policy = Heads
 
-    def future(self, batch: Transitions, noise: Noise) -> Tensor:
+    def of_best(self, returns: Tensor, judged: Tensor, masks: Tensor | None) -> Tensor:
         """Each head backs up its own best action."""
-        returns = judged = self.target.module.returns(batch.next_inputs, noise)
-        if self.settings.double:
-            judged = self.policy.returns(batch.next_inputs, noise)
-        barred = self.policy.branches.legal(torch.zeros_like(judged[..., 0]), batch.next_masks)
+        barred = self.policy.branches.legal(torch.zeros_like(judged[..., 0]), masks)
         return returns.gather(2, (judged + barred[..., None]).argmax(2, keepdim=True)).squeeze(2)
 
     def compare(

@@ -56,7 +56,11 @@ class DQN:
         returns = judged = self.target.module.returns(batch.next_inputs, noise)
         if self.settings.double:
             judged = self.policy.returns(batch.next_inputs, noise)
-        return of_choice(returns, self.policy.best(judged, batch.next_masks))
+        return self.of_best(returns, judged, batch.next_masks)
+
+    def of_best(self, returns: Tensor, judged: Tensor, masks: Tensor | None) -> Tensor:
+        """The `returns` of the legal action that is `judged` best."""
+        return of_choice(returns, self.policy.best(judged, masks))
 
     def compare(
         self, predicted: Tensor, future: Tensor, batch: Transitions, noise: Noise

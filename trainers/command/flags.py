@@ -47,15 +47,8 @@ _SETTINGS = {
     "--player-args": "player_args",
 }
 _STOPS = ("--train-frame", "--train-step", "--train-episode", "--train-time", "--target-score")
-_FOR_TRAINING: tuple[str, ...] = (
-    "--train",
-    "--resume",
-    "--models",
-    "--ray",
-    "--use-wandb",
-    *_STOPS,
-)
-_FOR_TRAINING += ("--prefill-steps", "--prefill-choose")
+_PREFILL = ("--prefill-steps", "--prefill-choose")
+_FOR_TRAINING = ("--train", "--resume", "--models", "--ray", "--use-wandb", *_STOPS, *_PREFILL)
 _FOR_PLOT = {"--plot", "--store-dir", "RUN"}
 _FOR_EXPORT = {"--export", "--load", "--name", "--store-dir", "--set"}
 _CONFLICTS = (

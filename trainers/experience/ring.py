@@ -71,12 +71,9 @@ class Ring(Tape):
 
         answered = self.latest[step.slots[step.slots < len(self.latest)]]
         answered = answered[answered != NOWHERE]
-        if endings:  # a slot may end one episode and begin another within a tick
-            self.terminal[rows[:endings]] = step.terminated
-            self._link(step.slots[:endings], rows[:endings])
-            self.latest[step.slots[:endings]] = NOWHERE
+        if endings:  # a slot that ends and begins again is there twice
             answered = np.unique(answered)
-        self._link(step.slots[endings:], rows[endings:])
+        self._join(step, rows)
         if memory is not None:
             self.previous[self.next[answered]] = answered
         return answered

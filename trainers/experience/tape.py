@@ -60,14 +60,7 @@ class Tape:
             self.masks[start:stop] = step.masks
         self.rewards[start:stop] = rewards
         self.size = stop
-
-        rows, endings = np.arange(start, stop), len(step.terminated)
-        # A slot may end one episode and begin another within a tick, so close episodes first.
-        if endings:
-            self.terminal[start : start + endings] = step.terminated
-            self._link(step.slots[:endings], rows[:endings])
-            self.latest[step.slots[:endings]] = NOWHERE
-        self._link(step.slots[endings:], rows[endings:])
+        self._join(step, np.arange(start, stop))
 
     def record(self, slots: np.ndarray, choices: np.ndarray) -> None:
         """Note what the waiting agents chose."""
@@ -94,6 +87,15 @@ class Tape:
         self._keep(self.latest[playing], capacity=len(self.next))
         self.latest[playing] = np.arange(len(playing))
         self.decisions = 0
+
+    def _join(self, step: Step, rows: np.ndarray) -> None:
+        """Put the step's new `rows` at the ends of their agents' chains."""
+        # A slot may end one episode and begin another within a tick, so close episodes first.
+        if endings := len(step.terminated):
+            self.terminal[rows[:endings]] = step.terminated
+            self._link(step.slots[:endings], rows[:endings])
+            self.latest[step.slots[:endings]] = NOWHERE
+        self._link(step.slots[endings:], rows[endings:])
 
     def _link(self, slots: np.ndarray, rows: np.ndarray) -> None:
         try:

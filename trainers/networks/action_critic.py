@@ -63,10 +63,7 @@ class ActionCritics(nn.Module):
 
     def forward(self, inputs: Inputs, action: Action, count: int | None = None) -> Tensor:
         """[critics, B], from all of them or the first `count`."""
-        return self.given(self.senses(inputs), action, count)
-
-    def given(self, state: Tensor, action: Action, count: int | None = None) -> Tensor:
-        x = torch.cat([state, action.values], 1)
+        x = torch.cat([self.senses(inputs), action.values], 1)
         outputs = torch.stack([critic(x) for critic in [*self.each][:count]])
         if outputs.shape[2] == 1:
             return outputs.squeeze(2)

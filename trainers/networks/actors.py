@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from ..layout import Layout
-from ..settings import OffPolicy, setting
+from ..settings import OffPolicy, OnPolicy, setting, with_default
 from .continuous import TanhNormal
 from .explorer import Explorer
 from .head import LOG_STD_RANGE
@@ -37,7 +37,7 @@ class Draw(NamedTuple):
 
 @dataclass(frozen=True)
 class ActorCritic(OffPolicy):
-    critic_lr: float | None = setting(None, "The critic's learning rate, if it is not lr")
+    critic_lr: float | None = with_default(OnPolicy, "critic_lr", None)
     tau: float = setting(0.005, "The share of the gap that a target closes in an update", 0, 1)
 
     def rates(self, progress: float) -> tuple[float, float]:

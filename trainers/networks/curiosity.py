@@ -28,8 +28,9 @@ class Curiosity:
         design = dataclasses.replace(settings, network=None) if settings.network else settings
         if isinstance(design, OnPolicy):
             design = dataclasses.replace(design, normalize_at="before")
-        # In replay, choices are actions already.
-        self._head = Head(layout, design if isinstance(design, OnPolicy) else Design())
+            self._head = Head(layout, design)
+        else:  # in replay, choices are actions already
+            self._head = Head(layout, Design())
         self._layout = layout
         actions = layout.continuous + sum(layout.branches)
         self.models = nn.ModuleDict(
