@@ -25,6 +25,7 @@ class Row:
     seeds: int = 1
     episodes: int = 32
     flags: str = ""
+    best: bool = False  # test best.pt, and not the final policy
     required: float | None = None
     published: Sequence[float] = ()
 
@@ -60,13 +61,14 @@ class Attempt:
         return json.loads(path.read_text()) if path.exists() else None
 
     def finish(self) -> None:
-        """Train on one core from wherever it had got to, and test the final policy."""
+        """Train on one core from wherever it had got to, and test it."""
         if self.figures():
             return
         start = [*self.row.arguments(self.seed), "--set", "video_seconds=0"]
         trained = self._troupe(["--resume"] if self.folder.exists() else start)
         plain = ["-e", f"gymnasium:{self.row.task}"] if self.row.task in TASKS else []
-        tested = self._troupe(["-i", "--iter", str(self.row.episodes), *plain])
+        best = ["--load", str(self.folder.absolute() / "checkpoints/best.pt")] * self.row.best
+        tested = self._troupe(["-i", "--iter", str(self.row.episodes), *plain, *best])
         figures = {"score": tested["return_mean"], "frames": trained["frames"]}
         partial = self.folder / "score.partial"
         partial.write_text(json.dumps({**figures, "seconds": trained["seconds"]}))

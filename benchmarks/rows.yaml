@@ -48,3 +48,28 @@ ppo/maze/with curiosity:
 ppo/maze/without:
   seeds: 5
   flags: -e benchmarks/maze.py:Maze --config-file benchmarks/maze.yaml --set curiosity=0
+
+qs/CliffWalking-v1: {seeds: 2, required: -13, flags: --train-frame 1e5}
+dqn/CartPole-v1: {seeds: 2, required: 475, best: true, flags: --train-frame 1e5}
+ddqn/CartPole-v1: {seeds: 2, required: 475, best: true, flags: --train-frame 1e5}
+dddqn/CartPole-v1: {seeds: 2, required: 475, best: true, flags: --train-frame 1e5}
+bootstrappeddqn/CartPole-v1: {seeds: 2, required: 475, best: true, flags: --train-frame 1e5}
+sql/CartPole-v1: {seeds: 2, required: 475, best: true, flags: --train-frame 1e5}
+maxsqn/CartPole-v1: {seeds: 2, required: 475, best: true, flags: --train-frame 1e5}
+c51/CartPole-v1: {seeds: 2, required: 475, best: true, flags: --train-frame 1e5}
+qrdqn/CartPole-v1: {seeds: 2, required: 475, best: true, flags: --train-frame 1e5}
+iqn/CartPole-v1: {seeds: 2, required: 475, best: true, flags: --train-frame 1e5}
+rainbow/CartPole-v1: {seeds: 2, required: 475, best: true, flags: --train-frame 1e5}
+dddqn/LunarLander-v3: {required: 200, best: true, flags: --train-frame 3e5}
+rainbow/LunarLander-v3: {required: 200, best: true, flags: --train-frame 3e5}
+
+ac/Pendulum-v1: {seeds: 2, required: -400, best: true, flags: --train-frame 1e5}
+dpg/Pendulum-v1: {seeds: 2, required: -400, best: true, flags: --train-frame 1e5}
+ddpg/Pendulum-v1: {seeds: 2, required: -200, best: true, flags: --train-frame 3e4}
+pd_ddpg/Pendulum-v1: {seeds: 2, required: -200, best: true, flags: --train-frame 3e4}
+td3/Pendulum-v1: {seeds: 2, required: -200, best: true, flags: --train-frame 3e4}
+sac/Pendulum-v1: {seeds: 2, required: -200, best: true, flags: --train-frame 3e4}
+sac_v/Pendulum-v1: {seeds: 2, required: -200, best: true, flags: --train-frame 3e4}
+tac/Pendulum-v1: {seeds: 2, required: -200, best: true, flags: --train-frame 3e4}
+td3/HalfCheetah-v5: {required: 4000, best: true, flags: --train-frame 1.5e5}
+sac/HalfCheetah-v5: {required: 4000, best: true, flags: --train-frame 1.5e5}

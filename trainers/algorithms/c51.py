@@ -16,9 +16,15 @@ from .dqn import DQN, backed_up
 
 def projected(places: Tensor, masses: Tensor, support: Tensor) -> Tensor:
     """Each mass [..., K], shared between the two atoms that are nearest to its place (eq. 7)."""
-    places = places.maximum(support[0]).minimum(support[-1])
-    nearness = 1 - (places[..., None] - support).abs_() / (support[1] - support[0])
-    return (masses[..., None, :] @ nearness.relu_()).squeeze(-2)
+    last = len(support) - 1
+    places = ((places - support[0]) / (support[1] - support[0])).clamp(0, last)
+    if not places.is_cpu:  # a GPU would add up a scatter in another order each time
+        nearness = 1 - (places[..., None] - torch.arange(last + 1, device=places.device)).abs_()
+        return (masses[..., None, :] @ nearness.relu_()).squeeze(-2)
+    below = places.nan_to_num().clamp_max(last - 1).long().expand_as(masses)
+    upper = masses * (places - below)
+    sums = torch.zeros_like(masses).scatter_add(-1, below, masses - upper)
+    return sums.scatter_add(-1, below + 1, upper)
 
 
 class Histogram(Greedy):

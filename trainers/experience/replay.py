@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 _USUAL_ROWS, _USUAL_BYTES, _MOST_ROWS = 1_000_000, 2e9, 2**31 - 1
 _BYTES_AT_ONCE = 2**20  # several minibatches are gathered together, up to this
+_WORTH_SEEING = 0.01  # of the rows held
 _LEAST_ERROR = 1e-6  # so that every row may come again
 
 
@@ -123,8 +124,11 @@ class Replay:
             priorities.highest = max(priorities.highest, highest)
 
     def _move_normalizer(self) -> None:
+        """Only once there are enough new rows to make a difference."""
+        if (news := self.tape.written - self.seen) < self.tape.size * _WORTH_SEEING:
+            return
         if self._settings.normalize and self._policy.layout.width:
-            rows = self.tape.newest(self.tape.written - self.seen)
+            rows = self.tape.newest(news)
             for part in np.split(rows, range(1024, len(rows), 1024)):
                 self._policy.observe(self._sampler.observations(part))
         self.seen = self.tape.written

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from .ring import Ring
-from .rollout import Rollout
+from .rollout import Rollout, dealt
 from .transitions import Transitions, Window
 
 if TYPE_CHECKING:
@@ -48,7 +48,7 @@ class Sampler:
             weights = np.tile(weights, self._length) * moved[0] / np.float32(moved[0].mean())
             inputs, next_inputs = self._sequences(starts, steps)
         else:
-            inputs, next_inputs = self._inputs(rows), self._inputs(ends)
+            inputs, next_inputs = dealt(self._inputs(np.concatenate([rows, ends])), [len(rows)])
         rewards = self._placed((factors * ring.rewards[path[1:]]).sum(0))
         if pay:
             rewards = rewards + self._bonuses(path, factors, pay)

@@ -10,6 +10,7 @@ import torch
 
 from .distributions import FORBIDDEN
 from .explorer import Explorer
+from .greedy import Greedy
 from .policy import Policy
 
 if TYPE_CHECKING:
@@ -19,29 +20,38 @@ if TYPE_CHECKING:
 
 
 class Actor:
-    """Computes `Policy.forward` on numpy arrays. Make a new one when the policy has changed.
+    """Computes `Policy.forward` on numpy arrays. Call `refresh` when the policy has changed.
 
-    The usual policy over plain numbers runs in numpy. Any other runs in torch, on its own device.
+    The usual policy or Q-network over plain numbers runs in numpy. Any other runs in torch, on its
+    own device.
     """
 
     def __init__(self, policy: Policy, random: np.random.Generator | None = None) -> None:
         """Without `random`, it always makes the most typical choice."""
         self._policy, self._random = policy, random
-        layout, design = policy.layout, policy.design
-        self._continuous, self._branches = layout.continuous, layout.branches
+        self._continuous, self._branches = policy.layout.continuous, policy.layout.branches
         self._range = [bound.numpy() for bound in policy.action_range()]
-        self._in_numpy = (
-            not isinstance(policy, Explorer)
-            and all(it.is_flat and not it.categories for it in layout.observations.values())
-            and not (design.rnn or design.network or layout.switches or design.spread == "state")
-            and (design.distribution, design.discrete) == ("normal", "categorical")
-            and design.normalize_at == "before"
-        )
-        if self._in_numpy:
-            self._standardize, self._limit = bool(policy.normalizer.count), design.observation_clip
+        self._is_greedy = isinstance(policy, Greedy)
+        self._activate = _relu if self._is_greedy else np.tanh
+        self._in_numpy, self._limit = _is_plain(policy), policy.design.observation_clip
+        self._count = 0.0  # of the normalizer, when its moments were read
+        self._parameters = [*policy.network.parameters()]
+        self._columns: np.ndarray | slice = slice(None)  # of the outputs, one for each choice
+        if isinstance(policy, Greedy):
+            self._parameters += policy.top.parameters()
+            self._columns = policy.advantage_columns().numpy()
+        self.refresh()
+
+    def refresh(self) -> None:
+        if not self._in_numpy:
+            return
+        policy = self._policy
+        if (count := policy.normalizer.count.item()) != self._count:
             self._mean, self._spread = (it.cpu().numpy() for it in policy.normalizer.moments())
-            weights = [it.detach().cpu().numpy().T.copy() for it in policy.network.parameters()]
-            self._layers = list(zip(weights[::2], weights[1::2], strict=True))
+            self._count = count
+        weights = [it.numpy(force=True).T.copy() for it in self._parameters]
+        self._layers = list(zip(weights[::2], weights[1::2], strict=True))
+        if self._continuous:
             self._std = policy.log_std.detach().exp().cpu().numpy()
 
     def answer(self, step: Step, memories: Memories) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -61,8 +71,11 @@ class Actor:
         sensors = [values[first:] for values in observations.values()]
         masks = None if masks is None else masks[first:]
         if self._in_numpy:
-            noise = self._noise(len(sensors[0]))
-            choices = actions = self._sample(self._outputs(sensors), masks, noise)
+            outputs = self._outputs(sensors)
+            if self._is_greedy:
+                choices = actions = self._best(self._strayed(outputs[:, self._columns]), masks)
+            else:
+                choices = actions = self._sample(outputs, masks, self._noise(len(outputs)))
         else:
             choices, actions = self._choose_in_torch(sensors, masks, memory)
         middle, reach, low, high = self._range
@@ -102,11 +115,11 @@ class Actor:
         x = sensors[0]
         if len(sensors) > 1 or x.ndim != 2:
             x = np.concatenate([values.reshape(len(x), -1) for values in sensors], axis=1)
-        if self._standardize:
+        if self._count:
             x = (x - self._mean) / self._spread
             x = np.minimum(np.maximum(x, -self._limit), self._limit) if self._limit else x
         for weight, bias in self._layers[:-1]:
-            x = np.tanh(x.dot(weight) + bias)
+            x = self._activate(x.dot(weight) + bias)
         weight, bias = self._layers[-1]
         return np.asarray(x.dot(weight) + bias)
 
@@ -116,11 +129,42 @@ class Actor:
         if not self._branches:
             return np.asarray(outputs + self._std * noise)
         n = self._continuous
-        choices = np.empty((len(outputs), n + len(self._branches)), np.float32)
-        choices[:, :n] = outputs[:, :n] + self._std * noise[:, :n]
-        scores = outputs[:, n:] + noise[:, n:]
+        indices = self._best(outputs[:, n:] + noise[:, n:], masks)
+        return (
+            np.concatenate([outputs[:, :n] + self._std * noise[:, :n], indices], 1)
+            if n
+            else indices
+        )
+
+    def _strayed(self, scores: np.ndarray) -> np.ndarray:
+        """In training, a share epsilon of the rows get random ones."""
+        if self._random is not None and isinstance(self._policy, Explorer):
+            blind = self._random.random(len(scores)) < self._policy.epsilon.item()
+            if count := np.count_nonzero(blind):
+                scores[blind] = self._random.random((count, scores.shape[1]))
+        return scores
+
+    def _best(self, scores: np.ndarray, masks: np.ndarray | None) -> np.ndarray:
         if masks is not None:
             scores[~masks] = FORBIDDEN
-        for column, size in enumerate(self._branches, n):
-            choices[:, column], scores = scores[:, :size].argmax(1), scores[:, size:]
-        return choices
+        indices = np.empty((len(scores), len(self._branches)), np.float32)
+        for column, size in enumerate(self._branches):
+            indices[:, column], scores = scores[:, :size].argmax(1), scores[:, size:]
+        return indices
+
+
+def _is_plain(policy: Policy) -> bool:
+    """Whether it is one perceptron, whose outputs are means, logits or values."""
+    layout, design = policy.layout, policy.design
+    if design.rnn or design.network or design.normalize_at != "before":
+        return False
+    if not all(it.is_flat and not it.categories for it in layout.observations.values()):
+        return False
+    if isinstance(policy, Explorer):
+        return type(policy) is Greedy and policy.atoms == 1 and not policy.top.noise_width
+    usual = (design.distribution, design.discrete) == ("normal", "categorical")
+    return usual and not layout.switches and design.spread != "state"
+
+
+def _relu(x: np.ndarray) -> np.ndarray:
+    return np.asarray(np.maximum(x, 0, out=x))

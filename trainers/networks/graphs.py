@@ -1,12 +1,13 @@
 """Launching a recorded step's kernels as one CUDA graph, where that proves faster."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
-Step = Callable[..., Tensor]
+from .recorder import Step, effects, undone
+
 _TIMED_CALLS = 5
 
 
@@ -17,24 +18,18 @@ def faster(step: Step, arguments: Sequence[Tensor], live: Sequence[Tensor]) -> S
     it was.
     """
     live = [it.detach() for it in live]
-    before = [it.clone() for it in live]
 
     def trial(call: Step) -> tuple[list[Tensor], float]:
-        try:
-            effects = [it.clone() for it in (call(*arguments), *live)]
-            return effects, _seconds(call, arguments)
-        finally:
-            for tensor, saved in zip(live, before, strict=True):
-                if not torch.equal(tensor, saved):
-                    tensor.copy_(saved)
+        with undone(live):
+            return effects(call, arguments, live), _seconds(call, arguments)
 
     plain_effects, plain_seconds = trial(step)  # which also readies the libraries for a capture
     try:
         graph = _capture(step, arguments)
-        effects, seconds = trial(graph)
+        graph_effects, seconds = trial(graph)
     except RuntimeError:  # some kernels cannot be captured
         return step
-    same = all(map(torch.equal, effects, plain_effects))
+    same = all(map(torch.equal, graph_effects, plain_effects))
     return graph if same and seconds < plain_seconds else step
 
 

@@ -91,6 +91,12 @@ class Greedy(Explorer):
         shares = (branches.real / branches.real.sum(1, keepdim=True))[:, :, None]
         return value + advantages - (shares * advantages).sum(2, keepdim=True)
 
+    def advantage_columns(self) -> Tensor:
+        """With one atom, the outputs that rank the choices: no padding, and no state's value."""
+        places = torch.arange(self.branches.count * (self.branches.most + self._dueling))
+        table = places.view(self.branches.count, -1)[:, : self.branches.most]
+        return table[self.branches.real.cpu().bool()]
+
     def values(self, returns: Tensor) -> Tensor:
         """Their means, [B, D, A]."""
         return returns.sum(3) / self.atoms

@@ -68,6 +68,7 @@ class Learner:
         self._experience: Experience = kind.feeds_on(self.algorithm.policy, settings)
         self._underway = Underway(self._experience, self.algorithm.policy.carried)
         self._actor: Actor | None = None
+        self._tensors: dict[str, torch.Tensor] = {}  # the policy's, found once it is on its device
 
     @property
     def underway(self) -> Underway:
@@ -120,12 +121,18 @@ class Learner:
         count, own = self._experience.serve(update, self.rewards.values(), progress, most)
         with plugins.explaining("in update()", self._name):
             metrics = {name: _number(value) for name, value in own.items()}
+        if plugins.names_code(self._name):  # whose update may replace any part of the policy
+            self._actor, self._tensors = None, {}
         # Before the policy acts, or its NaN would come back as the environment's.
-        sums = {name: it.sum() for name, it in self.algorithm.policy.state_dict().items()}
-        figures = {name: it if math.isfinite(it) else math.nan for name, it in metrics.items()}
-        self.require_finite({**figures, "policy": sums}, self.updates + count)
+        self._tensors = self._tensors or self.algorithm.policy.state_dict()
+        sums = {name: it.sum().item() for name, it in self._tensors.items()}
+        if not math.isfinite(sum(metrics.values()) + sum(sums.values())):
+            figures = {**metrics, **{f"policy.{name}": it for name, it in sums.items()}}
+            faults = {name: math.nan for name, it in figures.items() if not math.isfinite(it)}
+            self.require_finite(faults, self.updates + count)
         self.updates += count
-        self._actor = None
+        if self._actor:
+            self._actor.refresh()
         return metrics
 
     def require_finite(self, figures: Mapping[str, Any], update: int) -> None:
