@@ -2,10 +2,10 @@
 
 Usage:
   off_policy [--repeats N] [ALGORITHM...]
-  off_policy --trial TRAINER ALGORITHM THREADS
+  off_policy --trial TRAINER ROW THREADS
 
 Options:
-  --repeats N  Timings of each. The median counts. [default: 3]
+  --repeats N  Timings of each. The median counts. [default: 5]
 """
 
 import statistics
@@ -24,24 +24,27 @@ from .rows import ROOT
 
 
 class Work(NamedTuple):
+    algorithm: str
     env: str
+    copies: int
     hidden: tuple[int, ...]
     batch_size: int
     rollout: int
     updates_per_frame: float
+    warm_up: int  # frames after the prefill, in which troupe records its steps; neither is timed
     frames: int  # that are timed
 
 
-COPIES = 4
-PREFILL, WARM_UP = 320, 64  # frames, of which neither is timed
-WORK = {
-    "sac": Work("Hopper-v5", (256, 256), 256, 1, 1.0, 400),
-    "td3": Work("Hopper-v5", (256, 256), 256, 1, 1.0, 600),
-    "dqn": Work("CartPole-v1", (128, 128), 128, 4, 0.25, 6400),
-}
+PREFILL = 320
+WORK = [
+    Work("sac", "Hopper-v5", 4, (256, 256), 256, 1, 1.0, 64, 800),
+    Work("td3", "Hopper-v5", 4, (256, 256), 256, 1, 1.0, 64, 1200),
+    Work("dqn", "CartPole-v1", 16, (128, 128), 128, 4, 0.25, 1600, 16000),  # the default copies
+    Work("dqn", "CartPole-v1", 4, (128, 128), 128, 4, 0.25, 1600, 16000),
+]
 
 
-def troupe(algorithm: str, _threads: int) -> float:
+def troupe(work: Work, _threads: int) -> float:
     """The default path, with its own choice of threads, and its run folder."""
     import envs
     from trainers.session.archive import Archive
@@ -50,10 +53,11 @@ def troupe(algorithm: str, _threads: int) -> float:
     from trainers.session.stage import Local
     from trainers.session.training import Training
 
-    work, first = WORK[algorithm], PREFILL + WARM_UP
-    settings = {**work._asdict(), "algorithm": algorithm, "frames": first + work.frames}
+    first = PREFILL + work.warm_up
+    settings = {**work._asdict(), "frames": first + work.frames}
+    del settings["warm_up"]
     settings |= {"prefill_steps": PREFILL, "epsilon_frames": 0, "video_seconds": 0}
-    with envs.make(work.env, COPIES) as env, tempfile.TemporaryDirectory() as folder:
+    with envs.make(work.env, work.copies) as env, tempfile.TemporaryDirectory() as folder:
         training = Training(Local(env), merge(env.name, env.kind, [Layer(settings)], preset=False))
         archive, clock = Archive(RunFolder(Path(folder)), training, []), {}
         with training.hardware.in_use():
@@ -64,32 +68,31 @@ def troupe(algorithm: str, _threads: int) -> float:
     return work.frames / (clock[first + work.frames] - clock[first])
 
 
-def peer(algorithm: str, threads: int) -> float:
+def peer(work: Work, threads: int) -> float:
     import stable_baselines3
     import torch
     from stable_baselines3.common.env_util import make_vec_env
 
     torch.set_num_threads(threads)
-    work = WORK[algorithm]
-    model: Any = getattr(stable_baselines3, algorithm.upper())(
+    model: Any = getattr(stable_baselines3, work.algorithm.upper())(
         "MlpPolicy",
-        make_vec_env(work.env, COPIES, seed=0),
+        make_vec_env(work.env, work.copies, seed=0),
         learning_starts=PREFILL,
         batch_size=work.batch_size,
         train_freq=work.rollout,
-        gradient_steps=round(work.updates_per_frame * work.rollout * COPIES),
+        gradient_steps=round(work.updates_per_frame * work.rollout * work.copies),
         policy_kwargs={"net_arch": [*work.hidden]},
         device="cpu",
         seed=0,
     )
-    model.learn(PREFILL + WARM_UP)
+    model.learn(PREFILL + work.warm_up)
     began = time.perf_counter()
     model.learn(work.frames, reset_num_timesteps=False)
     return work.frames / (time.perf_counter() - began)
 
 
-def timed(trainer: str, algorithm: str, threads: int) -> float:
-    command = [sys.executable, "-m", __spec__.name, "--trial", trainer, algorithm, str(threads)]
+def timed(trainer: str, row: int, threads: int) -> float:
+    command = [sys.executable, "-m", __spec__.name, "--trial", trainer, str(row), str(threads)]
     return float(subprocess.check_output(command, cwd=ROOT, text=True).split()[-1])
 
 
@@ -97,18 +100,20 @@ def main() -> None:
     flags = docopt(__doc__)
     if flags["--trial"]:
         trial = troupe if flags["TRAINER"] == "troupe" else peer
-        print(trial(flags["ALGORITHM"][0], int(flags["THREADS"])))
+        print(trial(WORK[int(flags["ROW"])], int(flags["THREADS"])))
         return
     print("| Frames a second | troupe | Stable-Baselines3 | troupe is |\n" + "|---" * 4 + "|")
-    for algorithm in flags["ALGORITHM"] or WORK:
+    for row, work in enumerate(WORK):
+        if flags["ALGORITHM"] and work.algorithm not in flags["ALGORITHM"]:
+            continue
         entries = [("troupe", 0), *(("peer", count) for count in sorted({1, cores()}))]
         rounds = [
-            [timed(trainer, algorithm, threads) for trainer, threads in entries]
+            [timed(trainer, row, threads) for trainer, threads in entries]
             for _ in range(int(flags["--repeats"]))
         ]
         ours, *theirs = map(statistics.median, zip(*rounds, strict=True))
         cells = f"{ours:,.0f} | {max(theirs):,.0f} | {ours / max(theirs):.1f}x"
-        print(f"| `{algorithm}`, {WORK[algorithm].env} | {cells} |", flush=True)
+        print(f"| `{work.algorithm}`, {work.env}, {work.copies} copies | {cells} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,11 +1,12 @@
 import json
 import re
 
+import numpy as np
 import pytest
 
 import envs
 import run
-from benchmarks import results, rows
+from benchmarks import pixels, results, rows
 from tests.trainers.command.test_runs import column
 from trainers.command import flags, plan
 
@@ -31,6 +32,22 @@ def test_a_row_that_falls_short_says_so(tmp_path):
         *("A-v0", "`ppo`", "1M", "**20 ± 14**", "10; 30"),
         *("25, **not met**", "30 / 4.5", "1.0"),
     ]
+
+
+@pytest.mark.parametrize("best", [False, True])
+def test_a_row_tests_the_policy_that_it_names(best, tmp_path, monkeypatch):
+    commands, figures = [], {"return_mean": 1, "frames": 1, "seconds": 1}
+    attempt = rows.Attempt(rows.Row("dqn/A-v0", best=best), 0, tmp_path)
+    attempt.folder.mkdir()
+    monkeypatch.setattr(rows.Attempt, "_troupe", lambda _, it: commands.append(it) or figures)
+    attempt.finish()
+    assert commands[-1][-1].endswith("best.pt") == best
+
+
+@pytest.mark.parametrize(("angle", "tip"), [(0, (3, 11)), (np.pi / 2, (11, 3)), (np.pi, (20, 11))])
+def test_the_pendulums_picture_shows_where_its_rod_points(angle, tip):
+    picture = pixels.Pendulum().observation(np.array([np.cos(angle), np.sin(angle), 0]))[:, :, 0]
+    assert (picture[tip], picture[::-1, ::-1][tip]) == (255, 0)
 
 
 def test_an_unknown_row_is_refused():

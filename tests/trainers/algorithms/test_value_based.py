@@ -78,6 +78,23 @@ def test_shifting_every_advantage_leaves_a_dueling_q_unchanged(shift):
     assert brain.settings.double
 
 
+@pytest.mark.parametrize("name", ["dqn", "dddqn"])
+@pytest.mark.parametrize("hidden", [(8,), (8, 8, 8)])
+def test_acting_in_numpy_chooses_as_the_network_does(name, hidden):
+    policy, random = (
+        make(name, layout(3, 0, (2, 4, 3)), hidden=hidden).policy,
+        np.random.default_rng(0),
+    )
+    actor, seen = Actor(policy), random.normal(2, 3, (200, 3)).astype("f")
+    masks = (random.random((200, 9)) < 0.7) | np.isin(np.arange(9), [1, 5, 6])
+    stir(policy).observe({"observation": torch.tensor(seen)})
+    actor.refresh()
+    returns = policy.returns(policy.inputs({"observation": torch.tensor(seen)}))
+    best = policy.best(returns, torch.tensor(masks)).numpy()
+    assert actor._in_numpy and len(np.unique(best, axis=0)) > 5
+    np.testing.assert_array_equal(actor({"observation": seen}, masks)[1], best)
+
+
 def test_an_agent_follows_one_head_for_an_episode():
     policy = make("bootstrappeddqn", atoms=3).policy
     gives(policy, np.eye(3))  # head k likes action k

@@ -1,0 +1,86 @@
+"""What one update from replay costs, and what a full buffer adds to that. Use a quiet machine."""
+
+import statistics
+import timeit
+import tracemalloc
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch.profiler import profile
+
+import envs
+from trainers import algorithms
+from trainers.experience.replay import Replay
+from trainers.layout import Layout
+from trainers.networks.recording import Recorded
+from trainers.session import hardware
+from trainers.session.run_settings import Run
+
+ROWS, AGENTS = 1_000_000, 1000
+TASKS = {"sac": "Hopper-v5", "rainbow": "CartPole-v1", "dqn": "CartPole-v1"}
+
+
+def seconds(work: Callable[[], Any], calls: int = 50) -> float:
+    return statistics.median(timeit.repeat(work, number=calls, repeat=7)) / calls
+
+
+def filled(brain: Any) -> tuple[Replay, float]:
+    """A full buffer, and its size over that of observations, actions, rewards and end flags."""
+    [(name, sensor)] = brain.policy.layout.observations.items()
+    seen = np.random.default_rng(0).standard_normal((AGENTS, *sensor.shape), np.float32)
+    step = envs.Step(np.arange(AGENTS), {name: seen}, seen[:, 0], np.zeros(0, bool))
+    choices = np.zeros((AGENTS, brain.policy.stored), np.float32)
+    tracemalloc.start()
+    replay = Replay(brain.policy, brain.settings)
+    for _ in range(ROWS // AGENTS):
+        replay.add(step)
+        replay.tape.record(step.slots, choices)
+    taken, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    return replay, taken / (ROWS * (seen[0].nbytes + choices[0].nbytes + 4 + 1))
+
+
+def matrix_share(update: Callable[[], Any]) -> str:
+    with profile(with_flops=True) as seen:
+        update()
+    rate = sum(it.flops for it in seen.key_averages() if it.key.endswith("mm")) / seconds(update)
+    square = torch.randn(1024, 1024)
+    peak = 2 * len(square) ** 3 / seconds(lambda: square @ square, 10)
+    return f"{rate / peak:.0%} of {peak / 1e9:.0f} GFLOP/s"
+
+
+def line(algorithm: str, task: str) -> str:
+    with envs.make(task, 1) as env:
+        [spec] = env.specs.values()
+    kind, generator = algorithms.find(algorithm), torch.Generator().manual_seed(0)
+    brain = kind(Layout.of(spec), kind.Settings(prioritized=True, buffer_size=ROWS), generator)
+    (replay, size), batches = filled(brain), list[Any]()
+
+    def update(batch: Any = None) -> Any:
+        batches.append(batch or batches.pop())
+        return brain.update(batches[-1], 0)
+
+    with hardware.choose(Run(device="cpu"), [brain.policy]).in_use():
+        replay.serve(update, [], 0, most=Recorded.PIN_AFTER + 2)
+        priorities, rows = replay.priorities, brain.settings.batch_size
+        assert priorities
+        learning, drawing = seconds(update), seconds(lambda: priorities.draw(rows, replay.random))
+        errors = {"error": update()["error"]}
+        serving = seconds(lambda: replay.serve(lambda _: errors, [], 0, most=1))
+        cells = (
+            *(f"`{algorithm}`, {task}", f"{1e3 * learning:.2f} ms", matrix_share(update)),
+            *(f"{drawing / learning:.1%}", f"{serving / learning:.1%}", f"{size:.2f}x"),
+        )
+    return f"| {' | '.join(cells)} |"
+
+
+def main() -> None:
+    print("| | Update | Matrix rate | Drawing | Serving | Memory |\n" + "|---" * 6 + "|")
+    for algorithm, task in TASKS.items():
+        print(line(algorithm, task), flush=True)
+
+
+if __name__ == "__main__":
+    main()
