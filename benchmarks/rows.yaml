@@ -73,3 +73,8 @@ sac_v/Pendulum-v1: {seeds: 2, required: -200, best: true, flags: --train-frame 3
 tac/Pendulum-v1: {seeds: 2, required: -200, best: true, flags: --train-frame 3e4}
 td3/HalfCheetah-v5: {required: 4000, best: true, flags: --train-frame 1.5e5}
 sac/HalfCheetah-v5: {required: 4000, best: true, flags: --train-frame 1.5e5}
+sac/stand_in: {best: true, flags: --train-frame 1e5}
+curl/Pendulum/from pixels: &pixels
+  best: true
+  flags: -e benchmarks/pixels.py:Pendulum --config-file benchmarks/pixels.yaml
+sac/Pendulum/from pixels: *pixels
