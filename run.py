@@ -9,16 +9,18 @@ Examples (once installed, `troupe` stands for `python run.py`):
   python run.py -i --load hopper --iter 20 --video hopper.mp4
   python run.py -e walker-curved --load plane      fine-tune the run named plane on hills
   python run.py --load roller --export Roller.onnx
+  python run.py -a bc --demos Player.demo          clone your own play, with no Unity running
   python run.py -e Ant-v5 -m 5 -n ant              train five seeds, then: --plot ant
 
 Usage:
-  troupe [options] [--set KEY=VALUE]... [RUN...]
+  troupe [options] [--set KEY=VALUE]... [--demos FILE]... [RUN...]
 
 What learns, and where:
   -a, --algorithm NAME    ppo (the default), sac, dqn, another from --list, or file.py:Class.
   -r, --rnn               Give the policy a memory.
   --prefill-steps N       Decisions that fill the replay before learning begins.
   --prefill-choose        Make those with the policy, and not at random.
+  --demos FILE            Demonstrations: a .npz, a Unity .demo or a pickle. Give it once for each.
   -e, --env ENV           walker (the default), walker-curved, a Gymnasium id, file.py:Class,
                           module:function, or a Unity build.
   --gym                   Use a Gymnasium task: --gym-env, else -e, else CartPole.
@@ -75,6 +77,7 @@ Testing and shipping:
   -i, --inference         Test --load, or else run NAME, with its likeliest actions.
   --iter N                Episodes to test; 16 by default.
   --video FILE            Film --load, or else run NAME, into an MP4.
+  --record FILE           Save the episodes of a test as demonstrations, in a .npz.
   --export FILE           Write --load, or else run NAME, as an ONNX brain for Unity.
 
 Output:
@@ -115,7 +118,7 @@ def run(arguments: Sequence[str]) -> None:
         if not given.tests:
             return
     with plan.claimed(given) as given:
-        planned = plan.make(given, envs.locate)
+        planned = plan.make(given, envs.locate, envs.read_demo)
         if given.print_config:
             print(planned.config.as_yaml(), end="")
             return

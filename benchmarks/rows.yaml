@@ -34,6 +34,8 @@ vmpo/CartPole-v1: {seeds: 2, required: 475, flags: --train-frame 3e5}
 vmpo/HalfCheetah-v5: {seeds: 2, required: 1800, flags: --train-frame 2e6}
 
 ppo/CartPole-v1: {required: 475}
+ppo/Acrobot-v1: {flags: --train-frame 3e5}  # this and the next are experts for imitation.py
+ppo/LunarLander-v3: {}
 ppo/BipedalWalker-v3: {required: 300, episodes: 100}
 ppo/Humanoid-v5: {required: 5000}
 ppo/HumanoidStandup-v5: {required: 100000}

@@ -55,7 +55,7 @@ def line(algorithm: str, task: str) -> str:
     with envs.make(task, 1) as env:
         [spec] = env.specs.values()
     kind, generator = algorithms.find(algorithm), torch.Generator().manual_seed(0)
-    brain = kind(Layout.of(spec), kind.Settings(prioritized=True, buffer_size=ROWS), generator)
+    brain: Any = kind(Layout.of(spec), kind.Settings(prioritized=True, buffer_size=ROWS), generator)
     (replay, size), batches = filled(brain), list[Any]()
 
     def update(batch: Any = None) -> Any:

@@ -5,5 +5,6 @@ from .catalog import Source as Source
 from .catalog import locate as locate
 from .catalog import make
 from .errors import UserError
+from .unity import read_demo as read_demo
 
 __all__ = ["Env", "Sensor", "Spec", "Step", "UserError", "make"]

@@ -92,6 +92,17 @@ class OnPolicy(Design):
     value_weight: float = setting(1.0, "Weight of the critic's loss, before that shortening")
     value_clip: float | None = setting(None, "A value's gainful move, in spreads of returns", TINY)
     reward_clip_end: float | None = setting(None, "Move reward_clip to this over the budget", TINY)
+    gail: float = setting(0.0, "Weight of a reward for acting as the demos do; 0 is none")
+    gail_lr: float = setting(1e-3, "The learning rate of its discriminator")
+    gail_penalty: float = setting(0.1, "Weight of that discriminator's squared slope")
+    gail_actions: bool = setting(True, "It sees actions, and not only observations")
+    cloning: float = setting(0.0, "Also copy the demos' actions, at this multiple of lr")
+    cloning_frames: int = setting(0, "Decisions over which that falls to 0; 0 is never")
+
+    @property
+    def imitates(self) -> bool:
+        """Whether it needs demonstrations."""
+        return bool(self.gail or self.cloning)
 
     def annealing(self, progress: float) -> float:
         """The share of a learning rate left when `progress` of the budget is spent."""
@@ -150,6 +161,7 @@ class OffPolicy(Design):
     gumbel_temperature: ClassVar = 1.0  # type: ignore[misc]
     normalize_at: ClassVar = "before"  # type: ignore[misc]
     normalize_rewards: ClassVar = False
+    imitates: ClassVar = False
 
     def annealing(self, progress: float) -> float:
         return _annealing(self.anneal, progress)
@@ -161,5 +173,27 @@ class OffPolicy(Design):
         return self.epsilon + left * (1 - self.epsilon)
 
 
+@dataclass(frozen=True)
+class Offline(Design):
+    """What every algorithm that learns from demonstrations alone can be told."""
+
+    hidden: tuple[int, ...] = with_default(Design, "hidden", (128, 128))
+    log_std: float = with_default(Design, "log_std", -1.5)
+    lr: float = with_default(OnPolicy, "lr", 1e-3)
+    betas: tuple[float, float] = with_default(OnPolicy, "betas", (0.9, 0.999))
+    anneal: bool = with_default(OnPolicy, "anneal", False)
+    batch_size: int = with_default(OffPolicy, "batch_size", 256)
+    max_grad_norm: float | None = with_default(OnPolicy, "max_grad_norm", None)
+
+    UPDATES: ClassVar = 10_000  # the budget, if none is given
+    held_out: ClassVar = 0.0
+    normalize_rewards: ClassVar = False
+    curiosity: ClassVar = 0.0
+    imitates: ClassVar = True
+
+    def annealing(self, progress: float) -> float:
+        return _annealing(self.anneal, progress)
+
+
 Learning = OnPolicy | OffPolicy
-FAMILIES = {"on_policy": OnPolicy, "off_policy": OffPolicy}  # as sections of a config
+FAMILIES = {"on_policy": OnPolicy, "off_policy": OffPolicy, "offline": Offline}  # as sections

@@ -10,7 +10,7 @@ from ..errors import UserError
 from .builds import build_names, find_build
 from .options import Options
 
-__all__ = ["build_names", "connect", "find_build"]
+__all__ = ["build_names", "connect", "find_build", "read_demo"]
 
 
 def connect(build: Path | None, **settings: Any) -> Env:
@@ -33,6 +33,12 @@ def connect(build: Path | None, **settings: Any) -> Env:
     except BaseException:
         fleet.close()
         raise
+
+
+def read_demo(path: Path, late: bool | None = None) -> dict[str, Any]:
+    from . import demo  # loads mlagents_envs
+
+    return demo.read(path, late)
 
 
 def _check(options: Options, editor: bool) -> None:

@@ -45,10 +45,10 @@ class Behavior:
             group_rewards = self._rewards([it.info.group_reward if it.earned else 0 for it in rows])
         return Step(
             slots=np.array([row.slot for row in rows], np.int64),
-            observations=self._observations(infos),
+            observations=self.observations(infos),
             rewards=self._rewards([it.info.reward if it.earned else 0 for it in rows]),
             terminated=np.array([row.terminated for row in self.roster.ended], bool),
-            masks=self._masks(infos) if self.spec.branches else None,
+            masks=self.masks(infos) if self.spec.branches else None,
             groups=groups,
             group_rewards=group_rewards,
         )
@@ -73,7 +73,7 @@ class Behavior:
             )
         return rewards
 
-    def _observations(self, infos: Sequence[AgentInfo]) -> dict[str, Array]:
+    def observations(self, infos: Sequence[AgentInfo]) -> dict[str, Array]:
         rows = [info.observations for info in infos]
         if any(len(row) != len(self.decoders) for row in rows):
             raise UserError(
@@ -94,7 +94,7 @@ class Behavior:
                 f"Sensor {sensor} of {self.name} {problem}. Check it on every agent in the scene."
             ) from None
 
-    def _masks(self, infos: Sequence[AgentInfo]) -> Array:
+    def masks(self, infos: Sequence[AgentInfo]) -> Array:
         forbidden = np.zeros((len(infos), sum(self.spec.branches)), bool)
         for row, info in zip(forbidden, infos, strict=True):
             if len(info.action_mask) == len(row):  # an agent that never masks sends none

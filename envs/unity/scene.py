@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ..batch import Array, Env, Parameter, Spec, Step
 from ..errors import UserError
+from . import read_demo
 from .behavior import Behavior
 from .camera import Camera
 from .fleet import Fleet
@@ -21,6 +22,7 @@ class Scene(Env):
     """A step holds the copies that are ready. Agents of one behavior share a batch across them."""
 
     fps = 10.0  # Unity does not tell. This is its default: a decision every five steps of 0.02 s.
+    read_demo = staticmethod(read_demo)  # for a trainer, which cannot import it
 
     def __init__(self, fleet: Fleet, max_steps: int | None) -> None:
         self.name, self.kind = (str(fleet.build), "unity") if fleet.build else ("unity", "editor")

@@ -11,7 +11,8 @@ from trainers.experience.transitions import Transitions
 from trainers.layout import Layout
 
 ON_POLICY = ["ppo", "trpo", "npg", "vpg", "a2c", "vmpo"]
-REPLAY = [name for name in algorithms.CLASSES if name not in ON_POLICY]
+IMITATION = ["bc", "gail", "sqil", "adril", "advil"]
+REPLAY = [name for name in algorithms.CLASSES if name not in ON_POLICY + IMITATION]
 
 
 class Toy(Env):

@@ -48,6 +48,11 @@ CLASSES = {
     "sac_v": "sac_v.SACV",
     "tac": "tac.TAC",
     "curl": "curl.CURL",
+    "bc": "bc.BC",
+    "gail": "gail.GAIL",
+    "sqil": "sqil.SQIL",
+    "adril": "sqil.AdRIL",
+    "advil": "advil.AdVIL",
 }
 _ALIASES = {"tnpg": "npg", "pg": "vpg", "v-mpo": "vmpo", "v_mpo": "vmpo"}
 _ALIASES |= {"pd-ddpg": "pd_ddpg", "sac-v": "sac_v", "qr-dqn": "qrdqn", "qr_dqn": "qrdqn"}
@@ -60,7 +65,8 @@ class Algorithm(Protocol):
     """
 
     Settings: ClassVar[type[Any]]  # a frozen dataclass
-    feeds_on: ClassVar[Callable[[Any, Any], Experience]]  # given the policy and the settings
+    # Given the policy and the settings. One that serves an expert's rows is given the expert too.
+    feeds_on: ClassVar[Callable[..., Experience]]
     actions: ClassVar[tuple[str, ...]]  # which of "continuous" and "discrete" it can learn
     policy: Policy
 

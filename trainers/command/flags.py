@@ -28,6 +28,7 @@ _SETTINGS = {
     "--rnn": "rnn",
     "--prefill-steps": "prefill_steps",
     "--prefill-choose": "prefill_choose",
+    "--demos": "demos",
     "--copys": "copies",
     "--max-step": "max_steps",
     "--unity-env": "scene",
@@ -48,13 +49,14 @@ _SETTINGS = {
 }
 _STOPS = ("--train-frame", "--train-step", "--train-episode", "--train-time", "--target-score")
 _PREFILL = ("--prefill-steps", "--prefill-choose")
-_FOR_TRAINING = ("--train", "--resume", "--models", "--ray", "--use-wandb", *_STOPS, *_PREFILL)
+_FOR_LEARNING = (*_STOPS, *_PREFILL, "--demos")
+_FOR_TRAINING = ("--train", "--resume", "--models", "--ray", "--use-wandb", *_FOR_LEARNING)
 _FOR_PLOT = {"--plot", "--store-dir", "RUN"}
 _FOR_EXPORT = {"--export", "--load", "--name", "--store-dir", "--set"}
 _CONFLICTS = (
     ("--resume", "--load"),
     ("--cuda", "--device"),
-    *itertools.product(("--inference", "--video", "--export"), _FOR_TRAINING),
+    *itertools.product(("--inference", "--video", "--record", "--export"), _FOR_TRAINING),
     *itertools.product(("--ray",), ("--graphic", "--render-episode")),
 )
 
@@ -72,6 +74,7 @@ class Flags:
     load: str | None = setting(None, "")
     config_file: str | None = setting(None, "")
     video: str | None = setting(None, "")
+    record: str | None = setting(None, "")
     export: str | None = setting(None, "")
     sampler: str | None = setting(None, "")
     ray: str | None = setting(None, "")
@@ -93,7 +96,12 @@ class Flags:
 
     @property
     def tests(self) -> bool:
-        return self.inference or self.video is not None
+        return self.plays or self.video is not None
+
+    @property
+    def plays(self) -> bool:
+        """Whether it plays so many whole episodes."""
+        return self.inference or self.record is not None
 
     @property
     def trains(self) -> bool:
@@ -129,13 +137,13 @@ def parse(usage: str, arguments: Sequence[str]) -> Flags:
     flags = Flags(settings, assignments, tuple(words["RUN"]), (sys.argv[0], *arguments), **others)
     if flags.plot and (extra := given.keys() - _FOR_PLOT):
         raise UserError(f"--plot only draws runs. Leave out {min(extra)}.")
-    if "--iter" in given and not flags.inference:
+    if "--iter" in given and not flags.plays:
         raise UserError("--iter counts the episodes of a test. Add -i, or use --train-episode.")
     if flags.export and not flags.tests and (extra := given.keys() - _FOR_EXPORT):
         raise UserError(f"--export takes the checkpoint as it is. Leave out {min(extra)}.")
     if flags.export and not flags.tests and (extra := assignments.keys() - {"encoder", "network"}):
         raise UserError(f"--export takes the checkpoint as it is. Leave out --set {min(extra)}.")
-    for flag, suffix in (("--video", ".mp4"), ("--export", ".onnx")):
+    for flag, suffix in (("--video", ".mp4"), ("--record", ".npz"), ("--export", ".onnx")):
         if flag in given and (
             Path(given[flag]).suffix.lower() != suffix or Path(given[flag]).is_dir()
         ):
@@ -166,7 +174,7 @@ def _spell_out(usage: str, arguments: Sequence[str]) -> list[str]:
         if typed not in names:
             raise unknown("flag", typed, names, "See --help.")
         flag = names[typed]
-        if flag != "--set" and any(it.partition("=")[0] == flag for it in spelt):
+        if flag not in ("--set", "--demos") and any(it.partition("=")[0] == flag for it in spelt):
             raise UserError(f"{typed} is given twice. Keep one.")
         if not takes_value[flag]:
             if equals:

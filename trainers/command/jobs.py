@@ -10,13 +10,17 @@ import shlex
 import shutil
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tqdm.contrib.logging import logging_redirect_tqdm
 
 from .. import plugins
+from ..demonstrations import npz
+from ..demonstrations.episodes import Demonstrations, Flaw
+from ..demonstrations.recorder import Recorder
+from ..errors import UserError
 from ..files import write_whole
 from ..reports.workbook import write_workbook
 from ..session import hardware, saves
@@ -25,6 +29,8 @@ from ..session.episodes import Scores
 from ..session.evaluation import play_episodes
 from ..session.folder import RunFolder, Store, file_name
 from ..session.library import Result, conduct, open_run
+from ..session.offline import Remembered, Still
+from ..session.run_settings import TWEAKS, UNITY
 from ..session.stage import Local, Stage
 from ..session.training import Training
 from ..session.video import film
@@ -63,6 +69,8 @@ def train(plan: Plan, make: Make, say: Say) -> None:
                 _say_saved(folder, training, say)
                 say_how_to_go_on(folder)
             raise
+    if training.stopped_early():
+        _notice("Stopped early, since the held-out episodes became no likelier.")
     _say_saved(folder, training, say)
     if result.video:
         say(f"Video: {result.video}")
@@ -72,9 +80,13 @@ def train(plan: Plan, make: Make, say: Say) -> None:
 
 @contextlib.contextmanager
 def stage_for(plan: Plan, make: Make) -> Iterator[Stage]:
-    if not plan.flags.ray:
+    offline, scene = plan.config.is_offline, Remembered(plan.config.run.env, plan.demos)
+    if offline and plan.config.player and scene.specs:
+        yield Still(scene)
+        return
+    if offline or not plan.flags.ray:
         with make(**plan.environment()) as env:
-            yield Local(env)
+            yield Still(env) if offline else Local(env)
         return
     from ..cluster.connection import connected
 
@@ -92,7 +104,7 @@ def stage_for(plan: Plan, make: Make) -> Iterator[Stage]:
 def started(plan: Plan, stage: Stage) -> Iterator[tuple[Training, RunFolder]]:
     """The training, and its folder, which is locked."""
     flags = plan.flags
-    training = Training(stage, plan.config, plan.start, flags.resume)
+    training = Training(stage, plan.config, plan.start, flags.resume, plan.demos)
     folder = plan.folder or open_run(Store(Path(flags.store_dir)), flags.name, training)
     try:
         with contextlib.nullcontext() if plan.folder else folder.claimed():
@@ -124,13 +136,15 @@ def test(plan: Plan, make: Make, say: Say) -> None:
     policies = {behavior: policy.to(chosen.device) for behavior, policy in policies.items()}
     figures = {}
     with make(**plan.environment()) as env, chosen.in_use():
-        if flags.inference:
-            began = time.perf_counter()
-            played = play_episodes(policies, env, flags.iter)
+        if flags.plays:
+            began, recorders = time.perf_counter(), dict[str, Recorder]() if flags.record else None
+            played = play_episodes(policies, env, flags.iter, recorders=recorders)
             for behavior, episodes in played.items():
                 say(f"{behavior}: {Scores.of(episodes)}")
             pooled = Scores.of([episode for each in played.values() for episode in each])
             figures = {"seconds": time.perf_counter() - began, **dataclasses.asdict(pooled)}
+            if recorders:
+                _record(plan, env, {behavior: recorders[behavior] for behavior in played}, say)
         if video:
             with env.twin(plan.environment()["seed"]) or contextlib.nullcontext(env) as stage:
                 film(policies, stage, video, plan.config.run.video_seconds)
@@ -139,26 +153,48 @@ def test(plan: Plan, make: Make, say: Say) -> None:
         say(json.dumps(dict.fromkeys(_SUMMARY) | figures))
 
 
+def _record(plan: Plan, env: Env, recorders: Mapping[str, Recorder], say: Say) -> None:
+    assert plan.flags.record
+    settings = plan.config.as_data()
+    task = {it: settings[it] for it in ("env", "max_steps", *TWEAKS) if it != "idle_steps"}
+    task = {"env": "unity"} if env.kind in UNITY else task
+    for behavior, path in _paths(Path(plan.flags.record), recorders).items():
+        episodes, layout = recorders[behavior].episodes(), recorders[behavior].layout
+        try:
+            npz.write(path, Demonstrations(str(path), episodes, layout, behavior, task))
+        except Flaw as flaw:
+            raise UserError(f"The recording {flaw}. Lower --iter.") from None
+        say(f"Demonstrations: {path}")
+
+
+def _paths(path: Path, behaviors: Collection[str]) -> dict[str, Path]:
+    """With several, each file's name ends in its behavior."""
+    return {
+        it: path.with_stem(f"{path.stem}-{file_name(it)}") if len(behaviors) > 1 else path
+        for it in behaviors
+    }
+
+
 def export(flags: Flags) -> None:
-    """Write the checkpoint's brain. With several, each file's name ends in its behavior."""
+    """Write the checkpoint's brains."""
     from ..networks.export import to_onnx  # onnx is slow to import
 
     assert flags.export
-    path = Path(flags.export)
     source, store = checkpoint_path(flags), Store(Path(flags.store_dir))
     checkpoint = saves.trusted(
         saves.read(source), source, store, plugins.named_in(flags.assignments)
     )
     policies = checkpoint.policies()
-    for behavior, policy in policies.items():
-        own = path.with_stem(f"{path.stem}-{file_name(behavior)}") if len(policies) > 1 else path
-        write_whole(own, to_onnx(policy))
-        print(f"Brain: {own}")
+    for behavior, path in _paths(Path(flags.export), policies).items():
+        write_whole(path, to_onnx(policies[behavior]))
+        print(f"Brain: {path}")
 
 
 def _announce(plan: Plan, training: Training, folder: RunFolder) -> None:
     if training.finished():
-        _notice("%s has met its budget. To go on, raise it, as with --train-frame.", folder.path)
+        flag = "--train-step" if plan.config.is_offline else "--train-frame"
+        flag = "--set patience=100" if training.stopped_early() else flag
+        _notice("%s has met its budget. To go on, raise it, as with %s.", folder.path, flag)
         return
     verb = "Resuming" if plan.flags.resume else "Training"
     names = dict.fromkeys(plan.config.brain(name).algorithm for name in training.learners)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import functools
 import logging
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -11,8 +12,10 @@ from pathlib import Path, PureWindowsPath
 from typing import TYPE_CHECKING, Any
 
 from .. import plugins
+from ..demonstrations import reading
+from ..demonstrations.episodes import Demonstrations
 from ..errors import UserError, require_extra
-from ..session import config_file, curriculum, hardware, saves, trainer_file
+from ..session import config_file, curriculum, demos, hardware, saves, trainer_file
 from ..session.checkpoint import Checkpoint, require_same, require_same_design, structure
 from ..session.config import Config
 from ..session.folder import RunFolder, Store
@@ -38,6 +41,7 @@ class Plan:
     config: Config
     start: Checkpoint | None
     folder: RunFolder | None  # of the run that is resumed
+    demos: tuple[Demonstrations, ...] = ()
 
     @property
     def is_group(self) -> bool:
@@ -49,6 +53,8 @@ class Plan:
         copies, seed = run.copies, run.seed if run.env_seed is None else run.env_seed
         if flags.tests:
             copies, seed = min(copies, flags.iter), seed + _TEST_SEEDS
+        elif self.config.is_offline:
+            copies = 1
         elif flags.resume and self.start:  # fresh episodes must not be its first again
             seed += sum(it["state"]["frames"] for it in self.start.behaviors.values())
         player = dataclasses.asdict(self.config.player) if self.config.player else {}
@@ -83,7 +89,9 @@ def claimed(flags: Flags) -> Iterator[Flags]:
         yield dataclasses.replace(flags, name=flags.name or folder.path.name)
 
 
-def make(flags: Flags, locate: Callable[[str], Source]) -> Plan:
+def make(
+    flags: Flags, locate: Callable[[str], Source], read_unity: reading.ReadUnity | None = None
+) -> Plan:
     store = Store(Path(flags.store_dir))
     if flags.resume:
         folder, path = _to_resume(flags)
@@ -95,6 +103,9 @@ def make(flags: Flags, locate: Callable[[str], Source]) -> Plan:
     if path and start:
         start = saves.trusted(start, path, store, plugins.named_in(named))
     stored = _of_the_run(folder, start) if folder else _of_the_checkpoint(flags, path, start)
+    read = _reader(read_unity)
+    if flags.trains and not any(layer.get("env") for layer in (stored, *given)):
+        given.insert(0, _of_the_demos(given, read))
     name, origin = chosen("env", [stored, *given]), path or (folder and folder.path)
     if origin and not (store.holds(origin) or (start and start.written_here)):
         saves.require_named(stored.values, origin, named)
@@ -112,6 +123,7 @@ def make(flags: Flags, locate: Callable[[str], Source]) -> Plan:
     # Format 1 lacks the later settings, and a preset must not change those in mid-run.
     preset = not (flags.resume and str(stored.get("version")) == "1")
     config = merge(source.name, source.kind, [stored._replace(inherited=True), *given], preset)
+    config = demos.settled(config, named="demos" in flags.settings)
     if start:
         for behavior in start.behaviors:
             brain, settings = config.brain(behavior), start.settings(behavior)
@@ -120,7 +132,8 @@ def make(flags: Flags, locate: Callable[[str], Source]) -> Plan:
             require_same_design(brain, settings)
             if flags.resume and isinstance(brain.settings, OffPolicy):
                 for setting in ("buffer_size", "prioritized"):  # the stored replay's shape
-                    require_same(setting, getattr(brain.settings, setting), settings)
+                    if setting in settings:
+                        require_same(setting, getattr(brain.settings, setting), settings)
         renamed = PureWindowsPath(source.name).name != PureWindowsPath(start.config["env"]).name
         if flags.resume and renamed and source.kind not in UNITY:  # a file may move, though
             require_same("env", source.name, start.config)
@@ -130,7 +143,8 @@ def make(flags: Flags, locate: Callable[[str], Source]) -> Plan:
         store.require_free(flags.name)
     if source.kind == "editor" and "copies" not in flags.settings:
         config = dataclasses.replace(config, run=dataclasses.replace(config.run, copies=1))
-    plan = Plan(flags, config, start, folder)
+    learns = flags.trains and not flags.print_config
+    plan = Plan(flags, config, start, folder, demos.read_all(config, read) if learns else ())
     if not flags.print_config:
         _require_means(plan, source)
     return plan
@@ -153,11 +167,30 @@ def _given(flags: Flags, start: Checkpoint | None) -> list[Layer]:
         data = config_file.read(Path(name))
         chooses = any(layer.get("algorithm") for layer in layers)
         if trainer_file.is_one(data):
-            memory = not start or any(start.settings(it)["rnn"] for it in start.behaviors)
-            layers.insert(0, trainer_file.translate(data, name, chooses, memory))
+            memory = not start or any(start.settings(it).get("rnn") for it in start.behaviors)
+            shows = any(layer.get("demos") for layer in layers)
+            layers.insert(0, trainer_file.translate(data, name, chooses, memory, shows))
         else:
             layers.insert(0, Layer(data, name))
     return layers
+
+
+def _reader(read_unity: reading.ReadUnity | None) -> demos.Read:
+    """It reads each file once."""
+    once = functools.cache(functools.partial(reading.read, read_unity=read_unity))
+    return lambda name, late: once(str(Path(name).absolute()), late)
+
+
+def _of_the_demos(given: list[Layer], read: demos.Read) -> Layer:
+    """Where no environment is named, that in which the first file was recorded."""
+    if not (names := chosen("demos", given)):
+        return Layer({})
+    shown = read(names[0], chosen("late_actions", given))
+    if not isinstance(env := shown.task.get("env"), str):
+        raise UserError(f"{shown.source} does not say where it was recorded. Say so with -e.")
+    _require_no_program(env, Path(shown.source))
+    kept = ("env", "max_steps", *TWEAKS)
+    return Layer({key: it for key, it in shown.task.items() if key in kept}, shown.source)
 
 
 def _sampler_layer(name: str) -> Layer:
@@ -238,6 +271,8 @@ def _of_the_checkpoint(flags: Flags, path: Path | None, start: Checkpoint | None
         kept += ["max_steps", "copies", "seed", "env_seed", "timeout", "environment_parameters"]
         # Arguments can make a build write anywhere, so a stranger's checkpoint cannot give them.
         kept += [it for it in fields(Player) if start.written_here or it != "player_args"]
+    elif start.written_here:
+        kept += ["demos", "demo_episodes", "late_actions"]
     values = {name: start.config[name] for name in kept if name in start.config}
     return Layer(values | _brains(start), str(path))
 

@@ -115,6 +115,7 @@ def _train_one(plan: Plan, make: jobs.Make, seed: int, path: Path) -> Summary:
             dataclasses.replace(plan.config, run=run),
             saves.read(folder.checkpoint(), resume=True) if resume else plan.start,
             folder if resume else None,
+            plan.demos,
         )
         with jobs.stage_for(plan, make) as stage, jobs.started(plan, stage) as (training, folder):
             return jobs.summary(conduct(training, folder, command=plan.flags.command))

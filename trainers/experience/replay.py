@@ -55,7 +55,7 @@ class Replay:
     def add(self, step: Step, memory: np.ndarray | None = None) -> None:
         settings = self._settings
         memory = memory[:, : settings.memory_width] if settings.rnn and memory is not None else None
-        answered = self.tape.write(step, learned_from(step, settings, settings.reward_clip), memory)
+        answered = self.tape.write(step, self._rewards(step), memory)
         if self.priorities:
             rows = np.concatenate([self.tape.newest(len(step.slots)), answered])
             self.priorities[rows] = self.priorities.highest * (self.tape.next[rows] != NOWHERE)
@@ -105,6 +105,9 @@ class Replay:
                 self._prioritize(self.priorities, rows, metrics["error"].cpu().numpy())
         epsilon = self._policy.epsilon
         return count, {**metrics, "error": metrics["error"].mean(), "epsilon": epsilon, **paid}
+
+    def _rewards(self, step: Step) -> np.ndarray:
+        return learned_from(step, self._settings, self._settings.reward_clip)
 
     def _draw(self, count: int, progress: float) -> tuple[np.ndarray, np.ndarray]:
         """Decisions, and their importance weights."""

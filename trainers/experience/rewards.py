@@ -27,3 +27,13 @@ def learned_from(step: Step, settings: Learning, limit: float | None) -> np.ndar
     if step.shaping is not None:
         rewards = rewards + settings.shaping * step.shaping
     return rewards if settings.reward_scale == 1 else settings.reward_scale * rewards
+
+
+def horizon(gamma: float) -> float:
+    """What a reward of 1 at every step is worth, up to 1,000.
+
+    In imitation, an episode that ends is absorbed: its last decision is paid so many times over.
+    Were an ending worth 0, the rewards' sign alone would say whether to seek or shun it
+    (Kostrikov et al. 2019, arXiv 1809.02925).
+    """
+    return 1 / (1 - min(gamma, 0.999))

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..settings import Learning, OffPolicy
+from ..settings import Learning, Offline, OffPolicy
 from .recording import Recorded
 from .weights import Weights
 
@@ -23,7 +23,9 @@ class Adam:
     come paired with another tensor, which `step` then returns in its place.
     """
 
-    def __init__(self, module: nn.Module, loss: Callable[..., Any], settings: Learning) -> None:
+    def __init__(
+        self, module: nn.Module, loss: Callable[..., Any], settings: Learning | Offline
+    ) -> None:
         self._has_relu = isinstance(settings, OffPolicy)
         self._weights, self._loss = Weights(module), loss
         self._max_grad_norm, (self._beta1, self._beta2) = settings.max_grad_norm, settings.betas

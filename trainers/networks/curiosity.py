@@ -11,6 +11,7 @@ from ..layout import Layout
 from ..settings import Design, Learning, OnPolicy
 from .adam import Adam
 from .head import Head
+from .likeness import spelt_out
 from .mlp import MLP, tanh
 from .network import Inputs, Network
 from .normalizer import Normalizer
@@ -48,7 +49,7 @@ class Curiosity:
         sensors = 1 + len(self._layout.encoded)  # a memory is no part of the world
         now, last = rollout.inputs[:sensors], rollout.last_inputs[:sensors]
         after = rows_of(tuple(map(torch.cat, zip(now, last, strict=True))), rollout.next)
-        steps = now, after, self._spelt_out(rollout.choices)
+        steps = now, after, spelt_out(self._head.actions(rollout.choices), self._layout)
         with torch.no_grad():
             errors = self._errors(*steps)[0]
             # Errors have no natural size, so a bonus is measured against all so far.
@@ -80,13 +81,3 @@ class Curiosity:
         for guess, truth in zip(logits, one_hots, strict=True):
             inverse = inverse - (truth * guess.log_softmax(1)).sum(1)
         return forward, inverse
-
-    def _spelt_out(self, choices: Tensor) -> Tensor:
-        """The actions as the environment took them, with each branch one-hot."""
-        layout, actions = self._layout, self._head.actions(choices)
-        values, *indices = actions.split([layout.continuous, *[1] * len(layout.branches)], 1)
-        one_hots = [
-            (index == torch.arange(size, device=actions.device)).float()
-            for index, size in zip(indices, layout.branches, strict=True)
-        ]
-        return torch.cat([values.clamp(-1, 1) if layout.is_bounded else values, *one_hots], 1)

@@ -25,7 +25,7 @@ class Archive:
 
     def __init__(self, folder: RunFolder, training: Training, command: Sequence[str]) -> None:
         self._folder, self._training, self._world = folder, training, training.stage.world
-        run, frames = training.config.run, self._frames()
+        run, frames = training.config.run, training.moment()
         updates = {behavior: it.updates for behavior, it in training.learners.items()}
         self._save_timer = _Timer(run.save_frequency, sum(updates.values()), seconds=180)
         self._video_timer = _Timer(run.video_frequency, sum(updates.values()), seconds=600)
@@ -91,10 +91,7 @@ class Archive:
 
     def _chart(self, points: dict[str, float]) -> None:
         for chart in self._charts if points else ():
-            chart.add(points, self._frames())
-
-    def _frames(self) -> int:
-        return int(self._training.total("frames"))
+            chart.add(points, self._training.moment())
 
 
 class _Timer:

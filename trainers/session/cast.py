@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import logging
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from ..demonstrations.episodes import Demonstrations, shown_to
 from ..errors import UserError, unknown
 from ..layout import Layout
 from . import state
@@ -21,8 +23,15 @@ _notice = logging.getLogger("troupe").warning
 
 
 class Cast(dict[str, Learner]):
-    def __init__(self, env: World, config: Config, start: Checkpoint | None, resume: bool) -> None:
-        self._env, self._config = env, config
+    def __init__(
+        self,
+        env: World,
+        config: Config,
+        start: Checkpoint | None,
+        resume: bool,
+        demos: Sequence[Demonstrations] = (),
+    ) -> None:
+        self._env, self._config, self._demos = env, config, demos
         self._borrowed = None if resume else start
         self._met: set[str] = set()
         self._device = "cpu"
@@ -34,7 +43,7 @@ class Cast(dict[str, Learner]):
                 )
             # Every brain comes back, even one whose behavior has yet to appear.
             for behavior, saved in start.behaviors.items():
-                learner = Learner(behavior, Layout.from_data(saved["layout"]), config)
+                learner = self._learner(behavior, Layout.from_data(saved["layout"]))
                 with fitting(learner.algorithm.policy.design):
                     self[behavior] = state.restore(learner, saved["state"])
         if self._borrowed and not any(map(self._lender, env.specs)):
@@ -97,8 +106,15 @@ class Cast(dict[str, Learner]):
         fits = Layout.from_data(saved["layout"]).fits(Layout.of(self._env.specs[behavior]))
         return name if fits else None
 
+    def _learner(self, behavior: str, layout: Layout) -> Learner:
+        config, shown = self._config, []
+        if config.brain(behavior).settings.imitates:
+            others = {*self._env.specs, *config.behaviors} - {OTHERS}
+            shown = shown_to(behavior, layout, self._demos, others)[: config.run.demo_episodes]
+        return Learner(behavior, layout, config, shown)
+
     def _newcomer(self, behavior: str, layout: Layout) -> Learner:
-        learner = Learner(behavior, layout, self._config)
+        learner = self._learner(behavior, layout)
         if self._borrowed and (name := self._lender(behavior)) is not None:
             saved = self._borrowed.behaviors[name]
             require_fit(Layout.from_data(saved["layout"]), behavior, layout)

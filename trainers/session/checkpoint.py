@@ -22,7 +22,7 @@ from ..settings import Design, OffPolicy, fields
 from .config import Brain, listed
 from .run_settings import TWEAKS, Run
 
-VERSION = 3
+VERSION = 4
 T = TypeVar("T")
 # The settings that weights cannot be carried across.
 STRUCTURE: tuple[str, ...] = ("hidden", "encoder", "network", "rnn", "cell", "memory_size")

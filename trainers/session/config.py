@@ -9,13 +9,13 @@ from typing import Any, TypeVar
 
 import yaml
 
-from ..settings import fields
+from ..settings import Offline, fields
 from . import parameters
 from .parameters import Lesson
 from .run_settings import Player, Run
 from .values import choices_of
 
-VERSION = 3  # each has only added settings
+VERSION = 4  # each has only added settings
 OTHERS = "*"  # the name of the section for behaviors that have none of their own
 T = TypeVar("T")
 
@@ -39,6 +39,15 @@ class Config:
 
     def brain(self, behavior: str) -> Brain:
         return listed(self.behaviors, behavior) or Brain(self.run.algorithm, self.settings)
+
+    def brains(self) -> list[Brain]:
+        """Those that it names, and that of any other behavior."""
+        return [*self.behaviors.values(), *[self.brain(OTHERS)] * (OTHERS not in self.behaviors)]
+
+    @property
+    def is_offline(self) -> bool:
+        """Whether it learns with no step in the environment."""
+        return isinstance(self.settings, Offline)
 
     def as_data(self) -> dict[str, Any]:
         data = {"version": VERSION, **_values(self.run, self.settings, self.player)}

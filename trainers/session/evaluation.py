@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ..demonstrations.recorder import Recorder
 from ..errors import UserError
 from ..experience.memories import Memories
 from ..layout import Layout
@@ -21,8 +22,10 @@ if TYPE_CHECKING:
     from envs.batch import Env, Step
 
 
-def play(policies: Mapping[str, Policy], env: Env) -> Iterator[Mapping[str, Step]]:
-    """Reset the environment, and yield every tick from then on."""
+def play(
+    policies: Mapping[str, Policy], env: Env, recorders: Mapping[str, Recorder] | None = None
+) -> Iterator[Mapping[str, Step]]:
+    """Reset the environment, and yield every tick from then on. `recorders` hear the actions."""
     actors: dict[str, Actor] = {}
     memories: dict[str, Memories] = {}
     steps = env.reset()
@@ -43,24 +46,36 @@ def play(policies: Mapping[str, Policy], env: Env) -> Iterator[Mapping[str, Step
                     step, memories[behavior]
                 )
                 memories[behavior].keep(slots, choices)
+                if recorders:
+                    recorders[behavior].answer(step, actions[behavior])
         steps = env.step(actions)
 
 
 def play_episodes(
-    policies: Mapping[str, Policy], env: Env, count: int, patience: int = 100_000
+    policies: Mapping[str, Policy],
+    env: Env,
+    count: int,
+    patience: int = 100_000,
+    recorders: dict[str, Recorder] | None = None,
 ) -> dict[str, list[Episode]]:
     """`count` episodes of each behavior, or with a notice as many as can be had.
 
     Every agent plays its share. Taking the first to finish would favour short episodes.
+    If there is a dictionary of `recorders`, each behavior gets one, with the episodes that count.
     """
     shares: dict[str, _Shares] = {}
     last_counted, problem = 0, None
     try:
-        for tick, steps in enumerate(play(policies, env)):
+        for tick, steps in enumerate(play(policies, env, recorders)):
             for name, step in steps.items():
                 if name not in shares:
                     shares[name] = _Shares(count)
-                last_counted = tick if shares[name].add(step) else last_counted
+                    if recorders is not None:
+                        recorders[name] = Recorder(Layout.of(env.specs[name]))
+                counted = shares[name].add(step)
+                last_counted = tick if counted else last_counted
+                if recorders:
+                    recorders[name].add(step, [it.slot for it in counted])
             owing = [name for name, it in shares.items() if len(it.episodes) < count]
             unseen = policies.keys() - shares.keys() if len(policies) > 1 else set()
             if not (owing or unseen):
@@ -90,8 +105,8 @@ class _Shares:
         self._count, self._tally = count, Tally()
         self._owed: dict[int, int] = {}  # by slot
 
-    def add(self, step: Step) -> bool:
-        """Say whether the step ended an episode that counts."""
+    def add(self, step: Step) -> list[Episode]:
+        """Those that the step ended, and that count."""
         counted = [it for it in self._tally.add(step) if self._owed.get(it.slot)]
         for episode in counted:
             self._owed[episode.slot] -= 1
@@ -101,4 +116,4 @@ class _Shares:
         if playing and not any(self._owed.get(slot) for slot in playing):
             each, extra = divmod(self._count - len(self.episodes), len(playing))
             self._owed = {slot: each + (rank < extra) for rank, slot in enumerate(playing)}
-        return bool(counted)
+        return counted

@@ -93,7 +93,7 @@ class Filming:
             self._child.stop()
 
     def _path(self) -> Path:
-        return self._folder.video(int(self._training.total("frames")))
+        return self._folder.video(self._training.moment())
 
     def _take(self, final: bool) -> Take | None:
         path, stage = self._path().absolute(), self._training.stage

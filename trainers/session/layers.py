@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from .. import algorithms, plugins, presets
 from ..errors import UserError, unknown
-from ..settings import FAMILIES, OffPolicy, fields
+from ..settings import FAMILIES, Offline, OffPolicy, OnPolicy, fields
 from . import config_file, parameters
 from .config import VERSION, Brain, Config
 from .run_settings import STOPS, TWEAKS, UNITY, Player, Run
@@ -36,15 +36,15 @@ class Layer(NamedTuple):
         return Layer(mapping(self.section("behaviors").get(name), label), label)
 
 
-def chosen(name: str, layers: Iterable[Layer]) -> str:
-    """The strongest layer's algorithm or env, which must be known before the rest can be read."""
+def chosen(name: str, layers: Iterable[Layer]) -> Any:
+    """The strongest layer's value, for a setting that must be known before the rest can be read."""
     field = fields(Run)[name]
     choice = field.default
     for layer in layers:
         for key, value in layer.values.items():
             if spelling(key) == name:
                 choice = convert(field, value, layer.label(name))
-    return str(choice)
+    return choice
 
 
 def merge(
@@ -72,6 +72,8 @@ def merge(
             merged |= dict.fromkeys(replaceable)
         replaceable -= set() if layer.inherited else values.keys()
         _lay(values, merged, algorithm)
+    if any(map(_is_offline, in_play)):
+        _budget_offline(merged, set(STOPS) - replaceable, in_play)
     config = Config(
         run=Run(**_among(merged | {"algorithm": algorithm, "env": env}, Run)),
         settings=_settings(algorithm, merged),
@@ -113,7 +115,32 @@ def _brain(name: str, algorithm: str, layers: Sequence[Layer], in_play: Collecti
             frames = None
         _lay(shared, merged, algorithm)
         _lay(own, merged, algorithm)
-    return Brain(algorithm, _settings(algorithm, merged), frames)
+    return Brain(
+        algorithm, _settings(algorithm, merged), None if _is_offline(algorithm) else frames
+    )
+
+
+def _is_offline(algorithm: str) -> bool:
+    return issubclass(algorithms.find(algorithm).Settings, Offline)
+
+
+def _budget_offline(merged: dict[str, Any], given: set[str], in_play: Collection[str]) -> None:
+    """With no step in the environment, only updates and seconds pass."""
+    name = min(filter(_is_offline, in_play))
+    if playing := [it for it in sorted(in_play) if not _is_offline(it)]:
+        raise UserError(
+            f"{name} takes no step in the environment, so it cannot share a run with "
+            f"{playing[0]}. Choose it for all behaviors, with -a {name}."
+        )
+    for stop in ("frames", "episodes", "target_score"):
+        if stop in given and merged[stop] is not None:
+            raise UserError(
+                f"{name} takes no step in the environment, so it cannot stop by {stop}. "
+                "Give --train-step or --train-time, or neither."
+            )
+        merged[stop] = None
+    if not _stops(merged):
+        merged["updates"] = Offline.UPDATES
 
 
 def _read(layer: Layer, algorithm: str, in_play: Collection[str]) -> dict[str, Any]:
@@ -147,8 +174,10 @@ def _read(layer: Layer, algorithm: str, in_play: Collection[str]) -> dict[str, A
             values[name] = convert(known[name], value, layer.label(key))
             if name in plugins.MODULES and values[name]:
                 values[name] = plugins.canonical(values[name])
-        elif (name in _SECTIONS and in_play) or (layer.inherited and hasattr(settings, name)):
-            continue  # the second is a preset's, for a setting that this algorithm has fixed
+        elif name in _SECTIONS and in_play:
+            continue
+        elif layer.inherited and (hasattr(settings, name) or name in fields(OnPolicy)):
+            continue  # a preset's, for a setting that this algorithm has fixed or has no use for
         elif algorithms.is_known(name) or name in FAMILIES:
             inner = Layer(mapping(value, layer.label(key)), layer.source)
             if misplaced := [it for it in ("algorithm", "env") if inner.get(it)]:
@@ -165,7 +194,9 @@ def _read(layer: Layer, algorithm: str, in_play: Collection[str]) -> dict[str, A
             raise unknown(f"section{layer.label('')}:", key, choices)
         elif not _is_anothers(name, in_play, str(layer.get("algorithm"))):
             hint = f"`--print-config -a {algorithm}` lists them all."
-            if name in fields(OffPolicy) and not issubclass(settings, OffPolicy):
+            if hasattr(settings, name) and name in fields(OffPolicy):
+                raise UserError(f"{algorithm} does not take {layer.label(key)}. Leave it out.")
+            if name in fields(OffPolicy).keys() - fields(OnPolicy) and not hasattr(settings, name):
                 raise UserError(
                     f"{layer.label(key)} is for algorithms that learn from replay, and {algorithm} "
                     "does not. Leave it out, or choose one such as -a sac."

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import zlib
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,12 +13,16 @@ import torch
 
 from .. import algorithms, plugins
 from ..errors import UserError
+from ..experience.expert import Expert
 from ..experience.memories import Memories
 from ..layout import Layout
 from ..networks.actor import Actor
 from ..networks.curiosity import Curiosity
+from ..networks.discriminator import Discriminator
 from ..networks.policy import Policy
 from ..networks.reward_scale import RewardScale
+from ..networks.student import Cloning
+from ..settings import OnPolicy
 from . import state
 from .config import Config
 from .episodes import Tally
@@ -28,6 +32,7 @@ if TYPE_CHECKING:
     from envs.batch import Step
 
     from ..algorithms import Experience
+    from ..demonstrations.episodes import Episode
 
 WINDOW = 100  # episodes in the running score
 
@@ -42,14 +47,18 @@ class Underway:
 
 
 class Learner:
-    def __init__(self, behavior: str, layout: Layout, config: Config) -> None:
+    def __init__(
+        self, behavior: str, layout: Layout, config: Config, shown: Sequence[Episode] = ()
+    ) -> None:
+        """`shown` are the expert's episodes, for settings that imitate."""
         brain = config.brain(behavior)
         _require_support(brain.algorithm, behavior, layout)
         kind, settings = algorithms.find(brain.algorithm), brain.settings
         self.random = np.random.default_rng([config.run.seed, zlib.crc32(behavior.encode())])
         seed = int(self.random.integers(2**63))
         # Each changes a batch's rewards before the algorithm sees them, in this order.
-        self.rewards = state.Parts[RewardScale | Curiosity]()
+        self.rewards = state.Parts[RewardScale | Curiosity | Discriminator]()
+        self.aids = state.Parts[Expert | Cloning]()
         self._name = brain.algorithm
         with torch_threads(1):  # or the first weights would depend on the number of cores
             with plugins.explaining("to start", self._name):
@@ -65,10 +74,31 @@ class Learner:
         self.returns: deque[float] = deque(maxlen=WINDOW)
         self.lengths: deque[int] = deque(maxlen=WINDOW)
         self._behavior = behavior
-        self._experience: Experience = kind.feeds_on(self.algorithm.policy, settings)
+        self._is_offline = config.is_offline
+        with torch_threads(1):
+            more = self._imitate(shown, settings, seed) if shown else []
+        self._experience: Experience = kind.feeds_on(self.algorithm.policy, settings, *more)
         self._underway = Underway(self._experience, self.algorithm.policy.carried)
         self._actor: Actor | None = None
         self._tensors: dict[str, torch.Tensor] = {}  # the policy's, found once it is on its device
+
+    def _imitate(self, shown: Sequence[Episode], settings: Any, seed: int) -> list[Expert]:
+        """Rollouts get a reward or cloning beside them. Other experience is given the expert."""
+        policy = self.algorithm.policy
+        self.aids["expert"] = expert = Expert(shown, policy, seed + 2)
+        if not isinstance(settings, OnPolicy):
+            return [expert]
+        if settings.gail:
+            generator = torch.Generator().manual_seed(seed + 3)
+            self.rewards["discriminator"] = Discriminator(policy, settings, expert, generator)
+        if settings.cloning:
+            self.aids["cloning"] = Cloning(policy, settings, expert)
+        return []
+
+    @property
+    def is_done(self) -> bool:
+        """Whether its demonstrations have no more to teach."""
+        return self._is_offline and getattr(self.algorithm, "is_done", False)
 
     @property
     def underway(self) -> Underway:
@@ -105,7 +135,7 @@ class Learner:
 
     def ready(self) -> bool:
         """Whether it is time to learn."""
-        return self._experience.ready()
+        return self._experience.ready() and not self.is_done
 
     def forget(self) -> None:
         """Drop what it would have learned from."""
@@ -119,6 +149,8 @@ class Learner:
                 return {**(self.algorithm.update(batch, progress) or {})}
 
         count, own = self._experience.serve(update, self.rewards.values(), progress, most)
+        if isinstance(cloning := self.aids.get("cloning"), Cloning):
+            own |= cloning.update(self.frames)
         with plugins.explaining("in update()", self._name):
             metrics = {name: _number(value) for name, value in own.items()}
         if plugins.names_code(self._name):  # whose update may replace any part of the policy

@@ -8,19 +8,22 @@ import statistics
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ..demonstrations import reading
 from ..errors import UserError, unknown
 from ..networks.policy import Policy
 from ..settings import fields
 from ..signals import interruptible
-from . import hardware, saves
+from . import demos, hardware, saves
 from .archive import Archive
 from .episodes import Scores
 from .evaluation import play_episodes
 from .folder import RunFolder, Store
 from .layers import Layer, merge
+from .offline import Still
 from .progress import Progress
 from .run_settings import TWEAKS, Player, Run
 from .stage import Local
@@ -65,13 +68,19 @@ def train(
     made = {"env", "copies", "env_seed", "max_steps", "scene", "timeout", *TWEAKS, *fields(Player)}
     if taken := settings.keys() & made:
         raise UserError(f"The environment is made already. Give {taken.pop()} to `envs.make`.")
+    if isinstance(files := settings.get("demos"), str | os.PathLike | list | tuple):
+        files = files if isinstance(files, list | tuple) else [files]
+        settings["demos"] = [os.fspath(it) if isinstance(it, os.PathLike) else it for it in files]
     layers = [Layer(env.options), Layer({"algorithm": algorithm, **settings})]
-    config = merge(env.name, env.kind, layers, tweak=False)
+    config = demos.settled(merge(env.name, env.kind, layers, tweak=False), named=bool(files))
     if config.run.models > 1:
         raise UserError("One call trains one seed. Call it for each, or use the command's -m.")
     if config.run.wandb and name is None:
         raise UserError("wandb needs a run folder. Give the run a name.")
-    training = Training(Local(env), config)
+    shown = demos.read_all(
+        config, partial(reading.read, read_unity=getattr(env, "read_demo", None))
+    )
+    training = Training((Still if config.is_offline else Local)(env), config, demos=shown)
     if name is None:
         return conduct(training, None, progress)
     folder = open_run(Store(Path(store_dir)), name, training)

@@ -13,7 +13,7 @@ class Progress:
     def __init__(self, training: Training) -> None:
         self._training = training
         self._began = time.monotonic()
-        self._first_frames, self._first_share = training.total("frames"), self._share()
+        self._first_frames, self._first_share = training.moment(), self._share()
         self._bar = None
         self._due, self._drawn = self._began, -1.0  # frames
         if sys.stderr.isatty():
@@ -27,7 +27,7 @@ class Progress:
             self._draw()
 
     def close(self) -> None:
-        if self._drawn != self._training.total("frames"):
+        if self._drawn != self._training.moment():
             self._draw()
         if self._bar is not None:
             self._bar.close()
@@ -37,13 +37,13 @@ class Progress:
         return None if share is None else min(share, 1.0)
 
     def _draw(self) -> None:
-        frames, score, share = self._training.total("frames"), self._training.score(), self._share()
-        self._drawn = frames
+        frames, score, share = self._training.moment(), self._training.score(), self._share()
+        self._drawn, unit = frames, self._training.unit
         seconds = max(time.monotonic() - self._began, 1e-9)
         parts = [
-            f"{frames:,} frames",
-            "return -" if score is None else f"return {score:,.1f}",
-            f"{(frames - self._first_frames) / seconds:,.0f} frames/s",
+            f"{frames:,} {unit}",
+            *["return -" if score is None else f"return {score:,.1f}"] * (unit == "frames"),
+            f"{(frames - self._first_frames) / seconds:,.0f} {unit}/s",
         ]
         if share is not None and (gained := share - (self._first_share or 0)) > 0:
             parts.append(f"{tqdm.format_interval(seconds * (1 - share) / gained)} left")

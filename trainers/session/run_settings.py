@@ -48,6 +48,9 @@ class Run:
     resampling_interval: int | None = setting(None, "Resets between draws of --sampler", 1)
     wandb: bool = setting(False, "Also log to Weights & Biases")
     info: str | None = setting(None, "A note to keep with the run")
+    demos: tuple[str, ...] = setting((), "Files of demonstrations")
+    demo_episodes: int | None = setting(None, "Learn from only the first so many of those", 1)
+    late_actions: bool | None = setting(None, "A .demo has each action a record late, or guess")
 
 
 @dataclass(frozen=True)

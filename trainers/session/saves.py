@@ -49,7 +49,7 @@ class Saves:
             best.write(self._folder.checkpoint("best"))
 
     def save(self) -> None:
-        folder, frames = self._folder, int(self._training.total("frames"))
+        folder, frames = self._folder, self._training.moment()
         self.save_best()
         self._write(folder.checkpoint(), folder.checkpoint(frames))
         if keep := self._training.config.run.keep_checkpoints:

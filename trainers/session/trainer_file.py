@@ -1,13 +1,15 @@
 """The trainer files of ML-Agents, translated into troupe's settings."""
 
+import contextlib
 import dataclasses
 import logging
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from .. import algorithms
 from ..errors import UserError, unknown
-from ..settings import fields
+from ..settings import OnPolicy, fields
 from .config import OTHERS
 from .layers import Layer
 from .run_settings import Player, Run
@@ -43,6 +45,20 @@ _SAC = {
 _SAC_PASSED_OVER = {
     "hyperparameters/save_replay_buffer": ("true",),
     "hyperparameters/reward_signal_steps_per_update": (),
+}
+_GAIL, _CLONING = "reward_signals/gail", "behavioral_cloning"
+_IMITATION = {
+    _GAIL: {
+        "strength": ("gail", 1.0),
+        "learning_rate": ("gail_lr", 3e-4),
+        "use_actions": ("gail_actions", False),
+    },
+    _CLONING: {"strength": ("cloning", 1.0), "steps": ("cloning_frames", 0)},
+}
+_IMITATION_PASSED_OVER = {
+    **{f"{_GAIL}/{it}": () for it in ("encoding_size", "network_settings")},
+    f"{_GAIL}/use_vail": ("false",),
+    **{f"{_CLONING}/{it}": ("0",) for it in ("samples_per_update", "num_epoch", "batch_size")},
 }
 _WHOLE_RUN = {
     "env_settings/env_path": "env",
@@ -97,7 +113,11 @@ def is_one(data: Mapping[str, Any]) -> bool:
 
 
 def translate(
-    data: Mapping[str, Any], source: str, algorithm_given: bool, memory: bool = True
+    data: Mapping[str, Any],
+    source: str,
+    algorithm_given: bool,
+    memory: bool = True,
+    demos_given: bool = False,
 ) -> Layer:
     """The file as a layer. A notice names whatever in it has no effect.
 
@@ -109,9 +129,11 @@ def translate(
     values = {"environment_parameters": top.pop("environment_parameters", None), "behaviors": {}}
     for name, section in sections.items():
         keys = _Keys(section, f"{name} in {source}", defaults)
-        values["behaviors"][name] = _trainer(keys, algorithm_given, memory)
+        values["behaviors"][name] = _trainer(keys, algorithm_given, memory, demos_given)
     if defaults.left:
-        values["behaviors"][OTHERS] = _trainer(defaults, algorithm_given, memory)
+        values["behaviors"][OTHERS] = _trainer(defaults, algorithm_given, memory, demos_given)
+    if demos := [name for it in values["behaviors"].values() for name in it.pop("demos", ())]:
+        values["demos"] = [*dict.fromkeys(demos)]
 
     keys = _Keys(top, source)
     if keys.left.get("env_settings/seed") == "-1":  # asks for any seed
@@ -128,7 +150,9 @@ def translate(
     return Layer(values, source)
 
 
-def _trainer(keys: "_Keys", algorithm_given: bool, memory: bool) -> dict[str, Any]:
+def _trainer(
+    keys: "_Keys", algorithm_given: bool, memory: bool, demos_given: bool
+) -> dict[str, Any]:
     known = fields(Run, algorithms.find("ppo").Settings)
     kind = spelling(keys.take("trainer_type", known["algorithm"], "ppo"))
     if not (algorithms.is_known(kind) or algorithm_given):
@@ -165,8 +189,45 @@ def _trainer(keys: "_Keys", algorithm_given: bool, memory: bool) -> dict[str, An
         return values
     ppo = {name: keys.take(key, known[name], it) for key, (name, it) in _PPO.items()}
     values["on_policy"] |= {it: ppo.pop(it) for it in ("batch_size", "buffer_size", "gae_lambda")}
-    keys.finish(passed_over)
+    keys.finish(_imitation(keys, values, passed_over, demos_given))
     return values | {"anneal": schedule == "linear", "ppo": {**ppo, "adapt_kl": None}}
+
+
+def _imitation(
+    keys: "_Keys", values: dict[str, Any], passed_over: dict[str, Any], demos_given: bool
+) -> dict[str, Any]:
+    """Add GAIL and cloning to `values`. Gives what is still to be passed over."""
+    known, own = fields(Run, OnPolicy), values["on_policy"]
+    for section, table in _IMITATION.items():
+        if not keys.has(section):
+            continue
+        name = keys.take(f"{section}/demo_path", known["env"], "")
+        files = _demo_files(name)
+        if not (files or demos_given):
+            notice = f"There are no demonstrations at {name!r}. Correct demo_path, or give --demos."
+            logging.getLogger("troupe").warning(notice)
+            continue
+        values["demos"] = [*values.get("demos", ()), *files]
+        own |= {it: keys.take(f"{section}/{key}", known[it], no) for key, (it, no) in table.items()}
+        passed_over = {key: it for key, it in passed_over.items() if key != section}
+        passed_over |= {key: it for key, it in _IMITATION_PASSED_OVER.items() if section in key}
+    if "gail" in own:  # a file that lists its signals has no others
+        paid = keys.has("reward_signals/extrinsic")
+        own["reward_scale"] = keys.take(
+            "reward_signals/extrinsic/strength", known["gail"], paid * 1
+        )
+        gamma = keys.take(f"{_GAIL}/gamma", known["gamma"], 0.99)
+        values["gamma"] = values["gamma"] if paid else gamma
+    return passed_over
+
+
+def _demo_files(name: str) -> list[str]:
+    """A file, or the recordings in a folder."""
+    with contextlib.suppress(OSError, ValueError):
+        if name and Path(name).is_dir():
+            return sorted(str(it) for it in Path(name).iterdir() if it.suffix.lower() == ".demo")
+        return [name] * Path(name).is_file()
+    return []
 
 
 def _sac(keys: "_Keys") -> dict[str, Any]:
@@ -184,6 +245,7 @@ class _Keys:
         self.left: dict[str, Any] = dict(defaults.left) if defaults else {}
         self._asked: list[str] = []
         self._add("", mapping(section, label))
+        self._given = dict(self.left)
 
     def take(self, key: str, field: dataclasses.Field[Any], default: Any) -> Any:
         self._asked.append(key)
@@ -193,8 +255,8 @@ class _Keys:
     def has(self, section: str) -> bool:
         """Whether it is there, even as `{}`, and is not null."""
         self._asked.append(f"{section}/")
-        empty = self.left.get(section) == {}
-        return empty or any(key.startswith(f"{section}/") for key in self.left)
+        empty = self._given.get(section) == {}
+        return empty or any(key.startswith(f"{section}/") for key in self._given)
 
     def finish(self, passed_over: Mapping[str, tuple[str, ...]]) -> None:
         ignored: dict[str, None] = {}

@@ -3,10 +3,11 @@
 import logging
 import math
 import statistics
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from time import perf_counter as clock
 
+from ..demonstrations.episodes import Demonstrations
 from ..networks.policy import Policy, on_cpu
 from ..reports import Row
 from ..signals import Stop
@@ -26,7 +27,12 @@ class Training:
     """A learner for each behavior of an environment, and the budget that they share."""
 
     def __init__(
-        self, stage: Stage, config: Config, start: Checkpoint | None = None, resume: bool = False
+        self,
+        stage: Stage,
+        config: Config,
+        start: Checkpoint | None = None,
+        resume: bool = False,
+        demos: Sequence[Demonstrations] = (),
     ) -> None:
         """`start` gives the first weights, and with `resume` everything else as well."""
         require_budget(config)
@@ -37,12 +43,13 @@ class Training:
         self.learning_seconds = 0.0  # since this start
         self.has_begun = False
         self.sound = True  # False from an update's start until its row has been taken
-        self.learners = Cast(stage.world, config, start, resume)
+        self.learners = Cast(stage.world, config, start, resume, demos)
         self.curriculum = Curriculum(config, saved.get("lessons"))
         self._retired = {name for name in self.learners if (self._own_share(name) or 0) >= 1}
         self.hardware = hardware.choose(config.run, self.policies().values(), saved.get("hardware"))
         if start and resume and not self.finished():
-            resuming.carry_on(start, config, self.learners, stage)
+            if not config.is_offline:
+                resuming.carry_on(start, config, self.learners, stage)
             resuming.note_new_budget(start, config, min(map(self.progress, self.learners)))
         self.learners.move_to(self.hardware.device)
 
@@ -85,6 +92,14 @@ class Training:
             return self._seconds
         return int(sum(getattr(learner, counter) for learner in self.learners.values()))
 
+    @property
+    def unit(self) -> str:
+        """The counter that names its checkpoints and videos, and that its charts run along."""
+        return "updates" if self.config.is_offline else "frames"
+
+    def moment(self) -> int:
+        return int(self.total(self.unit))
+
     def share(self) -> float | None:
         """How much of the nearest limit is spent, if the run has any."""
         own = [it for it in map(self._own_share, self.learners) if it is not None]
@@ -109,7 +124,10 @@ class Training:
         target, score = self.config.run.target_score, self.score()
         if target is not None and score is not None and self.settled() and score >= target:
             return True
-        return (self.share() or 0) >= 1
+        return (self.share() or 0) >= 1 or self.stopped_early()
+
+    def stopped_early(self) -> bool:
+        return self.config.is_offline and all(it.is_done for it in self.learners.values())
 
     def policies(self) -> dict[str, Policy]:
         return {behavior: on_cpu(it.algorithm.policy) for behavior, it in self.learners.items()}

@@ -1,0 +1,87 @@
+"""Unity's `.demo` files: made here, and as real players wrote them."""
+
+import io
+
+import numpy as np
+import pytest
+from google.protobuf.proto import serialize_length_prefixed
+
+import envs
+from tests.envs.unity.scripted import actions, decides, ends
+from tests.envs.unity.test_recordings import DEMOS, RECORDINGS, Brain, Meta, Pair
+
+with_unitys_files = pytest.mark.skipif(not DEMOS.is_dir(), reason="Unity's recordings are not here")
+
+
+def demo(records, name="Ball?team=0"):
+    """Each record is a report and one continuous action."""
+    file = io.BytesIO()
+    serialize_length_prefixed(Meta(api_version=1, number_steps=len(records)), file)
+    file.seek(33)
+    serialize_length_prefixed(Brain(brain_name=name, **actions(1)), file)
+    for info, action in records:
+        pair = Pair(agent_info=info, action_info={"continuous_actions": [action]})
+        serialize_length_prefixed(pair, file)
+    return file.getvalue()
+
+
+# In both, an action is a quarter of what the agent saw.
+LATE = [(decides(1, 1), 0), (decides(1, 2, 5), 0.25), (ends(1, 9, 6), 0.5)]
+LATE += [(decides(2, 3), 0), (ends(2, 9, 7, cut=True), 0.75)]
+BESIDE = [(decides(1, 1), 0.25), (decides(1, 2, 5), 0.5), (ends(1, 3, 6), 0.75)]
+BESIDE += [(decides(1, 4, 7), 1)]
+
+
+def pairs(data):
+    return [
+        (it["observations"][0][:-1, 0].tolist(), (4 * it["actions"][:, 0]).tolist())
+        for it in data["episodes"]
+    ]
+
+
+@pytest.mark.parametrize("name", ["Ball", "Ball?team=0"])
+@pytest.mark.parametrize("records", [LATE, BESIDE])
+def test_each_observation_gets_the_action_that_followed_it(tmp_path, records, name):
+    (tmp_path / "a.demo").write_bytes(demo(records, name) + b"stray bytes")
+    data = envs.read_demo(tmp_path / "a.demo")
+    assert (data["behavior"], data["late"]) == ("Ball", records is LATE)
+    assert pairs(data) == [([1, 2], [1, 2]), ([3], [3])]
+    assert [it["rewards"].tolist() for it in data["episodes"]] == [[5, 6], [7]]
+    assert [it["terminated"] for it in data["episodes"]] == [True, False]
+    assert pairs(envs.read_demo(tmp_path / "a.demo", late=records is not LATE)) != pairs(data)
+
+
+def test_a_file_that_is_cut_anywhere_is_refused(tmp_path):
+    whole = demo(LATE)
+    for end in range(len(whole)):
+        (tmp_path / "a.demo").write_bytes(whole[:end])
+        with pytest.raises(envs.UserError, match=r"a\.demo\. It is cut short"):
+            envs.read_demo(tmp_path / "a.demo")
+
+
+def test_a_recording_that_was_never_closed_says_so(tmp_path):
+    (tmp_path / "a.demo").write_bytes(demo([]))
+    with pytest.raises(envs.UserError, match="did not close properly"):
+        envs.read_demo(tmp_path / "a.demo")
+
+
+@with_unitys_files
+@pytest.mark.parametrize("name", RECORDINGS)
+def test_a_real_recording_has_its_scenes_spec(name):
+    behavior, sensors, continuous, branches = RECORDINGS[name]
+    data = envs.read_demo(DEMOS / f"{name}.demo")
+    assert (data["behavior"], [*data["spec"].observations.values()]) == (behavior, sensors)
+    assert {it["actions"].shape[1] for it in data["episodes"]} == {continuous + len(branches)}
+    assert data["late"] == (name in ("ExpertPyramid", "test", "testhybridvis"))
+
+
+@with_unitys_files
+@pytest.mark.parametrize("name", ["Expert3DBall", "test"])
+def test_a_real_platform_tilts_as_the_action_beside_it_says(name):
+    def match(late):
+        episodes = envs.read_demo(DEMOS / f"{name}.demo", late)["episodes"]
+        tilts = np.concatenate([np.diff(it["observations"][0][:-1, 0]) for it in episodes])
+        actions = np.concatenate([it["actions"][:-1, 0] for it in episodes])
+        return np.corrcoef(tilts, actions)[0, 1]
+
+    assert match(None) > 0.99 > 0.7 > match(name != "test")

@@ -1,0 +1,281 @@
+"""What tells each of the five from its neighbours, and tasks whose answers are known."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+import torch
+from torch.testing import assert_close
+
+import trainers
+from envs import Step
+from tests.trainers.algorithms.test_replay_learning import PACES, Masked
+from tests.trainers.networks.test_recurrent import Recall
+from tests.trainers.session.test_hardware import Everything, device  # noqa: F401
+from tests.trainers.toys import IMITATION, Echo, Toy, bandit_rollout, build, layout, stir, vector
+from trainers.demonstrations import npz, reading
+from trainers.demonstrations.episodes import Demonstrations, Episode
+from trainers.demonstrations.recorder import Recorder
+from trainers.experience.expert import Expert
+from trainers.experience.lessons import Lesson
+from trainers.experience.mixed import Mixed
+from trainers.layout import Layout
+from trainers.networks import likeness
+from trainers.networks.discriminator import Discriminator
+from trainers.session.layers import Layer, merge
+from trainers.session.offline import Still
+from trainers.session.stage import Local
+from trainers.session.training import Training
+
+REPLAYS = {"hidden": [32], "lr": 1e-2, "gamma": 0.5, "batch_size": 64, "updates": 300}
+REPLAYS |= {"updates_per_frame": 0.1, "prefill_steps": 300, "alpha": 0.05, "target_period": 20}
+QUICK = {
+    "bc": {"hidden": [32], "lr": 1e-2, "updates": 200},
+    "advil": {"hidden": [32], "lr": 3e-3, "critic_lr": 1e-2, "updates": 300, "batch_size": 64},
+    "gail": {"hidden": [32], "lr": 1e-2, "gail_lr": 1e-2, "gamma": 0.5, "updates": 20},
+    "sqil": REPLAYS,
+    "adril": REPLAYS | {"round_frames": 500},
+}
+QUICK["gail"] |= {"rollout": 16, "epochs": 4}
+
+
+def write(path, env, expert, ticks=60):
+    """`expert` gives the actions for the waiting agents' observations."""
+    recorder, step = Recorder(Layout.of(env.specs["agent"])), env.reset()["agent"]
+    for _ in range(ticks):
+        recorder.add(step, step.slots[: len(step.terminated)].tolist())
+        actions = np.float32(expert(step.observations["observation"][len(step.terminated) :]))
+        recorder.answer(step, actions)
+        step = env.step({"agent": actions})["agent"]
+    npz.write(path, Demonstrations("", recorder.episodes(), recorder.layout, "agent"))
+    return path
+
+
+def echo(continuous, branches):
+    return lambda seen: np.hstack([seen[:, :1]] * continuous + [seen[:, 1:] > 0] * branches)
+
+
+def learn(env, algorithm, demos, **settings):
+    settings = QUICK.get(algorithm, {}) | settings
+    return trainers.train(env, algorithm, demos=demos, progress=False, **settings)
+
+
+def score(result, env):
+    return trainers.evaluate(result.policy, env, episodes=64).return_mean
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "continuous"), [*((it, 1) for it in IMITATION), ("sqil", 0), ("adril", 0)]
+)
+def test_it_matches_an_expert_whose_agents_act_on_different_ticks(algorithm, continuous, tmp_path):
+    env = Masked(continuous, (2, 3), PACES)
+    demos = write(tmp_path / "a.npz", env, echo(continuous, 2))
+    assert score(learn(env, algorithm, demos), env) > 4.2  # acting blindly earns 2.5
+
+
+class Noise(Echo):
+    def reward(self, seen, actions):
+        return np.random.default_rng().normal(0, 100, len(seen))
+
+
+@pytest.mark.parametrize("algorithm", IMITATION)
+def test_the_environments_reward_never_reaches_the_weights(algorithm, tmp_path):
+    demos = write(tmp_path / "a.npz", Echo(), echo(1, 0))
+    policies = [learn(it, algorithm, demos, updates=3).policy for it in (Echo(), Noise())]
+    assert torch.equal(*map(vector, policies))
+    assert not torch.equal(
+        vector(policies[0]), vector(learn(Echo(), algorithm, demos, updates=1).policy)
+    )
+
+
+def test_with_a_reward_scale_gail_is_mixed_with_the_environments(tmp_path):
+    demos = write(tmp_path / "a.npz", Echo(), lambda seen: -seen[:, :1])  # the worst there is
+    assert score(learn(Echo(paces=PACES), "gail", demos, reward_scale=1, gail=0.05), Echo()) > 4
+
+
+class Door(Toy):
+    """Choice 1 ends the episode. Nothing is seen, and a step earns 1, up to 20."""
+
+    def __init__(self):
+        super().__init__(0, (2,), paces=(1,) * 32, length=20)
+
+    def reward(self, seen, actions):
+        self.left = np.zeros(len(self.paces), bool)
+        self.left[self.waiting] = actions[:, 0] == 1
+        self.ages[self.left] = 20
+        return np.ones(len(seen))
+
+    def report(self, due):
+        step = super().report(due)["agent"]
+        left = self.left[step.slots[: len(step.terminated)]] if self.tick else step.terminated
+        seen = {"observation": 0 * step.observations["observation"]}
+        return {"agent": Step(step.slots, seen, step.rewards, left)}
+
+
+@pytest.mark.parametrize("algorithm", ["gail", "sqil", "adril"])
+@pytest.mark.parametrize(("choice", "length"), [(0, 20), (1, 1)])
+def test_it_stays_or_leaves_as_the_expert_does(algorithm, choice, length, tmp_path):
+    demos = write(tmp_path / "a.npz", Door(), lambda seen: np.full((len(seen), 1), choice))
+    more = {"updates": 6} if algorithm == "gail" else {"updates": 150}
+    assert score(learn(Door(), algorithm, demos, gamma=0.9, **more), Door()) == length
+
+
+class Untouched(Echo):
+    def reset(self):
+        raise AssertionError
+
+    step = reset
+
+
+@pytest.mark.parametrize("algorithm", ["bc", "advil"])
+def test_it_takes_no_step_in_the_environment(algorithm, tmp_path):
+    demos = write(tmp_path / "a.npz", Echo(), echo(1, 0))
+    result = learn(Untouched(), algorithm, demos)
+    assert (result.frames, score(result, Echo()) > 4.5) == (0, True)
+
+
+def lessons(path, **settings):
+    config = merge("toy", "gymnasium", [Layer({"algorithm": "bc", **QUICK["bc"], **settings})])
+    training = Training(Still(Echo()), config, demos=[reading.read(str(path))])
+    return training, [row["held_out_likelihood"] for rows in training.ticks() for row in rows]
+
+
+def test_bcs_held_out_likelihood_rises(tmp_path):
+    _, curve = lessons(write(tmp_path / "a.npz", Echo(), echo(1, 0)), lr=3e-4, updates=300)
+    assert curve[0] < curve[1] < curve[2]
+
+
+def test_bc_stops_early_on_an_expert_who_is_only_noise_and_keeps_its_best(tmp_path):
+    noise = np.random.default_rng(0).uniform
+    path = write(tmp_path / "a.npz", Echo(), lambda seen: noise(-1, 1, (len(seen), 1)), ticks=6)
+    settings = {"held_out": 0.5, "patience": 2, "batch_size": 32, "log_std": -0.5}
+    training, curve = lessons(path, updates=5000, **settings)
+    assert training.stopped_early() and np.argmax(curve) == len(curve) - 3
+    best, _ = lessons(path, updates=100 * (len(curve) - 2), **settings)
+    assert torch.equal(*(vector(it.policies()["agent"]) for it in (training, best)))
+
+
+def test_held_out_episodes_are_whole_and_are_never_learned_from():
+    policy = build("bc", layout(1, 1)).policy
+    shown = [Episode([np.full((9, 1), it, "f")], np.zeros((8, 1), "f"), False) for it in range(10)]
+    expert = Expert(shown, policy, 0)
+    held_out = expert.hold_out(0.2)
+    kept, held = ({*it.draw(500).inputs[0].flatten().tolist()} for it in (expert, held_out))
+    assert (len(kept), len(held), kept & held) == (8, 2, set())
+
+
+def test_of_a_lone_episode_the_end_is_held_out():
+    shown = Episode([np.arange(11, dtype="f")[:, None]], np.zeros((10, 1), "f"), False)
+    expert = Expert([shown], build("bc", layout(1, 1)).policy, 0)
+    held, kept = (it.draw(99).inputs[0].unique().tolist() for it in (expert.hold_out(0.2), expert))
+    assert (kept, held) == ([*range(8)], [8, 9])
+
+
+def test_bc_with_a_memory_recalls_a_cue(tmp_path):
+    env = Recall()
+    demos = write(
+        tmp_path / "a.npz", env, lambda seen: (env.cues[env.waiting, None] > 0) * seen[:, 1:]
+    )
+    assert score(learn(env, "bc", demos, rnn=True, memory_size=8, sequence_length=6), env) > 0.9
+
+
+@pytest.mark.parametrize(
+    "design",
+    [{}, {"distribution": "beta"}, {"distribution": "tanh_normal", "discrete": "gumbel_softmax"}],
+)
+def test_the_likeliest_actions_are_the_typical_ones(design):
+    shape = dataclasses.replace(layout(3, 1, (3, 2)), switches=1)
+    policy = stir(build("ppo", shape, log_std=-3, **design).policy, 0.1)
+    distribution = policy.distribution((torch.ones(1, 3),), None)
+    grid = torch.cartesian_prod(torch.linspace(-1, 1, 401), torch.arange(3.0), torch.arange(2.0))
+    each = policy.distribution((torch.ones(len(grid), 3),), None)
+    densities = likeness.log_likelihood(each, grid).exp()
+    mean = (densities[:, None] * likeness.spelt_out(grid, shape)).sum(0) / densities.sum()
+    assert_close(mean, likeness.typical(distribution)[0], atol=0.01, rtol=0)
+
+
+def test_without_its_cloning_term_advils_critic_alone_moves_the_policy_to_the_expert():
+    brain = build("advil", layout(1, 1), hidden=(16,), cloning=0, lr=3e-3, critic_lr=1e-2)
+    shown = Episode([np.zeros((9, 1), "f")], np.full((8, 1), 0.6, "f"), False)
+    expert = Expert([shown], brain.policy, 0)
+    assert abs(brain.policy.act([0])[0]) < 0.01
+    for step in range(200):
+        brain.update(Lesson(expert.draw(8)), step / 200)
+    assert brain.policy.act([0])[0] == pytest.approx(0.6, abs=0.05)
+
+
+def paid(ends, own_ends):
+    """Trained on an expert who sees 1, for rows that see 1 and -1."""
+    brain = build("gail", layout(1, 1), hidden=(16,), gail_lr=0.02, gail_actions=False, gamma=0.9)
+    shown = Episode([np.ones((2, 1), "f")], np.zeros((1, 1), "f"), ends)
+    expert, generator = Expert([shown], brain.policy, 0), torch.Generator().manual_seed(0)
+    judge = Discriminator(brain.policy, brain.settings, expert, generator)
+    seen = torch.tensor([[1.0]] * 16 + [[-1.0]] * 48)
+    rollout = dataclasses.replace(
+        bandit_rollout(brain.policy),
+        **{"inputs": (seen,), "rewards": torch.zeros(64), "terminal": torch.full((64,), own_ends)},
+    )
+    for _ in range(100):
+        rewards = judge.reward(rollout, {}).rewards
+    return rewards[0].item(), rewards[-1].item()
+
+
+def test_the_discriminator_pays_the_log_of_how_much_likelier_the_expert_is():
+    shared, own = paid(False, False)
+    assert shared == pytest.approx(np.log(4), abs=0.3) and own < -2
+
+
+def test_an_ending_is_paid_for_a_whole_horizon_and_has_either_sign():
+    assert paid(True, True)[0] == pytest.approx(10 * np.log(4), abs=3)
+    assert paid(False, True)[0] < -20
+
+
+def served(name, frames, ends=False, **settings):
+    """A batch, in which the expert sees -1 and the learner sees the count of its decisions."""
+    brain = build(name, layout(1, 0, (2,)), normalize=False, prefill_steps=0, gamma=0.9, **settings)
+    shown = Episode([np.full((2, 1), -1, "f")], np.zeros((1, 1), "f"), ends)
+    replay, batches = Mixed(brain.policy, brain.learner.settings, Expert([shown], brain.policy, 0)), []
+    for frame in range(frames + 1):
+        seen = {"observation": np.full((1, 1), frame, "f")}
+        replay.add(Step(np.zeros(1, int), seen, np.full(1, 99, "f"), np.zeros(0, bool)))
+    replay.serve(lambda batch: batches.append(batch) or {"error": batch.rewards}, [], 0, 1)
+    return batches[0].inputs[0][:, 0], batches[0]
+
+
+def test_sqils_batches_are_half_the_experts_at_1_and_half_its_own_at_0():
+    seen, batch = served("sqil", 35)
+    assert (seen < 0).sum() == len(seen) / 2 == 64
+    assert torch.equal(batch.rewards, (seen < 0).float())
+    assert served("sqil", 35, ends=True)[1].rewards.unique().tolist() == pytest.approx([0, 10])
+
+
+@pytest.mark.parametrize(("frames", "past"), [(5, 0), (15, 1), (45, 4)])
+def test_adril_relabels_each_of_k_past_rounds_with_minus_one_kth(frames, past):
+    seen, batch = served("adril", frames, round_frames=10)
+    own = (seen < 10 * past) / -max(past, 1)
+    assert_close(batch.rewards, torch.where(seen < 0, 1, own))
+
+
+def test_unbalanced_halves_count_by_their_sizes():
+    seen, batch = served("adril", 3, balanced=False)
+    assert_close(batch.weights, torch.where(seen < 0, 0.5, 1.5))
+
+
+def test_cloning_beside_ppo_teaches_what_no_reward_does(tmp_path):
+    demos, settings = write(tmp_path / "a.npz", Echo(), echo(1, 0)), {"rollout": 8, "epochs": 4}
+    result = learn(Toy(), "ppo", demos, updates=20, cloning=30, **settings)
+    assert score(result, Echo()) > 4.5
+
+
+@pytest.mark.parametrize(
+    "algorithm", [pytest.param(it, marks=[pytest.mark.slow] * (it == "gail")) for it in IMITATION]
+)
+def test_it_takes_every_kind_of_sensor_on_any_device(algorithm, device, tmp_path):  # noqa: F811
+    demos = [reading.read(str(write(tmp_path / "a.npz", Everything(), echo(1, 2))))]
+    settings = {"algorithm": algorithm, "device": device, "updates": 2, "batch_size": 8}
+    settings |= {"hidden": [4], "on_policy": {"rollout": 4, "epochs": 1, "cloning": 1}}
+    config = merge("toy", "gymnasium", [Layer(settings | {"off_policy": {"prefill_steps": 4}})])
+    training = Training((Still if config.is_offline else Local)(Everything()), config, demos=demos)
+    list(training.ticks())
+    assert training.total("updates") == 2
+    assert str(training.learners["agent"].algorithm.policy.device) == device

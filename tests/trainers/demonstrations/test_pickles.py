@@ -1,0 +1,77 @@
+import collections
+import os
+import pickle
+import random
+
+import numpy as np
+import pytest
+
+from trainers.demonstrations.episodes import Flaw
+from trainers.demonstrations.pickles import loads
+
+ARRAYS = [
+    np.arange(6, dtype=">f4").reshape(2, 3),
+    np.asfortranarray(np.arange(6).reshape(2, 3)),
+    np.array([True, False]),
+    np.zeros((0, 4), np.uint8),
+]
+
+
+@pytest.mark.parametrize("protocol", range(6))
+def test_it_reads_what_pickle_does(protocol):
+    plain = [None, True, -1, 2**70, 0.5, "é", b"\xff", {"a": [1], 2: {}}, (), (1, 2, 3, 4)]
+    ragged = np.array([[1], [2, 3]], object)
+    others = [np.float32(1.5), np.int64(3), collections.OrderedDict(a=1), ragged]
+    data = pickle.dumps([plain, ARRAYS * 2, others, collections.deque([1], 5)], protocol)
+    ours, arrays, converted, queue = loads(data)
+    assert ours == [list(it) if isinstance(it, tuple) else it for it in plain]
+    assert (converted, queue) == ([1.5, 3, {"a": 1}, [[1], [2, 3]]], [1])
+    for array, wanted in zip(arrays, ARRAYS * 2, strict=True):
+        np.testing.assert_array_equal(array, wanted)
+
+
+class Calls:
+    def __init__(self, *call):
+        self.call = call
+
+    def __reduce__(self):
+        return self.call
+
+
+@pytest.mark.parametrize("protocol", [0, 2, 5])
+def test_it_calls_nothing_that_a_file_names(protocol, tmp_path):
+    with pytest.raises(Flaw, match=r"holds '\w+\.mkdir', and only plain containers"):
+        loads(pickle.dumps([Calls(os.mkdir, (str(tmp_path / "made"),))], protocol))
+    assert not (tmp_path / "made").exists()
+
+
+@pytest.mark.parametrize(
+    "thing",
+    [
+        Calls(np.ndarray, ((1,), np.dtype(object), bytes(8))),
+        Calls(np._core.multiarray.scalar, (np.dtype(object), bytes(8))),
+        Calls(bytes, (10**12,)),
+        np.zeros(1, [("a", object)]),
+        {((((),),),): 1},
+    ],
+)
+def test_no_bytes_become_pointers_or_sizes(thing):
+    with pytest.raises(Flaw):
+        loads(pickle.dumps(thing))
+
+
+def test_any_damage_is_a_flaw_or_goes_unnoticed():
+    generator, flaws = random.Random(0), 0
+    for protocol in (0, 2, 5):
+        whole = pickle.dumps([[ARRAYS[0], [np.float32(1)], {"a": np.array([{}])}]], protocol)
+        for end in range(len(whole)):
+            with pytest.raises(Flaw):
+                loads(whole[:end])
+        for _ in range(1000):
+            data = bytearray(whole)
+            data[generator.randrange(len(data))] = generator.randrange(256)
+            try:
+                loads(bytes(data))
+            except Flaw:
+                flaws += 1
+    assert flaws > 1000

@@ -1,0 +1,70 @@
+"""Adversarial value-moment imitation (Swamy et al. 2021, arXiv 2103.03236)."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from ..errors import UserError
+from ..experience.lessons import Lesson, Lessons
+from ..experience.transitions import Transitions
+from ..layout import Layout
+from ..networks.adam import Adam
+from ..networks.discriminator import Judge
+from ..networks.likeness import spelt_out, typical
+from ..networks.policy import Policy
+from ..settings import Offline, setting, with_default
+
+
+class AdVIL:
+    """In the expert's states, a critic seeks where the two differ, and the policy closes that."""
+
+    @dataclass(frozen=True)
+    class Settings(Offline):
+        lr: float = with_default(Offline, "lr", 3e-4)
+        betas: tuple[float, float] = with_default(Offline, "betas", (0.5, 0.999))
+        anneal: bool = with_default(Offline, "anneal", True)
+        critic_lr: float = setting(1e-3, "The critic's learning rate")
+        penalty: float = setting(0.5, "Weight of the critic's squared slope")
+        cloning: float = setting(0.2, "Weight of the squared gap to the expert's action")
+
+    feeds_on = Lessons
+    actions = ("continuous", "discrete")
+    is_done = False
+
+    def __init__(self, layout: Layout, settings: Settings, generator: torch.Generator) -> None:
+        if settings.rnn:
+            raise UserError("advil's critic has no memory. Leave out -r, or choose -a bc.")
+        self.settings, self.generator = settings, generator
+        self.policy = Policy(layout, settings, generator)
+        self.critic = Judge(layout, settings, layout.continuous + sum(layout.branches), generator)
+        self.optimizer = Adam(self.policy, self.loss, settings)
+        self.critic_optimizer = Adam(self.critic, self.critic_loss, settings)
+
+    def update(self, lesson: Lesson, progress: float) -> dict[str, float | Tensor]:
+        batch, settings, annealing = lesson.batch, self.settings, self.settings.annealing(progress)
+        shares = torch.rand(len(batch.choices), 1, generator=self.generator).to(self.policy.device)
+        gap = self.critic_optimizer.step((batch, shares), settings.critic_lr * annealing)
+        error = self.optimizer.step((batch,), lr := settings.lr * annealing)
+        return {"lr": lr, "gap": gap, "error": error}
+
+    def critic_loss(self, batch: Transitions, shares: Tensor) -> tuple[Tensor, Tensor]:
+        """It widens E[f(s, pi(s)) - f(s, a)], and pays for its slope between the two actions."""
+        with torch.no_grad():
+            own, shown = self._actions(batch)
+        gap = (self._cost(batch, own) - self._cost(batch, shown)).mean()
+        between = self.critic.joined(batch.inputs, own.lerp(shown, shares))
+        return self.settings.penalty * self.critic.with_slopes(between)[1].mean() - gap, gap
+
+    def loss(self, batch: Transitions) -> tuple[Tensor, Tensor]:
+        own, shown = self._actions(batch)
+        error = (own - shown).square().mean()
+        return self._cost(batch, own).mean() + self.settings.cloning * error, error
+
+    def _actions(self, batch: Transitions) -> tuple[Tensor, Tensor]:
+        own = typical(self.policy.distribution(batch.inputs, batch.masks))
+        return own, spelt_out(batch.choices, self.policy.layout)
+
+    def _cost(self, batch: Transitions, actions: Tensor) -> Tensor:
+        costs: Tensor = self.critic(self.critic.joined(batch.inputs, actions))
+        return costs

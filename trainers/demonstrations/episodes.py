@@ -1,0 +1,130 @@
+"""What a file of demonstrations holds, and whether that suits a behavior."""
+
+import math
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..errors import UserError
+from ..layout import Input, Layout
+
+MOST_BYTES = 4 * 10**9  # of one file, and of what it unpacks to
+
+
+class Flaw(Exception):
+    """What is wrong with a file, as the rest of a sentence that begins with its name."""
+
+
+class Episode(NamedTuple):
+    """T decisions. Observations and masks have one row more, for where the last one led."""
+
+    observations: list[np.ndarray]  # for each sensor
+    actions: np.ndarray  # [T, continuous + branches], in the environment's units
+    terminated: bool
+    masks: np.ndarray | None = None
+    rewards: np.ndarray | None = None  # [T], which nothing learns from
+
+    def part(self, start: int, stop: int) -> "Episode":
+        """Those decisions, as an episode that was cut short."""
+        masks = None if self.masks is None else self.masks[start : stop + 1]
+        seen = [it[start : stop + 1] for it in self.observations]
+        return Episode(seen, self.actions[start:stop], False, masks)
+
+
+@dataclass(frozen=True)
+class Demonstrations:
+    """Without a `layout`, there is one sensor, and actions are spelt as the environment's are."""
+
+    source: str  # the file's name
+    episodes: Sequence[Episode]
+    layout: Layout | None = None
+    behavior: str | None = None
+    task: Mapping[str, Any] = field(default_factory=dict)  # the settings that make its environment
+
+    def fitted(self, behavior: str, layout: Layout) -> list[Episode]:
+        """Its episodes, checked, in the shapes and types of `layout`."""
+        try:
+            if self.layout and (differences := self.layout.differences(layout)):
+                raise Flaw(f"was made for other spaces: there, {'; '.join(differences)}")
+            return [_fitted(it, layout, spelt=not self.layout) for it in self.episodes]
+        except Flaw as flaw:
+            raise UserError(
+                f"{self.source} {flaw}. '{behavior}' has {layout}. "
+                "Give -e the environment that it was recorded in, or record it again."
+            ) from None
+
+
+def shown_to(
+    behavior: str, layout: Layout, files: Sequence[Demonstrations], others: Collection[str]
+) -> list[Episode]:
+    """Among `others`, a behavior takes the files that name it, or else any stray one that fits."""
+    if others := {*map(_bare, others)} - {_bare(behavior)}:
+        named = [it for it in files if _bare(it.behavior or "") == _bare(behavior)]
+        stray = [it for it in files if _bare(it.behavior or "") not in others]
+        files = named or [it for it in stray if not it.layout or it.layout.fits(layout)]
+    if not files:
+        raise UserError(f"There are no demonstrations for '{behavior}'. Give some with --demos.")
+    return [episode for it in files for episode in it.fitted(behavior, layout)]
+
+
+def require_size(size: float) -> None:
+    if size > MOST_BYTES:
+        raise Flaw(f"holds {size / 1e9:,.1f} GB, and the limit is {MOST_BYTES / 1e9:g} GB a file")
+
+
+def _bare(behavior: str) -> str:
+    return behavior.partition("?")[0]
+
+
+def _fitted(episode: Episode, layout: Layout, spelt: bool) -> Episode:
+    if len(episode.observations) != len(layout.observations):
+        raise Flaw(f"has {len(episode.observations)} sensor{'s' * bool(episode.observations[1:])}")
+    sensors = zip(episode.observations, layout.observations.values(), strict=True)
+    observations = [_sensed(*pair) for pair in sensors]
+    actions, masks = _actions(episode.actions, layout, spelt), episode.masks
+    if masks is not None:
+        if masks.shape[1:] != (sum(layout.branches),):
+            raise Flaw(f"has masks of shape {[*masks.shape[1:]]}")
+        columns = actions[:, layout.continuous :] + np.cumsum([0, *layout.branches])[:-1]
+        masks = masks.astype(bool)  # what the expert did was allowed, whatever the file says
+        masks[np.arange(len(actions))[:, None], columns.astype(int)] = True
+        masks[-1] |= episode.terminated or not masks[-1].any()
+    return Episode(observations, actions, episode.terminated, masks, episode.rewards)
+
+
+def _sensed(values: np.ndarray, sensor: Input) -> np.ndarray:
+    if [it for it in values.shape[1:] if it != 1] != [it for it in sensor.shape if it != 1]:
+        raise Flaw(f"was made for other spaces: its observations are {[*values.shape[1:]]}")
+    if sensor.dtype == "float32":
+        _require_finite(values, "an observation")
+    elif values.dtype != np.uint8 or sensor.categories:
+        _require_among(values, *(sensor.categories or (0, 256)), "an observation")
+    return values.reshape(len(values), *sensor.shape).astype(sensor.dtype, copy=False)
+
+
+def _actions(values: np.ndarray, layout: Layout, spelt: bool) -> np.ndarray:
+    if (width := math.prod(values.shape[1:])) != layout.action_width:
+        raise Flaw(f"was made for other spaces: an action is {width} number{'s' * (width != 1)}")
+    _require_finite(values, "an action")
+    rows = values.reshape(len(values), width).astype(np.float32)
+    if spelt and layout.parts:
+        for part in layout.parts:
+            rows[:, part["column"] : part["column"] + len(part["firsts"])] -= part["firsts"]
+    elif spelt:
+        rows -= layout.first_choice
+    for column, size in enumerate(layout.branches, layout.continuous):
+        _require_among(rows[:, column], 0, size, "a discrete action")
+    return rows
+
+
+def _require_finite(values: np.ndarray, what: str) -> None:
+    if values.dtype.kind == "f" and not (np.abs(values) <= np.finfo(np.float32).max).all():
+        raise Flaw(f"has NaN or infinity in {what}")
+
+
+def _require_among(values: np.ndarray, low: int, high: int, what: str) -> None:
+    wrong = ~((values >= low) & (values < high) & (np.floor(values) == values))
+    if wrong.any():
+        raise Flaw(f"has {values[wrong][0]:g} in {what}, which runs from {low} to {high - 1}")

@@ -1,0 +1,45 @@
+"""Keeping what one behavior's agents see and do, to cut episodes out of it."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ..experience.tape import Tape
+from ..layout import Layout
+from .episodes import Episode
+
+if TYPE_CHECKING:
+    from envs.batch import Step
+
+
+class Recorder:
+    def __init__(self, layout: Layout) -> None:
+        self.layout = layout
+        self._tape = Tape(layout, layout.action_width, memory=0)
+        self._ends: list[int] = []  # the last rows of the episodes that are wanted
+
+    def add(self, step: Step, wanted: list[int]) -> None:
+        """`wanted` are slots whose episodes end in this step."""
+        ending = step.slots[: len(step.terminated)].tolist()
+        self._ends += [self._tape.size + ending.index(slot) for slot in wanted]
+        earned = step.rewards if step.group_rewards is None else step.rewards + step.group_rewards
+        self._tape.append(step, earned, None)
+
+    def answer(self, step: Step, actions: np.ndarray) -> None:
+        self._tape.record(step.slots[len(step.terminated) :], actions)
+
+    def episodes(self) -> list[Episode]:
+        tape, chains = self._tape, self._tape.chains()
+        return [
+            Episode(
+                observations=[column[rows] for column in tape.observations],
+                actions=tape.choices[rows[:-1]],
+                terminated=bool(tape.terminal[end]),
+                masks=tape.masks[rows],
+                rewards=tape.rewards[rows[1:]],
+            )
+            for end in self._ends
+            if len(rows := np.flatnonzero(chains == end)) > 1
+        ]

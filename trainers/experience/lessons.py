@@ -1,0 +1,50 @@
+"""Learning from an expert alone, with no step in any environment."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    from ..networks.policy import Policy
+    from ..settings import Offline
+    from .expert import Expert
+    from .transitions import Transitions
+
+_EXAM_BATCHES = 16
+
+
+class Lesson(NamedTuple):
+    batch: Transitions
+    # With the last of each round: minibatches that are never learned from, if there are any.
+    exam: list[Transitions] | None = None
+
+
+class Lessons:
+    REPORT_EVERY = 100  # updates, which make a round
+
+    def __init__(self, policy: Policy, settings: Offline, expert: Expert) -> None:
+        self._policy, self._settings, self._expert = policy, settings, expert
+        self._held_out = expert.hold_out(settings.held_out)
+        self._exam: list[Transitions] | None = None
+
+    def ready(self) -> bool:
+        return True
+
+    def is_filling(self) -> bool:
+        return False
+
+    def serve(
+        self, update: Callable[[Any], dict[str, Any]], payers: object, progress: float, most: float
+    ) -> tuple[int, dict[str, Any]]:
+        """Call `update` for a round, or `most` times. Gives how often, and the figures."""
+        rows, count = self._settings.batch_size, int(min(self.REPORT_EVERY, most))
+        if self._policy.is_newborn():
+            self._expert.show_observations()
+        if self._exam is None:  # the same each time, since the normalizer now stands still
+            held_out = [self._held_out] * _EXAM_BATCHES
+            self._exam = [it.draw(rows, in_sequences=True) for it in held_out if it]
+        for left in reversed(range(count)):
+            batch = self._expert.draw(rows, in_sequences=True)
+            metrics = update(Lesson(batch, None if left else self._exam))
+        return count, metrics

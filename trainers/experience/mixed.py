@@ -1,0 +1,68 @@
+"""Replay that is half an expert's, and whose rewards only say whose a row is."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Collection
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .replay import Replay
+from .rewards import Payer, horizon
+from .transitions import Transitions
+
+if TYPE_CHECKING:
+    from envs.batch import Step
+
+    from ..algorithms.sqil import SQIL
+    from ..networks.explorer import Explorer
+    from .expert import Expert
+
+
+class Mixed(Replay):
+    """The environment's reward is never stored. In its place stands the round that made a row."""
+
+    _settings: SQIL.Settings
+
+    def __init__(self, policy: Explorer, settings: SQIL.Settings, expert: Expert) -> None:
+        half = dataclasses.replace(settings, batch_size=max(settings.batch_size // 2, 1))
+        super().__init__(policy, half)
+        self._expert = expert
+
+    def serve(
+        self,
+        update: Callable[[Any], dict[str, Any]],
+        payers: Collection[Payer],
+        progress: float,
+        most: float,
+    ) -> tuple[int, dict[str, Any]]:
+        return super().serve(lambda own: update(self._mixed(own)), payers, progress, most)
+
+    def _rewards(self, step: Step) -> np.ndarray:
+        return np.full(len(step.slots), self._settings.round_after(self.frames), np.float32)
+
+    def _mixed(self, own: Transitions) -> Transitions:
+        settings = self._settings
+        shown = self._expert.draw(len(own.rewards), settings.gamma)
+        labels = settings.own_rewards(own.rewards, settings.round_after(self.frames))
+        share = 0.5
+        if not settings.balanced:
+            share = len(self._expert) / (len(self._expert) + self.tape.decisions)
+        batch: Transitions = _joined(
+            shown._replace(rewards=shown.rewards + 1, weights=2 * share * shown.weights),
+            own._replace(rewards=labels, weights=2 * (1 - share) * own.weights),
+        )
+        forever = horizon(settings.gamma) * batch.rewards
+        return batch._replace(rewards=forever.where(batch.discounts == 0, batch.rewards))
+
+
+def _joined(first: Any, second: Any) -> Any:
+    """Two halves of a batch. Masks that only one of them has allow everything in the other."""
+    if isinstance(first, tuple):
+        return getattr(first, "_make", tuple)(map(_joined, first, second))
+    if not (given := [it for it in (first, second) if isinstance(it, Tensor)]):
+        return None
+    return torch.cat([torch.ones_like(given[0]) if it is None else it for it in (first, second)])

@@ -1,0 +1,36 @@
+"""The demonstrations that a run's config asks for."""
+
+import dataclasses
+from collections.abc import Callable
+from pathlib import Path
+
+from ..demonstrations.episodes import Demonstrations
+from ..errors import UserError
+from .config import Config
+
+Read = Callable[[str, bool | None], Demonstrations]  # a file's name, and `late_actions`
+
+
+def settled(config: Config, named: bool) -> Config:
+    """With files that mean the same from any folder, or none if nothing learns from them.
+
+    `named` says whether the user gave them for this very run.
+    """
+    files, learners = config.run.demos, [it for it in config.brains() if it.settings.imitates]
+    if named and not learners:
+        raise UserError(
+            f"{config.run.algorithm} does not learn from demonstrations. Choose -a bc, gail, sqil, "
+            "adril or advil, or add them to an on-policy algorithm, as with --set gail=0.1."
+        )
+    full = tuple(str(Path(it).absolute()) for it in files) if learners else ()
+    return dataclasses.replace(config, run=dataclasses.replace(config.run, demos=full))
+
+
+def read_all(config: Config, read: Read) -> tuple[Demonstrations, ...]:
+    learners = [it for it in config.brains() if it.settings.imitates]
+    if learners and not config.run.demos:
+        raise UserError(
+            f"{learners[0].algorithm} is set to learn from demonstrations, and there are none. "
+            "Give a file with --demos. To make one: -i --load RUN --record FILE.npz"
+        )
+    return tuple(read(name, config.run.late_actions) for name in config.run.demos)

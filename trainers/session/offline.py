@@ -1,0 +1,66 @@
+"""The stage of a run that takes no step in its environment."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..demonstrations.episodes import Demonstrations
+from ..errors import UserError
+from ..signals import Stop
+from .cast import Cast
+from .stage import World
+
+if TYPE_CHECKING:
+    from envs.batch import Parameter
+
+
+class Still:
+    """Every behavior always has news. The world gives its specs, and is filmed in."""
+
+    def __init__(self, world: World) -> None:
+        self.world = world
+        self.spent = {"physics": 0.0, "acting": 0.0}
+
+    def advance(self, learners: Cast, stop: Stop) -> Collection[str]:
+        return learners.keys()
+
+    def stop(self) -> Stop:
+        return Stop()
+
+    def state(self) -> None:
+        return None
+
+    def rewind(self, state: Any) -> None:
+        return None
+
+
+class Remembered:
+    """A Unity scene that is not running, as far as its recordings tell of it."""
+
+    kind, fps = "editor", 10.0
+
+    def __init__(self, name: str, files: Sequence[Demonstrations]) -> None:
+        self.name = name
+        # A layout has all that a spec has.
+        self.specs: Mapping[str, Any] = {
+            it.behavior or "agent": it.layout for it in files[::-1] if it.layout
+        }
+
+    def render(self) -> np.ndarray:
+        raise UserError("Unity is not running.")
+
+    def twin_recipe(self, seed: int) -> None:
+        return None
+
+    def set_parameters(self, parameters: Mapping[str, Parameter], restart: bool) -> None:
+        return None
+
+    def statistics(self) -> Mapping[str, float]:
+        return {}
+
+    def save_logs(self, folder: Path) -> None:
+        return None
