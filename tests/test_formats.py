@@ -18,8 +18,9 @@ from tests.envs.unity.scripted import (
     vector,
 )
 from tests.trainers.command.test_runs import column
-from tests.trainers.toys import REPLAY
+from tests.trainers.toys import IMITATION, REPLAY
 from trainers import algorithms, presets
+from trainers.demonstrations import npz, reading
 from trainers.session import checkpoint, config
 from trainers.session.folder import RunFolder
 
@@ -76,7 +77,7 @@ def test_a_stored_replay_is_learned_from_again(troupe, name):
 
 @pytest.mark.parametrize(
     "run",
-    [it for it in RUNS if it.parent.name != "v3"],
+    [it for it in RUNS if it.parent.name in ("v1", "v2")],
     ids=lambda it: f"{it.parent.name}-{it.name}",
 )
 def test_a_stored_run_resumes_and_keeps_its_rows(troupe, run):
@@ -90,6 +91,27 @@ def test_a_stored_run_resumes_and_keeps_its_rows(troupe, run):
     assert (after[: len(before)], len(after)) == (before, len(before) + 4)
     if run.name == "scene":
         assert parameters_in(player.opening)["wall"] == 2
+
+
+@pytest.mark.parametrize("name", IMITATION)
+def test_a_stored_imitation_goes_on_with_its_stored_demonstrations(troupe, name):
+    shutil.copytree(FORMATS / "v4" / name, "save_model/a")
+    shutil.copy(FORMATS / "demonstrations/v1.npz", "a.npz")
+    before = column("a", "updates")
+    status, _, err = troupe("--resume -t 4")
+    assert (status, "afresh" in err) == (0, False)
+    after = column("a", "updates")
+    assert (after[: len(before)], after[-1]) == (before, "4")
+
+
+@pytest.mark.parametrize("version", range(1, npz.VERSION + 1))
+def test_stored_demonstrations_are_read_whole(version):
+    shown = reading.read(str(FORMATS / f"demonstrations/v{version}.npz"))
+    assert (shown.task["env"], shown.layout.branches) == ("CartPole-v1", (2,))
+    assert [it.rewards.tolist() for it in shown.episodes] == [[1] * 4] * 2
+    for episode in shown.episodes:
+        wanted = trainers.load("cartpole").act(episode.observations[0][:-1])
+        assert episode.actions.ravel().tolist() == wanted.tolist()
 
 
 def test_a_run_of_format_1_keeps_all_of_its_checkpoints(troupe):

@@ -17,13 +17,13 @@ STATED = {
     name: (float(score.replace(",", "")), command)
     for name, score, command in re.findall(r"^\| `(.+?)` \| (.+?) \| `(.+?)` \|$", README, re.M)
 }
-SLOW = {"walker-curved", "bipedalwalker", "humanoid", "ant"}
+SLOW = {"walker-curved", "bipedalwalker", "humanoid", "ant", "lunarlander"}
 TINY = "-t 1 -c 2 --set rollout=8 --set video_seconds=0"
 
 
 def test_the_readme_lists_them_all_and_they_fit_in_10_mb():
     assert sorted(STATED) == pretrained.names()
-    assert len(STATED) == 9
+    assert len(STATED) == 11
     assert sum(it.stat().st_size for it in pretrained.FOLDER.iterdir()) < 10**7
 
 
@@ -44,12 +44,13 @@ def test_each_holds_weights_alone_and_the_command_that_made_it(name):
 def test_each_earns_its_stated_score_on_other_episodes(troupe, name):
     """The margin is for falls, which another processor's rounding deals out differently."""
     task = Checkpoint.read(pretrained.find(name)).config["env"]
-    if task.startswith("Bipedal"):
+    if task.startswith(("Bipedal", "Lunar")):
         pytest.importorskip("Box2D")
     episodes = 32 if task.startswith("walker") else 16
     status, out, _ = troupe(f"-i --load {name} --iter {episodes} --seed 7 --json")
     assert status == 0
-    assert json.loads(out.splitlines()[-1])["return_mean"] >= 0.85 * STATED[name][0]
+    stated = STATED[name][0]
+    assert json.loads(out.splitlines()[-1])["return_mean"] >= stated - 0.15 * abs(stated)
 
 
 @pytest.mark.parametrize("spelling", ["cartpole", "CartPole"])
@@ -87,7 +88,7 @@ def test_one_is_filmed_and_exported(troupe):
     [
         ("-i -n hopper", "For the pretrained one, give --load hopper."),
         ("--resume -n walker", "For the pretrained one, give --load walker."),
-        ("-i --load hoper", "The pretrained ones are ant, bipedalwalker, cartpole"),
+        ("-i --load hoper", "The pretrained ones are acrobot, ant, bipedalwalker, cartpole"),
         ("-i --load walker-v2", "Unknown run or checkpoint"),
         ("-i --load ../pretrained/hopper", "Unknown run or checkpoint"),
         (f"--resume -n {pretrained.find('hopper')}", "use --load"),

@@ -30,6 +30,7 @@ def imports(node):
         ("trainers/algorithms", r"\.+(session|command)"),
         ("trainers/networks", r"\.+(session|command|algorithms)"),
         ("trainers/experience", r"\.+(session|command|algorithms|networks)"),
+        ("trainers/demonstrations", r"\.+(session|command|algorithms|networks)|torch|pickle$"),
         ("trainers/session", r"\.+(command|cluster)"),
         ("trainers/cluster", r"\.+command"),
         ("trainers/reports", r"\.+(command|cluster|session|algorithms|networks|experience)|torch"),

@@ -176,7 +176,8 @@ def test_bc_with_a_memory_recalls_a_cue(tmp_path):
     demos = write(
         tmp_path / "a.npz", env, lambda seen: (env.cues[env.waiting, None] > 0) * seen[:, 1:]
     )
-    assert score(learn(env, "bc", demos, rnn=True, memory_size=8, sequence_length=6), env) > 0.9
+    memory = {"rnn": True, "memory_size": 8, "sequence_length": 6, "updates": 600}
+    assert score(learn(env, "bc", demos, **memory), env) > 0.9
 
 
 @pytest.mark.parametrize(

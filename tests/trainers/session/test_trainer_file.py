@@ -58,6 +58,18 @@ def test_unitys_own_files_are_read_as_they_are(read, path):
     assert read(yaml.safe_dump(config)) == (config, "")
 
 
+@with_unitys_files
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [("Crawler", [0, 1, 0.5, 50_000]), ("Pyramids", [1, 0.01, 0.5, 150_000]), ("Hallway", [1, 0.01, 0, 0])],
+)
+def test_with_demonstrations_unitys_imitation_files_are_honoured(read, name, values):
+    config, err = read((FILES / f"imitation/{name}.yaml").read_text(), "--demos a.demo")
+    ours = config["behaviors"][name]
+    assert [ours[it] for it in ("reward_scale", "gail", "cloning", "cloning_frames")] == values
+    assert "behavioral_cloning" not in err
+
+
 def test_what_a_file_leaves_out_takes_its_own_defaults_and_then_those_of_ml_agents(read):
     config, err = read(
         "default_settings: {network_settings: {hidden_units: 8}, max_steps: 1.0e4}\n"
