@@ -92,7 +92,7 @@ class OnPolicy(Design):
     value_weight: float = setting(1.0, "Weight of the critic's loss, before that shortening")
     value_clip: float | None = setting(None, "A value's gainful move, in spreads of returns", TINY)
     reward_clip_end: float | None = setting(None, "Move reward_clip to this over the budget", TINY)
-    gail: float = setting(0.0, "Weight of a reward for acting as the demos do; 0 is none")
+    gail_weight: float = setting(0.0, "Weight of a reward for acting as the demos do; 0 is none")
     gail_lr: float = setting(1e-3, "The learning rate of its discriminator")
     gail_penalty: float = setting(0.1, "Weight of that discriminator's squared slope")
     gail_actions: bool = setting(True, "It sees actions, and not only observations")
@@ -102,7 +102,12 @@ class OnPolicy(Design):
     @property
     def imitates(self) -> bool:
         """Whether it needs demonstrations."""
-        return bool(self.gail or self.cloning)
+        return self.uses("gail_weight") or self.uses("cloning")
+
+    def uses(self, name: str) -> bool:
+        """Whether that setting is on, and is not a user's own one of the same name."""
+        field, ours = fields(type(self)).get(name), fields(OnPolicy)[name].metadata["meaning"]
+        return bool(field and field.metadata.get("meaning") == ours) and bool(getattr(self, name))
 
     def annealing(self, progress: float) -> float:
         """The share of a learning rate left when `progress` of the budget is spent."""

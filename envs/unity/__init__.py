@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+import math
 from pathlib import Path
 from typing import Any
 
@@ -35,10 +36,10 @@ def connect(build: Path | None, **settings: Any) -> Env:
         raise
 
 
-def read_demo(path: Path, late: bool | None = None) -> dict[str, Any]:
+def read_demo(path: Path, late: bool | None = None, most_bytes: float = math.inf) -> dict[str, Any]:
     from . import demo  # loads mlagents_envs
 
-    return demo.read(path, late)
+    return demo.read(path, late, most_bytes)
 
 
 def _check(options: Options, editor: bool) -> None:

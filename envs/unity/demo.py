@@ -23,11 +23,10 @@ _Header = repair.load("communicator_objects.demonstration_meta_pb2").Demonstrati
 _Brain = repair.load("communicator_objects.brain_parameters_pb2").BrainParametersProto
 _Record = repair.load("communicator_objects.agent_info_action_pair_pb2").AgentInfoActionPairProto
 _BRAIN_AT = 33
-_MOST_BYTES = 4 * 10**9  # of observations, once they are decoded
 _MOST_CHOICES = 2**20
 
 
-def read(path: Path, late: bool | None = None) -> dict[str, Any]:
+def read(path: Path, late: bool | None, most_bytes: float) -> dict[str, Any]:
     """Its behavior, spec and episodes, and whether its actions were taken to be `late`.
 
     Newer recorders store the previous action with each observation, and do not say so.
@@ -36,16 +35,16 @@ def read(path: Path, late: bool | None = None) -> dict[str, Any]:
         brain, records = _messages(io.BytesIO(path.read_bytes()))
         infos = [it.agent_info for it in records]
         behavior = Behavior(brain, infos[0])
-        _require_room(behavior.spec, len(infos))
+        _require_room(behavior.spec, len(infos), most_bytes)
         observations = [*behavior.observations(infos).values()]
         actions = _actions(records, behavior.spec)
     except (UserError, ValueError) as problem:
         cause = str(problem).partition(". ")[0]
         raise UserError(f"Cannot use {path}. {cause}. Record it again.") from None
     masks = behavior.masks(infos) if behavior.spec.branches else None
-    spans = [*_spans(infos)]
+    is_recent = "?team=" in brain.brain_name  # teams came at about the time that actions got late
     if late is None:
-        late = _seems_late(brain, behavior.spec, actions[[first for first, _ in spans]])
+        late = _seems_late(infos, actions, is_recent, continuous=bool(behavior.spec.low))
     episodes = [
         {
             "observations": [it[first : last + 1] for it in observations],
@@ -54,7 +53,7 @@ def read(path: Path, late: bool | None = None) -> dict[str, Any]:
             "masks": None if masks is None else masks[first : last + 1],
             "rewards": np.array([it.reward for it in infos[first + 1 : last + 1]], np.float32),
         }
-        for first, last in spans
+        for first, last in _spans(infos, is_old=not (late or is_recent))
     ]
     return {"behavior": behavior.name, "spec": behavior.spec, "episodes": episodes, "late": late}
 
@@ -83,11 +82,11 @@ def _message(kind: Any, file: io.BytesIO) -> Any:
         return None
 
 
-def _require_room(spec: Spec, records: int) -> None:
+def _require_room(spec: Spec, records: int, most_bytes: float) -> None:
     sensors = spec.observations.values()
     row = sum(np.prod(it.shape, dtype=float) * np.dtype(it.dtype).itemsize for it in sensors)
-    if records * (row + sum(spec.branches)) > _MOST_BYTES:
-        raise ValueError(f"It unpacks to over {_MOST_BYTES / 1e9:g} GB, which is the limit")
+    if records * (row + sum(spec.branches)) > most_bytes:
+        raise ValueError(f"It unpacks to over {most_bytes / 1e9:g} GB, which is the limit")
     if not all(0 < size <= _MOST_CHOICES for size in spec.branches):
         raise ValueError(f"It has a discrete branch whose size is not from 1 to {_MOST_CHOICES:,}")
 
@@ -103,24 +102,26 @@ def _actions(records: Sequence[Any], spec: Spec) -> Array:
     return np.array(rows, np.float32)
 
 
-def _spans(infos: Sequence[AgentInfo]) -> Iterator[tuple[int, int]]:
-    """The first and the last record of each episode that has a decision."""
+def _spans(infos: Sequence[AgentInfo], is_old: bool) -> Iterator[tuple[int, int]]:
+    """The first and the last record of each episode that has a decision.
+
+    An old agent was reset before it reported, so one record ends an episode and begins the next.
+    """
     first = 0
     for last, info in enumerate(infos):
         same_agent = last + 1 < len(infos) and infos[last + 1].id == info.id
         if info.done or not same_agent:
             if last > first:
                 yield first, last
-            # An old agent kept its id, and was reset before it reported: one record does for both.
-            first = last + (not same_agent)
+            first = last if is_old and same_agent else last + 1
 
 
-def _seems_late(brain: Brain, spec: Spec, firsts: Array) -> bool:
-    """If so, episodes begin with an action of zeros, unless the recording began in the middle.
-
-    A discrete 0 may also be a true choice. Late recorders are those that name a team.
-    """
-    blank, names_team = np.count_nonzero(firsts, axis=1) == 0, "?team=" in brain.brain_name
-    if len(blank) > 1 and (spec.low or names_team):
-        return bool(blank[1:].mean() >= 0.5)
-    return names_team or bool(spec.low and blank[:1].any())
+def _seems_late(
+    infos: Sequence[AgentInfo], actions: Array, is_recent: bool, continuous: bool
+) -> bool:
+    """If so, an episode begins with an action of zeros. A discrete 0 may also be a true choice."""
+    blank = np.count_nonzero(actions, axis=1) == 0
+    after_endings = [row + 1 for row, info in enumerate(infos[:-1]) if info.done]
+    if after_endings and (continuous or is_recent):
+        return bool(blank[after_endings].mean() >= 0.5)
+    return is_recent or bool(continuous and blank[0])  # a recording may begin in mid-episode

@@ -37,9 +37,9 @@ class AdVIL:
             raise UserError("advil's critic has no memory. Leave out -r, or choose -a bc.")
         self.settings, self.generator = settings, generator
         self.policy = Policy(layout, settings, generator)
-        self.critic = Judge(layout, settings, layout.continuous + sum(layout.branches), generator)
+        self.judge = Judge(layout, settings, layout.continuous + sum(layout.branches), generator)
         self.optimizer = Adam(self.policy, self.loss, settings)
-        self.critic_optimizer = Adam(self.critic, self.critic_loss, settings)
+        self.critic_optimizer = Adam(self.judge, self.critic_loss, settings)
 
     def update(self, lesson: Lesson, progress: float) -> dict[str, float | Tensor]:
         batch, settings, annealing = lesson.batch, self.settings, self.settings.annealing(progress)
@@ -53,8 +53,8 @@ class AdVIL:
         with torch.no_grad():
             own, shown = self._actions(batch)
         gap = (self._cost(batch, own) - self._cost(batch, shown)).mean()
-        between = self.critic.joined(batch.inputs, own.lerp(shown, shares))
-        return self.settings.penalty * self.critic.with_slopes(between)[1].mean() - gap, gap
+        between = self.judge.joined(batch.inputs, own.lerp(shown, shares))
+        return self.settings.penalty * self.judge.with_slopes(between)[1].mean() - gap, gap
 
     def loss(self, batch: Transitions) -> tuple[Tensor, Tensor]:
         own, shown = self._actions(batch)
@@ -66,5 +66,5 @@ class AdVIL:
         return own, spelt_out(batch.choices, self.policy.layout)
 
     def _cost(self, batch: Transitions, actions: Tensor) -> Tensor:
-        costs: Tensor = self.critic(self.critic.joined(batch.inputs, actions))
+        costs: Tensor = self.judge(self.judge.joined(batch.inputs, actions))
         return costs

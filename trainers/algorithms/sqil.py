@@ -59,6 +59,7 @@ class AdRIL(SQIL):
 
     @dataclass(frozen=True)
     class Settings(SQIL.Settings):
+        built_on: ClassVar = "sqil"
         round_frames: int = setting(2000, "Decisions in a round", 1)
 
         def round_after(self, frames: int) -> int:

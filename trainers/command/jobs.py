@@ -23,14 +23,14 @@ from ..demonstrations.recorder import Recorder
 from ..errors import UserError
 from ..files import write_whole
 from ..reports.workbook import write_workbook
-from ..session import hardware, saves
+from ..session import demos, hardware, saves
 from ..session.checkpoint import Checkpoint
 from ..session.episodes import Scores
 from ..session.evaluation import play_episodes
 from ..session.folder import RunFolder, Store, file_name
 from ..session.library import Result, conduct, open_run
 from ..session.offline import Remembered, Still
-from ..session.run_settings import TWEAKS, UNITY
+from ..session.run_settings import UNITY
 from ..session.stage import Local, Stage
 from ..session.training import Training
 from ..session.video import film
@@ -80,7 +80,7 @@ def train(plan: Plan, make: Make, say: Say) -> None:
 
 @contextlib.contextmanager
 def stage_for(plan: Plan, make: Make) -> Iterator[Stage]:
-    offline, scene = plan.config.is_offline, Remembered(plan.config.run.env, plan.demos)
+    offline, scene = plan.config.is_offline, Remembered(plan.config, plan.demos)
     if offline and plan.config.player and scene.specs:
         yield Still(scene)
         return
@@ -156,7 +156,7 @@ def test(plan: Plan, make: Make, say: Say) -> None:
 def _record(plan: Plan, env: Env, recorders: Mapping[str, Recorder], say: Say) -> None:
     assert plan.flags.record
     settings = plan.config.as_data()
-    task = {it: settings[it] for it in ("env", "max_steps", *TWEAKS) if it != "idle_steps"}
+    task = {it: settings[it] for it in demos.TASK}
     task = {"env": "unity"} if env.kind in UNITY else task
     for behavior, path in _paths(Path(plan.flags.record), recorders).items():
         episodes, layout = recorders[behavior].episodes(), recorders[behavior].layout

@@ -6,6 +6,7 @@ import contextlib
 import dataclasses
 import functools
 import logging
+import os
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
@@ -104,7 +105,7 @@ def make(
         start = saves.trusted(start, path, store, plugins.named_in(named))
     stored = _of_the_run(folder, start) if folder else _of_the_checkpoint(flags, path, start)
     read = _reader(read_unity)
-    if flags.trains and not any(layer.get("env") for layer in (stored, *given)):
+    if flags.trains and not stored.get("env"):
         given.insert(0, _of_the_demos(given, read))
     name, origin = chosen("env", [stored, *given]), path or (folder and folder.path)
     if origin and not (store.holds(origin) or (start and start.written_here)):
@@ -124,6 +125,10 @@ def make(
     preset = not (flags.resume and str(stored.get("version")) == "1")
     config = merge(source.name, source.kind, [stored._replace(inherited=True), *given], preset)
     config = demos.settled(config, named="demos" in flags.settings)
+    if flags.trains and not config.run.demos and any(layer.get("demos") for layer in given):
+        logging.getLogger("troupe").warning(
+            "Ignoring the demos, as nothing is set to learn from them."
+        )
     if start:
         for behavior in start.behaviors:
             brain, settings = config.brain(behavior), start.settings(behavior)
@@ -182,15 +187,24 @@ def _reader(read_unity: reading.ReadUnity | None) -> demos.Read:
 
 
 def _of_the_demos(given: list[Layer], read: demos.Read) -> Layer:
-    """Where no environment is named, that in which the first file was recorded."""
-    if not (names := chosen("demos", given)):
+    """How the first file's environment was made, unless another is named."""
+    names, named = chosen("demos", given), any(layer.get("env") for layer in given)
+    if not names or (named and not os.path.isfile(names[0])):  # noqa: PTH113 (it must not raise)
         return Layer({})
     shown = read(names[0], chosen("late_actions", given))
-    if not isinstance(env := shown.task.get("env"), str):
+    env, task = shown.task.get("env"), {it: shown.task[it] for it in demos.TASK if it in shown.task}
+    if named:
+        is_same = isinstance(env, str) and _same_task(env, chosen("env", given))
+        return Layer(task if is_same else {}, shown.source)
+    if not isinstance(env, str):
         raise UserError(f"{shown.source} does not say where it was recorded. Say so with -e.")
     _require_no_program(env, Path(shown.source))
-    kept = ("env", "max_steps", *TWEAKS)
-    return Layer({key: it for key, it in shown.task.items() if key in kept}, shown.source)
+    return Layer(task, shown.source)
+
+
+def _same_task(*names: str) -> bool:
+    """A file may have moved."""
+    return len({PureWindowsPath(it).name.removeprefix("gymnasium:").lower() for it in names}) == 1
 
 
 def _sampler_layer(name: str) -> Layer:
@@ -216,7 +230,7 @@ def _require_means(plan: Plan, source: Source) -> None:
         require_extra("wandb", "--use-wandb")
     if flags.ray:
         require_extra("ray", "--ray")
-    if source.kind == "editor" and (flags.ray or run.models > 1):
+    if source.kind == "editor" and not plan.config.is_offline and (flags.ray or run.models > 1):
         flag = "--ray" if flags.ray else "-m"
         raise UserError(
             f"{flag} needs a Unity build, as there is only one editor. Give it with -e."
@@ -294,7 +308,7 @@ def _moved(stored: Layer, start: Checkpoint, source: Source) -> Layer:
     """What still holds in an environment of another name."""
     kept = ["seed", *_SIGHT] if source.kind in ("gymnasium", "mujoco") else ["seed"]
     names = source.name, start.config["env"]
-    if len({PureWindowsPath(it).name.removeprefix("gymnasium:") for it in names}) == 1:
+    if _same_task(*names):
         kept += ["env_kwargs", "max_steps"]  # it is the same task, somewhere else
     elif stored.get("env_kwargs"):
         logging.getLogger("troupe").warning("Leaving out the env_kwargs of %s.", names[1])
@@ -304,7 +318,7 @@ def _moved(stored: Layer, start: Checkpoint, source: Source) -> Layer:
 
 def _require_no_program(env: str, path: Path) -> None:
     """What was written elsewhere must not choose code for us to run."""
-    if ":" in env or "." in Path(env).name or Path(env).exists():
+    if env != "unity" and (":" in env or "." in Path(env).name or os.path.exists(env)):  # noqa: PTH110
         raise UserError(
             f"{path} was written elsewhere, and its environment {env!r} is a program. "
             "If you trust that program, name it with -e."

@@ -42,12 +42,15 @@ class Demonstrations:
     layout: Layout | None = None
     behavior: str | None = None
     task: Mapping[str, Any] = field(default_factory=dict)  # the settings that make its environment
+    digest: str = ""  # of the file
 
     def fitted(self, behavior: str, layout: Layout) -> list[Episode]:
         """Its episodes, checked, in the shapes and types of `layout`."""
         try:
             if self.layout and (differences := self.layout.differences(layout)):
                 raise Flaw(f"was made for other spaces: there, {'; '.join(differences)}")
+            if (own := self.layout) and (own.low, own.high) != (layout.low, layout.high):
+                raise Flaw("was made for other spaces: its actions have other bounds")
             return [_fitted(it, layout, spelt=not self.layout) for it in self.episodes]
         except Flaw as flaw:
             raise UserError(

@@ -16,6 +16,7 @@ import numpy as np
 
 from .episodes import Flaw
 
+_MOST_SCALAR_BYTES = 256
 _CONSTANTS = {"NONE": None, "NEWTRUE": True, "NEWFALSE": False}
 _LITERAL = re.compile(r"(SHORT_)?(BIN)?(INT|LONG|FLOAT|STRING|BYTES|UNICODE)\d?|BYTEARRAY8")
 _NAMES = re.compile(
@@ -50,12 +51,21 @@ def _run(data: bytes) -> Any:
     stack: list[Any] = []
     marks: list[int] = []
     memo: dict[Any, Any] = {}
+    room = 8 * len(data)
 
     def taken(count: int | None = None) -> list[Any]:
         """So many from the top, or all since the last mark."""
         first = marks.pop() if count is None else len(stack) - count
         items, stack[first:] = stack[first:], []
         return [it.value if isinstance(it, _Later) else it for it in items]
+
+    def spend(arguments: list[Any]) -> list[Any]:
+        """What is made may not outgrow the file, as it would if one long text served many times."""
+        nonlocal room
+        room -= len(arguments) + sum(len(it) for it in arguments if isinstance(it, str | list))
+        if room < 0:
+            raise Flaw("unpacks to far more than its own size")
+        return arguments
 
     for opcode, argument, _ in pickletools.genops(io.BytesIO(data)):
         match name := opcode.name:
@@ -85,10 +95,11 @@ def _run(data: bytes) -> Any:
             case "GLOBAL" | "STACK_GLOBAL":
                 stack.append(_named(".".join(argument.split(" ") if argument else taken(2))))
             case "REDUCE":
-                stack.append(_made(*taken(2)))
+                maker, arguments = taken(2)
+                stack.append(_made(maker, spend(arguments)))
             case "BUILD":
                 [state] = taken(1)
-                _fill(stack[-1], state)
+                _fill(stack[-1], spend(state))
             case _ if name in _CONSTANTS or _LITERAL.fullmatch(name):
                 stack.append(_CONSTANTS.get(name, argument))
             case _:
@@ -109,7 +120,7 @@ def _made(maker: _Name, arguments: list[Any]) -> Any:
             return _Later("dtype", np.dtype("O" if code[0] == "O" else code))
         case "_reconstruct", [_Name("ndarray"), *_]:
             return _Later("array")
-        case "scalar", [dtype, data]:
+        case "scalar", [dtype, data] if dtype.itemsize <= _MOST_SCALAR_BYTES:
             return _array(data, dtype, []).item()
         case "_frombuffer", [data, dtype, shape, "C" | "F" as order]:
             return _array(data, dtype, shape, order == "F")

@@ -1,5 +1,7 @@
 """From a file of any format that we know to its demonstrations."""
 
+import dataclasses
+import hashlib
 import logging
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -8,10 +10,10 @@ from typing import Any
 from ..errors import UserError
 from ..layout import Layout
 from . import lists, npz, pickles
-from .episodes import Demonstrations, Episode, Flaw, require_size
+from .episodes import MOST_BYTES, Demonstrations, Episode, Flaw, require_size
 
 # Unity's recordings are in its own messages, which only `envs` can decode.
-ReadUnity = Callable[[Path, bool | None], Mapping[str, Any]]
+ReadUnity = Callable[[Path, bool | None, float], Mapping[str, Any]]
 
 
 def read(
@@ -28,11 +30,13 @@ def read(
         shown = _unity(path, read_unity, late) if path.suffix.lower() == ".demo" else _other(path)
         if not shown.episodes:
             raise Flaw("has no episodes")
+        with path.open("rb") as file:
+            digest = hashlib.file_digest(file, "sha256").hexdigest()
     except OSError as error:
         raise UserError(f"Cannot read {name}: {error.strerror}.") from None
     except Flaw as flaw:
         raise UserError(f"{name} {flaw}. Give --demos another file, or record it again.") from None
-    return shown
+    return dataclasses.replace(shown, digest=digest)
 
 
 def _other(path: Path) -> Demonstrations:
@@ -48,7 +52,7 @@ def _other(path: Path) -> Demonstrations:
 def _unity(path: Path, read_unity: ReadUnity | None, late: bool | None) -> Demonstrations:
     if not read_unity:
         raise UserError(f"{path} was recorded in Unity. Train on it with a Unity scene.")
-    data = read_unity(path, late)
+    data = read_unity(path, late, MOST_BYTES)
     if late is None:
         reading = "come a record after" if data["late"] else "stand beside"
         logging.getLogger("troupe").warning(

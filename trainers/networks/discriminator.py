@@ -73,8 +73,8 @@ class Discriminator:
                 loss = self.optimizer.step((*theirs, *batch), settings.gail_lr)
         with torch.no_grad():
             logits = self.judge(own[0]).clamp(-LIMIT, LIMIT)
-        metrics |= {"gail": logits.mean().item(), "gail_loss": loss.item()}
-        paid = settings.gail * logits * own[1]
+        metrics |= {"gail_logit": logits.mean().item(), "gail_loss": loss.item()}
+        paid = settings.gail_weight * logits * own[1]
         return dataclasses.replace(rollout, rewards=rollout.rewards + paid)
 
     def loss(self, shown: Inputs, shown_counts: Tensor, own: Inputs, own_counts: Tensor) -> Tensor:

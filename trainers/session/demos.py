@@ -7,8 +7,10 @@ from pathlib import Path
 from ..demonstrations.episodes import Demonstrations
 from ..errors import UserError
 from .config import Config
+from .run_settings import TWEAKS
 
 Read = Callable[[str, bool | None], Demonstrations]  # a file's name, and `late_actions`
+TASK = ("env", "max_steps", *(it for it in TWEAKS if it != "idle_steps"))  # what a file may name
 
 
 def settled(config: Config, named: bool) -> Config:
@@ -20,7 +22,7 @@ def settled(config: Config, named: bool) -> Config:
     if named and not learners:
         raise UserError(
             f"{config.run.algorithm} does not learn from demonstrations. Choose -a bc, gail, sqil, "
-            "adril or advil, or add them to an on-policy algorithm, as with --set gail=0.1."
+            "adril or advil, or add them to an on-policy algorithm, as with --set gail_weight=0.1."
         )
     full = tuple(str(Path(it).absolute()) for it in files) if learners else ()
     return dataclasses.replace(config, run=dataclasses.replace(config.run, demos=full))

@@ -152,6 +152,7 @@ def _read(layer: Layer, algorithm: str, in_play: Collection[str]) -> dict[str, A
     known, older = fields(Run, Player, settings), getattr(settings, "older_names", {})
     values: dict[str, Any] = {}
     family: dict[str, Any] = {}
+    parent: dict[str, Any] = {}
     section: dict[str, Any] = {}
     for key, value in layer.values.items():
         name = older.get(spelling(key), spelling(key))
@@ -179,7 +180,7 @@ def _read(layer: Layer, algorithm: str, in_play: Collection[str]) -> dict[str, A
         elif layer.inherited and (hasattr(settings, name) or name in fields(OnPolicy)):
             continue  # a preset's, for a setting that this algorithm has fixed or has no use for
         elif algorithms.is_known(name) or name in FAMILIES:
-            inner = Layer(mapping(value, layer.label(key)), layer.source)
+            inner = layer._replace(values=mapping(value, layer.label(key)))
             if misplaced := [it for it in ("algorithm", "env") if inner.get(it)]:
                 raise UserError(
                     f"{layer.label(misplaced[0])} cannot stand under {key}. Move it up."
@@ -187,6 +188,9 @@ def _read(layer: Layer, algorithm: str, in_play: Collection[str]) -> dict[str, A
             if name not in FAMILIES:
                 own = _read(inner, algorithms.canonical(name), ())
                 section |= own if algorithms.canonical(name) == algorithm else {}
+                parent |= (
+                    own if algorithms.canonical(name) == getattr(settings, "built_on", "") else {}
+                )
             elif issubclass(settings, FAMILIES[name]):
                 family |= _read(inner, algorithm, ())
         elif isinstance(value, dict):
@@ -202,7 +206,7 @@ def _read(layer: Layer, algorithm: str, in_play: Collection[str]) -> dict[str, A
                     "does not. Leave it out, or choose one such as -a sac."
                 )
             raise unknown(f"{algorithm} setting{layer.label('')}:", key, known, hint)
-    values |= family
+    values |= family | parent
     if values.get("env_kwargs") and "env_kwargs" in section:
         section["env_kwargs"] = values["env_kwargs"] | (section["env_kwargs"] or {})
     return values | section

@@ -88,10 +88,10 @@ class Learner:
         self.aids["expert"] = expert = Expert(shown, policy, seed + 2)
         if not isinstance(settings, OnPolicy):
             return [expert]
-        if settings.gail:
+        if settings.uses("gail_weight"):
             generator = torch.Generator().manual_seed(seed + 3)
             self.rewards["discriminator"] = Discriminator(policy, settings, expert, generator)
-        if settings.cloning:
+        if settings.uses("cloning"):
             self.aids["cloning"] = Cloning(policy, settings, expert)
         return []
 

@@ -12,6 +12,7 @@ from ..demonstrations.episodes import Demonstrations
 from ..errors import UserError
 from ..signals import Stop
 from .cast import Cast
+from .config import OTHERS, Config
 from .stage import World
 
 if TYPE_CHECKING:
@@ -43,11 +44,13 @@ class Remembered:
 
     kind, fps = "editor", 10.0
 
-    def __init__(self, name: str, files: Sequence[Demonstrations]) -> None:
-        self.name = name
+    def __init__(self, config: Config, files: Sequence[Demonstrations]) -> None:
+        """A lone behavior takes the name that the config gives, since a recording's may be old."""
+        self.name, named = config.run.env, [it for it in config.behaviors if it != OTHERS]
+        lone = named[0] if len(named) == 1 and len({it.behavior for it in files}) == 1 else None
         # A layout has all that a spec has.
         self.specs: Mapping[str, Any] = {
-            it.behavior or "agent": it.layout for it in files[::-1] if it.layout
+            lone or it.behavior or "agent": it.layout for it in files[::-1] if it.layout
         }
 
     def render(self) -> np.ndarray:

@@ -49,7 +49,7 @@ _SAC_PASSED_OVER = {
 _GAIL, _CLONING = "reward_signals/gail", "behavioral_cloning"
 _IMITATION = {
     _GAIL: {
-        "strength": ("gail", 1.0),
+        "strength": ("gail_weight", 1.0),
         "learning_rate": ("gail_lr", 3e-4),
         "use_actions": ("gail_actions", False),
     },
@@ -211,10 +211,10 @@ def _imitation(
         own |= {it: keys.take(f"{section}/{key}", known[it], no) for key, (it, no) in table.items()}
         passed_over = {key: it for key, it in passed_over.items() if key != section}
         passed_over |= {key: it for key, it in _IMITATION_PASSED_OVER.items() if section in key}
-    if "gail" in own:  # a file that lists its signals has no others
+    if "gail_weight" in own:  # a file that lists its signals has no others
         paid = keys.has("reward_signals/extrinsic")
         own["reward_scale"] = keys.take(
-            "reward_signals/extrinsic/strength", known["gail"], paid * 1
+            "reward_signals/extrinsic/strength", known["reward_scale"], paid * 1
         )
         gamma = keys.take(f"{_GAIL}/gamma", known["gamma"], 0.99)
         values["gamma"] = values["gamma"] if paid else gamma

@@ -44,6 +44,9 @@ class Training:
         self.has_begun = False
         self.sound = True  # False from an update's start until its row has been taken
         self.learners = Cast(stage.world, config, start, resume, demos)
+        self._digests = [it.digest for it in demos]
+        if saved.get("demos", self._digests) != self._digests:
+            _notice("The demonstrations have changed since the run last learned from them.")
         self.curriculum = Curriculum(config, saved.get("lessons"))
         self._retired = {name for name in self.learners if (self._own_share(name) or 0) >= 1}
         self.hardware = hardware.choose(config.run, self.policies().values(), saved.get("hardware"))
@@ -141,6 +144,7 @@ class Training:
         run = {
             "seconds": self._seconds,
             "best_score": self.best_score,
+            "demos": self._digests,
             "lessons": self.curriculum.state(),
             "hardware": {"device": self.hardware.device, "threads": self.hardware.threads},
         }

@@ -1,6 +1,7 @@
 """Unity's `.demo` files: made here, and as real players wrote them."""
 
 import io
+import itertools
 
 import numpy as np
 import pytest
@@ -39,16 +40,21 @@ def pairs(data):
     ]
 
 
-@pytest.mark.parametrize("name", ["Ball", "Ball?team=0"])
-@pytest.mark.parametrize("records", [LATE, BESIDE])
+ONE_ID = [({**info, "id": 1}, action) for info, action in LATE]
+
+
+@pytest.mark.parametrize(
+    ("records", "name"),
+    [*itertools.product([LATE, ONE_ID], ["Ball", "Ball?team=0"]), (BESIDE, "Ball")],
+)
 def test_each_observation_gets_the_action_that_followed_it(tmp_path, records, name):
     (tmp_path / "a.demo").write_bytes(demo(records, name) + b"stray bytes")
     data = envs.read_demo(tmp_path / "a.demo")
-    assert (data["behavior"], data["late"]) == ("Ball", records is LATE)
+    assert (data["behavior"], data["late"]) == ("Ball", records is not BESIDE)
     assert pairs(data) == [([1, 2], [1, 2]), ([3], [3])]
     assert [it["rewards"].tolist() for it in data["episodes"]] == [[5, 6], [7]]
     assert [it["terminated"] for it in data["episodes"]] == [True, False]
-    assert pairs(envs.read_demo(tmp_path / "a.demo", late=records is not LATE)) != pairs(data)
+    assert pairs(envs.read_demo(tmp_path / "a.demo", late=records is BESIDE)) != pairs(data)
 
 
 def test_a_file_that_is_cut_anywhere_is_refused(tmp_path):
@@ -57,6 +63,12 @@ def test_a_file_that_is_cut_anywhere_is_refused(tmp_path):
         (tmp_path / "a.demo").write_bytes(whole[:end])
         with pytest.raises(envs.UserError, match=r"a\.demo\. It is cut short"):
             envs.read_demo(tmp_path / "a.demo")
+
+
+def test_a_recording_that_unpacks_past_the_limit_is_refused(tmp_path):
+    (tmp_path / "a.demo").write_bytes(demo(LATE))
+    with pytest.raises(envs.UserError, match="which is the limit"):
+        envs.read_demo(tmp_path / "a.demo", most_bytes=19)
 
 
 def test_a_recording_that_was_never_closed_says_so(tmp_path):

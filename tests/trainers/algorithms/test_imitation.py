@@ -90,7 +90,9 @@ def test_the_environments_reward_never_reaches_the_weights(algorithm, tmp_path):
 
 def test_with_a_reward_scale_gail_is_mixed_with_the_environments(tmp_path):
     demos = write(tmp_path / "a.npz", Echo(), lambda seen: -seen[:, :1])  # the worst there is
-    assert score(learn(Echo(paces=PACES), "gail", demos, reward_scale=1, gail=0.05), Echo()) > 4
+    assert (
+        score(learn(Echo(paces=PACES), "gail", demos, reward_scale=1, gail_weight=0.05), Echo()) > 4
+    )
 
 
 class Door(Toy):
@@ -235,7 +237,10 @@ def served(name, frames, ends=False, **settings):
     """A batch, in which the expert sees -1 and the learner sees the count of its decisions."""
     brain = build(name, layout(1, 0, (2,)), normalize=False, prefill_steps=0, gamma=0.9, **settings)
     shown = Episode([np.full((2, 1), -1, "f")], np.zeros((1, 1), "f"), ends)
-    replay, batches = Mixed(brain.policy, brain.learner.settings, Expert([shown], brain.policy, 0)), []
+    replay, batches = (
+        Mixed(brain.policy, brain.learner.settings, Expert([shown], brain.policy, 0)),
+        [],
+    )
     for frame in range(frames + 1):
         seen = {"observation": np.full((1, 1), frame, "f")}
         replay.add(Step(np.zeros(1, int), seen, np.full(1, 99, "f"), np.zeros(0, bool)))

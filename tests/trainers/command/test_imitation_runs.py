@@ -1,5 +1,6 @@
 """From a recording to a fine-tuned brain, on the command line."""
 
+import dataclasses
 import json
 import pickle
 import shutil
@@ -20,6 +21,7 @@ from tests.trainers.runs import assert_same, signal_at
 from trainers.demonstrations import reading
 from trainers.experience.lessons import Lessons
 from trainers.session import stage
+from trainers.settings import OnPolicy
 
 QUIET = "--set video_seconds=0"
 TINY = f"--demos a.npz --set hidden=4 --set batch_size=8 {QUIET}"
@@ -102,11 +104,42 @@ def test_files_add_up_and_only_so_many_episodes_are_used(troupe):
     assert counts == [400, 250]
 
 
+@pytest.mark.parametrize(("flags", "stack"), [("", 2), ("-e pendulum-v1", 2), ("-e Acrobot-v1", 1)])
+def test_a_recordings_tweaks_hold_in_its_own_task(troupe, flags, stack):
+    troupe(f"-e Pendulum-v1 -c 1 -t 1 -n a --set frame_stack=2 --set rollout=2 {QUIET}")
+    troupe("-i -n a --record a.npz --iter 1 --max-step 3")
+    printed = troupe(f"-a bc --demos a.npz --print-config {flags}")[1]
+    assert yaml.safe_load(printed)["frame_stack"] == stack
+
+
+@pytest.mark.usefixtures("shown")
+@pytest.mark.parametrize("algorithm", ["bc", "advil", "gail --set rollout=4"])
+def test_it_starts_from_a_brain_of_ppos_and_notices_other_demonstrations(troupe, algorithm):
+    assert troupe(f"-a {algorithm} --load cartpole --demos a.npz -t 1 -n a {QUIET}")[0] == 0
+    assert trainers.load("a").act([[0, 0, it, it] for it in (-0.1, 0.1)]).tolist() == [0, 1]
+    assert "have changed" not in troupe("--resume -t 2")[2]
+    troupe("--load cartpole --record a.npz --iter 2 --max-step 5")
+    assert "demonstrations have changed" in troupe("--resume -t 3")[2]
+
+
+def test_gail_reads_ppos_section_beneath_its_own(troupe):
+    Path("c.yaml").write_text("gail: {epochs: 2}\nppo: {epochs: 3, entropy: 0.5}\ndemos: [a.npz]")
+    config = yaml.safe_load(troupe("-a gail -e walker --config-file c.yaml --print-config")[1])
+    assert (config["epochs"], config["entropy"], config["gail_weight"]) == (2, 0.5, 1)
+    assert "Ignoring the demos" in troupe("-a sac -e walker --config-file c.yaml --print-config")[2]
+
+
+def test_a_users_own_setting_called_cloning_asks_for_no_demonstrations():
+    own = dataclasses.make_dataclass("Own", [("cloning", float, 1)], bases=(OnPolicy,), frozen=True)
+    assert (own().imitates, own(gail_weight=1).imitates) == (False, True)
+
+
 def scene():
     return ([decides(1, tick % 3, reward=1)] for tick in range(100))
 
 
 def test_a_demo_file_becomes_a_brain_with_no_unity_and_is_fine_tuned_in_it(troupe):
+    Path("unity").mkdir()  # which is no program
     Path("Me.DEMO").write_bytes(demo(LATE))
     status, out, err = troupe("-a bc --demos Me.DEMO -t 300 -n me --set held_out=0")
     assert (status, "a record after" in err, "Ball.onnx" in out) == (0, True, True)
@@ -119,7 +152,7 @@ def test_a_demo_file_becomes_a_brain_with_no_unity_and_is_fine_tuned_in_it(troup
 
 def test_a_trainer_file_mixes_gail_and_cloning_into_ppo(troupe):
     Path("Demos").mkdir()
-    Path("Demos/a.demo").write_bytes(demo(LATE))
+    Path("Demos/a.demo").write_bytes(demo(LATE, "OldName"))
     Path("c.yaml").write_text(
         "behaviors:\n  Ball:\n    max_steps: 16\n    hyperparameters: {buffer_size: 8}\n"
         "    reward_signals: {extrinsic: {strength: 2}, gail: {strength: 0.01, demo_path: Demos}}\n"
@@ -128,7 +161,7 @@ def test_a_trainer_file_mixes_gail_and_cloning_into_ppo(troupe):
     (player := ScriptedPlayer(free_port(), scene(), actions(1))).start()
     status, _, err = troupe(f"-u --config-file c.yaml -n a -p {player.port} {QUIET}")
     assert (status, "cannot honour" in err) == (0, False)
-    names = "reward_scale", "gail", "gail_actions", "cloning", "cloning_frames"
+    names = "reward_scale", "gail_weight", "gail_actions", "cloning", "cloning_frames"
     assert [settings("a")["behaviors"]["Ball"][it] for it in names] == [2, 0.01, False, 0.5, 12]
     assert len(settings("a")["demos"]) == 1
     assert all(column("a", "gail_loss")) and all(column("a", "cloning_loss"))

@@ -32,13 +32,18 @@ def test_list_prints_the_table_of_the_docs(troupe):
 def test_a_printed_config_explains_every_setting_and_reads_back(troupe, algorithm):
     kwargs = "env_kwargs={a: 3e-4, b: '3e-4', c: [1, -.inf, TRUE, null], d: {e: hello}, f: 1_000}"
     memory = algorithm not in ("sqil", "adril")
-    line = f"-a {algorithm} {'-r' * memory} --set cell=LSTM --set betas=0.5,0.9 --set env_kwargs.G=(no,2)"
+    line = f"-a {algorithm} --set cell=LSTM --set betas=0.5,0.9 --set env_kwargs.G=(no,2)"
+    line += " -r" * memory
     printed = troupe(f"{line} --print-config --set", kwargs)[1]
     Path("c.yaml").write_text(printed)
     assert troupe("--config-file c.yaml --print-config")[1] == printed
     assert all(re.search(r"  # \w+", it) for it in printed.splitlines())
     stored = yaml.safe_load(printed)
-    assert ("rnn" in stored and stored["rnn"], stored["cell"], stored["betas"]) == (memory, "lstm", [0.5, 0.9])
+    assert ("rnn" in stored and stored["rnn"], stored["cell"], stored["betas"]) == (
+        memory,
+        "lstm",
+        [0.5, 0.9],
+    )
     assert stored["env_kwargs"] == {
         **{"a": 3e-4, "b": "3e-4", "c": [1, -np.inf, True, None], "d": {"e": "hello"}},
         **{"f": 1000, "G": [False, 2]},

@@ -161,6 +161,12 @@ def test_an_archive_that_unpacks_past_the_limit_is_refused(tmp_path, monkeypatch
         fitted(tmp_path / "a.npz")
 
 
+def test_a_recording_with_other_bounds_is_refused():
+    shown, _ = recorded(Toy(), build("ppo", layout(2, 1)).policy, 1)
+    with pytest.raises(trainers.UserError, match="other bounds"):
+        shown.fitted("agent", Layout.of(Spec({"observation": Sensor((2,))}, (-1.0,), (2.0,))))
+
+
 def test_among_others_a_behavior_takes_its_own_files_or_else_the_strays_that_fit():
     def file(behavior, width, mark):
         episode = episodes.Episode([np.zeros((2, width))], np.array([[mark]]), False)

@@ -1,3 +1,4 @@
+import codecs
 import collections
 import os
 import pickle
@@ -60,6 +61,13 @@ def test_no_bytes_become_pointers_or_sizes(thing):
         loads(pickle.dumps(thing))
 
 
+def test_one_text_cannot_be_made_into_many():
+    arguments = "a" * 10**4, "latin1"
+    with pytest.raises(Flaw, match="far more than its own size"):
+        loads(pickle.dumps([Calls(codecs.encode, arguments) for _ in range(100)]))
+
+
+@pytest.mark.filterwarnings("ignore:invalid escape sequence")
 def test_any_damage_is_a_flaw_or_goes_unnoticed():
     generator, flaws = random.Random(0), 0
     for protocol in (0, 2, 5):

@@ -64,7 +64,7 @@ def test_an_empty_file_changes_nothing(read, content):
         ("frames: 1e999999999", "must be a whole number"),
         ("hidden: [64, 0]", "must be a list"),
         ("lr=3e-4", "with a space after the colon"),
-        ("version: 4", "Upgrade troupe"),
+        ("version: 5", "Upgrade troupe"),
         ("lr: !!python/object/apply:os.getpid []", "must be a number"),
         pytest.param(BOMB, "over 20,000 values", id="bomb"),
         ("a: &a [*a]", "with its aliases written out"),

@@ -61,12 +61,18 @@ def test_unitys_own_files_are_read_as_they_are(read, path):
 @with_unitys_files
 @pytest.mark.parametrize(
     ("name", "values"),
-    [("Crawler", [0, 1, 0.5, 50_000]), ("Pyramids", [1, 0.01, 0.5, 150_000]), ("Hallway", [1, 0.01, 0, 0])],
+    [
+        ("Crawler", [0, 1, 0.5, 50_000]),
+        ("Pyramids", [1, 0.01, 0.5, 150_000]),
+        ("Hallway", [1, 0.01, 0, 0]),
+    ],
 )
 def test_with_demonstrations_unitys_imitation_files_are_honoured(read, name, values):
     config, err = read((FILES / f"imitation/{name}.yaml").read_text(), "--demos a.demo")
     ours = config["behaviors"][name]
-    assert [ours[it] for it in ("reward_scale", "gail", "cloning", "cloning_frames")] == values
+    assert [
+        ours[it] for it in ("reward_scale", "gail_weight", "cloning", "cloning_frames")
+    ] == values
     assert "behavioral_cloning" not in err
 
 
