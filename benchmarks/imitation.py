@@ -4,7 +4,7 @@ Usage:
   imitation [--seeds N] [--store-dir DIR] [--plot FILE] PILLBOX [ROW...]
 
 Options:
-  --seeds N        For each row, counting from 100. [default: 3]
+  --seeds N        For each row, counting from 100. [default: 2]
   --store-dir DIR  Where the runs and imitation.npz are kept. [default: save_model/imitation]
   --plot FILE      Where the comparison is drawn. [default: docs/imitation.png]
 
@@ -51,9 +51,9 @@ class Task(NamedTuple):
 _CART = {"gail": 2e5, "sqil": 4e4, "adril": 4e4}
 TASKS = [
     *(Task("CartPole-v1", "CartPole-v1", count, _CART) for count in (1, 3, 10)),
-    Task("Pendulum-v1", "Pendulum-v0", 25, {"gail": 3e5, "sqil": 4e4, "adril": 4e4}),
+    Task("Pendulum-v1", "Pendulum-v0", 25, {"gail": 3e5, "sqil": 3e4, "adril": 3e4}),
     Task("Acrobot-v1", "acrobot", 25, {"gail": 2e5, "sqil": 4e4, "adril": 4e4}),
-    Task("LunarLander-v3", "lunarlander", 25, {"gail": 5e5, "sqil": 1e5, "adril": 1e5}),
+    Task("LunarLander-v3", "lunarlander", 25, {"gail": 5e5, "sqil": 6e4, "adril": 6e4}),
     Task("HalfCheetahBulletEnv-v0", "HalfCheetahBulletEnv-v0", 25, {"adril": 1e5}),
 ]
 

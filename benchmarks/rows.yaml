@@ -75,8 +75,9 @@ sac_v/Pendulum-v1: {seeds: 2, required: -200, best: true, flags: --train-frame 3
 tac/Pendulum-v1: {seeds: 2, required: -200, best: true, flags: --train-frame 3e4}
 td3/HalfCheetah-v5: {required: 4000, best: true, flags: --train-frame 1.5e5}
 sac/HalfCheetah-v5: {required: 4000, best: true, flags: --train-frame 1.5e5}
-sac/stand_in: {best: true, flags: --train-frame 1e5}
-curl/Pendulum/from pixels: &pixels
+sac/stand_in: {required: 0.4, best: true, flags: --train-frame 1e5}
+curl/Pendulum/from pixels:
+  required: -672
   best: true
-  flags: -e benchmarks/pixels.py:Pendulum --config-file benchmarks/pixels.yaml
-sac/Pendulum/from pixels: *pixels
+  flags: &pixels -e benchmarks/pixels.py:Pendulum --config-file benchmarks/pixels.yaml
+sac/Pendulum/from pixels: {best: true, flags: *pixels}

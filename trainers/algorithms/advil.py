@@ -1,6 +1,7 @@
 """Adversarial value-moment imitation (Swamy et al. 2021, arXiv 2103.03236)."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import torch
 from torch import Tensor
@@ -27,6 +28,7 @@ class AdVIL:
         critic_lr: float = setting(1e-3, "The critic's learning rate")
         penalty: float = setting(0.5, "Weight of the critic's squared slope")
         cloning: float = setting(0.2, "Weight of the squared gap to the expert's action")
+        UPDATES: ClassVar = 4000
 
     feeds_on = Lessons
     actions = ("continuous", "discrete")

@@ -21,6 +21,9 @@ class SQIL:
     @dataclass(frozen=True)
     class Settings(SoftQ.Settings, SAC.Settings):
         alpha: float = with_default(SoftQ.Settings, "alpha", 0.2)
+        # Once it acts as the expert does, its own rows cancel half of the reward. With a longer
+        # horizon, the errors in Q outgrow what is left, and the policy falls apart.
+        gamma: float = with_default(SoftQ.Settings, "gamma", 0.9)
         epsilon: float = with_default(SoftQ.Settings, "epsilon", 0.0)
         epsilon_frames: int = with_default(SoftQ.Settings, "epsilon_frames", 0)
         balanced: bool = setting(True, "The two halves count alike, and not by their sizes")

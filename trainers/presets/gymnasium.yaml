@@ -2,8 +2,11 @@ CartPole-*:
   frames: 2e5
 Pendulum-*:
   off_policy: {hidden: [64, 64], gamma: 0.98, batch_size: 128, updates_per_frame: 0.5}
+  gail: {gamma: 0.9, lr: 1e-3}
+  sqil: {gamma: 0.9}
 LunarLander-*:
   rainbow: {updates_per_frame: 0.15, gamma: 0.995, support: [-200, 250], epsilon_frames: 30000}
+  sqil: {dueling: true}
 "MiniGrid-*": &grid
   normalize: false  # the view is one-hot, and a rare sight would become a huge number
   ppo: {entropy: 0.01, epochs: 4, lr: 1e-3}

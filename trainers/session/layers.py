@@ -140,7 +140,7 @@ def _budget_offline(merged: dict[str, Any], given: set[str], in_play: Collection
             )
         merged[stop] = None
     if not _stops(merged):
-        merged["updates"] = Offline.UPDATES
+        merged["updates"] = algorithms.find(name).Settings.UPDATES
 
 
 def _read(layer: Layer, algorithm: str, in_play: Collection[str]) -> dict[str, Any]:
