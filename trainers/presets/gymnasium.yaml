@@ -1,5 +1,11 @@
 CartPole-*:
   frames: 2e5
+  # A fall is a rare, large error. Huber's loss takes it for an outlier, and the cart drives off.
+  dqn: &cart {huber: 100, n_step: 3, gamma: 0.98}
+  ddqn: *cart
+  dddqn: *cart
+  bootstrappeddqn: *cart
+  sql: *cart
 Pendulum-*:
   off_policy: {hidden: [64, 64], gamma: 0.98, batch_size: 128, updates_per_frame: 0.5}
   gail: {gamma: 0.9, lr: 1e-3}
