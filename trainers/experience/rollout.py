@@ -94,13 +94,7 @@ class Rollouts:
         A decision that still awaits its outcome stays for the next rollout, so none is lost.
         """
         tape, policy = self.tape, self._policy
-        linked = tape.next[: tape.size] != NOWHERE
-        decided, last = np.flatnonzero(linked), np.flatnonzero(~linked)
-        sequence, follows = policy.design.sequence_length if policy.design.rnn else 1, None
-        if policy.design.rnn:  # each agent's episode in a line, and the lines end to end
-            chains = tape.chains()
-            decided = decided[np.argsort(chains[decided], kind="stable")]
-            follows = np.diff(chains[decided], prepend=-1)[:, None] == 0
+        decided, last, follows = self._order()
         position = np.argsort(np.concatenate([decided, last]))
         outcomes = tape.next[decided]
 
@@ -128,11 +122,21 @@ class Rollouts:
             terminal=placed(tape.terminal[outcomes]),
             next=placed(position[outcomes]),
             last_inputs=policy.inputs(seen(last), *remembered(last)),
-            sequence=sequence,
+            sequence=policy.design.sequence_length if policy.design.rnn else 1,
         )
         if not newborn:
             policy.observe(observations)
-        tape.clear()
+        self.forget()
+
+    def _order(self) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+        """The tape's decisions, its other rows, and with a memory which follow the one before."""
+        linked = self.tape.next[: self.tape.size] != NOWHERE
+        decided, last = np.flatnonzero(linked), np.flatnonzero(~linked)
+        if not self._policy.design.rnn:
+            return decided, last, None
+        chains = self.tape.chains()  # each agent's episode in a line, and the lines end to end
+        decided = decided[np.argsort(chains[decided], kind="stable")]
+        return decided, last, np.diff(chains[decided], prepend=-1)[:, None] == 0
 
 
 def minibatches(
