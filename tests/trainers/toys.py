@@ -12,7 +12,8 @@ from trainers.layout import Layout
 
 ON_POLICY = ["ppo", "trpo", "npg", "vpg", "a2c", "vmpo"]
 IMITATION = ["bc", "gail", "sqil", "adril", "advil"]
-REPLAY = [name for name in algorithms.CLASSES if name not in ON_POLICY + IMITATION]
+TEAMS = ["ma_dpg", "ma_ddpg", "ma_td3", "poca"]
+REPLAY = [name for name in algorithms.CLASSES if name not in ON_POLICY + IMITATION + TEAMS]
 
 
 class Toy(Env):

@@ -53,9 +53,14 @@ CLASSES = {
     "sqil": "sqil.SQIL",
     "adril": "sqil.AdRIL",
     "advil": "advil.AdVIL",
+    "ma_dpg": "ma_ddpg.MADPG",
+    "ma_ddpg": "ma_ddpg.MADDPG",
+    "ma_td3": "ma_ddpg.MATD3",
+    "poca": "poca.POCA",
 }
 _ALIASES = {"tnpg": "npg", "pg": "vpg", "v-mpo": "vmpo", "v_mpo": "vmpo"}
 _ALIASES |= {"pd-ddpg": "pd_ddpg", "sac-v": "sac_v", "qr-dqn": "qrdqn", "qr_dqn": "qrdqn"}
+_ALIASES |= {"madpg": "ma_dpg", "maddpg": "ma_ddpg", "matd3": "ma_td3", "ma-poca": "poca"}
 
 
 class Algorithm(Protocol):
@@ -97,6 +102,14 @@ def find(name: str) -> type[Algorithm]:
     module, _, kind = CLASSES[name].partition(".")
     found: type[Algorithm] = getattr(importlib.import_module(f".{module}", __name__), kind)
     return found
+
+
+def teams_up(name: str) -> bool:
+    """Whether its critics see the agents of other behaviors.
+
+    Its constructor is then given their layouts too, and its `join` their algorithms.
+    """
+    return not plugins.names_code(name) and hasattr(find(name), "join")
 
 
 def _users(name: str) -> type[Algorithm]:

@@ -9,7 +9,7 @@ from torch import Tensor
 from ..experience.replay import Replay
 from ..experience.transitions import Transitions
 from ..layout import Layout
-from ..networks.action_critic import ActionCritics, body_of, squared_errors
+from ..networks.action_critic import ActionCritics, Senses, body_of, squared_errors
 from ..networks.actors import Action, Deterministic, WithActionNoise
 from ..networks.adam import Adam
 from ..networks.target import Target
@@ -25,18 +25,22 @@ class DDPG:
         pass
 
     Policy = Deterministic
-    feeds_on = Replay
+    feeds_on: type[Replay] = Replay
     actions = ("continuous", "discrete")
     CRITICS = 1
 
     def __init__(self, layout: Layout, settings: Settings, generator: torch.Generator) -> None:
         self.settings, self.generator = settings, generator
         self.policy = policy = Deterministic(layout, settings, generator)
-        self.critics = ActionCritics(policy, settings, generator, self.CRITICS)
+        self.critics = ActionCritics(policy, settings, generator, self.CRITICS, self.senses())
         self.target = Target(policy.network, shared=body_of(policy.network).encoders)
         self.critic_target = Target(self.critics)
         self.optimizer = Adam(policy.network.beyond_encoders(), self.loss, settings)
         self.critic_optimizer = Adam(self.critics, self.critic_loss, settings)
+
+    def senses(self) -> Senses:
+        """What the critics know of a state."""
+        return Senses(self.policy, self.settings, self.generator)
 
     def update(self, batch: Transitions, progress: float) -> dict[str, float | Tensor]:
         lr, critic_lr = self.settings.rates(progress)

@@ -1,7 +1,7 @@
 """Proximal policy optimization (Schulman et al. 2017, arXiv 1707.06347)."""
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -50,7 +50,8 @@ class PPO:
             "hidden_units": "hidden",
         }
 
-    feeds_on = Rollouts
+    feeds_on: type[Rollouts] = Rollouts
+    Critic: Any = Critic
     actions = ("continuous", "discrete")
 
     def __init__(self, layout: Layout, settings: Settings, generator: torch.Generator) -> None:
@@ -58,7 +59,7 @@ class PPO:
             raise UserError("augment is for pictures, and the task has none. Leave it out.")
         self.settings, self.generator = settings, generator
         self.policy = Policy(layout, settings, generator)
-        self.critic = Critic(layout, settings, generator)
+        self.critic = self.Critic(layout, settings, generator)
         self.optimizer = Adam(self.policy, self.loss, settings)
         self.lr_factor = 1.0
 

@@ -34,9 +34,13 @@ class TD3(DDPG):
 
     def critic_loss(self, batch: Transitions, noise: Tensor) -> tuple[Tensor, Tensor]:  # type: ignore[override]
         with torch.no_grad():
-            action, limit = self.next_action(batch), self.settings.target_noise_clip
-            noise = (self.settings.target_noise * noise).clamp(-limit, limit)
-            action = action._replace(values=(action.values + noise).clamp(-1, 1))
+            action = self.next_action(batch)
+            action = action._replace(values=self.smoothed(action.values, noise))
             future = self.critic_target.module(batch.next_inputs, action).amin(0)
         values = self.critics(batch.inputs, self.policy.stored_action(batch.choices))
         return squared_errors(values, batch.rewards + batch.discounts * future, batch)
+
+    def smoothed(self, values: Tensor, noise: Tensor) -> Tensor:
+        """Equation 14, from standard normal `noise`."""
+        limit = self.settings.target_noise_clip
+        return (values + (self.settings.target_noise * noise).clamp(-limit, limit)).clamp(-1, 1)

@@ -18,7 +18,8 @@ from ..networks.actor import Actor
 from ..networks.policy import Policy
 from ..session.hardware import Hardware
 from ..session.stage import Local
-from .script import Script, Table
+from ..session.tables import Table
+from .script import Script
 
 if TYPE_CHECKING:
     from envs.batch import Env, Parameter, Spec, Step

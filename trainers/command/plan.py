@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 from typing import TYPE_CHECKING, Any
 
-from .. import plugins
+from .. import algorithms, plugins
 from ..demonstrations import reading
 from ..demonstrations.episodes import Demonstrations
 from ..errors import UserError, require_extra
@@ -139,6 +139,8 @@ def make(
                 for setting in ("buffer_size", "prioritized"):  # the stored replay's shape
                     if setting in settings:
                         require_same(setting, getattr(brain.settings, setting), settings)
+        if flags.resume:
+            require_same("self_play", config.run.self_play, {"self_play": False, **start.config})
         renamed = PureWindowsPath(source.name).name != PureWindowsPath(start.config["env"]).name
         if flags.resume and renamed and source.kind not in UNITY:  # a file may move, though
             require_same("env", source.name, start.config)
@@ -174,7 +176,8 @@ def _given(flags: Flags, start: Checkpoint | None) -> list[Layer]:
         if trainer_file.is_one(data):
             memory = not start or any(start.settings(it).get("rnn") for it in start.behaviors)
             shows = any(layer.get("demos") for layer in layers)
-            layers.insert(0, trainer_file.translate(data, name, chooses, memory, shows))
+            rivals = not (start and flags.resume) or bool(start and start.config.get("self_play"))
+            layers.insert(0, trainer_file.translate(data, name, chooses, memory, shows, rivals))
         else:
             layers.insert(0, Layer(data, name))
     return layers
@@ -230,6 +233,10 @@ def _require_means(plan: Plan, source: Source) -> None:
         require_extra("wandb", "--use-wandb")
     if flags.ray:
         require_extra("ray", "--ray")
+    if flags.ray and not plan.is_group:
+        teams = [it.algorithm for it in plan.config.brains() if algorithms.teams_up(it.algorithm)]
+        if unable := teams + ["self_play"] * run.self_play:
+            raise UserError(f"{unable[0]} needs its copies on one machine. Leave out --ray.")
     if source.kind == "editor" and not plan.config.is_offline and (flags.ray or run.models > 1):
         flag = "--ray" if flags.ray else "-m"
         raise UserError(

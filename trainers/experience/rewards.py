@@ -18,8 +18,11 @@ class Payer(Protocol):
         """The rollout with other rewards."""
 
 
-def learned_from(step: Step, settings: Learning, limit: float | None) -> np.ndarray:
-    rewards = step.rewards
+def learned_from(
+    step: Step, settings: Learning, limit: float | None, rewards: np.ndarray | None = None
+) -> np.ndarray:
+    """Any `rewards` stand in for the step's own."""
+    rewards = step.rewards if rewards is None else rewards
     if step.group_rewards is not None:
         rewards = rewards + settings.group_reward * step.group_rewards
     if limit:

@@ -52,10 +52,15 @@ class ActionCritics(nn.Module):
     """So many separate estimates of Q(s, a), over the same senses."""
 
     def __init__(
-        self, policy: Explorer, settings: OffPolicy, generator: torch.Generator, count: int
+        self,
+        policy: Explorer,
+        settings: OffPolicy,
+        generator: torch.Generator,
+        count: int,
+        senses: Senses | None = None,
     ) -> None:
         super().__init__()
-        self.senses = Senses(policy, settings, generator)
+        self.senses = senses or Senses(policy, settings, generator)
         sizes = self.senses.width + policy.layout.continuous, 1 + policy.branches.width
         self.each = nn.ModuleList(
             hidden_layers(settings, *sizes, 1.0, generator) for _ in range(count)

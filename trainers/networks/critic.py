@@ -1,8 +1,8 @@
 """The state-value critic that the on-policy algorithms share."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 
 import torch
@@ -30,21 +30,17 @@ class Critic:
         self.network = Network(layout, settings, 1, 1.0, generator, reads_memory=True)
         self.returns = Normalizer(1)
         self.optimizer = Adam(self.network, self.loss, settings)
-        # A stream of its own, because it shuffles while the policy does.
-        seed = int(torch.randint(2**62, (), generator=generator))
-        self.generator = torch.Generator().manual_seed(seed)
+        self.generator = own_stream(generator)
 
     @torch.no_grad()
     def values(self, inputs: Inputs) -> Tensor:
         return self.returns.restore(self.network(inputs)).squeeze(1)
 
-    @contextmanager
     def learning(
         self, rollout: Rollout, progress: float, metrics: dict[str, float], epochs: int = 0
-    ) -> Iterator[Tensor]:
+    ) -> AbstractContextManager[Tensor]:
         """Yield standardized advantages [N], and fit the returns while the block runs.
 
-        The critic shares no weights with the policy, so the two learn on separate cores.
         `epochs` replaces the setting.
         """
         settings = self.settings
@@ -55,17 +51,8 @@ class Critic:
             rollout, values, last_values, settings.gamma, settings.gae_lambda
         )
         returns = values + advantages
-        unexplained = advantages.var(correction=0) / (returns.var(correction=0) + 1e-8)
-        metrics["explained_variance"] = float(1 - unexplained)
-        lr = settings.lr if settings.critic_lr is None else settings.critic_lr
-        threads = torch.get_num_threads()  # a new thread does not inherit this
-        lr *= settings.annealing(progress)
-        fit = partial(self._fit, rollout.inputs, values[:, None], returns[:, None], lr, epochs)
-        with ThreadPoolExecutor(1, "critic", torch.set_num_threads, (threads,)) as other_core:
-            # On a GPU they take turns, since capturing a graph needs the device to itself.
-            loss = other_core.submit(fit).result if values.is_cpu else fit
-            yield (advantages - advantages.mean()) / (advantages.std(correction=0) + 1e-8)
-            metrics["value_loss"] = loss()
+        fit = partial(self._fit, rollout.inputs, values[:, None], returns[:, None], epochs)
+        return while_fitting(fit, returns, advantages, settings, progress, metrics)
 
     def loss(self, inputs: Inputs, old: Tensor | None, returns: Tensor) -> Tensor:
         """`old` values and `returns` are standardized."""
@@ -78,7 +65,7 @@ class Critic:
         return loss if self.settings.value_weight == 1 else self.settings.value_weight * loss
 
     def _fit(
-        self, inputs: Inputs, values: Tensor, returns: Tensor, lr: float, epochs: int
+        self, inputs: Inputs, values: Tensor, returns: Tensor, epochs: int, lr: float
     ) -> float:
         settings = self.settings
         self.returns.observe(returns)
@@ -92,3 +79,33 @@ class Critic:
                 loss = self.optimizer.step(batch, lr)
         self.network.observe(inputs)
         return loss.item()
+
+
+def own_stream(generator: torch.Generator) -> torch.Generator:
+    """For a critic, because it shuffles while the policy does."""
+    return torch.Generator().manual_seed(int(torch.randint(2**62, (), generator=generator)))
+
+
+@contextmanager
+def while_fitting(
+    fit: Callable[[float], float],
+    returns: Tensor,
+    advantages: Tensor,
+    settings: OnPolicy,
+    progress: float,
+    metrics: dict[str, float],
+) -> Iterator[Tensor]:
+    """Yield the advantages standardized, and meanwhile call `fit` with the critic's rate.
+
+    A critic shares no weights with the policy, so the two learn on separate cores.
+    """
+    unexplained = advantages.var(correction=0) / (returns.var(correction=0) + 1e-8)
+    metrics["explained_variance"] = float(1 - unexplained)
+    lr = settings.lr if settings.critic_lr is None else settings.critic_lr
+    job = partial(fit, lr * settings.annealing(progress))
+    threads = torch.get_num_threads()  # a new thread does not inherit this
+    with ThreadPoolExecutor(1, "critic", torch.set_num_threads, (threads,)) as other_core:
+        # On a GPU they take turns, since capturing a graph needs the device to itself.
+        loss = other_core.submit(job).result if returns.is_cpu else job
+        yield (advantages - advantages.mean()) / (advantages.std(correction=0) + 1e-8)
+        metrics["value_loss"] = loss()

@@ -16,6 +16,7 @@ from ..layout import Layout
 from ..networks.actor import Actor
 from ..networks.policy import Policy
 from .checkpoint import for_behavior, require_fit
+from .config import without_team
 from .episodes import Episode, Tally
 
 if TYPE_CHECKING:
@@ -31,7 +32,7 @@ def play(
     steps = env.reset()
     while True:
         for behavior in steps.keys() - actors.keys():
-            policy = copy.copy(for_behavior(policies, behavior))
+            policy = copy.copy(for_behavior(policies, _brain(policies, behavior)))
             layout = Layout.of(env.specs[behavior])
             require_fit(policy.layout, behavior, layout)
             policy.layout = layout  # the action bounds are this environment's
@@ -77,7 +78,8 @@ def play_episodes(
                 if recorders:
                     recorders[name].add(step, [it.slot for it in counted])
             owing = [name for name, it in shares.items() if len(it.episodes) < count]
-            unseen = policies.keys() - shares.keys() if len(policies) > 1 else set()
+            seen = {_brain(policies, name) for name in shares}
+            unseen = policies.keys() - seen if len(policies) > 1 else set()
             if not (owing or unseen):
                 break
             if not owing and tick > 2 * last_counted + 100:  # as long again as the others took
@@ -97,6 +99,11 @@ def play_episodes(
     if problem:
         logging.getLogger("troupe").warning("%s The scores are of the episodes so far.", problem)
     return played
+
+
+def _brain(policies: Mapping[str, Policy], behavior: str) -> str:
+    """One that self-play made serves on every team."""
+    return behavior if behavior in policies else without_team(behavior)
 
 
 class _Shares:

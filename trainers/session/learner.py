@@ -48,9 +48,14 @@ class Underway:
 
 class Learner:
     def __init__(
-        self, behavior: str, layout: Layout, config: Config, shown: Sequence[Episode] = ()
+        self,
+        behavior: str,
+        layout: Layout,
+        config: Config,
+        shown: Sequence[Episode] = (),
+        team: Mapping[str, Layout] | None = None,
     ) -> None:
-        """`shown` are the expert's episodes, for settings that imitate."""
+        """`shown` are the expert's episodes. `team` is the behaviors that its critics see."""
         brain = config.brain(behavior)
         _require_support(brain.algorithm, behavior, layout)
         kind, settings = algorithms.find(brain.algorithm), brain.settings
@@ -60,9 +65,12 @@ class Learner:
         self.rewards = state.Parts[RewardScale | Curiosity | Discriminator]()
         self.aids = state.Parts[Expert | Cloning]()
         self._name = brain.algorithm
+        self.team = list(team or ())
+        others = [[*team.values()]] if team else []
         with torch_threads(1):  # or the first weights would depend on the number of cores
             with plugins.explaining("to start", self._name):
-                self.algorithm = kind(layout, settings, torch.Generator().manual_seed(seed))
+                generator = torch.Generator().manual_seed(seed)
+                self.algorithm = kind(layout, settings, generator, *others)
             if settings.normalize_rewards:
                 self.rewards["scale"] = RewardScale(settings.gamma)
             if settings.curiosity:

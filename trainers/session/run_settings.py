@@ -51,6 +51,12 @@ class Run:
     demos: tuple[str, ...] = setting((), "Files of demonstrations")
     demo_episodes: int | None = setting(None, "Learn from only the first so many of those", 1)
     late_actions: bool | None = setting(None, "A .demo has each action a record late, or guess")
+    self_play: bool = setting(False, "One team learns at a time, against past brains")
+    self_play_pool: int = setting(10, "Past brains that are kept", 1, 1000)
+    self_play_save: int = setting(20_000, "Frames between additions to them", 1)
+    self_play_swap: int = setting(2000, "Frames between changes of opponent", 1)
+    self_play_side: int = setting(100_000, "Frames between changes of the team that learns", 1)
+    self_play_latest: float = setting(0.5, "The chance that an opponent is the newest brain", 0, 1)
 
 
 @dataclass(frozen=True)

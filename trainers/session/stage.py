@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Callable, Collection, Mapping, Set
 from contextlib import AbstractContextManager
 from pathlib import Path
 from time import perf_counter as clock
-from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any, Protocol, cast
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
 from ..errors import UserError
 from ..signals import Stop
 from .run_settings import UNITY
+from .tables import parts, step_of
 
 if TYPE_CHECKING:
     from envs.batch import Env, Parameter, Spec, Step
@@ -125,18 +124,6 @@ class Local:
     def waiting(self) -> Set[str]:
         """The behaviors that reported on the last tick."""
         return (self._steps or {}).keys()
-
-
-def parts(step: Step) -> dict[str, Any]:
-    if not dataclasses.is_dataclass(step):
-        return vars(step)
-    values = {field.name: getattr(step, field.name) for field in dataclasses.fields(step)}
-    return {**values, "observations": dict(step.observations)}
-
-
-def step_of(parts: Mapping[str, Any]) -> Step:
-    """Trainers cannot import `Step`, and need only its fields."""
-    return cast("Step", SimpleNamespace(**parts))
 
 
 def require_finite(behavior: str, step: Step) -> None:

@@ -60,6 +60,12 @@ _IMITATION_PASSED_OVER = {
     f"{_GAIL}/use_vail": ("false",),
     **{f"{_CLONING}/{it}": ("0",) for it in ("samples_per_update", "num_epoch", "batch_size")},
 }
+_SELF_PLAY = {
+    "save_steps": ("self_play_save", 20_000),
+    "swap_steps": ("self_play_swap", 2000),
+    "window": ("self_play_pool", 10),
+    "play_against_latest_model_ratio": ("self_play_latest", 0.5),
+}
 _WHOLE_RUN = {
     "env_settings/env_path": "env",
     "env_settings/env_args": "player_args",
@@ -82,7 +88,8 @@ _PASSED_OVER: dict[str, tuple[str, ...]] = {
         ["time_horizon", "summary_freq", "keep_checkpoints", "checkpoint_interval"], ()
     ),
     **dict.fromkeys(["even_checkpoints", "threaded", "hyperparameters/shared_critic"], _OFF),
-    **dict.fromkeys(["init_path", "self_play", "behavioral_cloning"], ()),
+    "self_play/initial_elo": ("1200", "1200.0"),
+    **dict.fromkeys(["init_path", "behavioral_cloning"], ()),
     "framework": ("pytorch",),
     "hyperparameters/beta_schedule": ("constant",),
     "hyperparameters/epsilon_schedule": ("constant",),
@@ -118,20 +125,27 @@ def translate(
     algorithm_given: bool,
     memory: bool = True,
     demos_given: bool = False,
+    self_play: bool = True,
 ) -> Layer:
     """The file as a layer. A notice names whatever in it has no effect.
 
-    Without `memory`, as for a stored brain that has none, the file's is one of those.
+    Without `memory`, as for a stored brain that has none, the file's is one of those. Without
+    `self_play`, as for a run that began without it, the file's is passed over too.
     """
     top = {spelling(key): value for key, value in data.items()}
     defaults = _Keys(top.pop("default_settings", None), f"default_settings of {source}")
     sections = mapping(top.pop("behaviors", None), f"behaviors in {source}")
     values = {"environment_parameters": top.pop("environment_parameters", None), "behaviors": {}}
-    for name, section in sections.items():
-        keys = _Keys(section, f"{name} in {source}", defaults)
+    trainers = {name: _Keys(it, f"{name} in {source}", defaults) for name, it in sections.items()}
+    for name, keys in (trainers | ({OTHERS: defaults} if defaults.left else {})).items():
+        if keys.has("self_play"):
+            rivals = _self_play(keys)
+            values |= rivals if self_play else {}
+            if not self_play:
+                logging.getLogger("troupe").warning(
+                    "The run began without self_play, and stays so."
+                )
         values["behaviors"][name] = _trainer(keys, algorithm_given, memory, demos_given)
-    if defaults.left:
-        values["behaviors"][OTHERS] = _trainer(defaults, algorithm_given, memory, demos_given)
     if demos := [name for it in values["behaviors"].values() for name in it.pop("demos", ())]:
         values["demos"] = [*dict.fromkeys(demos)]
 
@@ -219,6 +233,15 @@ def _imitation(
         gamma = keys.take(f"{_GAIL}/gamma", known["gamma"], 0.99)
         values["gamma"] = values["gamma"] if paid else gamma
     return passed_over
+
+
+def _self_play(keys: "_Keys") -> dict[str, Any]:
+    known = fields(Run)
+    values = {
+        it: keys.take(f"self_play/{key}", known[it], no) for key, (it, no) in _SELF_PLAY.items()
+    }
+    side = keys.take("self_play/team_change", known["self_play_side"], 5 * values["self_play_save"])
+    return values | {"self_play": True, "self_play_side": side}
 
 
 def _demo_files(name: str) -> list[str]:

@@ -6,6 +6,7 @@ import statistics
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from time import perf_counter as clock
+from typing import Any, cast
 
 from ..demonstrations.episodes import Demonstrations
 from ..networks.policy import Policy, on_cpu
@@ -17,8 +18,10 @@ from .checkpoint import Checkpoint
 from .config import Config
 from .curriculum import Curriculum, require_budget
 from .learner import WINDOW
+from .rivals import Rivals
 from .run_settings import BUDGETS, COUNTED
-from .stage import Stage
+from .sides import Sides
+from .stage import Local, Stage
 
 _notice = logging.getLogger("troupe").warning
 
@@ -37,6 +40,10 @@ class Training:
         """`start` gives the first weights, and with `resume` everything else as well."""
         require_budget(config)
         saved = start.run if start and resume else {}
+        self.rivals = None
+        if config.run.self_play and not config.is_offline:
+            self.rivals = state.restore(Rivals(config.run), saved.get("rivals", {}))
+            stage = Local(cast(Any, Sides(cast(Any, stage.world), self.rivals)))
         self.stage, self.config = stage, config
         self._seconds: float = saved.get("seconds", 0.0)
         self.best_score: float | None = saved.get("best_score")
@@ -44,6 +51,8 @@ class Training:
         self.has_begun = False
         self.sound = True  # False from an update's start until its row has been taken
         self.learners = Cast(stage.world, config, start, resume, demos)
+        if self.rivals:
+            self.rivals.follow(self.learners)
         self._digests = [it.digest for it in demos]
         if saved.get("demos", self._digests) != self._digests:
             _notice("The demonstrations have changed since the run last learned from them.")
@@ -75,11 +84,15 @@ class Training:
         self.has_begun = True
         self.curriculum.tell(world)
         while True:
-            ready = [it for it in self.stage.advance(learners, stop) if learners[it].ready()]
+            heard = self.stage.advance(learners, stop)
+            learners.link(heard)
+            ready = [it for it in heard if learners[it].ready()]
             self._seconds = clock() - began
             self.sound = not ready
             rows = [row for behavior in ready if (row := self._update(behavior))]
             self.curriculum.resample(world, learners)
+            if self.rivals:
+                self.rivals.follow(learners)
             yield rows
             self.sound = True
             filling = any(it.underway.experience.is_filling() for it in learners.values())
@@ -147,6 +160,7 @@ class Training:
             "demos": self._digests,
             "lessons": self.curriculum.state(),
             "hardware": {"device": self.hardware.device, "threads": self.hardware.threads},
+            **({"rivals": state.capture(self.rivals)} if self.rivals else {}),
         }
         underway = resuming.capture(self.learners, self.stage) if whole else None
         return Checkpoint(self.config.as_data(), behaviors, run, underway)
@@ -185,6 +199,7 @@ class Training:
             "seconds": self._seconds,
             "return_mean": statistics.fmean(learner.returns) if learner.returns else None,
             "length_mean": statistics.fmean(learner.lengths) if learner.lengths else None,
+            **({"elo": self.rivals.elo} if self.rivals else {}),
             **metrics,
         }
 

@@ -16,6 +16,7 @@ import trainers
 from envs import Sensor, Spec, Step
 from tests.trainers import elsewhere
 from tests.trainers.algorithms.test_replay_learning import Pictured
+from tests.trainers.crews import Contest, Pair, Sacrifice
 from tests.trainers.runs import assert_same, signal_at
 from tests.trainers.toys import ON_POLICY, REPLAY, Echo, build, layout, vector
 from trainers import algorithms
@@ -182,6 +183,19 @@ def test_cores_follow_the_affinity_and_the_containers_quota(tmp_path):
         assert (
             subprocess.check_output(command, cwd=Path(__file__).parents[3], env=environ) == b"1\n"
         )
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "task"), [("ma_td3", Pair), ("poca", Sacrifice), ("ppo", Contest)]
+)
+def test_teams_work_on_another_device(device, algorithm, task):
+    settings = {"prefill_steps": 4} if algorithm == "ma_td3" else {"epochs": 1}
+    settings |= {"algorithm": algorithm, "device": device, "self_play": task is Contest}
+    layer = Layer({"updates": 3, "rollout": 1, "hidden": [4], **settings})
+    training = Training(Local(task()), merge("toy", "gymnasium", [layer]))
+    list(training.ticks())
+    assert {str(it.algorithm.policy.device) for it in training.learners.values()} == {device}
+    assert training.total("updates") >= 3
 
 
 @pytest.mark.parametrize(

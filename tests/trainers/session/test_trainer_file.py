@@ -23,9 +23,7 @@ def read(troupe):
 def test_unitys_own_files_are_read_as_they_are(read, path):
     theirs = yaml.safe_load(path.read_text())
     config, err = read(path.read_text())
-    if (kind := path.parent.name) == "poca":
-        assert f"asks for {kind}" in err
-        config, err = read(path.read_text(), "-a ppo")
+    kind = path.parent.name
     assert config["behaviors"].keys() == theirs["behaviors"].keys()
     assert (
         config.get("environment_parameters", {}).keys()
@@ -53,7 +51,9 @@ def test_unitys_own_files_are_read_as_they_are(read, path):
         memory, curiosity = network.get("memory"), section["reward_signals"].get("curiosity", {})
         assert (ours["rnn"], ours["curiosity"]) == (bool(memory), curiosity.get("strength", 0))
         assert not memory or 2 * ours["memory_size"] == memory["memory_size"]
-        for extra in extras & {"self_play", "behavioral_cloning", "gail", "rnd"}:
+        assert (ours["algorithm"], config["self_play"]) == (section["trainer_type"], kind == "poca")
+        assert "self_play" not in err
+        for extra in extras & {"behavioral_cloning", "gail", "rnd"}:
             assert extra in err
     assert read(yaml.safe_dump(config)) == (config, "")
 
@@ -74,6 +74,20 @@ def test_with_demonstrations_unitys_imitation_files_are_honoured(read, name, val
         ours[it] for it in ("reward_scale", "gail_weight", "cloning", "cloning_frames")
     ] == values
     assert "behavioral_cloning" not in err
+
+
+def test_self_play_is_read_with_the_defaults_of_ml_agents(read):
+    names = [f"self_play_{it}" for it in ("save", "side", "swap", "pool", "latest")]
+    own = "save_steps: 1, team_change: 2, swap_steps: 3, window: 4"
+    for section, values in {
+        "": [20_000, 100_000, 2000, 10, 0.5],
+        "save_steps: 7, initial_elo: 1200": [7, 35, 2000, 10, 0.5],
+        f"{own}, play_against_latest_model_ratio: 0": [1, 2, 3, 4, 0],
+    }.items():
+        config, err = read(f"behaviors: {{A: {{max_steps: 9, self_play: {{{section}}}}}}}")
+        assert ([config[it] for it in names], config["self_play"], err) == (values, True, "")
+    assert "self_play/initial_elo" in read("default_settings: {self_play: {initial_elo: 9}}")[1]
+    assert "'self_play/window'" in read("default_settings: {self_play: {windows: 9}}")[1]
 
 
 def test_what_a_file_leaves_out_takes_its_own_defaults_and_then_those_of_ml_agents(read):
@@ -113,7 +127,7 @@ def test_engine_and_env_settings_carry_over_and_flags_beat_them(read):
         ("{hyperparameters: {beta: much}}", "hyperparameters/beta of A in c.yaml must be a number"),
         ("{hyperparameters: 3}", "must have its settings indented"),
         ("{hyperparameters: {learning_rate_schedule: lin}}", "The nearest is 'linear'"),
-        ("{trainer_type: poca}", "asks for poca, which troupe does not have"),
+        ("{trainer_type: mine}", "asks for mine, which troupe does not have"),
     ],
 )
 def test_a_mistake_is_named_in_the_files_own_words(read, section, message):

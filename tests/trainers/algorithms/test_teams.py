@@ -1,0 +1,151 @@
+"""The algorithms whose critics see a team."""
+
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+
+import trainers
+from tests.trainers import toys
+from tests.trainers.crews import Pair, Sacrifice, report
+from tests.trainers.toys import layout, stir, transitions, vector
+from trainers import algorithms
+from trainers.experience.team_replay import Mates
+from trainers.experience.team_rollout import TeamRollouts
+from trainers.networks.export import to_onnx
+
+CENTRAL = ["ma_dpg", "ma_ddpg", "ma_td3"]
+
+
+def couple(name, **settings):
+    """The first has the second for a teammate."""
+    kind, shapes = algorithms.find(name), [layout(3, 2), layout(2, 1, (3,))]
+    settings = kind.Settings(hidden=(16,), **settings)
+    team = [kind(it, settings, torch.Generator().manual_seed(0), shapes) for it in shapes]
+    team[0].join(dict(enumerate(team)))
+    return team
+
+
+def beside(*actions, present=True):
+    """Inputs of one row, with a teammate for each action."""
+    seen, there = torch.ones(1, len(actions), 2), torch.full((1, len(actions)), present)
+    return torch.ones(1, 3), (None, Mates((seen,), None, torch.tensor([actions]), there))
+
+
+@pytest.mark.parametrize("name", CENTRAL)
+def test_the_critic_responds_to_a_teammates_action_and_the_actor_does_not(name):
+    own, _ = couple(name)
+    stir(own.policy)
+    action, a, b, c = own.policy.stored_action(torch.zeros(1, 2)), [0.5, 0], [-0.5, 0], [0.5, 2]
+
+    def value(*actions, **more):
+        return own.critics(beside(*actions, **more), action)[0].item()
+
+    assert len({value(a), value(b), value(c), value(a, a)}) == 4
+    assert value(a, c) == pytest.approx(value(c, a))
+    assert value(a, present=False) == value(c, present=False)
+    assert own.policy.network(beside(a)).equal(own.policy.network((torch.ones(1, 3),)))
+
+
+def batch_of_a_couple():
+    inputs = beside([0.5, 0])
+    return transitions([[0, 0]], discounts=[1.0])._replace(inputs=inputs, next_inputs=inputs)
+
+
+@pytest.mark.parametrize("name", CENTRAL)
+def test_a_teammates_next_action_is_its_target_actors(name, monkeypatch):
+    own, other = couple(name, **({"target_noise": 1e6} if name == "ma_td3" else {}))
+    last = other.target.module.mlp.layers[-1]
+    last.weight.data.zero_()
+    last.bias.data[:] = torch.tensor([np.arctanh(0.25), 0, 9, 1])
+    served = []
+    monkeypatch.setattr(own.critic_optimizer, "step", lambda it, _: served.append(it[0]))
+    own.update(batch_of_a_couple(), 0)
+    value, choice = served[0].next_inputs[-1][1].actions.ravel().tolist()
+    assert (abs(value - 0.25), choice) == pytest.approx((0.5 * (name == "ma_td3"), 1), abs=1e-6)
+    assert served[0].inputs[-1][1].actions.ravel().tolist() == [0.5, 0]
+
+
+@pytest.mark.parametrize(("name", "lags"), [("ma_dpg", False), ("ma_ddpg", True)])
+def test_only_ma_dpg_has_no_slow_targets(name, lags):
+    own, _ = couple(name)
+    own.update(batch_of_a_couple(), 0)
+    assert vector(own.critic_target.module).equal(vector(own.critics)) != lags
+    assert vector(own.target.module).equal(vector(own.policy.network)) != lags
+
+
+def test_ma_td3_takes_the_smaller_twin_and_delays_its_actor():
+    own, _ = couple("ma_td3")
+    for critics, values in ((own.critics, (0, 0)), (own.critic_target.module, (5, 2))):
+        for critic, value in zip(critics.each, values, strict=True):
+            critic.layers[-1].weight.data.zero_()
+            critic.layers[-1].bias.data.fill_(value)
+    before = vector(own.policy)
+    assert own.update(batch_of_a_couple(), 0)["error"].item() == 2
+    assert vector(own.policy).equal(before)
+    own.update(batch_of_a_couple(), 0)
+    assert not vector(own.policy).equal(before)
+
+
+@pytest.mark.parametrize("name", CENTRAL)
+def test_two_behaviors_learn_together_and_each_exports_alone(name):
+    settings = {"hidden": [16], "lr": 1e-2, "batch_size": 64, "updates": 300, "anneal": True}
+    settings |= {"updates_per_frame": 0.1, "prefill_steps": 300, "rollout": 4, "epsilon": 0.3}
+    settings["updates"] *= 2 if name == "ma_td3" else 1  # whose actor steps half as often
+    policies = trainers.train(Pair(), name, progress=False, **settings).policies
+    assert trainers.evaluate(policies, Pair(), episodes=64).return_mean > 0.88
+    seen = np.array([[-0.7], [0.7]], "f")
+    brain = onnxruntime.InferenceSession(to_onnx(policies["echo"]))
+    [actions] = brain.run(["continuous_actions"], {"obs_0": seen})
+    np.testing.assert_allclose(actions, seen, atol=0.3)
+
+
+def judged(seen, actions, present=(True,) * 3):
+    """The value and the baseline of a group of three."""
+    judge = stir(toys.build("poca", layout(1, 1), hidden=(8,)).critic.judge, 0.2)
+    seen, actions = (torch.tensor(it).float()[:, None] for it in (seen, actions))
+    return judge((seen,), actions, torch.tensor([present]))[0].tolist()
+
+
+def test_pocas_critic_is_unchanged_by_the_members_order_and_by_empty_seats():
+    value, baseline = judged([1, 2, 3], [0, 1, -1])
+    assert judged([1, 3, 2], [0, -1, 1]) == pytest.approx([value, baseline], abs=1e-5)
+    assert judged([3, 1, 2], [0, 0, 0])[0] == pytest.approx(value, abs=1e-5)
+    assert judged([1, 2, -3], [0, 1, -1])[0] != pytest.approx(value, abs=1e-3)
+    two = judged([1, 2], [0, 1], (True, True))
+    assert judged([1, 2, 9], [0, 1, 1], (True, True, False)) == pytest.approx(two, abs=1e-5)
+
+
+def test_pocas_baseline_ignores_the_agents_own_action_and_heeds_the_others():
+    _, baseline = judged([1, 2, 3], [0, 1, -1])
+    assert judged([1, 2, 3], [1, 1, -1])[1] == baseline
+    assert judged([1, 2, 3], [0, -1, -1])[1] != pytest.approx(baseline, abs=1e-3)
+
+
+def test_a_member_that_left_is_worth_what_the_rest_of_its_group_is():
+    brain = toys.build("poca", layout(1, 1), gamma=0.5, gae_lambda=0)
+    last = brain.critic.judge.top.layers[-1]
+    last.weight.data.zero_()
+    last.bias.data[:] = torch.tensor([10, 3])  # every value, and every baseline
+    experience = TeamRollouts(brain.policy, brain.settings)
+    experience.add(report([(0, 1, 0, 0), (1, 1, 0, 0)]))
+    experience.add(report([(1, 1, 0, 0)], ended=[(0, 1, 0, 1)]))
+    experience.add(report(ended=[(1, 1, 0, 2)]))
+    with experience.batch() as rollout:
+        returns, advantages = brain.critic.appraise(rollout)
+    assert returns.tolist() == pytest.approx([1 + 5, 1 + 5, 2])
+    assert advantages.tolist() == pytest.approx([3, 3, -1])
+
+
+@pytest.mark.parametrize(("name", "leaves"), [("poca", 1), ("ppo", 0)])
+def test_poca_learns_a_sacrifice_that_pays_only_afterwards_and_ppo_does_not(name, leaves):
+    settings = {"hidden": [16], "lr": 1e-2, "rollout": 8, "epochs": 3, "updates": 15}
+    policy = trainers.train(Sacrifice(), name, progress=False, **settings).policy
+    assert policy.act([0]) == leaves
+
+
+def test_poca_learns_from_agents_with_no_group_on_different_ticks():
+    settings = {"hidden": [16], "lr": 1e-2, "rollout": 32, "epochs": 4, "gamma": 0.5, "updates": 25}
+    env = toys.Echo(1, (2,), paces=(1, 1, 2, 2, 3, 3, 5, 7))
+    policy = trainers.train(env, "poca", progress=False, **settings).policy
+    assert trainers.evaluate(policy, env, episodes=40).return_mean > 4

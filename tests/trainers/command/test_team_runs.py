@@ -1,0 +1,121 @@
+"""Teams and self-play, from the command line."""
+
+import importlib.util
+from pathlib import Path
+
+import pytest
+
+from benchmarks import duel
+from tests.envs.unity.scripted import ScriptedPlayer, decides, ends, free_port
+from tests.trainers.command.test_runs import column
+from tests.trainers.runs import assert_same, learned, signal_at
+from tests.trainers.session.test_trainer_file import FILES, with_unitys_files
+from trainers.session import stage
+
+with_mpe = pytest.mark.skipif(not importlib.util.find_spec("mpe2"), reason="mpe2 is not installed")
+SMALL = "-c 2 --max-step 7 --set hidden=4 --set batch_size=8 --set video_seconds=0"
+REPLAY = f"{SMALL} --prefill-steps 9 --set buffer_size=40 --set updates_per_frame=0.3"
+LISTENER = f"-e mpe2.simple_speaker_listener_v4:parallel_env {REPLAY}"
+SPREAD = "-e mpe2.simple_spread_v3:parallel_env"
+ROLLOUTS = f"{SMALL} --set rollout=4 --set epochs=1"
+MEMORY = "-r --set memory_size=2 --set sequence_length=2"
+DUEL = f"-e {duel.__file__}:Duel --set self_play=true --set self_play_pool=2"
+DUEL += " --set self_play_save=9 --set self_play_swap=3 --set self_play_side=15"
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        pytest.param(f"-a ma_td3 {LISTENER} --set prioritized=true", marks=with_mpe),
+        pytest.param(f"-a ma_ddpg {LISTENER}", marks=[with_mpe, pytest.mark.slow]),
+        pytest.param(
+            f"-a ma_dpg {SPREAD} {REPLAY} --set n_step=2", marks=[with_mpe, pytest.mark.slow]
+        ),
+        pytest.param(f"-a poca {SPREAD} {ROLLOUTS} {MEMORY} --set curiosity=0.1", marks=with_mpe),
+        f"-a ppo {DUEL} {ROLLOUTS} {MEMORY}",
+        pytest.param(f"-a dqn {DUEL} {REPLAY}", marks=pytest.mark.slow),
+    ],
+    ids=lambda it: it.split()[1],
+)
+def test_a_resumed_run_ends_as_one_left_alone(troupe, monkeypatch, command):
+    command += " --train-frame 200"
+    assert troupe(f"{command} -n alone")[0] == 0
+    signal_at(monkeypatch, 6, 25)
+    monkeypatch.setattr(stage, "PATIENCE", 0)
+    assert troupe(f"{command} -n a")[0] == troupe("--resume -n a")[0] == 130
+    status, _, err = troupe("--resume -n a")
+    assert (status, "afresh" in err) == (0, False)
+    assert_same("a", "alone")
+    assert troupe("-i -n a --iter 2")[0] == 0
+
+
+def test_the_pool_and_the_rating_outlast_a_resume_that_loses_its_episodes(troupe):
+    troupe(f"{DUEL} {ROLLOUTS} -t 30 -n a")
+    before = float(column("a", "elo")[-1])
+    assert "afresh" in troupe("--resume -t 31 -c 3 --set self_play_latest=1")[2]
+    assert float(column("a", "elo")[-1]) == pytest.approx(before, abs=1e-3) != 1200
+
+
+@pytest.mark.parametrize("afresh", [False, True])
+def test_fine_tuning_keeps_the_critics_only_for_the_same_team(troupe, afresh):
+    def train(flags, *names):
+        ticks = (
+            {f"{it}?team=0": [decides(1) | {"group_id": 1}] for it in names} for _ in range(99)
+        )
+        (player := ScriptedPlayer(free_port(), ticks)).start()
+        return troupe(f"-u -p {player.port} {REPLAY.removeprefix('-c 2')} -t 2 {flags}")
+
+    train("-a ma_ddpg -n a", "A", "B")
+    status, _, err = train("--load a -n b --set lr=0 --seed 1", *("A" if afresh else "AB"))
+    assert (status, "critics start afresh" in err) == (0, afresh)
+    for part, kept in (("policy.network.mlp", True), ("critics.each.0", not afresh)):
+        name = f"A.state.algorithm.{part}.layers.1.weight"
+        assert (learned("a")[name] == learned("b")[name]) == kept
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        (f"{DUEL} --ray local", "self_play needs its copies on one machine"),
+        ("-a ma_td3 -e Pendulum-v1 --ray local", "ma_td3 needs its copies on one machine"),
+        ("-a ma_td3 -e Pendulum-v1 -r", "ma_td3 does not take rnn"),
+        ("--resume --set self_play=true", "has self_play False, not True"),
+    ],
+    ids=lambda it: it[-20:],
+)
+def test_what_cannot_work_is_refused(troupe, command, message):
+    if "--resume" in command:
+        troupe(f"-e CartPole-v1 {ROLLOUTS} -t 1")
+    status, _, err = troupe(command)
+    assert (status, message in err) == (2, True), err
+
+
+def match(names):
+    """Two a side. One of the first side leaves early, and that side wins."""
+
+    def side(team, make, members=(0, 1), **fields):
+        return [make(2 * team + it) | {"group_id": team + 1, **fields} for it in members]
+
+    first, second = names
+    while True:
+        yield {first: side(0, decides), second: side(1, decides)}
+        yield {first: side(0, ends, [0]) + side(0, decides, [1]), second: side(1, decides)}
+        yield {first: side(0, ends, [1], group_reward=1), second: side(1, ends, group_reward=-1)}
+
+
+@with_unitys_files
+@pytest.mark.parametrize(
+    ("file", "names"),
+    [("SoccerTwos", ["SoccerTwos"] * 2), ("StrikersVsGoalie", ["Striker", "Goalie"])],
+)
+def test_unitys_poca_files_train_a_brain_for_each_name(troupe, file, names):
+    behaviors = [f"{name}?team={team}" for team, name in enumerate(names)]
+    (player := ScriptedPlayer(free_port(), match(behaviors))).start()
+    flags = f"-u -p {player.port} -n a --train-frame 60 {ROLLOUTS.removeprefix('-c 2')}"
+    flags += " --set self_play_side=30 --set self_play_latest=0"
+    assert troupe(f"{flags} --config-file", FILES / f"poca/{file}.yaml")[0] == 0
+    assert {it.stem for it in Path("save_model/a").glob("*.onnx")} == {*names}
+    returns, ratings = ([*map(float, column("a", it))] for it in ("return_mean", "elo"))
+    assert returns[0] == 0.5 > returns[-1]  # the one that left early is paid nothing itself
+    assert 1200 < max(ratings) > ratings[-1]
+    assert f"{names[1]}.state.algorithm.critic.judge.does.weight" in learned("a")

@@ -1,0 +1,101 @@
+import numpy as np
+import pytest
+import torch
+
+from tests.trainers.crews import report
+from tests.trainers.toys import build, layout
+from trainers.experience.groups import Members
+from trainers.experience.team_replay import TeamReplay
+from trainers.experience.team_rollout import TeamRollouts
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_those_beside_a_member_are_those_of_its_group(seed):
+    random = np.random.default_rng(seed)
+    here, there = (
+        Members(random.permutation(count), random.integers(4, size=count))
+        for count in random.integers(9, size=2)
+    )
+    for group, found in zip(there.groups, here.beside(there), strict=True):
+        assert {*found} - {-1} == {row for row, it in zip(*here, strict=True) if it == group != 0}
+
+
+def rollouts(*steps):
+    brain = build("poca", layout(1, 1), normalize=False)
+    experience = TeamRollouts(brain.policy, brain.settings)
+    for step in steps:
+        experience.add(step)
+    return experience
+
+
+def companies(experience):
+    """By what each row saw: what those who were present saw. And each decision's reward."""
+    with experience.batch() as rollout:
+        seen = torch.cat([rollout.inputs[0], rollout.last_inputs[0]])[:, 0].int()
+    rows = zip(seen.tolist(), rollout.seats, rollout.present, strict=True)
+    company = {own: {*seen[seats[there]].tolist()} for own, seats, there in rows}
+    return company, dict(zip(seen.tolist(), rollout.rewards.tolist(), strict=False))
+
+
+def test_a_row_knows_its_group_as_members_leave_and_join():
+    company, _ = companies(
+        rollouts(
+            report([(0, 7, 10, 0), (1, 7, 11, 0), (2, 8, 12, 0), (3, 0, 13, 0), (4, 0, 14, 0)]),
+            report([(1, 7, 21, 0)], ended=[(0, 0, 20, 0)]),  # which no longer names its group
+            report([(0, 8, 30, 0), (1, 7, 31, 0)]),
+            report([(0, 8, 43, 0), (1, 7, 44, 0)], ended=[(1, 7, 41, 0)], cut=[(0, 8, 40, 0)]),
+        )
+    )
+    assert company == {
+        **{10: {10, 11}, 11: {10, 11}, 12: {12}, 13: {13}, 14: {14}},
+        **{20: {21}, 21: {21}, 30: {30, 12}, 31: {31}},
+        **{41: set(), 40: {40, 12}, 43: {43, 12}, 44: {44}},
+    }
+
+
+def test_a_member_earns_what_its_group_does_while_it_waits():
+    _, rewards = companies(
+        rollouts(
+            report([(0, 1, 10, 0), (1, 1, 11, 0), (2, 0, 12, 0), (3, 0, 13, 0)]),
+            report([(0, 1, 20, 1), (2, 0, 22, 32), (3, 0, 23, 64)]),
+            report([(0, 1, 30, 2), (1, 1, 31, 4)], group_rewards=[8, 8]),
+            report([(0, 1, 41, 0)], ended=[(0, 1, 40, 16)]),
+            report([(0, 1, 50, 0), (1, 1, 51, 0)]),
+        )
+    )
+    assert rewards == {10: 1, 12: 32, 13: 64, 20: 14, 11: 15, 30: 16, 31: 16, 41: 0}
+
+
+def test_the_rows_that_a_rollout_leaves_behind_still_know_each_other():
+    experience = rollouts(*(report([(0, 1, it, 0), (1, 1, it + 1, 0)]) for it in (10, 20)))
+    companies(experience)
+    experience.add(report([(1, 1, 31, 0)]))
+    assert companies(experience)[0] == {20: {20, 21}, 21: {20, 21}, 31: {20, 31}}
+
+
+def test_a_replayed_row_comes_with_its_teammates_or_once_they_are_overwritten_not_at_all():
+    shape, team = layout(1, 1), {}
+    for name in ("one", "many"):
+        settings = {"normalize": False, "buffer_size": 12, "prefill_steps": 0, "n_step": 2}
+        brain = build("ma_ddpg", shape, hidden=(2,), **settings)
+        team[name] = TeamReplay(brain.policy, brain.settings)
+    for replay in team.values():
+        replay.join(team)
+    for tick in range(9):  # "many" holds the last four ticks
+        team["one"].add(report([(0, 5, tick, 0)]))
+        team["many"].add(report([(it, 5 + it // 2, 100 * it + tick, 0) for it in range(3)]))
+        for replay in team.values():
+            replay.link(team)
+        team["many"].tape.record(np.arange(3), np.full((3, 1), -tick))
+    batches = []
+    team["one"].serve(lambda it: batches.append(it) or {"error": it.rewards}, (), 0, 1)
+    [batch] = batches
+    (ticks, (own_kind, now)), (_, (_, later)) = batch.inputs, batch.next_inputs
+    assert own_kind is None
+    assert batch.weights.tolist() == (ticks[:, 0] >= 5).tolist()
+    held = batch.weights > 0
+    assert {*ticks[held, 0].tolist()} == {5, 6, 7}
+    mates = torch.tensor([0, 100])
+    assert now.inputs[0][held, :, 0].equal(ticks[held] + mates)
+    assert now.actions[held, :, 0].equal(-ticks[held].expand(-1, 2))
+    assert later.inputs[0][held, :, 0].equal((ticks[held] + 2).clamp_max(8) + mates)

@@ -1,0 +1,110 @@
+"""Who was beside an agent when it reported: the rows of the others in its group."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from .tape import NOWHERE
+
+if TYPE_CHECKING:
+    from envs.batch import Step
+
+
+class Members(NamedTuple):
+    """Rows of a tape, and the group of each. Group 0 is none."""
+
+    rows: np.ndarray
+    groups: np.ndarray
+
+    def beside(self, others: Members) -> np.ndarray:
+        """For each of the `others`, the rows here of its group, [others, most] with padding."""
+        order = np.argsort(self.groups, kind="stable")
+        first, stop = (np.searchsorted(self.groups[order], others.groups, it) for it in _ENDS)
+        counts = (stop - first) * (others.groups != 0)
+        seats = np.arange(counts.max(initial=0))
+        rows = self.rows[order].take(first[:, None] + seats, mode="clip")
+        return np.where(seats < counts[:, None], rows, NOWHERE)
+
+
+_ENDS = ("left", "right")
+
+
+class Attendance(NamedTuple):
+    """One behavior's agents, after a tick."""
+
+    ended: Members  # the tick's rows that end an episode
+    waiting: Members  # its other rows
+    playing: Members  # the latest row of each agent in play
+    # What an episode that ends leaves behind: those cut short with it, and those who play on.
+    remaining: Members
+
+    def mates_in(self, other: Attendance) -> list[tuple[np.ndarray, np.ndarray]]:
+        """The tick's rows, with the rows of `other` that were beside each."""
+        found = []
+        for own, theirs in ((self.ended, other.remaining), (self.waiting, other.playing)):
+            if len(own.rows):
+                mates = theirs.beside(own)
+                if other is self:
+                    mates = np.where(mates == own.rows[:, None], NOWHERE, mates)
+                    most = (mates != NOWHERE).sum(1).max()
+                    mates = -np.sort(-mates)[:, :most]  # with the padding last
+                found.append((own.rows, mates))
+        return found
+
+
+class Roll:
+    """The group of each slot's agent. An ending need not name it, as the agent may have left."""
+
+    def __init__(self) -> None:
+        self.groups = np.zeros(0, np.int64)
+
+    def call(
+        self, step: Step, rows: np.ndarray, before: np.ndarray, latest: np.ndarray
+    ) -> Attendance:
+        """The step has just become `rows` of a tape, whose `latest` was `before`."""
+        count = len(step.terminated)
+        ended, waiting = step.slots[:count], step.slots[count:]
+        self.groups = grown(self.groups, len(latest))
+        leaving = Members(rows[:count], self.groups[ended])
+        self.groups[waiting] = 0 if step.groups is None else step.groups[count:]
+        staying = grown(before != NOWHERE, len(latest))
+        staying[ended], cut = False, ~step.terminated
+        stay = np.flatnonzero(staying & (latest != NOWHERE))
+        remaining = Members(
+            np.concatenate([leaving.rows[cut], latest[stay]]),
+            np.concatenate([leaving.groups[cut], self.groups[stay]]),
+        )
+        arrived = Members(rows[count:], self.groups[waiting])
+        return Attendance(leaving, arrived, self.playing(latest), remaining)
+
+    def playing(self, latest: np.ndarray) -> Members:
+        slots = np.flatnonzero(latest != NOWHERE)
+        return Members(latest[slots], self.groups[slots])
+
+    def silent(self, latest: np.ndarray) -> Attendance:
+        """After a tick on which none of them reported."""
+        playing, nobody = self.playing(latest), Members(latest[:0], latest[:0])
+        return Attendance(nobody, nobody, playing, playing)
+
+
+class Links:
+    """For each row of a tape, its mates. The table is as wide as the most that any has had."""
+
+    def __init__(self) -> None:
+        self.table = np.zeros((0, 0), np.int64)
+
+    def write(self, rows: np.ndarray, mates: np.ndarray) -> None:
+        longer = max(rows.max() + 1 - len(self.table), 0)
+        wider = max(mates.shape[1] - self.table.shape[1], 0)
+        if longer or wider:
+            room = (0, longer and longer + len(self.table) // 4), (0, wider)
+            self.table = np.pad(self.table, room, constant_values=NOWHERE)
+        self.table[rows] = NOWHERE
+        self.table[rows, : mates.shape[1]] = mates
+
+
+def grown(by_slot: np.ndarray, slots: int) -> np.ndarray:
+    """With zeros for any newcomers."""
+    return np.pad(by_slot, (0, slots - len(by_slot))) if slots > len(by_slot) else by_slot

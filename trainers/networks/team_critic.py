@@ -1,0 +1,106 @@
+"""A critic of a whole group, with a baseline for each member (Cohen et al. 2022, 2111.05992)."""
+
+import dataclasses
+import math
+from contextlib import AbstractContextManager
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from ..experience.returns import generalized_advantages
+from ..experience.rollout import minibatches, rows_of
+from ..experience.team_rollout import TeamRollout
+from ..layout import Layout
+from ..settings import OnPolicy
+from .adam import Adam
+from .attention import HEADS, Attention
+from .critic import own_stream, while_fitting
+from .likeness import spelt_out
+from .mlp import MLP, linear, tanh
+from .network import Inputs, Network
+from .normalizer import Normalizer
+
+
+class Judge(nn.Module):
+    """V of the members' observations, and Q of those and of all actions but the first member's."""
+
+    def __init__(self, layout: Layout, settings: OnPolicy, generator: torch.Generator) -> None:
+        super().__init__()
+        self._layout = layout
+        width = HEADS * math.ceil(max(settings.hidden, default=64) / HEADS)
+        design = dataclasses.replace(settings, hidden=settings.hidden[:1])
+        self.sees = Network(layout, design, width, 1.0, generator, reads_memory=True)
+        self.does = linear(layout.continuous + sum(layout.branches) + 1, width, 1.0, generator)
+        self.attention = Attention(width, generator)
+        self.top = MLP([width + 1, width, 2], 1.0, generator)
+
+    def forward(self, inputs: Inputs, actions: Tensor, present: Tensor) -> Tensor:
+        """[B, 2], for B groups of S seats. `inputs` and `actions` have B S rows."""
+        seen = self.sees(inputs).unflatten(0, present.shape)
+        actions = spelt_out(actions, self._layout)
+        actions = torch.cat([actions, actions.new_ones(len(actions), 1)], 1)  # marks it as known
+        done = self.does(actions).unflatten(0, present.shape)
+        acting = torch.cat([seen[:, :1], seen[:, 1:] + done[:, 1:]], 1)
+        present = present.repeat(2, 1)
+        pooled = self.attention(tanh(torch.cat([seen, acting])), present)
+        size = present.float().sum(1, keepdim=True).log1p()  # which a mean would hide
+        values, baselines = self.top(torch.cat([pooled, size], 1)).chunk(2)
+        return torch.stack([values[:, 0], baselines[:, 1]], 1)
+
+
+class TeamCritic:
+    """As `Critic`, on rollouts that know their groups."""
+
+    def __init__(self, layout: Layout, settings: OnPolicy, generator: torch.Generator) -> None:
+        self.settings = settings
+        self.judge = Judge(layout, settings, generator)
+        self.returns = Normalizer(1)
+        self.optimizer = Adam(self.judge, self.loss, settings)
+        self.generator = own_stream(generator)
+
+    def learning(
+        self, rollout: TeamRollout, progress: float, metrics: dict[str, float], epochs: int = 0
+    ) -> AbstractContextManager[Tensor]:
+        if self.judge.sees.normalizer and not self.judge.sees.normalizer.count:
+            self.judge.sees.observe(rollout.inputs)
+        returns, advantages = self.appraise(rollout)
+        fit = partial(self._fit, rollout, returns[:, None], epochs or self.settings.epochs)
+        return while_fitting(fit, returns, advantages, self.settings, progress, metrics)
+
+    @torch.no_grad()
+    def appraise(self, rollout: TeamRollout) -> tuple[Tensor, Tensor]:
+        """The group's lambda-returns [N], and how far each is above its member's baseline.
+
+        A member that has left is worth what those who remain are: that is its posthumous credit.
+        """
+        settings, count, rows = self.settings, len(rollout.rewards), _all_rows(rollout)
+        parts = zip(*(it.split(4096) for it in (rollout.seats, rollout.present)), strict=True)
+        judged = [self.judge(*rows_of(rows, seats.flatten()), there) for seats, there in parts]
+        values, baselines = self.returns.restore(torch.cat(judged)).unbind(1)
+        team = dataclasses.replace(rollout, terminal=~rollout.present[rollout.next].any(1))
+        returns = values[:count] + generalized_advantages(
+            team, values[:count], values[count:], settings.gamma, settings.gae_lambda
+        )
+        return returns, returns - baselines[:count]
+
+    def loss(self, inputs: Inputs, actions: Tensor, present: Tensor, returns: Tensor) -> Tensor:
+        errors: Tensor = self.judge(inputs, actions, present) - returns
+        return self.settings.value_weight * errors.square().mean()
+
+    def _fit(self, rollout: TeamRollout, returns: Tensor, epochs: int, lr: float) -> float:
+        self.returns.observe(returns)
+        count, rows = len(returns), _all_rows(rollout)
+        columns = rollout.seats[:count], rollout.present[:count], self.returns(returns)
+        for _ in range(epochs):
+            for seats, *rest in minibatches(columns, self.settings.batch_size, self.generator):
+                loss = self.optimizer.step((*rows_of(rows, seats.flatten()), *rest), lr)
+        self.judge.sees.observe(rollout.inputs)
+        return loss.item()
+
+
+def _all_rows(rollout: TeamRollout) -> tuple[Any, Tensor]:
+    """The inputs and actions that seats point to."""
+    pairs = zip(rollout.inputs, rollout.last_inputs, strict=True)
+    return tuple(None if it[1] is None else torch.cat(it) for it in pairs), rollout.actions
