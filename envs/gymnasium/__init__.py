@@ -1,4 +1,4 @@
-"""Gymnasium environments, and users' own that speak its API."""
+"""Gymnasium and PettingZoo environments, and users' own that speak their APIs."""
 
 import os
 

@@ -1,4 +1,4 @@
-"""Copies of a Gymnasium environment, shared between this process and workers."""
+"""Copies of a Gymnasium or PettingZoo environment, shared between this process and workers."""
 
 import contextlib
 import logging
@@ -20,8 +20,9 @@ from ..tweaks import Tweaks
 from ..watchdog import DEFAULT_TIMEOUT, Watchdog
 from ..worker import Worker
 from . import infos
-from .copy import Recipe
+from .ensembles import Ensembles, Usher
 from .picture import Painter
+from .recipe import Recipe
 from .share import Share
 
 CALL_COST = 500e-6  # seconds that each worker adds to a tick, in pickling, waking and merging
@@ -56,7 +57,9 @@ class Pool(Env):
         # A worker reports its own hang, with the line. This is for one that is too stuck to.
         self._watchdog = Watchdog(f"A worker for {name}", 2 * (timeout or DEFAULT_TIMEOUT))
         self._painter = Painter(name, self._share.copies[0].env)
-        self.specs = {"agent": self._share.spec}
+        players = self._share.players
+        self._usher = Usher(players, copies) if isinstance(players, Ensembles) else None
+        self.specs = players.specs
         self.fps = self._painter.fps / recipe.tweaks.action_repeat
 
     @property
@@ -68,7 +71,8 @@ class Pool(Env):
         return self._gather(self._share.reset())
 
     def step(self, actions: Mapping[str, Array]) -> Mapping[str, Step]:
-        own, *others = (actions["agent"][rows] for rows in self._rows)
+        table = self._usher.rows(actions) if self._usher else actions["agent"]
+        own, *others = (table[rows] for rows in self._rows)
         self._ask("step", [(rows,) for rows in others])
         return self._gather(self._share.step(own))
 
@@ -98,7 +102,10 @@ class Pool(Env):
     def rewind(self, snapshot: Sequence[Mapping[str, Any]]) -> bool:
         own, *others = (snapshot[rows] for rows in self._rows)
         self._ask("rewind", [(copies,) for copies in others])
-        return all([self._share.rewind(own), *(self._busy.pop(0).receive() for _ in others)])
+        repeated = all([self._share.rewind(own), *(self._busy.pop(0).receive() for _ in others)])
+        if repeated and self._usher:
+            self._usher.recall(snapshot)
+        return repeated
 
     def close(self) -> None:
         self._watchdog.close()
@@ -140,8 +147,14 @@ class Pool(Env):
         with self._watchdog:
             return [self._busy.pop(0).receive() for _ in self._workers]
 
-    def _gather(self, own: Step) -> Mapping[str, Step]:
-        return {"agent": _merge([own, *self._answers()]) if self._workers else own}
+    def _gather(self, steps: Mapping[str, Step]) -> Mapping[str, Step]:
+        if self._workers:
+            shares = [steps, *self._answers()]
+            parts = {name: [it[name] for it in shares if name in it] for name in self.specs}
+            steps = {name: _merge(own) for name, own in parts.items() if own}
+        if self._usher:
+            self._usher.note(steps)
+        return steps
 
     def _close_workers(self) -> None:
         for worker in self._workers:
@@ -159,15 +172,24 @@ def _merge(steps: Sequence[Step]) -> Step:
         waiting = [column[count:] for column, count in zip(columns, counts, strict=True)]
         return np.concatenate(endings + waiting)
 
-    costs = None
-    if any(step.costs is not None for step in steps):
-        costs = join([np.zeros_like(it.rewards) if it.costs is None else it.costs for it in steps])
+    def optional(columns: list[Array | None], blank: float) -> Array | None:
+        """A share that has no such column gets one of `blank`."""
+        if (like := next((it for it in columns if it is not None), None)) is None:
+            return None
+        shapes = [(len(step.slots), *like.shape[1:]) for step in steps]
+        pairs = zip(columns, shapes, strict=True)
+        return join(
+            [np.full(shape, blank, like.dtype) if it is None else it for it, shape in pairs]
+        )
+
     return Step(
         join([step.slots for step in steps]),
         {key: join([step.observations[key] for step in steps]) for key in steps[0].observations},
         join([step.rewards for step in steps]),
         np.concatenate([step.terminated for step in steps]),
-        costs=costs,
+        optional([step.masks for step in steps], True),
+        groups=optional([step.groups for step in steps], 0),
+        costs=optional([step.costs for step in steps], 0),
     )
 
 
@@ -183,10 +205,9 @@ def _seconds_per_step(recipe: Recipe) -> float:
     """The median of a few steps of a throwaway copy."""
     times: list[float] = []
     with contextlib.closing(Share(recipe, {1: 0})) as share:
-        spec = share.spaces.spec
-        idle = np.array([[*np.clip(0, spec.low, spec.high), *(0 for _ in spec.branches)]], "f4")
         share.reset()
         while len(times) < 20 and sum(times[1:]) < 0.05:  # the first may have to warm up
+            idle = np.array([share.copies[0].idle_row()], np.float32)
             start = time.perf_counter()
             share.step(idle)
             times.append(time.perf_counter() - start)

@@ -4,7 +4,6 @@ import logging
 from collections import deque
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,45 +11,53 @@ import numpy as np
 from ..batch import Array, Step
 from ..errors import UserError
 from ..watchdog import Watchdog
-from .copy import Copy, Recipe
+from .copy import Copy
+from .ensembles import Ensembles
 from .failures import place
 from .infos import Sums
+from .parallel import ParallelCopy
+from .recipe import Recipe, has_many_agents
+from .replayable import Replayable
+from .soloists import Soloists
 
 LONGEST_REPLAY = 100_000  # steps of an episode
 
 
 class Share:
-    """Gymnasium's auto-reset modes differ between versions, so finished copies restart here."""
+    """Its actions have a row for each copy."""
 
     def __init__(self, recipe: Recipe, seeds: Mapping[int, int]) -> None:
-        """Build a copy for each slot in `seeds`. The one in slot 0 can be drawn."""
-        self._slots = list(seeds)
-        self.copies: list[Copy] = []
+        """Build a copy for each number in `seeds`. Copy 0 can be drawn."""
+        self.copies: list[Replayable] = []
         self._actions: deque[Array] = deque(maxlen=LONGEST_REPLAY)  # by tick, for open episodes
         self.watchdog = Watchdog(recipe.name, recipe.timeout, place)
         try:
-            for slot, seed in seeds.items():
+            for number, seed in seeds.items():
                 with self.watchdog:
-                    self.copies.append(Copy(recipe, seed, drawable=slot == 0))
+                    env = recipe.build(drawable=number == 0)
+                    kind = ParallelCopy if has_many_agents(env) else Copy
+                    self.copies.append(kind(recipe, env, seed))
         except BaseException:
             self.close()
             raise
-        self.spaces, self.spec = self.copies[0].spaces, self.copies[0].spec
+        numbered: dict[int, Any] = dict(zip(seeds, self.copies, strict=True))
+        self.players = Soloists(numbered) if kind is Copy else Ensembles(numbered)
 
-    def reset(self) -> Step:
+    def reset(self) -> Mapping[str, Step]:
         with self.watchdog:
-            observations = [copy.reset() for copy in self.copies]
+            steps = self.players.reset()
         self._actions.clear()
-        return self._report(self._slots, observations, [0.0] * len(observations), [])
+        return steps
 
-    def step(self, actions: Array) -> Step:
+    def step(self, actions: Array) -> Mapping[str, Step]:
         self._actions.append(actions.copy())
         with self.watchdog:
-            step = self._step(actions)
-        if len(step.terminated):
-            for _ in range(len(self._actions) - max(copy.steps for copy in self.copies)):
-                self._actions.popleft()
-        return step
+            steps = self.players.step(actions)
+        for step in steps.values():
+            if len(step.terminated):
+                for _ in range(len(self._actions) - max(copy.steps for copy in self.copies)):
+                    self._actions.popleft()
+        return steps
 
     def snapshot(self) -> list[dict[str, Any]] | None:
         """For each copy, its episode's start and actions. An environment's insides are its own."""
@@ -92,52 +99,14 @@ class Share:
         finally:
             self.watchdog.close()
 
-    def _replay(self, copy: Copy, snapshot: Mapping[str, Any]) -> bool:
+    def _replay(self, copy: Replayable, snapshot: Mapping[str, Any]) -> bool:
         try:
             with self.watchdog:
                 copy.reopen(snapshot)
             for row in snapshot["actions"]:
                 with self.watchdog:
-                    *_, terminated, truncated = copy.step(*self.spaces.spell_actions(row[None]))
-                if terminated or truncated:
-                    return False
+                    if not copy.replay(row):
+                        return False
         except UserError:  # an episode that has gone another way may refuse the old actions
             return False
         return copy.is_at(snapshot)
-
-    def _step(self, actions: Array) -> Step:
-        observations, rewards = [], []
-        ended, last_observations, last_rewards, terminations = [], [], [], []
-        spelt = self.spaces.spell_actions(actions)
-        for slot, copy, action in zip(self._slots, self.copies, spelt, strict=True):
-            observation, reward, terminated, truncated = copy.step(action)
-            if terminated or truncated:
-                ended.append(slot)
-                last_observations.append(observation)
-                last_rewards.append(reward)
-                terminations.append(terminated)
-                observation, reward = copy.reset(), 0.0
-            observations.append(observation)
-            rewards.append(reward)
-        step = self._report(
-            ended + self._slots,
-            last_observations + observations,
-            last_rewards + rewards,
-            terminations,
-        )
-        if not any(copy.cost for copy in self.copies):
-            return step
-        costs = {slot: copy.cost for slot, copy in zip(self._slots, self.copies, strict=True)}
-        last_costs = [costs.pop(slot) for slot in ended]
-        column = last_costs + [costs.get(slot, 0.0) for slot in self._slots]
-        return replace(step, costs=np.array(column, np.float32))
-
-    def _report(
-        self, slots: list[int], rows: list[list[Array]], rewards: list[float], flags: list[bool]
-    ) -> Step:
-        return Step(
-            np.array(slots, np.int64),
-            self.spaces.stack(rows),
-            np.array(rewards, np.float32),
-            np.array(flags, bool),
-        )

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 _KINDS = (np.random.Generator, np.random.RandomState, random.Random)
+_INNER = ("env", "aec_env")  # what wrappers call the environment that they hold
 _DEPTH = 3  # as far as `self.terrain.randoms[0]`
 _LONGEST = 256  # container that is searched
 
@@ -15,7 +16,7 @@ _LONGEST = 256  # container that is searched
 class Streams:
     def __init__(self, env: Any) -> None:
         layers = [env]
-        while hasattr(inner := _members(layers[-1]).get("env"), "step") and inner not in layers:
+        while hasattr(inner := _wrapped(layers[-1]), "step") and inner not in layers:
             layers.append(inner)
         # Each one's holder and its key there, by path, since a reset may put another in its place.
         self._places = dict(_search(layers, "", 1 + _DEPTH))
@@ -35,12 +36,16 @@ class Streams:
                     stream.setstate((version, tuple(words), spare))
 
 
+def _wrapped(layer: object) -> object:
+    return next((_members(layer)[key] for key in _INNER if key in _members(layer)), None)
+
+
 def _search(holder: object, path: str, depth: int) -> Iterator[tuple[str, tuple[object, Any]]]:
     if len(members := _members(holder)) <= _LONGEST or not isinstance(holder, dict):
         for key, value in [*members.items()]:
             if isinstance(value, _KINDS) and not isinstance(value, random.SystemRandom):
                 yield f"{path}.{key}", (holder, key)
-            elif depth > 1 and key != "env" and not isinstance(value, type | ModuleType):
+            elif depth > 1 and key not in _INNER and not isinstance(value, type | ModuleType):
                 yield from _search(value, f"{path}.{key}", depth - 1)
 
 

@@ -3,6 +3,7 @@
 import difflib
 import importlib
 import importlib.util
+import pkgutil
 import sys
 import zlib
 from collections.abc import Callable
@@ -59,11 +60,18 @@ def _load_module(name: str) -> ModuleType:
         return importlib.import_module(name)
     except ModuleNotFoundError as error:
         if error.name and f"{name}.".startswith(f"{error.name}.") and not _clash(name, error):
-            raise UserError(
-                f"There is no module '{name}'. Install its package with pip, "
-                "or give a file as path/to/file.py:Class."
-            ) from None
+            raise UserError(f"There is no module '{name}'. {_advice(name)}") from None
         raise
+
+
+def _advice(missing: str) -> str:
+    """PettingZoo's tasks have their version in their module's name, and old ones are removed."""
+    package, _, last = missing.rpartition(".")
+    folders = getattr(sys.modules.get(package), "__path__", [])
+    inside = [it.name for it in pkgutil.iter_modules(folders)]
+    if nearest := difflib.get_close_matches(last, inside, n=1):
+        return f"Did you mean '{package}.{nearest[0]}'?"
+    return "Install its package with pip, or give a file as path/to/file.py:Class."
 
 
 def _load_file(path: Path) -> ModuleType:
