@@ -1,7 +1,7 @@
 CartPole-*:
   frames: 2e5
   # A fall is a rare, large error. Huber's loss takes it for an outlier, and the cart drives off.
-  dqn: &cart {huber: 100, n_step: 3, gamma: 0.98}
+  dqn: &cart {huber: 100, n_step: 8}
   ddqn: *cart
   dddqn: *cart
   bootstrappeddqn: *cart
