@@ -42,3 +42,8 @@ CarRacing-*:
   reward_clip: 5  # two tiles a decision finish the lap in time, so more speed should earn nothing
   on_policy: {rollout: 256, distribution: beta, gae_lambda: 0.9, log_std: -0.6}
   ppo: {epochs: 6, kl_stop: 0.06}
+"mpe2.*":
+  frames: 3e5
+  gamma: 0.9
+  off_policy: {hidden: [64, 64], updates_per_frame: 0.04, rollout: 4, epsilon_frames: 50000}
+  ppo: {lr: 1e-3, epochs: 4, rollout: 50, entropy: 0.01}

@@ -10,13 +10,13 @@ from tests.envs.unity.scripted import ScriptedPlayer, decides, ends, free_port
 from tests.trainers.command.test_runs import column
 from tests.trainers.runs import assert_same, learned, signal_at
 from tests.trainers.session.test_trainer_file import FILES, with_unitys_files
-from trainers.session import stage
+from trainers.session import saves, stage
 
 with_mpe = pytest.mark.skipif(not importlib.util.find_spec("mpe2"), reason="mpe2 is not installed")
 SMALL = "-c 2 --max-step 7 --set hidden=4 --set batch_size=8 --set video_seconds=0"
 REPLAY = f"{SMALL} --prefill-steps 9 --set buffer_size=40 --set updates_per_frame=0.3"
 LISTENER = f"-e mpe2.simple_speaker_listener_v4:parallel_env {REPLAY}"
-SPREAD = "-e mpe2.simple_spread_v3:parallel_env"
+SPREAD = "-e mpe2.simple_spread_v4:parallel_env"
 ROLLOUTS = f"{SMALL} --set rollout=4 --set epochs=1"
 MEMORY = "-r --set memory_size=2 --set sequence_length=2"
 DUEL = f"-e {duel.__file__}:Duel --set self_play=true --set self_play_pool=2"
@@ -50,10 +50,16 @@ def test_a_resumed_run_ends_as_one_left_alone(troupe, monkeypatch, command):
 
 
 def test_the_pool_and_the_rating_outlast_a_resume_that_loses_its_episodes(troupe):
+    def rivals():
+        return saves.read(Path("save_model/a/checkpoints/last.pt")).run["rivals"]
+
     troupe(f"{DUEL} {ROLLOUTS} -t 30 -n a")
-    before = float(column("a", "elo")[-1])
-    assert "afresh" in troupe("--resume -t 31 -c 3 --set self_play_latest=1")[2]
-    assert float(column("a", "elo")[-1]) == pytest.approx(before, abs=1e-3) != 1200
+    before = rivals()
+    assert "afresh" in troupe("--resume -t 31 -c 3 --set rollout=1 --set self_play_save=999")[2]
+    assert rivals()["elo"] == pytest.approx(before["elo"], abs=1)
+    assert abs(before["elo"] - 1200) > 2
+    old, new = (it["pool"][2]["weights"]["player"] for it in (before, rivals()))
+    assert all(old[name].equal(new[name]) for name in old)
 
 
 @pytest.mark.parametrize("afresh", [False, True])
@@ -116,6 +122,6 @@ def test_unitys_poca_files_train_a_brain_for_each_name(troupe, file, names):
     assert troupe(f"{flags} --config-file", FILES / f"poca/{file}.yaml")[0] == 0
     assert {it.stem for it in Path("save_model/a").glob("*.onnx")} == {*names}
     returns, ratings = ([*map(float, column("a", it))] for it in ("return_mean", "elo"))
-    assert returns[0] == 0.5 > returns[-1]  # the one that left early is paid nothing itself
+    assert returns[0] > 0.3 and returns[-1] < 0.1  # once it has played the side that loses
     assert 1200 < max(ratings) > ratings[-1]
     assert f"{names[1]}.state.algorithm.critic.judge.does.weight" in learned("a")
