@@ -43,4 +43,4 @@ def read(name: str, branches: Sequence[int], observation: object, info: object) 
 def _flat(mask: Any) -> Array:
     if isinstance(mask, tuple | list) and not all(map(np.isscalar, mask)):
         return np.concatenate([_flat(part) for part in mask])
-    return np.asarray(mask, np.float32).ravel() != 0
+    return np.asarray(mask, np.float32).ravel().astype(bool)

@@ -88,7 +88,8 @@ class ParallelCopy(Replayable):
         observations, rewards, terminations, truncations, info = self._step(row)
         self.steps += 1
         listed = self._listed() if self.steps < self._time_limit else set()
-        left, waiting = [], []
+        left: list[Report] = []
+        waiting: list[Report] = []
         for agent, seat in self._seats.items():
             reward, terminated, truncated = self._outcome(agent, rewards, terminations, truncations)
             stays = seat in listed and not (terminated or truncated)
