@@ -2,8 +2,11 @@
 
 import ast
 import re
+import subprocess
+import sys
 from pathlib import Path
 
+import gymnasium
 import pytest
 
 from trainers import algorithms
@@ -43,10 +46,33 @@ def test_imports_only_point_down(folder, forbidden):
     assert [pair for pair in found if re.match(rf"({forbidden})\b", pair[1])] == []
 
 
-@pytest.mark.parametrize("name", ["training", "learner", "cast", "stage", "archive", "evaluation"])
+@pytest.mark.parametrize(
+    "name", ["training", "learner", "cast", "stage", "sides", "rivals", "archive", "evaluation"]
+)
 def test_the_loop_names_no_algorithm(name):
     source = (ROOT / f"trainers/session/{name}.py").read_text().lower()
     assert not set(re.findall(r"\w+", source)) & set(algorithms.CLASSES)
+
+
+def test_no_algorithm_names_an_environment():
+    tasks = {name.partition("-")[0] for name in gymnasium.registry if "/" not in name}
+    for path in (ROOT / "trainers/algorithms").glob("*.py"):
+        assert not {*re.findall(r"\w+", path.read_text("utf-8"))} & {*tasks, "Unity", "MuJoCo"}
+
+
+@pytest.mark.parametrize(
+    ("code", "needed"),
+    [
+        ("import run", set()),
+        ("import envs; envs.make('CartPole-v1', 1).close()", set()),
+        ("import envs, trainers; trainers.train(envs.make('CartPole-v1', 1), frames=1)", {"torch"}),
+    ],
+    ids=["help", "make", "train"],
+)
+def test_heavy_packages_load_only_where_they_are_needed(code, needed):
+    command = [sys.executable, "-c", f"{code}; import sys; print(*sys.modules)"]
+    loaded = subprocess.check_output(command, cwd=ROOT, text=True).split()
+    assert {*loaded} & {"torch", "mujoco", "grpc", "ray", "wandb", "matplotlib"} == needed
 
 
 def test_system_specific_calls_stay_in_one_file():

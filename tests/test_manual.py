@@ -1,0 +1,85 @@
+"""Each page's commands, in their order, with small budgets and with stand-ins for Unity."""
+
+import importlib.util
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.envs.unity.scripted import ScriptedPlayer, decides, ends, free_port
+from tests.envs.unity.test_demo import LATE, demo
+from tests.trainers.session.test_trainer_file import FILES
+
+ROOT = Path(__file__).parents[1]
+PAGES = {it.stem: it.read_text("utf-8") for it in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
+del PAGES["results"], PAGES["extending"]  # which their own tests run
+NEEDS = {"mpe2.": "mpe2", "--ray": "ray"}
+
+
+def commands(page):
+    """Without those that have a placeholder."""
+    found = re.findall(r"python run\.py([^#`&\n]*)", page)
+    return [it.strip() for it in found if not re.search(r"\b[A-Z]{4,}\b", it)]
+
+
+def game():
+    while True:
+        yield from ([decides(1)], [decides(1)], [ends(1, reward=1)])
+
+
+def small(line, number):
+    """The command as the tests can afford it."""
+    line = re.sub(r"\S*Roller\.x86_64", "stand_in", line).replace("head:6379", "local")
+    line = re.sub(r"(-c|-m|--iter) \d+", r"\1 2", re.sub(r"--train-frame \S+", "", line))
+    flags = shlex.split(line)
+    if {"--list", "--help", "--plot", "--export", "--print-config"} & {*flags}:
+        return flags
+    flags += ["--set", f"video_seconds={0.1 * ('--video' in flags)}"]
+    if {"-i", "-ugi", "--video"} & {*flags}:
+        return [*flags, "--max-step", "5"]
+    if "bc" in flags:
+        return [*flags, "-t", "2"]
+    return [*flags, "-t", str(1 + number), "--set", "rollout=4", "--max-step", "3"]
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        name if name == "README" else pytest.param(name, marks=pytest.mark.slow)
+        for name, page in sorted(PAGES.items())
+        if commands(page)
+    ],
+)
+def test_a_pages_commands_work(troupe, name):
+    page = PAGES[name]
+    shutil.copytree(ROOT / "benchmarks", "benchmarks")
+    Path("Me.demo").write_bytes(demo(LATE))
+    for block in re.findall(r"```python\n(import gymnasium.*?)```", page, re.DOTALL):
+        Path("corridor.py").write_text(block)
+    for block in re.findall(r"```yaml\n(.*?)```", page, re.DOTALL):
+        Path("mine.yaml").write_text(block)
+    if FILES.is_dir():
+        shutil.copytree(FILES, "config")
+    skipped = []
+    for number, line in enumerate(commands(page)):
+        lacks = any(it in line and not importlib.util.find_spec(NEEDS[it]) for it in NEEDS)
+        if lacks or ("config/" in line and not FILES.is_dir()):
+            skipped.append(line)
+            continue
+        flags = small(line, number)
+        if "-n" in flags and not {"--resume", "-ugi"} & {*flags}:  # a page may use a name twice
+            shutil.rmtree(Path("save_model", flags[flags.index("-n") + 1]), ignore_errors=True)
+        if {"-u", "-ugi"} & {*flags} or "--resume -n roller" in line:
+            behavior = re.search(r"config/\w+/(\w+)|$", line)[1] or "Ball"
+            player = ScriptedPlayer(free_port(), ({f"{behavior}?team=0": it} for it in game()))
+            player.start()
+            flags += ["-p", player.port]
+        try:
+            status, _, err = troupe("", *flags)
+        except SystemExit as ending:  # as after --help
+            status, err = ending.code or 0, ""
+        assert status == 0, f"{line}\n{err}"
+    if skipped:
+        pytest.skip(f"The rest passed, but these need what is not here: {skipped}")
