@@ -109,12 +109,12 @@ def run(arguments: Sequence[str]) -> None:
 
     # These load torch, which takes seconds.
     if TYPE_CHECKING or not __package__:
-        from trainers.command import jobs, plan, seeds
+        from trainers.command import jobs, plan, seeds, trials
     else:
-        from .trainers.command import jobs, plan, seeds
+        from .trainers.command import jobs, plan, seeds, trials
 
     if given.export:
-        jobs.export(given)
+        trials.export(given)
         if not given.tests:
             return
     with plan.claimed(given) as given:
@@ -122,7 +122,7 @@ def run(arguments: Sequence[str]) -> None:
         if given.print_config:
             print(planned.config.as_yaml(), end="")
             return
-        job = jobs.test if given.tests else seeds.train if planned.is_group else jobs.train
+        job = trials.test if given.tests else seeds.train if planned.is_group else jobs.train
         with jobs.quiet_stdout() as say:
             job(planned, envs.make, say)
 

@@ -40,7 +40,8 @@ class Duel:
         return self._look(), self._each({}, {})
 
     def step(self, actions: dict[str, int]) -> tuple[Any, ...]:
-        self.headings = (self.headings + [actions[it] - 1 for it in self.possible_agents]) % 4
+        turns = np.array([actions[it] - 1 for it in self.possible_agents], np.int64)
+        self.headings = (self.headings + turns) % 4
         self.places = self.places + _HEADINGS[self.headings]
         crashed = np.maximum(self.walls[*self.places.T], (self.places[0] == self.places[1]).all())
         self.walls[*self.places.T] = 1

@@ -81,3 +81,18 @@ curl/Pendulum/from pixels:
   best: true
   flags: &pixels -e benchmarks/pixels.py:Pendulum --config-file benchmarks/pixels.yaml
 sac/Pendulum/from pixels: {best: true, flags: *pixels}
+
+# The floors are 30% less cost than standing still, and 15% on spread.
+ma_dpg/speaker-listener: &listener
+  seeds: 2
+  episodes: 400
+  required: -23
+  flags: -e mpe2.simple_speaker_listener_v4:parallel_env --train-frame 1e5
+ma_ddpg/speaker-listener: *listener
+ma_td3/speaker-listener: *listener
+ddpg/speaker-listener: {<<: *listener, required: null}
+poca/spread: &spread
+  episodes: 400
+  required: -20
+  flags: -e mpe2.simple_spread_v4:parallel_env
+ppo/spread: {<<: *spread, required: null}

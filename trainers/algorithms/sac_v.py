@@ -38,6 +38,5 @@ class SACV(SAC):
             soft_value = self.soft_value(self.critics, batch.inputs, draw)
         values = self.critics(batch.inputs, self.policy.stored_action(batch.choices))
         loss, errors = squared_errors(values, batch.rewards + batch.discounts * future, batch)
-        return loss + batch.mean(
-            (self.value(batch.inputs).squeeze(1) - soft_value).square()
-        ), errors
+        gap = self.value(batch.inputs).squeeze(1) - soft_value
+        return loss + batch.mean(gap.square()), errors

@@ -1,42 +1,30 @@
-"""Training, testing and exporting as the command line does them, with what it prints."""
+"""Training as the command line does it, with what it prints."""
 
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import json
 import logging
 import shlex
 import shutil
 import sys
-import time
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tqdm.contrib.logging import logging_redirect_tqdm
 
-from .. import plugins
-from ..demonstrations import npz
-from ..demonstrations.episodes import Demonstrations, Flaw
-from ..demonstrations.recorder import Recorder
-from ..errors import UserError
-from ..files import write_whole
 from ..reports.workbook import write_workbook
-from ..session import demos, hardware, saves
+from ..session import saves
 from ..session.checkpoint import Checkpoint
-from ..session.episodes import Scores
-from ..session.evaluation import play_episodes
-from ..session.folder import RunFolder, Store, file_name
+from ..session.folder import RunFolder, Store
 from ..session.library import Result, conduct, open_run
 from ..session.offline import Remembered, Still
-from ..session.run_settings import UNITY
 from ..session.stage import Local, Stage
 from ..session.training import Training
-from ..session.video import film
 from ..signals import interruptible
 from .flags import Flags
-from .plan import Plan, checkpoint_path
+from .plan import Plan
 
 if TYPE_CHECKING:
     from envs.batch import Env
@@ -44,7 +32,7 @@ if TYPE_CHECKING:
 Make = Callable[..., "Env"]
 Say = Callable[[str], None]
 _notice = logging.getLogger("troupe").warning
-_SUMMARY = ("frames", "seconds", "episodes", "return_mean", "return_std", "length_mean")
+SUMMARY = ("frames", "seconds", "episodes", "return_mean", "return_std", "length_mean")
 
 
 @contextlib.contextmanager
@@ -119,75 +107,13 @@ def started(plan: Plan, stage: Stage) -> Iterator[tuple[Training, RunFolder]]:
 
 
 def summary(result: Result) -> dict[str, Any]:
-    return {name: getattr(result, name) for name in _SUMMARY}
+    return {name: getattr(result, name) for name in SUMMARY}
 
 
 def say_how_to_go_on(folder: RunFolder) -> None:
     store = folder.path.parent.as_posix()
     place = ["--store-dir", store] if store != Flags.store_dir else []
     _notice("Continue with --resume %s", shlex.join(["-n", folder.path.name, *place]))
-
-
-def test(plan: Plan, make: Make, say: Say) -> None:
-    assert plan.start
-    flags, policies = plan.flags, plan.start.policies()
-    video = None if flags.video is None else Path(flags.video)
-    chosen = hardware.choose(plan.config.run, policies.values())
-    policies = {behavior: policy.to(chosen.device) for behavior, policy in policies.items()}
-    figures = {}
-    with make(**plan.environment()) as env, chosen.in_use():
-        if flags.plays:
-            began, recorders = time.perf_counter(), dict[str, Recorder]() if flags.record else None
-            played = play_episodes(policies, env, flags.iter, recorders=recorders)
-            for behavior, episodes in played.items():
-                say(f"{behavior}: {Scores.of(episodes)}")
-            pooled = Scores.of([episode for each in played.values() for episode in each])
-            figures = {"seconds": time.perf_counter() - began, **dataclasses.asdict(pooled)}
-            if recorders:
-                _record(plan, env, {behavior: recorders[behavior] for behavior in played}, say)
-        if video:
-            with env.twin(plan.environment()["seed"]) or contextlib.nullcontext(env) as stage:
-                film(policies, stage, video, plan.config.run.video_seconds)
-            say(f"Video: {video}")
-    if flags.json:
-        say(json.dumps(dict.fromkeys(_SUMMARY) | figures))
-
-
-def _record(plan: Plan, env: Env, recorders: Mapping[str, Recorder], say: Say) -> None:
-    assert plan.flags.record
-    settings = plan.config.as_data()
-    task = {it: settings[it] for it in demos.TASK}
-    task = {"env": "unity"} if env.kind in UNITY else task
-    for behavior, path in _paths(Path(plan.flags.record), recorders).items():
-        episodes, layout = recorders[behavior].episodes(), recorders[behavior].layout
-        try:
-            npz.write(path, Demonstrations(str(path), episodes, layout, behavior, task))
-        except Flaw as flaw:
-            raise UserError(f"The recording {flaw}. Lower --iter.") from None
-        say(f"Demonstrations: {path}")
-
-
-def _paths(path: Path, behaviors: Collection[str]) -> dict[str, Path]:
-    """With several, each file's name ends in its behavior."""
-    return {
-        it: path.with_stem(f"{path.stem}-{file_name(it)}") if len(behaviors) > 1 else path
-        for it in behaviors
-    }
-
-
-def export(flags: Flags) -> None:
-    """Write the checkpoint's brains."""
-    from ..networks.export import to_onnx  # onnx is slow to import
-
-    assert flags.export
-    source, store = checkpoint_path(flags), Store(Path(flags.store_dir))
-    checkpoint = saves.trusted(
-        saves.read(source), source, store, plugins.named_in(flags.assignments)
-    )
-    policies = checkpoint.policies()
-    for behavior, path in _paths(Path(flags.export), policies).items():
-        write_whole(path, to_onnx(policies[behavior]))
-        print(f"Brain: {path}")
 
 
 def _announce(plan: Plan, training: Training, folder: RunFolder) -> None:

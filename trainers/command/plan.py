@@ -6,8 +6,7 @@ import contextlib
 import dataclasses
 import functools
 import logging
-import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 from typing import TYPE_CHECKING, Any
@@ -17,21 +16,19 @@ from ..demonstrations import reading
 from ..demonstrations.episodes import Demonstrations
 from ..errors import UserError, require_extra
 from ..session import config_file, curriculum, demos, hardware, saves, trainer_file
-from ..session.checkpoint import Checkpoint, require_same, require_same_design, structure
+from ..session.checkpoint import Checkpoint, require_same, require_same_design
 from ..session.config import Config
 from ..session.folder import RunFolder, Store
 from ..session.layers import Layer, chosen, merge
-from ..session.run_settings import TWEAKS, UNITY, Player
+from ..session.run_settings import TWEAKS, UNITY
 from ..session.values import spelling
-from ..settings import OffPolicy, fields
+from ..settings import OffPolicy
+from . import inherited
 from .flags import Flags
 
 if TYPE_CHECKING:
     from envs import Source
 
-# Settings that go with weights, though they may be changed.
-_BRAIN = ("log_std", "normalize", "observation_clip", "gumbel_temperature")
-_SIGHT = ("frame_stack", "resize", "grayscale", "action_repeat")
 _REAL_TIME = {"time_scale": 1, "target_frame_rate": 60}  # for a test that a person watches
 _TEST_SEEDS = 2**29  # added to the training seed, so that a test meets fresh episodes
 
@@ -103,18 +100,21 @@ def make(
     named = {key: it for layer in given for key in plugins.SETTINGS if (it := layer.get(key))}
     if path and start:
         start = saves.trusted(start, path, store, plugins.named_in(named))
-    stored = _of_the_run(folder, start) if folder else _of_the_checkpoint(flags, path, start)
+    if folder:
+        stored = inherited.of_the_run(folder, start)
+    else:
+        stored = inherited.of_the_checkpoint(flags, path, start)
     read = _reader(read_unity)
     if flags.trains and not stored.get("env"):
-        given.insert(0, _of_the_demos(given, read))
+        given.insert(0, inherited.of_the_demos(given, read))
     name, origin = chosen("env", [stored, *given]), path or (folder and folder.path)
     if origin and not (store.holds(origin) or (start and start.written_here)):
         saves.require_named(stored.values, origin, named)
         if name != chosen("env", given):
-            _require_no_program(name, origin)
+            inherited.require_no_program(name, origin)
     source = locate(name)
     if start and source.name != start.config["env"] and not flags.resume:
-        stored = _moved(stored, start, source)
+        stored = inherited.moved(stored, start, source)
     if flags.tests and flags.graphic and source.kind in UNITY:
         given.insert(0, Layer(_REAL_TIME))
     seed = flags.unity_env_seed if source.kind in UNITY else flags.gym_env_seed
@@ -189,27 +189,6 @@ def _reader(read_unity: reading.ReadUnity | None) -> demos.Read:
     return lambda name, late: once(str(Path(name).absolute()), late)
 
 
-def _of_the_demos(given: list[Layer], read: demos.Read) -> Layer:
-    """How the first file's environment was made, unless another is named."""
-    names, named = chosen("demos", given), any(layer.get("env") for layer in given)
-    if not names or (named and not os.path.isfile(names[0])):  # noqa: PTH113 (it must not raise)
-        return Layer({})
-    shown = read(names[0], chosen("late_actions", given))
-    env, task = shown.task.get("env"), {it: shown.task[it] for it in demos.TASK if it in shown.task}
-    if named:
-        is_same = isinstance(env, str) and _same_task(env, chosen("env", given))
-        return Layer(task if is_same else {}, shown.source)
-    if not isinstance(env, str):
-        raise UserError(f"{shown.source} does not say where it was recorded. Say so with -e.")
-    _require_no_program(env, Path(shown.source))
-    return Layer(task, shown.source)
-
-
-def _same_task(*names: str) -> bool:
-    """A file may have moved."""
-    return len({PureWindowsPath(it).name.removeprefix("gymnasium:").lower() for it in names}) == 1
-
-
 def _sampler_layer(name: str) -> Layer:
     """Parameters stand at the top of the file, or under `environment_parameters`."""
     data = config_file.read(Path(name))
@@ -269,64 +248,3 @@ def _to_resume(flags: Flags) -> tuple[RunFolder, Path | None]:
     if found != last and (found not in folder.numbered() or saves.is_whole(last)):
         raise UserError("--resume takes a run's name. To start from a file, use --load.")
     return folder, found
-
-
-def _of_the_run(folder: RunFolder, start: Checkpoint | None) -> Layer:
-    """The settings to resume with. The user may have edited the file."""
-    if start and not folder.config.exists():
-        stored = Layer(start.config, str(folder.checkpoint()))
-    else:
-        stored = Layer(config_file.read(folder.config), str(folder.config))
-    if any(spelling(key) == "keep_checkpoints" for key in stored.values):
-        return stored
-    # Format 1 kept every checkpoint, and its owner may count on them.
-    return stored._replace(values={**stored.values, "keep_checkpoints": None})
-
-
-def _of_the_checkpoint(flags: Flags, path: Path | None, start: Checkpoint | None) -> Layer:
-    """The settings that a test or a new run takes from it."""
-    if not start:
-        return Layer({})
-    kept = ["env", "scene", *TWEAKS]
-    if flags.tests:  # meet what training met
-        kept += ["max_steps", "copies", "seed", "env_seed", "timeout", "environment_parameters"]
-        # Arguments can make a build write anywhere, so a stranger's checkpoint cannot give them.
-        kept += [it for it in fields(Player) if start.written_here or it != "player_args"]
-    elif start.written_here:
-        kept += ["demos", "demo_episodes", "late_actions"]
-    values = {name: start.config[name] for name in kept if name in start.config}
-    return Layer(values | _brains(start), str(path))
-
-
-def _brains(start: Checkpoint) -> dict[str, Any]:
-    """The settings that its weights are tied to. A lone brain's hold under any name."""
-
-    def tied(settings: Mapping[str, Any]) -> dict[str, Any]:
-        values = {**start.config, **settings}
-        return {it: values[it] for it in ("algorithm", *structure(values["algorithm"], *_BRAIN))}
-
-    if len(start.behaviors) == 1:
-        return tied(start.settings(*start.behaviors))
-    sections = {name: tied(it) for name, it in start.config.get("behaviors", {}).items()}
-    return {**tied(start.config), "behaviors": sections}
-
-
-def _moved(stored: Layer, start: Checkpoint, source: Source) -> Layer:
-    """What still holds in an environment of another name."""
-    kept = ["seed", *_SIGHT] if source.kind in ("gymnasium", "mujoco") else ["seed"]
-    names = source.name, start.config["env"]
-    if _same_task(*names):
-        kept += ["env_kwargs", "max_steps"]  # it is the same task, somewhere else
-    elif stored.get("env_kwargs"):
-        logging.getLogger("troupe").warning("Leaving out the env_kwargs of %s.", names[1])
-    values = {name: stored.values[name] for name in kept if name in stored.values}
-    return Layer({**_brains(start), **values}, stored.source)
-
-
-def _require_no_program(env: str, path: Path) -> None:
-    """What was written elsewhere must not choose code for us to run."""
-    if env != "unity" and (":" in env or "." in Path(env).name or os.path.exists(env)):  # noqa: PTH110
-        raise UserError(
-            f"{path} was written elsewhere, and its environment {env!r} is a program. "
-            "If you trust that program, name it with -e."
-        )

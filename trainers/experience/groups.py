@@ -21,14 +21,15 @@ class Members(NamedTuple):
     def beside(self, others: Members) -> np.ndarray:
         """For each of the `others`, the rows here of its group, [others, most] with padding."""
         order = np.argsort(self.groups, kind="stable")
-        first, stop = (np.searchsorted(self.groups[order], others.groups, it) for it in _ENDS)
+        groups = self.groups[order]
+        first, stop = (
+            groups.searchsorted(others.groups),
+            groups.searchsorted(others.groups, "right"),
+        )
         counts = (stop - first) * (others.groups != 0)
         seats = np.arange(counts.max(initial=0))
         rows = self.rows[order].take(first[:, None] + seats, mode="clip")
         return np.where(seats < counts[:, None], rows, NOWHERE)
-
-
-_ENDS = ("left", "right")
 
 
 class Attendance(NamedTuple):

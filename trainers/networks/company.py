@@ -58,5 +58,5 @@ class _Mate(nn.Module):
     def forward(self, mates: Mates) -> Tensor:
         vector, *others = (it.flatten(0, 1) for it in mates.inputs)
         actions = spelt_out(mates.actions.flatten(0, 1), self._layout)
-        features: Tensor = self.network((torch.cat([vector, actions], 1), *others))
-        return (features.unflatten(0, mates.present.shape) * mates.present[:, :, None]).sum(1)
+        codes = self.network((torch.cat([vector, actions], 1), *others))
+        return torch.sum(codes.unflatten(0, mates.present.shape) * mates.present[:, :, None], 1)

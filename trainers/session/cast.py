@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Collection, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, cast
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
-from .. import algorithms
 from ..demonstrations.episodes import Demonstrations, shown_to
 from ..errors import UserError, unknown
 from ..layout import Layout
-from . import state
+from . import state, teams
 from .checkpoint import Checkpoint, fitting, for_behavior, require_fit, require_same_design
 from .config import OTHERS, Config, covers
 from .hardware import move
@@ -36,7 +35,7 @@ class Cast(dict[str, Learner]):
         self._borrowed = None if resume else start
         self._met: set[str] = set()
         self._device = "cpu"
-        self._replays: dict[str, Any] = {}  # of the behaviors that have joined their teams
+        self.teams = teams.Teams()
         if start and resume:
             if start.behaviors.keys().isdisjoint(env.specs):
                 raise UserError(
@@ -74,14 +73,8 @@ class Cast(dict[str, Learner]):
             self[behavior].algorithm.policy.layout = layout  # in this scene's channel order
             self[behavior].algorithm.policy.fix_spread()
             self._met.add(behavior)
-            self._introduce()
+            self.teams.introduce(self)
         return self[behavior]
-
-    def link(self, heard: Collection[str]) -> None:
-        """After a tick, tell each of its rows who was beside it."""
-        for behavior, replay in self._replays.items():
-            if behavior in heard:
-                replay.link(heard)
 
     def move_to(self, device: str) -> None:
         """Where every brain learns from now on. All are made on the CPU, to start out alike."""
@@ -96,24 +89,6 @@ class Cast(dict[str, Learner]):
         seen = [*self._env.specs, *self]
         unmet = [it for it in dict.fromkeys(names) if not any(covers(it, name) for name in seen)]
         return [name for name in unmet if name != OTHERS]
-
-    def _introduce(self) -> None:
-        """Let each learner whose critics see a team know its members, once all have been made."""
-        for behavior, learner in [*self.items()]:
-            if learner.team and behavior not in self._replays:
-                replay = self._replays[behavior] = cast(Any, learner.underway.experience)
-                team = {it: self[it] if it in self else self.meet(it) for it in learner.team}
-                cast(Any, learner.algorithm).join({name: it.algorithm for name, it in team.items()})
-                replay.join({name: it.underway.experience for name, it in team.items()})
-
-    def _team(self, behavior: str) -> dict[str, Layout]:
-        """Those that are known by now, and that team up as it does."""
-
-        def teams_up(name: str) -> bool:
-            return algorithms.teams_up(self._config.brain(name).algorithm)
-
-        specs = self._env.specs if teams_up(behavior) else {}
-        return {name: Layout.of(specs[name]) for name in sorted(specs) if teams_up(name)}
 
     def _check_names(self, behavior: str) -> None:
         """A Unity behavior may come late, so a name is only wrong once another goes unnamed."""
@@ -143,13 +118,14 @@ class Cast(dict[str, Learner]):
         return Learner(behavior, layout, config, shown, team)
 
     def _newcomer(self, behavior: str, layout: Layout) -> Learner:
-        learner = self._learner(behavior, layout, team := self._team(behavior))
+        team = teams.seen_by(behavior, self._env.specs, self._config)
+        learner = self._learner(behavior, layout, team)
         if self._borrowed and (name := self._lender(behavior)) is not None:
             saved = self._borrowed.behaviors[name]
             require_fit(Layout.from_data(saved["layout"]), behavior, layout)
             require_same_design(self._config.brain(behavior), self._borrowed.settings(name))
             lent = saved["state"]
-            if not self._is_same_team(team, lent.get("team", ())):
+            if not teams.is_same(team, self._borrowed, name):
                 _notice(f"{behavior} has another team now, so its critics start afresh.")
                 lent = {"algorithm": {it: lent["algorithm"][it] for it in ("policy", "target")}}
             with fitting(learner.algorithm.policy.design):
@@ -157,8 +133,3 @@ class Cast(dict[str, Learner]):
         elif self._borrowed:
             _notice(f"The checkpoint has no brain for {behavior}, so that starts afresh.")
         return learner
-
-    def _is_same_team(self, team: Mapping[str, Layout], lent: Sequence[str]) -> bool:
-        brains = self._borrowed.behaviors if self._borrowed else {}
-        layouts = [Layout.from_data(brains[name]["layout"]) for name in lent]
-        return len(team) == len(lent) and all(map(Layout.fits, team.values(), layouts))

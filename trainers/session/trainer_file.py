@@ -1,7 +1,6 @@
 """The trainer files of ML-Agents, translated into troupe's settings."""
 
 import contextlib
-import dataclasses
 import logging
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,9 +10,10 @@ from .. import algorithms
 from ..errors import UserError, unknown
 from ..settings import OnPolicy, fields
 from .config import OTHERS
+from .keys import Keys
 from .layers import Layer
 from .run_settings import Player, Run
-from .values import convert, mapping, spelling
+from .values import mapping, spelling
 
 _MARKS = {"default_settings", "env_settings", "engine_settings", "checkpoint_settings"}
 _TRAINER_MARKS = {"trainer_type", "hyperparameters", "network_settings", "reward_signals"}
@@ -133,10 +133,10 @@ def translate(
     `self_play`, as for a run that began without it, the file's is passed over too.
     """
     top = {spelling(key): value for key, value in data.items()}
-    defaults = _Keys(top.pop("default_settings", None), f"default_settings of {source}")
+    defaults = Keys(top.pop("default_settings", None), f"default_settings of {source}")
     sections = mapping(top.pop("behaviors", None), f"behaviors in {source}")
     values = {"environment_parameters": top.pop("environment_parameters", None), "behaviors": {}}
-    trainers = {name: _Keys(it, f"{name} in {source}", defaults) for name, it in sections.items()}
+    trainers = {name: Keys(it, f"{name} in {source}", defaults) for name, it in sections.items()}
     for name, keys in (trainers | ({OTHERS: defaults} if defaults.left else {})).items():
         if keys.has("self_play"):
             rivals = _self_play(keys)
@@ -149,7 +149,7 @@ def translate(
     if demos := [name for it in values["behaviors"].values() for name in it.pop("demos", ())]:
         values["demos"] = [*dict.fromkeys(demos)]
 
-    keys = _Keys(top, source)
+    keys = Keys(top, source)
     if keys.left.get("env_settings/seed") == "-1":  # asks for any seed
         del keys.left["env_settings/seed"]
     if keys.left.get("env_settings/max_lifetime_restarts") == "-1":  # asks for no limit
@@ -164,9 +164,7 @@ def translate(
     return Layer(values, source)
 
 
-def _trainer(
-    keys: "_Keys", algorithm_given: bool, memory: bool, demos_given: bool
-) -> dict[str, Any]:
+def _trainer(keys: Keys, algorithm_given: bool, memory: bool, demos_given: bool) -> dict[str, Any]:
     known = fields(Run, algorithms.find("ppo").Settings)
     kind = spelling(keys.take("trainer_type", known["algorithm"], "ppo"))
     if not (algorithms.is_known(kind) or algorithm_given):
@@ -208,7 +206,7 @@ def _trainer(
 
 
 def _imitation(
-    keys: "_Keys", values: dict[str, Any], passed_over: dict[str, Any], demos_given: bool
+    keys: Keys, values: dict[str, Any], passed_over: dict[str, Any], demos_given: bool
 ) -> dict[str, Any]:
     """Add GAIL and cloning to `values`. Gives what is still to be passed over."""
     known, own = fields(Run, OnPolicy), values["on_policy"]
@@ -235,7 +233,7 @@ def _imitation(
     return passed_over
 
 
-def _self_play(keys: "_Keys") -> dict[str, Any]:
+def _self_play(keys: Keys) -> dict[str, Any]:
     known = fields(Run)
     values = {
         it: keys.take(f"self_play/{key}", known[it], no) for key, (it, no) in _SELF_PLAY.items()
@@ -253,53 +251,8 @@ def _demo_files(name: str) -> list[str]:
     return []
 
 
-def _sac(keys: "_Keys") -> dict[str, Any]:
+def _sac(keys: Keys) -> dict[str, Any]:
     known = fields(algorithms.find("sac").Settings)
     values = {name: keys.take(key, known[name], it) for key, (name, it) in _SAC.items()}
     frames = keys.take("hyperparameters/steps_per_update", known["updates_per_frame"], 1)
     return values | {"updates_per_frame": 1 / frames, "prefill_choose": True}
-
-
-class _Keys:
-    """A nested section as paths, which are taken one by one until none is left."""
-
-    def __init__(self, section: object, label: str, defaults: "_Keys | None" = None) -> None:
-        self.label = label
-        self.left: dict[str, Any] = dict(defaults.left) if defaults else {}
-        self._asked: list[str] = []
-        self._add("", mapping(section, label))
-        self._given = dict(self.left)
-
-    def take(self, key: str, field: dataclasses.Field[Any], default: Any) -> Any:
-        self._asked.append(key)
-        value = self.left.pop(key, None)
-        return default if value is None else convert(field, value, f"{key} of {self.label}")
-
-    def has(self, section: str) -> bool:
-        """Whether it is there, even as `{}`, and is not null."""
-        self._asked.append(f"{section}/")
-        empty = self._given.get(section) == {}
-        return empty or any(key.startswith(f"{section}/") for key in self._given)
-
-    def finish(self, passed_over: Mapping[str, tuple[str, ...]]) -> None:
-        ignored: dict[str, None] = {}
-        known = [*self._asked, *passed_over]
-        for key, value in self.left.items():
-            part = next((it for it in passed_over if f"{key}/".startswith(f"{it}/")), None)
-            if part is None and any(it.startswith(f"{key}/") for it in known):
-                mapping(value, f"{key} of {self.label}")  # an empty section is fine
-            elif part is None:
-                raise unknown(f"key of {self.label}:", key, known)
-            elif value is not None and str(value).lower() not in passed_over[part]:
-                ignored[part] = None
-        if ignored:
-            logging.getLogger("troupe").warning(
-                "troupe cannot honour these of %s: %s.", self.label, ", ".join(ignored)
-            )
-
-    def _add(self, prefix: str, section: Mapping[str, Any]) -> None:
-        for key, value in section.items():
-            if isinstance(value, dict) and value:
-                self._add(f"{prefix}{spelling(key)}/", value)
-            else:
-                self.left[prefix + spelling(key)] = value

@@ -85,7 +85,7 @@ class Training:
         self.curriculum.tell(world)
         while True:
             heard = self.stage.advance(learners, stop)
-            learners.link(heard)
+            learners.teams.link(heard)
             ready = [it for it in heard if learners[it].ready()]
             self._seconds = clock() - began
             self.sound = not ready

@@ -1,0 +1,108 @@
+"""The settings that a command takes from a stored run, a checkpoint or a recording."""
+
+from __future__ import annotations
+
+import logging
+import os
+from collections.abc import Mapping
+from pathlib import Path, PureWindowsPath
+from typing import TYPE_CHECKING, Any
+
+from ..errors import UserError
+from ..session import config_file, demos
+from ..session.checkpoint import Checkpoint, structure
+from ..session.folder import RunFolder
+from ..session.layers import Layer, chosen
+from ..session.run_settings import TWEAKS, Player
+from ..session.values import spelling
+from ..settings import fields
+from .flags import Flags
+
+if TYPE_CHECKING:
+    from envs import Source
+
+# Settings that go with weights, though they may be changed.
+_BRAIN = ("log_std", "normalize", "observation_clip", "gumbel_temperature")
+_SIGHT = ("frame_stack", "resize", "grayscale", "action_repeat")
+
+
+def of_the_run(folder: RunFolder, start: Checkpoint | None) -> Layer:
+    """The settings to resume with. The user may have edited the file."""
+    if start and not folder.config.exists():
+        stored = Layer(start.config, str(folder.checkpoint()))
+    else:
+        stored = Layer(config_file.read(folder.config), str(folder.config))
+    if any(spelling(key) == "keep_checkpoints" for key in stored.values):
+        return stored
+    # Format 1 kept every checkpoint, and its owner may count on them.
+    return stored._replace(values={**stored.values, "keep_checkpoints": None})
+
+
+def of_the_checkpoint(flags: Flags, path: Path | None, start: Checkpoint | None) -> Layer:
+    """The settings that a test or a new run takes from it."""
+    if not start:
+        return Layer({})
+    kept = ["env", "scene", *TWEAKS]
+    if flags.tests:  # meet what training met
+        kept += ["max_steps", "copies", "seed", "env_seed", "timeout", "environment_parameters"]
+        # Arguments can make a build write anywhere, so a stranger's checkpoint cannot give them.
+        kept += [it for it in fields(Player) if start.written_here or it != "player_args"]
+    elif start.written_here:
+        kept += ["demos", "demo_episodes", "late_actions"]
+    values = {name: start.config[name] for name in kept if name in start.config}
+    return Layer(values | _brains(start), str(path))
+
+
+def moved(stored: Layer, start: Checkpoint, source: Source) -> Layer:
+    """What still holds in an environment of another name."""
+    kept = ["seed", *_SIGHT] if source.kind in ("gymnasium", "mujoco") else ["seed"]
+    names = source.name, start.config["env"]
+    if _same_task(*names):
+        kept += ["env_kwargs", "max_steps"]  # it is the same task, somewhere else
+    elif stored.get("env_kwargs"):
+        logging.getLogger("troupe").warning("Leaving out the env_kwargs of %s.", names[1])
+    values = {name: stored.values[name] for name in kept if name in stored.values}
+    return Layer({**_brains(start), **values}, stored.source)
+
+
+def of_the_demos(given: list[Layer], read: demos.Read) -> Layer:
+    """How the first file's environment was made, unless another is named."""
+    names, named = chosen("demos", given), any(layer.get("env") for layer in given)
+    if not names or (named and not os.path.isfile(names[0])):  # noqa: PTH113 (it must not raise)
+        return Layer({})
+    shown = read(names[0], chosen("late_actions", given))
+    env, task = shown.task.get("env"), {it: shown.task[it] for it in demos.TASK if it in shown.task}
+    if named:
+        is_same = isinstance(env, str) and _same_task(env, chosen("env", given))
+        return Layer(task if is_same else {}, shown.source)
+    if not isinstance(env, str):
+        raise UserError(f"{shown.source} does not say where it was recorded. Say so with -e.")
+    require_no_program(env, Path(shown.source))
+    return Layer(task, shown.source)
+
+
+def require_no_program(env: str, path: Path) -> None:
+    """What was written elsewhere must not choose code for us to run."""
+    if env != "unity" and (":" in env or "." in Path(env).name or os.path.exists(env)):  # noqa: PTH110
+        raise UserError(
+            f"{path} was written elsewhere, and its environment {env!r} is a program. "
+            "If you trust that program, name it with -e."
+        )
+
+
+def _brains(start: Checkpoint) -> dict[str, Any]:
+    """The settings that its weights are tied to. A lone brain's hold under any name."""
+
+    def tied(settings: Mapping[str, Any]) -> dict[str, Any]:
+        values = {**start.config, **settings}
+        return {it: values[it] for it in ("algorithm", *structure(values["algorithm"], *_BRAIN))}
+
+    if len(start.behaviors) == 1:
+        return tied(start.settings(*start.behaviors))
+    sections = {name: tied(it) for name, it in start.config.get("behaviors", {}).items()}
+    return {**tied(start.config), "behaviors": sections}
+
+
+def _same_task(*names: str) -> bool:
+    """A file may have moved."""
+    return len({PureWindowsPath(it).name.removeprefix("gymnasium:").lower() for it in names}) == 1

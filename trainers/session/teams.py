@@ -1,0 +1,51 @@
+"""Ties between learners whose critics see the agents of other behaviors."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from typing import TYPE_CHECKING, Any
+
+from .. import algorithms
+from ..layout import Layout
+from .checkpoint import Checkpoint
+from .config import Config
+
+if TYPE_CHECKING:
+    from envs.batch import Spec
+
+    from .cast import Cast
+
+
+class Teams:
+    def __init__(self) -> None:
+        self._replays: dict[str, Any] = {}  # of the learners that have been introduced
+
+    def introduce(self, cast: Cast) -> None:
+        """Let each new learner that has a team know its members, which may have to be made."""
+        learner: Any
+        for behavior, learner in [*cast.items()]:
+            if learner.team and behavior not in self._replays:
+                replay = self._replays[behavior] = learner.underway.experience
+                team = {it: cast[it] if it in cast else cast.meet(it) for it in learner.team}
+                learner.algorithm.join({name: it.algorithm for name, it in team.items()})
+                replay.join({name: it.underway.experience for name, it in team.items()})
+
+    def link(self, heard: Collection[str]) -> None:
+        """After a tick, tell each of its rows who was beside it."""
+        for behavior, replay in self._replays.items():
+            if behavior in heard:
+                replay.link(heard)
+
+
+def seen_by(behavior: str, specs: Mapping[str, Spec], config: Config) -> dict[str, Layout]:
+    """The behaviors so far that team up, if this one does."""
+    able = [name for name in sorted(specs) if algorithms.teams_up(config.brain(name).algorithm)]
+    return {name: Layout.of(specs[name]) for name in able if behavior in able}
+
+
+def is_same(team: Mapping[str, Layout], checkpoint: Checkpoint, behavior: str) -> bool:
+    """Whether that stored behavior's critics can see this team."""
+    brains = checkpoint.behaviors
+    names = brains[behavior]["state"].get("team", ())
+    layouts = [Layout.from_data(brains[name]["layout"]) for name in names]
+    return len(team) == len(layouts) and all(map(Layout.fits, team.values(), layouts))
