@@ -26,7 +26,7 @@ from .rows import Attempt, Row
 
 Player = Callable[[Any], Any]
 _FLAGS = "-e benchmarks/duel.py:Duel --set self_play=true --set rollout=128 --set epochs=4"
-_FLAGS += " --set lr=1e-3 --set entropy=0.01 -t 400 -s 50 --set keep_checkpoints=null"
+_FLAGS += " --set lr=1e-3 --set entropy=0.01 -t 200 -s 40 --set keep_checkpoints=null"
 
 
 def match(own: Player, other: Player, games: int) -> Counter[float]:

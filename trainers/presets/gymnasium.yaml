@@ -43,7 +43,7 @@ CarRacing-*:
   on_policy: {rollout: 256, distribution: beta, gae_lambda: 0.9, log_std: -0.6}
   ppo: {epochs: 6, kl_stop: 0.06}
 "mpe2.*":
-  frames: 3e5
+  frames: 2e5
   gamma: 0.9
   off_policy: {hidden: [64, 64], updates_per_frame: 0.04, rollout: 4, epsilon_frames: 50000}
   ppo: {lr: 1e-3, epochs: 4, rollout: 50, entropy: 0.01}
