@@ -106,7 +106,7 @@ class Rollouts:
             return dict(zip(policy.layout.observations, sensors, strict=True))
 
         def remembered(rows: np.ndarray, follows: np.ndarray | None = None) -> list[Tensor]:
-            columns = [tape.memory[rows], follows] if policy.design.rnn else []
+            columns = [tape.memory[rows], follows] if policy.design.memory_width else []
             return [placed(column) for column in columns if column is not None]
 
         observations, masks = seen(decided), tape.masks[decided]

@@ -11,6 +11,7 @@ import torch
 from .distributions import FORBIDDEN
 from .explorer import Explorer
 from .greedy import Greedy
+from .options import Options
 from .policy import Policy
 
 if TYPE_CHECKING:
@@ -108,7 +109,11 @@ class Actor:
         else:
             noise = placed(self._noise(len(sensors[0])))
             inputs = policy.inputs(observations, remembered)
-            choices, actions = policy.choose(inputs, allowed, noise)
+            if self._random and isinstance(policy, Options):
+                gumbel = self._random.gumbel(size=(len(noise), policy.count + 1)).astype("f")
+                choices, actions = policy.choose(inputs, allowed, noise, placed(gumbel))
+            else:
+                choices, actions = policy.choose(inputs, allowed, noise)
         return choices.cpu().numpy(), actions.cpu().numpy()
 
     def _outputs(self, sensors: list[np.ndarray]) -> np.ndarray:
@@ -156,7 +161,7 @@ class Actor:
 def _is_plain(policy: Policy) -> bool:
     """Whether it is one perceptron, whose outputs are means, logits or values."""
     layout, design = policy.layout, policy.design
-    if design.rnn or design.network or design.normalize_at != "before":
+    if design.memory_width or design.network or design.normalize_at != "before":
         return False
     if not all(it.is_flat and not it.categories for it in layout.observations.values()):
         return False

@@ -150,7 +150,8 @@ def require_same(setting: str, value: object, stored: Mapping[str, Any]) -> None
 def require_same_design(brain: Brain, stored: Mapping[str, Any]) -> None:
     design, theirs = brain.settings, stored["algorithm"]
     replays = isinstance(design, OffPolicy) or issubclass(_kinds(theirs)[1], OffPolicy)
-    if replays and brain.algorithm != theirs:
+    unlike = _kinds(brain.algorithm)[0] is not _kinds(theirs)[0]
+    if (replays or unlike) and brain.algorithm != theirs:
         raise UserError(
             f"The checkpoint is of {plugins.short(theirs)}, whose networks "
             f"{plugins.short(brain.algorithm)} cannot use. Leave the algorithm unset."

@@ -1,0 +1,2 @@
+frames: 2e5
+normalize: false  # the view is one-hot, and a rare sight would become a huge number

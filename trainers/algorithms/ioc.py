@@ -1,0 +1,36 @@
+"""The interest-option-critic (Khetarpal et al. 2020, arXiv 2001.00271)."""
+
+from typing import ClassVar
+
+from torch import Tensor
+from torch.nn.functional import logsigmoid
+
+from ..networks.discrete import Categorical
+from ..networks.network import Inputs
+from ..networks.option_critic import Appraisal
+from ..networks.options import Options
+from .ppoc import PPOC
+
+
+class Interested(Options):
+    """An option starts in proportion to I(s, o) pi(o | s), where its interest I is in [0, 1]."""
+
+    scores: ClassVar = 2
+
+    def over_options(self, inputs: Inputs, outputs: Tensor) -> Categorical:
+        *_, logits, interest = self.parts(outputs)
+        return Categorical(logits + logsigmoid(interest))
+
+
+class IOC(PPOC):
+    """PPOC, where each option also learns in which states it has an interest in starting."""
+
+    Policy: ClassVar[type[Options]] = Interested
+
+    def starting(self, inputs: Inputs, outputs: Tensor, appraisal: Appraisal) -> Tensor:
+        """The interest gradient, beta sum_o Q(s, o) grad pi_I(o | s) (theorem 1).
+
+        A state counts only as far as an option starts there.
+        """
+        ending = self.policy.ending(inputs, outputs).detach().squeeze(1)
+        return ending * super().starting(inputs, outputs, appraisal)

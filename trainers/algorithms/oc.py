@@ -1,0 +1,103 @@
+"""The option-critic (Bacon et al. 2017, arXiv 1609.05140), and AOC (Harb et al., 1709.04571)."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import torch
+from torch import Tensor, nn
+
+from ..experience.rollout import Rollout, Rollouts
+from ..layout import Layout
+from ..networks.adam import Adam
+from ..networks.discrete import Categorical
+from ..networks.network import Inputs
+from ..networks.option_critic import Appraisal, OptionCritic
+from ..networks.options import Options, WithOptions
+from ..settings import OnPolicy, setting, with_default
+
+
+class EpsilonGreedy(Options):
+    """Starts the option with the highest value, or in training sometimes any."""
+
+    def __init__(self, layout: Layout, settings: "OC.Settings", generator: torch.Generator) -> None:
+        super().__init__(layout, settings, generator)
+        self._epsilon = settings.option_epsilon
+
+    def over_options(self, inputs: Inputs, outputs: Tensor) -> Categorical:
+        best = self.one_hot(self.values.each(inputs).argmax(1, keepdim=True).float())
+        return Categorical(((1 - self._epsilon) * best + self._epsilon / self.count + 1e-30).log())
+
+
+class OC:
+    """One step for the options' policies, and for ending each where it is worse than the rest."""
+
+    @dataclass(frozen=True)
+    class Settings(WithOptions):
+        rollout: int = with_default(OnPolicy, "rollout", 16)
+        gae_lambda: float = with_default(OnPolicy, "gae_lambda", 0.0)
+        lr: float = with_default(OnPolicy, "lr", 2e-3)
+        epochs: int = with_default(OnPolicy, "epochs", 2)
+        entropy: float = setting(0.01, "Weight of the entropy bonus")
+        option_epsilon: float = setting(0.1, "The share of options that start at random", 0, 0.999)
+        margin: float = setting(0.01, "An option ends only where it is worse by this much reward")
+
+        deliberation_cost: ClassVar = 0.0
+
+    Policy: ClassVar[type[Options]] = EpsilonGreedy
+    feeds_on = Rollouts
+    actions = ("continuous", "discrete")
+
+    def __init__(self, layout: Layout, settings: Settings, generator: torch.Generator) -> None:
+        self.settings, self.generator = settings, generator
+        self.policy = policy = self.Policy(layout, settings, generator)
+        self.critic = OptionCritic(policy, settings, generator)
+        weights = nn.ParameterList([*policy.network.parameters(), policy.log_std])
+        self.optimizer = Adam(weights, self.loss, settings)
+
+    def update(self, rollout: Rollout, progress: float) -> dict[str, float]:
+        settings = self.settings
+        lr, cost = settings.lr * settings.annealing(progress), settings.deliberation_cost
+        appraisal, metrics = self.critic.learn(rollout, progress, cost, settings.margin + cost)
+        with torch.no_grad():
+            outputs = self.policy.network(rollout.inputs)
+            old = self.policy.within(outputs, appraisal.running, rollout.masks).detach()
+        self.improve(rollout, old.log_prob(rollout.choices), appraisal, lr)
+        return {"lr": lr, "entropy": old.entropy().mean().item(), **metrics}
+
+    def improve(self, rollout: Rollout, log_probs: Tensor, appraisal: Appraisal, lr: float) -> None:
+        batch = rollout.inputs, rollout.masks, rollout.choices, log_probs, *appraisal
+        self.optimizer.step(batch, lr)
+
+    def loss(
+        self,
+        inputs: Inputs,
+        masks: Tensor | None,
+        choices: Tensor,
+        old_log_probs: Tensor,
+        *columns: Tensor,
+    ) -> Tensor:
+        policy, appraisal = self.policy, Appraisal(*columns)
+        outputs = policy.network(inputs)
+        within = policy.within(outputs, appraisal.running, masks)
+        acting = self.acting(within.log_prob(choices) - old_log_probs, appraisal.actions)
+        acting = acting + self.settings.entropy * within.entropy()
+        return -(acting + self.switching(inputs, outputs, appraisal)).mean()
+
+    def acting(self, log_ratio: Tensor, advantages: Tensor) -> Tensor:
+        """[B], whose gradient is the intra-option policy gradient, A grad log pi (theorem 1)."""
+        return log_ratio * advantages
+
+    def switching(self, inputs: Inputs, outputs: Tensor, appraisal: Appraisal) -> Tensor:
+        """[B], whose gradient is the termination gradient, -A(s, o) grad beta (theorem 2)."""
+        return -(self.policy.ending(inputs, outputs) * appraisal.staying).squeeze(1)
+
+
+class AOC(OC):
+    """OC on n-step returns, where each ending of an option costs some reward."""
+
+    @dataclass(frozen=True)
+    class Settings(OC.Settings):
+        gae_lambda: float = with_default(OnPolicy, "gae_lambda", 1.0)
+        deliberation_cost: float = setting(0.01, "Reward lost when an option ends")  # type: ignore[misc]
+
+        margin: ClassVar = 0.0  # type: ignore[misc]
