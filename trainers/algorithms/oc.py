@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from ..experience.rollout import Rollout, Rollouts
 from ..layout import Layout
@@ -12,7 +12,7 @@ from ..networks.adam import Adam
 from ..networks.discrete import Categorical
 from ..networks.network import Inputs
 from ..networks.option_critic import Appraisal, OptionCritic
-from ..networks.options import Options, WithOptions
+from ..networks.options import Options, OptionValues, WithOptions
 from ..settings import OnPolicy, setting, with_default
 
 
@@ -22,6 +22,10 @@ class EpsilonGreedy(Options):
     def __init__(self, layout: Layout, settings: "OC.Settings", generator: torch.Generator) -> None:
         super().__init__(layout, settings, generator)
         self._epsilon = settings.option_epsilon
+        self.values = OptionValues(layout, settings, generator).requires_grad_(False)
+
+    def follow(self, values: OptionValues) -> None:
+        self.values.load_state_dict(values.state_dict())
 
     def over_options(self, inputs: Inputs, outputs: Tensor) -> Categorical:
         best = self.one_hot(self.values.each(inputs).argmax(1, keepdim=True).float())
@@ -38,8 +42,8 @@ class OC:
         lr: float = with_default(OnPolicy, "lr", 2e-3)
         epochs: int = with_default(OnPolicy, "epochs", 2)
         entropy: float = setting(0.01, "Weight of the entropy bonus")
-        option_epsilon: float = setting(0.1, "The share of options that start at random", 0, 0.999)
-        margin: float = setting(0.01, "An option ends only where it is worse by this much reward")
+        option_epsilon: float = setting(0.2, "The share of options that start at random", 0, 0.999)
+        margin: float = setting(0.002, "Reward by which an option must be worse, to end")
 
         deliberation_cost: ClassVar = 0.0
 
@@ -49,10 +53,9 @@ class OC:
 
     def __init__(self, layout: Layout, settings: Settings, generator: torch.Generator) -> None:
         self.settings, self.generator = settings, generator
-        self.policy = policy = self.Policy(layout, settings, generator)
-        self.critic = OptionCritic(policy, settings, generator)
-        weights = nn.ParameterList([*policy.network.parameters(), policy.log_std])
-        self.optimizer = Adam(weights, self.loss, settings)
+        self.policy = self.Policy(layout, settings, generator)
+        self.critic = OptionCritic(self.policy, settings, generator)
+        self.optimizer = Adam(self.policy, self.loss, settings)
 
     def update(self, rollout: Rollout, progress: float) -> dict[str, float]:
         settings = self.settings
@@ -97,7 +100,8 @@ class AOC(OC):
 
     @dataclass(frozen=True)
     class Settings(OC.Settings):
+        rollout: int = with_default(OnPolicy, "rollout", 8)
         gae_lambda: float = with_default(OnPolicy, "gae_lambda", 1.0)
-        deliberation_cost: float = setting(0.01, "Reward lost when an option ends")  # type: ignore[misc]
+        deliberation_cost: float = setting(0.002, "Reward lost when an option ends")  # type: ignore[misc]
 
         margin: ClassVar = 0.0  # type: ignore[misc]

@@ -11,7 +11,7 @@ from .adam import Adam
 from .critic import Critic
 from .network import Inputs
 from .normalizer import Normalizer
-from .options import Options, WithOptions
+from .options import Options, OptionValues, WithOptions
 
 
 class Appraisal(NamedTuple):
@@ -24,13 +24,16 @@ class Appraisal(NamedTuple):
 
 
 class OptionCritic(Critic):
-    """Fits Q(s, o). The policy holds the network, since it may choose its options by it."""
+    """Fits Q(s, o). It takes its turn before the policy, and not beside it."""
+
+    network: OptionValues
 
     def __init__(self, policy: Options, settings: WithOptions, generator: torch.Generator) -> None:
         self.settings, self.generator, self._policy = settings, generator, policy
-        self.network = policy.values
+        self.network = OptionValues(policy.layout, settings, generator)
         self.returns = Normalizer(1)
         self.optimizer = Adam(self.network, self.loss, settings)
+        policy.follow(self.network)
 
     def learn(
         self, rollout: Rollout, progress: float, cost: float, margin: float
@@ -57,6 +60,7 @@ class OptionCritic(Critic):
         lr = settings.lr if settings.critic_lr is None else settings.critic_lr
         lr *= settings.annealing(progress)
         loss = self._fit((*rollout.inputs, running), values[:, None], returns[:, None], lr, 0)
+        self._policy.follow(self.network)
         metrics = {
             "explained_variance": float(1 - unit**2 / (returns.var(correction=0) + 1e-8)),
             "value_loss": loss,
@@ -70,6 +74,6 @@ class OptionCritic(Critic):
     def _look(self, inputs: Inputs) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """The held option, its chance of ending, Q(s, o) and V(s)."""
         policy = self._policy
-        outputs, each = policy.network(inputs), self.returns.restore(policy.values.each(inputs))
+        outputs, each = policy.network(inputs), self.returns.restore(self.network.each(inputs))
         state = (policy.over_options(inputs, outputs).log_probs.exp() * each).sum(1, keepdim=True)
         return policy.held(inputs), policy.ending(inputs, outputs), each, state

@@ -61,11 +61,13 @@ class Options(Policy):
         self.count = settings.options
         super().__init__(layout, settings, generator)
         self.design = settings  # which knows the memory's width
-        self.values = OptionValues(layout, settings, generator)
 
     def over_options(self, inputs: Inputs, outputs: Tensor) -> Categorical:
         """Which option starts, if one does."""
         raise NotImplementedError
+
+    def follow(self, values: OptionValues) -> None:
+        """Take note of the critic's latest values, if options are chosen by them."""
 
     def held(self, inputs: Inputs) -> Tensor:
         """The option that each row arrives with, [B, options]. All 0 at an episode's start."""

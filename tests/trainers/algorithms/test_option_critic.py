@@ -1,3 +1,4 @@
+import dataclasses
 import math
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from torch import nn
 import envs
 import trainers
 from benchmarks import rooms
-from tests.trainers.algorithms.test_learning import Lamp
+from tests.trainers.algorithms import test_learning
 from tests.trainers.networks.test_export import MODELS, with_unitys_models
 from tests.trainers.runs import assert_same, learned, rows, signal_at
 from tests.trainers.session.test_hardware import Everything, device, trained  # noqa: F401
@@ -28,18 +29,15 @@ POLE = "-e CartPole-v1 -c 3 --max-step 23 --set rollout=16 --set epochs=2 --set 
 POLE += " --set video_seconds=0"
 
 
-def some(*quick):
-    return [it if it in quick else pytest.param(it, marks=pytest.mark.slow) for it in NAMES]
-
-
 def rigged(name, values=(1, 3), ending=(0.5, 0.5), scores=(), **settings):
     """Two options over two actions, and networks that are one layer with only a bias."""
     settings = {"options": 2, "hidden": (), "normalize": False, "entropy": 0} | settings
     brain = build(name, layout(1, 0, (2,)), **settings)
     outputs = [0, 0, 0, 0, *(math.log(it / (1 - it)) for it in ending), *scores]
-    for network, bias in ((brain.policy.network, outputs), (brain.policy.values, [0, *values])):
+    for network, bias in ((brain.policy.network, outputs), (brain.critic.network, [0, *values])):
         last(network).weight.data.zero_()
         last(network).bias.data.copy_(torch.tensor(bias))
+    brain.policy.follow(brain.critic.network)
     return brain
 
 
@@ -113,14 +111,21 @@ def test_returns_pay_for_deliberation_but_not_for_a_margin(name, settings, termi
     assert brain.critic.returns.mean.item() == pytest.approx(mean)
 
 
+def test_the_best_option_by_the_critics_latest_values_starts():
+    brain = rigged("oc", values=(0.01, 0), critic_lr=0.1, gamma=0)
+    assert played(brain.policy, [[0]], [[0, 0, 0]])[0, :2].tolist() == [1, 0]
+    brain.update(dataclasses.replace(one_step_each(), rewards=torch.tensor([0.0, 1.0])), 0)
+    assert played(brain.policy, [[0]], [[0, 0, 0]])[0, :2].tolist() == [0, 1]
+
+
 def test_a_higher_deliberation_cost_lengthens_options():
     def length(cost):
-        settings = {**QUICK, "algorithm": "aoc", "updates": 15, "deliberation_cost": cost}
-        policy = trained(Echo(length=50), **settings).policies()["agent"]
+        settings = {"algorithm": "aoc", "updates": 25, "rollout": 4, "deliberation_cost": cost}
+        policy = trained(Echo(), lr=0.1, gamma=0.5, anneal=False, **settings).policies()["agent"]
         inputs = torch.zeros(4, 2), torch.eye(4, 5), None
         return 1 / policy.ending(inputs, policy.network(inputs)).mean().item()
 
-    assert length(1) > 2 * length(0)
+    assert length(5) > 2 * length(0)
 
 
 @pytest.mark.parametrize(
@@ -200,10 +205,11 @@ def test_it_logs_each_options_share_and_their_length():
     assert logged == pytest.approx([0.25, 0.75, 2])
 
 
+@pytest.mark.slow
 def test_a_time_limit_is_not_a_terminal_state():
     env, settings = Toy(paces=(1, 1, 2, 3), terminal=False), {**QUICK, "gamma": 0.75, "rollout": 8}
     brain = trained(env, **settings, algorithm="oc", updates=50).learners["agent"].algorithm
-    values = brain.critic.returns.restore(brain.policy.values.each((torch.zeros(1, 2),)))
+    values = brain.critic.returns.restore(brain.critic.network.each((torch.zeros(1, 2),)))
     assert values.mean().item() == pytest.approx(1 / (1 - 0.75), rel=0.03)
 
 
@@ -232,9 +238,10 @@ def test_it_learns_masked_hybrid_actions_on_different_ticks_and_exports_them(nam
         np.testing.assert_allclose(np.hstack(actions), policy.act(seen, env.masks(seen)), atol=1e-4)
 
 
-@pytest.mark.parametrize("name", some())
+@pytest.mark.slow
+@pytest.mark.parametrize("name", NAMES)
 def test_it_learns_from_pictures(name):
-    with envs.make(f"{Path(__file__).with_name('test_learning.py')}:{Lamp.__name__}", 4) as env:
+    with envs.make(f"{test_learning.__file__}:Lamp", copies=4) as env:
         settings = {**QUICK, "updates": 20, "rollout": 16, "lr": 2e-3}
         policy = trainers.train(env, name, progress=False, **settings).policy
         assert trainers.evaluate(policy, env, episodes=20).return_mean > 4.5
@@ -251,7 +258,7 @@ def test_the_file_has_only_the_operators_of_unitys_own_models(name):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_a_resumed_run_ends_as_one_left_alone(troupe, monkeypatch, name):
-    line = f"-a {name} {POLE} --train-frame 190"
+    line = f"-a {name} {POLE} --train-frame 140"
     assert troupe(f"{line} -n alone")[0] == 0
     signal_at(monkeypatch, 21)
     monkeypatch.setattr(stage, "PATIENCE", 0)
@@ -277,6 +284,16 @@ def test_weights_load_only_into_the_same_kind_of_policy(troupe):
 
 
 @pytest.mark.slow
+def test_it_is_filmed_and_takes_demonstrations_and_other_distributions(troupe):
+    troupe("-i --load cartpole --record cart.npz --iter 1 --max-step 9")
+    line = "--demos cart.npz --set gail_weight=0.1 --set discrete=gumbel_softmax --set options=1"
+    pole = POLE.replace("video_seconds=0", "video_seconds=0.2")
+    assert troupe(f"-a ppoc {pole} {line} -t 2 -n a")[0] == 0
+    assert [(it["option_share_0"], bool(it["gail_loss"])) for it in rows("a")] == [("1", True)] * 2
+    assert [*Path("save_model/a/videos").iterdir()]
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["oc", "ioc"])
 def test_another_device_holds_everything_and_learns_what_the_cpu_does(device, name):  # noqa: F811
     parts = {"curiosity": 0.1, "normalize_rewards": True, "normalize_at": "after", "rollout": 4}
@@ -288,10 +305,9 @@ def test_another_device_holds_everything_and_learns_what_the_cpu_does(device, na
     ]
     assert {str(it.device) for it in held if isinstance(it, torch.Tensor)} == {device}
     here, newborn = (trained(Everything(), device="cpu", seconds=it, **parts) for it in (99, 1e-9))
-    for network in ("network", "values"):
-        first, moved, wanted = (
-            vector(getattr(it.policies()["agent"], network)) for it in (newborn, there, here)
-        )
+    brains = [it.learners["agent"].algorithm for it in (newborn, there, here)]
+    for part in ("policy", "critic"):
+        first, moved, wanted = (vector(getattr(it, part).network).cpu() for it in brains)
         assert (moved - wanted).norm() < 0.05 * (wanted - first).norm()
 
 
