@@ -87,6 +87,7 @@ ma_dpg/speaker-listener: &listener
   seeds: 2
   episodes: 400
   required: -23
+  best: true
   flags: -e mpe2.simple_speaker_listener_v4:parallel_env --train-frame 1e5
 ma_ddpg/speaker-listener: *listener
 ma_td3/speaker-listener: *listener
@@ -94,5 +95,20 @@ ddpg/speaker-listener: {<<: *listener, required: null}
 poca/spread: &spread
   episodes: 400
   required: -20
+  best: true
   flags: -e mpe2.simple_spread_v4:parallel_env
 ppo/spread: {<<: *spread, required: null}
+
+oc/rooms: &rooms
+  seeds: 2
+  episodes: 200
+  required: 0.9
+  best: true
+  flags: -e benchmarks/rooms.py:Rooms --config-file benchmarks/rooms.yaml
+aoc/rooms: *rooms
+ppoc/rooms: *rooms
+ioc/rooms: *rooms
+oc/CartPole-v1: &pole {seeds: 2, required: 450, best: true}
+aoc/CartPole-v1: *pole
+ppoc/CartPole-v1: *pole
+ioc/CartPole-v1: *pole

@@ -59,7 +59,7 @@ class OptionCritic(Critic):
 
         lr = settings.lr if settings.critic_lr is None else settings.critic_lr
         lr *= settings.annealing(progress)
-        loss = self._fit((*rollout.inputs, running), values[:, None], returns[:, None], lr, 0)
+        loss = self._fit((*rollout.inputs, running), values[:, None], returns[:, None], 0, lr)
         self._policy.follow(self.network)
         metrics = {
             "explained_variance": float(1 - unit**2 / (returns.var(correction=0) + 1e-8)),
