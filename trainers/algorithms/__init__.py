@@ -48,6 +48,7 @@ CLASSES = {
     "sac_v": "sac_v.SACV",
     "tac": "tac.TAC",
     "curl": "curl.CURL",
+    "hiro": "hiro.HIRO",
     "bc": "bc.BC",
     "gail": "gail.GAIL",
     "sqil": "sqil.SQIL",
