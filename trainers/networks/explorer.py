@@ -65,12 +65,18 @@ class Explorer(Policy):
             self.inputs(observations, carried[:, :width] if width else None)
         )
         actions, habits = self.try_out(outputs, masks, carried[:, width:], generator)
-        if (blind := torch.rand(rows, 1, generator=generator) < self.epsilon.item()).any():
-            values = 2 * torch.rand(rows, self.layout.continuous, generator=generator) - 1
-            random = torch.cat([values.to(self.device), self.any_choice(rows, masks, generator)], 1)
-            actions = random.where(blind.to(self.device), actions)
+        actions = self.stray(actions, masks, generator)
         notes = self.note(outputs, masks, actions, generator)
         return torch.cat([actions, *notes, *memory, habits], 1), actions
+
+    def stray(self, actions: Tensor, masks: Tensor | None, generator: torch.Generator) -> Tensor:
+        """The actions, with a share epsilon of the rows made random."""
+        rows, continuous = len(actions), actions.shape[1] - self.branches.count
+        if not (blind := torch.rand(rows, 1, generator=generator) < self.epsilon.item()).any():
+            return actions
+        values = 2 * torch.rand(rows, continuous, generator=generator) - 1
+        random = torch.cat([values.to(self.device), self.any_choice(rows, masks, generator)], 1)
+        return random.where(blind.to(self.device), actions)
 
     def try_out(
         self, outputs: Tensor, masks: Tensor | None, habits: Tensor, generator: torch.Generator
