@@ -1,4 +1,4 @@
-frames: 3e5
+frames: 1.5e5
 hidden: [64, 64]
 batch_size: 128
 updates_per_frame: 0.1

@@ -12,7 +12,7 @@ from ..experience.stretches import Stretches, Tiered
 from ..experience.transitions import Transitions
 from ..layout import Layout
 from ..networks.hierarchy import Hierarchy, WithGoals, levels
-from ..settings import setting, with_default
+from ..settings import setting
 from .td3 import TD3
 
 _DRAWS, _SPREAD = 8, 0.5  # of candidate goals, around the change that was achieved
@@ -23,7 +23,6 @@ class HIRO:
 
     @dataclass(frozen=True)
     class Settings(WithGoals, TD3.Settings):
-        reward_scale: float = with_default(TD3.Settings, "reward_scale", 0.1)
         worker_gamma: float = setting(0.9, "The worker's discount; gamma is the manager's", 0, 1)
         manager_period: int = setting(4, "Updates for each of the manager's", 1)
 
