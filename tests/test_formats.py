@@ -18,7 +18,7 @@ from tests.envs.unity.scripted import (
     vector,
 )
 from tests.trainers.command.test_runs import column
-from tests.trainers.toys import IMITATION, REPLAY
+from tests.trainers.toys import IMITATION, REPLAY, SKILLS, TEAMS
 from trainers import algorithms, presets
 from trainers.demonstrations import npz, reading
 from trainers.session import checkpoint, config
@@ -48,6 +48,13 @@ def curl_scene():
     for tick in range(100):
         picture = png([[[tick] * 3] * 2] * 2, shape=[3, 2, 2], dimension_properties=[1, 2, 2])
         yield [decides(1, reward=1, observations=[picture])]
+
+
+def team_scene():
+    """For the run named `teams`, which plays itself. All are in one group, and one has a rival."""
+    for tick in range(100):
+        report = decides(1, tick / 9, reward=1, group_id=1, done=tick % 5 == 4)
+        yield {it: [report] for it in [*(f"{it}?team=0" for it in TEAMS + SKILLS), "poca?team=1"]}
 
 
 def test_the_current_versions_have_a_stored_run_and_every_algorithm_has_one():
@@ -91,6 +98,17 @@ def test_a_stored_run_resumes_and_keeps_its_rows(troupe, run):
     assert (after[: len(before)], len(after)) == (before, len(before) + 4)
     if run.name == "scene":
         assert parameters_in(player.opening)["wall"] == 2
+
+
+def test_stored_teams_and_skills_go_on_with_their_pool(troupe):
+    shutil.copytree(FORMATS / "v4/teams", "save_model/a")
+    before = column("a", "elo")
+    (player := ScriptedPlayer(free_port(), team_scene())).start()
+    assert troupe(f"--resume --train-frame 200 -p {player.port}")[0] == 0
+    after = column("a", "elo")
+    assert after[: len(before)] == before
+    assert float(after[len(before)]) >= float(before[-1]) > 1200
+    assert {*column("a", "behavior")[len(before) :]} >= {"poca", "oc", "aoc", "ppoc", "ioc"}
 
 
 @pytest.mark.parametrize("name", IMITATION)

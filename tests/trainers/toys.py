@@ -13,7 +13,8 @@ from trainers.layout import Layout
 ON_POLICY = ["ppo", "trpo", "npg", "vpg", "a2c", "vmpo"]
 IMITATION = ["bc", "gail", "sqil", "adril", "advil"]
 TEAMS = ["ma_dpg", "ma_ddpg", "ma_td3", "poca"]
-REPLAY = [name for name in algorithms.CLASSES if name not in ON_POLICY + IMITATION + TEAMS]
+SKILLS = ["oc", "aoc", "ppoc", "ioc", "hiro"]
+REPLAY = [name for name in algorithms.CLASSES if name not in ON_POLICY + IMITATION + TEAMS + SKILLS]
 
 
 class Toy(Env):

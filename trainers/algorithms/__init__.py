@@ -28,10 +28,6 @@ CLASSES = {
     "vpg": "vpg.VPG",
     "a2c": "a2c.A2C",
     "vmpo": "vmpo.VMPO",
-    "oc": "oc.OC",
-    "aoc": "oc.AOC",
-    "ppoc": "ppoc.PPOC",
-    "ioc": "ioc.IOC",
     "qs": "qs.Tabular",
     "dqn": "dqn.DQN",
     "ddqn": "dqn.Double",
@@ -52,7 +48,6 @@ CLASSES = {
     "sac_v": "sac_v.SACV",
     "tac": "tac.TAC",
     "curl": "curl.CURL",
-    "hiro": "hiro.HIRO",
     "bc": "bc.BC",
     "gail": "gail.GAIL",
     "sqil": "sqil.SQIL",
@@ -62,6 +57,11 @@ CLASSES = {
     "ma_ddpg": "ma_ddpg.MADDPG",
     "ma_td3": "ma_ddpg.MATD3",
     "poca": "poca.POCA",
+    "oc": "oc.OC",
+    "aoc": "oc.AOC",
+    "ppoc": "ppoc.PPOC",
+    "ioc": "ioc.IOC",
+    "hiro": "hiro.HIRO",
 }
 _ALIASES = {"tnpg": "npg", "pg": "vpg", "v-mpo": "vmpo", "v_mpo": "vmpo"}
 _ALIASES |= {"pd-ddpg": "pd_ddpg", "sac-v": "sac_v", "qr-dqn": "qrdqn", "qr_dqn": "qrdqn"}
