@@ -28,7 +28,7 @@ HEADER = "| Task | Trainer | Frames | Score | Each seed | Required | Published |
 
 
 def number(value: float) -> str:
-    return f"{value:,.0f}" if abs(value) >= 10 or value == round(value) else f"{value:.1f}"
+    return f"{value:,.0f}" if abs(value) >= 10 or value == round(value) else f"{value:.2g}"
 
 
 def line(seeds: list[Attempt]) -> str:

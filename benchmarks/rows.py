@@ -25,6 +25,7 @@ class Row:
     seeds: int = 1
     episodes: int = 32
     flags: str = ""
+    test_flags: str = ""
     best: bool = False  # test best.pt, and not the final policy
     required: float | None = None
     published: Sequence[float] = ()
@@ -68,7 +69,8 @@ class Attempt:
         trained = self._troupe(["--resume"] if self.folder.exists() else start)
         plain = ["-e", f"gymnasium:{self.row.task}"] if self.row.task in TASKS else []
         best = ["--load", str(self.folder.absolute() / "checkpoints/best.pt")] * self.row.best
-        tested = self._troupe(["-i", "--iter", str(self.row.episodes), *plain, *best])
+        own = ["-i", "--iter", str(self.row.episodes), *shlex.split(self.row.test_flags)]
+        tested = self._troupe([*own, *plain, *best])
         figures = {"score": tested["return_mean"], "frames": trained["frames"]}
         partial = self.folder / "score.partial"
         partial.write_text(json.dumps({**figures, "seconds": trained["seconds"]}))

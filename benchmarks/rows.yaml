@@ -112,3 +112,10 @@ oc/CartPole-v1: &pole {seeds: 2, required: 450, best: true}
 aoc/CartPole-v1: *pole
 ppoc/CartPole-v1: *pole
 ioc/CartPole-v1: *pole
+hiro/bend: &bend
+  seeds: 2
+  episodes: 100
+  required: 0.8
+  flags: -e benchmarks/bend.py:Bend --config-file benchmarks/bend.yaml
+  test_flags: --set env_kwargs.test=true
+td3/bend: {<<: *bend, required: null}

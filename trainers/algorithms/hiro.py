@@ -32,6 +32,7 @@ class HIRO:
     Policy = Hierarchy
     feeds_on = Tiered
     actions = ("continuous",)
+    observations = "categories, numbers"
 
     def __init__(self, layout: Layout, settings: Settings, generator: torch.Generator) -> None:
         self.settings, self.generator = settings, generator
