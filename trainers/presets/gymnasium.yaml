@@ -6,6 +6,8 @@ CartPole-*:
   dddqn: *cart
   bootstrappeddqn: *cart
   sql: *cart
+  qrdqn: {n_step: 8}
+  iqn: {n_step: 8}
 Pendulum-*:
   off_policy: {hidden: [64, 64], gamma: 0.98, batch_size: 128, updates_per_frame: 0.5}
   gail: {gamma: 0.9, lr: 1e-3}
@@ -13,6 +15,8 @@ Pendulum-*:
 LunarLander-*:
   rainbow: {updates_per_frame: 0.15, gamma: 0.995, support: [-200, 250], epsilon_frames: 30000}
   sqil: {dueling: true}
+HalfCheetahBulletEnv-*:
+  sqil: {hidden: [128, 128], updates_per_frame: 0.4}
 "MiniGrid-*": &grid
   normalize: false  # the view is one-hot, and a rare sight would become a huge number
   ppo: {entropy: 0.01, epochs: 4, lr: 1e-3}
