@@ -215,7 +215,8 @@ def _require_means(plan: Plan, source: Source) -> None:
     if flags.ray and not plan.is_group:
         teams = [it.algorithm for it in plan.config.brains() if algorithms.teams_up(it.algorithm)]
         if unable := teams + ["self_play"] * run.self_play:
-            raise UserError(f"{unable[0]} needs its copies on one machine. Leave out --ray.")
+            fix = "Leave out --ray" + ", or add --set self_play=false" * (not teams)
+            raise UserError(f"{unable[0]} needs its copies on one machine. {fix}.")
     if source.kind == "editor" and not plan.config.is_offline and (flags.ray or run.models > 1):
         flag = "--ray" if flags.ray else "-m"
         raise UserError(

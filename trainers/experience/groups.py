@@ -48,9 +48,7 @@ class Attendance(NamedTuple):
             if len(own.rows):
                 mates = theirs.beside(own)
                 if other is self:
-                    mates = np.where(mates == own.rows[:, None], NOWHERE, mates)
-                    most = (mates != NOWHERE).sum(1).max()
-                    mates = -np.sort(-mates)[:, :most]  # with the padding last
+                    mates = _packed(np.where(mates == own.rows[:, None], NOWHERE, mates))
                 found.append((own.rows, mates))
         return found
 
@@ -70,9 +68,9 @@ class Roll:
         self.groups = grown(self.groups, len(latest))
         leaving = Members(rows[:count], self.groups[ended])
         self.groups[waiting] = 0 if step.groups is None else step.groups[count:]
-        staying = grown(before != NOWHERE, len(latest))
-        staying[ended], cut = False, ~step.terminated
-        stay = np.flatnonzero(staying & (latest != NOWHERE))
+        goes_on = grown(before != NOWHERE, len(latest)) & (latest != NOWHERE)
+        goes_on[ended] = False  # though its slot may have begun another episode
+        stay, cut = np.flatnonzero(goes_on), ~step.terminated
         remaining = Members(
             np.concatenate([leaving.rows[cut], latest[stay]]),
             np.concatenate([leaving.groups[cut], self.groups[stay]]),
@@ -109,3 +107,8 @@ class Links:
 def grown(by_slot: np.ndarray, slots: int) -> np.ndarray:
     """With zeros for any newcomers."""
     return np.pad(by_slot, (0, slots - len(by_slot))) if slots > len(by_slot) else by_slot
+
+
+def _packed(mates: np.ndarray) -> np.ndarray:
+    """With the padding last, and no more of it than the fullest row needs."""
+    return -np.sort(-mates)[:, : (mates != NOWHERE).sum(1).max()]

@@ -45,6 +45,10 @@ class Ring(Tape):
     def newest(self, count: int) -> np.ndarray:
         return np.arange(self.written - min(count, self.size), self.written) % self._capacity
 
+    def serial(self, rows: np.ndarray) -> np.ndarray:
+        """How many rows had been written before each."""
+        return self.written - 1 - (self.written - 1 - rows) % max(self.size, 1)
+
     def write(self, step: Step, rewards: np.ndarray, memory: np.ndarray | None) -> np.ndarray:
         """Add the step's rows. Returns the older rows whose outcome they are."""
         count, endings, start = len(step.slots), len(step.terminated), self.written % self._capacity

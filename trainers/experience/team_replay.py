@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from torch import Tensor
 
 from .groups import Attendance, Links, Roll
+from .priorities import Priorities
 from .replay import Replay
 from .sampling import Pay, Sampler
 from .tape import NOWHERE
@@ -34,7 +35,7 @@ class Mates(NamedTuple):
 class TeamReplay(Replay):
     """A batch's inputs end with a tuple that has `Mates`, or None, for each behavior of the team.
 
-    A link counts the rows written before its own, so it shows when that has been overwritten.
+    A link is a row's `serial`, so it shows when that row has been overwritten.
     """
 
     def __init__(self, policy: Explorer, settings: OffPolicy) -> None:
@@ -47,7 +48,7 @@ class TeamReplay(Replay):
 
     def join(self, team: Mapping[str, TeamReplay]) -> None:
         self._team, self.links = team, {name: Links() for name in team}
-        self._sampler.company = self._company
+        self._sampler.replay = self
 
     def add(self, step: Step, memory: np.ndarray | None = None) -> None:
         before = self.tape.latest.copy()
@@ -62,36 +63,42 @@ class TeamReplay(Replay):
             ring = other.tape
             theirs = other._attendance if name in heard else None
             for rows, mates in self._attendance.mates_in(theirs or other.roll.silent(ring.latest)):
-                ages = (ring.written - 1 - mates) % max(ring.size, 1)
-                numbers = np.where(mates == NOWHERE, NOWHERE, ring.written - 1 - ages)
-                self.links[name].write(rows, numbers)
+                self.links[name].write(
+                    rows, np.where(mates == NOWHERE, NOWHERE, ring.serial(mates))
+                )
 
-    def _company(self, rows: np.ndarray) -> tuple[tuple[Mates | None, ...], np.ndarray]:
-        """And whether each row's is still whole."""
-        company, whole = list[Mates | None](), np.ones(len(rows), bool)
+    def _prioritize(self, priorities: Priorities, rows: np.ndarray, errors: np.ndarray) -> None:
+        """A row that has lost a teammate is not learned from, so its error would never fall."""
+        super()._prioritize(priorities, rows, errors * self._is_whole(rows))
+
+    def _is_whole(self, rows: np.ndarray) -> np.ndarray:
+        """Whether all of each row's teammates are still held."""
+        whole = np.ones(len(rows), bool)
         for name, other in self._team.items():
-            numbers, ring = self.links[name].table[rows], other.tape
-            present = numbers != NOWHERE
-            whole &= ~(present & (numbers < ring.written - ring.size)).any(1)
-            seen = other._sampler.mates(numbers % ring.size, present) if numbers.size else None
-            company.append(seen)
-        return tuple(company), whole
+            serials, oldest = self.links[name].table[rows], other.tape.written - other.tape.size
+            whole &= ((serials == NOWHERE) | (serials >= oldest)).all(1)
+        return whole
+
+    def _company(self, rows: np.ndarray) -> tuple[Mates | None, ...]:
+        tables = [(self.links[name].table[rows], other) for name, other in self._team.items()]
+        return tuple(other._sampler.mates(it) if it.size else None for it, other in tables)
 
 
 class _TeamSampler(Sampler):
-    company: Any
+    replay: TeamReplay
 
     def gather(
         self, anchors: np.ndarray, weights: np.ndarray, random: np.random.Generator, pay: Pay = ()
     ) -> tuple[np.ndarray, Transitions]:
-        now, whole = self.company(anchors)
-        later, _ = self.company(self._ring.onward(anchors, self._settings.n_step)[-1])
-        rows, batch = super().gather(anchors, weights * whole, random, pay)
+        ends = self._ring.onward(anchors, self._settings.n_step)[-1]
+        now, later = map(self.replay._company, (anchors, ends))
+        rows, batch = super().gather(anchors, weights * self.replay._is_whole(anchors), random, pay)
         return rows, batch._replace(
             inputs=(*batch.inputs, now), next_inputs=(*batch.next_inputs, later)
         )
 
-    def mates(self, rows: np.ndarray, present: np.ndarray) -> Mates:
+    def mates(self, serials: np.ndarray) -> Mates:
+        rows, present = serials % self._ring.size, serials != NOWHERE
         inputs = tuple(it.unflatten(0, rows.shape) for it in self._inputs(rows.ravel()))
         actions = self._ring.choices[rows, : self._policy.layout.action_width]
         return Mates(inputs, self._masks(rows), self._placed(actions), self._placed(present))

@@ -72,8 +72,8 @@ class TeamRollouts(Rollouts):
         slots = max(len(self.tape.latest), step.slots.max() + 1)
         playing = grown(self.tape.latest != NOWHERE, slots)
         groups = grown(self.roll.groups, slots)[:slots] * playing
-        _, places = np.unique(groups, return_inverse=True)
-        earned = np.bincount(places[step.slots], step.rewards, slots)[places]
+        _, ranks = np.unique(groups, return_inverse=True)  # by slot, its group counted from 0
+        earned = np.bincount(ranks[step.slots], step.rewards, slots)[ranks]  # by its group, now
         self.owed = ((grown(self.owed, slots)[:slots] + earned) * playing).astype(np.float32)
         pooled = np.where(groups[step.slots] != 0, self.owed[step.slots], step.rewards)
         self.owed[step.slots] = 0

@@ -43,7 +43,7 @@ class Judge(nn.Module):
         actions = torch.cat([actions, actions.new_ones(len(actions), 1)], 1)  # marks it as known
         done = self.does(actions).unflatten(0, present.shape)
         acting = torch.cat([seen[:, :1], seen[:, 1:] + done[:, 1:]], 1)
-        present = present.repeat(2, 1)
+        present = present.repeat(2, 1)  # one pass for both: V's groups, and then Q's
         pooled = self.attention(tanh(torch.cat([seen, acting])), present)
         size = present.float().sum(1, keepdim=True).log1p()  # which a mean would hide
         values, baselines = self.top(torch.cat([pooled, size], 1)).chunk(2)

@@ -11,7 +11,7 @@ from ..errors import UserError, unknown
 from ..layout import Layout
 from . import state, teams
 from .checkpoint import Checkpoint, fitting, for_behavior, require_fit, require_same_design
-from .config import OTHERS, Config, covers
+from .config import OTHERS, Config, covers, without_team
 from .hardware import move
 from .learner import Learner
 from .run_settings import UNITY
@@ -55,7 +55,9 @@ class Cast(dict[str, Learner]):
             require_fit(Layout.from_data(saved["layout"]), behavior, Layout.of(spec))
         for behavior in env.specs:
             self.meet(behavior)
-        if absent := ", ".join(self.absent()):
+        if config.run.self_play and (apart := [it for it in self.absent() if "?team=" in it]):
+            _notice(f"In self-play the teams share a brain, so the section {apart[0]} has no use.")
+        elif absent := ", ".join(self.absent()):
             present = ", ".join(env.specs)
             _notice(
                 f"The scene has {present}. The config also names {absent}, which may yet appear."
@@ -102,10 +104,11 @@ class Cast(dict[str, Learner]):
             _notice(f"The config does not name {behavior}, so it learns with the run's settings.")
 
     def _lender(self, behavior: str) -> str | None:
-        """The borrowed brain that a behavior starts from: its namesake, or a lone one that fits."""
+        """The brain that a behavior borrows: its namesake on any team, or a lone one that fits."""
         brains = self._borrowed.behaviors if self._borrowed else {}
+        alike = [it for it in brains if without_team(it) == without_team(behavior)]
         if behavior in brains or len(brains) != 1:
-            return behavior if behavior in brains else None
+            return behavior if behavior in brains else next(iter(alike), None)
         [(name, saved)] = brains.items()
         fits = Layout.from_data(saved["layout"]).fits(Layout.of(self._env.specs[behavior]))
         return name if fits else None

@@ -45,8 +45,9 @@ class Rivals:
             if not is_past:
                 self._keep(LATEST)
 
-    def learning_team(self, teams: set[int]) -> int:
-        return sorted(teams)[self.frames // self._run.self_play_side % len(teams)]
+    def learning_team(self, teams: set[int], passes: int = 0) -> int:
+        """Whose turn it is, after so many teams have passed theirs."""
+        return sorted(teams)[(self.frames // self._run.self_play_side + passes) % len(teams)]
 
     def rate(self, opponent: int, last_reward: float) -> None:
         """After a learner's episode, which it won if it ended on a positive reward (Elo 1978)."""

@@ -76,6 +76,8 @@ class Training:
             _notice("%s", reason)
         if absent := self.learners.absent():
             _notice("%s never appeared.", ", ".join(absent))
+        if self.rivals and (idle := [name for name, it in self.learners.items() if not it.frames]):
+            _notice("%s has had no turn to learn. Train on, or lower self_play_side.", idle[0])
 
     def _ticks(self, stop: Stop) -> Iterator[list[Row]]:
         learners, world = self.learners, self.stage.world

@@ -73,11 +73,11 @@ def test_the_rows_that_a_rollout_leaves_behind_still_know_each_other():
     assert companies(experience)[0] == {20: {20, 21}, 21: {20, 21}, 31: {20, 31}}
 
 
-def test_a_replayed_row_comes_with_its_teammates_or_once_they_are_overwritten_not_at_all():
+def replays(**more):
     shape, team = layout(1, 1), {}
     for name in ("one", "many"):
         settings = {"normalize": False, "buffer_size": 12, "prefill_steps": 0, "n_step": 2}
-        brain = build("ma_ddpg", shape, hidden=(2,), **settings)
+        brain = build("ma_ddpg", shape, hidden=(2,), **settings, **more)
         team[name] = TeamReplay(brain.policy, brain.settings)
     for replay in team.values():
         replay.join(team)
@@ -87,9 +87,23 @@ def test_a_replayed_row_comes_with_its_teammates_or_once_they_are_overwritten_no
         for replay in team.values():
             replay.link(team)
         team["many"].tape.record(np.arange(3), np.full((3, 1), -tick))
+    return team
+
+
+def served(replay):
     batches = []
-    team["one"].serve(lambda it: batches.append(it) or {"error": it.rewards}, (), 0, 1)
-    [batch] = batches
+    replay.serve(lambda it: batches.append(it) or {"error": it.rewards + 1}, (), 0, 1)
+    return batches[0]
+
+
+def test_priorities_pass_over_rows_whose_teammates_are_overwritten():
+    replay = replays(prioritized=True)["one"]
+    assert (served(replay).weights > 0).float().mean() < 0.5
+    assert (served(replay).weights > 0).float().mean() > 0.98
+
+
+def test_a_replayed_row_comes_with_its_teammates_or_once_they_are_overwritten_not_at_all():
+    batch = served(replays()["one"])
     (ticks, (own_kind, now)), (_, (_, later)) = batch.inputs, batch.next_inputs
     assert own_kind is None
     assert batch.weights.tolist() == (ticks[:, 0] >= 5).tolist()

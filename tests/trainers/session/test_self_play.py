@@ -1,3 +1,4 @@
+import itertools
 from types import SimpleNamespace
 
 import numpy as np
@@ -6,7 +7,7 @@ import torch
 
 import trainers
 from tests.trainers.crews import Contest, report, spec
-from tests.trainers.toys import Echo, build, layout
+from tests.trainers.toys import Echo, build, layout, vector
 from trainers.session.layers import Layer, merge
 from trainers.session.rivals import LATEST, Rivals
 from trainers.session.run_settings import Run
@@ -107,6 +108,33 @@ def test_the_final_brains_beat_the_first_and_their_rating_shows_it(other, brains
             wins.append(steps[name].rewards[:16] > 0)
         assert np.mean(wins) > 0.75
     assert trainers.evaluate(final, env, episodes=16).episodes == 32
+
+
+@pytest.mark.parametrize(("hunts", "learner"), [(True, "hunter"), (False, "prey")])
+def test_learning_goes_on_though_the_next_team_never_begins_an_episode(hunts, learner):
+    agent = [(0, 0, 0, 0)]
+    steps = {"prey": report(agent, agent)} | ({"hunter?team=1": report(agent)} if hunts else {})
+    specs = {"prey": spec(1), "hunter?team=1": spec(1, team=1)}
+    first = {name: report(agent) for name in specs}
+    env = SimpleNamespace(specs=specs, kind="gymnasium", reset=lambda: first, step=lambda _: steps)
+    settings = {"self_play": True, "self_play_side": 5, "frames": 8, "rollout": 1, "epochs": 1}
+    training = Training(Local(env), merge("toy", "gymnasium", [Layer(settings)]))
+    assert len([*itertools.islice(training.ticks(), 999)]) < 999
+    assert training.learners[learner].frames >= (1 if hunts else 8)
+
+
+@pytest.mark.parametrize("self_play", [False, True])
+def test_brains_are_lent_into_and_out_of_self_play(self_play, caplog):
+    def training(start=None, **settings):
+        layer = Layer({"frames": 1, "rollout": 1, **settings})
+        return Training(Local(Contest("keeper_1")), merge("toy", "gymnasium", [layer]), start)
+
+    old = training(self_play=self_play)
+    list(old.ticks())
+    assert ("keeper has had no turn to learn" in caplog.text) == self_play
+    new = training(old.checkpoint(), self_play=not self_play, seed=1)
+    for pair in zip(old.policies().values(), new.policies().values(), strict=True):
+        assert torch.equal(*map(vector, pair))
 
 
 def test_with_one_team_everyone_learns_as_without_self_play(caplog):
