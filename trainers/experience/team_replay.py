@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Callable, Collection, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from torch import Tensor
@@ -48,7 +48,7 @@ class TeamReplay(Replay):
 
     def join(self, team: Mapping[str, TeamReplay]) -> None:
         self._team, self.links = team, {name: Links() for name in team}
-        self._sampler.replay = self
+        self._sampler.company, self._sampler.is_whole = self._company, self._is_whole
 
     def add(self, step: Step, memory: np.ndarray | None = None) -> None:
         before = self.tape.latest.copy()
@@ -85,14 +85,15 @@ class TeamReplay(Replay):
 
 
 class _TeamSampler(Sampler):
-    replay: TeamReplay
+    company: Callable[[np.ndarray], Any]
+    is_whole: Callable[[np.ndarray], np.ndarray]
 
     def gather(
         self, anchors: np.ndarray, weights: np.ndarray, random: np.random.Generator, pay: Pay = ()
     ) -> tuple[np.ndarray, Transitions]:
         ends = self._ring.onward(anchors, self._settings.n_step)[-1]
-        now, later = map(self.replay._company, (anchors, ends))
-        rows, batch = super().gather(anchors, weights * self.replay._is_whole(anchors), random, pay)
+        now, later = map(self.company, (anchors, ends))
+        rows, batch = super().gather(anchors, weights * self.is_whole(anchors), random, pay)
         return rows, batch._replace(
             inputs=(*batch.inputs, now), next_inputs=(*batch.next_inputs, later)
         )
