@@ -8,6 +8,7 @@ CartPole-*:
   sql: *cart
   qrdqn: {n_step: 8}
   iqn: {n_step: 8}
+  advil: {lr: 1e-3, critic_lr: 3e-3}
 Pendulum-*:
   off_policy: {hidden: [64, 64], gamma: 0.98, batch_size: 128, updates_per_frame: 0.5}
   gail: {gamma: 0.9, lr: 1e-3}

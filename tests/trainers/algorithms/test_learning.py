@@ -16,6 +16,9 @@ from trainers.session.stage import Local
 from trainers.session.training import Training
 
 every_algorithm = pytest.mark.parametrize("algorithm", toys.ON_POLICY)
+ppo_and_slowly_the_rest = pytest.mark.parametrize(
+    "algorithm", ["ppo", *(pytest.param(it, marks=pytest.mark.slow) for it in toys.ON_POLICY[1:])]
+)
 QUICK = {"rollout": 32, "epochs": 4, "hidden": [16], "lr": 1e-2, "gamma": 0.5, "anneal": False}
 QUICK["batch_size"] = 256
 
@@ -34,20 +37,21 @@ def test_it_learns_every_kind_of_action_from_agents_on_different_ticks(
     assert learn(env, algorithm, updates=60) > 4.1
 
 
-@every_algorithm
+@ppo_and_slowly_the_rest
 def test_it_learns_a_users_gymnasium_class(algorithm):
     with envs.make(f"{toys.__file__}:Sign", copies=8) as env:
         assert learn(env, algorithm, updates=25) > 4.5
 
 
-@every_algorithm
+@ppo_and_slowly_the_rest
 def test_it_learns_to_balance_a_mujoco_pendulum(algorithm):
     with envs.make("InvertedPendulum-v5", max_steps=100) as env:
         updates = 80 if algorithm in ("vpg", "a2c") else 40  # it takes one step an update
-        assert learn(env, algorithm, updates, gamma=0.95, anneal=True) > 80  # idling earns 25
+        lr = 3e-3 if algorithm == "ppo" else 1e-2  # which for its many steps would be a gamble
+        assert learn(env, algorithm, updates, gamma=0.95, anneal=True, lr=lr) > 80  # idling: 25
 
 
-@every_algorithm
+@ppo_and_slowly_the_rest
 def test_it_learns_a_scene_served_over_the_unity_protocol(algorithm):
     port, scene = free_port(), toys.Echo(1, (2,), paces=(1,) * 32)
     player = threading.Thread(target=lambda: serve(lambda _: scene, port, turns=2, wait=60))
@@ -70,7 +74,9 @@ def test_masked_choices_are_never_made(algorithm):
     assert learn(Guarded(0, (3,)), algorithm, updates=10) > 4.5
 
 
-@pytest.mark.parametrize("algorithm", ["ppo", "trpo", "vmpo"])
+@pytest.mark.parametrize(
+    "algorithm", ["ppo", *(pytest.param(it, marks=pytest.mark.slow) for it in ("trpo", "vmpo"))]
+)
 @pytest.mark.parametrize(
     "design",
     [

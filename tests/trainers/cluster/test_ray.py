@@ -51,6 +51,7 @@ def nodes_used():
     return {it.name for it in Path().glob("node-*")}
 
 
+@pytest.mark.slow
 def test_copies_span_both_nodes_and_outlive_a_stop_and_a_lost_worker(
     troupe, cluster, line, monkeypatch
 ):
@@ -69,6 +70,7 @@ def test_copies_span_both_nodes_and_outlive_a_stop_and_a_lost_worker(
     assert "since the run has moved from Ray" in troupe("--resume -t 7")[2]
 
 
+@pytest.mark.slow
 def test_replay_is_filled_from_the_nodes_and_resumes_exactly(troupe, cluster, monkeypatch):
     line = f"-a bootstrappeddqn -e CartPole-v1 -c 3 --prefill-steps 30 --ray {cluster.address}"
     line += " --train-frame 150 --set hidden=8 --set video_seconds=0"
@@ -116,6 +118,7 @@ def test_each_worker_acts_with_its_own_agents_memories(troupe, cluster, monkeypa
     assert max(gaps[1:]) < 1e-3
 
 
+@pytest.mark.slow
 def test_unity_builds_run_on_the_nodes_and_one_that_is_lost_starts_afresh(
     troupe, cluster, monkeypatch
 ):
@@ -137,6 +140,7 @@ def test_unity_builds_run_on_the_nodes_and_one_that_is_lost_starts_afresh(
     assert [int(it["frames"]) for it in rows("a")] == [256, 512, 768]
 
 
+@pytest.mark.slow
 def test_seeds_spread_over_the_nodes_and_their_folders_come_home(troupe, cluster, line):
     assert troupe(f"{line} -t 8 -s 1 -m 2 -n g --ray {cluster.address}")[0] == 0
     assert nodes_used() == {"node-head", "node-other"}

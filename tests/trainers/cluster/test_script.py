@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from envs import Step
+from tests.trainers.crews import report
 from trainers.cluster.script import Script, perform
 
 
@@ -42,3 +43,10 @@ def test_workers_ticks_come_back_side_by_side_with_endings_first(seed):
         for chosen, step in perform([script.tables() for script in scripts])
     ]
     assert got == [tick for tick in wanted if tick[0]]
+
+
+def test_groups_of_different_workers_stay_apart():
+    script = Script()
+    script.add_step(report([(0, 1, 0, 0), (1, 1, 0, 0), (2, 2, 0, 0), (3, 0, 0, 0)]))
+    [(_, step)] = perform([script.tables()] * 2)
+    assert step.groups.tolist() == [2, 2, 4, 0, 3, 3, 5, 0]

@@ -35,6 +35,7 @@ def test_each_seed_is_the_run_that_it_would_be_alone_and_the_report_pools_them(t
     assert troupe("--plot g")[1] == f"Plot: {Path('save_model/g/curves.png')}\n"
 
 
+@pytest.mark.slow
 def test_a_group_resumes_as_one_and_begins_the_seeds_that_had_not(troupe):
     troupe(f"{POLE} -t 1 -n first")
     troupe(f"{POLE} -t 1 -m 2 -n g --load first --set anneal=false")

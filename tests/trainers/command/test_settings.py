@@ -83,6 +83,7 @@ class Panel(toys.Sign):
         return self.look(), np.mean(np.equal(ups, up)), True, False, {}
 
 
+@pytest.mark.slow
 def test_a_nested_mix_of_actions_is_learned_and_given_back_as_its_space_spells_it(troupe):
     quick = "-c 8 -t 25 --set rollout=32 --set lr=1e-2 --set gamma=0 --set video_seconds=0"
     assert troupe(f"{quick} -n a -e {__file__}:Panel")[0] == 0

@@ -31,7 +31,11 @@ DUEL += " --set self_play_save=9 --set self_play_swap=3 --set self_play_side=15"
         pytest.param(
             f"-a ma_dpg {SPREAD} {REPLAY} --set n_step=2", marks=[with_mpe, pytest.mark.slow]
         ),
-        pytest.param(f"-a poca {SPREAD} {ROLLOUTS} {MEMORY} --set curiosity=0.1", marks=with_mpe),
+        pytest.param(f"-a poca {SPREAD} {ROLLOUTS}", marks=with_mpe),
+        pytest.param(
+            f"-a poca {SPREAD} {ROLLOUTS} {MEMORY} --set curiosity=0.1",
+            marks=[with_mpe, pytest.mark.slow],
+        ),
         f"-a ppo {DUEL} {ROLLOUTS} {MEMORY}",
         pytest.param(f"-a dqn {DUEL} {REPLAY}", marks=pytest.mark.slow),
     ],

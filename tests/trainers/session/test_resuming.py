@@ -73,6 +73,7 @@ def test_a_signal_gets_through_to_a_run_whose_environment_hangs(troupe, monkeypa
     assert saves.read(Path("save_model/a/checkpoints/last.pt")).underway["stage"] is None
 
 
+@pytest.mark.slow
 def test_videos_and_checkpoints_do_not_change_a_run(troupe):
     Path("task.py").write_text(
         "import gymnasium, numpy\n"
