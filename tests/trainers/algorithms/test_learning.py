@@ -46,9 +46,8 @@ def test_it_learns_a_users_gymnasium_class(algorithm):
 @ppo_and_slowly_the_rest
 def test_it_learns_to_balance_a_mujoco_pendulum(algorithm):
     with envs.make("InvertedPendulum-v5", max_steps=100) as env:
-        updates = 80 if algorithm in ("vpg", "a2c") else 40  # it takes one step an update
-        lr = 3e-3 if algorithm == "ppo" else 1e-2  # which for its many steps would be a gamble
-        assert learn(env, algorithm, updates, gamma=0.95, anneal=True, lr=lr) > 80  # idling: 25
+        updates = 80 if algorithm in ("ppo", "vpg", "a2c") else 40
+        assert learn(env, algorithm, updates, gamma=0.95, anneal=True) > 80  # idling earns 25
 
 
 @ppo_and_slowly_the_rest
