@@ -28,7 +28,9 @@ HEADER = "| Task | Trainer | Frames | Score | Each seed | Required | Published |
 
 
 def number(value: float) -> str:
-    return f"{value:,.0f}" if abs(value) >= 10 or value == round(value) else f"{value:.2g}"
+    if abs(value) >= 10 or value == round(value):
+        return f"{value:,.0f}"
+    return f"{value:.{1 if abs(value) >= 1 else 2}f}"
 
 
 def line(seeds: list[Attempt]) -> str:

@@ -47,7 +47,8 @@ class Ring(Tape):
 
     def serial(self, rows: np.ndarray) -> np.ndarray:
         """How many rows had been written before each."""
-        return self.written - 1 - (self.written - 1 - rows) % max(self.size, 1)
+        ages: np.ndarray = (self.written - 1 - rows) % max(self.size, 1)
+        return self.written - 1 - ages
 
     def write(self, step: Step, rewards: np.ndarray, memory: np.ndarray | None) -> np.ndarray:
         """Add the step's rows. Returns the older rows whose outcome they are."""
