@@ -69,7 +69,7 @@ def test_a_pages_commands_work(troupe, name):
             skipped.append(line)
             continue
         flags = small(line, number)
-        if "-n" in flags and not {"--resume", "-ugi"} & {*flags}:  # a page may use a name twice
+        if "-n" in flags and not {"--resume", "-i", "-ugi"} & {*flags}:  # a name may come twice
             shutil.rmtree(Path("save_model", flags[flags.index("-n") + 1]), ignore_errors=True)
         if {"-u", "-ugi"} & {*flags} or "--resume -n roller" in line:
             behavior = re.search(r"config/\w+/(\w+)|$", line)[1] or "Ball"
