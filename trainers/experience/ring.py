@@ -47,8 +47,8 @@ class Ring(Tape):
 
     def serial(self, rows: np.ndarray) -> np.ndarray:
         """How many rows had been written before each."""
-        ages: np.ndarray = (self.written - 1 - rows) % max(self.size, 1)
-        return self.written - 1 - ages
+        newest = self.written - 1
+        return np.asarray(newest - (newest - rows) % max(self.size, 1))
 
     def write(self, step: Step, rewards: np.ndarray, memory: np.ndarray | None) -> np.ndarray:
         """Add the step's rows. Returns the older rows whose outcome they are."""
