@@ -176,7 +176,9 @@ def _given(flags: Flags, start: Checkpoint | None) -> list[Layer]:
         if trainer_file.is_one(data):
             memory = not start or any(start.settings(it).get("rnn") for it in start.behaviors)
             shows = any(layer.get("demos") for layer in layers)
-            rivals = not (start and flags.resume) or bool(start and start.config.get("self_play"))
+            rivals = bool(
+                start.config.get("self_play") if start and flags.resume else not flags.ray
+            )
             layers.insert(0, trainer_file.translate(data, name, chooses, memory, shows, rivals))
         else:
             layers.insert(0, Layer(data, name))

@@ -130,7 +130,7 @@ def translate(
     """The file as a layer. A notice names whatever in it has no effect.
 
     Without `memory`, as for a stored brain that has none, the file's is one of those. Without
-    `self_play`, as for a run that began without it, the file's is passed over too.
+    `self_play`, as on Ray or in a run that began without it, the file's is passed over too.
     """
     top = {spelling(key): value for key, value in data.items()}
     defaults = Keys(top.pop("default_settings", None), f"default_settings of {source}")
@@ -142,9 +142,8 @@ def translate(
             rivals = _self_play(keys)
             values |= rivals if self_play else {}
             if not self_play:
-                logging.getLogger("troupe").warning(
-                    "The run began without self_play, and stays so."
-                )
+                notice = "Ignoring self_play, which cannot begin on --ray or on --resume."
+                logging.getLogger("troupe").warning(notice)
         values["behaviors"][name] = _trainer(keys, algorithm_given, memory, demos_given)
     if demos := [name for it in values["behaviors"].values() for name in it.pop("demos", ())]:
         values["demos"] = [*dict.fromkeys(demos)]

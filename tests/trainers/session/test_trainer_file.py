@@ -90,6 +90,11 @@ def test_self_play_is_read_with_the_defaults_of_ml_agents(read):
     assert "'self_play/window'" in read("default_settings: {self_play: {windows: 9}}")[1]
 
 
+def test_on_ray_a_files_self_play_is_passed_over_and_not_refused(read):
+    config, err = read("behaviors: {A: {max_steps: 9, self_play: {window: 3}}}", "--ray local")
+    assert (config["self_play"], "Ignoring self_play" in err) == (False, True)
+
+
 def test_what_a_file_leaves_out_takes_its_own_defaults_and_then_those_of_ml_agents(read):
     config, err = read(
         "default_settings: {network_settings: {hidden_units: 8}, max_steps: 1.0e4}\n"
