@@ -8,7 +8,7 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Tweaks:
-    """docs/environments.md explains each."""
+    """docs/reference/environments.md explains each."""
 
     env_kwargs: Mapping[str, Any] = field(default_factory=dict)
     frame_stack: int = 1

@@ -1,4 +1,4 @@
-"""Each page's commands, in their order, with small budgets and with stand-ins for Unity."""
+"""The docs: their links, the manual's length, and each page's commands with small budgets."""
 
 import importlib.util
 import re
@@ -13,8 +13,10 @@ from tests.envs.unity.test_demo import LATE, demo
 from tests.trainers.session.test_trainer_file import FILES
 
 ROOT = Path(__file__).parents[1]
-PAGES = {it.stem: it.read_text("utf-8") for it in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
-del PAGES["results"], PAGES["extending"]  # which their own tests run
+FRONT = ROOT / "README.md"
+DOCS = [FRONT, *ROOT.glob("docs/**/*.md")]
+PAGES = {it.relative_to(ROOT).as_posix(): it.read_text("utf-8") for it in DOCS}
+del PAGES["docs/results.md"], PAGES["docs/extending.md"]  # which their own tests run
 NEEDS = {"mpe2.": "mpe2", "--ray": "ray"}
 
 
@@ -47,7 +49,7 @@ def small(line, number):
 @pytest.mark.parametrize(
     "name",
     [
-        name if name == "README" else pytest.param(name, marks=pytest.mark.slow)
+        name if name == "README.md" else pytest.param(name, marks=pytest.mark.slow)
         for name, page in sorted(PAGES.items())
         if commands(page)
     ],
@@ -83,3 +85,27 @@ def test_a_pages_commands_work(troupe, name):
         assert status == 0, f"{line}\n{err}"
     if skipped:
         pytest.skip(f"The rest passed, but these need what is not here: {skipped}")
+
+
+def links(text):
+    return [it for it in re.findall(r"\]\((\S+?)\)", text) if not it.startswith("http")]
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.+)", page.read_text("utf-8"), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", it).lower().replace(" ", "-") for it in headings]
+
+
+def test_every_link_leads_to_a_page_and_a_heading():
+    for page in [*DOCS, *ROOT.glob("*/README.md"), ROOT / "save_model/pretrained/README.md"]:
+        for link in links(page.read_text("utf-8")):
+            path, _, heading = link.partition("#")
+            target = page.parent / path if path else page
+            assert target.exists(), f"{page}: {link}"
+            assert not heading or heading in anchors(target), f"{page}: {link}"
+
+
+def test_the_manual_takes_twenty_minutes_at_220_words_a_minute():
+    contents = FRONT.read_text("utf-8").split("## The manual")[1].split("\n## ")[0]
+    text = " ".join((ROOT / it).read_text("utf-8") for it in links(contents))
+    assert 1000 < sum(any(map(str.isalnum, word)) for word in text.split()) <= 20 * 220

@@ -8,7 +8,7 @@ from ..batch import Parameter
 
 @dataclass(frozen=True)
 class Options:
-    """docs/unity.md explains each."""
+    """docs/reference/unity.md explains each."""
 
     copies: int = 1
     seed: int = 0

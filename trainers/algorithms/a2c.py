@@ -1,4 +1,7 @@
-"""Advantage actor-critic: the synchronous form of Mnih et al. 2016 (arXiv 1602.01783)."""
+"""Advantage actor-critic: the synchronous form of Mnih et al. 2016 (arXiv 1602.01783).
+
+It uses Adam and standardized advantages, where the paper has RMSProp and raw ones.
+"""
 
 from dataclasses import dataclass
 

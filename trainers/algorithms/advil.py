@@ -1,4 +1,8 @@
-"""Adversarial value-moment imitation (Swamy et al. 2021, arXiv 2103.03236)."""
+"""Adversarial value-moment imitation (Swamy et al. 2021, arXiv 2103.03236).
+
+It uses Adam and a penalty on the critic's squared slope, where the paper has optimistic Adam and
+holds the slope at 1.
+"""
 
 from dataclasses import dataclass
 from typing import ClassVar

@@ -1,4 +1,7 @@
-"""Contrastive unsupervised representations (Srinivas et al. 2020, arXiv 2004.04136)."""
+"""Contrastive unsupervised representations (Srinivas et al. 2020, arXiv 2004.04136).
+
+Its views are random shifts, where the paper has crops.
+"""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,8 @@
-"""Hierarchical learning with off-policy correction (Nachum et al. 2018, arXiv 1805.08296)."""
+"""Hierarchical learning with off-policy correction (Nachum et al. 2018, arXiv 1805.08296).
+
+Unlike the paper's, the manager's rewards are discounted within a stretch, and an ending holds the
+worker where it is for good.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -1,4 +1,8 @@
-"""Multi-agent DDPG (Lowe et al. 2017, arXiv 1706.02275), and multi-agent TD3 (1910.01465)."""
+"""Multi-agent DDPG (Lowe et al. 2017, arXiv 1706.02275), and multi-agent TD3 (1910.01465).
+
+Agents of one behavior share an actor and a critic. That adds up a code for each teammate, where the
+papers have a fixed place for each.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

@@ -1,4 +1,10 @@
-"""The option-critic (Bacon et al. 2017, arXiv 1609.05140), and AOC (Harb et al., 1709.04571)."""
+"""The option-critic (Bacon et al. 2017, arXiv 1609.05140), and AOC (Harb et al., 1709.04571).
+
+Unlike the papers', these and their relatives use Adam, standardized advantages and a separate
+critic, with returns by GAE from the value on arrival. Options share their hidden layers, and their
+spread unless that follows the state. OC has no replay or target network, and values a state by its
+epsilon-greedy mean, not its best.
+"""
 
 from dataclasses import dataclass
 from typing import ClassVar

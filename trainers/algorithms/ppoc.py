@@ -1,4 +1,7 @@
-"""The proximal policy option-critic (Klissarov et al. 2017, arXiv 1712.00004)."""
+"""The proximal policy option-critic (Klissarov et al. 2017, arXiv 1712.00004).
+
+The gradient of the policy over options is summed over all of them, where the paper samples one.
+"""
 
 from dataclasses import dataclass
 from typing import ClassVar
@@ -56,7 +59,7 @@ class PPOC(AOC):
         return ending + self.starting(inputs, outputs, appraisal)
 
     def starting(self, inputs: Inputs, outputs: Tensor, appraisal: Appraisal) -> Tensor:
-        """[B], whose gradient is that of the policy over options, summed over all of them."""
+        """[B], whose gradient is that of the policy over options."""
         starts = self.policy.over_options(inputs, outputs)
         gain = (starts.log_probs.exp() * appraisal.options).sum(1)
         return gain + self.settings.option_entropy * starts.entropy()

@@ -1,4 +1,8 @@
-"""On-policy maximum a posteriori policy optimization (Song et al. 2020, arXiv 1909.12238)."""
+"""On-policy maximum a posteriori policy optimization (Song et al. 2020, arXiv 1909.12238).
+
+Each update solves for the temperature exactly, and moves the two KL multipliers by up to a factor
+of two. The paper descends on all three, and trains for billions of steps.
+"""
 
 import math
 from dataclasses import dataclass

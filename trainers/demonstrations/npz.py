@@ -1,4 +1,4 @@
-"""troupe's own format, which docs/imitation.md lays out, and pillbox's `demos.npz`."""
+"""troupe's own format, which docs/reference/formats.md lays out, and pillbox's `demos.npz`."""
 
 import dataclasses
 import itertools
@@ -62,7 +62,7 @@ def read(path: Path) -> Demonstrations:
     except KeyError as error:
         raise Flaw(f"has no entry {error}") from None
     except (AttributeError, IndexError, RecursionError, TypeError, ValueError):
-        raise Flaw("has an entry that is not as docs/imitation.md describes it") from None
+        raise Flaw("has an entry that is not as docs/reference/formats.md describes it") from None
 
 
 def _entry(file: IO[bytes], size: int) -> Any:

@@ -110,8 +110,8 @@ def test_pillboxs_files_are_read_as_numpy_reads_them(task):
         ({"observations_0": np.full((5, 2), 1e39)}, "NaN or infinity in an observation"),
         ({"observations_1": np.zeros(5)}, "has 2 sensors"),
         ({"masks": np.ones((5, 2))}, r"masks of shape \[2\]"),
-        ({"about": "{"}, "not as docs/imitation.md describes it"),
-        ({"about": '{"layout": {"observations": 1}}'}, "not as docs/imitation.md describes it"),
+        ({"about": "{"}, "not as docs/reference/formats.md describes it"),
+        ({"about": '{"layout": {"observations": 1}}'}, "not as docs/reference/formats.md"),
         ({"lengths": [], "terminated": [], "actions": [], "observations_0": []}, "no episodes"),
     ],
 )
