@@ -18,6 +18,10 @@ class Input:
     form: str
     channels_first: bool = field(compare=False)
 
+    @classmethod
+    def flat(cls, width: int) -> Input:
+        return cls((width,), "float32", None, "flat", False)
+
     @property
     def is_flat(self) -> bool:
         """Whether it joins the input vector. Any other sensor has an encoder of its own."""
@@ -72,6 +76,11 @@ class Layout:
         return len(self.low) + len(self.branches)
 
     @property
+    def one_hot_width(self) -> int:
+        """Of an action whose branches are one-hot."""
+        return len(self.low) + sum(self.branches)
+
+    @property
     def width(self) -> int:
         return sum(sensor.width for sensor in self.observations.values())
 
@@ -116,3 +125,7 @@ class Layout:
         actions = [f"{self.continuous} continuous"] * bool(self.low)
         actions += [f"discrete {list(self.branches)}"] * bool(self.branches)
         return f"observations {sensors}, actions {' + '.join(actions) or 'none'}"
+
+
+def without_team(behavior: str) -> str:
+    return behavior.partition("?team=")[0]

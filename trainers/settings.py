@@ -113,6 +113,9 @@ class OnPolicy(Design):
         """The share of a learning rate left when `progress` of the budget is spent."""
         return _annealing(self.anneal, progress)
 
+    def critic_rate(self, progress: float) -> float:
+        return (self.lr if self.critic_lr is None else self.critic_lr) * self.annealing(progress)
+
     def __post_init__(self) -> None:
         if self.reward_clip_end and not self.reward_clip:
             raise UserError("reward_clip_end is where reward_clip ends up. Give reward_clip too.")

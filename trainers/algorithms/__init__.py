@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from ..layout import Layout
     from ..networks.policy import Policy
 
+    # What an algorithm feeds on. `Drills` stands in for these where no agent acts.
     Experience = Rollouts | Replay
 
 CLASSES = {
@@ -109,10 +110,10 @@ def find(name: str) -> type[Algorithm]:
     return found
 
 
-def teams_up(name: str) -> bool:
+def sees_other_behaviors(name: str) -> bool:
     """Whether its critics see the agents of other behaviors.
 
-    Its constructor is then given their layouts too, and its `join` their algorithms.
+    Its constructor is then given their layouts as `team`, and its `join` their algorithms.
     """
     return not plugins.names_code(name) and hasattr(find(name), "join")
 

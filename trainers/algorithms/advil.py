@@ -11,12 +11,12 @@ import torch
 from torch import Tensor
 
 from ..errors import UserError
-from ..experience.lessons import Lesson, Lessons
+from ..experience.drills import Drill, Drills
 from ..experience.transitions import Transitions
 from ..layout import Layout
 from ..networks.adam import Adam
 from ..networks.discriminator import Judge
-from ..networks.likeness import spelt_out, typical
+from ..networks.likeness import one_hot_actions, typical
 from ..networks.policy import Policy
 from ..settings import Offline, setting, with_default
 
@@ -31,24 +31,23 @@ class AdVIL:
         anneal: bool = with_default(Offline, "anneal", True)
         critic_lr: float = setting(1e-3, "The critic's learning rate")
         penalty: float = setting(0.5, "Weight of the critic's squared slope")
-        cloning: float = setting(0.2, "Weight of the squared gap to the expert's action")
+        gap_weight: float = setting(0.2, "Weight of the squared gap to the expert's action")
         UPDATES: ClassVar = 4000
 
-    feeds_on = Lessons
+    feeds_on = Drills
     actions = ("continuous", "discrete")
-    is_done = False
 
     def __init__(self, layout: Layout, settings: Settings, generator: torch.Generator) -> None:
         if settings.rnn:
             raise UserError("advil's critic has no memory. Leave out -r, or choose -a bc.")
         self.settings, self.generator = settings, generator
         self.policy = Policy(layout, settings, generator)
-        self.judge = Judge(layout, settings, layout.continuous + sum(layout.branches), generator)
+        self.judge = Judge(layout, settings, layout.one_hot_width, generator)
         self.optimizer = Adam(self.policy, self.loss, settings)
         self.critic_optimizer = Adam(self.judge, self.critic_loss, settings)
 
-    def update(self, lesson: Lesson, progress: float) -> dict[str, float | Tensor]:
-        batch, settings, annealing = lesson.batch, self.settings, self.settings.annealing(progress)
+    def update(self, drill: Drill, progress: float) -> dict[str, float | Tensor]:
+        batch, settings, annealing = drill.batch, self.settings, self.settings.annealing(progress)
         shares = torch.rand(len(batch.choices), 1, generator=self.generator).to(self.policy.device)
         gap = self.critic_optimizer.step((batch, shares), settings.critic_lr * annealing)
         error = self.optimizer.step((batch,), lr := settings.lr * annealing)
@@ -65,11 +64,11 @@ class AdVIL:
     def loss(self, batch: Transitions) -> tuple[Tensor, Tensor]:
         own, shown = self._actions(batch)
         error = (own - shown).square().mean()
-        return self._cost(batch, own).mean() + self.settings.cloning * error, error
+        return self._cost(batch, own).mean() + self.settings.gap_weight * error, error
 
     def _actions(self, batch: Transitions) -> tuple[Tensor, Tensor]:
         own = typical(self.policy.distribution(batch.inputs, batch.masks))
-        return own, spelt_out(batch.choices, self.policy.layout)
+        return own, one_hot_actions(batch.choices, self.policy.layout)
 
     def _cost(self, batch: Transitions, actions: Tensor) -> Tensor:
         costs: Tensor = self.judge(self.judge.joined(batch.inputs, actions))

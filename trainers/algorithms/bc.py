@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ..experience.lessons import Lesson, Lessons
+from ..experience.drills import Drill, Drills
 from ..layout import Layout
 from ..networks.policy import Policy
 from ..networks.student import Student
@@ -22,7 +22,7 @@ class BC:
         patience: int = setting(10, "Rounds of 100 updates with no gain on those, to stop at", 1)
         least_log_std: float = setting(-2.0, "Leaves some exploration for fine-tuning", -10, 3)
 
-    feeds_on = Lessons
+    feeds_on = Drills
     actions = ("continuous", "discrete")
 
     def __init__(self, layout: Layout, settings: Settings, generator: torch.Generator) -> None:
@@ -36,20 +36,20 @@ class BC:
     def is_done(self) -> bool:
         return self.stale >= self.settings.patience
 
-    def update(self, lesson: Lesson, progress: float) -> dict[str, float | Tensor]:
+    def update(self, drill: Drill, progress: float) -> dict[str, float | Tensor]:
         settings, student = self.settings, self.student
         if not student.optimizer.steps:  # by now the policy has its normalizer, or loaded weights
             student.copy.load_state_dict(self.policy.state_dict())
         lr = settings.lr * settings.annealing(progress)
-        loss = student.optimizer.step((lesson.batch,), lr)
+        loss = student.optimizer.step((drill.batch,), lr)
         metrics: dict[str, float | Tensor] = {"lr": lr, "likelihood": -loss}
         if student.copy.head.learns_log_std:
             student.copy.log_std.data.clamp_min_(settings.least_log_std)
-        if lesson.exam:
+        if drill.ends_round and drill.exam:
             with torch.no_grad():
-                score = -torch.stack([student.loss(it) for it in lesson.exam]).mean().item()
+                score = -torch.stack([student.loss(it) for it in drill.exam]).mean().item()
             self.stale = 0 if score > self.best else self.stale + 1
             self.best, metrics["held_out_likelihood"] = max(score, self.best), score
-        if lesson.exam is not None and not self.stale:
+        if drill.ends_round and not self.stale:
             self.policy.load_state_dict(student.copy.state_dict())
         return metrics

@@ -11,7 +11,6 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
-from ..experience.rewards import horizon
 from ..experience.stretches import Stretches, Tiered
 from ..experience.transitions import Transitions
 from ..layout import Layout
@@ -60,16 +59,13 @@ class HIRO:
         """It sees the goal, and is paid -|s + g - s'| (eq. 3)."""
         (state, place), (next_state, next_place) = steps.inputs, steps.next_inputs
         actions, goal = self._stored(steps)
-        next_goal = carried(place, goal, next_place)
-        rewards = -torch.linalg.vector_norm(next_goal, dim=1)
-        # An ending leaves it there for good. Were that worth 0, it would gain by falling over.
-        forever = horizon(self.settings.worker_gamma) * rewards
+        next_goal = moved_goal(place, goal, next_place)
         return steps._replace(
             inputs=(torch.cat([state, goal], 1),),
             choices=actions,
-            rewards=forever.where(steps.discounts == 0, rewards),
+            rewards=-torch.linalg.vector_norm(next_goal, dim=1),
             next_inputs=(torch.cat([next_state, next_goal], 1),),
-        )
+        ).absorbed(self.settings.worker_gamma)  # or it would gain by falling over
 
     @torch.no_grad()
     def for_manager(self, stretches: Stretches) -> Transitions:
@@ -88,7 +84,7 @@ class HIRO:
         return batch.choices[:, :width], batch.choices[:, width:-1]
 
 
-def carried(place: Tensor, goal: Tensor, next_place: Tensor) -> Tensor:
+def moved_goal(place: Tensor, goal: Tensor, next_place: Tensor) -> Tensor:
     """h(s, g, s'), the goal that aims for the same place from the next one (eq. 2)."""
     return place + goal - next_place
 
@@ -98,7 +94,7 @@ def likeliest(
 ) -> Tensor:
     """Of goals [K, N, G], those [N, G] for which it would act most as it did (eq. 5)."""
     places = stretches.places
-    goals = carried(places[0], candidates[:, None], places)  # [K, C, N, G]
+    goals = moved_goal(places[0], candidates[:, None], places)  # [K, C, N, G]
     states = stretches.states.expand(len(candidates), -1, -1, -1)
     actions = worker(states.flatten(0, 2), goals.flatten(0, 2)).unflatten(0, goals.shape[:3])
     misfit = ((actions - stretches.actions).square().sum(3) * stretches.real).sum(1)

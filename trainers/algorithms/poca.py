@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from ..experience.team_rollout import TeamRollouts
-from ..networks.team_critic import TeamCritic
+from ..experience.group_rollout import GroupRollouts
+from ..networks.group_critic import GroupCritic
 from .ppo import PPO
 
 
@@ -16,5 +16,5 @@ class POCA(PPO):
         built_on: ClassVar = "ppo"
         value_clip: ClassVar = None  # type: ignore[misc]
 
-    feeds_on = TeamRollouts
-    Critic = TeamCritic
+    feeds_on = GroupRollouts
+    Critic = GroupCritic

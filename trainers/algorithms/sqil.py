@@ -34,6 +34,9 @@ class SQIL:
         prioritized: ClassVar = False  # type: ignore[misc]
         curiosity: ClassVar = 0.0  # type: ignore[misc]
         reward_scale: ClassVar = 0.0  # type: ignore[misc]
+        reward_clip: ClassVar = None  # type: ignore[misc]
+        shaping: ClassVar = 0.0  # type: ignore[misc]
+        group_reward: ClassVar = 0.0  # type: ignore[misc]
 
         def round_after(self, frames: int) -> int:
             return 0

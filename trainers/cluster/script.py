@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..session.tables import Table, joined, picked, step_in, table_of
+from ..session.tables import Table, from_table, joined, picked, table_of
 
 if TYPE_CHECKING:
     from envs.batch import Step
@@ -61,4 +61,4 @@ def perform(scripts: Sequence[tuple[Table, Table] | None]) -> Iterator[tuple[Tab
 
     choices, reports = by_tick(0), by_tick(1)
     for tick in sorted(choices.keys() | reports.keys()):
-        yield choices.get(tick, {}), step_in(reports[tick]) if tick in reports else None
+        yield choices.get(tick, {}), from_table(reports[tick]) if tick in reports else None

@@ -68,11 +68,11 @@ def train(plan: Plan, make: Make, say: Say) -> None:
 
 @contextlib.contextmanager
 def stage_for(plan: Plan, make: Make) -> Iterator[Stage]:
-    offline, scene = plan.config.is_offline, Remembered(plan.config, plan.demos)
-    if offline and plan.config.player and scene.specs:
+    offline = plan.config.is_offline
+    if offline and plan.config.player and (scene := Remembered(plan.config, plan.demos)).specs:
         yield Still(scene)
         return
-    if offline or not plan.flags.ray:
+    if not plan.flags.ray:
         with make(**plan.environment()) as env:
             yield Still(env) if offline else Local(env)
         return

@@ -176,9 +176,9 @@ def _given(flags: Flags, start: Checkpoint | None) -> list[Layer]:
         if trainer_file.is_one(data):
             memory = not start or any(start.settings(it).get("rnn") for it in start.behaviors)
             shows = any(layer.get("demos") for layer in layers)
-            rivals = bool(
-                start.config.get("self_play") if start and flags.resume else not flags.ray
-            )
+            rivals = not flags.ray or chosen("models", layers) > 1  # whose seeds each run locally
+            if start and flags.resume:
+                rivals = bool(start.config.get("self_play"))
             layers.insert(0, trainer_file.translate(data, name, chooses, memory, shows, rivals))
         else:
             layers.insert(0, Layer(data, name))
@@ -212,10 +212,13 @@ def _require_means(plan: Plan, source: Source) -> None:
         return
     if run.wandb:
         require_extra("wandb", "--use-wandb")
+    if flags.ray and plan.config.is_offline and not plan.is_group:
+        raise UserError(f"{run.algorithm} has no copies to share out. Leave out --ray, or add -m.")
     if flags.ray:
         require_extra("ray", "--ray")
     if flags.ray and not plan.is_group:
-        teams = [it.algorithm for it in plan.config.brains() if algorithms.teams_up(it.algorithm)]
+        names = [it.algorithm for it in plan.config.brains()]
+        teams = [*filter(algorithms.sees_other_behaviors, names)]
         if unable := teams + ["self_play"] * run.self_play:
             fix = "Leave out --ray" + ", or add --set self_play=false" * (not teams)
             raise UserError(f"{unable[0]} needs its copies on one machine. {fix}.")

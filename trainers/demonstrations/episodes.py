@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..errors import UserError
-from ..layout import Input, Layout
+from ..experience.ring import with_a_way_out
+from ..layout import Input, Layout, without_team
 
 MOST_BYTES = 4 * 10**9  # of one file, and of what it unpacks to
 
@@ -35,7 +36,7 @@ class Episode(NamedTuple):
 
 @dataclass(frozen=True)
 class Demonstrations:
-    """Without a `layout`, there is one sensor, and actions are spelt as the environment's are."""
+    """Without a `layout`, actions are spelt as the environment's are."""
 
     source: str  # the file's name
     episodes: Sequence[Episode]
@@ -63,9 +64,9 @@ def shown_to(
     behavior: str, layout: Layout, files: Sequence[Demonstrations], others: Collection[str]
 ) -> list[Episode]:
     """Among `others`, a behavior takes the files that name it, or else any stray one that fits."""
-    if others := {*map(_bare, others)} - {_bare(behavior)}:
-        named = [it for it in files if _bare(it.behavior or "") == _bare(behavior)]
-        stray = [it for it in files if _bare(it.behavior or "") not in others]
+    if others := {*map(without_team, others)} - {without_team(behavior)}:
+        named = [it for it in files if without_team(it.behavior or "") == without_team(behavior)]
+        stray = [it for it in files if without_team(it.behavior or "") not in others]
         files = named or [it for it in stray if not it.layout or it.layout.fits(layout)]
     if not files:
         raise UserError(f"There are no demonstrations for '{behavior}'. Give some with --demos.")
@@ -75,10 +76,6 @@ def shown_to(
 def require_size(size: float) -> None:
     if size > MOST_BYTES:
         raise Flaw(f"holds {size / 1e9:,.1f} GB, and the limit is {MOST_BYTES / 1e9:g} GB a file")
-
-
-def _bare(behavior: str) -> str:
-    return behavior.partition("?")[0]
 
 
 def _fitted(episode: Episode, layout: Layout, spelt: bool) -> Episode:
@@ -93,7 +90,7 @@ def _fitted(episode: Episode, layout: Layout, spelt: bool) -> Episode:
         columns = actions[:, layout.continuous :] + np.cumsum([0, *layout.branches])[:-1]
         masks = masks.astype(bool)  # what the expert did was allowed, whatever the file says
         masks[np.arange(len(actions))[:, None], columns.astype(int)] = True
-        masks[-1] |= episode.terminated or not masks[-1].any()
+        masks[-1:] = with_a_way_out(masks[-1:], layout.branches) | episode.terminated
     return Episode(observations, actions, episode.terminated, masks, episode.rewards)
 
 

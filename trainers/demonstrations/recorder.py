@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ..experience.rewards import earned
 from ..experience.tape import Tape
 from ..layout import Layout
 from .episodes import Episode
@@ -24,8 +25,7 @@ class Recorder:
         """`wanted` are slots whose episodes end in this step."""
         ending = step.slots[: len(step.terminated)].tolist()
         self._ends += [self._tape.size + ending.index(slot) for slot in wanted]
-        earned = step.rewards if step.group_rewards is None else step.rewards + step.group_rewards
-        self._tape.append(step, earned, None)
+        self._tape.append(step, earned(step), None)
 
     def answer(self, step: Step, actions: np.ndarray) -> None:
         self._tape.record(step.slots[len(step.terminated) :], actions)

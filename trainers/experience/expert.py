@@ -30,6 +30,11 @@ class Expert:
     def __len__(self) -> int:
         return len(self._decided)
 
+    @functools.cached_property
+    def _ring(self) -> Ring:
+        """Not made until it is read, since some episodes may be held out first."""
+        return _ring_of(self._episodes, self._policy)
+
     def hold_out(self, share: float) -> Expert | None:
         """Give up that share of its episodes, and at least one. Of a lone episode, its end."""
         episodes, random = self._episodes, np.random.default_rng(0)  # the same after a resume
@@ -58,8 +63,9 @@ class Expert:
             self._policy.observe(sampler.observations(rows))
 
     def _take(self, episodes: Sequence[Episode]) -> None:
-        self._episodes, self._ring = episodes, _ring_of(episodes, self._policy)
-        self._decided = np.flatnonzero(self._ring.next != NOWHERE)
+        lasts = _last_rows(episodes)
+        self._episodes, self._decided = episodes, np.delete(np.arange(lasts[-1] + 1), lasts)
+        vars(self).pop("_ring", None)
 
 
 @functools.lru_cache(16)
@@ -68,9 +74,12 @@ def _reading(design: Design, rows: int, gamma: float, in_sequences: bool) -> Off
     return OffPolicy(batch_size=rows, gamma=gamma, rnn=rnn, sequence_length=length, burn_in=length)
 
 
+def _last_rows(episodes: Sequence[Episode]) -> np.ndarray:
+    return np.asarray(np.cumsum([len(it.actions) + 1 for it in episodes]) - 1)
+
+
 def _ring_of(episodes: Sequence[Episode], policy: Policy) -> Ring:
-    layout = policy.layout
-    lasts = np.cumsum([len(it.actions) + 1 for it in episodes]) - 1
+    layout, lasts = policy.layout, _last_rows(episodes)
     size = int(lasts[-1]) + 1
     ring = Ring(layout, layout.action_width, policy.design.memory_width, size)
     sensors = zip(*(it.observations for it in episodes), strict=True)

@@ -33,7 +33,7 @@ class Members(NamedTuple):
 
 
 class Attendance(NamedTuple):
-    """One behavior's agents, after a tick."""
+    """One behavior's agents after a tick, from which each new row's mates are found."""
 
     ended: Members  # the tick's rows that end an episode
     waiting: Members  # its other rows
@@ -53,16 +53,16 @@ class Attendance(NamedTuple):
         return found
 
 
-class Roll:
+class Register:
     """The group of each slot's agent. An ending need not name it, as the agent may have left."""
 
     def __init__(self) -> None:
         self.groups = np.zeros(0, np.int64)
 
-    def call(
+    def note(
         self, step: Step, rows: np.ndarray, before: np.ndarray, latest: np.ndarray
     ) -> Attendance:
-        """The step has just become `rows` of a tape, whose `latest` was `before`."""
+        """Who is there, once the step is `rows` of a tape whose `latest` was `before`."""
         count = len(step.terminated)
         ended, waiting = step.slots[:count], step.slots[count:]
         self.groups = grown(self.groups, len(latest))

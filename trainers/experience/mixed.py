@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from .replay import Replay
-from .rewards import Payer, horizon
+from .rewards import Payer
 from .transitions import Transitions
 
 if TYPE_CHECKING:
@@ -55,8 +55,7 @@ class Mixed(Replay):
             shown._replace(rewards=shown.rewards + 1, weights=2 * share * shown.weights),
             own._replace(rewards=labels, weights=2 * (1 - share) * own.weights),
         )
-        forever = horizon(settings.gamma) * batch.rewards
-        return batch._replace(rewards=forever.where(batch.discounts == 0, batch.rewards))
+        return batch.absorbed(settings.gamma)
 
 
 def _joined(first: Any, second: Any) -> Any:

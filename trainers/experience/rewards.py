@@ -18,6 +18,11 @@ class Payer(Protocol):
         """The rollout with other rewards."""
 
 
+def earned(step: Step) -> np.ndarray:
+    """What scores, ratings and recordings count: an agent's own reward, plus its group's."""
+    return step.rewards if step.group_rewards is None else step.rewards + step.group_rewards
+
+
 def learned_from(
     step: Step, settings: Learning, limit: float | None, rewards: np.ndarray | None = None
 ) -> np.ndarray:
@@ -35,8 +40,8 @@ def learned_from(
 def horizon(gamma: float) -> float:
     """What a reward of 1 at every step is worth, up to 1,000.
 
-    In imitation, an episode that ends is absorbed: its last decision is paid so many times over.
-    Were an ending worth 0, the rewards' sign alone would say whether to seek or shun it
+    Where rewards are made up, an ending is absorbed: its last decision is paid so many times over.
+    Were it worth 0, the rewards' sign alone would say whether to seek or shun it
     (Kostrikov et al. 2019, arXiv 1809.02925).
     """
     return 1 / (1 - min(gamma, 0.999))

@@ -105,10 +105,8 @@ class Ring(Tape):
             if not len(self.masks):
                 self.masks = np.ones((self._capacity, sum(self._branches)), bool)
             self.masks[rows] = step.masks
-            if endings := len(step.terminated):  # where a branch may well allow nothing
-                starts = np.cumsum([0, *self._branches[:-1]])
-                some = np.logical_or.reduceat(step.masks[:endings], starts, axis=1)
-                self.masks[rows[:endings]] |= np.repeat(~some, self._branches, axis=1)
+            if endings := len(step.terminated):
+                self.masks[rows[:endings]] = with_a_way_out(step.masks[:endings], self._branches)
         elif len(self.masks):
             self.masks[rows] = True
         costs = getattr(step, "costs", None)  # a user's own Step may lack it
@@ -130,3 +128,11 @@ class Ring(Tape):
         for name in {*_COLUMNS} - idle - ({"previous"} if not self.memory.shape[1] else set()):
             setattr(self, name, whole(getattr(self, name)))
         self.next[self.size :] = NOWHERE
+
+
+def with_a_way_out(masks: np.ndarray, branches: tuple[int, ...]) -> np.ndarray:
+    """Where an episode ends, a branch may allow nothing. It then allows all, to have a value."""
+    if not branches:
+        return masks
+    some = np.logical_or.reduceat(masks, np.cumsum([0, *branches[:-1]]), axis=1)
+    return np.asarray(masks | np.repeat(~some, branches, axis=1))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from torch import Tensor
 
-from .groups import Attendance, Links, Roll
+from .groups import Attendance, Links, Register
 from .priorities import Priorities
 from .replay import Replay
 from .sampling import Pay, Sampler
@@ -40,21 +40,20 @@ class TeamReplay(Replay):
 
     def __init__(self, policy: Explorer, settings: OffPolicy) -> None:
         super().__init__(policy, settings)
-        self.roll = Roll()
+        self.register = Register()
         self.links: dict[str, Links] = {}
         self._team: Mapping[str, TeamReplay] = {}
         self._attendance: Attendance | None = None
-        self._sampler: _TeamSampler = _TeamSampler(self.tape, policy, settings)
+        self._sampler: _TeamSampler = _TeamSampler(self, policy, settings)
 
     def join(self, team: Mapping[str, TeamReplay]) -> None:
         self._team, self.links = team, {name: Links() for name in team}
-        self._sampler.company, self._sampler.is_whole = self._company, self._is_whole
 
     def add(self, step: Step, memory: np.ndarray | None = None) -> None:
         before = self.tape.latest.copy()
         super().add(step, memory)
         rows = self.tape.newest(len(step.slots))
-        self._attendance = self.roll.call(step, rows, before, self.tape.latest)
+        self._attendance = self.register.note(step, rows, before, self.tape.latest)
 
     def link(self, heard: Collection[str]) -> None:
         """Once all the behaviors that were `heard` on a tick, and this is one, have added it."""
@@ -62,16 +61,17 @@ class TeamReplay(Replay):
         for name, other in self._team.items():
             ring = other.tape
             theirs = other._attendance if name in heard else None
-            for rows, mates in self._attendance.mates_in(theirs or other.roll.silent(ring.latest)):
+            theirs = theirs or other.register.silent(ring.latest)
+            for rows, mates in self._attendance.mates_in(theirs):
                 self.links[name].write(
                     rows, np.where(mates == NOWHERE, NOWHERE, ring.serial(mates))
                 )
 
     def _prioritize(self, priorities: Priorities, rows: np.ndarray, errors: np.ndarray) -> None:
         """A row that has lost a teammate is not learned from, so its error would never fall."""
-        super()._prioritize(priorities, rows, errors * self._is_whole(rows))
+        super()._prioritize(priorities, rows, errors * self.is_whole(rows))
 
-    def _is_whole(self, rows: np.ndarray) -> np.ndarray:
+    def is_whole(self, rows: np.ndarray) -> np.ndarray:
         """Whether all of each row's teammates are still held."""
         whole = np.ones(len(rows), bool)
         for name, other in self._team.items():
@@ -79,21 +79,23 @@ class TeamReplay(Replay):
             whole &= ((serials == NOWHERE) | (serials >= oldest)).all(1)
         return whole
 
-    def _company(self, rows: np.ndarray) -> tuple[Mates | None, ...]:
+    def company(self, rows: np.ndarray) -> tuple[Mates | None, ...]:
         tables = [(self.links[name].table[rows], other) for name, other in self._team.items()]
         return tuple(other._sampler.mates(it) if it.size else None for it, other in tables)
 
 
 class _TeamSampler(Sampler):
-    company: Callable[[np.ndarray], Any]
-    is_whole: Callable[[np.ndarray], np.ndarray]
+    def __init__(self, replay: TeamReplay, policy: Explorer, settings: OffPolicy) -> None:
+        super().__init__(replay.tape, policy, settings)
+        self._company: Callable[[np.ndarray], Any] = replay.company
+        self._is_whole = replay.is_whole
 
     def gather(
         self, anchors: np.ndarray, weights: np.ndarray, random: np.random.Generator, pay: Pay = ()
     ) -> tuple[np.ndarray, Transitions]:
         ends = self._ring.onward(anchors, self._settings.n_step)[-1]
-        now, later = map(self.company, (anchors, ends))
-        rows, batch = super().gather(anchors, weights * self.is_whole(anchors), random, pay)
+        now, later = map(self._company, (anchors, ends))
+        rows, batch = super().gather(anchors, weights * self._is_whole(anchors), random, pay)
         return rows, batch._replace(
             inputs=(*batch.inputs, now), next_inputs=(*batch.next_inputs, later)
         )

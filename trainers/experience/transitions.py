@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from torch import Tensor
 
+from .rewards import horizon
+
 if TYPE_CHECKING:
     from ..networks.network import Inputs
 
@@ -25,6 +27,11 @@ class Transitions(NamedTuple):
 
     def mean(self, losses: Tensor) -> Tensor:
         return (self.weights * losses).mean()
+
+    def absorbed(self, gamma: float) -> Transitions:
+        """With each ending's reward paid for a whole `horizon`."""
+        forever = horizon(gamma) * self.rewards
+        return self._replace(rewards=forever.where(self.discounts == 0, self.rewards))
 
 
 class Window(NamedTuple):

@@ -1,4 +1,4 @@
-"""Attention over the members of a group, which takes any number of them in any order."""
+"""MemberAttention over the members of a group, which takes any number of them in any order."""
 
 import math
 
@@ -12,7 +12,7 @@ from .mlp import linear
 HEADS = 4
 
 
-class Attention(nn.Module):
+class MemberAttention(nn.Module):
     """Residual self-attention, and then the mean over members (Baker et al. 2020, 1909.07528)."""
 
     def __init__(self, width: int, generator: torch.Generator) -> None:

@@ -12,7 +12,7 @@ from ..layout import Input, Layout
 from ..settings import OffPolicy
 from .action_critic import FEATURES, Senses
 from .explorer import Explorer
-from .likeness import spelt_out
+from .likeness import one_hot_actions
 from .network import Inputs, Network
 
 
@@ -47,7 +47,7 @@ class _Mate(nn.Module):
     def __init__(self, layout: Layout, settings: OffPolicy, generator: torch.Generator) -> None:
         super().__init__()
         self._layout = layout
-        action = Input((layout.continuous + sum(layout.branches),), "float32", None, "flat", False)
+        action = Input.flat(layout.one_hot_width)
         sensors = enumerate([*layout.observations.values(), action])
         acting = dataclasses.replace(layout, observations={str(i): it for i, it in sensors})
         design = dataclasses.replace(
@@ -57,6 +57,6 @@ class _Mate(nn.Module):
 
     def forward(self, mates: Mates) -> Tensor:
         vector, *others = (it.flatten(0, 1) for it in mates.inputs)
-        actions = spelt_out(mates.actions.flatten(0, 1), self._layout)
+        actions = one_hot_actions(mates.actions.flatten(0, 1), self._layout)
         codes = self.network((torch.cat([vector, actions], 1), *others))
         return torch.sum(codes.unflatten(0, mates.present.shape) * mates.present[:, :, None], 1)

@@ -18,41 +18,13 @@ from .network import Inputs, Network
 from .normalizer import Normalizer
 
 
-class Critic:
-    """Its network predicts standardized returns, so one learning rate suits any reward scale.
+class Regression:
+    """Its network predicts standardized returns, so one learning rate suits any reward scale."""
 
-    Given what a policy remembers, the future does not depend on the past. So beside a recurrent
-    policy it reads that memory, and needs none of its own.
-    """
-
-    def __init__(self, layout: Layout, settings: OnPolicy, generator: torch.Generator) -> None:
-        self.settings = settings
-        self.network = Network(layout, settings, 1, 1.0, generator, reads_memory=True)
+    def __init__(self, network: Network, settings: OnPolicy, generator: torch.Generator) -> None:
+        self.settings, self.network, self.generator = settings, network, generator
         self.returns = Normalizer(1)
         self.optimizer = Adam(self.network, self.loss, settings)
-        self.generator = own_stream(generator)
-
-    @torch.no_grad()
-    def values(self, inputs: Inputs) -> Tensor:
-        return self.returns.restore(self.network(inputs)).squeeze(1)
-
-    def learning(
-        self, rollout: Rollout, progress: float, metrics: dict[str, float], epochs: int = 0
-    ) -> AbstractContextManager[Tensor]:
-        """Yield standardized advantages [N], and fit the returns while the block runs.
-
-        `epochs` replaces the setting.
-        """
-        settings = self.settings
-        if self.network.normalizer and not self.network.normalizer.count:
-            self.network.observe(rollout.inputs)
-        values, last_values = self.values(rollout.inputs), self.values(rollout.last_inputs)
-        advantages = generalized_advantages(
-            rollout, values, last_values, settings.gamma, settings.gae_lambda
-        )
-        returns = values + advantages
-        fit = partial(self._fit, rollout.inputs, values[:, None], returns[:, None], epochs)
-        return while_fitting(fit, returns, advantages, settings, progress, metrics)
 
     def loss(self, inputs: Inputs, old: Tensor | None, returns: Tensor) -> Tensor:
         """`old` values and `returns` are standardized."""
@@ -81,9 +53,47 @@ class Critic:
         return loss.item()
 
 
+class Critic(Regression):
+    """V(s), and advantages by GAE.
+
+    Given what a policy remembers, the future does not depend on the past. So beside a recurrent
+    policy it reads that memory, and needs none of its own.
+    """
+
+    def __init__(self, layout: Layout, settings: OnPolicy, generator: torch.Generator) -> None:
+        network = Network(layout, settings, 1, 1.0, generator, reads_memory=True)
+        super().__init__(network, settings, own_stream(generator))
+
+    @torch.no_grad()
+    def values(self, inputs: Inputs) -> Tensor:
+        return self.returns.restore(self.network(inputs)).squeeze(1)
+
+    def learning(
+        self, rollout: Rollout, progress: float, metrics: dict[str, float], epochs: int = 0
+    ) -> AbstractContextManager[Tensor]:
+        """Yield standardized advantages [N], and fit the returns while the block runs.
+
+        `epochs` replaces the setting.
+        """
+        settings = self.settings
+        if self.network.normalizer and not self.network.normalizer.count:
+            self.network.observe(rollout.inputs)
+        values, last_values = self.values(rollout.inputs), self.values(rollout.last_inputs)
+        advantages = generalized_advantages(
+            rollout, values, last_values, settings.gamma, settings.gae_lambda
+        )
+        returns = values + advantages
+        fit = partial(self._fit, rollout.inputs, values[:, None], returns[:, None], epochs)
+        return while_fitting(fit, returns, advantages, settings, progress, metrics)
+
+
 def own_stream(generator: torch.Generator) -> torch.Generator:
     """For a critic, because it shuffles while the policy does."""
     return torch.Generator().manual_seed(int(torch.randint(2**62, (), generator=generator)))
+
+
+def explained_variance(returns: Tensor, advantages: Tensor) -> float:
+    return float(1 - advantages.var(correction=0) / (returns.var(correction=0) + 1e-8))
 
 
 @contextmanager
@@ -99,10 +109,8 @@ def while_fitting(
 
     A critic shares no weights with the policy, so the two learn on separate cores.
     """
-    unexplained = advantages.var(correction=0) / (returns.var(correction=0) + 1e-8)
-    metrics["explained_variance"] = float(1 - unexplained)
-    lr = settings.lr if settings.critic_lr is None else settings.critic_lr
-    job = partial(fit, lr * settings.annealing(progress))
+    metrics["explained_variance"] = explained_variance(returns, advantages)
+    job = partial(fit, settings.critic_rate(progress))
     threads = torch.get_num_threads()  # a new thread does not inherit this
     with ThreadPoolExecutor(1, "critic", torch.set_num_threads, (threads,)) as other_core:
         # On a GPU they take turns, since capturing a graph needs the device to itself.

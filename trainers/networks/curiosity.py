@@ -11,7 +11,7 @@ from ..layout import Layout
 from ..settings import Design, Learning, OnPolicy
 from .adam import Adam
 from .head import Head
-from .likeness import spelt_out
+from .likeness import one_hot_actions
 from .mlp import MLP, tanh
 from .network import Inputs, Network
 from .normalizer import Normalizer
@@ -33,7 +33,7 @@ class Curiosity:
         else:  # in replay, choices are actions already
             self._head = Head(layout, Design())
         self._layout = layout
-        actions = layout.continuous + sum(layout.branches)
+        actions = layout.one_hot_width
         self.models = nn.ModuleDict(
             {
                 "encode": Network(layout, design, FEATURES, 1.0, generator),
@@ -49,7 +49,7 @@ class Curiosity:
         sensors = 1 + len(self._layout.encoded)  # a memory is no part of the world
         now, last = rollout.inputs[:sensors], rollout.last_inputs[:sensors]
         after = rows_of(tuple(map(torch.cat, zip(now, last, strict=True))), rollout.next)
-        steps = now, after, spelt_out(self._head.actions(rollout.choices), self._layout)
+        steps = now, after, one_hot_actions(self._head.actions(rollout.choices), self._layout)
         with torch.no_grad():
             errors = self._errors(*steps)[0]
             # Errors have no natural size, so a bonus is measured against all so far.

@@ -12,7 +12,7 @@ from ..experience.rollout import Rollout, minibatches
 from ..layout import Input, Layout
 from ..settings import Design, OnPolicy
 from .adam import Adam
-from .likeness import spelt_out
+from .likeness import one_hot_actions
 from .network import Inputs, Network
 from .policy import Policy
 
@@ -27,7 +27,7 @@ class Judge(nn.Module):
         self, layout: Layout, design: Design, extra: int, generator: torch.Generator
     ) -> None:
         super().__init__()
-        sensors = {**layout.observations, "": Input((extra,), "float32", None, "flat", False)}
+        sensors = {**layout.observations, "": Input.flat(extra)}
         plain = Design(design.hidden or Design.hidden, encoder=design.encoder)
         self.network = Network(
             dataclasses.replace(layout, observations=sensors), plain, 1, 1.0, generator
@@ -59,7 +59,7 @@ class Discriminator:
     ) -> None:
         self.settings, self.generator = settings, generator
         self._layout, self._head, self._expert = policy.layout, policy.head, expert
-        actions = policy.layout.continuous + sum(policy.layout.branches)
+        actions = policy.layout.one_hot_width
         self.judge = Judge(policy.layout, settings, actions + 1, generator)
         self.optimizer = Adam(self.judge, self.loss, settings)
 
@@ -88,6 +88,7 @@ class Discriminator:
 
     def _decisions(self, inputs: Inputs, actions: Tensor, ends: Tensor) -> tuple[Inputs, Tensor]:
         """What the judge reads, and how many each counts for."""
-        did, ends = spelt_out(actions, self._layout) * self.settings.gail_actions, ends.float()
+        did = one_hot_actions(actions, self._layout) * self.settings.gail_actions
+        ends = ends.float()
         joined = self.judge.joined(inputs, torch.cat([did, ends[:, None]], 1))
         return joined, 1 + (horizon(self.settings.gamma) - 1) * ends

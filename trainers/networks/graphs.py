@@ -6,12 +6,12 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from .recorder import Step, effects, undone
+from .kernels import Computation, effects, undone
 
 _TIMED_CALLS = 5
 
 
-def faster(step: Step, arguments: Sequence[Tensor], live: Sequence[Tensor]) -> Step:
+def faster(step: Computation, arguments: Sequence[Tensor], live: Sequence[Tensor]) -> Computation:
     """`step`, or a graph of it that gives the same bits in less time.
 
     So the choice cannot change a run. `live` is what the step may change in place, and is left as
@@ -19,7 +19,7 @@ def faster(step: Step, arguments: Sequence[Tensor], live: Sequence[Tensor]) -> S
     """
     live = [it.detach() for it in live]
 
-    def trial(call: Step) -> tuple[list[Tensor], float]:
+    def trial(call: Computation) -> tuple[list[Tensor], float]:
         with undone(live):
             return effects(call, arguments, live), _seconds(call, arguments)
 
@@ -33,7 +33,7 @@ def faster(step: Step, arguments: Sequence[Tensor], live: Sequence[Tensor]) -> S
     return graph if same and seconds < plain_seconds else step
 
 
-def _capture(step: Step, arguments: Sequence[Tensor]) -> Step:
+def _capture(step: Computation, arguments: Sequence[Tensor]) -> Computation:
     """A graph reads fixed addresses, so arguments are copied to those."""
     places, graph = [it.clone() for it in arguments], torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
@@ -48,7 +48,7 @@ def _capture(step: Step, arguments: Sequence[Tensor]) -> Step:
     return launch
 
 
-def _seconds(call: Step, arguments: Sequence[Tensor]) -> float:
+def _seconds(call: Computation, arguments: Sequence[Tensor]) -> float:
     torch.cuda.synchronize()
     start = time.perf_counter()
     for _ in range(_TIMED_CALLS):

@@ -34,7 +34,7 @@ def levels(layout: Layout, settings: WithGoals) -> list[tuple[Layout, Any]]:
     goals = _to_place(layout, settings).shape[1]
 
     def task(width: int, actions: int) -> Layout:
-        seen = {"state": Input((width,), "float32", None, "flat", False)}
+        seen = {"state": Input.flat(width)}
         return Layout(seen, (-1.0,) * actions, (1.0,) * actions, (), None, 0, False, layout.team)
 
     above = dataclasses.replace(settings, action_noise=settings.goal_noise, noise_correlation=0.0)

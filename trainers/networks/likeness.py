@@ -15,7 +15,7 @@ _EDGE = 0.999  # neither a tanh nor a beta has any density on its bounds
 
 
 def log_likelihood(distribution: Distribution, actions: Tensor) -> Tensor:
-    """[B]"""
+    """log pi(a | s), [B]. An action on a bound that has no density is moved just inside."""
     total = actions.new_zeros(len(actions))
     for part in _parts(distribution):
         width = 1 if isinstance(part, Categorical) else part.parameters[0].shape[1]
@@ -28,7 +28,7 @@ def log_likelihood(distribution: Distribution, actions: Tensor) -> Tensor:
     return total
 
 
-def spelt_out(actions: Tensor, layout: Layout) -> Tensor:
+def one_hot_actions(actions: Tensor, layout: Layout) -> Tensor:
     """The actions as the environment took them, with each branch one-hot."""
     values, *indices = actions.split([layout.continuous, *[1] * len(layout.branches)], 1)
     one_hots = [
@@ -39,7 +39,7 @@ def spelt_out(actions: Tensor, layout: Layout) -> Tensor:
 
 
 def typical(distribution: Distribution) -> Tensor:
-    """As `spelt_out`, with a gradient: central values, and each choice's probability."""
+    """As `one_hot_actions`, with a gradient: central values, and each choice's probability."""
     columns = []
     for part in _parts(distribution):
         match part:

@@ -7,10 +7,8 @@ from torch import Tensor
 
 from ..experience.returns import discounted_sums
 from ..experience.rollout import Rollout
-from .adam import Adam
-from .critic import Critic
+from .critic import Regression, explained_variance
 from .network import Inputs
-from .normalizer import Normalizer
 from .options import Options, OptionValues, WithOptions
 
 
@@ -23,16 +21,14 @@ class Appraisal(NamedTuple):
     staying: Tensor  # [N, 1], that of the held option, plus the margin
 
 
-class OptionCritic(Critic):
+class OptionCritic(Regression):
     """Fits Q(s, o). It takes its turn before the policy, and not beside it."""
 
     network: OptionValues
 
     def __init__(self, policy: Options, settings: WithOptions, generator: torch.Generator) -> None:
-        self.settings, self.generator, self._policy = settings, generator, policy
-        self.network = OptionValues(policy.layout, settings, generator)
-        self.returns = Normalizer(1)
-        self.optimizer = Adam(self.network, self.loss, settings)
+        super().__init__(OptionValues(policy.layout, settings, generator), settings, generator)
+        self._policy = policy
         policy.follow(self.network)
 
     def learn(
@@ -57,12 +53,11 @@ class OptionCritic(Critic):
         advantages = discounted_sums(surprises, rollout.next, settings.gamma * settings.gae_lambda)
         returns, unit = values + advantages, advantages.std(correction=0) + 1e-8
 
-        lr = settings.lr if settings.critic_lr is None else settings.critic_lr
-        lr *= settings.annealing(progress)
+        lr = settings.critic_rate(progress)
         loss = self._fit((*rollout.inputs, running), values[:, None], returns[:, None], 0, lr)
         self._policy.follow(self.network)
         metrics = {
-            "explained_variance": float(1 - unit**2 / (returns.var(correction=0) + 1e-8)),
+            "explained_variance": explained_variance(returns, advantages),
             "value_loss": loss,
             "option_length": rows / max(float(ending[:rows].sum()), 1),  # decisions for each start
         }

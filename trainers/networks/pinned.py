@@ -11,21 +11,23 @@ import torch
 from torch import Tensor, nn
 from torch.jit import optimized_execution  # type: ignore[attr-defined]
 
-from .recorder import Call, Recorder, Step, effects, mapped, tensors, traced, undone
+from .kernels import Call, Computation, KernelLog, effects, mapped, tensors, traced, undone
 
 aten = torch.ops.aten
 _MOST_BYTES = 3e6  # a larger step is faster in memory that is reused, and so stays in the cache
 _READ_ONLY_SHAPES = (aten.ones_like, aten.zeros_like, aten.new_zeros, aten.new_ones)
 
 
-def suits(recorder: Recorder) -> bool:
-    if any(torch.Tag.inplace_view in call.kernel.tags for call in recorder.calls):
+def suits(log: KernelLog) -> bool:
+    if any(torch.Tag.inplace_view in call.kernel.tags for call in log.calls):
         return False
-    sizes = {_place(it): it.nbytes for call in recorder.calls[::-1] for it in call.made()}
+    sizes = {_place(it): it.nbytes for call in log.calls[::-1] for it in call.made()}
     return sum(sizes.values()) <= _MOST_BYTES
 
 
-def faster(replay: Step, step: Step, arguments: Sequence[Any], live: Sequence[Tensor]) -> Step:
+def faster(
+    replay: Computation, step: Computation, arguments: Sequence[Any], live: Sequence[Tensor]
+) -> Computation:
     """`step` pinned, if that gives the same bits as its `replay`. So it cannot change a run.
 
     `live` is what the step may change in place, and is left as it was.
@@ -33,11 +35,11 @@ def faster(replay: Step, step: Step, arguments: Sequence[Any], live: Sequence[Te
     copies = mapped(lambda it: it.detach().clone(), arguments)
     given, places = [*tensors(arguments)], [*tensors(copies)]
     with undone(live):
-        with Recorder() as recorder:
+        with KernelLog() as log:
             result = step(*copies)
-        if _places(places) & _written(recorder.calls):
+        if _places(places) & _written(log.calls):
             return replay
-        calls = _needed(_varying(recorder.calls, [*places, *live]), [result, *live])
+        calls = _needed(_varying(log.calls, [*places, *live]), [result, *live])
         script = traced(_Program(calls, places, result), [it.detach() for it in given])
     if script is None:
         return replay

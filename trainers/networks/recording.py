@@ -15,7 +15,7 @@ from torch import Tensor
 from torch.jit import optimized_execution  # type: ignore[attr-defined]
 
 from . import graphs, pinned
-from .recorder import Recorder, Step, mapped, tensors, traced
+from .kernels import Computation, KernelLog, mapped, tensors, traced
 
 _MOST_SHAPES = 64
 _MOST_GRAPHS = 8  # each holds the memory of a whole step
@@ -36,9 +36,9 @@ class Recorded:
 
     PIN_AFTER = 300  # replays of one shape, by when the time that pinning takes should pay
 
-    def __init__(self, step: Step) -> None:
+    def __init__(self, step: Computation) -> None:
         self._step = step
-        self.replays: dict[Hashable, Step | None] = {}  # by argument shapes
+        self.replays: dict[Hashable, Computation | None] = {}  # by argument shapes
         self._uses = Counter[Hashable]()
         self._live: dict[Hashable, list[Tensor]] = {}  # of those that may yet be pinned
 
@@ -54,29 +54,29 @@ class Recorded:
             return self._step(*arguments)
         # Aliases, so that a tensor that is passed twice is recorded as two arguments.
         arguments = mapped(Tensor.detach, arguments)
-        with Recorder() as recorder:
+        with KernelLog() as log:
             result = self._step(*arguments)
         given = [*tensors(arguments)]
-        replay = _replay(recorder, given, result)
+        replay = _replay(log, given, result)
         if replay and len(self.replays) < _MOST_GRAPHS:
-            live = [it.detach() for it in recorder.outside(given)]
+            live = [it.detach() for it in log.outside(given)]
             if result.is_cuda:
                 replay = graphs.faster(replay, given, live)
-            elif pinned.suits(recorder):
+            elif pinned.suits(log):
                 self._live[shapes] = live
         self.replays[shapes] = replay
         return result
 
 
-def _replay(recorder: Recorder, arguments: list[Tensor], result: Tensor) -> Step | None:
-    if any(_UNREPEATABLE.intersection(call.kernel.tags) for call in recorder.calls):
+def _replay(log: KernelLog, arguments: list[Tensor], result: Tensor) -> Computation | None:
+    if any(_UNREPEATABLE.intersection(call.kernel.tags) for call in log.calls):
         return None
-    outside = recorder.outside(arguments)
+    outside = log.outside(arguments)
     sources = [*arguments, *outside]
 
     def run(*given: Tensor) -> Tensor:
         now = dict(zip(map(id, sources), given, strict=True))
-        for kernel, args, kwargs, old in recorder.calls:
+        for kernel, args, kwargs, old in log.calls:
             args, values = mapped(lambda it: now[id(it)], (args, [*kwargs.values()]))
             if kernel is torch.ops.aten.detach.default:
                 new = args[0]

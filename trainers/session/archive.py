@@ -25,7 +25,7 @@ class Archive:
 
     def __init__(self, folder: RunFolder, training: Training, command: Sequence[str]) -> None:
         self._folder, self._training, self._world = folder, training, training.stage.world
-        run, frames = training.config.run, training.moment()
+        run, moment = training.config.run, training.moment()
         updates = {behavior: it.updates for behavior, it in training.learners.items()}
         self._save_timer = _Timer(run.save_frequency, sum(updates.values()), seconds=180)
         self._video_timer = _Timer(run.video_frequency, sum(updates.values()), seconds=600)
@@ -39,9 +39,9 @@ class Archive:
                 stack.callback(self._charts[0].close)
             folder.sweep()
             self._saves.begin()
-            about.add_start(folder.path, command, run.info, frames, *training.hardware[:2])
+            about.add_start(folder.path, command, run.info, moment, *training.hardware[:2])
             self._table = stack.enter_context(contextlib.closing(Table(folder.table, updates)))
-            self._board = stack.enter_context(contextlib.closing(Board(folder.logs, frames)))
+            self._board = stack.enter_context(contextlib.closing(Board(folder.logs, moment)))
             self._charts.append(self._board)
             self._open = stack.pop_all()
 

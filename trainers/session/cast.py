@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 from ..demonstrations.episodes import Demonstrations, shown_to
 from ..errors import UserError, unknown
-from ..layout import Layout
+from ..layout import Layout, without_team
 from . import state, teams
 from .checkpoint import Checkpoint, fitting, for_behavior, require_fit, require_same_design
-from .config import OTHERS, Config, covers, without_team
+from .config import OTHERS, Config, covers
 from .hardware import move
 from .learner import Learner
 from .run_settings import UNITY

@@ -78,10 +78,6 @@ def covers(name: str, behavior: str) -> bool:
     return name in (behavior, base, f"{base}?{team or 'team=0'}")
 
 
-def without_team(behavior: str) -> str:
-    return behavior.partition("?team=")[0]
-
-
 def listed(sections: Mapping[str, T], behavior: str) -> T | None:
     names = [name for name in sections if covers(name, behavior)]
     return sections[max(names, key=len)] if names else sections.get(OTHERS)

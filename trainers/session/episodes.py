@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from ..experience.rewards import earned
+
 if TYPE_CHECKING:
     from envs.batch import Step
 
@@ -30,8 +32,7 @@ class Tally:
 
     def add(self, step: Step) -> list[Episode]:
         """Count one step, and return the episodes that it ends."""
-        endings, ended = len(step.terminated), []
-        rewards = step.rewards if step.group_rewards is None else step.rewards + step.group_rewards
+        endings, ended, rewards = len(step.terminated), [], earned(step)
         for row in range(endings):
             slot = int(step.slots[row])
             total = float(self.totals[slot] + rewards[row])

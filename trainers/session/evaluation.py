@@ -12,11 +12,10 @@ import numpy as np
 from ..demonstrations.recorder import Recorder
 from ..errors import UserError
 from ..experience.memories import Memories
-from ..layout import Layout
+from ..layout import Layout, without_team
 from ..networks.actor import Actor
 from ..networks.policy import Policy
 from .checkpoint import for_behavior, require_fit
-from .config import without_team
 from .episodes import Episode, Tally
 
 if TYPE_CHECKING:

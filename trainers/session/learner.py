@@ -6,7 +6,8 @@ import math
 import zlib
 from collections import deque
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import torch
@@ -31,7 +32,7 @@ from .hardware import torch_threads
 if TYPE_CHECKING:
     from envs.batch import Step
 
-    from ..algorithms import Experience
+    from ..algorithms import Algorithm, Experience
     from ..demonstrations.episodes import Episode
 
 WINDOW = 100  # episodes in the running score
@@ -66,11 +67,11 @@ class Learner:
         self.aids = state.Parts[Expert | Cloning]()
         self._name = brain.algorithm
         self.team = list(team or ())
-        others = [[*team.values()]] if team else []
+        make: Any = partial(cast(Any, kind), team=[*team.values()]) if team else kind
         with torch_threads(1):  # or the first weights would depend on the number of cores
             with plugins.explaining("to start", self._name):
                 generator = torch.Generator().manual_seed(seed)
-                self.algorithm = kind(layout, settings, generator, *others)
+                self.algorithm: Algorithm = make(layout, settings, generator)
             if settings.normalize_rewards:
                 self.rewards["scale"] = RewardScale(settings.gamma)
             if settings.curiosity:
@@ -83,25 +84,26 @@ class Learner:
         self.lengths: deque[int] = deque(maxlen=WINDOW)
         self._behavior = behavior
         self._is_offline = config.is_offline
-        with torch_threads(1):
-            more = self._imitate(shown, settings, seed) if shown else []
-        self._experience: Experience = kind.feeds_on(self.algorithm.policy, settings, *more)
-        self._underway = Underway(self._experience, self.algorithm.policy.carried)
+        policy, feeds_on = self.algorithm.policy, kind.feeds_on
+        if shown:
+            self.aids["expert"] = expert = Expert(shown, policy, seed + 2)
+            if isinstance(settings, OnPolicy):
+                self._imitate_too(expert, settings, seed + 3)
+            else:
+                feeds_on = partial(feeds_on, expert=expert)
+        self._experience: Experience = feeds_on(policy, settings)
+        self._underway = Underway(self._experience, policy.carried)
         self._actor: Actor | None = None
         self._tensors: dict[str, torch.Tensor] = {}  # the policy's, found once it is on its device
 
-    def _imitate(self, shown: Sequence[Episode], settings: Any, seed: int) -> list[Expert]:
-        """Rollouts get a reward or cloning beside them. Other experience is given the expert."""
-        policy = self.algorithm.policy
-        self.aids["expert"] = expert = Expert(shown, policy, seed + 2)
-        if not isinstance(settings, OnPolicy):
-            return [expert]
-        if settings.uses("gail_weight"):
-            generator = torch.Generator().manual_seed(seed + 3)
-            self.rewards["discriminator"] = Discriminator(policy, settings, expert, generator)
-        if settings.uses("cloning"):
-            self.aids["cloning"] = Cloning(policy, settings, expert)
-        return []
+    def _imitate_too(self, expert: Expert, settings: OnPolicy, seed: int) -> None:
+        """Beside rollouts: a reward for passing as the expert, and cloning."""
+        policy, generator = self.algorithm.policy, torch.Generator().manual_seed(seed)
+        with torch_threads(1):
+            if settings.uses("gail_weight"):
+                self.rewards["discriminator"] = Discriminator(policy, settings, expert, generator)
+            if settings.uses("cloning"):
+                self.aids["cloning"] = Cloning(policy, settings, expert)
 
     @property
     def is_done(self) -> bool:

@@ -49,11 +49,11 @@ class Saves:
             best.write(self._folder.checkpoint("best"))
 
     def save(self) -> None:
-        folder, frames = self._folder, self._training.moment()
+        folder, moment = self._folder, self._training.moment()
         self.save_best()
-        self._write(folder.checkpoint(), folder.checkpoint(frames))
+        self._write(folder.checkpoint(), folder.checkpoint(moment))
         if keep := self._training.config.run.keep_checkpoints:
-            _remove([it for it in folder.numbered() if int(it.stem) <= frames][:-keep])
+            _remove([it for it in folder.numbered() if int(it.stem) <= moment][:-keep])
 
     def _write(self, last: Path, *copies: Path) -> None:
         """Each step leaves `last` whole, beside the experience that it names."""

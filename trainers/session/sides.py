@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
 from ..experience.memories import Memories
+from ..experience.rewards import earned
 from ..experience.tape import NOWHERE
-from ..layout import Layout
+from ..layout import Layout, without_team
 from .checkpoint import require_fit
-from .config import without_team
 from .rivals import LATEST, Rivals
-from .stage import require_finite
-from .tables import Table, joined, parts, picked, step_in, step_of, table_of
+from .stage import Local, Stage, require_finite
+from .tables import Table, from_parts, from_table, joined, parts, picked, table_of
 
 if TYPE_CHECKING:
     from envs.batch import Env, Spec, Step
@@ -23,6 +23,12 @@ if TYPE_CHECKING:
 # Ticks with no learner in play. Then a team is taken over in mid-episode, as its episodes may
 # never end. After as many more it passes its turn, as it may have left the scene.
 PATIENCE = 100
+
+
+def with_rivals(stage: Stage, rivals: Rivals) -> Stage:
+    """The same place, where learners meet only their own side."""
+    assert isinstance(stage, Local)
+    return Local(cast("Env", Sides(stage.world, rivals)))
 
 
 class Sides:
@@ -75,7 +81,7 @@ class Sides:
         return {"env": snapshot, "steps": steps, "sides": sides, "idle": self._idle}
 
     def rewind(self, snapshot: Mapping[str, Any]) -> bool:
-        self._steps = {behavior: step_of(it) for behavior, it in snapshot["steps"].items()}
+        self._steps = {behavior: from_parts(it) for behavior, it in snapshot["steps"].items()}
         self._idle = snapshot["idle"]
         for behavior, saved in snapshot["sides"].items():
             side = self._side(behavior)
@@ -111,7 +117,7 @@ class Sides:
                 tables.setdefault(side.brain, []).append(table)
         has_learner = any((it.aliases != NOWHERE).any() for it in self._sides.values())
         self._idle = 0 if has_learner else self._idle + 1
-        return {brain: step_in(joined(it)) for brain, it in tables.items()}
+        return {brain: from_table(joined(it)) for brain, it in tables.items()}
 
     def _free_slots(self, brain: str, count: int) -> np.ndarray:
         taken = np.concatenate([it.aliases for it in self._sides.values() if it.brain == brain])
@@ -135,7 +141,7 @@ class _Side:
         self.memory.arrive(step)
         slots = step.slots[: len(step.terminated)]
         aliases: np.ndarray = self.aliases[slots]
-        rewards = step.rewards if step.group_rewards is None else step.rewards + step.group_rewards
+        rewards = earned(step)
         for row in np.flatnonzero(aliases != NOWHERE):
             self._rivals.rate(self.opponents[slots[row]], rewards[row])
         self.aliases[slots] = self.opponents[slots] = NOWHERE
@@ -149,7 +155,7 @@ class _Side:
         actions = np.zeros((len(slots), self._width), np.float32)
         for place in sorted({*players.tolist()} - {NOWHERE}):
             rows = np.flatnonzero(players == place)
-            theirs = step_in(picked(table_of(step), first + rows))
+            theirs = from_table(picked(table_of(step), first + rows))
             _, choices, actions[rows] = self._rivals.actor(place, self.brain).answer(
                 theirs, self.memory
             )

@@ -13,7 +13,7 @@ import numpy as np
 from ..errors import UserError
 from ..signals import Stop
 from .run_settings import UNITY
-from .tables import parts, step_of
+from .tables import from_parts, parts
 
 if TYPE_CHECKING:
     from envs.batch import Env, Parameter, Spec, Step
@@ -118,7 +118,7 @@ class Local:
                 "the open ones did not repeat. For that, an episode must depend only on its "
                 "actions and on the environment's own random generators, such as np_random"
             )
-        self._steps = {name: step_of(it) for name, it in state["steps"].items()}
+        self._steps = {name: from_parts(it) for name, it in state["steps"].items()}
         return None
 
     def waiting(self) -> Set[str]:

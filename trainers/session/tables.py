@@ -24,7 +24,7 @@ def parts(step: Step) -> dict[str, Any]:
     return {**values, "observations": dict(step.observations)}
 
 
-def step_of(parts: Mapping[str, Any]) -> Step:
+def from_parts(parts: Mapping[str, Any]) -> Step:
     """Trainers cannot import `Step`, and need only its fields."""
     return cast("Step", SimpleNamespace(**parts))
 
@@ -44,9 +44,9 @@ def table_of(step: Step, tick: int = 0) -> Table:
     }
 
 
-def step_in(table: Table) -> Step:
+def from_table(table: Table) -> Step:
     """From one tick's rows, in their order."""
-    return step_of(
+    return from_parts(
         {
             "slots": table["slots"],
             "observations": {key[1]: it for key, it in table.items() if isinstance(key, tuple)},

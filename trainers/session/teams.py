@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, Any
 
-from .. import algorithms
+from ..algorithms import sees_other_behaviors
 from ..layout import Layout
 from .checkpoint import Checkpoint
 from .config import Config
@@ -38,8 +38,8 @@ class Teams:
 
 
 def seen_by(behavior: str, specs: Mapping[str, Spec], config: Config) -> dict[str, Layout]:
-    """The behaviors so far that team up, if this one does."""
-    able = [name for name in sorted(specs) if algorithms.teams_up(config.brain(name).algorithm)]
+    """The behaviors so far whose critics see others, if this one's do."""
+    able = [it for it in sorted(specs) if sees_other_behaviors(config.brain(it).algorithm)]
     return {name: Layout.of(specs[name]) for name in able if behavior in able}
 
 

@@ -137,14 +137,15 @@ def translate(
     sections = mapping(top.pop("behaviors", None), f"behaviors in {source}")
     values = {"environment_parameters": top.pop("environment_parameters", None), "behaviors": {}}
     trainers = {name: Keys(it, f"{name} in {source}", defaults) for name, it in sections.items()}
+    rivals: dict[str, Any] = {}
     for name, keys in (trainers | ({OTHERS: defaults} if defaults.left else {})).items():
-        if keys.has("self_play"):
-            rivals = _self_play(keys)
-            values |= rivals if self_play else {}
-            if not self_play:
-                notice = "Ignoring self_play, which cannot begin on --ray or on --resume."
-                logging.getLogger("troupe").warning(notice)
+        rivals |= _self_play(keys) if keys.has("self_play") else {}
         values["behaviors"][name] = _trainer(keys, algorithm_given, memory, demos_given)
+    if self_play:
+        values |= rivals
+    elif rivals:
+        notice = "Ignoring self_play, which cannot begin on --ray's workers or on --resume."
+        logging.getLogger("troupe").warning(notice)
     if demos := [name for it in values["behaviors"].values() for name in it.pop("demos", ())]:
         values["demos"] = [*dict.fromkeys(demos)]
 

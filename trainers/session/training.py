@@ -6,7 +6,6 @@ import statistics
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from time import perf_counter as clock
-from typing import Any, cast
 
 from ..demonstrations.episodes import Demonstrations
 from ..networks.policy import Policy, on_cpu
@@ -20,8 +19,8 @@ from .curriculum import Curriculum, require_budget
 from .learner import WINDOW
 from .rivals import Rivals
 from .run_settings import BUDGETS, COUNTED
-from .sides import Sides
-from .stage import Local, Stage
+from .sides import with_rivals
+from .stage import Stage
 
 _notice = logging.getLogger("troupe").warning
 
@@ -43,7 +42,7 @@ class Training:
         self.rivals = None
         if config.run.self_play and not config.is_offline:
             self.rivals = state.restore(Rivals(config.run), saved.get("rivals", {}))
-            stage = Local(cast(Any, Sides(cast(Any, stage.world), self.rivals)))
+            stage = with_rivals(stage, self.rivals)
         self.stage, self.config = stage, config
         self._seconds: float = saved.get("seconds", 0.0)
         self.best_score: float | None = saved.get("best_score")
@@ -145,13 +144,13 @@ class Training:
         return (self.share() or 0) >= 1 or self.stopped_early()
 
     def stopped_early(self) -> bool:
-        return self.config.is_offline and all(it.is_done for it in self.learners.values())
+        return bool(self.learners) and all(it.is_done for it in self.learners.values())
 
     def policies(self) -> dict[str, Policy]:
         return {behavior: on_cpu(it.algorithm.policy) for behavior, it in self.learners.items()}
 
     def checkpoint(self, whole: bool = True) -> Checkpoint:
-        """Unless it is `whole`, it has no experience and no open episodes."""
+        """Unless it is `whole`, it has no experience, open episodes or past brains."""
         behaviors = {
             name: {"layout": asdict(it.algorithm.policy.layout), "state": state.capture(it)}
             for name, it in self.learners.items()
@@ -162,7 +161,7 @@ class Training:
             "demos": self._digests,
             "lessons": self.curriculum.state(),
             "hardware": {"device": self.hardware.device, "threads": self.hardware.threads},
-            **({"rivals": state.capture(self.rivals)} if self.rivals else {}),
+            **({"rivals": state.capture(self.rivals)} if self.rivals and whole else {}),
         }
         underway = resuming.capture(self.learners, self.stage) if whole else None
         return Checkpoint(self.config.as_data(), behaviors, run, underway)

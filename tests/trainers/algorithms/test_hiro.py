@@ -16,7 +16,7 @@ from tests.trainers.networks.test_export import MODELS, with_unitys_models
 from tests.trainers.runs import assert_same, learned, rows, signal_at
 from tests.trainers.session.test_hardware import device  # noqa: F401 (a fixture)
 from tests.trainers.toys import Toy, build, layout, stir, transitions
-from trainers.algorithms.hiro import carried, likeliest
+from trainers.algorithms.hiro import likeliest, moved_goal
 from trainers.experience.stretches import Stretches
 from trainers.layout import Layout
 from trainers.networks.export import to_onnx
@@ -48,7 +48,7 @@ def stretch(places, actions, real, goal=0.0, end=0.0, copies=1):
 
 def test_a_carried_goal_aims_for_the_same_place():
     place, goal, next_place = torch.tensor([[1.0, 2], [3, -1], [2, 4]])
-    assert carried(place, goal, next_place).tolist() == [2, -3]  # to (4, 1)
+    assert moved_goal(place, goal, next_place).tolist() == [2, -3]  # to (4, 1)
 
 
 def test_the_worker_is_paid_minus_its_distance_from_the_aim_in_units_of_the_range():

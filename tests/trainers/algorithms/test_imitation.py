@@ -16,8 +16,8 @@ from tests.trainers.toys import IMITATION, Echo, Toy, bandit_rollout, build, lay
 from trainers.demonstrations import npz, reading
 from trainers.demonstrations.episodes import Demonstrations, Episode
 from trainers.demonstrations.recorder import Recorder
+from trainers.experience.drills import Drill
 from trainers.experience.expert import Expert
-from trainers.experience.lessons import Lesson
 from trainers.experience.mixed import Mixed
 from trainers.layout import Layout
 from trainers.networks import likeness
@@ -136,14 +136,14 @@ def test_it_takes_no_step_in_the_environment(algorithm, tmp_path):
     assert (result.frames, score(result, Echo()) > 4.5) == (0, True)
 
 
-def lessons(path, **settings):
+def drills(path, **settings):
     config = merge("toy", "gymnasium", [Layer({"algorithm": "bc", **QUICK["bc"], **settings})])
     training = Training(Still(Echo()), config, demos=[reading.read(str(path))])
     return training, [row["held_out_likelihood"] for rows in training.ticks() for row in rows]
 
 
 def test_bcs_held_out_likelihood_rises(tmp_path):
-    _, curve = lessons(write(tmp_path / "a.npz", Echo(), echo(1, 0)), lr=3e-4, updates=300)
+    _, curve = drills(write(tmp_path / "a.npz", Echo(), echo(1, 0)), lr=3e-4, updates=300)
     assert curve[0] < curve[1] < curve[2]
 
 
@@ -151,10 +151,19 @@ def test_bc_stops_early_on_an_expert_who_is_only_noise_and_keeps_its_best(tmp_pa
     noise = np.random.default_rng(0).uniform
     path = write(tmp_path / "a.npz", Echo(), lambda seen: noise(-1, 1, (len(seen), 1)), ticks=6)
     settings = {"held_out": 0.5, "patience": 2, "batch_size": 32, "log_std": -0.5}
-    training, curve = lessons(path, updates=5000, **settings)
+    training, curve = drills(path, updates=5000, **settings)
     assert training.stopped_early() and np.argmax(curve) == len(curve) - 3
-    best, _ = lessons(path, updates=100 * (len(curve) - 2), **settings)
+    best, _ = drills(path, updates=100 * (len(curve) - 2), **settings)
     assert torch.equal(*(vector(it.policies()["agent"]) for it in (training, best)))
+
+
+def test_the_demonstrations_are_shown_to_the_normalizer_once_even_if_it_is_off(
+    tmp_path, monkeypatch
+):
+    shown = []
+    monkeypatch.setattr(Expert, "show_observations", lambda it: shown.append(it))
+    drills(write(tmp_path / "a.npz", Echo(), echo(1, 0)), normalize=False, updates=200)
+    assert len(shown) == 1
 
 
 def test_held_out_episodes_are_whole_and_are_never_learned_from():
@@ -193,17 +202,17 @@ def test_the_likeliest_actions_are_the_typical_ones(design):
     grid = torch.cartesian_prod(torch.linspace(-1, 1, 401), torch.arange(3.0), torch.arange(2.0))
     each = policy.distribution((torch.ones(len(grid), 3),), None)
     densities = likeness.log_likelihood(each, grid).exp()
-    mean = (densities[:, None] * likeness.spelt_out(grid, shape)).sum(0) / densities.sum()
+    mean = (densities[:, None] * likeness.one_hot_actions(grid, shape)).sum(0) / densities.sum()
     assert_close(mean, likeness.typical(distribution)[0], atol=0.01, rtol=0)
 
 
 def test_without_its_cloning_term_advils_critic_alone_moves_the_policy_to_the_expert():
-    brain = build("advil", layout(1, 1), hidden=(16,), cloning=0, lr=3e-3, critic_lr=1e-2)
+    brain = build("advil", layout(1, 1), hidden=(16,), gap_weight=0, lr=3e-3, critic_lr=1e-2)
     shown = Episode([np.zeros((9, 1), "f")], np.full((8, 1), 0.6, "f"), False)
     expert = Expert([shown], brain.policy, 0)
     assert abs(brain.policy.act([0])[0]) < 0.01
     for step in range(200):
-        brain.update(Lesson(expert.draw(8)), step / 200)
+        brain.update(Drill(expert.draw(8)), step / 200)
     assert brain.policy.act([0])[0] == pytest.approx(0.6, abs=0.05)
 
 

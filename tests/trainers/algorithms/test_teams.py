@@ -10,8 +10,8 @@ from tests.trainers import toys
 from tests.trainers.crews import Pair, Sacrifice, report
 from tests.trainers.toys import layout, stir, transitions, vector
 from trainers import algorithms
+from trainers.experience.group_rollout import GroupRollouts
 from trainers.experience.team_replay import Mates
-from trainers.experience.team_rollout import TeamRollouts
 from trainers.networks.export import to_onnx
 
 CENTRAL = ["ma_dpg", "ma_ddpg", "ma_td3"]
@@ -127,7 +127,7 @@ def test_a_member_that_left_is_worth_what_the_rest_of_its_group_is():
     last = brain.critic.judge.top.layers[-1]
     last.weight.data.zero_()
     last.bias.data[:] = torch.tensor([10, 3])  # every value, and every baseline
-    experience = TeamRollouts(brain.policy, brain.settings)
+    experience = GroupRollouts(brain.policy, brain.settings)
     experience.add(report([(0, 1, 0, 0), (1, 1, 0, 0)]))
     experience.add(report([(1, 1, 0, 0)], ended=[(0, 1, 0, 1)]))
     experience.add(report(ended=[(1, 1, 0, 2)]))

@@ -19,7 +19,7 @@ from tests.envs.unity.test_demo import DEMOS, LATE, demo, with_unitys_files
 from tests.trainers.command.test_runs import column
 from tests.trainers.runs import assert_same, signal_at
 from trainers.demonstrations import reading
-from trainers.experience.lessons import Lessons
+from trainers.experience.drills import Drills
 from trainers.session import stage
 from trainers.settings import OnPolicy
 
@@ -79,12 +79,12 @@ def test_a_resumed_run_ends_as_one_left_alone(troupe, monkeypatch, tmp_path, alg
 @pytest.mark.usefixtures("shown")
 @pytest.mark.parametrize("algorithm", ["bc", "advil"])
 def test_a_resumed_offline_run_ends_as_one_left_alone(troupe, monkeypatch, algorithm):
-    monkeypatch.setattr(Lessons, "REPORT_EVERY", 5)
-    command, serve = f"-a {algorithm} {TINY} -t 20", Lessons.serve
+    monkeypatch.setattr(Drills, "REPORT_EVERY", 5)
+    command, serve = f"-a {algorithm} {TINY} -t 20", Drills.serve
     assert troupe(f"{command} -n alone")[0] == 0
     with monkeypatch.context() as patch:
         patch.setattr(
-            Lessons, "serve", lambda *it: signal.raise_signal(signal.SIGTERM) or serve(*it)
+            Drills, "serve", lambda *it: signal.raise_signal(signal.SIGTERM) or serve(*it)
         )
         assert troupe(f"{command} -n a")[0] == 130
     assert column("a", "updates") == ["5"]
@@ -194,6 +194,8 @@ def test_a_clone_of_3dballs_expert_acts_much_as_unitys_own_brain(troupe):
         ("-a bc --demos program.npz", "'mine.py:Mine' is a program"),
         ("-a bc --demos notes.txt", "is not a .npz archive"),
         ("-a sqil --demos a.npz -r", "sqil does not take rnn"),
+        ("-a sqil --demos a.npz --set reward_clip=1", "sqil does not take reward_clip"),
+        ("-a bc --demos a.npz --ray local", "bc has no copies to share out"),
         ("-a advil --demos a.npz -r", "has no memory"),
         ("--demos a.npz --config-file mixed.yaml", "cannot share a run with ppo"),
         ("--load cartpole --record a.pkl", "ends in .npz"),

@@ -120,6 +120,13 @@ def test_a_faulty_archive_is_refused_with_the_cause(tmp_path, changes, message):
         fitted(saved(tmp_path, **changes))
 
 
+def test_a_branch_with_no_choice_left_where_an_episode_is_cut_short_allows_all(tmp_path):
+    masks = np.ones((5, 4), bool)
+    masks[-1] = True, False, False, False
+    path = saved(tmp_path, actions=np.zeros((3, 2)), masks=masks)
+    assert fitted(path, layout(2, 0, (2, 2)))[1].masks[-1].tolist() == [True, False, True, True]
+
+
 def bomb(depth, width):
     nest = 0
     for _ in range(depth):

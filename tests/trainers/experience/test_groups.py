@@ -4,9 +4,9 @@ import torch
 
 from tests.trainers.crews import report
 from tests.trainers.toys import build, layout
+from trainers.experience.group_rollout import GroupRollouts
 from trainers.experience.groups import Members
 from trainers.experience.team_replay import TeamReplay
-from trainers.experience.team_rollout import TeamRollouts
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -22,7 +22,7 @@ def test_those_beside_a_member_are_those_of_its_group(seed):
 
 def rollouts(*steps):
     brain = build("poca", layout(1, 1), normalize=False)
-    experience = TeamRollouts(brain.policy, brain.settings)
+    experience = GroupRollouts(brain.policy, brain.settings)
     for step in steps:
         experience.add(step)
     return experience

@@ -144,6 +144,11 @@ def test_with_one_team_everyone_learns_as_without_self_play(caplog):
     assert torch.equal(with_it.policy.log_std, without.policy.log_std)
 
 
+def test_only_a_checkpoint_that_can_be_resumed_holds_the_past_brains():
+    training = Training(Local(Echo()), merge("toy", "gymnasium", [Layer({"self_play": True})]))
+    assert ["rivals" in training.checkpoint(it).run for it in (True, False)] == [True, False]
+
+
 def test_one_name_with_other_sizes_on_another_team_is_refused():
     env = Contest()
     env.specs["player?team=1"] = spec(2, team=1)

@@ -91,8 +91,10 @@ def test_self_play_is_read_with_the_defaults_of_ml_agents(read):
 
 
 def test_on_ray_a_files_self_play_is_passed_over_and_not_refused(read):
-    config, err = read("behaviors: {A: {max_steps: 9, self_play: {window: 3}}}", "--ray local")
-    assert (config["self_play"], "Ignoring self_play" in err) == (False, True)
+    text = "behaviors: {A: {max_steps: 9, self_play: {window: 3}}, B: {self_play: {window: 3}}}"
+    config, err = read(text, "--ray local")
+    assert (config["self_play"], err.count("Ignoring self_play")) == (False, 1)
+    assert read(text, "--ray local -m 2")[0]["self_play"]  # where each seed has its own copies
 
 
 def test_what_a_file_leaves_out_takes_its_own_defaults_and_then_those_of_ml_agents(read):

@@ -52,9 +52,6 @@ priority_correction: 0.4      # Power of importance weights; it rises to 1
 epsilon: 0.0                  # The share of actions that end up being random
 epsilon_frames: 0             # Decisions over which that share falls from 1
 gamma: 0.9                    # Discount
-reward_clip: null             # Learn from rewards cut to this size
-shaping: 1.0                  # Weight of the environment's hints, such as the Walker's gait
-group_reward: 1.0             # Weight of the reward that an agent's group shares
 curiosity_lr: 0.001           # The learning rate of curiosity's models
 lr: 0.001                     # Adam's learning rate
 betas: [0.9, 0.999]           # Adam's two decay rates

@@ -55,4 +55,4 @@ batch_size: 4                 # Rows in a minibatch
 max_grad_norm: null           # Shorten Adam's gradients to this length
 critic_lr: 0.001              # The critic's learning rate
 penalty: 0.5                  # Weight of the critic's squared slope
-cloning: 0.2                  # Weight of the squared gap to the expert's action
+gap_weight: 0.2               # Weight of the squared gap to the expert's action

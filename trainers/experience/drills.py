@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
@@ -14,13 +14,13 @@ if TYPE_CHECKING:
 _EXAM_BATCHES = 16
 
 
-class Lesson(NamedTuple):
+class Drill(NamedTuple):
     batch: Transitions
-    # With the last of each round: minibatches that are never learned from, if there are any.
-    exam: list[Transitions] | None = None
+    ends_round: bool = False
+    exam: Sequence[Transitions] = ()  # minibatches that are never learned from
 
 
-class Lessons:
+class Drills:
     REPORT_EVERY = 100  # updates, which make a round
 
     def __init__(self, policy: Policy, settings: Offline, expert: Expert) -> None:
@@ -39,12 +39,12 @@ class Lessons:
     ) -> tuple[int, dict[str, Any]]:
         """Call `update` for a round, or `most` times. Gives how often, and the figures."""
         rows, count = self._settings.batch_size, int(min(self.REPORT_EVERY, most))
-        if self._policy.is_newborn():
-            self._expert.show_observations()
-        if self._exam is None:  # the same each time, since the normalizer now stands still
+        if self._exam is None:  # the same each time, since the normalizer then stands still
+            if self._policy.is_newborn():
+                self._expert.show_observations()
             held_out = [self._held_out] * _EXAM_BATCHES
             self._exam = [it.draw(rows, in_sequences=True) for it in held_out if it]
         for left in reversed(range(count)):
             batch = self._expert.draw(rows, in_sequences=True)
-            metrics = update(Lesson(batch, None if left else self._exam))
+            metrics = update(Drill(batch, ends_round=not left, exam=self._exam))
         return count, metrics

@@ -9,21 +9,21 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from ..experience.group_rollout import GroupRollout
 from ..experience.returns import generalized_advantages
 from ..experience.rollout import minibatches, rows_of
-from ..experience.team_rollout import TeamRollout
 from ..layout import Layout
 from ..settings import OnPolicy
 from .adam import Adam
-from .attention import HEADS, Attention
+from .attention import HEADS, MemberAttention
 from .critic import own_stream, while_fitting
-from .likeness import spelt_out
+from .likeness import one_hot_actions
 from .mlp import MLP, linear, tanh
 from .network import Inputs, Network
 from .normalizer import Normalizer
 
 
-class Judge(nn.Module):
+class GroupValues(nn.Module):
     """V of the members' observations, and Q of those and of all actions but the first member's."""
 
     def __init__(self, layout: Layout, settings: OnPolicy, generator: torch.Generator) -> None:
@@ -32,14 +32,14 @@ class Judge(nn.Module):
         width = HEADS * math.ceil(max(settings.hidden, default=64) / HEADS)
         design = dataclasses.replace(settings, hidden=settings.hidden[:1])
         self.sees = Network(layout, design, width, 1.0, generator, reads_memory=True)
-        self.does = linear(layout.continuous + sum(layout.branches) + 1, width, 1.0, generator)
-        self.attention = Attention(width, generator)
+        self.does = linear(layout.one_hot_width + 1, width, 1.0, generator)
+        self.attention = MemberAttention(width, generator)
         self.top = MLP([width + 1, width, 2], 1.0, generator)
 
     def forward(self, inputs: Inputs, actions: Tensor, present: Tensor) -> Tensor:
         """[B, 2], for B groups of S seats. `inputs` and `actions` have B S rows."""
         seen = self.sees(inputs).unflatten(0, present.shape)
-        actions = spelt_out(actions, self._layout)
+        actions = one_hot_actions(actions, self._layout)
         actions = torch.cat([actions, actions.new_ones(len(actions), 1)], 1)  # marks it as known
         done = self.does(actions).unflatten(0, present.shape)
         acting = torch.cat([seen[:, :1], seen[:, 1:] + done[:, 1:]], 1)
@@ -50,18 +50,18 @@ class Judge(nn.Module):
         return torch.stack([values[:, 0], baselines[:, 1]], 1)
 
 
-class TeamCritic:
+class GroupCritic:
     """As `Critic`, on rollouts that know their groups."""
 
     def __init__(self, layout: Layout, settings: OnPolicy, generator: torch.Generator) -> None:
         self.settings = settings
-        self.judge = Judge(layout, settings, generator)
+        self.judge = GroupValues(layout, settings, generator)
         self.returns = Normalizer(1)
         self.optimizer = Adam(self.judge, self.loss, settings)
         self.generator = own_stream(generator)
 
     def learning(
-        self, rollout: TeamRollout, progress: float, metrics: dict[str, float], epochs: int = 0
+        self, rollout: GroupRollout, progress: float, metrics: dict[str, float], epochs: int = 0
     ) -> AbstractContextManager[Tensor]:
         if self.judge.sees.normalizer and not self.judge.sees.normalizer.count:
             self.judge.sees.observe(rollout.inputs)
@@ -70,7 +70,7 @@ class TeamCritic:
         return while_fitting(fit, returns, advantages, self.settings, progress, metrics)
 
     @torch.no_grad()
-    def appraise(self, rollout: TeamRollout) -> tuple[Tensor, Tensor]:
+    def appraise(self, rollout: GroupRollout) -> tuple[Tensor, Tensor]:
         """The group's lambda-returns [N], and how far each is above its member's baseline.
 
         A member that has left is worth what those who remain are: that is its posthumous credit.
@@ -89,7 +89,7 @@ class TeamCritic:
         errors: Tensor = self.judge(inputs, actions, present) - returns
         return self.settings.value_weight * errors.square().mean()
 
-    def _fit(self, rollout: TeamRollout, returns: Tensor, epochs: int, lr: float) -> float:
+    def _fit(self, rollout: GroupRollout, returns: Tensor, epochs: int, lr: float) -> float:
         self.returns.observe(returns)
         count, rows = len(returns), _all_rows(rollout)
         columns = rollout.seats[:count], rollout.present[:count], self.returns(returns)
@@ -100,7 +100,7 @@ class TeamCritic:
         return loss.item()
 
 
-def _all_rows(rollout: TeamRollout) -> tuple[Any, Tensor]:
+def _all_rows(rollout: GroupRollout) -> tuple[Any, Tensor]:
     """The inputs and actions that seats point to."""
     pairs = zip(rollout.inputs, rollout.last_inputs, strict=True)
     return tuple(None if it[1] is None else torch.cat(it) for it in pairs), rollout.actions

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
-Step = Callable[..., Tensor]
+Computation = Callable[..., Tensor]
 _TRACING = threading.Lock()  # warning filters and TorchScript's names are global
 
 
@@ -27,7 +27,7 @@ class Call(NamedTuple):
         return tensors([self.result])
 
 
-class Recorder(TorchDispatchMode):
+class KernelLog(TorchDispatchMode):
     """Sees every kernel call below autograd, those of the backward pass included."""
 
     def __init__(self) -> None:
@@ -57,7 +57,7 @@ class Recorder(TorchDispatchMode):
         return outside
 
 
-def traced(step: Step, arguments: Sequence[Tensor]) -> Any:
+def traced(step: Computation, arguments: Sequence[Tensor]) -> Any:
     """As TorchScript, or None: that is deprecated, and may go. Tracing runs the step."""
     try:
         with _TRACING, warnings.catch_warnings():
@@ -79,7 +79,7 @@ def undone(live: Sequence[Tensor]) -> Iterator[None]:
                 tensor.copy_(saved)
 
 
-def effects(step: Step, arguments: Sequence[Tensor], live: Sequence[Tensor]) -> list[Tensor]:
+def effects(step: Computation, arguments: Sequence[Tensor], live: Sequence[Tensor]) -> list[Tensor]:
     """What the step would return, and make of the `live` tensors."""
     with undone(live):
         return [it.clone() for it in (step(*arguments), *live)]

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .groups import Links, Roll, grown
+from .groups import Links, Register, grown
 from .rewards import learned_from
 from .rollout import Rollout, Rollouts
 from .tape import NOWHERE
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, kw_only=True)
-class TeamRollout(Rollout):
+class GroupRollout(Rollout):
     """These have a row for each of `inputs` and then of `last_inputs`, and index them so."""
 
     seats: Tensor  # [N + L, S], the row itself and then its mates
@@ -32,10 +32,10 @@ class TeamRollout(Rollout):
     actions: Tensor  # [N + L, width]
 
 
-class TeamRollouts(Rollouts):
+class GroupRollouts(Rollouts):
     def __init__(self, policy: Policy, settings: OnPolicy) -> None:
         super().__init__(policy, settings)
-        self.roll, self.links = Roll(), Links()
+        self.register, self.links = Register(), Links()
         self.owed = np.zeros(0, np.float32)  # by slot: its group's earnings since it last reported
 
     def add(self, step: Step, memory: np.ndarray | None = None) -> None:
@@ -43,13 +43,13 @@ class TeamRollouts(Rollouts):
         limit = self._settings.reward_limit(self.progress)
         tape.append(step, learned_from(step, self._settings, limit, self._pooled(step)), memory)
         rows = np.arange(tape.size - len(step.slots), tape.size)
-        attendance = self.roll.call(step, rows, before, tape.latest)
+        attendance = self.register.note(step, rows, before, tape.latest)
         for own, mates in attendance.mates_in(attendance):
             self.links.write(own, mates)
 
     def forget(self) -> None:
         super().forget()
-        attendance = self.roll.silent(self.tape.latest)
+        attendance = self.register.silent(self.tape.latest)
         attendance = attendance._replace(waiting=attendance.playing)
         self.links = Links()  # the rows that were kept have moved
         for own, mates in attendance.mates_in(attendance):
@@ -65,13 +65,13 @@ class TeamRollouts(Rollouts):
         places, there, choices = (torch.from_numpy(it).to(policy.device) for it in columns)
         with super().batch() as rollout:
             actions = policy.head.actions(choices)
-            yield TeamRollout(**vars(rollout), seats=places, present=there, actions=actions)
+            yield GroupRollout(**vars(rollout), seats=places, present=there, actions=actions)
 
     def _pooled(self, step: Step) -> np.ndarray:
         """Each row's own reward, or in a group all that its members have earned meanwhile."""
         slots = max(len(self.tape.latest), step.slots.max() + 1)
         playing = grown(self.tape.latest != NOWHERE, slots)
-        groups = grown(self.roll.groups, slots)[:slots] * playing
+        groups = grown(self.register.groups, slots)[:slots] * playing
         _, ranks = np.unique(groups, return_inverse=True)  # by slot, its group counted from 0
         earned = np.bincount(ranks[step.slots], step.rewards, slots)[ranks]  # by its group, now
         self.owed = ((grown(self.owed, slots)[:slots] + earned) * playing).astype(np.float32)
