@@ -44,11 +44,11 @@ class CURL(SAC):
         both = nn.ModuleList([self.critics, self.bilinear])
         self.critic_optimizer = Adam(both, self.critic_loss, settings)
 
-    def update(self, batch: Transitions, progress: float) -> dict[str, float | Tensor]:
+    def update(self, batch: Transitions, progress: float) -> dict[str, float | Tensor]:  # type: ignore[override]
         views = batch._replace(
             inputs=self.view(batch.inputs), next_inputs=self.view(batch.next_inputs)
         )
-        metrics = self.learn(views, progress, self.view(batch.inputs))
+        metrics = super().update(views, progress, self.view(batch.inputs))
         self.keys.follow(self.settings.key_tau)
         return metrics
 

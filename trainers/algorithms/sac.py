@@ -43,10 +43,7 @@ class SAC:
         self.critic_optimizer = Adam(self.critics, self.critic_loss, settings)
         self.temperature_optimizer = Adam(self.temperature, self.temperature_loss, settings)
 
-    def update(self, batch: Transitions, progress: float) -> dict[str, float | Tensor]:
-        return self.learn(batch, progress)
-
-    def learn(
+    def update(
         self, batch: Transitions, progress: float, *more: Inputs
     ) -> dict[str, float | Tensor]:
         """`more` is for a relative's `critic_loss`."""
