@@ -27,7 +27,10 @@ def draw(flags: Flags) -> Path:
         for alike in _experiments(folders)
     }
     if empty := [label for label, seeds in groups.items() if not any(seeds)]:
-        raise UserError(f"No episode of {empty[0]} has ended yet, so it has no curve. Train on.")
+        raise UserError(
+            f"No episode of {empty[0]} has ended yet, so it has no curve. Train on or, if it "
+            "learns without playing, test it with -i."
+        )
     if pictures:
         path = Path(pictures[0])
     elif names[1:]:

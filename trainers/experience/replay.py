@@ -8,13 +8,12 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import psutil
 
-from ..errors import UserError
 from .priorities import Priorities
 from .rewards import Payer, learned_from
 from .ring import Ring
 from .rollout import dealt
+from .room import require_room
 from .sampling import Sampler
 from .tape import NOWHERE
 
@@ -24,7 +23,7 @@ if TYPE_CHECKING:
     from ..networks.explorer import Explorer
     from ..settings import OffPolicy
 
-_USUAL_ROWS, _USUAL_BYTES, _MOST_ROWS = 1_000_000, 2e9, 2**31 - 1
+_USUAL_ROWS, _USUAL_BYTES = 1_000_000, 2e9
 _BYTES_AT_ONCE = 2**20  # several minibatches are gathered together, up to this
 _WORTH_SEEING = 0.01  # of the rows held
 _LEAST_ERROR = 1e-6  # so that every row may come again
@@ -40,7 +39,7 @@ class Replay:
         shape = policy.layout, policy.stored, settings.memory_width
         row_bytes = Ring.row_bytes(*shape) + 5 * settings.prioritized
         capacity = settings.buffer_size or min(_USUAL_ROWS, int(_USUAL_BYTES / row_bytes))
-        _require_room(capacity, row_bytes)
+        require_room(capacity, row_bytes)
         self.tape = Ring(*shape, capacity)
         self.priorities = Priorities(capacity) if settings.prioritized else None
         self.random = np.random.default_rng(policy.seed)
@@ -135,14 +134,3 @@ class Replay:
             for part in np.split(rows, range(1024, len(rows), 1024)):
                 self._policy.observe(self._sampler.observations(part))
         self.seen = self.tape.written
-
-
-def _require_room(capacity: int, row_bytes: int) -> None:
-    """A checkpoint is made from a copy, so the replay may take only half of the memory."""
-    memory = psutil.virtual_memory().total
-    if capacity > (most := min(memory // 2 // row_bytes, _MOST_ROWS)):
-        raise UserError(
-            f"A replay of {capacity:,} rows takes {capacity * row_bytes / 1e9:,.1f} GB, and as "
-            f"much again while it is saved. This machine has {memory / 1e9:,.1f} GB. "
-            f"Set buffer_size below {most:,}."
-        )

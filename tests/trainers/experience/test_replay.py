@@ -8,6 +8,7 @@ import trainers
 from envs import Sensor, Spec, Step
 from tests.trainers.toys import Toy, build, layout, stir
 from trainers.algorithms.dqn import DQN
+from trainers.experience import room
 from trainers.experience.memories import Memories
 from trainers.experience.priorities import Priorities
 from trainers.experience.replay import Replay
@@ -172,6 +173,17 @@ def test_an_ending_that_allows_nothing_allows_everything():
 def test_a_buffer_that_cannot_serve_is_refused_at_the_start(settings, message):
     with pytest.raises(trainers.UserError, match=message):
         trainers.train(Toy(0, (2,)), "dqn", progress=False, **settings)
+
+
+def test_a_containers_limit_counts_in_place_of_its_hosts_memory(tmp_path, monkeypatch):
+    monkeypatch.setattr(room, "LIMITS", (tmp_path / "absent", limit := tmp_path / "limit"))
+    for unlimited in ("max\n", f"{2**63 - 4096}\n"):
+        limit.write_text(unlimited)
+        room.require_room(1_000_001, 100)
+    limit.write_text("200000000\n")
+    room.require_room(1_000_000, 100)
+    with pytest.raises(trainers.UserError, match=r"container has 0.2 GB.*below 1,000,000"):
+        room.require_room(1_000_001, 100)
 
 
 @pytest.mark.parametrize(("rate", "updates"), [(0.01, 4), (0.25, 100), (2, 800)])
