@@ -3,25 +3,28 @@
 import contextlib
 import sys
 import time
+from collections import deque
+from collections.abc import Callable
 
 from tqdm import tqdm
 
 from .training import Training
 
+_LATELY = 120.0  # seconds that the pace is taken over, since a prefill or a window changes it
+
 
 class Progress:
-    def __init__(self, training: Training) -> None:
-        self._training = training
-        self._began = time.monotonic()
-        self._first_frames, self._first_share = training.moment(), self._share()
+    def __init__(self, training: Training, clock: Callable[[], float] = time.monotonic) -> None:
+        self._training, self._clock = training, clock
+        self._marks = deque([(clock(), training.moment(), self._share() or 0)])
         self._bar = None
-        self._due, self._drawn = self._began, -1.0  # frames
+        self._due, self._drawn = clock(), -1.0  # frames
         if sys.stderr.isatty():
             shape = "{desc}" if self._share() is None else "{percentage:3.0f}%|{bar}| {desc}"
             self._bar = tqdm(total=1.0, bar_format=shape, dynamic_ncols=True)
 
     def show(self, updated: bool) -> None:
-        now = time.monotonic()
+        now = self._clock()
         if now >= self._due and (self._bar is not None or updated):
             self._due = now + (10.0 if self._bar is None else 0.5)
             self._draw()
@@ -36,16 +39,26 @@ class Progress:
         share = self._training.share()
         return None if share is None else min(share, 1.0)
 
+    def _lately(self, frames: int, share: float) -> tuple[float, int, float]:
+        """The seconds, frames and share of the run since a recent moment."""
+        now, marks = self._clock(), self._marks
+        if frames > marks[-1][1]:  # so that a long update is measured whole
+            marks.append((now, frames, share))
+        while len(marks) > 2 and now - marks[1][0] >= _LATELY:
+            marks.popleft()
+        then, frames_then, share_then = marks[0]
+        return max(now - then, 1e-9), frames - frames_then, share - share_then
+
     def _draw(self) -> None:
         frames, score, share = self._training.moment(), self._training.score(), self._share()
         self._drawn, unit = frames, self._training.unit
-        seconds = max(time.monotonic() - self._began, 1e-9)
+        seconds, played, gained = self._lately(frames, share or 0)
         parts = [
             f"{frames:,} {unit}",
             *["return -" if score is None else f"return {score:,.1f}"] * (unit == "frames"),
-            f"{(frames - self._first_frames) / seconds:,.0f} {unit}/s",
+            f"{played / seconds:,.0f} {unit}/s",
         ]
-        if share is not None and (gained := share - (self._first_share or 0)) > 0:
+        if share is not None and gained > 0:
             parts.append(f"{tqdm.format_interval(seconds * (1 - share) / gained)} left")
         line = ", ".join(parts)
         if self._bar is None:
