@@ -28,6 +28,11 @@ def names_code(name: object) -> bool:
     return isinstance(name, str) and (".py:" in name or name.endswith(".py"))
 
 
+def is_users(cls: type) -> bool:
+    """Whether the class comes from a file that `load` has imported."""
+    return cls.__module__.startswith(__name__)
+
+
 def named_in(values: object) -> dict[str, str]:
     """The settings that name a user's file, however they are spelt and in whichever section."""
     found = {}

@@ -14,6 +14,7 @@ from ..networks.actors import ActorCritic, Stochastic
 from ..networks.adam import Adam
 from ..networks.target import Target
 from ..settings import TINY, setting, with_default
+from ..state_keys import state_keys
 
 
 class Noting(Stochastic):
@@ -44,6 +45,7 @@ class AC:
     Policy = Noting
     feeds_on = Replay
     actions = ("continuous", "discrete")
+    STATE = state_keys("generator", "policy", "critics", "target", "optimizer", "critic_optimizer")
 
     def __init__(self, layout: Layout, settings: Settings, generator: torch.Generator) -> None:
         self.settings, self.generator = settings, generator

@@ -19,6 +19,7 @@ from ..networks.discriminator import Judge
 from ..networks.likeness import one_hot_actions, typical
 from ..networks.policy import Policy
 from ..settings import Offline, setting, with_default
+from ..state_keys import state_keys
 
 
 class AdVIL:
@@ -36,6 +37,7 @@ class AdVIL:
 
     feeds_on = Drills
     actions = ("continuous", "discrete")
+    STATE = state_keys("generator", "policy", "judge", "optimizer", "critic_optimizer")
 
     def __init__(self, layout: Layout, settings: Settings, generator: torch.Generator) -> None:
         if settings.rnn:

@@ -11,6 +11,7 @@ from ..layout import Layout
 from ..networks.policy import Policy
 from ..networks.student import Student
 from ..settings import Offline, setting
+from ..state_keys import state_keys
 
 
 class BC:
@@ -24,6 +25,7 @@ class BC:
 
     feeds_on = Drills
     actions = ("continuous", "discrete")
+    STATE = state_keys("policy", "student", "best", "stale")
 
     def __init__(self, layout: Layout, settings: Settings, generator: torch.Generator) -> None:
         self.settings = settings

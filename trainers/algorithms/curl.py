@@ -18,6 +18,7 @@ from ..networks.mlp import linear
 from ..networks.network import Inputs
 from ..networks.target import Target
 from ..settings import setting, with_default
+from ..state_keys import state_keys
 from .sac import SAC
 
 
@@ -34,6 +35,7 @@ class CURL(SAC):
     settings: Settings
     actions = ("continuous",)
     observations = "with a picture"
+    STATE = state_keys("keys", "bilinear")
 
     def __init__(self, layout: Layout, settings: Settings, generator: torch.Generator) -> None:
         if not any(sensor.is_picture for sensor in layout.encoded):

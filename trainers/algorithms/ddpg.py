@@ -13,6 +13,7 @@ from ..networks.action_critic import ActionCritics, Senses, body_of, squared_err
 from ..networks.actors import Action, Deterministic, WithActionNoise
 from ..networks.adam import Adam
 from ..networks.target import Target
+from ..state_keys import state_keys
 
 _LOGIT_COST = 1e-3  # or a softmax that has once made up its mind has no gradient left
 
@@ -28,6 +29,9 @@ class DDPG:
     feeds_on: type[Replay] = Replay
     actions = ("continuous", "discrete")
     CRITICS = 1
+    STATE = state_keys(
+        "generator", "policy", "critics", "target", "critic_target", "optimizer", "critic_optimizer"
+    )
 
     def __init__(self, layout: Layout, settings: Settings, generator: torch.Generator) -> None:
         self.settings, self.generator = settings, generator

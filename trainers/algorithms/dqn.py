@@ -13,6 +13,7 @@ from ..networks.adam import Adam
 from ..networks.greedy import Greedy, Noise, ValueBased, of_choice
 from ..networks.target import Target
 from ..settings import TINY, setting, with_default
+from ..state_keys import state_keys
 
 
 class DQN:
@@ -27,6 +28,7 @@ class DQN:
     Policy: type[Greedy] = Greedy
     feeds_on = Replay
     actions = ("discrete",)
+    STATE = state_keys("generator", "policy", "target", "optimizer")
 
     def __init__(self, layout: Layout, settings: Settings, generator: torch.Generator) -> None:
         self.settings, self.generator = settings, generator

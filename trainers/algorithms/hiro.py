@@ -16,6 +16,7 @@ from ..experience.transitions import Transitions
 from ..layout import Layout
 from ..networks.hierarchy import Hierarchy, WithGoals, levels
 from ..settings import setting
+from ..state_keys import state_keys
 from .td3 import TD3
 
 _DRAWS, _SPREAD = 8, 0.5  # of candidate goals, around the change that was achieved
@@ -36,6 +37,7 @@ class HIRO:
     feeds_on = Tiered
     actions = ("continuous",)
     observations = "categories, numbers"
+    STATE = state_keys("generator", "manager", "worker", "policy", "manager_error")
 
     def __init__(self, layout: Layout, settings: Settings, generator: torch.Generator) -> None:
         self.settings, self.generator = settings, generator

@@ -8,11 +8,14 @@ from ..layout import Layout
 from ..networks.adam import Adam
 from ..networks.greedy import Noise, of_choice
 from ..networks.target import Target
+from ..state_keys import state_keys
 from .sql import SoftQ
 
 
 class MaxSQN(SoftQ):
     """Twins step toward the smaller of their best next values, plus alpha times entropy."""
+
+    STATE = state_keys("twin", "twin_target")
 
     def __init__(
         self, layout: Layout, settings: SoftQ.Settings, generator: torch.Generator

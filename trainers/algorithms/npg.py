@@ -11,6 +11,7 @@ from ..networks.natural import fisher_product, natural_step
 from ..networks.policy import Policy
 from ..networks.weights import Weights
 from ..settings import TINY, OnPolicy, setting
+from ..state_keys import state_keys
 
 
 class NPG:
@@ -25,6 +26,7 @@ class NPG:
 
     feeds_on = Rollouts
     actions = ("continuous", "discrete")
+    STATE = state_keys("policy", "critic")
 
     def __init__(self, layout: Layout, settings: Settings, generator: torch.Generator) -> None:
         self.settings = settings

@@ -20,6 +20,7 @@ from ..networks.network import Inputs
 from ..networks.option_critic import Appraisal, OptionCritic
 from ..networks.options import Options, OptionValues, WithOptions
 from ..settings import OnPolicy, setting, with_default
+from ..state_keys import state_keys
 
 
 class EpsilonGreedy(Options):
@@ -56,6 +57,7 @@ class OC:
     Policy: ClassVar[type[Options]] = EpsilonGreedy
     feeds_on = Rollouts
     actions = ("continuous", "discrete")
+    STATE = state_keys("generator", "policy", "critic", "optimizer")
 
     def __init__(self, layout: Layout, settings: Settings, generator: torch.Generator) -> None:
         self.settings, self.generator = settings, generator

@@ -11,6 +11,7 @@ from ..layout import Layout
 from ..networks.action_critic import squared_errors
 from ..networks.actors import Action
 from ..settings import setting
+from ..state_keys import state_keys
 from .ddpg import DDPG
 
 
@@ -24,6 +25,7 @@ class PrimalDual(DDPG):
 
     settings: Settings
     CRITICS = 2  # of reward, and of cost
+    STATE = state_keys("multiplier")
 
     def __init__(self, layout: Layout, settings: Settings, generator: torch.Generator) -> None:
         super().__init__(layout, settings, generator)

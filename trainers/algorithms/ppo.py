@@ -16,6 +16,7 @@ from ..networks.distributions import Distribution
 from ..networks.network import Inputs
 from ..networks.policy import Policy
 from ..settings import TINY, OnPolicy, setting
+from ..state_keys import state_keys
 
 
 def clipped_surrogate(ratio: Tensor, advantage: Tensor, clip: float, rollback: float = 0) -> Tensor:
@@ -53,6 +54,7 @@ class PPO:
     feeds_on: type[Rollouts] = Rollouts
     Critic: Any = Critic
     actions = ("continuous", "discrete")
+    STATE = state_keys("generator", "policy", "critic", "optimizer", "lr_factor")
 
     def __init__(self, layout: Layout, settings: Settings, generator: torch.Generator) -> None:
         if settings.augment and not any(sensor.is_picture for sensor in layout.encoded):

@@ -14,6 +14,7 @@ from ..networks.explorer import Explorer
 from ..networks.network import Inputs
 from ..networks.table import Table
 from ..settings import TINY, OffPolicy, setting, structural, with_default
+from ..state_keys import state_keys
 
 
 class Lookup(Explorer):
@@ -61,6 +62,7 @@ class Tabular:
     feeds_on = Replay
     actions = ("discrete",)
     observations = "categories, a few numbers"
+    STATE = state_keys("generator", "policy")
 
     def __init__(self, layout: Layout, settings: Settings, generator: torch.Generator) -> None:
         if settings.rnn or layout.encoded:

@@ -15,6 +15,7 @@ from ..networks.adam import Adam
 from ..networks.network import Inputs
 from ..networks.target import Target
 from ..settings import TINY, setting
+from ..state_keys import state_keys
 
 
 class SAC:
@@ -32,6 +33,16 @@ class SAC:
     Policy = Stochastic
     feeds_on = Replay
     actions: tuple[str, ...] = ("continuous", "discrete")
+    STATE = state_keys(
+        "generator",
+        "policy",
+        "critics",
+        "target",
+        "temperature",
+        "optimizer",
+        "critic_optimizer",
+        "temperature_optimizer",
+    )
 
     def __init__(self, layout: Layout, settings: Settings, generator: torch.Generator) -> None:
         self.settings, self.generator = settings, generator

@@ -12,6 +12,7 @@ from ..networks.adam import Adam
 from ..networks.network import hidden_layers
 from ..networks.target import Target
 from ..settings import with_default
+from ..state_keys import state_keys
 from .sac import SAC
 
 
@@ -21,6 +22,8 @@ class SACV(SAC):
     @dataclass(frozen=True)
     class Settings(SAC.Settings):
         tune_alpha: bool = with_default(SAC.Settings, "tune_alpha", False)
+
+    STATE = state_keys("value")
 
     def __init__(self, layout: Layout, settings: Settings, generator: torch.Generator) -> None:
         super().__init__(layout, settings, generator)

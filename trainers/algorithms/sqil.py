@@ -11,6 +11,7 @@ from ..experience.transitions import Transitions
 from ..layout import Layout
 from ..networks.explorer import Explorer
 from ..settings import setting, with_default
+from ..state_keys import state_keys
 from .sac import SAC
 from .sql import SoftQ
 
@@ -47,6 +48,7 @@ class SQIL:
 
     feeds_on = Mixed
     actions = ("continuous", "discrete")
+    STATE = state_keys("learner", "policy")
 
     def __init__(self, layout: Layout, settings: Settings, generator: torch.Generator) -> None:
         self.learner = _beneath(layout)(layout, settings, generator)

@@ -13,6 +13,7 @@ from ..networks.natural import fisher_product, line_search, natural_step
 from ..networks.policy import Policy
 from ..networks.weights import Weights
 from ..settings import TINY, OnPolicy, setting
+from ..state_keys import state_keys
 
 
 class TRPO:
@@ -29,6 +30,7 @@ class TRPO:
 
     feeds_on = Rollouts
     actions = ("continuous", "discrete")
+    STATE = state_keys("policy", "critic")
 
     def __init__(self, layout: Layout, settings: Settings, generator: torch.Generator) -> None:
         self.settings = settings

@@ -17,6 +17,7 @@ from ..networks.critic import Critic
 from ..networks.network import Inputs
 from ..networks.policy import Policy
 from ..settings import TINY, OnPolicy, setting, with_default
+from ..state_keys import state_keys
 
 MULTIPLIER_RANGE = 1e-4, 1e4
 
@@ -55,6 +56,7 @@ class VMPO:
 
     feeds_on = Rollouts
     actions = ("continuous", "discrete")
+    STATE = state_keys("generator", "policy", "critic", "optimizer", "multipliers")
 
     def __init__(self, layout: Layout, settings: Settings, generator: torch.Generator) -> None:
         self.settings, self.generator = settings, generator

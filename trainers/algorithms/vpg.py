@@ -12,6 +12,7 @@ from ..networks.critic import Critic
 from ..networks.network import Inputs
 from ..networks.policy import Policy
 from ..settings import OnPolicy, setting, with_default
+from ..state_keys import state_keys
 
 
 class VPG:
@@ -25,6 +26,7 @@ class VPG:
 
     feeds_on = Rollouts
     actions = ("continuous", "discrete")
+    STATE = state_keys("policy", "critic", "optimizer")
 
     def __init__(self, layout: Layout, settings: Settings, generator: torch.Generator) -> None:
         self.settings = settings

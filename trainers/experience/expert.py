@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..settings import Design, OffPolicy
+from ..state_keys import state_keys
 from .ring import Ring
 from .sampling import Sampler
 from .tape import NOWHERE
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
 
 class Expert:
     """Its `choices` are actions, with continuous ones in [-1, 1]. Its rewards are all 0."""
+
+    STATE = state_keys("random")
 
     def __init__(self, episodes: Sequence[Episode], policy: Policy, seed: int) -> None:
         self.random = np.random.default_rng(seed)

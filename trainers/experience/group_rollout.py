@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..state_keys import state_keys
 from .groups import GroupLists, Register, grown
 from .rewards import learned_from
 from .rollout import Rollout, Rollouts
@@ -45,6 +46,8 @@ class GroupRollout(Rollout):
 
 
 class GroupRollouts(Rollouts):
+    STATE = state_keys("register", "lists", "owed")
+
     def __init__(self, policy: Policy, settings: OnPolicy) -> None:
         super().__init__(policy, settings)
         self.register, self.lists = Register(), GroupLists()

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from ..state_keys import state_keys
 from .tape import NOWHERE
 
 if TYPE_CHECKING:
@@ -62,6 +63,8 @@ class Attendance(NamedTuple):
 class Register:
     """The group of each slot's agent. An ending need not name it, as the agent may have left."""
 
+    STATE = state_keys("groups")
+
     def __init__(self) -> None:
         self.groups = np.zeros(0, np.int64)
 
@@ -97,6 +100,8 @@ class Register:
 class Links:
     """For each row of a tape, its mates. The table is as wide as the most that any has had."""
 
+    STATE = state_keys("table")
+
     def __init__(self) -> None:
         self.table = np.zeros((0, 0), np.int64)
 
@@ -115,6 +120,8 @@ class GroupLists:
 
     A tick's members share one list, so memory does not grow with the square of a group's size.
     """
+
+    STATE = state_keys("size", "members", "first", "counts")
 
     def __init__(self) -> None:
         self.size = 0  # of `members`, less its room to grow

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ..state_keys import state_keys
+
 if TYPE_CHECKING:
     from envs.batch import Step
 
@@ -15,6 +17,8 @@ class Memories:
 
     For a policy without a memory, `width` is 0 and nothing is kept.
     """
+
+    STATE = state_keys("table")
 
     def __init__(self, width: int) -> None:
         self._width = width

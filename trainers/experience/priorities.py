@@ -4,12 +4,16 @@ import math
 
 import numpy as np
 
+from ..state_keys import state_keys
+
 _FAN = 16  # children of a node. A wide tree takes few calls into numpy, and little memory.
 _TOP = 512  # the most nodes in the top level
 
 
 class Priorities:
     """A sum tree. Each sum is made afresh from its children, so no rounding builds up."""
+
+    STATE = state_keys("levels", "highest")
 
     def __init__(self, capacity: int) -> None:
         depth = max(math.ceil(math.log(capacity / _TOP, _FAN)), 0)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..errors import UserError
+from ..state_keys import state_keys
 from .priorities import Priorities
 from .rewards import Payer, learned_from
 from .ring import Ring
@@ -34,6 +35,7 @@ class Replay:
     """An `update` gives each row's `error`, from which its priority follows."""
 
     REPORT_EVERY = 500  # updates
+    STATE = state_keys("tape", "priorities", "random", "frames", "fresh", "owed", "seen")
 
     def __init__(self, policy: Explorer, settings: OffPolicy) -> None:
         self._policy, self._settings = policy, settings

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..errors import UserError
 from ..layout import Layout
+from ..state_keys import state_keys
 from .tape import NOWHERE, Tape
 
 if TYPE_CHECKING:
@@ -22,6 +23,8 @@ class Ring(Tape):
 
     `masks` and `costs` have no rows until the environment gives some.
     """
+
+    STATE = state_keys("written", "costs", "previous")
 
     def __init__(self, layout: Layout, choices: int, memory: int, capacity: int) -> None:
         super().__init__(layout, choices, memory)

@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..state_keys import state_keys
 from .rewards import Payer, learned_from
 from .ring import Ring
 from .room import Footprint
@@ -49,6 +50,7 @@ class Rollouts:
     """Gathers steps until the agents have made `settings.rollout` decisions each, on average."""
 
     REPORT_EVERY = 1  # updates
+    STATE = state_keys("tape", "progress")
 
     def __init__(self, policy: Policy, settings: OnPolicy) -> None:
         self._policy, self._settings = policy, settings

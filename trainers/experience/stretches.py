@@ -11,6 +11,7 @@ import numpy as np
 from torch import Tensor
 
 from ..settings import OffPolicy
+from ..state_keys import state_keys
 from .replay import Replay
 from .rewards import Payer
 from .sampling import Pay, Sampler
@@ -37,6 +38,8 @@ class Tiered(Replay):
 
     Priorities are the worker's. Rewards, and any bonus for curiosity, are the manager's.
     """
+
+    STATE = state_keys("served", "paid")
 
     def __init__(self, policy: Hierarchy, settings: HIRO.Settings) -> None:
         super().__init__(policy, dataclasses.replace(settings, gamma=settings.worker_gamma))

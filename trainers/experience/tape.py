@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..layout import Layout
+from ..state_keys import state_keys
 
 if TYPE_CHECKING:
     from envs.batch import Step
@@ -23,6 +24,19 @@ class Tape:
     The others hold an episode's last observation, or are the `latest` row of an agent in play.
     `rewards`, `terminal` and `memory` say how an agent arrived at a row, and `choices` how it left.
     """
+
+    STATE = state_keys(
+        "size",
+        "decisions",
+        "latest",
+        "observations",
+        "memory",
+        "masks",
+        "choices",
+        "rewards",
+        "terminal",
+        "next",
+    )
 
     def __init__(self, layout: Layout, choices: int, memory: int) -> None:
         """The widths of one agent's choices, and of its memory."""

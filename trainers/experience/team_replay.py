@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from torch import Tensor
 
+from ..state_keys import state_keys
 from .groups import Attendance, Links, Register
 from .priorities import Priorities
 from .replay import Replay
@@ -40,6 +41,8 @@ class TeamReplay(Replay):
 
     A link is a row's `serial`, so it shows when that row has been overwritten.
     """
+
+    STATE = state_keys("register", "links")
 
     def __init__(self, policy: Explorer, settings: OffPolicy) -> None:
         super().__init__(policy, settings)

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from .. import plugins
 from ..settings import Learning, Offline, OffPolicy
+from ..state_keys import state_keys
 from .recording import Recorded
 from .weights import Weights
 
@@ -24,6 +25,8 @@ class Adam:
     A loss may come paired with another tensor, which `step` then returns in its place. The step
     of a built-in loss is `Recorded`, so whatever varies in one must reach it as a tensor.
     """
+
+    STATE = state_keys("steps", "mean", "square")
 
     def __init__(
         self, module: nn.Module, loss: Callable[..., Any], settings: Learning | Offline

@@ -13,6 +13,7 @@ from ..experience.returns import generalized_advantages
 from ..experience.rollout import Rollout, minibatches
 from ..layout import Layout
 from ..settings import OnPolicy
+from ..state_keys import state_keys
 from .adam import Adam
 from .network import Inputs, Network
 from .normalizer import Normalizer
@@ -20,6 +21,8 @@ from .normalizer import Normalizer
 
 class Regression:
     """Its network predicts standardized returns, so one learning rate suits any reward scale."""
+
+    STATE = state_keys("network", "generator", "returns", "optimizer")
 
     def __init__(self, network: Network, settings: OnPolicy, generator: torch.Generator) -> None:
         self.settings, self.network, self.generator = settings, network, generator

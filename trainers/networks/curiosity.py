@@ -9,6 +9,7 @@ from torch.nn.functional import mse_loss
 from ..experience.rollout import Rollout, minibatches, rows_of
 from ..layout import Layout
 from ..settings import Design, Learning, OnPolicy
+from ..state_keys import state_keys
 from .adam import Adam
 from .head import Head
 from .likeness import one_hot_actions
@@ -23,6 +24,8 @@ PASSES = 2
 
 class Curiosity:
     """Pays for steps whose outcome it failed to predict, in features that the agent can affect."""
+
+    STATE = state_keys("generator", "models", "errors", "optimizer")
 
     def __init__(self, layout: Layout, settings: Learning, generator: torch.Generator) -> None:
         self.settings, self.generator = settings, generator

@@ -11,6 +11,7 @@ from ..experience.rewards import horizon
 from ..experience.rollout import Rollout, minibatches
 from ..layout import Input, Layout
 from ..settings import Design, OnPolicy
+from ..state_keys import state_keys
 from .adam import Adam
 from .likeness import one_hot_actions
 from .network import Inputs, Network
@@ -53,6 +54,8 @@ class Discriminator:
 
     A decision that ends its episode is marked so, and counts for a whole `horizon` of them.
     """
+
+    STATE = state_keys("generator", "judge", "optimizer")
 
     def __init__(
         self, policy: Policy, settings: OnPolicy, expert: Expert, generator: torch.Generator

@@ -14,6 +14,7 @@ from ..experience.returns import generalized_advantages
 from ..experience.rollout import minibatches, rows_of
 from ..layout import Layout
 from ..settings import OnPolicy
+from ..state_keys import state_keys
 from .adam import Adam
 from .attention import HEADS, MemberAttention
 from .critic import own_stream, while_fitting
@@ -55,6 +56,8 @@ class GroupValues(nn.Module):
 
 class GroupCritic:
     """As `Critic`, on rollouts that know their groups."""
+
+    STATE = state_keys("judge", "returns", "optimizer", "generator")
 
     def __init__(self, layout: Layout, settings: OnPolicy, generator: torch.Generator) -> None:
         self.settings = settings

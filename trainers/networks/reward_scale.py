@@ -4,11 +4,14 @@ import dataclasses
 
 from ..experience.returns import discounted_sums
 from ..experience.rollout import Rollout
+from ..state_keys import state_keys
 from .normalizer import Normalizer
 
 
 class RewardScale:
     """Divides by the running spread of discounted sums. The mean stays, as it values survival."""
+
+    STATE = state_keys("sums")
 
     def __init__(self, gamma: float) -> None:
         self._gamma = gamma

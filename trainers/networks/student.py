@@ -7,6 +7,7 @@ from torch import Tensor
 from ..experience.expert import Expert
 from ..experience.transitions import Transitions
 from ..settings import Offline, OnPolicy
+from ..state_keys import state_keys
 from .adam import Adam
 from .likeness import log_likelihood
 from .policy import Policy
@@ -14,6 +15,8 @@ from .policy import Policy
 
 class Student:
     """It learns in a copy of a policy, whose weights are handed over when that is wanted."""
+
+    STATE = state_keys("copy", "optimizer")
 
     def __init__(self, policy: Policy, settings: Offline | OnPolicy) -> None:
         self.copy = copy.deepcopy(policy)
@@ -28,6 +31,7 @@ class Cloning:
     """After each of an on-policy algorithm's updates, a few steps toward the expert."""
 
     STEPS = 32  # at most
+    STATE = state_keys("student")
 
     def __init__(self, policy: Policy, settings: OnPolicy, expert: Expert) -> None:
         self.settings, self._policy, self._expert = settings, policy, expert

@@ -6,10 +6,14 @@ from typing import Generic, TypeVar
 import torch
 from torch import Tensor, nn
 
+from ..state_keys import state_keys
+
 M = TypeVar("M", bound=nn.Module)
 
 
 class Target(Generic[M]):
+    STATE = state_keys("module")
+
     def __init__(self, source: M, shared: nn.Module | None = None) -> None:
         """A `shared` part is not copied."""
         self.module = copy.deepcopy(source, {} if shared is None else {id(shared): shared})

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from ..experience.rewards import earned
+from ..state_keys import state_keys
 
 if TYPE_CHECKING:
     from envs.batch import Step
@@ -26,6 +27,8 @@ class Episode(NamedTuple):
 
 class Tally:
     """The return and length so far of the episode in each slot."""
+
+    STATE = state_keys("totals", "group_totals", "lengths")
 
     def __init__(self) -> None:
         self.totals = np.zeros(0)

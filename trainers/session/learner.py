@@ -24,6 +24,7 @@ from ..networks.policy import Policy
 from ..networks.reward_scale import RewardScale
 from ..networks.student import Cloning
 from ..settings import OnPolicy
+from ..state_keys import state_keys
 from . import state
 from .config import Config
 from .episodes import Tally
@@ -41,6 +42,8 @@ WINDOW = 100  # episodes in the running score
 class Underway:
     """What a learner has lived through and still needs. It may be large, so it is saved apart."""
 
+    STATE = state_keys("experience", "tally", "memories")
+
     def __init__(self, experience: Experience, memory_width: int) -> None:
         self.experience = experience
         self.tally = Tally()
@@ -48,6 +51,20 @@ class Underway:
 
 
 class Learner:
+    STATE = state_keys(
+        "random",
+        "rewards",
+        "aids",
+        "team",
+        "algorithm",
+        "frames",
+        "updates",
+        "episodes",
+        "returns",
+        "lengths",
+        "own_returns",
+    )
+
     def __init__(
         self,
         behavior: str,

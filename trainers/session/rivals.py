@@ -10,6 +10,7 @@ import numpy as np
 
 from ..networks.actor import Actor
 from ..networks.policy import Policy, on_cpu
+from ..state_keys import state_keys
 from . import state
 from .config import Config
 from .run_settings import SelfPlay
@@ -23,6 +24,8 @@ LATEST = 0  # the place in a pool of a fresh copy of the learner
 
 class Pool:
     """One behavior's past brains. A snapshot has `weights`, and an `elo` of its own."""
+
+    STATE = state_keys("snapshots", "elo", "opponent", "opponent_steps", "frames", "turn_began")
 
     def __init__(self, settings: SelfPlay, random: np.random.Generator) -> None:
         self._settings, self._random = settings, random
@@ -83,6 +86,8 @@ class Pool:
 
 class Rivals:
     """The behaviors that have self-play. Their teams take turns to learn."""
+
+    STATE = state_keys("random", "turn", "pools")
 
     def __init__(self, config: Config, saved: Mapping[str, Any] | None = None) -> None:
         """`saved` is an earlier one's captured state."""

@@ -1,8 +1,7 @@
 """One routine that saves whatever can change during training, and one that puts it back.
 
-An object's state is its attributes without a leading underscore. A type that is not known here
-raises, so a new algorithm cannot leave something out unnoticed. Attribute names are therefore
-part of the checkpoint format: restoring refuses others, and a change of them needs a migration.
+A built-in class declares its stored keys in `STATE`. A user's class stores every attribute without
+a leading underscore. Restoring refuses a missing or unknown key, so a change needs a migration.
 """
 
 import copy
@@ -18,6 +17,7 @@ from torch import Tensor, nn
 
 from .. import plugins
 from ..errors import UserError
+from ..state_keys import declared_keys
 from .storage import LARGE_BYTES, LazyTensor
 
 T = TypeVar("T")
@@ -124,11 +124,13 @@ def restore(thing: Any, state: Any, path: str = "", rows: int = 0) -> Any:
 def _restore_attributes(thing: Any, state: dict[str, Any], path: str) -> None:
     """An object's `reserved_rows` says which of its arrays will grow, and how far."""
     attributes, rows = _attributes(thing), getattr(thing, "reserved_rows", {})
+    names = declared_keys(type(thing))
     # A user's class may set an attribute only once it learns.
     require_keys(state, attributes, path, allowed=None if _is_users(thing) else attributes)
-    for name, value in state.items():
+    for key, value in state.items():
+        name = names.get(key, key)
         current = vars(thing).get(name)
-        setattr(thing, name, restore(current, value, _inside(path, name), rows.get(name, 0)))
+        setattr(thing, name, restore(current, value, _inside(path, key), rows.get(name, 0)))
 
 
 def _load_weights(module: nn.Module, state: dict[str, Any], path: str) -> None:
@@ -221,11 +223,13 @@ def restore_networks(thing: Any, state: dict[str, Any], path: str = "") -> list[
 
 
 def is_ours(thing: object) -> bool:
-    return any(kind.__module__.startswith(_TRAINERS) for kind in type(thing).__mro__)
+    bases = type(thing).__mro__
+    return any(base.__module__.startswith(_TRAINERS) or plugins.is_users(base) for base in bases)
 
 
 def _is_users(thing: object) -> bool:
-    return type(thing).__module__.startswith(plugins.__name__)
+    """Whether its class is a user's, which may extend a built-in one."""
+    return plugins.is_users(type(thing)) or not type(thing).__module__.startswith(_TRAINERS)
 
 
 def _is_object(thing: object) -> bool:
@@ -248,11 +252,21 @@ def _attributes(thing: object) -> dict[str, Any]:
     if not is_ours(thing):
         raise TypeError(f"Cannot save a {type(thing).__name__}. Teach {__name__} how.")
     attributes: Any = thing.__getstate__() or {}
-    return {
-        name: value
-        for name, value in attributes.items()
+    keys = declared_keys(type(thing))
+    if _is_users(thing):
+        declared = {*keys.values()}
+        keys |= {name: name for name in public_attributes(thing) if name not in declared}
+        keys = {key: name for key, name in keys.items() if name in attributes}
+    return {key: attributes[name] for key, name in keys.items()}
+
+
+def public_attributes(thing: object) -> list[str]:
+    """The attributes that can change: no leading underscore, and not a frozen dataclass."""
+    return [
+        name
+        for name, value in vars(thing).items()
         if not name.startswith("_") and not _is_frozen(value)
-    }
+    ]
 
 
 def _is_frozen(value: Any) -> bool:

@@ -12,6 +12,7 @@ from tests.trainers.runs import learned
 from tests.trainers.toys import build, layout
 from trainers import UserError, algorithms
 from trainers.session import state
+from trainers.state_keys import state_keys
 
 LAST = Path("save_model/a/checkpoints/last.pt")
 POLE = "-e CartPole-v1 -c 1 -t 1 -n a --set rollout=8 --set hidden=4 --set video_seconds=0"
@@ -70,11 +71,22 @@ def test_a_renamed_critic_never_gives_a_fresh_one(troupe, monkeypatch, line):
         self.value = vars(self).pop("critic")
 
     monkeypatch.setattr(ppo, "__init__", renamed)
+    keys = [key for key in ppo.STATE if key != "critic"]
+    monkeypatch.setattr(ppo, "STATE", state_keys(*keys, "value"))
     troupe("--resume --print-config")
     before = files()
     status, _, err = troupe(line)
     assert (status, "it lacks 'value'" in err) == (2, True)
     assert {path: it for path, it in files().items() if path.name != ".lock"} == before
+
+
+def test_an_attribute_can_be_renamed_without_changing_its_stored_key(monkeypatch):
+    old, new = (build("ppo", layout(), hidden=(2,)).optimizer for _ in range(2))
+    old.steps = 7
+    captured = state.capture(old)
+    new.count = vars(new).pop("steps")
+    monkeypatch.setattr(type(new), "STATE", state_keys("mean", "square", steps="count"))
+    assert state.capture(state.restore(new, captured))["steps"] == new.count == 7
 
 
 def test_a_module_in_a_dictionary_or_a_list_cannot_go_missing():
