@@ -111,12 +111,12 @@ def run(arguments: Sequence[str]) -> None:
 
     # These load torch, which takes seconds.
     if TYPE_CHECKING or not __package__:
-        from trainers.command import jobs, plan, seeds, trials
+        from trainers.command import plan, seeds, test, train
     else:
-        from .trainers.command import jobs, plan, seeds, trials
+        from .trainers.command import plan, seeds, test, train
 
     if given.export:
-        trials.export(given)
+        test.export(given)
         if not given.tests:
             return
     with plan.claimed(given) as given:
@@ -124,8 +124,8 @@ def run(arguments: Sequence[str]) -> None:
         if given.print_config:
             print_result(planned.config.as_yaml().rstrip("\n"))
             return
-        job = trials.test if given.tests else seeds.train if planned.is_group else jobs.train
-        with jobs.quiet_stdout() as say:
+        job = test.test if given.tests else seeds.train if planned.is_group else train.train
+        with train.quiet_stdout() as say:
             job(planned, envs.make, say)
 
 
@@ -134,7 +134,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     logging.basicConfig(format="%(message)s")
     try:
         run(sys.argv[1:] if arguments is None else arguments)
-    except (envs.UserError, trainers.UserError) as error:
+    except envs.UserError as error:
         print(f"Error: {error}", file=sys.stderr)
         return 2
     except (MemoryError, RuntimeError) as error:

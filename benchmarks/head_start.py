@@ -12,8 +12,8 @@ from pathlib import Path
 
 from docopt import docopt
 
-from trainers.session.folder import RunFolder
-from trainers.session.learner import WINDOW
+from trainers.checkpoint.store import RunFolder
+from trainers.training.learner import WINDOW
 
 from .rows import FIRST_SEED, Attempt, Row
 

@@ -26,10 +26,10 @@ from docopt import docopt
 from matplotlib.figure import Figure
 
 import envs
-from envs.system import cores
+from envs.runtime.system import cores
 from trainers.demonstrations import reading
 from trainers.reports import plot
-from trainers.session.episodes import Tally
+from trainers.training.episodes import EpisodeTracker
 
 from .results import number
 from .rows import ROOT, Row, attempts
@@ -72,11 +72,11 @@ def demos_of(task: Task, pillbox: Path, store: Path) -> tuple[Path, float]:
 
 
 def random_return(name: str, episodes: int = 100) -> float:
-    random, tally, totals = np.random.default_rng(0), Tally(), list[float]()
+    random, tracker, totals = np.random.default_rng(0), EpisodeTracker(), list[float]()
     with envs.make(name, 1) as env:
         [(behavior, spec)], steps = env.specs.items(), env.reset()
         while len(totals) < episodes:
-            totals += [it.total for it in tally.add(steps[behavior])]
+            totals += [it.total for it in tracker.add(steps[behavior])]
             action = [*random.uniform(spec.low, spec.high), *map(random.integers, spec.branches)]
             steps = env.step({behavior: np.array([action], np.float32)})
     return statistics.fmean(totals)
@@ -93,7 +93,7 @@ def row_of(algorithm: str, task: Task, demos: Path, seeds: int) -> Row | None:
 
 def draw(means: np.ndarray, spreads: np.ndarray, scale: np.ndarray, path: Path) -> None:
     """`scale` has each task's random and expert return."""
-    figure = Figure(figsize=(11, 4), dpi=130, layout="constrained")
+    figure = Figure(figsize=(11, 4), dpi=130, spec="constrained")
     axes, (low, high), width = figure.subplots(), scale.T, 1 / (len(ALGORITHMS) + 1)
     for column, name in enumerate(ALGORITHMS):
         places = np.arange(len(TASKS)) + width * (column - len(ALGORITHMS) // 2)
@@ -131,7 +131,7 @@ def main() -> None:
 
     means, spreads = np.full((2, len(TASKS), len(ALGORITHMS)), np.nan)
     for place, seeds in runs.items():
-        scores = [(it.figures() or {})["score"] for it in seeds]
+        scores = [(it.metrics() or {})["score"] for it in seeds]
         means[place], spreads[place] = np.mean(scores), np.std(scores, ddof=len(scores) > 1)
     lines = sorted({line for line, _ in runs})
     randoms = {name: random_return(name) for name in {TASKS[it].env for it in lines}}

@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 
 from docopt import docopt
 
-from envs.system import cores
+from envs.runtime.system import cores
 
 from .rows import ROOT
 
@@ -47,24 +47,26 @@ WORK = [
 def troupe(work: Work, _threads: int) -> float:
     """The default path, with its own choice of threads, and its run folder."""
     import envs
-    from trainers.session.archive import Archive
-    from trainers.session.folder import RunFolder
-    from trainers.session.layers import Layer, merge
-    from trainers.session.stage import Local
-    from trainers.session.training import Training
+    from trainers.callbacks.archive import Archive
+    from trainers.checkpoint.store import RunFolder
+    from trainers.config.merge import Layer, merge
     from trainers.signals import Stop
+    from trainers.training.collector import LocalCollector
+    from trainers.training.trainer import Trainer
 
     first = PREFILL + work.warm_up
     settings = {**work._asdict(), "frames": first + work.frames}
     del settings["warm_up"]
     settings |= {"prefill_steps": PREFILL, "epsilon_frames": 0, "video_seconds": 0}
     with envs.make(work.env, work.copies) as env, tempfile.TemporaryDirectory() as folder:
-        training = Training(Local(env), merge(env.name, env.kind, [Layer(settings)], preset=False))
-        archive, clock = Archive(RunFolder(Path(folder)), training, []), {}
-        with training.hardware.in_use():
-            for rows in training.ticks():
+        trainer = Trainer(
+            LocalCollector(env), merge(env.name, env.kind, [Layer(settings)], preset=False)
+        )
+        archive, clock = Archive(RunFolder(Path(folder)), trainer, []), {}
+        with trainer.hardware.in_use():
+            for rows in trainer.ticks():
                 archive.tick(rows, Stop())
-                clock[training.total("frames")] = time.perf_counter()
+                clock[trainer.total("frames")] = time.perf_counter()
         archive.close()
     return work.frames / (clock[first + work.frames] - clock[first])
 

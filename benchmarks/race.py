@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 
 from docopt import docopt
 
-from envs.system import cores
+from envs.runtime.system import cores
 
 from .rows import FIRST_SEED, ROOT
 

@@ -19,7 +19,7 @@ from pathlib import Path
 
 from docopt import docopt
 
-from envs.system import cores
+from envs.runtime.system import cores
 from trainers.reports import plot
 
 from .rows import Attempt, attempts, matching
@@ -34,8 +34,8 @@ def number(value: float) -> str:
 
 
 def line(seeds: list[Attempt]) -> str:
-    row, figures = seeds[0].row, [it.figures() or {} for it in seeds]
-    scores = [it["score"] for it in figures]
+    row, metrics = seeds[0].row, [it.metrics() or {} for it in seeds]
+    scores = [it["score"] for it in metrics]
     score, required = number(mean := statistics.fmean(scores)), ""
     if len(scores) > 1:
         score += f" ± {number(statistics.stdev(scores))}"
@@ -44,12 +44,12 @@ def line(seeds: list[Attempt]) -> str:
     cells = (
         ", ".join(row.name.split("/")[1:]),
         f"`{row.algorithm}`",
-        f"{figures[0]['frames'] / 1e6:.2g}M",
+        f"{metrics[0]['frames'] / 1e6:.2g}M",
         f"**{score}**",
         "; ".join(map(number, scores)) if len(scores) > 1 else "",
         required,
         " / ".join(map(number, row.published)),
-        f"{statistics.fmean(it['seconds'] for it in figures) / 60:.1f}",
+        f"{statistics.fmean(it['seconds'] for it in metrics) / 60:.1f}",
     )
     return f"| {' | '.join(cells)} |"
 

@@ -57,13 +57,13 @@ class Attempt:
     def folder(self) -> Path:
         return self.store / f"{self.row.name.replace('/', '-').replace(' ', '-')}-{self.seed}"
 
-    def figures(self) -> dict[str, float] | None:
+    def metrics(self) -> dict[str, float] | None:
         path = self.folder / "score.json"
         return json.loads(path.read_text()) if path.exists() else None
 
     def finish(self) -> None:
         """Train on one core from wherever it had got to, and test it."""
-        if self.figures():
+        if self.metrics():
             return
         start = [*self.row.arguments(self.seed), "--set", "video_seconds=0"]
         trained = self._troupe(["--resume"] if self.folder.exists() else start)
@@ -71,9 +71,9 @@ class Attempt:
         best = ["--load", str(self.folder.absolute() / "checkpoints/best.pt")] * self.row.best
         own = ["-i", "--iter", str(self.row.episodes), *shlex.split(self.row.test_flags)]
         tested = self._troupe([*own, *plain, *best])
-        figures = {"score": tested["return_mean"], "frames": trained["frames"]}
+        metrics = {"score": tested["return_mean"], "frames": trained["frames"]}
         partial = self.folder / "score.partial"
-        partial.write_text(json.dumps({**figures, "seconds": trained["seconds"]}))
+        partial.write_text(json.dumps({**metrics, "seconds": trained["seconds"]}))
         partial.replace(self.folder / "score.json")
 
     def _troupe(self, arguments: list[str]) -> Any:

@@ -18,8 +18,8 @@ import numpy as np
 from docopt import docopt
 
 import trainers
-from trainers.session.checkpoint import Checkpoint
-from trainers.session.folder import RunFolder
+from trainers.checkpoint.format import Checkpoint
+from trainers.checkpoint.store import RunFolder
 
 from .duel import Duel
 from .rows import Attempt, Row
@@ -51,7 +51,7 @@ def main() -> None:
     random, games = np.random.default_rng(0), int(flags["--games"])
 
     def elo(path: Path) -> str:
-        [pool] = Checkpoint.read(path).run["rivals"]["pools"].values()
+        [pool] = Checkpoint.read(path).run["opponent_pool"]["pools"].values()
         return f"{pool['elo']:,.0f}"
 
     others: dict[str, Player] = {"A random player | ": lambda _: random.integers(3)}

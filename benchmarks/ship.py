@@ -15,9 +15,9 @@ from pathlib import Path
 
 from docopt import docopt
 
-from trainers.session import pretrained
-from trainers.session.checkpoint import Checkpoint
-from trainers.session.folder import RunFolder
+from trainers.checkpoint import pretrained
+from trainers.checkpoint.format import Checkpoint
+from trainers.checkpoint.store import RunFolder
 
 from .results import number
 from .rows import attempts, matching
@@ -30,7 +30,7 @@ def weights_of(checkpoint: Checkpoint, info: str) -> Checkpoint:
         algorithm = saved["state"]["algorithm"]
         critic = {part: algorithm["critic"][part] for part in ("network", "returns")}
         state = {"algorithm": {"policy": algorithm["policy"], "critic": critic}}
-        behaviors[name] = {"layout": saved["layout"], "state": state}
+        behaviors[name] = {"spec": saved["spec"], "state": state}
     return Checkpoint({**checkpoint.config, "info": info}, behaviors, {})
 
 
@@ -40,10 +40,10 @@ def main() -> None:
         attempt = attempts(row, Path(flags["--store-dir"]))[0]
         attempt.finish()
         command = shlex.join(["python", "run.py", *row.arguments(attempt.seed)])
-        name, figures = re.sub(r"-v\d+$", "", row.task.lower()), attempt.figures() or {}
+        name, metrics = re.sub(r"-v\d+$", "", row.task.lower()), attempt.metrics() or {}
         last = Checkpoint.read(RunFolder(attempt.folder).checkpoint())
         weights_of(last, command).write(pretrained.FOLDER / f"{name}.pt")
-        print(f"| `{name}` | {number(figures['score'])} | `{command}` |")
+        print(f"| `{name}` | {number(metrics['score'])} | `{command}` |")
 
 
 if __name__ == "__main__":

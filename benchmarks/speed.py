@@ -20,7 +20,7 @@ from pathlib import Path
 
 from docopt import docopt
 
-from envs.system import cores
+from envs.runtime.system import cores
 
 from .workload import Trial
 
@@ -35,9 +35,9 @@ def measure(trial: Trial) -> dict[str, float]:
         done = subprocess.run(command, capture_output=True, text=True, cwd=scratch, env=environ)
     if done.returncode:
         sys.exit(f"{trial} failed:\n{done.stderr}")
-    figures: dict[str, float] = json.loads(done.stdout.splitlines()[-1])
-    print(f"{figures['rate']:8,.0f} steps/s  {trial}", file=sys.stderr)
-    return figures
+    metrics: dict[str, float] = json.loads(done.stdout.splitlines()[-1])
+    print(f"{metrics['rate']:8,.0f} steps/s  {trial}", file=sys.stderr)
+    return metrics
 
 
 def at_its_best(trial: Trial, vectors: list[str]) -> Trial:

@@ -16,11 +16,11 @@ from .workload import BATCH_SIZE, CG_STEPS, COPIES, EPOCHS, LR, ROLLOUT, WARM_UP
 def troupe(trial: Trial) -> dict[str, float]:
     """The default path, with its run folder, CSV and TensorBoard log."""
     import envs
-    from trainers.session.folder import RunFolder
-    from trainers.session.layers import Layer, merge
-    from trainers.session.library import conduct
-    from trainers.session.stage import Local
-    from trainers.session.training import Training
+    from trainers.api import fit
+    from trainers.checkpoint.store import RunFolder
+    from trainers.config.merge import Layer, merge
+    from trainers.training.collector import LocalCollector
+    from trainers.training.trainer import Trainer
 
     settings = {
         "algorithm": trial.algorithm,
@@ -38,11 +38,11 @@ def troupe(trial: Trial) -> dict[str, float]:
     }
     with envs.make(trial.env, COPIES) as env, tempfile.TemporaryDirectory() as folder:
         config = merge(env.name, env.kind, [Layer(settings)], preset=False)
-        training = Training(Local(env), config)
-        conduct(training, RunFolder(Path(folder)), progress=False)
+        trainer = Trainer(LocalCollector(env), config)
+        fit(trainer, RunFolder(Path(folder)), progress=False)
         with Path(folder, "progress.csv").open() as file:
             clock = [float(row["seconds"]) for row in csv.DictReader(file)]
-    spent = {**training.stage.spent, "learning": training.learning_seconds}
+    spent = {**trainer.collector.spent, "learning": trainer.learning_seconds}
     shares = {part: seconds / sum(spent.values()) for part, seconds in spent.items()}
     return {"rate": trial.rate(clock[-1] - clock[WARM_UP - 1]), **shares}
 
@@ -71,11 +71,11 @@ def main() -> None:
     if trial.trainer in ("sb3", "sbx"):
         from .peers import measure
 
-        figures = measure(trial)
+        metrics = measure(trial)
     else:
-        figures = troupe(trial) if trial.trainer == "troupe" else physics(trial)
+        metrics = troupe(trial) if trial.trainer == "troupe" else physics(trial)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024  # Linux counts in KiB
-    print(json.dumps({**figures, "megabytes": peak}))
+    print(json.dumps({**metrics, "megabytes": peak}))
 
 
 if __name__ == "__main__":

@@ -23,7 +23,7 @@ import numpy as np
 from docopt import docopt
 
 import envs
-from envs.system import Dependent
+from envs.runtime.system import Dependent
 from envs.unity import repair
 
 from .replay import AGENTS

@@ -12,11 +12,10 @@ from torch.profiler import profile
 
 import envs
 from trainers import algorithms
-from trainers.experience.replay import Replay
-from trainers.layout import Layout
-from trainers.networks.recording import Recorded
-from trainers.session import hardware
-from trainers.session.run_settings import Run
+from trainers.config.run_settings import Run
+from trainers.experience.replay import ReplayBuffer
+from trainers.optim.compile.torchscript import Recorded
+from trainers.training import hardware
 
 ROWS, AGENTS = 1_000_000, 1000
 TASKS = {"sac": "Hopper-v5", "rainbow": "CartPole-v1", "dqn": "CartPole-v1"}
@@ -26,14 +25,14 @@ def seconds(work: Callable[[], Any], calls: int = 50) -> float:
     return statistics.median(timeit.repeat(work, number=calls, repeat=7)) / calls
 
 
-def filled(brain: Any) -> tuple[Replay, float]:
+def filled(brain: Any) -> tuple[ReplayBuffer, float]:
     """A full buffer, and its size over that of observations, actions, rewards and end flags."""
-    [(name, sensor)] = brain.policy.layout.observations.items()
+    [(name, sensor)] = brain.policy.spec.observations.items()
     seen = np.random.default_rng(0).standard_normal((AGENTS, *sensor.shape), np.float32)
     step = envs.Step(np.arange(AGENTS), {name: seen}, seen[:, 0], np.zeros(0, bool))
     choices = np.zeros((AGENTS, brain.policy.stored), np.float32)
     tracemalloc.start()
-    replay = Replay(brain.policy, brain.settings)
+    replay = ReplayBuffer(brain.policy, brain.settings)
     for _ in range(ROWS // AGENTS):
         replay.add(step)
         replay.tape.record(step.slots, choices)
@@ -55,7 +54,7 @@ def line(algorithm: str, task: str) -> str:
     with envs.make(task, 1) as env:
         [spec] = env.specs.values()
     kind, generator = algorithms.find(algorithm), torch.Generator().manual_seed(0)
-    brain: Any = kind(Layout.of(spec), kind.Settings(prioritized=True, buffer_size=ROWS), generator)
+    brain: Any = kind(spec, kind.Settings(prioritized=True, buffer_size=ROWS), generator)
     (replay, size), batches = filled(brain), list[Any]()
 
     def update(batch: Any = None) -> Any:

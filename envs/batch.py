@@ -1,5 +1,6 @@
 """The whole contract between environments and trainers."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,6 +26,37 @@ class Sensor:
     form: str = "flat"
     channels_first: bool = False  # an exported brain takes it as [C, H, W]
     one_tag_grid: bool | None = False  # a Unity PNG that fills only red; None if it may be one
+    # Only in a stored policy from before Unity package versions were recorded: how its pictures
+    # were decoded then, and so must still be. "scrambled", "in order", "dimmed" or "unknown".
+    misread: str | None = None
+
+    @property
+    def is_flat(self) -> bool:
+        """Whether it joins the input vector. Any other sensor has an encoder of its own."""
+        return self.form == "flat" and self.dtype != "uint8"
+
+    @property
+    def is_picture(self) -> bool:
+        """Or a grid, which is encoded the same way."""
+        return not self.is_flat and self.form != "entities"
+
+    @property
+    def is_table(self) -> bool:
+        """Whether it has rows and columns, as a buffer sensor has."""
+        return len(self.shape) == 2 and min(self.shape) > 1
+
+    @property
+    def width(self) -> int:
+        """Its columns in a network's input vector. Categories are one-hot."""
+        each = len(range(*self.categories)) if self.categories else 1
+        return math.prod(self.shape) * each if self.is_flat else 0
+
+    def __str__(self) -> str:
+        """All that decides whether a network can read it."""
+        notes = [self.dtype] * (self.dtype == "uint8") + [self.form] * (self.form != "flat")
+        if self.categories:
+            notes.append(f"from {self.categories[0]} to {self.categories[1] - 1}")
+        return " ".join([str(list(self.shape)), *notes])
 
 
 @dataclass(frozen=True)
@@ -57,6 +89,74 @@ class Spec:
     package_version: str | None = None  # the one to export for
     player_version: str | None = None
     learned_on: str | None = None  # that of a stored brain that does not say, if the user has
+
+    @classmethod
+    def from_data(cls, data: Mapping[str, Any]) -> Self:
+        """The inverse of `dataclasses.asdict`."""
+        sensors = {name: Sensor(**sensor) for name, sensor in data["observations"].items()}
+        parts = tuple(ActionPart(**part) for part in data.get("parts", ()))
+        return cls(**{**data, "observations": sensors, "parts": parts})
+
+    @property
+    def continuous(self) -> int:
+        return len(self.low)
+
+    @property
+    def action_width(self) -> int:
+        return len(self.low) + len(self.branches)
+
+    @property
+    def one_hot_width(self) -> int:
+        """Of an action whose branches are one-hot."""
+        return len(self.low) + sum(self.branches)
+
+    @property
+    def width(self) -> int:
+        return sum(sensor.width for sensor in self.observations.values())
+
+    @property
+    def encoded(self) -> list[Sensor]:
+        return [sensor for sensor in self.observations.values() if not sensor.is_flat]
+
+    @property
+    def is_bounded(self) -> bool:
+        """Many environments spell "unbounded" as the largest float."""
+        return all(abs(bound) < 1e30 for bound in (*self.low, *self.high))
+
+    @property
+    def action_kinds(self) -> set[str]:
+        return {kind for kind, n in (("continuous", self.low), ("discrete", self.branches)) if n}
+
+    def fits(self, other: "Spec") -> bool:
+        """Whether one network serves both."""
+        return not self.differences(other)
+
+    def differences(self, other: "Spec") -> list[str]:
+        """What `other` has that a network for this one cannot take.
+
+        Sensors go by order, as sources name them freely.
+        """
+        pairs: list[tuple[str, object, object]] = [
+            ("the number of sensors", len(self.observations), len(other.observations)),
+            ("the number of continuous actions", self.continuous, other.continuous),
+            ("the list of discrete branches", [*self.branches], [*other.branches]),
+            ("the number of switches", self.switches, other.switches),
+        ]
+        if len(self.observations) == len(other.observations):
+            sensors = zip(self.observations.values(), other.observations.items(), strict=True)
+            pairs[:1] = [
+                (f"the sensor '{name}'", str(mine), str(theirs)) for mine, (name, theirs) in sensors
+            ]
+        return [f"{what} is {theirs}, not {mine}" for what, mine, theirs in pairs if mine != theirs]
+
+    def __str__(self) -> str:
+        sensors = " + ".join(
+            f"{sensor.width} categories" if sensor.categories else str(list(sensor.shape))
+            for sensor in self.observations.values()
+        )
+        actions = [f"{self.continuous} continuous"] * bool(self.low)
+        actions += [f"discrete {list(self.branches)}"] * bool(self.branches)
+        return f"observations {sensors}, actions {' + '.join(actions) or 'none'}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -142,3 +242,8 @@ class Env(Protocol):
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def without_team(behavior: str) -> str:
+    """A behavior's name without the "?team=N" that Unity appends."""
+    return behavior.partition("?team=")[0]

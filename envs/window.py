@@ -8,7 +8,7 @@ from typing import Any
 
 from .batch import Array, Env, Step
 from .errors import UserError
-from .system import has_display
+from .runtime.system import has_display
 
 _log = logging.getLogger("troupe")
 _SMOOTH = 30  # pictures a second; drawing every tick of a faster task would only slow it down

@@ -28,8 +28,8 @@ from tests.envs.unity import packages
 from tests.envs.unity.scripted import ScriptedPlayer, actions, free_port
 from tests.trainers.command.test_unity_packages import PACKAGES, RUNS
 from trainers import algorithms
-from trainers.session import state
-from trainers.session.checkpoint import Checkpoint
+from trainers.checkpoint import state
+from trainers.checkpoint.format import Checkpoint
 from trainers.settings import fields
 
 COMMON = "-c 4 -t 3 --max-step 12 --set video_seconds=0"
@@ -139,7 +139,7 @@ def results(folder):
     found = {}
     for path in sorted(folder.glob("**/checkpoints/last.pt")):
         checkpoint = Checkpoint.read(path, experience=True)
-        parts = [checkpoint.behaviors, checkpoint.run | {"seconds": None}, checkpoint.underway]
+        parts = [checkpoint.behaviors, checkpoint.run | {"seconds": None}, checkpoint.in_flight]
         for name, value in state.leaves(parts, path.parents[1].name):
             found[name] = np.asarray(value.numpy()).tobytes() if hasattr(value, "numpy") else value
         with (path.parents[1] / "progress.csv").open() as file:

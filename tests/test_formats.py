@@ -20,9 +20,10 @@ from tests.envs.unity.scripted import (
 from tests.trainers.command.test_runs import column
 from tests.trainers.toys import IMITATION, REPLAY, SKILLS, TEAMS
 from trainers import algorithms, presets
+from trainers.checkpoint import format
+from trainers.checkpoint.store import RunFolder
+from trainers.config import schema
 from trainers.demonstrations import npz, reading
-from trainers.session import checkpoint, config
-from trainers.session.folder import RunFolder
 
 FORMATS = Path(__file__).with_name("formats")
 RUNS = sorted(path.parent for path in FORMATS.glob("*/*/acts.json"))
@@ -68,8 +69,8 @@ def test_the_current_versions_have_a_stored_run_and_every_algorithm_has_one():
     stored = [yaml.safe_load((run / "config.yaml").read_text()) for run in RUNS]
     brains = [brain for it in stored for brain in it.get("behaviors", {"": it}).values()]
     assert {it["algorithm"] for it in brains} == {*algorithms.CLASSES}
-    assert max(it["version"] for it in stored) == config.VERSION
-    assert FORMATS / f"v{checkpoint.VERSION}" in {run.parent for run in RUNS}
+    assert max(it["version"] for it in stored) == schema.VERSION
+    assert FORMATS / f"v{format.VERSION}" in {run.parent for run in RUNS}
 
 
 @pytest.mark.parametrize("run", RUNS, ids=lambda it: f"{it.parent.name}-{it.name}")
@@ -144,7 +145,7 @@ def test_a_stored_imitation_goes_on_with_its_stored_demonstrations(troupe, name)
 @pytest.mark.parametrize("version", range(1, npz.VERSION + 1))
 def test_stored_demonstrations_are_read_whole(version):
     shown = reading.read(str(FORMATS / f"demonstrations/v{version}.npz"))
-    assert (shown.task["env"], shown.layout.branches) == ("CartPole-v1", (2,))
+    assert (shown.task["env"], shown.spec.branches) == ("CartPole-v1", (2,))
     assert [it.rewards.tolist() for it in shown.episodes] == [[1] * 4] * 2
     for episode in shown.episodes:
         wanted = trainers.load("cartpole").act(episode.observations[0][:-1])

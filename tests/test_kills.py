@@ -15,8 +15,8 @@ ASSASSIN = """
 import os, signal, sys, threading
 sys.path.insert(0, sys.argv[1])
 import run
-from trainers.session import saves
-saves.INLINE_BYTES = 0
+from trainers.callbacks import checkpoint
+checkpoint.INLINE_BYTES = 0
 pattern, count, delay = sys.argv[2], int(sys.argv[3]), float(sys.argv[4])
 kill = lambda: os.kill(os.getpid(), signal.SIGKILL)
 

@@ -10,7 +10,7 @@ import pytest
 
 from tests.envs.unity.scripted import ScriptedPlayer, decides, ends, free_port
 from tests.envs.unity.test_demo import LATE, demo
-from tests.trainers.session.test_trainer_file import FILES
+from tests.trainers.config.test_trainer_file import FILES
 
 ROOT = Path(__file__).parents[1]
 FRONT = ROOT / "README.md"

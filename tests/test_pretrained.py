@@ -9,8 +9,8 @@ import pytest
 import torch
 
 import trainers
-from trainers.session import pretrained, state
-from trainers.session.checkpoint import Checkpoint
+from trainers.checkpoint import pretrained, state
+from trainers.checkpoint.format import Checkpoint
 
 README = (pretrained.FOLDER / "README.md").read_text("utf-8")
 STATED = {
@@ -63,8 +63,8 @@ def test_a_run_of_the_same_name_comes_first(troupe):
     assert "Loading the pretrained hopper" in troupe("-i --load hopper --iter 1 --max-step 2")[2]
     troupe(f"-e CartPole-v1 -n hopper {TINY}")
     assert "pretrained" not in troupe("-i --load hopper --iter 1")[2]
-    assert trainers.load("hopper").layout.branches == (2,)
-    assert trainers.load("Hopper").layout.branches == (2,)
+    assert trainers.load("hopper").spec.branches == (2,)
+    assert trainers.load("Hopper").spec.branches == (2,)
 
 
 def test_a_new_run_starts_from_its_policy_and_critic(troupe):

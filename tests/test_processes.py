@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from trainers.session.checkpoint import Checkpoint
+from trainers.checkpoint.format import Checkpoint
 
 ROOT = Path(__file__).parents[1]
 SHIPPED = ("envs", "trainers", "save_model/pretrained")

@@ -6,13 +6,13 @@ The public names load on first use, so that the command line can answer without 
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from .errors import UserError
+from .contract import UserError
 
 if TYPE_CHECKING:
-    from .networks.adam import Adam
-    from .networks.critic import Critic
-    from .networks.policy import Policy
-    from .session.library import evaluate, load, train
+    from .api import evaluate, load, train
+    from .critics.value import Critic
+    from .optim.adam import Adam
+    from .policies.policy import Policy
     from .settings import OnPolicy, setting
 
 __all__ = [
@@ -27,9 +27,11 @@ __all__ = [
     "train",
 ]
 _HOMES = {
-    **dict.fromkeys(["evaluate", "load", "train"], ".session.library"),
+    **dict.fromkeys(["evaluate", "load", "train"], ".api"),
     # For users' own algorithms.
-    **{name: f".networks.{name.lower()}" for name in ("Adam", "Critic", "Policy")},
+    "Adam": ".optim.adam",
+    "Critic": ".critics.value",
+    "Policy": ".policies.policy",
     **dict.fromkeys(["OnPolicy", "setting"], ".settings"),
 }
 

@@ -6,9 +6,7 @@ import importlib.util
 import re
 from collections.abc import Iterable
 
-
-class UserError(Exception):
-    """Its message names the cause and the fix. The command line prints it with no traceback."""
+from .contract import UserError
 
 
 def unknown(what: str, name: str, choices: Iterable[str], hint: str = "") -> UserError:

@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO, TextIO
 
-from .errors import UserError
+from .contract import UserError
 
 _PAUSES = (0.1, 0.4, 1.5, 3.0)  # seconds
 

@@ -16,7 +16,8 @@ from importlib.machinery import ModuleSpec
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
-from .errors import UserError, unknown
+from .contract import UserError
+from .errors import unknown
 
 MODULES = ("encoder", "network")
 SETTINGS = ("algorithm", *MODULES)  # those that can name one

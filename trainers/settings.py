@@ -5,7 +5,7 @@ import math
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, TypeVar
 
-from .errors import UserError
+from .contract import UserError
 
 T = TypeVar("T")
 TINY = 1e-12  # the lower bound of a setting that must be positive
@@ -35,7 +35,7 @@ def _annealing(anneal: bool, progress: float) -> float:
 
 
 @dataclass(frozen=True)
-class Design:
+class NetworkSettings:
     """How a policy is built. With a layout, this is all that its weights need."""
 
     hidden: tuple[int, ...] = setting((64, 64), "Layer widths of the actor and critic", 1, 2**14)
@@ -68,7 +68,7 @@ class Design:
 
 
 @dataclass(frozen=True)
-class OnPolicy(Design):
+class OnPolicy(NetworkSettings):
     """What every algorithm that learns from fresh rollouts with a critic can be told."""
 
     rollout: int = setting(128, "Steps per agent between updates", 1, 2**20)
@@ -128,15 +128,15 @@ class OnPolicy(Design):
 
 
 @dataclass(frozen=True)
-class OffPolicy(Design):
+class OffPolicy(NetworkSettings):
     """What every algorithm that learns from replay can be told.
 
     To declare an inherited setting as a ClassVar fixes it, so that it is no longer one.
     """
 
-    hidden: tuple[int, ...] = with_default(Design, "hidden", (256, 256))
-    orthogonal: bool = with_default(Design, "orthogonal", False)
-    sequence_length: int = with_default(Design, "sequence_length", 8)
+    hidden: tuple[int, ...] = with_default(NetworkSettings, "hidden", (256, 256))
+    orthogonal: bool = with_default(NetworkSettings, "orthogonal", False)
+    sequence_length: int = with_default(NetworkSettings, "sequence_length", 8)
     burn_in: int = setting(8, "Steps that refresh the memory before a sequence", 0, 2**10)
     rollout: int = with_default(OnPolicy, "rollout", 1)
     updates_per_frame: float = setting(1.0, "Gradient steps for each decision", 1e-6, 1000)
@@ -182,11 +182,11 @@ class OffPolicy(Design):
 
 
 @dataclass(frozen=True)
-class Offline(Design):
+class Offline(NetworkSettings):
     """What every algorithm that learns from demonstrations alone can be told."""
 
-    hidden: tuple[int, ...] = with_default(Design, "hidden", (128, 128))
-    log_std: float = with_default(Design, "log_std", -1.5)
+    hidden: tuple[int, ...] = with_default(NetworkSettings, "hidden", (128, 128))
+    log_std: float = with_default(NetworkSettings, "log_std", -1.5)
     lr: float = with_default(OnPolicy, "lr", 1e-3)
     betas: tuple[float, float] = with_default(OnPolicy, "betas", (0.9, 0.999))
     anneal: bool = with_default(OnPolicy, "anneal", False)

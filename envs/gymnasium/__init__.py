@@ -2,7 +2,7 @@
 
 import os
 
-from .. import system
+from ..runtime import system
 
 # Many environments draw with pygame. By default it prints a banner, complains where there is no
 # sound card or display, and swallows SIGTERM.

@@ -12,13 +12,13 @@ from typing import Any
 
 import numpy as np
 
-from .. import system
 from ..batch import Array, Env, Step
 from ..errors import UserError
+from ..runtime import system
+from ..runtime.watchdog import DEFAULT_TIMEOUT, Watchdog
+from ..runtime.worker import Worker
 from ..seeds import copy_seeds
 from ..tweaks import Tweaks
-from ..watchdog import DEFAULT_TIMEOUT, Watchdog
-from ..worker import Worker
 from . import infos
 from .ensembles import Ensembles, Usher
 from .picture import Painter

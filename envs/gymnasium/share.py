@@ -10,7 +10,7 @@ import numpy as np
 
 from ..batch import Array, Step
 from ..errors import UserError
-from ..watchdog import Watchdog
+from ..runtime.watchdog import Watchdog
 from .copy import Copy
 from .ensembles import Ensembles
 from .failures import place

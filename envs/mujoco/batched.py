@@ -9,8 +9,8 @@ import mujoco
 import numpy as np
 from mujoco.batch import Batch
 
-from .. import system
 from ..batch import Array, Env, Sensor, Spec, Step
+from ..runtime import system
 from ..seeds import copy_seeds
 from .tasks import TASKS
 

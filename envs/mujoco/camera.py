@@ -9,9 +9,9 @@ import numpy as np
 
 from ..batch import Array
 from ..errors import UserError
-from ..system import has_display
-from ..watchdog import Watchdog
-from ..worker import Worker
+from ..runtime.system import has_display
+from ..runtime.watchdog import Watchdog
+from ..runtime.worker import Worker
 from .opengl import OpenGL
 from .sketch import Sketch
 from .stage import View

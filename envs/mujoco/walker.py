@@ -8,8 +8,8 @@ import mujoco
 import numpy as np
 from mujoco.batch import Batch
 
-from .. import system
 from ..batch import Array, Env, Sensor, Spec, Step
+from ..runtime import system
 from .camera import Camera, View
 from .course import FINISH, Course
 from .gait import BOUNCE, STRIDE, gait_bonus

@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from .. import system
 from ..errors import UserError
+from ..runtime import system
 
 FOLDER = "unity_builds"
 # Where a folder holds a game for several systems, the one that runs here comes first.

@@ -4,8 +4,8 @@ import shutil
 import subprocess
 import threading
 
-from .. import system
 from ..errors import UserError
+from ..runtime import system
 
 SECONDS_TO_START = 30.0
 _OTHERWISE = "If no sensor really needs graphics, --set graphics=false."

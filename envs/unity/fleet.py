@@ -7,9 +7,9 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from queue import Empty, SimpleQueue
 
-from .. import system
 from ..batch import Parameter
 from ..errors import UserError
+from ..runtime import system
 from . import channels, protocol
 from .display import VirtualDisplay
 from .listener import BusyPortError, Call, Listener

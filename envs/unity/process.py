@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from .. import system
 from ..errors import UserError
+from ..runtime import system
 from .logs import Log
 
 _MADE_FOR = {".exe": "Windows", ".app": "macOS"}

@@ -4,8 +4,8 @@ import logging
 import math
 from dataclasses import dataclass
 
-from .. import system
 from ..errors import UserError
+from ..runtime import system
 from .listener import Listener
 from .player import Player, Stage
 from .process import Process

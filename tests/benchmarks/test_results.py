@@ -28,8 +28,8 @@ def test_a_row_that_falls_short_says_so(tmp_path):
     seeds = rows.attempts(rows.Row("ppo/A-v0", seeds=2, required=25, published=(30, 4.5)), tmp_path)
     for attempt, score in zip(seeds, (10, 30), strict=True):
         attempt.folder.mkdir()
-        figures = {"score": score, "frames": 1_001_472, "seconds": 3 * score}
-        (attempt.folder / "score.json").write_text(json.dumps(figures))
+        metrics = {"score": score, "frames": 1_001_472, "seconds": 3 * score}
+        (attempt.folder / "score.json").write_text(json.dumps(metrics))
     assert re.split(r" ?\| ?", results.line(seeds))[1:-1] == [
         *("A-v0", "`ppo`", "1M", "**20 ± 14**", "10; 30"),
         *("25, **not met**", "30 / 4.5", "1.0"),
@@ -38,10 +38,10 @@ def test_a_row_that_falls_short_says_so(tmp_path):
 
 @pytest.mark.parametrize("best", [False, True])
 def test_a_row_tests_the_policy_that_it_names(best, tmp_path, monkeypatch):
-    commands, figures = [], {"return_mean": 1, "frames": 1, "seconds": 1}
+    commands, metrics = [], {"return_mean": 1, "frames": 1, "seconds": 1}
     attempt = rows.Attempt(rows.Row("dqn/A-v0", best=best), 0, tmp_path)
     attempt.folder.mkdir()
-    monkeypatch.setattr(rows.Attempt, "_troupe", lambda _, it: commands.append(it) or figures)
+    monkeypatch.setattr(rows.Attempt, "_troupe", lambda _, it: commands.append(it) or metrics)
     attempt.finish()
     assert commands[-1][-1].endswith("best.pt") == best
 
@@ -65,7 +65,7 @@ def test_a_row_goes_on_from_its_checkpoint_and_is_not_run_twice(troupe, tmp_path
     troupe(" ".join(row.arguments(0)), "-n", cut.folder.name, "--set", "video_seconds=0")
     (cut.folder / "checkpoints/128.pt").replace(cut.folder / "checkpoints/last.pt")
     cut.finish()
-    assert cut.figures()["score"] == whole.figures()["score"]
+    assert cut.metrics()["score"] == whole.metrics()["score"]
     assert column(cut.folder.name, "updates") == ["1", "2", "3"]
     (cut.folder / "checkpoints/last.pt").unlink()
     cut.finish()

@@ -7,7 +7,7 @@ import textwrap
 import pytest
 
 from envs import UserError
-from envs.worker import Worker, WorkerDied
+from envs.runtime.worker import Worker, WorkerDied
 
 SERVED = """
 import os, pathlib, signal, sys, time

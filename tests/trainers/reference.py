@@ -12,13 +12,13 @@ def parts(policy, weights, inputs):
     x = inputs[0].double()
     for index in range(0, len(layers), 2):
         x = (x.tanh() if index else x) @ layers[index].T + layers[index + 1]
-    mean, *logits = x.split([policy.layout.continuous, *policy.layout.branches], 1)
+    mean, *logits = x.split([policy.spec.continuous, *policy.spec.branches], 1)
     return [Normal(mean, log_std.exp()), *(Categorical(logits=it) for it in logits)]
 
 
 def log_prob(policy, weights, inputs, choices):
     normal, *branches = parts(policy, weights, inputs)
-    n = policy.layout.continuous
+    n = policy.spec.continuous
     chosen = (branch.log_prob(choices[:, n + i]) for i, branch in enumerate(branches))
     return normal.log_prob(choices[:, :n].double()).sum(1) + sum(chosen)
 

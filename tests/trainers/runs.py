@@ -8,8 +8,8 @@ from pathlib import Path
 import torch
 from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
 
-from trainers.session import saves, state
-from trainers.session.learner import Learner
+from trainers.checkpoint import recovery, state
+from trainers.training.learner import Learner
 
 
 def rows(run):
@@ -31,7 +31,7 @@ def curve(run, tag):
 
 def learned(run, label="last"):
     """Weights, optimizers, normalizers, random streams and counters, bit for bit."""
-    checkpoint = saves.read(Path("save_model", run, "checkpoints", f"{label}.pt"))
+    checkpoint = recovery.read(Path("save_model", run, "checkpoints", f"{label}.pt"))
     return {
         name: it.numpy().tobytes() if isinstance(it, torch.Tensor) else it
         for name, it in state.leaves(checkpoint.behaviors)

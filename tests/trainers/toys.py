@@ -6,9 +6,7 @@ import torch
 
 from envs import Env, Sensor, Spec, Step, UserError
 from trainers import algorithms
-from trainers.experience.rollout import Rollout
-from trainers.experience.transitions import Transitions
-from trainers.layout import Layout
+from trainers.batches import Rollout, Transitions
 
 ON_POLICY = ["ppo", "trpo", "npg", "vpg", "a2c", "vmpo"]
 IMITATION = ["bc", "gail", "sqil", "adril", "advil"]
@@ -104,9 +102,9 @@ class Sign(gymnasium.Env):
         return np.array([self.number], np.float32)
 
 
-def layout(width=3, continuous=2, branches=()):
+def spec(width=3, continuous=2, branches=()):
     bounds = (-1.0,) * continuous, (1.0,) * continuous
-    return Layout.of(Spec({"observation": Sensor((width,))}, *bounds, branches))
+    return Spec({"observation": Sensor((width,))}, *bounds, branches)
 
 
 def build(name, shape, seed=0, **settings):
@@ -117,7 +115,7 @@ def build(name, shape, seed=0, **settings):
 def bandit_rollout(policy, rows=64, seed=0):
     """One-step episodes with the policy's own choices and random rewards."""
     generator = torch.Generator().manual_seed(seed)
-    inputs = (torch.randn(rows, policy.layout.width, generator=generator),)
+    inputs = (torch.randn(rows, policy.spec.width, generator=generator),)
     with torch.no_grad():
         noise = torch.randn(rows, policy.head.widths.noise, generator=generator)
         choices = policy.distribution(inputs, None).sample(noise)

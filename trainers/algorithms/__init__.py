@@ -8,19 +8,19 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 from .. import plugins
-from ..errors import UserError, unknown
+from ..contract import Spec, UserError
+from ..errors import unknown
 from ..settings import OnPolicy, fields
 
 if TYPE_CHECKING:
     import torch
 
-    from ..experience.replay import Replay
-    from ..experience.rollout import Rollouts
-    from ..layout import Layout
-    from ..networks.policy import Policy
+    from ..experience.replay import ReplayBuffer
+    from ..experience.rollout import RolloutBuffer
+    from ..policies.policy import Policy
 
-    # What an algorithm feeds on. `Drills` stands in for these where no agent acts.
-    Experience = Rollouts | Replay
+    # What an algorithm feeds on. `OfflineBuffer` stands in for these where no agent acts.
+    Experience = RolloutBuffer | ReplayBuffer
 
 CLASSES = {
     "ppo": "ppo.PPO",
@@ -29,7 +29,7 @@ CLASSES = {
     "vpg": "vpg.VPG",
     "a2c": "a2c.A2C",
     "vmpo": "vmpo.VMPO",
-    "qs": "qs.Tabular",
+    "qs": "qs.algorithm.Tabular",
     "dqn": "dqn.DQN",
     "ddqn": "dqn.Double",
     "dddqn": "dqn.Dueling",
@@ -51,18 +51,18 @@ CLASSES = {
     "curl": "curl.CURL",
     "bc": "bc.BC",
     "gail": "gail.GAIL",
-    "sqil": "sqil.SQIL",
-    "adril": "sqil.AdRIL",
+    "sqil": "sqil.algorithm.SQIL",
+    "adril": "sqil.algorithm.AdRIL",
     "advil": "advil.AdVIL",
-    "ma_dpg": "ma_ddpg.MADPG",
-    "ma_ddpg": "ma_ddpg.MADDPG",
-    "ma_td3": "ma_ddpg.MATD3",
-    "poca": "poca.POCA",
+    "ma_dpg": "ma_ddpg.algorithm.MADPG",
+    "ma_ddpg": "ma_ddpg.algorithm.MADDPG",
+    "ma_td3": "ma_ddpg.algorithm.MATD3",
+    "poca": "poca.algorithm.POCA",
     "oc": "oc.OC",
     "aoc": "oc.AOC",
     "ppoc": "ppoc.PPOC",
     "ioc": "ioc.IOC",
-    "hiro": "hiro.HIRO",
+    "hiro": "hiro.algorithm.HIRO",
 }
 _ALIASES = {"tnpg": "npg", "pg": "vpg", "v-mpo": "vmpo", "v_mpo": "vmpo"}
 _ALIASES |= {"pd-ddpg": "pd_ddpg", "sac-v": "sac_v", "qr-dqn": "qrdqn", "qr_dqn": "qrdqn"}
@@ -77,11 +77,11 @@ class Algorithm(Protocol):
 
     Settings: ClassVar[type[Any]]  # a frozen dataclass
     # Given the policy and the settings. One that serves an expert's rows is given the expert too.
-    feeds_on: ClassVar[Callable[..., Experience]]
+    Buffer: ClassVar[Callable[..., Experience]]
     actions: ClassVar[tuple[str, ...]]  # which of "continuous" and "discrete" it can learn
     policy: Policy
 
-    def __init__(self, layout: Layout, settings: Any, generator: torch.Generator) -> None: ...
+    def __init__(self, spec: Spec, settings: Any, generator: torch.Generator) -> None: ...
 
     def update(self, batch: Any, progress: float) -> dict[str, float]:
         """Learn from one batch, with `progress` of the budget spent. Returns what to log."""
@@ -105,7 +105,7 @@ def find(name: str) -> type[Algorithm]:
     name = canonical(name)
     if plugins.names_code(name):
         return _users(name)
-    module, _, kind = CLASSES[name].partition(".")
+    module, _, kind = CLASSES[name].rpartition(".")
     found: type[Algorithm] = getattr(importlib.import_module(f".{module}", __name__), kind)
     return found
 
@@ -120,7 +120,7 @@ def sees_other_behaviors(name: str) -> bool:
 
 def _users(name: str) -> type[Algorithm]:
     """It needs only `Settings`, a constructor and `update`."""
-    from ..experience.rollout import Rollouts
+    from ..experience.rollout import RolloutBuffer
 
     kind: Any = plugins.load(name)
     settings = getattr(kind, "Settings", None)
@@ -135,7 +135,7 @@ def _users(name: str) -> type[Algorithm]:
         for setting, type_ in typing.get_type_hints(settings).items():
             if setting in fields(settings):  # under `from __future__ import annotations`, a text
                 fields(settings)[setting].type = type_
-    kind.feeds_on = getattr(kind, "feeds_on", Rollouts)
+    kind.Buffer = getattr(kind, "feeds_on", RolloutBuffer)
     kind.actions = getattr(kind, "actions", ("continuous", "discrete"))
     found: type[Algorithm] = kind
     return found

@@ -6,18 +6,18 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ..experience.replay import Replay
-from ..experience.transitions import Transitions
-from ..layout import Layout
-from ..networks.action_critic import ActionCritics, squared_errors
-from ..networks.actors import ActorCritic, Stochastic
-from ..networks.adam import Adam
-from ..networks.target import Target
+from ..batches import Transitions
+from ..contract import Spec
+from ..critics.action_value import ActionCritics, squared_errors
+from ..experience.replay import ReplayBuffer
+from ..optim.adam import Adam
+from ..optim.target import TargetNetwork
+from ..policies.actor_critic import ActorCritic, SquashedGaussianPolicy
 from ..settings import TINY, setting, with_default
 from ..state_keys import state_keys
 
 
-class Noting(Stochastic):
+class Noting(SquashedGaussianPolicy):
     """It stores log mu: how likely each action was when it was made."""
 
     notes = 1
@@ -26,7 +26,7 @@ class Noting(Stochastic):
         self, outputs: Tensor, masks: Tensor | None, actions: Tensor, generator: torch.Generator
     ) -> list[Tensor]:
         own = self.log_prob(outputs, masks, actions)
-        even = -self.layout.continuous * math.log(2) - self.log_choices(masks)
+        even = -self.spec.continuous * math.log(2) - self.log_choices(masks)
         return [torch.logaddexp((-self.epsilon).log1p() + own, self.epsilon.log() + even)[:, None]]
 
 
@@ -43,15 +43,15 @@ class AC:
         entropy: float = setting(0.02, "Weight of the entropy bonus")
 
     Policy = Noting
-    feeds_on = Replay
+    Buffer = ReplayBuffer
     actions = ("continuous", "discrete")
     STATE = state_keys("generator", "policy", "critics", "target", "optimizer", "critic_optimizer")
 
-    def __init__(self, layout: Layout, settings: Settings, generator: torch.Generator) -> None:
+    def __init__(self, spec: Spec, settings: Settings, generator: torch.Generator) -> None:
         self.settings, self.generator = settings, generator
-        self.policy = Noting(layout, settings, generator)
+        self.policy = Noting(spec, settings, generator)
         self.critics = ActionCritics(self.policy, settings, generator, count=1)
-        self.target = Target(self.critics)
+        self.target = TargetNetwork(self.critics)
         self.optimizer = Adam(self.policy.network.beyond_encoders(), self.loss, settings)
         self.critic_optimizer = Adam(self.critics, self.critic_loss, settings)
 

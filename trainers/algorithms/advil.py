@@ -10,14 +10,13 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
-from ..errors import UserError
-from ..experience.drills import Drill, Drills
-from ..experience.transitions import Transitions
-from ..layout import Layout
-from ..networks.adam import Adam
-from ..networks.discriminator import Judge
-from ..networks.likeness import one_hot_actions, typical
-from ..networks.policy import Policy
+from ..batches import Transitions
+from ..contract import Spec, UserError
+from ..experience.offline import OfflineBatch, OfflineBuffer
+from ..networks.distributions.action_likelihood import one_hot_actions, typical
+from ..optim.adam import Adam
+from ..policies.policy import Policy
+from ..rewards.gail import Discriminator
 from ..settings import Offline, setting, with_default
 from ..state_keys import state_keys
 
@@ -35,20 +34,20 @@ class AdVIL:
         gap_weight: float = setting(0.2, "Weight of the squared gap to the expert's action")
         UPDATES: ClassVar = 4000
 
-    feeds_on = Drills
+    Buffer = OfflineBuffer
     actions = ("continuous", "discrete")
     STATE = state_keys("generator", "policy", "judge", "optimizer", "critic_optimizer")
 
-    def __init__(self, layout: Layout, settings: Settings, generator: torch.Generator) -> None:
+    def __init__(self, spec: Spec, settings: Settings, generator: torch.Generator) -> None:
         if settings.rnn:
             raise UserError("advil's critic has no memory. Leave out -r, or choose -a bc.")
         self.settings, self.generator = settings, generator
-        self.policy = Policy(layout, settings, generator)
-        self.judge = Judge(layout, settings, layout.one_hot_width, generator)
+        self.policy = Policy(spec, settings, generator)
+        self.judge = Discriminator(spec, settings, spec.one_hot_width, generator)
         self.optimizer = Adam(self.policy, self.loss, settings)
         self.critic_optimizer = Adam(self.judge, self.critic_loss, settings)
 
-    def update(self, drill: Drill, progress: float) -> dict[str, float | Tensor]:
+    def update(self, drill: OfflineBatch, progress: float) -> dict[str, float | Tensor]:
         batch, settings, annealing = drill.batch, self.settings, self.settings.annealing(progress)
         shares = torch.rand(len(batch.choices), 1, generator=self.generator).to(self.policy.device)
         gap = self.critic_optimizer.step((batch, shares), settings.critic_lr * annealing)
@@ -70,7 +69,7 @@ class AdVIL:
 
     def _actions(self, batch: Transitions) -> tuple[Tensor, Tensor]:
         own = typical(self.policy.distribution(batch.inputs, batch.masks))
-        return own, one_hot_actions(batch.choices, self.policy.layout)
+        return own, one_hot_actions(batch.choices, self.policy.spec)
 
     def _cost(self, batch: Transitions, actions: Tensor) -> Tensor:
         costs: Tensor = self.judge(self.judge.joined(batch.inputs, actions))

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ..experience.drills import Drill, Drills
-from ..layout import Layout
-from ..networks.policy import Policy
-from ..networks.student import Student
+from ..contract import Spec
+from ..experience.offline import OfflineBatch, OfflineBuffer
+from ..policies.cloning import BehaviorCloner
+from ..policies.policy import Policy
 from ..settings import Offline, setting
 from ..state_keys import state_keys
 
@@ -23,14 +23,14 @@ class BC:
         patience: int = setting(10, "Rounds of 100 updates with no gain on those, to stop at", 1)
         least_log_std: float = setting(-2.0, "Leaves some exploration for fine-tuning", -10, 3)
 
-    feeds_on = Drills
+    Buffer = OfflineBuffer
     actions = ("continuous", "discrete")
     STATE = state_keys("policy", "student", "best", "stale")
 
-    def __init__(self, layout: Layout, settings: Settings, generator: torch.Generator) -> None:
+    def __init__(self, spec: Spec, settings: Settings, generator: torch.Generator) -> None:
         self.settings = settings
-        self.policy = Policy(layout, settings, generator)  # the student, as it was at its best
-        self.student = Student(self.policy, settings)
+        self.policy = Policy(spec, settings, generator)  # the student, as it was at its best
+        self.student = BehaviorCloner(self.policy, settings)
         self.best = -math.inf
         self.stale = 0  # rounds since then
 
@@ -38,7 +38,7 @@ class BC:
     def is_done(self) -> bool:
         return self.stale >= self.settings.patience
 
-    def update(self, drill: Drill, progress: float) -> dict[str, float | Tensor]:
+    def update(self, drill: OfflineBatch, progress: float) -> dict[str, float | Tensor]:
         settings, student = self.settings, self.student
         if not student.optimizer.steps:  # by now the policy has its normalizer, or loaded weights
             student.copy.load_state_dict(self.policy.state_dict())

@@ -6,33 +6,40 @@ import torch
 from torch import Tensor
 from torch.nn.functional import huber_loss
 
-from ..experience.transitions import Transitions
-from ..layout import Layout
-from ..networks.greedy import Greedy, Noise
+from ..batches import Transitions
+from ..contract import Spec
+from ..policies.q_policy import Noise, QPolicy
 from ..settings import TINY, setting, structural
 from .dqn import DQN, Double, backed_up
 
 
-class Heads(Greedy):
+class Heads(QPolicy):
     """Its atoms are heads. An agent follows one for a whole episode, and a test their mean."""
 
-    habits = 1  # the head, counted from 1
+    exploration_state = 1  # the head, counted from 1
 
     def __init__(
-        self, layout: Layout, settings: "Bootstrapped.Settings", generator: torch.Generator
+        self, spec: Spec, settings: "Bootstrapped.Settings", generator: torch.Generator
     ) -> None:
-        super().__init__(layout, settings, generator)
+        super().__init__(spec, settings, generator)
         self.notes, self._share = settings.atoms, settings.head_share
 
     def try_out(
-        self, outputs: Tensor, masks: Tensor | None, habits: Tensor, generator: torch.Generator
+        self,
+        outputs: Tensor,
+        masks: Tensor | None,
+        exploration_state: Tensor,
+        generator: torch.Generator,
     ) -> tuple[Tensor, Tensor]:
-        new = torch.randint(self.atoms, habits.shape, generator=generator).to(self.device) + 1
-        habits = habits.where(habits > 0, new)
-        own = torch.take_along_dim(
-            self.tried(outputs, generator), habits.long()[..., None, None] - 1, 3
+        new = (
+            torch.randint(self.atoms, exploration_state.shape, generator=generator).to(self.device)
+            + 1
         )
-        return self.best(own, masks).float(), habits
+        exploration_state = exploration_state.where(exploration_state > 0, new)
+        own = torch.take_along_dim(
+            self.tried(outputs, generator), exploration_state.long()[..., None, None] - 1, 3
+        )
+        return self.best(own, masks).float(), exploration_state
 
     def note(
         self, outputs: Tensor, masks: Tensor | None, actions: Tensor, generator: torch.Generator

@@ -6,10 +6,9 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
-from ..errors import UserError
-from ..experience.transitions import Transitions
-from ..layout import Layout
-from ..networks.greedy import Greedy, Noise
+from ..batches import Transitions
+from ..contract import Spec, UserError
+from ..policies.q_policy import Noise, QPolicy
 from ..settings import structural, with_default
 from .dqn import DQN, backed_up
 
@@ -27,17 +26,15 @@ def projected(places: Tensor, masses: Tensor, support: Tensor) -> Tensor:
     return sums.scatter_add(-1, below + 1, upper)
 
 
-class Histogram(Greedy):
+class Histogram(QPolicy):
     """Its atoms are the logits of evenly spaced returns."""
 
     support: Tensor
 
-    def __init__(
-        self, layout: Layout, settings: "C51.Settings", generator: torch.Generator
-    ) -> None:
+    def __init__(self, spec: Spec, settings: "C51.Settings", generator: torch.Generator) -> None:
         if settings.support[0] >= settings.support[1]:
             raise UserError("support is the lowest return, then the highest, as in [-10, 10].")
-        super().__init__(layout, settings, generator)
+        super().__init__(spec, settings, generator)
         support = torch.linspace(*settings.support, settings.atoms)
         self.register_buffer("support", support, persistent=False)
 

@@ -8,15 +8,13 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from ..errors import UserError
-from ..experience.transitions import Transitions
-from ..layout import Layout
-from ..networks.action_critic import FEATURES
-from ..networks.adam import Adam
+from ..batches import Inputs, Transitions
+from ..contract import Spec, UserError
+from ..critics.action_value import FEATURES
 from ..networks.augment import shifted
 from ..networks.mlp import linear
-from ..networks.network import Inputs
-from ..networks.target import Target
+from ..optim.adam import Adam
+from ..optim.target import TargetNetwork
 from ..settings import setting, with_default
 from ..state_keys import state_keys
 from .sac import SAC
@@ -37,11 +35,11 @@ class CURL(SAC):
     observations = "with a picture"
     STATE = state_keys("keys", "bilinear")
 
-    def __init__(self, layout: Layout, settings: Settings, generator: torch.Generator) -> None:
-        if not any(sensor.is_picture for sensor in layout.encoded):
+    def __init__(self, spec: Spec, settings: Settings, generator: torch.Generator) -> None:
+        if not any(sensor.is_picture for sensor in spec.encoded):
             raise UserError("curl learns from pictures, and the task has none. Choose -a sac.")
-        super().__init__(layout, settings, generator)
-        self.keys = Target(self.critics.senses)
+        super().__init__(spec, settings, generator)
+        self.keys = TargetNetwork(self.critics.senses)
         self.bilinear = linear(FEATURES, FEATURES, 0.1, generator)
         both = nn.ModuleList([self.critics, self.bilinear])
         self.critic_optimizer = Adam(both, self.critic_loss, settings)
@@ -68,4 +66,4 @@ class CURL(SAC):
         return -batch.mean(scores.log_softmax(1).diagonal())
 
     def view(self, inputs: Inputs) -> Inputs:
-        return shifted(inputs, self.policy.layout, self.settings.augment_shift, self.generator)
+        return shifted(inputs, self.policy.spec, self.settings.augment_shift, self.generator)

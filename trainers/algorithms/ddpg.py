@@ -6,13 +6,13 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
-from ..experience.replay import Replay
-from ..experience.transitions import Transitions
-from ..layout import Layout
-from ..networks.action_critic import ActionCritics, Senses, body_of, squared_errors
-from ..networks.actors import Action, Deterministic, WithActionNoise
-from ..networks.adam import Adam
-from ..networks.target import Target
+from ..batches import Transitions
+from ..contract import Spec
+from ..critics.action_value import ActionCritics, CriticEncoder, body_of, squared_errors
+from ..experience.replay import ReplayBuffer
+from ..optim.adam import Adam
+from ..optim.target import TargetNetwork
+from ..policies.actor_critic import Action, DeterministicPolicy, WithActionNoise
 from ..state_keys import state_keys
 
 _LOGIT_COST = 1e-3  # or a softmax that has once made up its mind has no gradient left
@@ -25,26 +25,26 @@ class DDPG:
     class Settings(WithActionNoise):
         pass
 
-    Policy = Deterministic
-    feeds_on: type[Replay] = Replay
+    Policy = DeterministicPolicy
+    Buffer: type[ReplayBuffer] = ReplayBuffer
     actions = ("continuous", "discrete")
     CRITICS = 1
     STATE = state_keys(
         "generator", "policy", "critics", "target", "critic_target", "optimizer", "critic_optimizer"
     )
 
-    def __init__(self, layout: Layout, settings: Settings, generator: torch.Generator) -> None:
+    def __init__(self, spec: Spec, settings: Settings, generator: torch.Generator) -> None:
         self.settings, self.generator = settings, generator
-        self.policy = policy = Deterministic(layout, settings, generator)
+        self.policy = policy = DeterministicPolicy(spec, settings, generator)
         self.critics = ActionCritics(policy, settings, generator, self.CRITICS, self.senses())
-        self.target = Target(policy.network, shared=body_of(policy.network).encoders)
-        self.critic_target = Target(self.critics)
+        self.target = TargetNetwork(policy.network, shared=body_of(policy.network).encoders)
+        self.critic_target = TargetNetwork(self.critics)
         self.optimizer = Adam(policy.network.beyond_encoders(), self.loss, settings)
         self.critic_optimizer = Adam(self.critics, self.critic_loss, settings)
 
-    def senses(self) -> Senses:
+    def senses(self) -> CriticEncoder:
         """What the critics know of a state."""
-        return Senses(self.policy, self.settings, self.generator)
+        return CriticEncoder(self.policy, self.settings, self.generator)
 
     def update(self, batch: Transitions, progress: float) -> dict[str, float | Tensor]:
         lr, critic_lr = self.settings.rates(progress)

@@ -6,12 +6,12 @@ import torch
 from torch import Tensor
 from torch.nn.functional import huber_loss
 
-from ..experience.replay import Replay
-from ..experience.transitions import Transitions
-from ..layout import Layout
-from ..networks.adam import Adam
-from ..networks.greedy import Greedy, Noise, ValueBased, of_choice
-from ..networks.target import Target
+from ..batches import Transitions
+from ..contract import Spec
+from ..experience.replay import ReplayBuffer
+from ..optim.adam import Adam
+from ..optim.target import TargetNetwork
+from ..policies.q_policy import Noise, QPolicy, ValueBased, of_choice
 from ..settings import TINY, setting, with_default
 from ..state_keys import state_keys
 
@@ -25,15 +25,15 @@ class DQN:
         double: bool = setting(False, "The online network chooses what the target network values")
         huber: float = setting(1.0, "An error's loss grows in a straight line past this", TINY)
 
-    Policy: type[Greedy] = Greedy
-    feeds_on = Replay
+    Policy: type[QPolicy] = QPolicy
+    Buffer = ReplayBuffer
     actions = ("discrete",)
     STATE = state_keys("generator", "policy", "target", "optimizer")
 
-    def __init__(self, layout: Layout, settings: Settings, generator: torch.Generator) -> None:
+    def __init__(self, spec: Spec, settings: Settings, generator: torch.Generator) -> None:
         self.settings, self.generator = settings, generator
-        self.policy = self.Policy(layout, settings, generator)
-        self.target = Target(self.policy)
+        self.policy = self.Policy(spec, settings, generator)
+        self.target = TargetNetwork(self.policy)
         self.optimizer = Adam(self.policy, self.loss, settings)
 
     def update(self, batch: Transitions, progress: float) -> dict[str, float | Tensor]:
@@ -45,7 +45,7 @@ class DQN:
         return {"lr": lr, "error": errors}
 
     def loss(self, batch: Transitions, noise: Noise, next_noise: Noise) -> tuple[Tensor, Tensor]:
-        """And each row's error. Shapes are as in `Greedy`."""
+        """And each row's error. Shapes are as in `QPolicy`."""
         choices = batch.choices[:, : self.policy.branches.count]
         predicted = of_choice(self.policy.returns(batch.inputs, noise), choices)
         with torch.no_grad():

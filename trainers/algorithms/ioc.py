@@ -5,14 +5,14 @@ from typing import ClassVar
 from torch import Tensor
 from torch.nn.functional import logsigmoid
 
-from ..networks.discrete import Categorical
-from ..networks.network import Inputs
-from ..networks.option_critic import Appraisal
-from ..networks.options import Options
+from ..batches import Inputs
+from ..critics.option_value import Appraisal
+from ..networks.distributions.discrete import Categorical
+from ..policies.options import OptionPolicy
 from .ppoc import PPOC
 
 
-class Interested(Options):
+class Interested(OptionPolicy):
     """An option starts in proportion to I(s, o) pi(o | s), where its interest I is in [0, 1]."""
 
     scores: ClassVar = 2
@@ -25,7 +25,7 @@ class Interested(Options):
 class IOC(PPOC):
     """PPOC, where each option also learns in which states it has an interest in starting."""
 
-    Policy: ClassVar[type[Options]] = Interested
+    Policy: ClassVar[type[OptionPolicy]] = Interested
 
     def starting(self, inputs: Inputs, outputs: Tensor, appraisal: Appraisal) -> Tensor:
         """The interest gradient, beta sum_o Q(s, o) grad pi_I(o | s) (theorem 1).

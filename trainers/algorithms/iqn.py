@@ -7,21 +7,21 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ..layout import Layout
-from ..networks.greedy import CALM, Greedy, Noise, ValueBased
+from ..contract import Spec
 from ..networks.mlp import linear
+from ..policies.q_policy import CALM, Noise, QPolicy, ValueBased
 from ..settings import with_default
 from .qrdqn import QRDQN, midpoints
 
 _COSINES = 64
 
 
-class Implicit(Greedy):
+class Implicit(QPolicy):
     """Its atoms are quantiles at whatever fractions it is asked for, or else evenly spaced ones."""
 
-    def __init__(self, layout: Layout, settings: ValueBased, generator: torch.Generator) -> None:
+    def __init__(self, spec: Spec, settings: ValueBased, generator: torch.Generator) -> None:
         one_at_a_time = dataclasses.replace(settings, atoms=1)  # type: ignore[call-arg]
-        super().__init__(layout, one_at_a_time, generator)
+        super().__init__(spec, one_at_a_time, generator)
         self.atoms, width = settings.atoms, settings.hidden[-2:][0]
         self.embed = linear(_COSINES, width, math.sqrt(2), generator, settings.orthogonal)
 

@@ -3,11 +3,11 @@
 import torch
 from torch import Tensor, nn
 
-from ..experience.transitions import Transitions
-from ..layout import Layout
-from ..networks.adam import Adam
-from ..networks.greedy import Noise, of_choice
-from ..networks.target import Target
+from ..batches import Transitions
+from ..contract import Spec
+from ..optim.adam import Adam
+from ..optim.target import TargetNetwork
+from ..policies.q_policy import Noise, of_choice
 from ..state_keys import state_keys
 from .sql import SoftQ
 
@@ -17,12 +17,10 @@ class MaxSQN(SoftQ):
 
     STATE = state_keys("twin", "twin_target")
 
-    def __init__(
-        self, layout: Layout, settings: SoftQ.Settings, generator: torch.Generator
-    ) -> None:
-        super().__init__(layout, settings, generator)
-        self.twin = self.Policy(layout, settings, generator)
-        self.twin_target = Target(self.twin)
+    def __init__(self, spec: Spec, settings: SoftQ.Settings, generator: torch.Generator) -> None:
+        super().__init__(spec, settings, generator)
+        self.twin = self.Policy(spec, settings, generator)
+        self.twin_target = TargetNetwork(self.twin)
         self.optimizer = Adam(nn.ModuleList([self.policy, self.twin]), self.loss, settings)
 
     def update(self, batch: Transitions, progress: float) -> dict[str, float | Tensor]:

@@ -4,12 +4,13 @@ from dataclasses import dataclass
 
 import torch
 
-from ..experience.rollout import Rollout, Rollouts
-from ..layout import Layout
-from ..networks.critic import Critic
-from ..networks.natural import fisher_product, natural_step
-from ..networks.policy import Policy
-from ..networks.weights import Weights
+from ..batches import Rollout
+from ..contract import Spec
+from ..critics.value import Critic
+from ..experience.rollout import RolloutBuffer
+from ..optim.flat_params import FlatParams
+from ..optim.natural import fisher_product, natural_step
+from ..policies.policy import Policy
 from ..settings import TINY, OnPolicy, setting
 from ..state_keys import state_keys
 
@@ -24,15 +25,15 @@ class NPG:
         damping: float = setting(0.1, "Added to the Fisher matrix's diagonal", TINY)
         cg_steps: int = setting(10, "Iterations of conjugate gradient", 1)
 
-    feeds_on = Rollouts
+    Buffer = RolloutBuffer
     actions = ("continuous", "discrete")
     STATE = state_keys("policy", "critic")
 
-    def __init__(self, layout: Layout, settings: Settings, generator: torch.Generator) -> None:
+    def __init__(self, spec: Spec, settings: Settings, generator: torch.Generator) -> None:
         self.settings = settings
-        self.policy = Policy(layout, settings, generator)
-        self.critic = Critic(layout, settings, generator)
-        self._weights = Weights(self.policy)
+        self.policy = Policy(spec, settings, generator)
+        self.critic = Critic(spec, settings, generator)
+        self._weights = FlatParams(self.policy)
 
     def update(self, rollout: Rollout, progress: float) -> dict[str, float]:
         settings, weights = self.settings, self._weights

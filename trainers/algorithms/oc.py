@@ -12,24 +12,24 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
-from ..experience.rollout import Rollout, Rollouts
-from ..layout import Layout
-from ..networks.adam import Adam
-from ..networks.discrete import Categorical
-from ..networks.network import Inputs
-from ..networks.option_critic import Appraisal, OptionCritic
-from ..networks.options import Options, OptionValues, WithOptions
+from ..batches import Inputs, Rollout
+from ..contract import Spec
+from ..critics.option_value import Appraisal, OptionCritic
+from ..experience.rollout import RolloutBuffer
+from ..networks.distributions.discrete import Categorical
+from ..optim.adam import Adam
+from ..policies.options import OptionPolicy, OptionValues, WithOptions
 from ..settings import OnPolicy, setting, with_default
 from ..state_keys import state_keys
 
 
-class EpsilonGreedy(Options):
+class EpsilonGreedy(OptionPolicy):
     """Starts the option with the highest value, or in training sometimes any."""
 
-    def __init__(self, layout: Layout, settings: "OC.Settings", generator: torch.Generator) -> None:
-        super().__init__(layout, settings, generator)
+    def __init__(self, spec: Spec, settings: "OC.Settings", generator: torch.Generator) -> None:
+        super().__init__(spec, settings, generator)
         self._epsilon = settings.option_epsilon
-        self.values = OptionValues(layout, settings, generator).requires_grad_(False)
+        self.values = OptionValues(spec, settings, generator).requires_grad_(False)
 
     def follow(self, values: OptionValues) -> None:
         self.values.load_state_dict(values.state_dict())
@@ -54,14 +54,14 @@ class OC:
 
         deliberation_cost: ClassVar = 0.0
 
-    Policy: ClassVar[type[Options]] = EpsilonGreedy
-    feeds_on = Rollouts
+    Policy: ClassVar[type[OptionPolicy]] = EpsilonGreedy
+    Buffer = RolloutBuffer
     actions = ("continuous", "discrete")
     STATE = state_keys("generator", "policy", "critic", "optimizer")
 
-    def __init__(self, layout: Layout, settings: Settings, generator: torch.Generator) -> None:
+    def __init__(self, spec: Spec, settings: Settings, generator: torch.Generator) -> None:
         self.settings, self.generator = settings, generator
-        self.policy = self.Policy(layout, settings, generator)
+        self.policy = self.Policy(spec, settings, generator)
         self.critic = OptionCritic(self.policy, settings, generator)
         self.optimizer = Adam(self.policy, self.loss, settings)
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ..experience.transitions import Transitions
-from ..layout import Layout
-from ..networks.action_critic import squared_errors
-from ..networks.actors import Action
+from ..batches import Transitions
+from ..contract import Spec
+from ..critics.action_value import squared_errors
+from ..policies.actor_critic import Action
 from ..settings import setting
 from ..state_keys import state_keys
 from .ddpg import DDPG
@@ -27,8 +27,8 @@ class PrimalDual(DDPG):
     CRITICS = 2  # of reward, and of cost
     STATE = state_keys("multiplier")
 
-    def __init__(self, layout: Layout, settings: Settings, generator: torch.Generator) -> None:
-        super().__init__(layout, settings, generator)
+    def __init__(self, spec: Spec, settings: Settings, generator: torch.Generator) -> None:
+        super().__init__(spec, settings, generator)
         self.multiplier = torch.zeros(())
 
     def update(self, batch: Transitions, progress: float) -> dict[str, float | Tensor]:

@@ -6,15 +6,14 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
-from ..errors import UserError
-from ..experience.rollout import Rollout, Rollouts
-from ..layout import Layout
-from ..networks.adam import Adam
+from ..batches import Inputs, Rollout
+from ..contract import Spec, UserError
+from ..critics.value import Critic
+from ..experience.rollout import RolloutBuffer
 from ..networks.augment import shifted
-from ..networks.critic import Critic
-from ..networks.distributions import Distribution
-from ..networks.network import Inputs
-from ..networks.policy import Policy
+from ..networks.distributions.base import Distribution
+from ..optim.adam import Adam
+from ..policies.policy import Policy
 from ..settings import TINY, OnPolicy, setting
 from ..state_keys import state_keys
 
@@ -51,17 +50,17 @@ class PPO:
             "hidden_units": "hidden",
         }
 
-    feeds_on: type[Rollouts] = Rollouts
+    Buffer: type[RolloutBuffer] = RolloutBuffer
     Critic: Any = Critic
     actions = ("continuous", "discrete")
     STATE = state_keys("generator", "policy", "critic", "optimizer", "lr_factor")
 
-    def __init__(self, layout: Layout, settings: Settings, generator: torch.Generator) -> None:
-        if settings.augment and not any(sensor.is_picture for sensor in layout.encoded):
+    def __init__(self, spec: Spec, settings: Settings, generator: torch.Generator) -> None:
+        if settings.augment and not any(sensor.is_picture for sensor in spec.encoded):
             raise UserError("augment is for pictures, and the task has none. Leave it out.")
         self.settings, self.generator = settings, generator
-        self.policy = Policy(layout, settings, generator)
-        self.critic = self.Critic(layout, settings, generator)
+        self.policy = Policy(spec, settings, generator)
+        self.critic = self.Critic(spec, settings, generator)
         self.optimizer = Adam(self.policy, self.loss, settings)
         self.lr_factor = 1.0
 
@@ -115,7 +114,7 @@ class PPO:
     def _epoch(self, rollout: Rollout, log_probs: Tensor, advantages: Tensor, lr: float) -> None:
         settings, inputs, augmented = self.settings, rollout.inputs, None
         if settings.augment:
-            augmented = shifted(inputs, self.policy.layout, settings.augment_shift, self.generator)
+            augmented = shifted(inputs, self.policy.spec, settings.augment_shift, self.generator)
         columns = augmented, inputs, rollout.masks, rollout.choices, log_probs, advantages
         for copies, *batch in rollout.minibatches(columns, settings.batch_size, self.generator):
             self.optimizer.step((*batch, copies), lr)

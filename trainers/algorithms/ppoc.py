@@ -8,17 +8,16 @@ from typing import ClassVar
 
 from torch import Tensor
 
-from ..experience.rollout import Rollout
-from ..networks.discrete import Categorical
-from ..networks.network import Inputs
-from ..networks.option_critic import Appraisal
-from ..networks.options import Options
+from ..batches import Inputs, Rollout
+from ..critics.option_value import Appraisal
+from ..networks.distributions.discrete import Categorical
+from ..policies.options import OptionPolicy
 from ..settings import OnPolicy, setting, with_default
 from .oc import AOC
 from .ppo import PPO, clipped_surrogate
 
 
-class Softmax(Options):
+class Softmax(OptionPolicy):
     """Its policy over options is learned."""
 
     scores: ClassVar = 1
@@ -42,7 +41,7 @@ class PPOC(AOC):
 
         option_epsilon: ClassVar = 0.0  # type: ignore[misc]
 
-    Policy: ClassVar[type[Options]] = Softmax
+    Policy: ClassVar[type[OptionPolicy]] = Softmax
     settings: Settings
 
     def improve(self, rollout: Rollout, log_probs: Tensor, appraisal: Appraisal, lr: float) -> None:

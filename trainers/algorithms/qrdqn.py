@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import smooth_l1_loss
 
-from ..experience.transitions import Transitions
-from ..networks.greedy import Noise
+from ..batches import Transitions
+from ..policies.q_policy import Noise
 from ..settings import structural
 from .dqn import DQN, backed_up
 

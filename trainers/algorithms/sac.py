@@ -6,14 +6,13 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from ..experience.replay import Replay
-from ..experience.transitions import Transitions
-from ..layout import Layout
-from ..networks.action_critic import ActionCritics, squared_errors
-from ..networks.actors import ActorCritic, Draw, Stochastic
-from ..networks.adam import Adam
-from ..networks.network import Inputs
-from ..networks.target import Target
+from ..batches import Inputs, Transitions
+from ..contract import Spec
+from ..critics.action_value import ActionCritics, squared_errors
+from ..experience.replay import ReplayBuffer
+from ..optim.adam import Adam
+from ..optim.target import TargetNetwork
+from ..policies.actor_critic import ActorCritic, Draw, SquashedGaussianPolicy
 from ..settings import TINY, setting
 from ..state_keys import state_keys
 
@@ -30,8 +29,8 @@ class SAC:
             0.3, "The target for choices, as a share of the most", 0, 1
         )
 
-    Policy = Stochastic
-    feeds_on = Replay
+    Policy = SquashedGaussianPolicy
+    Buffer = ReplayBuffer
     actions: tuple[str, ...] = ("continuous", "discrete")
     STATE = state_keys(
         "generator",
@@ -44,11 +43,11 @@ class SAC:
         "temperature_optimizer",
     )
 
-    def __init__(self, layout: Layout, settings: Settings, generator: torch.Generator) -> None:
+    def __init__(self, spec: Spec, settings: Settings, generator: torch.Generator) -> None:
         self.settings, self.generator = settings, generator
-        self.policy = Stochastic(layout, settings, generator)
+        self.policy = SquashedGaussianPolicy(spec, settings, generator)
         self.critics = ActionCritics(self.policy, settings, generator, count=2)
-        self.target: Target[nn.Module] = Target(self.critics)
+        self.target: TargetNetwork[nn.Module] = TargetNetwork(self.critics)
         self.temperature = nn.ParameterList([torch.tensor(math.log(settings.alpha))])  # its log
         self.optimizer = Adam(self.policy.network.beyond_encoders(), self.loss, settings)
         self.critic_optimizer = Adam(self.critics, self.critic_loss, settings)
@@ -78,7 +77,7 @@ class SAC:
         """Equation 9, and the entropy with its target."""
         settings, draw = self.settings, self.policy.draw(batch.inputs, batch.masks, noise)
         wanted = settings.discrete_entropy * self.policy.log_choices(batch.masks)
-        wanted = wanted + settings.target_entropy * self.policy.layout.continuous
+        wanted = wanted + settings.target_entropy * self.policy.spec.continuous
         entropies = torch.stack([batch.mean(draw.surprise().detach()), batch.mean(wanted)])
         loss = -batch.mean(self.soft_value(self.critics, batch.inputs, draw))
         return loss, entropies / batch.weights.mean()

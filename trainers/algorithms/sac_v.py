@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from ..experience.transitions import Transitions
-from ..layout import Layout
-from ..networks.action_critic import squared_errors
-from ..networks.adam import Adam
+from ..batches import Transitions
+from ..contract import Spec
+from ..critics.action_value import squared_errors
 from ..networks.network import hidden_layers
-from ..networks.target import Target
+from ..optim.adam import Adam
+from ..optim.target import TargetNetwork
 from ..settings import with_default
 from ..state_keys import state_keys
 from .sac import SAC
@@ -25,11 +25,11 @@ class SACV(SAC):
 
     STATE = state_keys("value")
 
-    def __init__(self, layout: Layout, settings: Settings, generator: torch.Generator) -> None:
-        super().__init__(layout, settings, generator)
+    def __init__(self, spec: Spec, settings: Settings, generator: torch.Generator) -> None:
+        super().__init__(spec, settings, generator)
         senses = self.critics.senses
         self.value = nn.Sequential(senses, hidden_layers(settings, senses.width, 1, 1.0, generator))
-        self.target = Target(self.value)
+        self.target = TargetNetwork(self.value)
         both = nn.ModuleList([self.critics, self.value])
         self.critic_optimizer = Adam(both, self.critic_loss, settings)
 

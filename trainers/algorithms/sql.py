@@ -6,27 +6,29 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
-from ..experience.transitions import Transitions
-from ..layout import Layout
-from ..networks.greedy import Greedy, Noise
+from ..batches import Transitions
+from ..contract import Spec
+from ..policies.q_policy import Noise, QPolicy
 from ..settings import setting
 from .dqn import DQN
 
 
-class Soft(Greedy):
+class Soft(QPolicy):
     """It explores by the softmax of Q / alpha."""
 
-    def __init__(
-        self, layout: Layout, settings: "SoftQ.Settings", generator: torch.Generator
-    ) -> None:
-        super().__init__(layout, settings, generator)
+    def __init__(self, spec: Spec, settings: "SoftQ.Settings", generator: torch.Generator) -> None:
+        super().__init__(spec, settings, generator)
         self._alpha = settings.alpha
 
     def try_out(
-        self, outputs: Tensor, masks: Tensor | None, habits: Tensor, generator: torch.Generator
+        self,
+        outputs: Tensor,
+        masks: Tensor | None,
+        exploration_state: Tensor,
+        generator: torch.Generator,
     ) -> tuple[Tensor, Tensor]:
         logits = self.values(self.tried(outputs, generator)) / self._alpha
-        return self.branches.draw(logits, masks, generator), habits
+        return self.branches.draw(logits, masks, generator), exploration_state
 
 
 class SoftQ(DQN):

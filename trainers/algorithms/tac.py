@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from ..networks.actors import Draw
+from ..policies.actor_critic import Draw
 from ..settings import setting
 from .sac import SAC
 

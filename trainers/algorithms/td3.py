@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ..experience.transitions import Transitions
-from ..networks.action_critic import squared_errors
+from ..batches import Transitions
+from ..critics.action_value import squared_errors
 from ..settings import setting
 from .ddpg import DDPG
 
@@ -25,7 +25,7 @@ class TD3(DDPG):
 
     def update(self, batch: Transitions, progress: float) -> dict[str, float | Tensor]:
         lr, critic_lr = self.settings.rates(progress)
-        shape = len(batch.rewards), self.policy.layout.continuous
+        shape = len(batch.rewards), self.policy.spec.continuous
         noise = self.policy.normal(*shape, generator=self.generator)
         errors = self.critic_optimizer.step((batch, noise), critic_lr)
         if self.critic_optimizer.steps % self.settings.actor_period == 0:

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ..experience.rollout import Rollout, Rollouts
-from ..layout import Layout
-from ..networks.critic import Critic
-from ..networks.distributions import Distribution
-from ..networks.natural import fisher_product, line_search, natural_step
-from ..networks.policy import Policy
-from ..networks.weights import Weights
+from ..batches import Rollout
+from ..contract import Spec
+from ..critics.value import Critic
+from ..experience.rollout import RolloutBuffer
+from ..networks.distributions.base import Distribution
+from ..optim.flat_params import FlatParams
+from ..optim.natural import fisher_product, line_search, natural_step
+from ..policies.policy import Policy
 from ..settings import TINY, OnPolicy, setting
 from ..state_keys import state_keys
 
@@ -28,15 +29,15 @@ class TRPO:
         search_steps: int = setting(10, "Step lengths that the line search tries", 1)
         search_shrink: float = setting(0.8, "Each try's length, as a share of the last", TINY, 1)
 
-    feeds_on = Rollouts
+    Buffer = RolloutBuffer
     actions = ("continuous", "discrete")
     STATE = state_keys("policy", "critic")
 
-    def __init__(self, layout: Layout, settings: Settings, generator: torch.Generator) -> None:
+    def __init__(self, spec: Spec, settings: Settings, generator: torch.Generator) -> None:
         self.settings = settings
-        self.policy = Policy(layout, settings, generator)
-        self.critic = Critic(layout, settings, generator)
-        self._weights = Weights(self.policy)
+        self.policy = Policy(spec, settings, generator)
+        self.critic = Critic(spec, settings, generator)
+        self._weights = FlatParams(self.policy)
 
     def update(self, rollout: Rollout, progress: float) -> dict[str, float]:
         settings, weights = self.settings, self._weights

@@ -10,12 +10,12 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ..experience.rollout import Rollout, Rollouts
-from ..layout import Layout
-from ..networks.adam import Adam
-from ..networks.critic import Critic
-from ..networks.network import Inputs
-from ..networks.policy import Policy
+from ..batches import Inputs, Rollout
+from ..contract import Spec
+from ..critics.value import Critic
+from ..experience.rollout import RolloutBuffer
+from ..optim.adam import Adam
+from ..policies.policy import Policy
 from ..settings import TINY, OnPolicy, setting, with_default
 from ..state_keys import state_keys
 
@@ -54,14 +54,14 @@ class VMPO:
         max_kl: float = setting(0.02, "The bound on an update's KL, spreads apart", TINY)
         max_spread_kl: float = setting(2e-4, "The bound on its KL from changed spreads", TINY)
 
-    feeds_on = Rollouts
+    Buffer = RolloutBuffer
     actions = ("continuous", "discrete")
     STATE = state_keys("generator", "policy", "critic", "optimizer", "multipliers")
 
-    def __init__(self, layout: Layout, settings: Settings, generator: torch.Generator) -> None:
+    def __init__(self, spec: Spec, settings: Settings, generator: torch.Generator) -> None:
         self.settings, self.generator = settings, generator
-        self.policy = Policy(layout, settings, generator)
-        self.critic = Critic(layout, settings, generator)
+        self.policy = Policy(spec, settings, generator)
+        self.critic = Critic(spec, settings, generator)
         self.optimizer = Adam(self.policy, self.loss, settings)
         self.multipliers = torch.ones(2)  # alpha, for each of the two bounds
 
@@ -84,8 +84,8 @@ class VMPO:
         # Only an update's whole KL counts. It starts at zero, and would pull them down early on.
         self.multipliers.copy_(answered(self.multipliers, kls / bounds))
         names = "kl", "spread_kl", "multiplier", "spread_multiplier", "temperature", "entropy"
-        figures = [*kls, *self.multipliers, temperature, new.entropy().mean()]
-        return metrics | dict(zip(names, torch.stack(figures).tolist(), strict=True))
+        values = [*kls, *self.multipliers, temperature, new.entropy().mean()]
+        return metrics | dict(zip(names, torch.stack(values).tolist(), strict=True))
 
     def loss(
         self,

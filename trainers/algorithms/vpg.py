@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ..experience.rollout import Rollout, Rollouts
-from ..layout import Layout
-from ..networks.adam import Adam
-from ..networks.critic import Critic
-from ..networks.network import Inputs
-from ..networks.policy import Policy
+from ..batches import Inputs, Rollout
+from ..contract import Spec
+from ..critics.value import Critic
+from ..experience.rollout import RolloutBuffer
+from ..optim.adam import Adam
+from ..policies.policy import Policy
 from ..settings import OnPolicy, setting, with_default
 from ..state_keys import state_keys
 
@@ -24,14 +24,14 @@ class VPG:
         critic_lr: float | None = with_default(OnPolicy, "critic_lr", 1e-3)
         entropy: float = setting(0.0, "Weight of the entropy bonus")
 
-    feeds_on = Rollouts
+    Buffer = RolloutBuffer
     actions = ("continuous", "discrete")
     STATE = state_keys("policy", "critic", "optimizer")
 
-    def __init__(self, layout: Layout, settings: Settings, generator: torch.Generator) -> None:
+    def __init__(self, spec: Spec, settings: Settings, generator: torch.Generator) -> None:
         self.settings = settings
-        self.policy = Policy(layout, settings, generator)
-        self.critic = Critic(layout, settings, generator)
+        self.policy = Policy(spec, settings, generator)
+        self.critic = Critic(spec, settings, generator)
         self.optimizer = Adam(self.policy, self.loss, settings)
 
     def update(self, rollout: Rollout, progress: float) -> dict[str, float]:

@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 
 import loky
 
-from ..errors import UserError
+from ..contract import UserError
 
 SECONDS_TO_CONNECT = 10.0
 _PASSED_ON = ("WANDB_MODE", "WANDB_PROJECT", "WANDB_ENTITY")  # and never its key

@@ -5,7 +5,7 @@ import hashlib
 import os
 from pathlib import Path
 
-from ..errors import UserError
+from ..contract import UserError
 from ..files import WriteError, digest, is_inside, is_plain, keep_edits, write_whole, writing
 from ..reports.history import History
 from ..reports.logbook import HISTORY

@@ -13,7 +13,7 @@ from typing import Any
 
 import ray
 
-from ..errors import UserError
+from ..contract import UserError
 
 # An installed troupe is installed on every node. A checkout is at the same path on each.
 _CHECKOUT = [str(Path(__file__).parents[2])] * __name__.startswith("trainers.")

@@ -12,9 +12,10 @@ from typing import Any
 
 from docopt import DocoptExit, docopt
 
-from ..errors import UserError, unknown
-from ..session.run_settings import Player, Run
-from ..session.values import convert, expanded
+from ..config.parse import convert, expanded
+from ..config.run_settings import Player, Run
+from ..contract import UserError
+from ..errors import unknown
 from ..settings import OffPolicy, fields, setting
 
 _ALIASES = {  # docopt keeps only one long name for a flag

@@ -6,20 +6,17 @@ import logging
 import os
 from collections.abc import Mapping
 from pathlib import Path, PureWindowsPath
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from ..errors import UserError
-from ..session import config_file, demos
-from ..session.checkpoint import Checkpoint, structure
-from ..session.folder import RunFolder
-from ..session.layers import Layer, chosen
-from ..session.run_settings import TWEAKS, UNITY, Player
-from ..session.values import spelling
+from ..checkpoint.format import Checkpoint, structure
+from ..checkpoint.store import RunFolder
+from ..config import demos, yaml_file
+from ..config.merge import Layer, chosen
+from ..config.parse import spelling
+from ..config.run_settings import TWEAKS, UNITY, Player
+from ..contract import Source, UserError
 from ..settings import fields
 from .flags import Flags
-
-if TYPE_CHECKING:
-    from envs import Source
 
 # Settings that go with weights, though they may be changed.
 _BRAIN = ("log_std", "normalize", "observation_clip", "gumbel_temperature")
@@ -31,7 +28,7 @@ def of_the_run(folder: RunFolder, start: Checkpoint | None) -> Layer:
     if start and not folder.config.exists():
         stored = Layer(start.config, str(folder.checkpoint()))
     else:
-        stored = Layer(config_file.read(folder.config), str(folder.config))
+        stored = Layer(yaml_file.read(folder.config), str(folder.config))
     if any(spelling(key) == "keep_checkpoints" for key in stored.values):
         return stored
     # Format 1 kept every checkpoint, and its owner may count on them.

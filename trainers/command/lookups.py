@@ -15,9 +15,9 @@ def answer(usage: str, flags: Flags) -> str | None:
     if flags.list:
         return "\n".join("  ".join(row).rstrip() for row in _aligned(table()))
     if flags.plot:
-        from . import plots  # matplotlib is slow to import
+        from . import plot
 
-        return f"Plot: {plots.draw(flags)}"
+        return f"Plot: {plot.draw(flags)}"
     return None
 
 

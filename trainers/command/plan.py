@@ -8,29 +8,30 @@ import functools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from .. import algorithms, plugins
+from ..checkpoint import recovery, trust
+from ..checkpoint.format import Checkpoint, require_same, require_same_design
+from ..checkpoint.store import RunFolder, Store
+from ..config import demos, yaml_file
+from ..config.merge import Layer, chosen, merge
+from ..config.mlagents import trainer_file
+from ..config.mlagents.trainer_section import Command
+from ..config.parse import spelling
+from ..config.run_settings import TWEAKS, UNITY
+from ..config.schema import OTHERS, Config
+from ..contract import Source, UserError
 from ..demonstrations import reading
 from ..demonstrations.episodes import Demonstrations
-from ..errors import UserError, require_extra
-from ..session import config_file, curriculum, demos, hardware, saves, trainer_file, trust
-from ..session.cast import self_play_on_ray
-from ..session.checkpoint import Checkpoint, require_same, require_same_design
-from ..session.config import OTHERS, Config
-from ..session.folder import RunFolder, Store
-from ..session.layers import Layer, chosen, merge
-from ..session.run_settings import TWEAKS, UNITY
-from ..session.trainer_section import Command
-from ..session.values import spelling
+from ..errors import require_extra
 from ..settings import OffPolicy
+from ..training import curriculum, hardware
+from ..training.learners import self_play_on_ray
 from . import inherited
 from .flags import Flags
 
-if TYPE_CHECKING:
-    from envs import Source
-
-Locate = Callable[[str, Callable[[str], None]], "Source"]  # as `envs.locate`
+Locate = Callable[[str, Callable[[str], None]], Source]  # as `envs.locate`
 _REAL_TIME = {"time_scale": 1, "target_frame_rate": 60}  # for a test that a person watches
 _TEST_SEEDS = 2**29  # added to the training seed, so that a test meets fresh episodes
 
@@ -96,7 +97,7 @@ def make(flags: Flags, locate: Locate, read_unity: reading.ReadUnity | None = No
         folder, path = _to_resume(flags)
     else:
         folder, path = None, checkpoint_path(flags) if flags.load or flags.tests else None
-    start = saves.read(path, flags.resume) if path else None
+    start = recovery.read(path, flags.resume) if path else None
     given = _given(flags, start)
     named = {key: it for layer in given for key in plugins.SETTINGS if (it := layer.get(key))}
     origin = path or (folder and folder.path)
@@ -138,7 +139,7 @@ def make(flags: Flags, locate: Locate, read_unity: reading.ReadUnity | None = No
     if stranger and config.player and config.player.player_args and not gives_arguments:
         trust.refuse_arguments(stranger, config.player.player_args)
     # A behavior's own demonstrations come with the setting that learns from them.
-    is_stray = flags.trains and names_demos and not any(it.demos for it in config.brains())
+    is_stray = flags.trains and names_demos and not any(it.demos for it in config.all_behaviors())
     config = demos.settled(config, named=is_stray)
     if start:
         _require_fit(flags, config, start, source)
@@ -171,7 +172,7 @@ def _given(flags: Flags, start: Checkpoint | None) -> list[Layer]:
     if flags.sampler:
         layers.insert(0, _sampler_layer(flags.sampler))
     if name := flags.config_file:
-        data = config_file.read(Path(name))
+        data = yaml_file.read(Path(name))
         if trainer_file.is_one(data):
             layers.insert(0, trainer_file.translate(data, name, _command(flags, start, layers)))
         else:
@@ -204,7 +205,7 @@ def _env_seed(flags: Flags, source: Source) -> int | None:
 def _require_fit(flags: Flags, config: Config, start: Checkpoint, source: Source) -> None:
     """Refuse settings that the stored brains cannot go on with."""
     for behavior in start.behaviors:
-        brain, settings = config.brain(behavior), start.settings(behavior)
+        brain, settings = config.behavior(behavior), start.settings(behavior)
         if flags.resume or flags.tests:
             require_same("algorithm", brain.algorithm, settings)
         require_same_design(brain, settings)
@@ -239,7 +240,7 @@ def _reader(read_unity: reading.ReadUnity | None) -> demos.Read:
 
 def _sampler_layer(name: str) -> Layer:
     """Parameters stand at the top of the file, or under `environment_parameters`."""
-    data = config_file.read(Path(name))
+    data = yaml_file.read(Path(name))
     interval = {key: data.pop(key) for key in [*data] if spelling(key) == "resampling_interval"}
     parameters = Layer(data).get("environment_parameters") or data
     if not parameters:
@@ -261,7 +262,7 @@ def _require_means(plan: Plan, source: Source) -> None:
     if flags.ray and plan.config.is_offline and not plan.is_group:
         raise UserError(f"{run.algorithm} has no copies to share out. Leave out --ray, or add -m.")
     if flags.ray and not plan.is_group:
-        names = [it.algorithm for it in plan.config.brains()]
+        names = [it.algorithm for it in plan.config.all_behaviors()]
         teams = [*filter(algorithms.sees_other_behaviors, names)]
         if teams:
             raise UserError(f"{teams[0]} needs its copies on one machine. Leave out --ray.")
@@ -295,10 +296,12 @@ def _to_resume(flags: Flags) -> tuple[RunFolder, Path | None]:
     if isinstance(found, RunFolder):
         if not found.is_group():
             return found, found.checkpoint()
-        return found, next(filter(saves.is_whole, (it.checkpoint() for it in found.seeds())), None)
+        return found, next(
+            filter(recovery.is_whole, (it.checkpoint() for it in found.seeds())), None
+        )
     folder = RunFolder(found.parent.parent)
     # Going back drops what came after, so it is only for a run that has lost its last checkpoint.
     last = folder.checkpoint()
-    if found != last and (found not in folder.numbered() or saves.is_whole(last)):
+    if found != last and (found not in folder.numbered() or recovery.is_whole(last)):
         raise UserError("--resume takes a run's name. To start from a file, use --load.")
     return folder, found

@@ -14,14 +14,14 @@ from typing import Any, Protocol
 
 import loky
 
-from ..child import Child
-from ..experience.room import SEEDS_AT_ONCE
-from ..session import saves
-from ..session.folder import RunFolder, Store
-from ..session.library import conduct
-from ..signals import Stop, interruptible
-from . import jobs
+from ..api import fit
+from ..checkpoint import recovery
+from ..checkpoint.store import RunFolder, Store
+from ..contract import BackgroundCall, interruptible
+from ..experience.memory_limit import SEEDS_AT_ONCE
+from ..signals import Stop
 from .plan import Plan
+from .train import Make, Say, collector_for, say_how_to_go_on, started, summary
 
 RUNS_A_CORE = 4  # beyond which seeds wait their turn, to spare memory
 Summary = dict[str, Any]
@@ -38,12 +38,12 @@ class Job(Protocol):
 Start = Callable[[Callable[[Path], object], RunFolder], Job]
 
 
-def train(plan: Plan, make: jobs.Make, say: jobs.Say) -> None:
+def train(plan: Plan, make: Make, say: Say) -> None:
     run = plan.config.run
     with interruptible(), _venue(plan) as (start, at_once), _group(plan) as group:
         what = f"{run.models} seeds of {run.algorithm} on {run.env}"
         _notice("Training %s, in %s", what, group.path)
-        borrowed = saves.read(_borrowed(group)) if _borrowed(group).exists() else None
+        borrowed = recovery.read(_borrowed(group)) if _borrowed(group).exists() else None
         plan = dataclasses.replace(plan, start=borrowed, folder=None)
         seeds = {group.seed(seed): seed for seed in range(run.seed, run.seed + run.models)}
         outcomes = _see_through(
@@ -67,14 +67,17 @@ def _venue(plan: Plan) -> Iterator[tuple[Start, int]]:
     if not plan.flags.ray:
         share = {"LOKY_MAX_CPU_COUNT": str(max(cores // run.models, 1))}
         share[SEEDS_AT_ONCE] = str(min(run.models, RUNS_A_CORE * cores))
-        yield lambda job, folder: Child(partial(job, folder.path), share), RUNS_A_CORE * cores
+        yield (
+            lambda job, folder: BackgroundCall(partial(job, folder.path), share),
+            RUNS_A_CORE * cores,
+        )
         return
     from ..cluster.connection import connected
 
     with connected(plan.flags.ray) as environ:
-        from ..cluster.away import Away
+        from ..cluster.job import RayJob
 
-        yield partial(Away, environ=environ, gpu=run.device.startswith("cuda")), run.models
+        yield partial(RayJob, environ=environ, gpu=run.device.startswith("cuda")), run.models
 
 
 @contextlib.contextmanager
@@ -83,7 +86,7 @@ def _group(plan: Plan) -> Iterator[RunFolder]:
         folder.mark_as_group()
         folder.write_config(plan.config.as_yaml())
         if plan.start and not plan.folder:  # for a seed that only begins after a resume
-            dataclasses.replace(plan.start, underway=None).write(_borrowed(folder))
+            dataclasses.replace(plan.start, in_flight=None).write(_borrowed(folder))
 
     store, name = Store(Path(plan.flags.store_dir)), plan.flags.name
     group = plan.folder or store.create(name, fill, plan.config.run)
@@ -96,7 +99,7 @@ def _group(plan: Plan) -> Iterator[RunFolder]:
             yield group
     except BaseException as error:
         if plan.folder or group.seeds() or not isinstance(error, Exception):
-            jobs.say_how_to_go_on(group)
+            say_how_to_go_on(group)
         elif is_ours:
             group.discard()
         raise
@@ -106,7 +109,7 @@ def _borrowed(group: RunFolder) -> Path:
     return group.path / "start.pt"
 
 
-def _train_one(plan: Plan, make: jobs.Make, seed: int, path: Path) -> Summary:
+def _train_one(plan: Plan, make: Make, seed: int, path: Path) -> Summary:
     """In a process of its own, here or on a Ray node."""
     folder, resume = RunFolder(path), path.exists()
     place = {"store_dir": str(path.parent), "name": path.name, "resume": resume, "ray": None}
@@ -115,12 +118,15 @@ def _train_one(plan: Plan, make: jobs.Make, seed: int, path: Path) -> Summary:
         plan = Plan(
             dataclasses.replace(plan.flags, **place),  # type: ignore[arg-type]
             dataclasses.replace(plan.config, run=run),
-            saves.read(folder.checkpoint(), resume=True) if resume else plan.start,
+            recovery.read(folder.checkpoint(), resume=True) if resume else plan.start,
             folder if resume else None,
             plan.demos,
         )
-        with jobs.stage_for(plan, make) as stage, jobs.started(plan, stage) as (training, folder):
-            return jobs.summary(conduct(training, folder, command=plan.flags.command))
+        with (
+            collector_for(plan, make) as collector,
+            started(plan, collector) as (trainer, folder),
+        ):
+            return summary(fit(trainer, folder, command=plan.flags.command))
 
 
 def _see_through(
@@ -162,7 +168,7 @@ def _hear(folder: RunFolder, job: Job) -> Summary | BaseException | None:
         return error
 
 
-def _report(results: dict[RunFolder, Summary], say: jobs.Say, as_json: bool) -> None:
+def _report(results: dict[RunFolder, Summary], say: Say, as_json: bool) -> None:
     def known(figure: str) -> list[float]:
         return [it[figure] for it in results.values() if it[figure] is not None]
 
@@ -176,7 +182,7 @@ def _report(results: dict[RunFolder, Summary], say: jobs.Say, as_json: bool) -> 
         span = f"from {min(returns):.2f} to {max(returns):.2f}"
         say(f"{len(returns)} seeds: return {mean:.2f} +- {spread:.2f}, {span}")
     if as_json:
-        summary = {
+        totals = {
             "frames": sum(known("frames")),
             "seconds": max(known("seconds")),
             "episodes": sum(known("episodes")),
@@ -185,4 +191,4 @@ def _report(results: dict[RunFolder, Summary], say: jobs.Say, as_json: bool) -> 
             "length_mean": statistics.fmean(lengths) if lengths else None,
             "seeds": {folder.path.name: it for folder, it in results.items()},
         }
-        say(json.dumps(summary))
+        say(json.dumps(totals))

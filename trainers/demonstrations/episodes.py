@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..errors import UserError
+from ..contract import Sensor, Spec, UserError, without_team
 from ..experience.ring import with_a_way_out
-from ..layout import Input, Layout, without_team
 
 MOST_BYTES = 4 * 10**9  # of one file, and of what it unpacks to
 # A Gaussian policy's samples often pass their bounds, and the environment clips them. Actions in
@@ -44,48 +43,48 @@ class Episode(NamedTuple):
 
 @dataclass(frozen=True)
 class Demonstrations:
-    """Without a `layout`, actions are spelt as the environment's are."""
+    """Without a `spec`, actions are spelt as the environment's are."""
 
     source: str  # the file's name
     episodes: Sequence[Episode]
-    layout: Layout | None = None
+    spec: Spec | None = None
     behavior: str | None = None
     task: Mapping[str, Any] = field(default_factory=dict)  # the settings that make its environment
     digest: str = ""  # of the file
 
-    def fitted(self, behavior: str, layout: Layout) -> list[Episode]:
-        """Its episodes, checked, in the shapes and types of `layout`."""
+    def fitted(self, behavior: str, spec: Spec) -> list[Episode]:
+        """Its episodes, checked, in the shapes and types of `spec`."""
         try:
-            if self.layout and (differences := self.layout.differences(layout)):
+            if self.spec and (differences := self.spec.differences(spec)):
                 raise Flaw(f"was made for other spaces: there, {'; '.join(differences)}")
-            if (own := self.layout) and (own.low, own.high) != (layout.low, layout.high):
+            if (own := self.spec) and (own.low, own.high) != (spec.low, spec.high):
                 raise Flaw("was made for other spaces: its actions have other bounds")
-            episodes = [_fitted(it, layout, spelt=not self.layout) for it in self.episodes]
-            _require_near_bounds(np.concatenate([it.actions for it in episodes]), layout)
+            episodes = [_fitted(it, spec, spelt=not self.spec) for it in self.episodes]
+            _require_near_bounds(np.concatenate([it.actions for it in episodes]), spec)
             return episodes
         except Flaw as flaw:
             raise UserError(
-                f"{self.source} {flaw}. '{behavior}' has {layout}. "
+                f"{self.source} {flaw}. '{behavior}' has {spec}. "
                 "Give -e the environment that it was recorded in, or record it again."
             ) from None
 
 
 def shown_to(
-    behavior: str, layout: Layout, files: Sequence[Demonstrations], others: Collection[str]
+    behavior: str, spec: Spec, files: Sequence[Demonstrations], others: Collection[str]
 ) -> list[Episode]:
-    if not (own := files_for(behavior, layout, files, others)):
+    if not (own := files_for(behavior, spec, files, others)):
         raise UserError(f"There are no demonstrations for '{behavior}'. Give some with --demos.")
-    return [episode for it in own for episode in it.fitted(behavior, layout)]
+    return [episode for it in own for episode in it.fitted(behavior, spec)]
 
 
 def files_for(
-    behavior: str, layout: Layout, files: Sequence[Demonstrations], others: Collection[str]
+    behavior: str, spec: Spec, files: Sequence[Demonstrations], others: Collection[str]
 ) -> Sequence[Demonstrations]:
     """Among `others`, a behavior takes the files that name it, or else any stray one that fits."""
     if others := {*map(without_team, others)} - {without_team(behavior)}:
         named = [it for it in files if without_team(it.behavior or "") == without_team(behavior)]
         stray = [it for it in files if without_team(it.behavior or "") not in others]
-        files = named or [it for it in stray if not it.layout or it.layout.fits(layout)]
+        files = named or [it for it in stray if not it.spec or it.spec.fits(spec)]
     return files
 
 
@@ -102,23 +101,23 @@ def as_flags(values: np.ndarray, name: str) -> np.ndarray:
     return values.astype(bool)
 
 
-def _fitted(episode: Episode, layout: Layout, spelt: bool) -> Episode:
-    if len(episode.observations) != len(layout.observations):
+def _fitted(episode: Episode, spec: Spec, spelt: bool) -> Episode:
+    if len(episode.observations) != len(spec.observations):
         raise Flaw(f"has {len(episode.observations)} sensor{'s' * bool(episode.observations[1:])}")
-    sensors = zip(episode.observations, layout.observations.values(), strict=True)
+    sensors = zip(episode.observations, spec.observations.values(), strict=True)
     observations = [_sensed(*pair) for pair in sensors]
-    actions, masks = _actions(episode, layout, spelt), episode.masks
+    actions, masks = _actions(episode, spec, spelt), episode.masks
     if masks is not None:
-        if masks.shape[1:] != (sum(layout.branches),):
+        if masks.shape[1:] != (sum(spec.branches),):
             raise Flaw(f"has masks of shape {[*masks.shape[1:]]}")
-        columns = actions[:, layout.continuous :] + np.cumsum([0, *layout.branches])[:-1]
+        columns = actions[:, spec.continuous :] + np.cumsum([0, *spec.branches])[:-1]
         masks = masks.astype(bool)  # what the expert did was allowed, whatever the file says
         masks[np.arange(len(actions))[:, None], columns.astype(int)] = True
-        masks[-1:] = with_a_way_out(masks[-1:], layout.branches) | episode.terminated
+        masks[-1:] = with_a_way_out(masks[-1:], spec.branches) | episode.terminated
     return Episode(observations, actions, episode.terminated, masks, episode.rewards)
 
 
-def _sensed(values: np.ndarray, sensor: Input) -> np.ndarray:
+def _sensed(values: np.ndarray, sensor: Sensor) -> np.ndarray:
     if [it for it in values.shape[1:] if it != 1] != [it for it in sensor.shape if it != 1]:
         raise Flaw(f"was made for other spaces: its observations are {[*values.shape[1:]]}")
     if sensor.dtype == "float32":
@@ -128,26 +127,26 @@ def _sensed(values: np.ndarray, sensor: Input) -> np.ndarray:
     return values.reshape(len(values), *sensor.shape).astype(sensor.dtype, copy=False)
 
 
-def _actions(episode: Episode, layout: Layout, spelt: bool) -> np.ndarray:
+def _actions(episode: Episode, spec: Spec, spelt: bool) -> np.ndarray:
     values = episode.actions
-    if (width := math.prod(values.shape[1:])) != layout.action_width:
+    if (width := math.prod(values.shape[1:])) != spec.action_width:
         raise Flaw(f"was made for other spaces: an action is {width} number{'s' * (width != 1)}")
     _require_finite(values, "an action")
     rows = values.reshape(len(values), width).astype(np.float32)
-    if spelt and layout.parts:
-        columns = [it["column"] + at for it in layout.parts for at in range(len(it["firsts"]))]
+    if spelt and spec.parts:
+        columns = [it.column + at for it in spec.parts for at in range(len(it.firsts))]
         if episode.in_space_order:
             rows[:, columns] = rows.copy()
-        rows[:, columns] -= [first for part in layout.parts for first in part["firsts"]]
+        rows[:, columns] -= [first for part in spec.parts for first in part.firsts]
     elif spelt:
-        rows -= layout.first_choice
-    for column, size in enumerate(layout.branches, layout.continuous):
+        rows -= spec.first_choice
+    for column, size in enumerate(spec.branches, spec.continuous):
         _require_among(rows[:, column], 0, size, "a discrete action")
     return rows
 
 
-def _require_near_bounds(actions: np.ndarray, layout: Layout) -> None:
-    for values, low, high in zip(actions.T, layout.low, layout.high, strict=False):
+def _require_near_bounds(actions: np.ndarray, spec: Spec) -> None:
+    for values, low, high in zip(actions.T, spec.low, spec.high, strict=False):
         length = max(high - low, 1e-6) if high - low < 1e30 else 1
         beyond = np.abs(values - values.astype(float).clip(low, high)) / length
         if beyond.max() > _FARTHEST or (beyond > _FAR).mean() > _SHARE_FAR:

@@ -14,9 +14,9 @@ from typing import IO, Any
 import numpy as np
 from numpy.lib import format as npy
 
+from ..contract import Spec
 from ..errors import is_read_failure
 from ..files import whole
-from ..layout import Layout
 from . import lists, pickles
 from .episodes import Demonstrations, Episode, Flaw, as_flags, require_size
 
@@ -28,14 +28,14 @@ _END = b"PK\x05\x06"  # begins an archive's last 22 bytes, before any comment
 
 
 def write(path: Path, shown: Demonstrations) -> None:
-    assert shown.layout
+    assert shown.spec
     if not shown.episodes:
         raise Flaw("has no episode with a decision")
     observations, actions, terminated, masks, rewards, *_ = zip(*shown.episodes, strict=True)
     about = {"behavior": shown.behavior, "task": shown.task}
     arrays: dict[str, Any] = {
         "version": VERSION,
-        "about": json.dumps({**about, "layout": dataclasses.asdict(shown.layout)}),
+        "about": json.dumps({**about, "layout": dataclasses.asdict(shown.spec)}),
         "lengths": [len(it) for it in actions],
         "terminated": terminated,
         "actions": np.concatenate(actions),
@@ -43,12 +43,12 @@ def write(path: Path, shown: Demonstrations) -> None:
     }
     for number, sensor in enumerate(zip(*observations, strict=True)):
         arrays[f"observations_{number}"] = np.concatenate(sensor)
-    if shown.layout.branches:
+    if shown.spec.branches:
         arrays["masks"] = np.concatenate(masks)
     arrays = {name: np.asarray(it) for name, it in arrays.items()}
     # Headers, and packing what does not shrink, must not take it past what `read` accepts.
     require_size(sum(1.001 * it.nbytes + 1000 for it in arrays.values()))
-    _parsed(str(path), arrays).fitted(shown.behavior or "agent", shown.layout)
+    _parsed(str(path), arrays).fitted(shown.behavior or "agent", shown.spec)
     with whole(path) as file:
         np.savez_compressed(file, allow_pickle=False, **arrays)
 
@@ -144,9 +144,9 @@ def _ours(source: str, entries: Mapping[str, Any]) -> Demonstrations:
         *map(Episode, map(list, sensors), cut("actions", 0), map(bool, terminated), *optional)
     ]
     about = json.loads(entries["about"].item()) if "about" in entries else {}
-    layout = _layout(about["layout"], entries) if "layout" in about else None
+    spec = _spec(about["layout"], entries) if "layout" in about else None
     behavior = str(about["behavior"]) if about.get("behavior") else None
-    return Demonstrations(source, episodes, layout, behavior, dict(about.get("task", {})))
+    return Demonstrations(source, episodes, spec, behavior, dict(about.get("task", {})))
 
 
 def _require_known(names: Iterable[str], pattern: str) -> None:
@@ -154,11 +154,11 @@ def _require_known(names: Iterable[str], pattern: str) -> None:
         raise Flaw(f"has an entry {min(unknown)[:60]!r}, which its format has no place for")
 
 
-def _layout(data: Any, entries: Mapping[str, Any]) -> Layout:
+def _spec(data: Any, entries: Mapping[str, Any]) -> Spec:
     """With no environment running, networks are built from it, so it must make sense."""
-    layout = Layout.from_data(_with_tuples(data))
-    sensors = layout.observations.values()
-    sizes = [*layout.branches, *(size for it in sensors for size in it.shape), layout.width]
+    spec = Spec.from_data(_with_tuples(data))
+    sensors = spec.observations.values()
+    sizes = [*spec.branches, *(size for it in sensors for size in it.shape), spec.width]
     stored = sum(
         np.size(it[:1]) for name, it in entries.items() if name.startswith(("obs", "masks"))
     )
@@ -166,11 +166,11 @@ def _layout(data: Any, entries: Mapping[str, Any]) -> Layout:
     if not (
         all(type(it) is int and 0 <= it <= most for it in sizes)
         and all(it.dtype in ("float32", "uint8", "int64") for it in sensors)
-        and all(low <= high for low, high in zip(layout.low, layout.high, strict=True))
-        and 0 <= layout.switches <= len(layout.branches)
+        and all(low <= high for low, high in zip(spec.low, spec.high, strict=True))
+        and 0 <= spec.switches <= len(spec.branches)
     ):
         raise ValueError
-    return layout
+    return spec
 
 
 def _with_tuples(data: Any) -> Any:

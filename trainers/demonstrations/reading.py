@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import files
-from ..errors import UserError
+from ..contract import UserError
 from . import lists, npz, pickles, unity
 from .episodes import MOST_BYTES, Demonstrations, Episode, Flaw, require_size
 
@@ -58,5 +58,5 @@ def _unity(path: Path, read_unity: ReadUnity | None, late: bool | None) -> Demon
             f"If they do not, add --set late_actions={str(not data['late']).lower()}."
         )
     episodes = [Episode(**it) for it in data["episodes"]]
-    layout = unity.recorded_layout(data["spec"], data["declares_chw"])
-    return Demonstrations(str(path), episodes, layout, data["behavior"], {"env": "unity"})
+    spec = unity.recorded_spec(data["spec"], data["declares_chw"])
+    return Demonstrations(str(path), episodes, spec, data["behavior"], {"env": "unity"})

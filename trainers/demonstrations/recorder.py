@@ -2,23 +2,18 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
-from ..experience.rewards import earned
+from ..contract import Spec, Step
+from ..experience.buffer import earned
 from ..experience.tape import Tape
-from ..layout import Layout
 from .episodes import Episode
-
-if TYPE_CHECKING:
-    from envs.batch import Step
 
 
 class Recorder:
-    def __init__(self, layout: Layout) -> None:
-        self.layout = layout
-        self._tape = Tape(layout, layout.action_width, memory=0)
+    def __init__(self, spec: Spec) -> None:
+        self.spec = spec
+        self._tape = Tape(spec, spec.action_width, memory=0)
         self._ends: list[int] = []  # the last rows of the episodes that are wanted
 
     def add(self, step: Step, wanted: list[int]) -> None:

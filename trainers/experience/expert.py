@@ -8,19 +8,19 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..settings import Design, OffPolicy
+from ..settings import NetworkSettings, OffPolicy
 from ..state_keys import state_keys
 from .ring import Ring
-from .sampling import Sampler
+from .sampler import Sampler
 from .tape import NOWHERE
 
 if TYPE_CHECKING:
+    from ..batches import Transitions
     from ..demonstrations.episodes import Episode
-    from ..networks.policy import Policy
-    from .transitions import Transitions
+    from ..policies.policy import Policy
 
 
-class Expert:
+class ExpertBuffer:
     """Its `choices` are actions, with continuous ones in [-1, 1]. Its rewards are all 0."""
 
     STATE = state_keys("random")
@@ -38,7 +38,7 @@ class Expert:
         """Not made until it is read, since some episodes may be held out first."""
         return _ring_of(self._episodes, self._policy)
 
-    def hold_out(self, share: float) -> Expert | None:
+    def hold_out(self, share: float) -> ExpertBuffer | None:
         """Give up that share of its episodes, and at least one. Of a lone episode, its end."""
         episodes, random = self._episodes, np.random.default_rng(0)  # the same after a resume
         if not share or len(self) < 2:
@@ -50,11 +50,11 @@ class Expert:
         else:
             episodes = [episodes[it] for it in random.permutation(total)]
         self._take(episodes[:kept])
-        return Expert(episodes[kept:], self._policy, seed=0)
+        return ExpertBuffer(episodes[kept:], self._policy, seed=0)
 
     def draw(self, rows: int, gamma: float = 1.0, in_sequences: bool = False) -> Transitions:
         """For a memory, sequences start from nothing, and have a burn-in of their own length."""
-        reading = _reading(self._policy.design, rows, gamma, in_sequences)
+        reading = _reading(self._policy.settings, rows, gamma, in_sequences)
         sampler = Sampler(self._ring, self._policy, reading)
         anchors = self._decided[self.random.integers(len(self), size=sampler.anchors)]
         return sampler.gather(anchors, np.ones(len(anchors), np.float32), self.random)[1]
@@ -72,7 +72,7 @@ class Expert:
 
 
 @functools.lru_cache(16)
-def _reading(design: Design, rows: int, gamma: float, in_sequences: bool) -> OffPolicy:
+def _reading(design: NetworkSettings, rows: int, gamma: float, in_sequences: bool) -> OffPolicy:
     length, rnn = design.sequence_length, in_sequences and design.rnn
     return OffPolicy(batch_size=rows, gamma=gamma, rnn=rnn, sequence_length=length, burn_in=length)
 
@@ -82,9 +82,9 @@ def _last_rows(episodes: Sequence[Episode]) -> np.ndarray:
 
 
 def _ring_of(episodes: Sequence[Episode], policy: Policy) -> Ring:
-    layout, lasts = policy.layout, _last_rows(episodes)
+    spec, lasts = policy.spec, _last_rows(episodes)
     size = int(lasts[-1]) + 1
-    ring = Ring(layout, layout.action_width, policy.design.memory_width, size)
+    ring = Ring(spec, spec.action_width, policy.settings.memory_width, size)
     sensors = zip(*(it.observations for it in episodes), strict=True)
     ring.observations = [np.concatenate(it) for it in sensors]
     ring.next = np.arange(1, size + 1, dtype=np.int32)
@@ -92,14 +92,14 @@ def _ring_of(episodes: Sequence[Episode], policy: Policy) -> Ring:
     ring.previous = np.arange(-1, size - 1, dtype=np.int32)  # `backward` checks these by `next`
     middle, reach, low, high = (it.numpy() for it in policy.action_range())
     actions = np.concatenate([it.actions for it in episodes]).clip(low, high)
-    ring.choices = np.zeros((size, layout.action_width), np.float32)
+    ring.choices = np.zeros((size, spec.action_width), np.float32)
     ring.choices[ring.next != NOWHERE] = (actions - middle) / np.where(reach > 0, reach, 1)
     ring.terminal = np.zeros(size, bool)
     ring.terminal[lasts] = [it.terminated for it in episodes]
     ring.rewards = np.zeros(size, np.float32)
-    ring.memory = np.broadcast_to(np.float32(0), (size, policy.design.memory_width))
+    ring.memory = np.broadcast_to(np.float32(0), (size, policy.settings.memory_width))
     if any(it.masks is not None and not it.masks.all() for it in episodes):
-        ring.masks = np.ones((size, sum(layout.branches)), bool)
+        ring.masks = np.ones((size, sum(spec.branches)), bool)
         for episode, last in zip(episodes, lasts, strict=True):
             if episode.masks is not None:
                 ring.masks[last - len(episode.actions) : last + 1] = episode.masks

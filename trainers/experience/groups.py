@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from ..contract import Step
 from ..state_keys import state_keys
 from .tape import NOWHERE
-
-if TYPE_CHECKING:
-    from envs.batch import Step
 
 
 class Members(NamedTuple):
@@ -35,7 +33,7 @@ class Members(NamedTuple):
         return np.where(seats < counts[:, None], found, NOWHERE)
 
 
-class Attendance(NamedTuple):
+class GroupSnapshot(NamedTuple):
     """One behavior's agents after a tick, from which each new row's mates are found."""
 
     ended: Members  # the tick's rows that end an episode
@@ -44,12 +42,12 @@ class Attendance(NamedTuple):
     # What an episode that ends leaves behind: those cut short with it, and those who play on.
     remaining: Members
 
-    def meetings(self, other: Attendance) -> list[tuple[Members, Members]]:
+    def meetings(self, other: GroupSnapshot) -> list[tuple[Members, Members]]:
         """The tick's rows, with the rows of `other` that their mates are among."""
         pairs = (self.ended, other.remaining), (self.waiting, other.playing)
         return [(own, theirs) for own, theirs in pairs if len(own.rows)]
 
-    def mates_in(self, other: Attendance) -> list[tuple[np.ndarray, np.ndarray]]:
+    def mates_in(self, other: GroupSnapshot) -> list[tuple[np.ndarray, np.ndarray]]:
         """The tick's rows, with the rows of `other` that were beside each."""
         found = []
         for own, theirs in self.meetings(other):
@@ -60,7 +58,7 @@ class Attendance(NamedTuple):
         return found
 
 
-class Register:
+class GroupMembership:
     """The group of each slot's agent. An ending need not name it, as the agent may have left."""
 
     STATE = state_keys("groups")
@@ -70,7 +68,7 @@ class Register:
 
     def note(
         self, step: Step, rows: np.ndarray, before: np.ndarray, latest: np.ndarray
-    ) -> Attendance:
+    ) -> GroupSnapshot:
         """Who is there, once the step is `rows` of a tape whose `latest` was `before`."""
         count = len(step.terminated)
         ended, waiting = step.slots[:count], step.slots[count:]
@@ -85,16 +83,16 @@ class Register:
             np.concatenate([leaving.groups[cut], self.groups[stay]]),
         )
         arrived = Members(rows[count:], self.groups[waiting])
-        return Attendance(leaving, arrived, self.playing(latest), remaining)
+        return GroupSnapshot(leaving, arrived, self.playing(latest), remaining)
 
     def playing(self, latest: np.ndarray) -> Members:
         slots = np.flatnonzero(latest != NOWHERE)
         return Members(latest[slots], self.groups[slots])
 
-    def silent(self, latest: np.ndarray) -> Attendance:
+    def silent(self, latest: np.ndarray) -> GroupSnapshot:
         """After a tick on which none of them reported."""
         playing, nobody = self.playing(latest), Members(latest[:0], latest[:0])
-        return Attendance(nobody, nobody, playing, playing)
+        return GroupSnapshot(nobody, nobody, playing, playing)
 
 
 class Links:
@@ -129,7 +127,7 @@ class GroupLists:
         self.first = np.zeros(0, np.int64)  # by row: where its list starts in `members`
         self.counts = np.zeros(0, np.int64)  # by row
 
-    def write(self, attendance: Attendance) -> None:
+    def write(self, attendance: GroupSnapshot) -> None:
         for own, theirs in attendance.meetings(attendance):
             wanted = np.isin(theirs.groups, own.groups)
             members, first, counts = Members(*(it[wanted] for it in theirs)).spans(own)

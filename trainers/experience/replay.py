@@ -9,20 +9,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..errors import UserError
+from ..batches import split_rows
+from ..contract import Step, UserError
 from ..state_keys import state_keys
+from .buffer import RewardTransform, learned_from
+from .memory_limit import Footprint, require_memory
 from .priorities import Priorities
-from .rewards import Payer, learned_from
 from .ring import Ring
-from .rollout import dealt
-from .room import Footprint, require_room
-from .sampling import Sampler
+from .sampler import Sampler
 from .tape import NOWHERE
 
 if TYPE_CHECKING:
-    from envs.batch import Step
-
-    from ..networks.explorer import Explorer
+    from ..policies.exploration import ExplorationPolicy
     from ..settings import OffPolicy
 
 _USUAL_ROWS, _USUAL_BYTES = 1_000_000, 2e9
@@ -31,19 +29,19 @@ _WORTH_SEEING = 0.01  # of the rows held
 _LEAST_ERROR = 1e-6  # so that every row may come again
 
 
-class Replay:
+class ReplayBuffer:
     """An `update` gives each row's `error`, from which its priority follows."""
 
     REPORT_EVERY = 500  # updates
     STATE = state_keys("tape", "priorities", "random", "frames", "fresh", "owed", "seen")
 
-    def __init__(self, policy: Explorer, settings: OffPolicy) -> None:
+    def __init__(self, policy: ExplorationPolicy, settings: OffPolicy) -> None:
         self._policy, self._settings = policy, settings
-        shape = policy.layout, policy.stored, settings.memory_width
+        shape = policy.spec, policy.stored, settings.memory_width
         row_bytes = Ring.row_bytes(*shape) + 5 * settings.prioritized
         capacity = settings.buffer_size or min(_USUAL_ROWS, int(_USUAL_BYTES / row_bytes))
         self._footprint = Footprint(capacity, row_bytes)
-        require_room([self._footprint])
+        require_memory([self._footprint])
         self.tape = Ring(*shape, capacity)
         self.priorities = Priorities(capacity) if settings.prioritized else None
         self.random = np.random.default_rng(policy.seed)
@@ -101,7 +99,7 @@ class Replay:
     def serve(
         self,
         update: Callable[[Any], dict[str, Any]],
-        payers: Collection[Payer],
+        payers: Collection[RewardTransform],
         progress: float,
         most: float,
     ) -> tuple[int, dict[str, Any]]:
@@ -117,7 +115,7 @@ class Replay:
             anchors, weights = self._draw(batches * size, progress)
             rows, batch = self._sampler.gather(anchors, weights, self.random, pay)
             edges = [*range(size, batches * size, size)]
-            for part in dealt(batch, edges) if edges else [batch]:
+            for part in split_rows(batch, edges) if edges else [batch]:
                 metrics = update(part)
             if self.priorities:
                 self._prioritize(self.priorities, rows, metrics["error"].cpu().numpy())
@@ -148,7 +146,7 @@ class Replay:
         """Only once there are enough new rows to make a difference."""
         if (news := self.tape.written - self.seen) < self.tape.size * _WORTH_SEEING:
             return
-        if self._settings.normalize and self._policy.layout.width:
+        if self._settings.normalize and self._policy.spec.width:
             rows = self.tape.newest(news)
             for part in np.split(rows, range(1024, len(rows), 1024)):
                 self._policy.observe(self._sampler.observations(part))

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from .rollout import Rollout
+from ..batches import Rollout
 
 
 def generalized_advantages(
@@ -15,8 +15,8 @@ def generalized_advantages(
     the critic's value of the last observation stands for the rest.
     """
     future = torch.cat([values, last_values])[rollout.next].masked_fill(rollout.terminal, 0)
-    surprises = rollout.rewards + gamma * future - values
-    return discounted_sums(surprises, rollout.next, gamma * gae_lambda)
+    td_errors = rollout.rewards + gamma * future - values
+    return discounted_sums(td_errors, rollout.next, gamma * gae_lambda)
 
 
 def discounted_sums(terms: Tensor, following: Tensor, discount: float) -> Tensor:

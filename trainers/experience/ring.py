@@ -3,17 +3,13 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from ..errors import UserError
-from ..layout import Layout
+from ..contract import Spec, Step, UserError
 from ..state_keys import state_keys
 from .tape import NOWHERE, Tape
-
-if TYPE_CHECKING:
-    from envs.batch import Step
 
 _COLUMNS = ("memory", "masks", "choices", "rewards", "costs", "terminal", "next", "previous")
 
@@ -26,21 +22,21 @@ class Ring(Tape):
 
     STATE = state_keys("written", "costs", "previous")
 
-    def __init__(self, layout: Layout, choices: int, memory: int, capacity: int) -> None:
-        super().__init__(layout, choices, memory)
+    def __init__(self, spec: Spec, choices: int, memory: int, capacity: int) -> None:
+        super().__init__(spec, choices, memory)
         self._capacity = capacity
-        self._branches = layout.branches
+        self._branches = spec.branches
         self.written = 0  # rows, ever
         self.costs = np.empty(0, np.float32)
         self.next = np.empty(0, np.int32)
         self.previous = np.empty(0, np.int32)  # kept only with a memory
 
     @staticmethod
-    def row_bytes(layout: Layout, choices: int, memory: int) -> int:
+    def row_bytes(spec: Spec, choices: int, memory: int) -> int:
         """At most."""
-        sensors = layout.observations.values()
+        sensors = spec.observations.values()
         seen = sum(math.prod(it.shape) * np.dtype(it.dtype).itemsize for it in sensors)
-        return seen + sum(layout.branches) + 4 * (choices + memory + bool(memory) + 3) + 1
+        return seen + sum(spec.branches) + 4 * (choices + memory + bool(memory) + 3) + 1
 
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {it: getattr(self, it)[: self.size] for it in _COLUMNS}

@@ -2,51 +2,28 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from ..batches import Rollout
+from ..contract import Step
 from ..state_keys import state_keys
-from .rewards import Payer, learned_from
+from .buffer import RewardTransform, learned_from
+from .memory_limit import Footprint
 from .ring import Ring
-from .room import Footprint
 from .tape import NOWHERE, Tape
 
 if TYPE_CHECKING:
-    from envs.batch import Step
-
-    from ..networks.network import Inputs
-    from ..networks.policy import Policy
+    from ..policies.policy import Policy
     from ..settings import OnPolicy
 
 
-@dataclass(frozen=True)
-class Rollout:
-    """N decisions with their outcomes, and the observations at which their chains stop."""
-
-    inputs: Inputs
-    masks: Tensor | None
-    choices: Tensor
-    rewards: Tensor  # [N], earned by each decision
-    terminal: Tensor  # [N], whether it led to a state with no future
-    next: Tensor  # [N], the same agent's next decision; N + i stands for last_inputs[i]
-    last_inputs: Inputs
-    sequence: int = 1  # rows that a policy's memory needs side by side
-
-    def minibatches(
-        self, columns: tuple[Any, ...], size: int, generator: torch.Generator
-    ) -> Iterator[Any]:
-        """One shuffled pass over `columns`, which have a row for each decision."""
-        return minibatches(columns, size, generator, self.sequence)
-
-
-class Rollouts:
+class RolloutBuffer:
     """Gathers steps until the agents have made `settings.rollout` decisions each, on average."""
 
     REPORT_EVERY = 1  # updates
@@ -54,7 +31,7 @@ class Rollouts:
 
     def __init__(self, policy: Policy, settings: OnPolicy) -> None:
         self._policy, self._settings = policy, settings
-        self.tape = Tape(policy.layout, policy.head.widths.choices, policy.design.memory_width)
+        self.tape = Tape(policy.spec, policy.head.widths.choices, policy.settings.memory_width)
         self.progress = 0.0  # at the last update
 
     def add(self, step: Step, memory: np.ndarray | None = None) -> None:
@@ -64,7 +41,7 @@ class Rollouts:
     def footprint(self) -> Footprint:
         """While it is learned from, the tape is copied into a batch, and that is shuffled."""
         policy = self._policy
-        shape = policy.layout, policy.head.widths.choices, policy.design.memory_width
+        shape = policy.spec, policy.head.widths.choices, policy.settings.memory_width
         return Footprint(self._length(), 3 * Ring.row_bytes(*shape))
 
     def wanted(self) -> int:
@@ -84,7 +61,7 @@ class Rollouts:
     def serve(
         self,
         update: Callable[[Any], dict[str, Any]],
-        payers: Iterable[Payer],
+        payers: Iterable[RewardTransform],
         progress: float,
         most: float,
     ) -> tuple[int, dict[str, Any]]:
@@ -112,10 +89,10 @@ class Rollouts:
 
         def seen(rows: np.ndarray) -> dict[str, Tensor]:
             sensors = (placed(column[rows]) for column in tape.observations)
-            return dict(zip(policy.layout.observations, sensors, strict=True))
+            return dict(zip(policy.spec.observations, sensors, strict=True))
 
         def remembered(rows: np.ndarray, follows: np.ndarray | None = None) -> list[Tensor]:
-            columns = [tape.memory[rows], follows] if policy.design.memory_width else []
+            columns = [tape.memory[rows], follows] if policy.settings.memory_width else []
             return [placed(column) for column in columns if column is not None]
 
         observations, masks = seen(decided), tape.masks[decided]
@@ -131,7 +108,7 @@ class Rollouts:
             terminal=placed(tape.terminal[outcomes]),
             next=placed(position[outcomes]),
             last_inputs=policy.inputs(seen(last), *remembered(last)),
-            sequence=policy.design.sequence_length if policy.design.rnn else 1,
+            sequence=policy.settings.sequence_length if policy.settings.rnn else 1,
         )
         if not newborn:
             policy.observe(observations)
@@ -145,46 +122,8 @@ class Rollouts:
         """The tape's decisions, its other rows, and with a memory which follow the one before."""
         linked = self.tape.next[: self.tape.size] != NOWHERE
         decided, last = np.flatnonzero(linked), np.flatnonzero(~linked)
-        if not self._policy.design.rnn:
+        if not self._policy.settings.rnn:
             return decided, last, None
         chains = self.tape.chains()  # each agent's episode in a line, and the lines end to end
         decided = decided[np.argsort(chains[decided], kind="stable")]
         return decided, last, np.diff(chains[decided], prepend=-1)[:, None] == 0
-
-
-def minibatches(
-    columns: tuple[Any, ...], size: int, generator: torch.Generator, sequence: int = 1
-) -> Iterator[Any]:
-    """One shuffled pass over `columns`, in even parts of at most `size` rows.
-
-    A column is a tensor, a tuple of them, or None. The last must be a tensor. Each `sequence` of
-    rows stays together, even if it is longer than `size`, and a short last one stays last.
-    """
-    rows = len(columns[-1])
-    order = torch.randperm(rows // sequence, generator=generator)
-    if sequence > 1:
-        order = (order[:, None] * sequence + torch.arange(sequence)).flatten()
-        order = torch.cat([order, torch.arange(len(order), rows)])
-    sequences = math.ceil(rows / sequence)
-    parts = math.ceil(sequences / max(size // sequence, 1))
-    each, extra = divmod(sequences, parts)
-    edges = [sequence * (each * part + min(part, extra)) for part in range(1, parts)]
-    return dealt(rows_of(columns, order.to(columns[-1].device)), edges)
-
-
-def dealt(columns: Any, edges: list[int]) -> Iterator[Any]:
-    """`columns`, cut into parts at these rows."""
-    if isinstance(columns, tuple):
-        parts = zip(*(dealt(column, edges) for column in columns), strict=True)
-        return map(getattr(columns, "_make", tuple), parts)
-    if columns is None:
-        return iter([None] * (len(edges) + 1))
-    # On a GPU, where a view starts decides which kernels run, and so how they round.
-    views = columns.tensor_split(edges)
-    return iter(views) if columns.is_cpu else map(Tensor.clone, views)
-
-
-def rows_of(columns: Any, rows: Tensor) -> Any:
-    if isinstance(columns, tuple):
-        return tuple(rows_of(column, rows) for column in columns)
-    return None if columns is None else columns.index_select(0, rows)

@@ -5,15 +5,12 @@ Agents in Unity decide on different ticks, so experience does not fit a [time, a
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from ..layout import Layout
+from ..contract import Spec, Step
 from ..state_keys import state_keys
-
-if TYPE_CHECKING:
-    from envs.batch import Step
 
 NOWHERE = -1
 
@@ -38,16 +35,16 @@ class Tape:
         "next",
     )
 
-    def __init__(self, layout: Layout, choices: int, memory: int) -> None:
+    def __init__(self, spec: Spec, choices: int, memory: int) -> None:
         """The widths of one agent's choices, and of its memory."""
         self.size = 0
         self.decisions = 0  # rows with a `next`
         self.latest = np.empty(0, np.int64)  # by slot
         self.observations = [
-            np.empty((0, *it.shape), it.dtype) for it in layout.observations.values()
+            np.empty((0, *it.shape), it.dtype) for it in spec.observations.values()
         ]
         self.memory = np.empty((0, memory), np.float32)
-        self.masks = np.empty((0, sum(layout.branches)), bool)
+        self.masks = np.empty((0, sum(spec.branches)), bool)
         self.choices = np.empty((0, choices), np.float32)
         self.rewards = np.empty(0, np.float32)
         self.terminal = np.empty(0, bool)

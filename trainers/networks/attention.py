@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import layer_norm
 
-from .distributions import FORBIDDEN
+from .distributions.base import FORBIDDEN
 from .mlp import linear
 
 HEADS = 4

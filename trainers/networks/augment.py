@@ -3,14 +3,14 @@
 import torch
 from torch import Tensor
 
-from ..layout import Layout
-from .network import Inputs
+from ..batches import Inputs
+from ..contract import Spec
 
 
-def shifted(inputs: Inputs, layout: Layout, most: int, generator: torch.Generator) -> Inputs:
+def shifted(inputs: Inputs, spec: Spec, most: int, generator: torch.Generator) -> Inputs:
     """`inputs`, with each picture moved by up to `most` pixels each way, and its edges repeated."""
     vector, *rest = inputs
-    for index, sensor in enumerate(layout.encoded):
+    for index, sensor in enumerate(spec.encoded):
         if sensor.is_picture:
             rest[index] = _shifted(rest[index], most, generator)
     return vector, *rest

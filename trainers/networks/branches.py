@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from .distributions import FORBIDDEN
+from .distributions.base import FORBIDDEN
 
 
 class Branches(nn.Module):

@@ -5,24 +5,24 @@ import math
 import torch
 from torch import Tensor, nn
 
-from ..layout import Input
-from ..settings import Design
-from .distributions import FORBIDDEN
+from ..contract import Sensor
+from ..settings import NetworkSettings
+from .custom import CustomModule
+from .distributions.base import FORBIDDEN
 from .mlp import initialize, linear, tanh
-from .plugged import Plugged
 
 
 class Convolutions(nn.Module):
     """Those of Mnih et al. 2015, less any that a small picture has no room for, or the user's."""
 
-    def __init__(self, sensor: Input, design: Design, generator: torch.Generator) -> None:
+    def __init__(self, sensor: Sensor, design: NetworkSettings, generator: torch.Generator) -> None:
         super().__init__()
         height, width, channels = sensor.shape
         self._full_scale = 255.0 if sensor.dtype == "uint8" else 1.0
         self.layers = nn.Sequential()
         if design.encoder:
             shape = channels, height, width
-            self.layers.append(own := Plugged(design.encoder, (shape,), shape, generator))
+            self.layers.append(own := CustomModule(design.encoder, (shape,), shape, generator))
             self.width = own.width
             return
         for filters, kernel, stride in ((32, 8, 4), (64, 4, 2), (64, 3, 1)):
@@ -49,7 +49,7 @@ class Attention(nn.Module):
     width = _SIZE + 1  # a mean hides how many there are, so their number is a feature too
 
     def __init__(
-        self, sensor: Input, own_width: int, generator: torch.Generator, orthogonal: bool = True
+        self, sensor: Sensor, own_width: int, generator: torch.Generator, orthogonal: bool = True
     ) -> None:
         super().__init__()
 
@@ -76,7 +76,7 @@ class Attention(nn.Module):
 
 
 def encoder_for(
-    sensor: Input, own_width: int, design: Design, generator: torch.Generator
+    sensor: Sensor, own_width: int, design: NetworkSettings, generator: torch.Generator
 ) -> Convolutions | Attention:
     if sensor.form == "entities":
         return Attention(sensor, own_width, generator, design.orthogonal)

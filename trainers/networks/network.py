@@ -3,24 +3,20 @@
 import torch
 from torch import Tensor, nn
 
-from ..errors import UserError
-from ..layout import Layout
-from ..settings import Design, OffPolicy
+from ..batches import Inputs
+from ..contract import Spec, UserError
+from ..settings import NetworkSettings, OffPolicy
+from .custom import CustomModule
 from .encoders import encoder_for
 from .mlp import MLP
 from .normalizer import Normalizer
-from .plugged import Plugged
-
-# One standardized vector [B, width], then the other sensors, raw. With a memory there are two
-# more: what each agent remembered on arriving [B, memory], and `Recurrent`'s `follows`.
-Inputs = tuple[Tensor, ...]
 
 
 def hidden_layers(
-    design: Design, inputs: int, outputs: int, gain: float, generator: torch.Generator
+    design: NetworkSettings, inputs: int, outputs: int, gain: float, generator: torch.Generator
 ) -> nn.Module:
     if design.network:
-        return Plugged(design.network, (inputs, outputs), (inputs,), generator, outputs)
+        return CustomModule(design.network, (inputs, outputs), (inputs,), generator, outputs)
     widths = [inputs, *design.hidden, outputs]
     return MLP(widths, gain, generator, design.orthogonal, relu=isinstance(design, OffPolicy))
 
@@ -30,18 +26,18 @@ class Network(nn.Module):
 
     def __init__(
         self,
-        layout: Layout,
-        design: Design,
+        spec: Spec,
+        design: NetworkSettings,
         outputs: int,
         gain: float,
         generator: torch.Generator,
         reads_memory: bool = False,
     ) -> None:
         super().__init__()
-        if design.encoder and not any(it.is_picture for it in layout.encoded):
+        if design.encoder and not any(it.is_picture for it in spec.encoded):
             raise UserError("encoder is for pictures, and the task has none. Set network instead.")
-        encoders = [encoder_for(it, layout.width, design, generator) for it in layout.encoded]
-        width = layout.width + sum(encoder.width for encoder in encoders)
+        encoders = [encoder_for(it, spec.width, design, generator) for it in spec.encoded]
+        width = spec.width + sum(encoder.width for encoder in encoders)
         self.encoders = nn.ModuleList(encoders)
         self.normalizer = None
         if design.normalize and design.normalize_at == "after":

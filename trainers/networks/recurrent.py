@@ -6,12 +6,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
-from ..experience.transitions import Window
-from ..layout import Layout
-from ..settings import Design
-from .distributions import columns
+from ..batches import Inputs, SequenceWindow
+from ..contract import Spec
+from ..settings import NetworkSettings
+from .distributions.base import columns
 from .mlp import linear, tanh
-from .network import Inputs, Network
+from .network import Network
 
 
 class Recurrent(nn.Module):
@@ -20,18 +20,23 @@ class Recurrent(nn.Module):
     To learn, rows come in sequences of `sequence_length`, the last of which may be short.
     `follows` [B, 1] is true where a row continues the one before it. Any other row starts from the
     memory that was stored with it (Kapturowski et al. 2019), so no row is padding. To act, each
-    row stands alone and `follows` is None. Replay gives a `Window` in its place.
+    row stands alone and `follows` is None. Replay gives a `SequenceWindow` in its place.
     """
 
     def __init__(
-        self, layout: Layout, design: Design, outputs: int, gain: float, generator: torch.Generator
+        self,
+        spec: Spec,
+        design: NetworkSettings,
+        outputs: int,
+        gain: float,
+        generator: torch.Generator,
     ) -> None:
         super().__init__()
         self._size = size = design.memory_size
         self._length = design.sequence_length
         self._is_lstm = design.cell == "lstm"
         gates = size * (4 if self._is_lstm else 3)
-        self.body = Network(layout, design, size, math.sqrt(2), generator)
+        self.body = Network(spec, design, size, math.sqrt(2), generator)
         self.from_input = linear(size, gates, 1.0, generator, design.orthogonal)
         self.from_memory = linear(size, gates, 1.0, generator, design.orthogonal)
         self.last = linear(2 * size, outputs, gain, generator, design.orthogonal)
@@ -43,7 +48,7 @@ class Recurrent(nn.Module):
     def remember(self, inputs: Inputs) -> tuple[Tensor, Tensor]:
         """The outputs, and the memory that each row leaves with."""
         *_, memory, follows = inputs
-        if isinstance(follows, Window):
+        if isinstance(follows, SequenceWindow):
             return self._relive(inputs[:-2], memory, follows)
         seen = tanh(self.body(inputs))
         drive = self.from_input(seen)
@@ -78,7 +83,9 @@ class Recurrent(nn.Module):
         outputs: Tensor = self.last(torch.cat([seen, shown], 1))
         return outputs
 
-    def _relive(self, sensed: Inputs, memory: Tensor, window: Window) -> tuple[Tensor, Tensor]:
+    def _relive(
+        self, sensed: Inputs, memory: Tensor, window: SequenceWindow
+    ) -> tuple[Tensor, Tensor]:
         """The burn-in only refreshes a memory that older weights made, and has no gradient."""
         count, burnt = len(memory), len(memory) * len(window.real)
         if burnt:
@@ -86,10 +93,12 @@ class Recurrent(nn.Module):
                 drives = self.from_input(tanh(self.body(tuple(it[:burnt] for it in sensed))))
                 for drive, real in zip(drives.split(count), window.real, strict=True):
                     memory = self.cell(drive, memory).where(real, memory)
-        seen, memories = tanh(self.body(tuple(it[burnt:] for it in sensed))), []
+        seen, recurrent_state = tanh(self.body(tuple(it[burnt:] for it in sensed))), []
         for drive in self.from_input(seen).split(count):
-            memories.append(memory := self.cell(drive, memory))
-        seen, memory = (it.index_select(0, window.picks) for it in (seen, torch.cat(memories)))
+            recurrent_state.append(memory := self.cell(drive, memory))
+        seen, memory = (
+            it.index_select(0, window.picks) for it in (seen, torch.cat(recurrent_state))
+        )
         return self._outputs(seen, memory), memory
 
     def _unroll(self, drive: Tensor, stored: Tensor, follows: Tensor) -> Tensor:
@@ -100,9 +109,11 @@ class Recurrent(nn.Module):
                 pad(column, (0, 0, 0, -rows % length)).view(-1, length, column.shape[1]).unbind(1)
             )
 
-        memories: list[Tensor] = []
+        recurrent_state: list[Tensor] = []
         for now, start, follow in zip(*map(by_time, (drive, stored, follows)), strict=True):
-            memories.append(
-                self.cell(now, memories[-1].where(follow, start) if memories else start)
+            recurrent_state.append(
+                self.cell(
+                    now, recurrent_state[-1].where(follow, start) if recurrent_state else start
+                )
             )
-        return torch.stack(memories, 1).flatten(0, 1)[:rows]
+        return torch.stack(recurrent_state, 1).flatten(0, 1)[:rows]

@@ -16,7 +16,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from ..errors import UserError
+from ..contract import UserError
 from ..files import Journal, whole
 from . import COUNTERS, Cells
 

@@ -12,7 +12,7 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from ..errors import UserError
+from ..contract import UserError
 from ..files import Journal, WriteError, digest, is_plain, keep_edits, whole, writing
 from . import Cells
 from .history import History

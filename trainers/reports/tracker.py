@@ -7,7 +7,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from ..errors import UserError, require_extra
+from ..contract import UserError
+from ..errors import require_extra
 from ..files import WriteError, write_whole
 
 

@@ -9,8 +9,9 @@ import numpy as np
 import pytest
 
 import envs
-from envs import UserError, system
+from envs import UserError
 from envs.gymnasium.pool import Pool
+from envs.runtime import system
 from envs.seeds import copy_seeds
 
 TOYS = Path(__file__).with_name("toys.py")
@@ -200,7 +201,7 @@ def test_many_quick_steps_do_not_add_up_to_a_hang():
 
 
 def test_a_long_wait_gets_one_notice_with_its_line(monkeypatch, caplog):
-    monkeypatch.setattr("envs.watchdog.SECONDS_TO_NOTICE", 0.1)
+    monkeypatch.setattr("envs.runtime.watchdog.SECONDS_TO_NOTICE", 0.1)
     with Pool(f"{TOYS}:Stuck", 1, timeout=1) as env, pytest.raises(UserError):
         env.reset()
         act(env, 1)

@@ -9,7 +9,7 @@ import pytest
 
 from envs.mujoco import camera as camera_module
 from envs.mujoco.camera import Camera, View, backends
-from envs.worker import Worker
+from envs.runtime.worker import Worker
 
 WIDTH, HEIGHT = 160, 120
 RADIUS = 0.5

@@ -11,7 +11,7 @@ from tests.envs.unity.packages import BARRACUDA, MISORDERED, ORDERED, floats, gr
 from tests.envs.unity.programs import echo
 from tests.envs.unity.scripted import decides, free_port, history, idle, playing, png
 from tests.envs.unity.test_stand_in import served
-from trainers import unity_package
+from trainers.unity import sends_hwc
 
 RANDOM = np.random.default_rng(0)
 PICTURES = [RANDOM.random(RANDOM.integers(1, 7, 3), np.float32) for _ in range(20)]
@@ -64,7 +64,7 @@ def test_a_camera_with_a_name_of_its_own_that_sees_only_red_is_no_grid():
 
 @pytest.mark.parametrize("version", [*MISORDERED, *ORDERED])
 def test_stored_brains_and_live_pictures_go_by_the_same_release(version):
-    assert unity_package.sends_hwc(version) == (version in MISORDERED)
+    assert sends_hwc(version) == (version in MISORDERED)
 
 
 def test_a_stack_of_grids_with_four_tags_is_read_from_an_episodes_first_step():

@@ -9,8 +9,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from envs import system, unity
+from envs import unity
 from envs.errors import UserError
+from envs.runtime import system
 from envs.unity import fleet
 from tests.envs.unity.programs import CAMERA, CHECKOUT, echo, has_ended, launches, shell_script
 from tests.envs.unity.scripted import free_port, idle

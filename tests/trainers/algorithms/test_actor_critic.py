@@ -7,11 +7,10 @@ import pytest
 import torch
 
 from envs import Sensor, Spec
-from tests.trainers.toys import build, layout, stir, transitions, vector
-from trainers.layout import Layout
-from trainers.networks.actor import Actor
+from tests.trainers.toys import build, spec, stir, transitions, vector
+from trainers.policies.actor import Actor
 
-ONE = layout(3, 1)
+ONE = spec(3, 1)
 
 
 def make(name, shape=ONE, **settings):
@@ -84,10 +83,14 @@ def test_the_multiplier_rises_while_cost_is_over_budget_and_is_never_negative():
 def test_action_noise_has_its_spread_and_its_correlation(correlation):
     policy = make("ddpg", action_noise=0.2, noise_correlation=correlation).policy
     policy.epsilon.zero_()
-    actor, habits, drawn = Actor(policy, np.random.default_rng(0)), np.zeros((4000, 1), "f"), []
+    actor, exploration_state, drawn = (
+        Actor(policy, np.random.default_rng(0)),
+        np.zeros((4000, 1), "f"),
+        [],
+    )
     for _ in range(30):
-        choices, actions = actor({"": np.zeros((4000, 3), "f")}, None, memory=habits)
-        habits = choices[:, 1:]
+        choices, actions = actor({"": np.zeros((4000, 3), "f")}, None, memory=exploration_state)
+        exploration_state = choices[:, 1:]
         drawn.append(actions[:, 0])
     assert drawn[-1].std() == pytest.approx(0.2, rel=0.05)
     assert np.corrcoef(drawn[-2:])[0, 1] == pytest.approx(correlation, abs=0.05)
@@ -105,7 +108,7 @@ def test_sac_backs_up_the_smaller_twin_plus_the_temperature_times_surprise():
 
 
 def test_over_choices_the_expectation_is_exact_and_heeds_masks():
-    brain = make("sac", layout(3, 0, (3,)), alpha=1)
+    brain = make("sac", spec(3, 0, (3,)), alpha=1)
     gives(brain.policy.network.mlp, [0, math.log(3), 9])
     for critic in brain.critics.each:
         gives(critic, [10.0, 4, 8, 99])
@@ -140,7 +143,7 @@ def test_sac_v_backs_up_a_slow_copy_of_a_state_value():
 
 def test_at_an_entropic_index_of_1_tac_is_sac_and_at_2_it_is_not():
     def learned(name, **settings):
-        brain = make(name, layout(3, 1, (2,)), hidden=(4,), **settings)
+        brain = make(name, spec(3, 1, (2,)), hidden=(4,), **settings)
         for _ in range(3):
             brain.update(transitions([[0.5, 1]] * 4, torch.eye(4, 3), discounts=[0.9] * 4), 0)
         return vector(brain.policy)
@@ -153,7 +156,7 @@ def test_at_an_entropic_index_of_1_tac_is_sac_and_at_2_it_is_not():
     ("index", "bonus"), [(2, 1 - math.exp(PEAK) / 2), (1.001, math.log(2) - PEAK)]
 )
 def test_tacs_bonus_is_the_q_logarithm(index, bonus):
-    brain = make("tac", layout(3, 1, (2,)), entropic_index=index)
+    brain = make("tac", spec(3, 1, (2,)), entropic_index=index)
     gives(brain.policy.network.mlp, 0.0)
     draw = brain.policy.draw((torch.zeros(1, 3),), None, torch.zeros(1, 1))
     assert brain.bonus(draw).item() == pytest.approx(bonus, rel=2e-3)
@@ -161,7 +164,7 @@ def test_tacs_bonus_is_the_q_logarithm(index, bonus):
 
 @pytest.mark.parametrize(("mu", "ratio"), [(0.5, 1), (0.25, 2), (0.01, 3)])
 def test_acs_gradient_scales_with_pi_over_mu(mu, ratio):
-    brain = make("ac", layout(3, 0, (2,)), entropy=0)
+    brain = make("ac", spec(3, 0, (2,)), entropy=0)
     gives(brain.policy.network.mlp, 0.0)
     gives(brain.critics.each[0], [0.0, 4, 0])  # so the first choice has an advantage of 2
     brain.loss(transitions([[0, math.log(mu)]]), torch.zeros(1, 0))[0].backward()
@@ -169,7 +172,7 @@ def test_acs_gradient_scales_with_pi_over_mu(mu, ratio):
 
 
 def test_ac_stores_how_likely_each_action_was():
-    policy = make("ac", layout(3, 0, (2,))).policy
+    policy = make("ac", spec(3, 0, (2,))).policy
     gives(policy.network.mlp, [math.log(9), 0])
     policy.epsilon.fill_(0.5)
     choices, _ = Actor(policy, np.random.default_rng(0))({"": np.zeros((50, 3), "f")}, None)
@@ -177,7 +180,7 @@ def test_ac_stores_how_likely_each_action_was():
 
 
 def test_curls_keys_get_no_gradient_and_follow_by_momentum():
-    shape = Layout.of(Spec({"camera": Sensor((16, 16, 1), "uint8")}, (-1.0,), (1.0,)))
+    shape = Spec({"camera": Sensor((16, 16, 1), "uint8")}, (-1.0,), (1.0,))
     brain = make("curl", shape, key_tau=0.25)
     pictures = torch.randint(256, (4, 16, 16, 1), generator=brain.generator, dtype=torch.uint8)
     inputs = torch.zeros(4, 0), pictures

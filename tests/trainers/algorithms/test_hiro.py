@@ -12,18 +12,16 @@ import trainers
 from benchmarks.bend import Bend
 from envs import Sensor, Spec
 from tests.trainers.command.test_replay_runs import LAMP, SMALL
-from tests.trainers.networks.test_export import MODELS, with_unitys_models
+from tests.trainers.export.test_export import MODELS, with_unitys_models
 from tests.trainers.runs import assert_same, learned, rows, signal_at
-from tests.trainers.session.test_hardware import device  # noqa: F401 (a fixture)
-from tests.trainers.toys import Toy, build, layout, stir, transitions
-from trainers.algorithms.hiro import likeliest, moved_goal
-from trainers.experience.stretches import Stretches
-from trainers.layout import Layout
-from trainers.networks.export import to_onnx
-from trainers.session import stage
-from trainers.session.layers import Layer, merge
-from trainers.session.stage import Local
-from trainers.session.training import Training
+from tests.trainers.toys import Toy, build, spec, stir, transitions
+from trainers.algorithms.hiro.algorithm import likeliest, moved_goal
+from trainers.algorithms.hiro.buffer import GoalSegments
+from trainers.config.merge import Layer, merge
+from trainers.export.unity_model import to_onnx
+from trainers.training import collector
+from trainers.training.collector import LocalCollector
+from trainers.training.trainer import Trainer
 
 PENDULUM = f"-a hiro -e Pendulum-v1 {SMALL} --set hidden=4 --set goal_steps=4"
 PARTS = "--set prioritized=true --set curiosity=0.1 --set noise_correlation=0.5"
@@ -43,7 +41,9 @@ def stretch(places, actions, real, goal=0.0, end=0.0, copies=1):
     whole = transitions([[0, goal, 0]] * copies)._replace(
         inputs=(places[0], places[0]), next_inputs=(torch.full((copies, 1), end),) * 2
     )
-    return Stretches(whole, places, places, actions, torch.tensor(real)[:, None].expand(-1, copies))
+    return GoalSegments(
+        whole, places, places, actions, torch.tensor(real)[:, None].expand(-1, copies)
+    )
 
 
 def test_a_carried_goal_aims_for_the_same_place():
@@ -52,7 +52,7 @@ def test_a_carried_goal_aims_for_the_same_place():
 
 
 def test_the_worker_is_paid_minus_its_distance_from_the_aim_in_units_of_the_range():
-    brain = build("hiro", layout(3, 1), goal_columns=(2, 0), goal_range=(10, 2), worker_gamma=0.75)
+    brain = build("hiro", spec(3, 1), goal_columns=(2, 0), goal_range=(10, 2), worker_gamma=0.75)
     brain.policy.normalizer.observe(torch.tensor([[0.0, 0, 0], [4, 4, 4]]))  # mean 2, spread 2
     now, later = (
         brain.policy.inputs({"": torch.tensor([it] * 2)}) for it in ([2.0, 4, 10], [4.0, 8, 12])
@@ -75,7 +75,7 @@ def test_relabelling_picks_the_goal_that_best_explains_the_stored_actions(real, 
 
 
 def relabelled(acted, goal, achieved, copies=1):
-    brain = build("hiro", layout(1, 1), hidden=(2,))
+    brain = build("hiro", spec(1, 1), hidden=(2,))
     brain.policy.pursue = copying
     return brain.for_manager(stretch([3], [acted], [True], goal, 3 + achieved, copies)).choices
 
@@ -93,7 +93,7 @@ def test_the_other_candidates_are_eight_draws_around_the_achieved_change():
 
 
 def test_a_goal_is_set_every_so_many_steps_and_is_carried_in_between():
-    policy = build("hiro", layout(1, 1), hidden=(), goal_steps=3, goal_range=(10,)).policy
+    policy = build("hiro", spec(1, 1), hidden=(), goal_steps=3, goal_range=(10,)).policy
     policy.manager.network.mlp.layers[0].weight.data[:] = 0
     policy.manager.network.mlp.layers[0].bias.data[:] = np.arctanh(0.5)
     policy.worker.network.mlp.layers[0].weight.data[:] = torch.tensor([0.0, 1])
@@ -118,19 +118,19 @@ class Counting(Toy):
 
 def training_on(env, **settings):
     settings = {"algorithm": "hiro", "hidden": [4], "prefill_steps": 8, **settings}
-    return Training(Local(env), merge("toy", "gymnasium", [Layer(settings)]))
+    return Trainer(LocalCollector(env), merge("toy", "gymnasium", [Layer(settings)]))
 
 
 def served(env, **settings):
     """Each update's steps and stretches, and the agents' ages then."""
-    training, batches = training_on(env, normalize=False, **settings), []
+    trainer, batches = training_on(env, normalize=False, **settings), []
 
     def update(batch, progress):
         batches.append((*batch, env.ages.copy()))
         return {"error": torch.ones(len(batch[0].rewards))}
 
-    training.learners["agent"].algorithm.update = update
-    list(training.ticks())
+    trainer.learners["agent"].algorithm.update = update
+    list(trainer.ticks())
     return batches
 
 
@@ -223,7 +223,7 @@ def test_it_learns_from_agents_on_different_ticks_and_exports_what_it_learned():
 @with_unitys_models
 def test_its_file_has_the_operators_of_unitys_own_models_and_relu():
     sensors = {"rays": Sensor((2, 3)), "speed": Sensor((2,))}
-    policy = build("hiro", Layout.of(Spec(sensors, (-1.0,), (1.0,))), goal_columns=(1, 7)).policy
+    policy = build("hiro", Spec(sensors, (-1.0,), (1.0,)), goal_columns=(1, 7)).policy
     stir(policy).normalizer.observe(torch.arange(16.0).view(2, 8))
     model = onnx.load_from_string(to_onnx(policy))
     used = {node.op_type for path in MODELS.glob("*.onnx") for node in onnx.load(path).graph.node}
@@ -237,7 +237,7 @@ def test_a_resumed_run_ends_as_one_left_alone(troupe, monkeypatch, more):
     command = f"{PENDULUM} {more} --train-frame 100"
     assert troupe(f"{command} -n alone")[0] == 0
     signal_at(monkeypatch, 4, 24)
-    monkeypatch.setattr(stage, "PATIENCE", 0)
+    monkeypatch.setattr(collector, "PATIENCE", 0)
     assert troupe(f"{command} -n a")[0] == 130  # in the prefill, and within a stretch
     assert troupe("--resume -n a")[0] == 130  # once the ring has wrapped
     status, _, err = troupe("--resume -n a")
@@ -257,11 +257,11 @@ def test_fine_tuning_takes_both_levels_and_their_goals(troupe):
     assert (status, "has goal_range [4.0], not [2.0]" in err) == (2, True), err
 
 
-def test_it_learns_on_another_device(device):  # noqa: F811
+def test_it_learns_on_another_device(device):
     settings = {"prioritized": True, "curiosity": 0.1, "epsilon": 0.5, "manager_period": 1}
-    training = training_on(Errand(), device=device, updates=2, batch_size=4, **settings)
-    list(training.ticks())
-    manager = training.learners["agent"].algorithm.manager
+    trainer = training_on(Errand(), device=device, updates=2, batch_size=4, **settings)
+    list(trainer.ticks())
+    manager = trainer.learners["agent"].algorithm.manager
     assert (manager.optimizer.steps, str(manager.policy.device)) == (1, device)
 
 

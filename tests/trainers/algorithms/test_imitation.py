@@ -11,21 +11,20 @@ import trainers
 from envs import Step
 from tests.trainers.algorithms.test_replay_learning import PACES, Masked
 from tests.trainers.networks.test_recurrent import Recall
-from tests.trainers.session.test_hardware import Everything, device  # noqa: F401
-from tests.trainers.toys import IMITATION, Echo, Toy, bandit_rollout, build, layout, stir, vector
+from tests.trainers.toys import IMITATION, Echo, Toy, bandit_rollout, build, spec, stir, vector
+from tests.trainers.training.test_hardware import Everything
+from trainers.algorithms.sqil.buffer import MixedReplayBuffer
+from trainers.config.merge import Layer, merge
 from trainers.demonstrations import npz, reading
 from trainers.demonstrations.episodes import Demonstrations, Episode
 from trainers.demonstrations.recorder import Recorder
-from trainers.experience.drills import Drill
-from trainers.experience.expert import Expert
-from trainers.experience.mixed import Mixed
-from trainers.layout import Layout
-from trainers.networks import likeness
-from trainers.networks.discriminator import Discriminator
-from trainers.session.layers import Layer, merge
-from trainers.session.offline import Still
-from trainers.session.stage import Local
-from trainers.session.training import Training
+from trainers.experience.expert import ExpertBuffer
+from trainers.experience.offline import OfflineBatch
+from trainers.networks.distributions import action_likelihood
+from trainers.rewards.gail import GAILReward
+from trainers.training.collector import LocalCollector
+from trainers.training.offline import OfflineCollector
+from trainers.training.trainer import Trainer
 
 REPLAYS = {"hidden": [32], "lr": 1e-2, "gamma": 0.5, "batch_size": 64, "updates": 300}
 REPLAYS |= {"updates_per_frame": 0.1, "prefill_steps": 300, "alpha": 0.05, "target_period": 20}
@@ -41,13 +40,13 @@ QUICK["gail"] |= {"rollout": 16, "epochs": 4}
 
 def write(path, env, expert, ticks=60):
     """`expert` gives the actions for the waiting agents' observations."""
-    recorder, step = Recorder(Layout.of(env.specs["agent"])), env.reset()["agent"]
+    recorder, step = Recorder(env.specs["agent"]), env.reset()["agent"]
     for _ in range(ticks):
         recorder.add(step, step.slots[: len(step.terminated)].tolist())
         actions = np.float32(expert(step.observations["observation"][len(step.terminated) :]))
         recorder.answer(step, actions)
         step = env.step({"agent": actions})["agent"]
-    npz.write(path, Demonstrations("", recorder.episodes(), recorder.layout, "agent"))
+    npz.write(path, Demonstrations("", recorder.episodes(), recorder.spec, "agent"))
     return path
 
 
@@ -138,8 +137,8 @@ def test_it_takes_no_step_in_the_environment(algorithm, tmp_path):
 
 def drills(path, **settings):
     config = merge("toy", "gymnasium", [Layer({"algorithm": "bc", **QUICK["bc"], **settings})])
-    training = Training(Still(Echo()), config, demos=[reading.read(str(path))])
-    return training, [row["held_out_likelihood"] for rows in training.ticks() for row in rows]
+    trainer = Trainer(OfflineCollector(Echo()), config, demos=[reading.read(str(path))])
+    return trainer, [row["held_out_likelihood"] for rows in trainer.ticks() for row in rows]
 
 
 def test_bcs_held_out_likelihood_rises(tmp_path):
@@ -151,25 +150,25 @@ def test_bc_stops_early_on_an_expert_who_is_only_noise_and_keeps_its_best(tmp_pa
     noise = np.random.default_rng(0).uniform
     path = write(tmp_path / "a.npz", Echo(), lambda seen: noise(-1, 1, (len(seen), 1)), ticks=6)
     settings = {"held_out": 0.5, "patience": 2, "batch_size": 32, "log_std": -0.5}
-    training, curve = drills(path, updates=5000, **settings)
-    assert training.stopped_early() and np.argmax(curve) == len(curve) - 3
+    trainer, curve = drills(path, updates=5000, **settings)
+    assert trainer.stopped_early() and np.argmax(curve) == len(curve) - 3
     best, _ = drills(path, updates=100 * (len(curve) - 2), **settings)
-    assert torch.equal(*(vector(it.policies()["agent"]) for it in (training, best)))
+    assert torch.equal(*(vector(it.policies()["agent"]) for it in (trainer, best)))
 
 
 def test_the_demonstrations_are_shown_to_the_normalizer_once_even_if_it_is_off(
     tmp_path, monkeypatch
 ):
     shown = []
-    monkeypatch.setattr(Expert, "show_observations", lambda it: shown.append(it))
+    monkeypatch.setattr(ExpertBuffer, "show_observations", lambda it: shown.append(it))
     drills(write(tmp_path / "a.npz", Echo(), echo(1, 0)), normalize=False, updates=200)
     assert len(shown) == 1
 
 
 def test_held_out_episodes_are_whole_and_are_never_learned_from():
-    policy = build("bc", layout(1, 1)).policy
+    policy = build("bc", spec(1, 1)).policy
     shown = [Episode([np.full((9, 1), it, "f")], np.zeros((8, 1), "f"), False) for it in range(10)]
-    expert = Expert(shown, policy, 0)
+    expert = ExpertBuffer(shown, policy, 0)
     held_out = expert.hold_out(0.2)
     kept, held = ({*it.draw(500).inputs[0].flatten().tolist()} for it in (expert, held_out))
     assert (len(kept), len(held), kept & held) == (8, 2, set())
@@ -177,7 +176,7 @@ def test_held_out_episodes_are_whole_and_are_never_learned_from():
 
 def test_of_a_lone_episode_the_end_is_held_out():
     shown = Episode([np.arange(11, dtype="f")[:, None]], np.zeros((10, 1), "f"), False)
-    expert = Expert([shown], build("bc", layout(1, 1)).policy, 0)
+    expert = ExpertBuffer([shown], build("bc", spec(1, 1)).policy, 0)
     held, kept = (it.draw(99).inputs[0].unique().tolist() for it in (expert.hold_out(0.2), expert))
     assert (kept, held) == ([*range(8)], [8, 9])
 
@@ -196,32 +195,34 @@ def test_bc_with_a_memory_recalls_a_cue(tmp_path):
     [{}, {"distribution": "beta"}, {"distribution": "tanh_normal", "discrete": "gumbel_softmax"}],
 )
 def test_the_likeliest_actions_are_the_typical_ones(design):
-    shape = dataclasses.replace(layout(3, 1, (3, 2)), switches=1)
+    shape = dataclasses.replace(spec(3, 1, (3, 2)), switches=1)
     policy = stir(build("ppo", shape, log_std=-3, **design).policy, 0.1)
     distribution = policy.distribution((torch.ones(1, 3),), None)
     grid = torch.cartesian_prod(torch.linspace(-1, 1, 401), torch.arange(3.0), torch.arange(2.0))
     each = policy.distribution((torch.ones(len(grid), 3),), None)
-    densities = likeness.log_likelihood(each, grid).exp()
-    mean = (densities[:, None] * likeness.one_hot_actions(grid, shape)).sum(0) / densities.sum()
-    assert_close(mean, likeness.typical(distribution)[0], atol=0.01, rtol=0)
+    densities = action_likelihood.log_likelihood(each, grid).exp()
+    mean = (densities[:, None] * action_likelihood.one_hot_actions(grid, shape)).sum(
+        0
+    ) / densities.sum()
+    assert_close(mean, action_likelihood.typical(distribution)[0], atol=0.01, rtol=0)
 
 
 def test_without_its_cloning_term_advils_critic_alone_moves_the_policy_to_the_expert():
-    brain = build("advil", layout(1, 1), hidden=(16,), gap_weight=0, lr=3e-3, critic_lr=1e-2)
+    brain = build("advil", spec(1, 1), hidden=(16,), gap_weight=0, lr=3e-3, critic_lr=1e-2)
     shown = Episode([np.zeros((9, 1), "f")], np.full((8, 1), 0.6, "f"), False)
-    expert = Expert([shown], brain.policy, 0)
+    expert = ExpertBuffer([shown], brain.policy, 0)
     assert abs(brain.policy.act([0])[0]) < 0.01
     for step in range(200):
-        brain.update(Drill(expert.draw(8)), step / 200)
+        brain.update(OfflineBatch(expert.draw(8)), step / 200)
     assert brain.policy.act([0])[0] == pytest.approx(0.6, abs=0.05)
 
 
 def paid(ends, own_ends):
     """Trained on an expert who sees 1, for rows that see 1 and -1."""
-    brain = build("gail", layout(1, 1), hidden=(16,), gail_lr=0.02, gail_actions=False, gamma=0.9)
+    brain = build("gail", spec(1, 1), hidden=(16,), gail_lr=0.02, gail_actions=False, gamma=0.9)
     shown = Episode([np.ones((2, 1), "f")], np.zeros((1, 1), "f"), ends)
-    expert, generator = Expert([shown], brain.policy, 0), torch.Generator().manual_seed(0)
-    judge = Discriminator(brain.policy, brain.settings, expert, generator)
+    expert, generator = ExpertBuffer([shown], brain.policy, 0), torch.Generator().manual_seed(0)
+    judge = GAILReward(brain.policy, brain.settings, expert, generator)
     seen = torch.tensor([[1.0]] * 16 + [[-1.0]] * 48)
     rollout = dataclasses.replace(
         bandit_rollout(brain.policy),
@@ -244,10 +245,12 @@ def test_an_ending_is_paid_for_a_whole_horizon_and_has_either_sign():
 
 def served(name, frames, ends=False, **settings):
     """A batch, in which the expert sees -1 and the learner sees the count of its decisions."""
-    brain = build(name, layout(1, 0, (2,)), normalize=False, prefill_steps=0, gamma=0.9, **settings)
+    brain = build(name, spec(1, 0, (2,)), normalize=False, prefill_steps=0, gamma=0.9, **settings)
     shown = Episode([np.full((2, 1), -1, "f")], np.zeros((1, 1), "f"), ends)
     replay, batches = (
-        Mixed(brain.policy, brain.learner.settings, Expert([shown], brain.policy, 0)),
+        MixedReplayBuffer(
+            brain.policy, brain.learner.settings, ExpertBuffer([shown], brain.policy, 0)
+        ),
         [],
     )
     for frame in range(frames + 1):
@@ -285,12 +288,16 @@ def test_cloning_beside_ppo_teaches_what_no_reward_does(tmp_path):
 @pytest.mark.parametrize(
     "algorithm", [pytest.param(it, marks=[pytest.mark.slow] * (it == "gail")) for it in IMITATION]
 )
-def test_it_takes_every_kind_of_sensor_on_any_device(algorithm, device, tmp_path):  # noqa: F811
+def test_it_takes_every_kind_of_sensor_on_any_device(algorithm, device, tmp_path):
     demos = [reading.read(str(write(tmp_path / "a.npz", Everything(), echo(1, 2))))]
     settings = {"algorithm": algorithm, "device": device, "updates": 2, "batch_size": 8}
     settings |= {"hidden": [4], "on_policy": {"rollout": 4, "epochs": 1, "cloning": 1}}
     config = merge("toy", "gymnasium", [Layer(settings | {"off_policy": {"prefill_steps": 4}})])
-    training = Training((Still if config.is_offline else Local)(Everything()), config, demos=demos)
-    list(training.ticks())
-    assert training.total("updates") == 2
-    assert str(training.learners["agent"].algorithm.policy.device) == device
+    trainer = Trainer(
+        (OfflineCollector if config.is_offline else LocalCollector)(Everything()),
+        config,
+        demos=demos,
+    )
+    list(trainer.ticks())
+    assert trainer.total("updates") == 2
+    assert str(trainer.learners["agent"].algorithm.policy.device) == device

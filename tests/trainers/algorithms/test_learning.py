@@ -10,10 +10,10 @@ from envs.unity.serving import serve
 from tests.envs.unity.scripted import free_port
 from tests.trainers import toys
 from trainers.algorithms.ppo import PPO
-from trainers.session.layers import Layer, merge
-from trainers.session.library import conduct
-from trainers.session.stage import Local
-from trainers.session.training import Training
+from trainers.api import fit
+from trainers.config.merge import Layer, merge
+from trainers.training.collector import LocalCollector
+from trainers.training.trainer import Trainer
 
 every_algorithm = pytest.mark.parametrize("algorithm", toys.ON_POLICY)
 ppo_and_slowly_the_rest = pytest.mark.parametrize(
@@ -108,9 +108,9 @@ def test_it_learns_from_pictures(algorithm):
 
 def value_after_training(algorithm, env, **settings):
     layer = Layer({"algorithm": algorithm, "updates": 60, **QUICK, "gamma": 0.9, **settings})
-    training = Training(Local(env), merge(env.name, env.kind, [layer]))
-    conduct(training, None, progress=False)
-    brain = training.learners["agent"].algorithm
+    trainer = Trainer(LocalCollector(env), merge(env.name, env.kind, [layer]))
+    fit(trainer, None, progress=False)
+    brain = trainer.learners["agent"].algorithm
     return brain.critic.values(toys.bandit_rollout(brain.policy).inputs).mean().item()
 
 

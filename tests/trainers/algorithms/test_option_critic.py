@@ -13,15 +13,15 @@ import envs
 import trainers
 from benchmarks import rooms
 from tests.trainers.algorithms import test_learning
-from tests.trainers.networks.test_export import MODELS, with_unitys_models
+from tests.trainers.export.test_export import MODELS, with_unitys_models
 from tests.trainers.runs import assert_same, learned, rows, signal_at
-from tests.trainers.session.test_hardware import Everything, device, trained  # noqa: F401
-from tests.trainers.toys import Echo, Toy, build, layout, stir, vector
-from trainers.experience.rollout import Rollout
-from trainers.networks.actor import Actor
-from trainers.networks.export import to_onnx
-from trainers.networks.option_critic import Appraisal
-from trainers.session import hardware, stage
+from tests.trainers.toys import Echo, Toy, build, spec, stir, vector
+from tests.trainers.training.test_hardware import Everything, trained
+from trainers.batches import Rollout
+from trainers.critics.option_value import Appraisal
+from trainers.export.unity_model import to_onnx
+from trainers.policies.actor import Actor
+from trainers.training import collector, hardware
 
 NAMES = ["oc", "aoc", "ppoc", "ioc"]
 QUICK = {"rollout": 32, "epochs": 4, "hidden": [16], "lr": 1e-2, "gamma": 0.5, "anneal": False}
@@ -32,7 +32,7 @@ POLE += " --set video_seconds=0"
 def rigged(name, values=(1, 3), ending=(0.5, 0.5), scores=(), **settings):
     """Two options over two actions, and networks that are one layer with only a bias."""
     settings = {"options": 2, "hidden": (), "normalize": False, "entropy": 0} | settings
-    brain = build(name, layout(1, 0, (2,)), **settings)
+    brain = build(name, spec(1, 0, (2,)), **settings)
     outputs = [0, 0, 0, 0, *(math.log(it / (1 - it)) for it in ending), *scores]
     for network, bias in ((brain.policy.network, outputs), (brain.critic.network, [0, *values])):
         last(network).weight.data.zero_()
@@ -250,7 +250,7 @@ def test_it_learns_from_pictures(name):
 @with_unitys_models
 @pytest.mark.parametrize("name", ["oc", "ioc"])
 def test_the_file_has_only_the_operators_of_unitys_own_models(name):
-    ours = onnx.load_from_string(to_onnx(stir(build(name, layout(3, 2, (2, 3))).policy)))
+    ours = onnx.load_from_string(to_onnx(stir(build(name, spec(3, 2, (2, 3))).policy)))
     used = {node.op_type for path in MODELS.glob("*.onnx") for node in onnx.load(path).graph.node}
     assert {node.op_type for node in ours.graph.node} <= used
     assert ours.opset_import[0].version == 9
@@ -261,7 +261,7 @@ def test_a_resumed_run_ends_as_one_left_alone(troupe, monkeypatch, name):
     line = f"-a {name} {POLE} --train-frame 140"
     assert troupe(f"{line} -n alone")[0] == 0
     signal_at(monkeypatch, 21)
-    monkeypatch.setattr(stage, "PATIENCE", 0)
+    monkeypatch.setattr(collector, "PATIENCE", 0)
     assert troupe(f"{line} -n a")[0] == 130  # in the middle of a rollout
     status, _, err = troupe("--resume -n a")
     assert (status, "afresh" in err) == (0, False)
@@ -295,7 +295,7 @@ def test_it_is_filmed_and_takes_demonstrations_and_other_distributions(troupe):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["oc", "ioc"])
-def test_another_device_holds_everything_and_learns_what_the_cpu_does(device, name):  # noqa: F811
+def test_another_device_holds_everything_and_learns_what_the_cpu_does(device, name):
     parts = {"curiosity": 0.1, "normalize_rewards": True, "normalize_at": "after", "rollout": 4}
     parts |= {"algorithm": name, "value_clip": 0.1, "distribution": "tanh_normal"}
     there = trained(Everything(), device=device, **parts)

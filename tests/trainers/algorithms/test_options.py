@@ -10,14 +10,13 @@ from torch.testing import assert_close
 import trainers
 from envs import Sensor, Spec
 from tests.trainers.algorithms.test_updates import tiny
-from tests.trainers.toys import Echo, Toy, bandit_rollout, build, layout, stir, vector
+from tests.trainers.toys import Echo, Toy, bandit_rollout, build, spec, stir, vector
 from trainers import UserError
 from trainers.algorithms.ppo import PPO, clipped_surrogate
-from trainers.layout import Layout
-from trainers.networks.actor import Actor
 from trainers.networks.augment import shifted
+from trainers.policies.actor import Actor
 
-CAMERA = Layout.of(Spec({"camera": Sensor((8, 8, 1), "uint8")}, branches=(3,)))
+CAMERA = Spec({"camera": Sensor((8, 8, 1), "uint8")}, branches=(3,))
 
 
 def pictures(rows, seed=0):
@@ -38,7 +37,7 @@ def learned_from(monkeypatch, env, **settings):
     [(None, -1, True), (0.2, -1, False), (0.2, -0.1, True), (0.2, 1, True)],
 )
 def test_value_clipping_stops_a_value_that_has_moved_far_toward_its_return(clip, old, pulled):
-    critic, inputs = build("ppo", layout(), value_clip=clip).critic, (torch.zeros(1, 3),)
+    critic, inputs = build("ppo", spec(), value_clip=clip).critic, (torch.zeros(1, 3),)
     critic.loss(inputs, torch.full((1, 1), old * 1.0), torch.full((1, 1), 5.0)).backward()  # at 0
     assert bool(critic.network.mlp.layers[-1].bias.grad) == pulled
 
@@ -64,7 +63,7 @@ def test_value_clipping_holds_the_critic_back_through_an_update():
     ],
 )
 def test_observations_are_standardized_and_clipped_alike_in_acting_and_learning(settings, seen):
-    policy = stir(build("ppo", layout(1, 1), hidden=(), **settings).policy, 0.01)
+    policy = stir(build("ppo", spec(1, 1), hidden=(), **settings).policy, 0.01)
     policy.observe({"": torch.tensor([[0.0], [4.0]])})
     inputs = policy.inputs({"": torch.tensor([[100.0]])})
     assert inputs[0].item() == pytest.approx(seen)
@@ -123,7 +122,7 @@ def test_the_value_weight_scales_the_critics_gradient():
 @pytest.mark.parametrize("betas", [(0.9, 0.999), (0.5, 0.6), (0, 0.9)])
 def test_adam_follows_torchs_with_the_given_betas(betas):
     ours, theirs = (
-        stir(build("ppo", layout(), betas=betas, max_grad_norm=None).critic.network) for _ in "ab"
+        stir(build("ppo", spec(), betas=betas, max_grad_norm=None).critic.network) for _ in "ab"
     )
     settings = PPO.Settings(betas=betas, max_grad_norm=None)
     adam = trainers.Adam(ours, lambda x: 1e4 * ours((x,)).square().mean(), settings)
@@ -154,7 +153,7 @@ def test_normalized_rewards_are_over_the_spread_of_returns_whatever_their_scale(
 
 @pytest.mark.parametrize("orthogonal", [True, False])
 def test_first_weights_are_orthogonal_or_uniform(orthogonal):
-    weight = build("ppo", layout(), orthogonal=orthogonal).policy.network.mlp.layers[1].weight
+    weight = build("ppo", spec(), orthogonal=orthogonal).policy.network.mlp.layers[1].weight
     assert torch.allclose(weight @ weight.T, 2 * torch.eye(64), atol=1e-4) == orthogonal
     assert (weight.abs().max() <= 1 / 8) != orthogonal
 
@@ -233,7 +232,7 @@ def test_the_augmentation_term_makes_a_policy_agree_with_itself_on_shifted_pictu
             build("ppo", CAMERA, augment=augment, augment_shift=1, lr=3e-3, epochs=40),
             (torch.empty(64, 0), pictures(64)),
         )
-        rollout = bandit_rollout(build("ppo", layout(1, 0, (3,))).policy)
+        rollout = bandit_rollout(build("ppo", spec(1, 0, (3,))).policy)
         ppo.update(dataclasses.replace(rollout, inputs=inputs, last_inputs=inputs), 0)
         others = shifted(inputs, CAMERA, 1, torch.Generator().manual_seed(5))
         return (
@@ -242,4 +241,4 @@ def test_the_augmentation_term_makes_a_policy_agree_with_itself_on_shifted_pictu
 
     assert disagreement(30) < disagreement(0) / 3
     with pytest.raises(UserError, match="augment is for pictures"):
-        build("ppo", layout(), augment=1)
+        build("ppo", spec(), augment=1)

@@ -11,7 +11,7 @@ from envs import Sensor, Spec, Step
 from tests.trainers import toys
 from tests.trainers.networks.test_recurrent import Recall
 from trainers import algorithms
-from trainers.networks.export import to_onnx
+from trainers.export.unity_model import to_onnx
 
 PACES = (1, 1, 2, 2, 3, 3, 5, 7) * 4
 QUICK = {"hidden": [32], "lr": 1e-2, "gamma": 0.5, "batch_size": 64, "updates": 200, "anneal": True}

@@ -8,22 +8,21 @@ import torch
 import trainers
 from tests.trainers import toys
 from tests.trainers.crews import Pair, Sacrifice, report
-from tests.trainers.toys import layout, stir, transitions, vector
+from tests.trainers.toys import spec, stir, transitions, vector
 from trainers import algorithms
-from trainers.experience.group_rollout import GroupRollouts
-from trainers.experience.team_replay import Mates
-from trainers.networks import group_critic
-from trainers.networks.export import to_onnx
-from trainers.session.layers import Layer, merge
-from trainers.session.stage import Local
-from trainers.session.training import Training
+from trainers.algorithms.ma_ddpg.buffer import Teammates
+from trainers.algorithms.poca.buffer import GroupRolloutBuffer
+from trainers.config.merge import Layer, merge
+from trainers.export.unity_model import to_onnx
+from trainers.training.collector import LocalCollector
+from trainers.training.trainer import Trainer
 
 CENTRAL = ["ma_dpg", "ma_ddpg", "ma_td3"]
 
 
 def couple(name, **settings):
     """The first has the second for a teammate."""
-    kind, shapes = algorithms.find(name), [layout(3, 2), layout(2, 1, (3,))]
+    kind, shapes = algorithms.find(name), [spec(3, 2), spec(2, 1, (3,))]
     settings = kind.Settings(hidden=(16,), **settings)
     team = [kind(it, settings, torch.Generator().manual_seed(0), shapes) for it in shapes]
     team[0].join(dict(enumerate(team)))
@@ -33,7 +32,7 @@ def couple(name, **settings):
 def beside(*actions, present=True):
     """Inputs of one row, with a teammate for each action."""
     seen, there = torch.ones(1, len(actions), 2), torch.full((1, len(actions)), present)
-    return torch.ones(1, 3), (None, Mates((seen,), None, torch.tensor([actions]), there))
+    return torch.ones(1, 3), (None, Teammates((seen,), None, torch.tensor([actions]), there))
 
 
 @pytest.mark.parametrize("name", CENTRAL)
@@ -106,7 +105,7 @@ def test_two_behaviors_learn_together_and_each_exports_alone(name):
 
 def judged(seen, actions, present=(True,) * 3):
     """The value and the baseline of a group of three."""
-    judge = stir(toys.build("poca", layout(1, 1), hidden=(8,)).critic.judge, 0.2)
+    judge = stir(toys.build("poca", spec(1, 1), hidden=(8,)).critic.judge, 0.2)
     seen, actions = (torch.tensor(it).float()[:, None] for it in (seen, actions))
     return judge((seen,), actions, torch.tensor([present]))[0].tolist()
 
@@ -127,11 +126,11 @@ def test_pocas_baseline_ignores_the_agents_own_action_and_heeds_the_others():
 
 
 def test_a_member_that_left_is_worth_what_the_rest_of_its_group_is():
-    brain = toys.build("poca", layout(1, 1), gamma=0.5, gae_lambda=0)
+    brain = toys.build("poca", spec(1, 1), gamma=0.5, gae_lambda=0)
     last = brain.critic.judge.top.layers[-1]
     last.weight.data.zero_()
     last.bias.data[:] = torch.tensor([10, 3])  # every value, and every baseline
-    experience = GroupRollouts(brain.policy, brain.settings)
+    experience = GroupRolloutBuffer(brain.policy, brain.settings)
     experience.add(report([(0, 1, 0, 0), (1, 1, 0, 0)]))
     experience.add(report([(1, 1, 0, 0)], ended=[(0, 1, 0, 1)]))
     experience.add(report(ended=[(1, 1, 0, 2)]))
@@ -157,12 +156,12 @@ def test_poca_learns_from_agents_with_no_group_on_different_ticks():
 
 def test_pocas_critic_learns_the_same_from_a_minibatch_in_parts(monkeypatch):
     def critic(numbers_at_once):
-        monkeypatch.setattr(group_critic, "_NUMBERS_AT_ONCE", numbers_at_once)
+        monkeypatch.setattr(critic, "_NUMBERS_AT_ONCE", numbers_at_once)
         settings = {"algorithm": "poca", "updates": 2, "rollout": 8, "epochs": 2, "hidden": [4]}
-        training = Training(Local(Sacrifice()), merge("toy", "gymnasium", [Layer(settings)]))
-        [learner] = training.learners.values()
+        trainer = Trainer(LocalCollector(Sacrifice()), merge("toy", "gymnasium", [Layer(settings)]))
+        [learner] = trainer.learners.values()
         before = vector(learner.algorithm.critic.judge)
-        list(training.ticks())
+        list(trainer.ticks())
         return vector(learner.algorithm.critic.judge) - before
 
     whole, in_parts = critic(10**9), critic(500)

@@ -8,14 +8,14 @@ import torch
 from torch.testing import assert_close
 
 from tests.trainers import reference
-from tests.trainers.toys import Toy, bandit_rollout, build, layout, stir, vector
+from tests.trainers.toys import Toy, bandit_rollout, build, spec, stir, vector
 from trainers.algorithms.ppo import clipped_surrogate
 from trainers.algorithms.vmpo import top_half_weights
-from trainers.session.layers import Layer, merge
-from trainers.session.stage import Local
-from trainers.session.training import Training
+from trainers.config.merge import Layer, merge
+from trainers.training.collector import LocalCollector
+from trainers.training.trainer import Trainer
 
-HYBRID = layout(3, 2, (3,))
+HYBRID = spec(3, 2, (3,))
 
 
 def tiny(name, **settings):
@@ -100,11 +100,11 @@ def test_trpo_refuses_a_step_that_keeps_the_bound_but_does_harm(monkeypatch):
 
 
 def test_a2c_takes_one_step_every_five_decisions_on_bootstrapped_returns():
-    training = Training(
-        Local(Toy(length=99)), merge("", "", [Layer({"algorithm": "a2c", "updates": 3})])
+    trainer = Trainer(
+        LocalCollector(Toy(length=99)), merge("", "", [Layer({"algorithm": "a2c", "updates": 3})])
     )
-    rows = [row for tick in training.ticks() for row in tick]
-    a2c = training.learners["agent"].algorithm
+    rows = [row for tick in trainer.ticks() for row in tick]
+    a2c = trainer.learners["agent"].algorithm
     assert [row["frames"] for row in rows] == [40, 80, 120]
     assert (a2c.optimizer.steps, a2c.critic.optimizer.steps) == (3, 3)
     # With lambda at 1, a return is the rollout's remaining rewards, and then a value.

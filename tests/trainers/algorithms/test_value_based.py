@@ -9,12 +9,12 @@ import torch
 
 import envs
 import trainers
-from tests.trainers.toys import build, layout, stir, transitions
+from tests.trainers.toys import build, spec, stir, transitions
 from trainers.algorithms.c51 import projected
-from trainers.networks.actor import Actor
-from trainers.networks.greedy import CALM
+from trainers.policies.actor import Actor
+from trainers.policies.q_policy import CALM
 
-THREE = layout(3, 0, (3,))
+THREE = spec(3, 0, (3,))
 STATE = (torch.zeros(1, 3),)
 
 
@@ -63,7 +63,7 @@ def test_the_error_is_from_the_reward_and_the_discounted_future():
 
 
 def test_a_short_branchs_padding_is_never_chosen_or_backed_up():
-    brain = make("dqn", layout(3, 0, (2, 3)))
+    brain = make("dqn", spec(3, 0, (2, 3)))
     for policy in (brain.policy, brain.target.module):
         gives(policy, [[1, 2, 99], [5, 3, 4]])
     assert (future(brain), brain.policy.act([0, 0, 0]).tolist()) == ([2, 5], [1, 0])
@@ -82,7 +82,7 @@ def test_shifting_every_advantage_leaves_a_dueling_q_unchanged(shift):
 @pytest.mark.parametrize("hidden", [(8,), (8, 8, 8)])
 def test_acting_in_numpy_chooses_as_the_network_does(name, hidden):
     policy, random = (
-        make(name, layout(3, 0, (2, 4, 3)), hidden=hidden).policy,
+        make(name, spec(3, 0, (2, 4, 3)), hidden=hidden).policy,
         np.random.default_rng(0),
     )
     actor, seen = Actor(policy), random.normal(2, 3, (200, 3)).astype("f")

@@ -14,7 +14,7 @@ from tests.trainers.command.test_runs import names
 from tests.trainers.runs import assert_same, learned, rows, signal_at
 from tests.trainers.toys import stir
 from trainers.algorithms.ppo import PPO
-from trainers.session.learner import Learner
+from trainers.training.learner import Learner
 
 SMALL = "-c 3 --set rollout=16 --set epochs=2 --set video_seconds=0"
 # CartPole, which notes its node. At a copy's 40th step, one process sets off any fuse.
@@ -124,16 +124,19 @@ def test_unity_builds_run_on_the_nodes_and_one_that_is_lost_starts_afresh(
 ):
     import ray
 
-    from trainers.cluster.tour import Tour
+    from trainers.cluster.collector import RayCollector
 
-    advance, build = Tour.advance, Path(run.__file__).with_name("unity_builds") / "stand_in.py"
+    advance, build = (
+        RayCollector.advance,
+        Path(run.__file__).with_name("unity_builds") / "stand_in.py",
+    )
 
     def lose_one(self, *arguments):
         if self._bursts == 2:
             ray.kill(self._workers[1]._actor)
         return advance(self, *arguments)
 
-    monkeypatch.setattr(Tour, "advance", lose_one)
+    monkeypatch.setattr(RayCollector, "advance", lose_one)
     line = f"-c 2 -t 3 -n a -p {free_port()} --set rollout=8 --ray {cluster.address} -e"
     status, out, err = troupe(line, build)
     assert (status, "worker 1 was lost" in err, "Walker.onnx" in out) == (0, True, True)
@@ -181,10 +184,10 @@ def test_a_lost_seed_goes_on_from_its_checkpoint_and_more_seeds_than_cpus_wait(
 def test_the_run_goes_on_when_a_whole_node_is_lost(troupe, cluster, line, monkeypatch):
     import ray
 
-    from trainers.cluster.tour import Tour
+    from trainers.cluster.collector import RayCollector
 
     troupe(f"{line} -t 6 -n alone --ray {cluster.address}")
-    advance = Tour.advance
+    advance = RayCollector.advance
 
     def lose_a_node(self, *arguments):
         if self._bursts == 3:
@@ -193,7 +196,7 @@ def test_the_run_goes_on_when_a_whole_node_is_lost(troupe, cluster, line, monkey
                 time.sleep(0.1)
         return advance(self, *arguments)
 
-    monkeypatch.setattr(Tour, "advance", lose_a_node)
+    monkeypatch.setattr(RayCollector, "advance", lose_a_node)
     status, _, err = troupe(f"{line} -t 6 -n a --ray {cluster.address}")
     add_node(cluster, "other")
     assert (status, "was lost" in err) == (0, True)

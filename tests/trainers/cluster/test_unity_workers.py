@@ -33,7 +33,7 @@ def test_a_worker_shows_a_stored_brain_the_order_that_it_learned(troupe, tmp_pat
     (tmp_path / "game.py").write_text(BUILD)
     # With no spread, a worker's draws are the likeliest actions.
     monkeypatch.setattr(
-        "trainers.networks.policy.Policy.fix_spread", lambda it: it.log_std.data.fill_(-20)
+        "trainers.policies.policy.Policy.fix_spread", lambda it: it.log_std.data.fill_(-20)
     )
     line = f"--load a -n b -e game.py -p {free_port()} --ray local -t 1 --set rollout=8 {FROZEN}"
     assert troupe(line)[0] == 0

@@ -19,9 +19,9 @@ from tests.envs.unity.test_demo import DEMOS, LATE, demo, with_unitys_files
 from tests.trainers.command.test_runs import column
 from tests.trainers.runs import assert_same, signal_at
 from trainers.demonstrations import reading
-from trainers.experience.drills import Drills
-from trainers.session import stage
+from trainers.experience.offline import OfflineBuffer
 from trainers.settings import OnPolicy
+from trainers.training import collector
 
 QUIET = "--set video_seconds=0"
 TINY = f"--demos a.npz --set hidden=4 --set batch_size=8 {QUIET}"
@@ -67,7 +67,7 @@ def test_a_resumed_run_ends_as_one_left_alone(troupe, monkeypatch, tmp_path, alg
     command = f"-a {algorithm} {TINY} -c 3 --train-frame 100"
     assert troupe(f"{command} -n alone")[0] == 0
     signal_at(monkeypatch, 20)
-    monkeypatch.setattr(stage, "PATIENCE", 0)
+    monkeypatch.setattr(collector, "PATIENCE", 0)
     assert troupe(f"{command} -n a")[0] == 130
     (tmp_path / "elsewhere").mkdir()
     with monkeypatch.context() as patch:
@@ -79,12 +79,12 @@ def test_a_resumed_run_ends_as_one_left_alone(troupe, monkeypatch, tmp_path, alg
 @pytest.mark.usefixtures("shown")
 @pytest.mark.parametrize("algorithm", ["bc", "advil"])
 def test_a_resumed_offline_run_ends_as_one_left_alone(troupe, monkeypatch, algorithm):
-    monkeypatch.setattr(Drills, "REPORT_EVERY", 5)
-    command, serve = f"-a {algorithm} {TINY} -t 20", Drills.serve
+    monkeypatch.setattr(OfflineBuffer, "REPORT_EVERY", 5)
+    command, serve = f"-a {algorithm} {TINY} -t 20", OfflineBuffer.serve
     assert troupe(f"{command} -n alone")[0] == 0
     with monkeypatch.context() as patch:
         patch.setattr(
-            Drills, "serve", lambda *it: signal.raise_signal(signal.SIGTERM) or serve(*it)
+            OfflineBuffer, "serve", lambda *it: signal.raise_signal(signal.SIGTERM) or serve(*it)
         )
         assert troupe(f"{command} -n a")[0] == 130
     assert column("a", "updates") == ["5"]

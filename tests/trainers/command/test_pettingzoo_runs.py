@@ -7,7 +7,7 @@ import pytest
 from tests.trainers.command.test_runs import column, pictures
 from tests.trainers.runs import assert_same, signal_at
 from trainers.demonstrations import reading
-from trainers.session import stage
+from trainers.training import collector
 
 SMALL = "-c 2 --set rollout=16 --set epochs=1 --set hidden=8"
 QUIET = f"{SMALL} --set video_seconds=0"
@@ -28,7 +28,7 @@ def test_a_resumed_run_ends_as_one_left_alone_and_can_be_tested(
     command = f"{QUIET} --train-frame 400"
     assert troupe(f"{command} -n alone -e", env)[0] == 0
     signal_at(monkeypatch, 75)
-    monkeypatch.setattr(stage, "PATIENCE", 0)
+    monkeypatch.setattr(collector, "PATIENCE", 0)
     assert troupe(f"{command} -n a -e", env)[0] == 130
     status, _, err = troupe("--resume -n a")
     assert (status, "afresh" in err) == (0, False)

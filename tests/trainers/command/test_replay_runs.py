@@ -6,7 +6,7 @@ from tests.trainers.command.test_runs import column
 from tests.trainers.runs import assert_same, learned, signal_at
 from tests.trainers.toys import REPLAY
 from trainers import algorithms
-from trainers.session import stage
+from trainers.training import collector
 
 SMALL = "-c 3 --max-step 9 --prefill-steps 20 --set batch_size=8 --set video_seconds=0"
 SMALL += " --set buffer_size=50 --set updates_per_frame=0.3 --set rollout=2"
@@ -47,7 +47,7 @@ def test_a_resumed_run_ends_as_one_left_alone(troupe, tmp_path, monkeypatch, alg
     command = f"{line(algorithm)} {more} --train-frame 100"
     assert troupe(f"{command} -n alone")[0] == 0
     signal_at(monkeypatch, 4, 24)
-    monkeypatch.setattr(stage, "PATIENCE", 0)
+    monkeypatch.setattr(collector, "PATIENCE", 0)
     assert troupe(f"{command} -n a")[0] == 130  # in the prefill
     assert troupe("--resume -n a")[0] == 130  # once the ring has wrapped
     status, _, err = troupe("--resume -n a")

@@ -30,7 +30,7 @@ from tests.envs.unity.test_recordings import DEMOS, RECORDINGS, read
 from tests.trainers.command.test_runs import column, config, names, pictures
 from tests.trainers.runs import curve
 from tests.trainers.toys import vector as weights
-from trainers.session.checkpoint import Checkpoint
+from trainers.checkpoint.format import Checkpoint
 
 QUICK = "--set rollout=4 --set epochs=1 --set hidden=4"
 

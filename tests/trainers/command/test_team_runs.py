@@ -10,9 +10,10 @@ import torch
 from benchmarks import duel
 from tests.envs.unity.scripted import ScriptedPlayer, decides, ends, free_port
 from tests.trainers.command.test_runs import column
+from tests.trainers.config.test_trainer_file import FILES, with_unitys_files
 from tests.trainers.runs import assert_same, learned, signal_at
-from tests.trainers.session.test_trainer_file import FILES, with_unitys_files
-from trainers.session import saves, stage
+from trainers.checkpoint import recovery
+from trainers.training import collector
 
 with_mpe = pytest.mark.skipif(not importlib.util.find_spec("mpe2"), reason="mpe2 is not installed")
 SMALL = "-c 2 --max-step 7 --set hidden=4 --set batch_size=8 --set video_seconds=0"
@@ -47,7 +48,7 @@ def test_a_resumed_run_ends_as_one_left_alone(troupe, monkeypatch, command):
     command += " --train-frame 200"
     assert troupe(f"{command} -n alone")[0] == 0
     signal_at(monkeypatch, 6, 25)
-    monkeypatch.setattr(stage, "PATIENCE", 0)
+    monkeypatch.setattr(collector, "PATIENCE", 0)
     assert troupe(f"{command} -n a")[0] == troupe("--resume -n a")[0] == 130
     status, _, err = troupe("--resume -n a")
     assert (status, "afresh" in err) == (0, False)
@@ -56,28 +57,30 @@ def test_a_resumed_run_ends_as_one_left_alone(troupe, monkeypatch, command):
 
 
 def test_the_pool_and_the_rating_outlast_a_resume_that_loses_its_episodes(troupe):
-    def rivals():
-        return saves.read(Path("save_model/a/checkpoints/last.pt")).run["rivals"]["pools"]["player"]
+    def opponent_pool():
+        return recovery.read(Path("save_model/a/checkpoints/last.pt")).run["opponent_pool"][
+            "pools"
+        ]["player"]
 
     troupe(f"{DUEL} {ROLLOUTS} -t 30 -n a")
-    before = rivals()
+    before = opponent_pool()
     flags = "--set rollout=1 --set self_play_save=999 --set self_play_elo=0"
     assert "afresh" in troupe(f"--resume -t 31 -c 3 {flags}")[2]
-    assert rivals()["elo"] == pytest.approx(before["elo"], abs=1)
-    old, new = (it["snapshots"][2]["weights"] for it in (before, rivals()))
+    assert opponent_pool()["elo"] == pytest.approx(before["elo"], abs=1)
+    old, new = (it["snapshots"][2]["weights"] for it in (before, opponent_pool()))
     assert all(old[name].equal(new[name]) for name in old)
 
 
 def test_self_play_of_format_4_goes_on_with_its_episodes_its_pool_and_its_turn(troupe):
     stored = Path(__file__).parents[2] / "formats/self_play/v4.pt"
-    old = torch.load(stored, weights_only=True)["run"]["rivals"]
+    old = torch.load(stored, weights_only=True)["run"]["opponent_pool"]
     (last := Path("save_model/a/checkpoints/last.pt")).parent.mkdir(parents=True)
     shutil.copy(stored, last)
     status, _, err = troupe("--resume -n a -t 6 --set self_play_save=999")
     assert (status, "afresh" in err) == (0, False), err
-    rivals = saves.read(last).run["rivals"]
-    pool = rivals["pools"]["player"]
-    assert (old["frames"], pool["frames"], rivals["turn"]) == (40, 48, 48 // 15)
+    opponent_pool = recovery.read(last).run["opponent_pool"]
+    pool = opponent_pool["pools"]["player"]
+    assert (old["frames"], pool["frames"], opponent_pool["turn"]) == (40, 48, 48 // 15)
     # A game takes from one rating what it adds to another.
     ratings = (
         it["elo"] + sum(past["elo"] for past in it[key][1:])

@@ -15,13 +15,13 @@ from tests.envs.unity.programs import echo
 from tests.envs.unity.scripted import ScriptedPlayer, decides, ends, free_port
 from tests.envs.unity.test_demo import LATE, demo
 from tests.trainers.command.test_runs import column, config
+from tests.trainers.config.test_trainer_file import FILES, with_unitys_files
 from tests.trainers.crews import spec
 from tests.trainers.runs import learned
-from tests.trainers.session.test_trainer_file import FILES, with_unitys_files
-from trainers.session import cast
-from trainers.session.cast import Cast
-from trainers.session.config import Config
-from trainers.session.layers import Layer, merge
+from trainers.config.merge import Layer, merge
+from trainers.config.schema import Config
+from trainers.training import learners
+from trainers.training.learners import Learners
 
 with_ray = pytest.mark.skipif(not importlib.util.find_spec("ray"), reason="ray is not installed")
 TINY = "max_steps: 8, hyperparameters: {buffer_size: 4, batch_size: 4}"
@@ -191,13 +191,13 @@ def test_env_path_is_a_build_and_may_be_at_home(troupe, home):
 
 
 def test_each_behavior_learns_from_its_own_demo_path(editor, monkeypatch):
-    shown, shown_to = {}, cast.shown_to
+    shown, shown_to = {}, learners.shown_to
 
-    def noting(behavior, layout, files, others):
+    def noting(behavior, spec, files, others):
         shown[behavior] = [Path(it.source).name for it in files]
-        return shown_to(behavior, layout, files, others)
+        return shown_to(behavior, spec, files, others)
 
-    monkeypatch.setattr(cast, "shown_to", noting)
+    monkeypatch.setattr(learners, "shown_to", noting)
     for name in "ab":
         Path(f"{name}.demo").write_bytes(demo(LATE, "A"))
     text = f"default_settings: {{{TINY}}}\nbehaviors:\n"
@@ -217,12 +217,12 @@ def test_a_crowd_costs_the_same_look_ups_for_each_behavior(monkeypatch):
     def look_ups(count):
         calls, names = itertools.count(), [f"b{it}x" for it in range(count)]
         with monkeypatch.context() as patch:
-            for kind, name in ((Config, "brain"), (Layer, "section"), (Cast, "absent")):
+            for kind, name in ((Config, "brain"), (Layer, "section"), (Learners, "absent")):
                 real = getattr(kind, name)
                 patch.setattr(kind, name, lambda *it, real=real: (next(calls), real(*it))[1])
             layer = Layer({"behaviors": {it: {"hidden": []} for it in names}})
-            world = SimpleNamespace(specs=dict.fromkeys(names, spec(1)), kind="gymnasium")
-            Cast(world, merge("toy", "gymnasium", [layer]), None, False)
+            env = SimpleNamespace(specs=dict.fromkeys(names, spec(1)), kind="gymnasium")
+            Learners(env, merge("toy", "gymnasium", [layer]), None, False)
         return next(calls)
 
     assert look_ups(20) <= 2 * look_ups(10)

@@ -18,8 +18,8 @@ from tests.envs.unity.packages import buffer, floats, grey_png, in_the_game, one
 from tests.envs.unity.scripted import ScriptedPlayer, decides, ends, free_port
 from tests.envs.unity.test_demo import demo
 from trainers.experience.tape import Tape
-from trainers.networks.policy import Policy
-from trainers.session import cast
+from trainers.policies.policy import Policy
+from trainers.training import learners
 
 STORED = Path(__file__).parents[2] / "formats" / "unity"
 QUICK = "-a vpg --set rollout=8 --set hidden=4 --set lr=0.05 --set video_seconds=0"
@@ -195,13 +195,13 @@ def test_a_program_hears_once_that_a_stored_png_may_be_a_grid(caplog):
 @pytest.fixture
 def shown(monkeypatch):
     """The first sensor of the first episode that each learner is given."""
-    pictures, learner = [], cast.Learner
+    pictures, learner = [], learners.Learner
 
-    def noting(behavior, layout, config, episodes, *rest, **more):
+    def noting(behavior, spec, config, episodes, *rest, **more):
         pictures.append(episodes[0].observations[0][0])
-        return learner(behavior, layout, config, episodes, *rest, **more)
+        return learner(behavior, spec, config, episodes, *rest, **more)
 
-    monkeypatch.setattr(cast, "Learner", noting)
+    monkeypatch.setattr(learners, "Learner", noting)
     return pictures
 
 

@@ -8,22 +8,21 @@ import pytest
 
 import trainers
 from envs import Sensor, Spec
-from tests.trainers.session.test_hardware import Everything
-from tests.trainers.toys import Toy, build, layout, stir
+from tests.trainers.toys import Toy, build, spec, stir
+from tests.trainers.training.test_hardware import Everything
 from trainers.demonstrations import episodes, npz, reading
 from trainers.demonstrations.episodes import Demonstrations, shown_to
-from trainers.layout import Layout
-from trainers.session.evaluation import play_episodes
+from trainers.training.evaluation import play_episodes
 
 PILLBOX = Path(__file__).resolve().parents[4] / "shared" / "data" / "pillbox"
-SHAPE = layout(2, 0, (3,))
+SHAPE = spec(2, 0, (3,))
 
 
 def recorded(env, policy, count):
     recorders = {}
     played = play_episodes({"agent": policy}, env, count, recorders=recorders)["agent"]
     shown = recorders["agent"].episodes()
-    return Demonstrations("a.npz", shown, recorders["agent"].layout, "agent"), played
+    return Demonstrations("a.npz", shown, recorders["agent"].spec, "agent"), played
 
 
 def fitted(path, shape=SHAPE):
@@ -44,10 +43,10 @@ def saved(folder, **changes):
 
 def test_a_recording_has_every_sensor_and_what_the_policy_did_there(tmp_path):
     env = Everything()
-    policy = stir(build("ppo", shape := Layout.of(env.specs["agent"]), hidden=(4,)).policy)
+    policy = stir(build("ppo", shape := env.specs["agent"], hidden=(4,)).policy)
     shown, played = recorded(env, policy, 7)
     npz.write(tmp_path / "a.npz", shown)
-    assert reading.read(str(tmp_path / "a.npz")).layout == shape
+    assert reading.read(str(tmp_path / "a.npz")).spec == shape
     for episode, counted in zip(fitted(tmp_path / "a.npz", shape), played, strict=True):
         seen = dict(zip(shape.observations, (it[:-1] for it in episode.observations), strict=True))
         np.testing.assert_allclose(policy.act(seen, episode.masks[:-1]), episode.actions, atol=1e-5)
@@ -58,7 +57,7 @@ def test_a_recording_has_every_sensor_and_what_the_policy_did_there(tmp_path):
 
 def test_short_episodes_are_not_favoured_in_a_recording():
     env = Toy(paces=(1, 1), length=(1, 9), terminal=False)
-    shown, _ = recorded(env, build("ppo", layout(2, 1)).policy, 4)
+    shown, _ = recorded(env, build("ppo", spec(2, 1)).policy, 4)
     assert sorted(len(it.actions) for it in shown.episodes) == [1, 1, 9, 9]
     assert not any(it.terminated for it in shown.episodes)
 
@@ -73,7 +72,7 @@ def test_a_file_written_by_hand_needs_only_five_entries(tmp_path):
 @pytest.mark.parametrize("kind", [list, tuple])
 def test_a_pickled_episode_that_is_shorter_than_the_longest_ended_by_itself(tmp_path, spell, kind):
     data = [([[1, 2]], [7], [0.0]), ([[3, 4], [5, 6], [7, 8]], [8, 9], [0.0, 0.0])]
-    shape = Layout.of(Spec({"observation": Sensor((2,))}, branches=(3,), first_choice=7))
+    shape = Spec({"observation": Sensor((2,))}, branches=(3,), first_choice=7)
     first, second = fitted(pickled(tmp_path, kind(kind(map(spell, it)) for it in data)), shape)
     assert (first.observations[0].tolist(), first.terminated) == ([[1, 2], [1, 2]], True)
     assert (second.actions.tolist(), second.terminated) == ([[1], [2]], False)
@@ -124,7 +123,7 @@ def test_a_branch_with_no_choice_left_where_an_episode_is_cut_short_allows_all(t
     masks = np.ones((5, 4), bool)
     masks[-1] = True, False, False, False
     path = saved(tmp_path, actions=np.zeros((3, 2)), masks=masks)
-    assert fitted(path, layout(2, 0, (2, 2)))[1].masks[-1].tolist() == [True, False, True, True]
+    assert fitted(path, spec(2, 0, (2, 2)))[1].masks[-1].tolist() == [True, False, True, True]
 
 
 def bomb(depth, width):
@@ -169,20 +168,20 @@ def test_an_archive_that_unpacks_past_the_limit_is_refused(tmp_path, monkeypatch
 
 
 def test_a_recording_with_other_bounds_is_refused():
-    shown, _ = recorded(Toy(), build("ppo", layout(2, 1)).policy, 1)
+    shown, _ = recorded(Toy(), build("ppo", spec(2, 1)).policy, 1)
     with pytest.raises(trainers.UserError, match="other bounds"):
-        shown.fitted("agent", Layout.of(Spec({"observation": Sensor((2,))}, (-1.0,), (2.0,))))
+        shown.fitted("agent", Spec({"observation": Sensor((2,))}, (-1.0,), (2.0,)))
 
 
 def test_among_others_a_behavior_takes_its_own_files_or_else_the_strays_that_fit():
     def file(behavior, width, mark):
         episode = episodes.Episode([np.zeros((2, width))], np.array([[mark]]), False)
-        return Demonstrations("a.npz", [episode], layout(width, 0, (3,)), behavior)
+        return Demonstrations("a.npz", [episode], spec(width, 0, (3,)), behavior)
 
     files, scene = [file("A?team=1", 2, 0), file("Old", 2, 1), file("Older", 5, 2)], {"A", "B", "C"}
     taken = [[it.actions.item() for it in shown_to(name, SHAPE, files, scene)] for name in "AB"]
     assert taken == [[0], [1]]
     with pytest.raises(trainers.UserError, match="no demonstrations for 'C'"):
-        shown_to("C", layout(9, 0, (3,)), files, scene)
+        shown_to("C", spec(9, 0, (3,)), files, scene)
     with pytest.raises(trainers.UserError, match=r"sensor 'observation' is \[2\], not \[5\]"):
         shown_to("A", SHAPE, files, {"A"})

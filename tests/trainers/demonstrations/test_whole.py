@@ -18,11 +18,10 @@ from tests.trainers.crews import Pair
 from tests.trainers.demonstrations.test_files import PILLBOX, SHAPE, fitted, pickled, saved
 from trainers.demonstrations import episodes, npz, reading
 from trainers.demonstrations.episodes import Demonstrations, Episode, Flaw
-from trainers.layout import Layout
 
 SEEN = np.arange(10.0).reshape(5, 2)
 ACTIONS = np.array([0, 1, 2, 0, 1])
-TORQUE = Layout.of(Spec({"observation": Sensor((2,))}, (-2.0,), (2.0,)))
+TORQUE = Spec({"observation": Sensor((2,))}, (-2.0,), (2.0,))
 
 
 def dumped(folder, dumps, protocol=None):
@@ -145,7 +144,7 @@ def test_a_pickles_action_masks_are_kept(tmp_path):
 def test_a_pickles_tuple_of_actions_is_in_its_spaces_order(tmp_path):
     space = spaces.Tuple([spaces.Discrete(2, start=1), spaces.Box(0, 2, (1,))])
     actions, _ = translate("task", space)
-    shape = Layout.of(Spec(**{**vars(actions), "observations": {"observation": Sensor((2,))}}))
+    shape = Spec(**{**vars(actions), "observations": {"observation": Sensor((2,))}})
     [episode] = fitted(pickled(tmp_path, [[SEEN[:1], [(1, 2.0)]]]), shape)
     assert episode.actions.tolist() == [[2.0, 0]]
 
@@ -197,7 +196,7 @@ def test_a_gaussian_policys_unclipped_samples_are_taken(tmp_path, mean, spread):
 @pytest.mark.skipif(not PILLBOX.is_dir(), reason="pillbox's experts are not here")
 def test_pillboxs_pendulum_fits_todays():
     space = gymnasium.make("Pendulum-v1").action_space
-    shape = Layout.of(Spec({"observation": Sensor((3,))}, (*space.low,), (*space.high,)))
+    shape = Spec({"observation": Sensor((3,))}, (*space.low,), (*space.high,))
     assert len(fitted(PILLBOX / "Pendulum-v0/demos.npz", shape)) == 25
 
 
@@ -234,7 +233,7 @@ def test_an_archive_that_was_saved_to_twice_is_refused(tmp_path):
 
 
 def recording(sensor, rows=2):
-    shape = Layout.of(Spec({"observation": sensor}, branches=(3,)))
+    shape = Spec({"observation": sensor}, branches=(3,))
     seen, masks = np.zeros((rows, *sensor.shape), sensor.dtype), np.ones((rows, 3), bool)
     episode = Episode([seen], np.zeros((rows - 1, 1), "f"), True, masks, np.zeros(rows - 1, "f"))
     return Demonstrations("a.npz", [episode], shape, "agent")
@@ -242,7 +241,7 @@ def recording(sensor, rows=2):
 
 def test_a_recording_of_over_a_million_numbers_a_step_is_read_back(tmp_path):
     npz.write(tmp_path / "a.npz", shown := recording(Sensor((2**20 + 1,))))
-    assert reading.read(str(tmp_path / "a.npz")).layout == shown.layout
+    assert reading.read(str(tmp_path / "a.npz")).spec == shown.spec
 
 
 def test_a_recording_is_read_back_or_else_never_written(tmp_path, monkeypatch):
@@ -263,7 +262,7 @@ def test_a_recording_is_read_back_or_else_never_written(tmp_path, monkeypatch):
 @pytest.mark.parametrize("stray", ["fits none", "fits one that has its own"])
 def test_a_file_that_no_behavior_would_learn_from_is_refused(tmp_path, stray):
     env, files = Pair(), []
-    shapes = {name: Layout.of(spec) for name, spec in env.specs.items()}
+    shapes = env.specs
     for name, shape in (
         shapes | {"old": SHAPE if stray == "fits none" else shapes["sign"]}
     ).items():

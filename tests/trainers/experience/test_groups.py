@@ -3,12 +3,12 @@ import pytest
 import torch
 
 from tests.trainers.crews import report
-from tests.trainers.toys import build, layout
-from trainers.experience.group_rollout import GroupRollouts
+from tests.trainers.toys import build, spec
+from trainers.algorithms.ma_ddpg.buffer import TeamReplayBuffer
+from trainers.algorithms.poca.buffer import GroupRolloutBuffer
+from trainers.checkpoint import state
+from trainers.checkpoint.migrations import groups
 from trainers.experience.groups import Members
-from trainers.experience.team_replay import TeamReplay
-from trainers.session import state
-from trainers.session.migrations import groups
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -23,8 +23,8 @@ def test_those_beside_a_member_are_those_of_its_group(seed):
 
 
 def rollouts(*steps):
-    brain = build("poca", layout(1, 1), normalize=False)
-    experience = GroupRollouts(brain.policy, brain.settings)
+    brain = build("poca", spec(1, 1), normalize=False)
+    experience = GroupRolloutBuffer(brain.policy, brain.settings)
     for step in steps:
         experience.add(step)
     return experience
@@ -76,11 +76,11 @@ def test_the_rows_that_a_rollout_leaves_behind_still_know_each_other():
 
 
 def replays(**more):
-    shape, team = layout(1, 1), {}
+    shape, team = spec(1, 1), {}
     for name in ("one", "many"):
         settings = {"normalize": False, "buffer_size": 12, "prefill_steps": 0, "n_step": 2}
         brain = build("ma_ddpg", shape, hidden=(2,), **settings, **more)
-        team[name] = TeamReplay(brain.policy, brain.settings)
+        team[name] = TeamReplayBuffer(brain.policy, brain.settings)
     for replay in team.values():
         replay.join(team)
     for tick in range(9):  # "many" holds the last four ticks

@@ -6,14 +6,13 @@ import torch
 
 import trainers
 from envs import Sensor, Spec, Step
-from tests.trainers.toys import Toy, build, layout, stir
+from tests.trainers.toys import Toy, build, spec, stir
 from trainers.algorithms.dqn import DQN
-from trainers.experience import room
-from trainers.experience.memories import Memories
+from trainers.experience import memory_limit
 from trainers.experience.priorities import Priorities
-from trainers.experience.replay import Replay
-from trainers.layout import Layout
-from trainers.networks.actor import Actor
+from trainers.experience.recurrent_state import RecurrentState
+from trainers.experience.replay import ReplayBuffer
+from trainers.policies.actor import Actor
 
 SMALL = {"hidden": (4,), "normalize": False, "prefill_steps": 0}
 
@@ -30,11 +29,11 @@ def reward(agent, episode, step):
 def play(seed, ticks=150, **settings):
     """Agents report on random ticks. Even episodes terminate, and odd ones are cut short."""
     brain, random = (
-        build("dqn", layout(3, 0, (2,)), **SMALL | settings),
+        build("dqn", spec(3, 0, (2,)), **SMALL | settings),
         np.random.default_rng(seed),
     )
     policy = stir(brain.policy, 0.2)
-    replay, memories = Replay(policy, brain.settings), Memories(policy.carried)
+    replay, recurrent_state = ReplayBuffer(policy, brain.settings), RecurrentState(policy.carried)
     actor, where, chose = Actor(policy, random), dict.fromkeys(range(4), (0, -1)), {}
     for _ in range(ticks):
         endings, waiting = [], []
@@ -49,9 +48,9 @@ def play(seed, ticks=150, **settings):
         paid = np.float32([reward(a, e, s - 1) * (s > 0) for a, e, s in endings + waiting])
         terminated = np.array([it[1] % 2 == 0 for it in endings], bool)
         step = Step(seen[:, 0].astype(int), {"observation": seen}, paid, terminated, costs=2 * paid)
-        replay.add(step, memories.arrive(step))
-        slots, choices, _ = actor.answer(step, memories)
-        replay.tape.record(slots, memories.keep(slots, choices))
+        replay.add(step, recurrent_state.arrive(step))
+        slots, choices, _ = actor.answer(step, recurrent_state)
+        replay.tape.record(slots, recurrent_state.keep(slots, choices))
         chose |= dict(zip(waiting, choices.tolist(), strict=True))
     return replay, policy, chose
 
@@ -146,17 +145,23 @@ def test_frequencies_and_weights_follow_the_errors(progress, power):
 
 
 def test_pictures_are_kept_as_bytes_in_little_more_than_their_own_size():
-    shape = Layout.of(Spec({"camera": Sensor((8, 8, 3), "uint8")}, branches=(2,)))
+    shape = Spec({"camera": Sensor((8, 8, 3), "uint8")}, branches=(2,))
     brain = build("dqn", shape, buffer_size=1000, prioritized=True, hidden=(4,))
-    replay, seen = Replay(brain.policy, brain.settings), {"camera": np.ones((1, 8, 8, 3), "u1")}
+    replay, seen = (
+        ReplayBuffer(brain.policy, brain.settings),
+        {"camera": np.ones((1, 8, 8, 3), "u1")},
+    )
     replay.add(Step(np.array([0]), seen, np.zeros(1, "f"), np.zeros(0, bool)))
     held = [*vars(replay.tape).values(), *replay.tape.observations, *replay.priorities.levels]
     assert 192_000 < sum(it.nbytes for it in held if isinstance(it, np.ndarray)) < 1.1 * 192_000
 
 
 def test_an_ending_that_allows_nothing_allows_everything():
-    brain = build("dqn", layout(3, 0, (2, 2)), **SMALL)
-    replay, one = Replay(brain.policy, brain.settings), (np.array([0]), {"": np.ones((1, 3), "f")})
+    brain = build("dqn", spec(3, 0, (2, 2)), **SMALL)
+    replay, one = (
+        ReplayBuffer(brain.policy, brain.settings),
+        (np.array([0]), {"": np.ones((1, 3), "f")}),
+    )
     replay.add(Step(*one, np.zeros(1, "f"), np.zeros(0, bool)))
     replay.add(Step(*one, np.zeros(1, "f"), np.zeros(1, bool), np.array([[0, 0, 0, 1]], bool)))
     [batch] = served(replay)
@@ -176,14 +181,14 @@ def test_a_buffer_that_cannot_serve_is_refused_at_the_start(settings, message):
 
 
 def test_a_containers_limit_counts_in_place_of_its_hosts_memory(tmp_path, monkeypatch):
-    monkeypatch.setattr(room, "LIMITS", (tmp_path / "absent", limit := tmp_path / "limit"))
+    monkeypatch.setattr(memory_limit, "LIMITS", (tmp_path / "absent", limit := tmp_path / "limit"))
     for unlimited in ("max\n", f"{2**63 - 4096}\n"):
         limit.write_text(unlimited)
-        room.require_room([room.Footprint(1_600_001, 100)])
+        memory_limit.require_memory([memory_limit.Footprint(1_600_001, 100)])
     limit.write_text("200000000\n")
-    room.require_room([room.Footprint(1_600_000, 100)])
+    memory_limit.require_memory([memory_limit.Footprint(1_600_000, 100)])
     with pytest.raises(trainers.UserError, match=r"container's 200 MB.*below 1,600,000"):
-        room.require_room([room.Footprint(1_600_001, 100)])
+        memory_limit.require_memory([memory_limit.Footprint(1_600_001, 100)])
 
 
 @pytest.mark.parametrize(("rate", "updates"), [(0.01, 4), (0.25, 100), (2, 800)])

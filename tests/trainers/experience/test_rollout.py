@@ -5,16 +5,17 @@ import pytest
 import torch
 
 from envs import Step
-from tests.trainers.toys import layout
+from tests.trainers.toys import spec
+from trainers.batches import minibatches
 from trainers.experience.returns import generalized_advantages
-from trainers.experience.rollout import Rollouts, minibatches
-from trainers.networks.policy import Policy
+from trainers.experience.rollout import RolloutBuffer
+from trainers.policies.policy import Policy
 from trainers.settings import OnPolicy
 
 
 def collector(**settings):
     settings = OnPolicy(**{"normalize": False, "hidden": (), **settings})
-    return Rollouts(Policy(layout(1, 1), settings, torch.Generator()), settings)
+    return RolloutBuffer(Policy(spec(1, 1), settings, torch.Generator()), settings)
 
 
 def feed(rollouts, endings, waiting, shaping=None):

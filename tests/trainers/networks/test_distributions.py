@@ -8,14 +8,13 @@ from torch.distributions.relaxed_categorical import ExpRelaxedCategorical
 from torch.testing import assert_close
 
 from envs import Sensor, Spec
-from tests.trainers.toys import layout, stir
+from tests.trainers.toys import spec, stir
 from trainers import UserError
-from trainers.layout import Layout
-from trainers.networks.actor import Actor
-from trainers.networks.continuous import Beta, Normal, TanhNormal
-from trainers.networks.discrete import Bernoulli, Categorical, GumbelSoftmax
-from trainers.networks.policy import Policy
-from trainers.settings import Design
+from trainers.networks.distributions.continuous import Beta, Normal, TanhNormal
+from trainers.networks.distributions.discrete import Bernoulli, Categorical, GumbelSoftmax
+from trainers.policies.actor import Actor
+from trainers.policies.policy import Policy
+from trainers.settings import NetworkSettings
 
 DRAWS = 100_000
 
@@ -123,14 +122,14 @@ def test_a_normals_kl_splits_into_its_means_and_its_spreads():
 
 
 def policy(shape, **settings):
-    return Policy(shape, Design(hidden=(5,), **settings), torch.Generator().manual_seed(0))
+    return Policy(shape, NetworkSettings(hidden=(5,), **settings), torch.Generator().manual_seed(0))
 
 
 @pytest.mark.parametrize("distribution", ["normal", "beta"])
 @pytest.mark.parametrize("log_std", [-1, -2.5])
 def test_log_std_is_the_first_spread(distribution, log_std):
     actor = Actor(
-        policy(layout(3, 1), distribution=distribution, log_std=log_std), np.random.default_rng(0)
+        policy(spec(3, 1), distribution=distribution, log_std=log_std), np.random.default_rng(0)
     )
     _, actions = actor({"observation": np.zeros((20_000, 3), "f")}, None)
     assert np.log(actions.std()) == pytest.approx(log_std, abs=0.03)
@@ -140,19 +139,17 @@ def test_log_std_is_the_first_spread(distribution, log_std):
     ("spread", "learned", "varies"), [("learned", 1, 0), ("state", 1, 1), ("fixed", 0, 0)]
 )
 def test_a_spread_is_learned_follows_the_state_or_is_fixed(spread, learned, varies):
-    entropy = (
-        stir(policy(layout(), spread=spread)).distribution((numbers(0, 4, 3),), None).entropy()
-    )
+    entropy = stir(policy(spec(), spread=spread)).distribution((numbers(0, 4, 3),), None).entropy()
     assert (entropy.requires_grad, len(entropy.unique()) > 1) == (learned, varies)
 
 
 @pytest.mark.parametrize("distribution", ["tanh_normal", "beta"])
 def test_bounded_distributions_fill_their_bounds_and_refuse_a_space_with_none(distribution):
     sensors = {"observation": Sensor((3,))}
-    bounded = policy(Layout.of(Spec(sensors, (2.0,), (6.0,))), distribution=distribution, log_std=0)
+    bounded = policy(Spec(sensors, (2.0,), (6.0,)), distribution=distribution, log_std=0)
     _, actions = Actor(bounded, np.random.default_rng(0))(
         {"observation": np.zeros((5000, 3), "f")}, None
     )
     assert 2 < actions.min() < 2.1 < 5.9 < actions.max() < 6
     with pytest.raises(UserError, match="needs actions with bounds"):
-        policy(Layout.of(Spec(sensors, (0.0,), (np.inf,))), distribution=distribution)
+        policy(Spec(sensors, (0.0,), (np.inf,)), distribution=distribution)

@@ -6,7 +6,6 @@ from torch.testing import assert_close
 import trainers
 from envs import Sensor, Spec, Step
 from tests.trainers.toys import Toy, stir
-from trainers.layout import Input
 from trainers.networks.encoders import Attention
 
 
@@ -14,7 +13,7 @@ from trainers.networks.encoders import Attention
 def test_attention_ignores_the_order_of_entities_and_their_padding(count):
     generator = torch.Generator().manual_seed(count)
     attention = stir(
-        Attention(Input((5, 3), "float32", None, "entities", False), 2, generator), 0.1
+        Attention(Sensor((5, 3), "float32", None, "entities", False), 2, generator), 0.1
     )
     entities, own = torch.randn(1, 5, 3, generator=generator), torch.ones(1, 2)
     entities[:, count:] = 0

@@ -6,22 +6,21 @@ from torch.testing import assert_close
 
 import trainers
 from envs import Sensor, Spec, Step
-from tests.trainers.toys import Echo, Toy, layout, stir
+from tests.trainers.toys import Echo, Toy, spec, stir
 from trainers import UserError
-from trainers.experience.rollout import minibatches
-from trainers.layout import Layout
-from trainers.networks.export import to_onnx
-from trainers.networks.policy import Policy
-from trainers.session.layers import Layer, merge
-from trainers.session.learner import Learner
-from trainers.settings import Design
+from trainers.batches import minibatches
+from trainers.config.merge import Layer, merge
+from trainers.export.unity_model import to_onnx
+from trainers.policies.policy import Policy
+from trainers.settings import NetworkSettings
+from trainers.training.learner import Learner
 
 cells = pytest.mark.parametrize("cell", ["gru", "lstm"])
 
 
 def make(cell, shape=None):
-    design = Design(hidden=(4,), rnn=True, cell=cell, memory_size=3)
-    return stir(Policy(shape or layout(), design, torch.Generator().manual_seed(0)))
+    design = NetworkSettings(hidden=(4,), rnn=True, cell=cell, memory_size=3)
+    return stir(Policy(shape or spec(), design, torch.Generator().manual_seed(0)))
 
 
 @cells
@@ -51,8 +50,8 @@ def test_learning_over_sequences_sees_what_each_agent_saw_in_acting(cell, length
         "rollout": 11,
     }
     config = merge("toy", "gymnasium", [Layer({**settings, "normalize": False, "log_std": -10})])
-    learner = Learner("agent", Layout.of(env.specs["agent"]), config)
-    policy, experience = learner.algorithm.policy, learner.underway.experience
+    learner = Learner("agent", env.specs["agent"], config)
+    policy, experience = learner.algorithm.policy, learner.in_flight.buffer
     stir(policy.network)
     steps, checked = env.reset(), 0
     while checked < 4:

@@ -13,11 +13,11 @@ import yaml
 from tests.trainers.command.test_runs import POLE, column, names
 from tests.trainers.runs import before_updates, contents
 from trainers import UserError, files
+from trainers.checkpoint.store import RunFolder
 from trainers.files import Failures
 from trainers.reports import history, plot, table
 from trainers.reports.history import History
 from trainers.reports.logbook import Logbook
-from trainers.session.folder import RunFolder
 
 FORMATS = Path(__file__).parents[2] / "formats"
 RUN = Path("save_model/a")

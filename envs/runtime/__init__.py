@@ -1,0 +1,1 @@
+"""Processes, signals and other dealings with the operating system."""

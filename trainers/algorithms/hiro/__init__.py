@@ -1,0 +1,1 @@
+"""Hierarchical learning with off-policy correction."""

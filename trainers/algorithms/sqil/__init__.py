@@ -1,0 +1,1 @@
+"""Soft Q imitation learning, and AdRIL."""

@@ -1,0 +1,1 @@
+"""What a run does besides learning: checkpoints, logs, videos and progress."""

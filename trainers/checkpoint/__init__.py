@@ -1,0 +1,1 @@
+"""What a run stores: checkpoint files, their migrations, and run folders."""

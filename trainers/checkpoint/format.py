@@ -1,0 +1,188 @@
+"""Checkpoint files: tensors and plain data, which load without running any code."""
+
+import dataclasses
+import hashlib
+import logging
+import os
+import platform
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import torch
+
+from .. import algorithms, plugins
+from ..config.schema import BehaviorConfig, listed
+from ..contract import Spec, UserError
+from ..errors import unknown
+from ..policies.policy import Policy
+from ..settings import NetworkSettings, OffPolicy, fields
+from . import migrations, state, storage
+
+T = TypeVar("T")
+# The settings that weights cannot be carried across.
+STRUCTURE: tuple[str, ...] = ("hidden", "encoder", "network", "rnn", "cell", "memory_size")
+STRUCTURE += ("distribution", "spread", "discrete", "normalize_at")
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    config: dict[str, Any]
+    behaviors: dict[str, dict[str, Any]]  # each has a "spec" and a learner's "state"
+    run: dict[str, Any]  # the loop's own state
+    # Experience and open episodes, or the name of the file beside this one that has them.
+    in_flight: dict[str, Any] | str | None = None
+    written_here: bool = False  # whether it was read from the machine and folder that wrote it
+
+    def write(self, *paths: Path) -> None:
+        data = {name: getattr(self, name) for name in ("config", "behaviors", "run", "in_flight")}
+        for path in paths:
+            storage.write(path, {"version": migrations.VERSION, "origin": _place(path), **data})
+
+    def with_experience_in(self, path: Path) -> "Checkpoint":
+        """Write what is `in_flight` there. The result only names that file."""
+        storage.write(path, {"version": migrations.VERSION, "in_flight": self.in_flight})
+        return dataclasses.replace(self, in_flight=path.name)
+
+    @classmethod
+    def read(cls, path: Path, experience: bool = False) -> "Checkpoint":
+        """With `experience`, the file that it names is read too."""
+        data = _read(path)
+        with storage.reading(path):
+            data = migrations.upgraded(
+                data, lambda name: _read_experience(path, name) if experience else None
+            )
+            parts = dict(data["config"]), data["behaviors"], data["run"], data["in_flight"]
+            checkpoint = cls(*parts, written_here=data["origin"] == _place(path))
+            checkpoint._parse()
+        return checkpoint
+
+    def _parse(self) -> None:
+        """Raise on a file that lacks the parts of a checkpoint, before any of them is used."""
+        names = [self.config["env"], *(self.settings(it)["algorithm"] for it in self.behaviors)]
+        weights = [saved["state"]["algorithm"]["policy"] for saved in self.behaviors.values()]
+        for saved in self.behaviors.values():
+            Spec.from_data(saved["spec"])
+        if not all(isinstance(it, str) for it in names) or not all(
+            isinstance(it, dict) for it in weights
+        ):
+            raise TypeError
+
+    def settings(self, behavior: str) -> dict[str, Any]:
+        """Those that one of its behaviors was trained with."""
+        return {**self.config, **(listed(self.config.get("behaviors", {}), behavior) or {})}
+
+    def with_code(self, names: Mapping[str, str]) -> "Checkpoint":
+        """Itself, with `names` in place of the users' files that it was trained with."""
+
+        def renamed(section: Mapping[str, Any]) -> dict[str, Any]:
+            keys = [key for key in names if plugins.names_code(section.get(key))]
+            for key in keys:
+                require_same(key, names[key], section)
+            return {**section, **{key: plugins.canonical(names[key]) for key in keys}}
+
+        config = renamed(self.config)
+        if sections := config.get("behaviors"):
+            config["behaviors"] = {name: renamed(it) for name, it in sections.items()}
+        return dataclasses.replace(self, config=config)
+
+    def policies(self) -> dict[str, Policy]:
+        policies = {}
+        for name, saved in self.behaviors.items():
+            spec, settings = Spec.from_data(saved["spec"]), self.settings(name)
+            kind, design_kind = _kinds(settings["algorithm"])
+            if lacking := fields(design_kind).keys() - settings.keys():
+                raise UserError(
+                    f"The checkpoint has no {min(lacking)}. Use the troupe that wrote it."
+                )
+            design = design_kind(**{key: settings[key] for key in fields(design_kind)})
+            policies[name] = kind(spec, design, torch.Generator())
+            state.restore(policies[name], saved["state"]["algorithm"]["policy"], "policy")
+        return policies
+
+
+def structure(algorithm: str, *others: str) -> list[str]:
+    """The settings that its weights cannot be carried across, and those `others` that it has."""
+    known = fields(_kinds(algorithm)[1]).items()
+    wanted = (*STRUCTURE, *others)
+    return [name for name, it in known if name in wanted or it.metadata.get("structural")]
+
+
+def _kinds(algorithm: str) -> tuple[type[Policy], type[NetworkSettings]]:
+    """Its policy's class, and that of what builds one. A user's algorithm is not run to ask."""
+    kind: Any = None if plugins.names_code(algorithm) else algorithms.find(algorithm)
+    return (kind.Policy, kind.Settings) if hasattr(kind, "Policy") else (Policy, NetworkSettings)
+
+
+def for_behavior(brains: Mapping[str, T], behavior: str) -> T:
+    """The brain of that name. A lone brain serves under any name, as sources name them freely."""
+    if behavior in brains:
+        return brains[behavior]
+    if len(brains) == 1:
+        return next(iter(brains.values()))
+    raise unknown("behavior", behavior, brains, f"There are brains for {', '.join(brains)}.")
+
+
+def require_fit(brain: Spec, behavior: str, spec: Spec) -> None:
+    if differences := brain.differences(spec):
+        raise UserError(
+            f"The brain does not fit '{behavior}': {'; '.join(differences)}. "
+            "Choose an environment with the same sizes, after any resize, grayscale and "
+            "frame_stack that the brain was trained with, or train a new brain."
+        )
+
+
+def require_same(setting: str, value: object, stored: Mapping[str, Any]) -> None:
+    """A user's file may have moved."""
+    new, old = (
+        list(it) if isinstance(it, tuple) else plugins.short(it) if isinstance(it, str) else it
+        for it in (value, stored[setting])
+    )
+    if new != old:
+        tied = structure(stored["algorithm"])
+        fix = "" if setting in tied else ", or train a new run from it with --load"
+        raise UserError(
+            f"The checkpoint has {setting} {old}, not {new}. Leave {setting} unset{fix}."
+        )
+
+
+def require_same_design(brain: BehaviorConfig, stored: Mapping[str, Any]) -> None:
+    design, theirs = brain.settings, stored["algorithm"]
+    replays = isinstance(design, OffPolicy) or issubclass(_kinds(theirs)[1], OffPolicy)
+    unlike = _kinds(brain.algorithm)[0] is not _kinds(theirs)[0]
+    if (replays or unlike) and brain.algorithm != theirs:
+        raise UserError(
+            f"The checkpoint is of {plugins.short(theirs)}, whose networks "
+            f"{plugins.short(brain.algorithm)} cannot use. Leave the algorithm unset."
+        )
+    idle = () if design.rnn else ("cell", "memory_size")
+    for setting in structure(theirs):
+        if setting not in idle:
+            require_same(setting, getattr(design, setting), stored)
+    if design.normalize_at == "after":  # where the moments are part of the network
+        require_same("normalize", design.normalize, stored)
+
+
+def _read_experience(checkpoint: Path, name: str) -> dict[str, Any] | None:
+    if not os.path.lexists(path := checkpoint.with_name(Path(name).name)):
+        logging.getLogger("troupe").warning("%s is gone, so experience is gathered anew.", path)
+        return None
+    try:
+        return _read(path, lazy=True)
+    except storage.Damaged:
+        raise UserError(
+            f"{path} is damaged. Put a good copy there, or delete it to gather experience anew."
+        ) from None
+
+
+def _read(path: Path, lazy: bool = False) -> dict[str, Any]:
+    with storage.reading(path):
+        data = dict(storage.read(path, lazy))
+        migrations.require_known(data, path)
+    return data
+
+
+def _place(path: Path) -> str:
+    """A fingerprint, so that a shared file does not tell where it came from."""
+    return hashlib.sha256(ascii((platform.node(), str(path.resolve().parent))).encode()).hexdigest()

@@ -1,0 +1,37 @@
+"""Reading a run's checkpoint, and offering an earlier one if it is damaged."""
+
+import shlex
+from pathlib import Path
+
+from .format import Checkpoint
+from .storage import Damaged
+from .store import RunFolder
+
+
+def read(path: Path, resume: bool = False) -> Checkpoint:
+    """To `resume`, with its experience. If it is damaged, the error offers another."""
+    try:
+        return Checkpoint.read(path, experience=resume)
+    except Damaged as error:
+        raise Damaged(f"{error} {_offer(path, resume)}") from None
+
+
+def is_whole(path: Path) -> bool:
+    try:
+        Checkpoint.read(path)
+    except Damaged:
+        return False
+    return True
+
+
+def _offer(damaged: Path, resume: bool) -> str:
+    folder = RunFolder(damaged.parent.parent)
+    earlier = folder.numbered() if damaged.parent == folder.checkpoint().parent else []
+    if damaged in earlier:
+        earlier = earlier[: earlier.index(damaged)]
+    if other := next(filter(is_whole, reversed(earlier)), None):
+        flags = ["--resume", "-n"] if resume else ["--load"]
+        return f"The one before it is whole: give {shlex.join([*flags, other.as_posix()])}"
+    if resume and is_whole(best := folder.checkpoint("best")):
+        return f"A new run can start from its best: give {shlex.join(['--load', best.as_posix()])}"
+    return "No other of the run's is whole. Start a new run." if resume else "Give --load another."

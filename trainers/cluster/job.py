@@ -1,0 +1,154 @@
+"""A whole run on some node of a Ray cluster, with its folder kept up to date on this machine."""
+
+import contextlib
+import logging
+import os
+import tempfile
+from collections.abc import Callable, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import ray
+
+from ..checkpoint.store import RunFolder, Store
+from ..contract import BackgroundCall, ProcessDied, UserError
+from ..reports.logbook import HISTORY
+from .mirror import Files, Mirror, lay, listing
+from .remote import MOST_LOSSES, Lost, Remote
+
+Job = Callable[[Path], object]  # trains in a folder, or resumes what is there
+
+
+class RayJob:
+    """Like a `BackgroundCall`. A run that is lost resumes elsewhere, from its last checkpoint."""
+
+    def __init__(self, job: Job, folder: RunFolder, environ: Mapping[str, str], gpu: bool) -> None:
+        if gpu and not ray.cluster_resources().get("GPU"):
+            raise UserError("No node of the Ray cluster has a GPU. Give --device cpu.")
+        self._job, self._folder, self._environ, self._gpu = job, folder, environ, gpu
+        self._lines: list[str] = []
+        self._outcome: tuple[object, BaseException | None] | None = None
+        self._stopping = self._begun = False
+        self._losses = 0
+        self._claim = contextlib.ExitStack()
+        if folder.path.exists():
+            self._claim.enter_context(folder.claimed())
+        self._remote = self._send_away()
+
+    def lines(self) -> list[str]:
+        lines, self._lines = self._lines, []
+        return lines
+
+    def done(self) -> bool:
+        if self._outcome is None and self._remote.has_answered():
+            try:
+                self._hear(self._remote.receive())
+            except Lost as loss:
+                self._recover(loss)
+            except Exception as error:
+                self._end((None, error))
+        return self._outcome is not None
+
+    def result(self) -> Any:
+        assert self._outcome
+        result, error = self._outcome
+        if error:
+            raise error
+        return result
+
+    def stop(self) -> None:
+        self._stopping = True
+        if not (self._begun or self._outcome):  # it is still waiting for a CPU
+            self._end((None, KeyboardInterrupt()))
+
+    def _send_away(self) -> Remote:
+        path, self._mirror = self._folder.path, Mirror(self._folder.path)
+        files = self._mirror.pack()
+        build = partial(_Venue, self._job, Path(path.parent.name, path.name), files)
+        self._begun = False
+        return Remote(build, self._environ, cpus=1, gpus=int(self._gpu))
+
+    def _hear(self, news: tuple[list[str], Files, Any] | None) -> None:
+        self._begun = True
+        lines, files, outcome = news or ([], {}, None)
+        self._lines += lines
+        if files and not self._folder.path.exists():
+            path = self._folder.path
+            Store(path.parent).create(path.name, lambda draft: lay(files, draft.path))
+            self._mirror.note(files)
+            self._claim.enter_context(self._folder.claimed())
+        elif files:
+            self._mirror.update(files)
+            self._losses = 0
+        if outcome:
+            if outcome[1] is None:
+                self._mirror.finish()
+            self._end(outcome)
+        else:
+            self._remote.send("news", self._stopping)
+
+    def _recover(self, loss: Lost) -> None:
+        self._losses += 1
+        if self._stopping:
+            self._end((None, KeyboardInterrupt()))
+        elif self._losses >= MOST_LOSSES:
+            problem = f"Its Ray worker was lost {MOST_LOSSES} times in a row. Ray says: {loss}"
+            self._end((None, UserError(problem)))
+        else:
+            notice = "%s was lost. It goes on from its last checkpoint, once a CPU is free."
+            logging.getLogger("troupe").warning(notice, self._folder.path.name)
+            self._remote.close(gently=False)
+            self._remote = self._send_away()
+
+    def _end(self, outcome: tuple[object, BaseException | None]) -> None:
+        self._outcome = outcome
+        self._remote.close()
+        self._claim.close()
+
+
+class _Venue:
+    """On the node. The run has a process of its own, so that this one is free to report."""
+
+    def __init__(self, job: Job, name: Path, files: Files) -> None:
+        self._scratch = tempfile.TemporaryDirectory(prefix="troupe-", ignore_cleanup_errors=True)
+        self._path = Path(self._scratch.name) / name
+        lay(files, self._path)
+        self._sent = listing(self._path)
+        self._child = BackgroundCall(partial(job, self._path))
+
+    def news(self, stop: bool) -> tuple[list[str], Files, Any]:
+        """What it has printed, the files that changed if it has saved, and any outcome."""
+        if stop:
+            self._child.stop()
+        outcome: Any = None
+        if self._child.done(wait=0.5):
+            try:
+                outcome = self._child.result(), None
+            except ProcessDied:
+                os._exit(1)  # so that it counts as lost
+            except (Exception, KeyboardInterrupt) as error:
+                outcome = None, error
+        return self._child.lines(), self._changes(everything=bool(outcome)), outcome
+
+    def close(self) -> None:
+        self._scratch.cleanup()
+
+    def _changes(self, everything: bool) -> Files:
+        """The checkpoint is read first and laid last, so it is never ahead of its rows."""
+        last = RunFolder(Path()).checkpoint().as_posix()
+        stamp = listing(self._path).get(last)
+        if stamp is None or (stamp == self._sent.get(last) and not everything):
+            return {}
+        try:
+            checkpoint = (self._path / last).read_bytes()
+            now = listing(self._path)
+            changed = [name for name, it in now.items() if it != self._sent.get(name)]
+            changed.sort(key=lambda name: name == HISTORY)  # so that no table is ahead of it
+            files: Files = {it: (self._path / it).read_bytes() for it in changed if it != last}
+        except FileNotFoundError:  # it has saved again meanwhile
+            return {}
+        if now.get(last) != stamp:
+            return {}
+        removed, self._sent = self._sent.keys() - now.keys(), now
+        return {**files, last: checkpoint, **dict.fromkeys(removed)}

@@ -1,0 +1,1 @@
+"""ML-Agents trainer files, translated into troupe's settings."""

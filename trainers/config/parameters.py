@@ -1,0 +1,169 @@
+"""Environment parameters as files spell them: numbers, samplers and curricula of lessons."""
+
+import dataclasses
+import itertools
+import math
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..contract import UserError
+from ..errors import unknown
+from ..settings import fields, setting
+from .parse import convert, mapping, number, spelling
+
+Value = float | tuple[Any, ...]  # as `Env.set_parameters` takes it
+
+_SAMPLERS: dict[str, dict[str, Any]] = {  # with the defaults of ML-Agents
+    "constant": {"value": 0},
+    "uniform": {"min_value": 0, "max_value": 1},
+    "gaussian": {"mean": 1, "st_dev": 1},
+    "multirangeuniform": {"intervals": [[0, 1]]},
+}
+WINDOW = 100  # episodes that a reward is averaged over, where a lesson has no length
+_LARGEST = 3e38  # Unity's parameters are 32-bit
+
+
+@dataclass(frozen=True)
+class Goal:
+    """What ends a lesson."""
+
+    behavior: str | None = setting(None, "Whose figures count, if not everyone's")
+    measure: str = setting("reward", "reward or progress")
+    threshold: float = setting(0.0, "To be exceeded", -math.inf)
+    min_lesson_length: int = setting(0, "Episodes that must end first")
+    signal_smoothing: bool = setting(True, "Blend each reward with a quarter of the last")
+    require_reset: bool = setting(False, "Reset the scene for the next lesson")
+    window: int | None = setting(None, "Episodes to average, if not min_lesson_length", 1)
+
+    @property
+    def episodes(self) -> int:
+        """How many the reward is averaged over."""
+        return self.window or self.min_lesson_length or WINDOW
+
+
+@dataclass(frozen=True)
+class Lesson:
+    name: str
+    value: Value
+    goal: Goal | None = None
+
+
+def read(name: str, given: object, label: str, window: int | None = None) -> tuple[Lesson, ...]:
+    """A parameter's lessons, with that `window` if they name none. No curriculum is one lesson."""
+    if not name.isascii():
+        raise UserError(f"Unity takes only ASCII in the name of a parameter. Rename {label}.")
+    if not (isinstance(given, Mapping) and "curriculum" in map(spelling, given)):
+        return (Lesson("", _value(given, label)),)
+    entries = _keys(given, ["curriculum"], label)["curriculum"]
+    if not (isinstance(entries, list) and entries):
+        raise UserError(f"The curriculum of {label} must be a list, with a '-' before each lesson.")
+    return tuple(
+        _lesson(entry, index, f"lesson {index} of {label}", index == len(entries) - 1, window)
+        for index, entry in enumerate(entries)
+    )
+
+
+def as_data(parameters: Mapping[str, tuple[Lesson, ...]]) -> dict[str, Any]:
+    """What `read` reads back, in the spelling of ML-Agents."""
+
+    def entry(lesson: Lesson) -> dict[str, Any]:
+        goal = {"completion_criteria": dataclasses.asdict(lesson.goal)} if lesson.goal else {}
+        return {"name": lesson.name, "value": _spelt(lesson.value), **goal}
+
+    return {
+        name: {"curriculum": [*map(entry, lessons)]}
+        if lessons[0].name
+        else _spelt(lessons[0].value)
+        for name, lessons in parameters.items()
+    }
+
+
+def draw(value: Value, random: np.random.Generator) -> float:
+    """One number from a sampler. Intervals are weighted by their lengths."""
+    if not isinstance(value, tuple):
+        return value
+    kind, *numbers = value
+    if kind == "gaussian":
+        return float(random.normal(*numbers))
+    intervals = np.reshape(numbers, (-1, 2))
+    lengths = intervals[:, 1] - intervals[:, 0]
+    low, high = random.choice(intervals, p=lengths / lengths.sum() if lengths.any() else None)
+    return float(random.uniform(low, high))
+
+
+def _lesson(given: object, index: int, label: str, last: bool, window: int | None) -> Lesson:
+    entry = _keys(given, ["name", "value", "completion_criteria"], label)
+    name = str(entry.get("name") or f"Lesson{index}")
+    value = _value(entry.get("value"), f"The value of {label}")
+    if last:  # there is nothing to advance to
+        return Lesson(name, value)
+    known = fields(Goal)
+    criteria = _keys(entry.get("completion_criteria"), known, label)
+    if not criteria:
+        raise UserError(
+            f"Every lesson but the last needs completion_criteria. Add them to {label}."
+        )
+    goal = Goal(
+        **{key: convert(known[key], it, f"{key} of {label}") for key, it in criteria.items()}
+    )
+    goal = dataclasses.replace(goal, measure=spelling(goal.measure), window=goal.window or window)
+    if goal.measure not in ("reward", "progress"):
+        raise unknown(f"measure of {label}:", goal.measure, ["reward", "progress"])
+    if goal.measure == "progress" and not 0 <= goal.threshold <= 1:
+        raise UserError(f"Progress runs from 0 to 1. Change the threshold of {label}.")
+    return Lesson(name, value, goal)
+
+
+def _value(given: object, label: str) -> Value:
+    if not isinstance(given, Mapping):
+        return number(given, label, _LARGEST)
+    # The older spelling has a sampler's numbers beside its type, and the newer one below it.
+    beside = {spelling(key): value for key, value in given.items()}
+    below = mapping(beside.pop("sampler_parameters", None), f"sampler_parameters of {label}")
+    if "sampler_type" not in beside:
+        raise UserError(f"{label} needs a number, a sampler_type or a curriculum.")
+    kind = spelling(str(beside.pop("sampler_type"))).replace("_", "")
+    if kind not in _SAMPLERS:
+        raise unknown(f"sampler_type of {label}:", kind, _SAMPLERS)
+    numbers = _SAMPLERS[kind] | _keys({**beside, **below}, [*_SAMPLERS[kind], "seed"], label)
+    if kind == "multirangeuniform":
+        pairs = numbers["intervals"]
+        if not (pairs and all(isinstance(it, list | tuple) and len(it) == 2 for it in pairs)):
+            raise UserError(f"intervals of {label} must be pairs, as in [[7, 10], [15, 20]].")
+        ends = [number(it, f"An interval of {label}", _LARGEST) for it in itertools.chain(*pairs)]
+        return "multirange", *_ordered(ends, label)
+    ends = [number(numbers[key], f"{key} of {label}", _LARGEST) for key in _SAMPLERS[kind]]
+    if kind == "gaussian" and ends[1] < 0:
+        raise UserError(f"st_dev of {label} must be 0 or more.")
+    if kind == "uniform":
+        _ordered(ends, label)
+    return ends[0] if kind == "constant" else (kind, *ends)
+
+
+def _ordered(ends: list[float], label: str) -> list[float]:
+    for low, high in zip(ends[::2], ends[1::2], strict=True):
+        if low > high:
+            raise UserError(f"{label} runs from {low:g} down to {high:g}. Put the lower one first.")
+    return ends
+
+
+def _spelt(value: Value) -> object:
+    if not isinstance(value, tuple):
+        return value
+    kind, *numbers = value
+    if kind == "multirange":
+        kind, numbers = "multirangeuniform", [np.reshape(numbers, (-1, 2)).tolist()]
+    return {
+        "sampler_type": kind,
+        "sampler_parameters": dict(zip(_SAMPLERS[kind], numbers, strict=True)),
+    }
+
+
+def _keys(given: object, allowed: Collection[str], label: str) -> dict[str, Any]:
+    entry = {spelling(key): value for key, value in mapping(given, label).items()}
+    for key in entry.keys() - set(allowed):
+        raise unknown(f"key of {label}:", key, allowed)
+    return entry

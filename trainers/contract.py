@@ -1,0 +1,42 @@
+"""All that `trainers` takes from `envs`. No other module here imports that package."""
+
+from typing import TYPE_CHECKING
+
+# In a checkout the two are top-level packages. Installed, they are both inside `troupe`.
+if TYPE_CHECKING or __package__ == "trainers":
+    from envs.batch import ActionPart, Env, Parameter, Sensor, Spec, Step, without_team
+    from envs.catalog import Source, locate, make
+    from envs.errors import UserError
+    from envs.runtime.background import BackgroundCall, ProcessDied
+    from envs.runtime.signals import handling, interrupt, interruptible
+    from envs.unity import package as unity_package
+    from envs.unity import read_demo
+else:
+    from ..envs.batch import ActionPart, Env, Parameter, Sensor, Spec, Step, without_team
+    from ..envs.catalog import Source, locate, make
+    from ..envs.errors import UserError
+    from ..envs.runtime.background import BackgroundCall, ProcessDied
+    from ..envs.runtime.signals import handling, interrupt, interruptible
+    from ..envs.unity import package as unity_package
+    from ..envs.unity import read_demo
+
+__all__ = [
+    "ActionPart",
+    "BackgroundCall",
+    "Env",
+    "Parameter",
+    "ProcessDied",
+    "Sensor",
+    "Source",
+    "Spec",
+    "Step",
+    "UserError",
+    "handling",
+    "interrupt",
+    "interruptible",
+    "locate",
+    "make",
+    "read_demo",
+    "unity_package",
+    "without_team",
+]

@@ -1,0 +1,1 @@
+"""Value functions that several algorithms share."""

@@ -1,0 +1,122 @@
+"""The state-value critic that the on-policy algorithms share."""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
+
+import torch
+from torch import Tensor
+from torch.nn.functional import mse_loss
+
+from ..batches import Inputs, Rollout, minibatches
+from ..contract import Spec
+from ..experience.returns import generalized_advantages
+from ..networks.network import Network
+from ..networks.normalizer import Normalizer
+from ..optim.adam import Adam
+from ..settings import OnPolicy
+from ..state_keys import state_keys
+
+
+class Regression:
+    """Its network predicts standardized returns, so one learning rate suits any reward scale."""
+
+    STATE = state_keys("network", "generator", "returns", "optimizer")
+
+    def __init__(self, network: Network, settings: OnPolicy, generator: torch.Generator) -> None:
+        self.settings, self.network, self.generator = settings, network, generator
+        self.returns = Normalizer(1)
+        self.optimizer = Adam(self.network, self.loss, settings)
+
+    def loss(self, inputs: Inputs, old: Tensor | None, returns: Tensor) -> Tensor:
+        """`old` values and `returns` are standardized."""
+        values, clip = self.network(inputs), self.settings.value_clip
+        if clip and old is not None:
+            held = old + (values - old).clamp(-clip, clip)
+            loss = torch.maximum((values - returns).square(), (held - returns).square()).mean()
+        else:
+            loss = mse_loss(values, returns)
+        return loss if self.settings.value_weight == 1 else self.settings.value_weight * loss
+
+    def _fit(
+        self, inputs: Inputs, values: Tensor, returns: Tensor, epochs: int, lr: float
+    ) -> float:
+        settings = self.settings
+        self.returns.observe(returns)
+        columns = (
+            inputs,
+            self.returns(values) if settings.value_clip else None,
+            self.returns(returns),
+        )
+        for _ in range(epochs or settings.epochs):
+            for batch in minibatches(columns, settings.batch_size, self.generator):
+                loss = self.optimizer.step(batch, lr)
+        self.network.observe(inputs)
+        return loss.item()
+
+
+class Critic(Regression):
+    """V(s), and advantages by GAE.
+
+    Given what a policy remembers, the future does not depend on the past. So beside a recurrent
+    policy it reads that memory, and needs none of its own.
+    """
+
+    def __init__(self, spec: Spec, settings: OnPolicy, generator: torch.Generator) -> None:
+        network = Network(spec, settings, 1, 1.0, generator, reads_memory=True)
+        super().__init__(network, settings, own_stream(generator))
+
+    @torch.no_grad()
+    def values(self, inputs: Inputs) -> Tensor:
+        return self.returns.restore(self.network(inputs)).squeeze(1)
+
+    def learning(
+        self, rollout: Rollout, progress: float, metrics: dict[str, float], epochs: int = 0
+    ) -> AbstractContextManager[Tensor]:
+        """Yield standardized advantages [N], and fit the returns while the block runs.
+
+        `epochs` replaces the setting.
+        """
+        settings = self.settings
+        if self.network.normalizer and not self.network.normalizer.count:
+            self.network.observe(rollout.inputs)
+        values, last_values = self.values(rollout.inputs), self.values(rollout.last_inputs)
+        advantages = generalized_advantages(
+            rollout, values, last_values, settings.gamma, settings.gae_lambda
+        )
+        returns = values + advantages
+        fit = partial(self._fit, rollout.inputs, values[:, None], returns[:, None], epochs)
+        return while_fitting(fit, returns, advantages, settings, progress, metrics)
+
+
+def own_stream(generator: torch.Generator) -> torch.Generator:
+    """For a critic, because it shuffles while the policy does."""
+    return torch.Generator().manual_seed(int(torch.randint(2**62, (), generator=generator)))
+
+
+def explained_variance(returns: Tensor, advantages: Tensor) -> float:
+    return float(1 - advantages.var(correction=0) / (returns.var(correction=0) + 1e-8))
+
+
+@contextmanager
+def while_fitting(
+    fit: Callable[[float], float],
+    returns: Tensor,
+    advantages: Tensor,
+    settings: OnPolicy,
+    progress: float,
+    metrics: dict[str, float],
+) -> Iterator[Tensor]:
+    """Yield the advantages standardized, and meanwhile call `fit` with the critic's rate.
+
+    A critic shares no weights with the policy, so the two learn on separate cores.
+    """
+    metrics["explained_variance"] = explained_variance(returns, advantages)
+    job = partial(fit, settings.critic_rate(progress))
+    threads = torch.get_num_threads()  # a new thread does not inherit this
+    with ThreadPoolExecutor(1, "critic", torch.set_num_threads, (threads,)) as other_core:
+        # On a GPU they take turns, since capturing a graph needs the device to itself.
+        loss = other_core.submit(job).result if returns.is_cpu else job
+        yield (advantages - advantages.mean()) / (advantages.std(correction=0) + 1e-8)
+        metrics["value_loss"] = loss()

@@ -1,0 +1,154 @@
+"""A policy as an ONNX file, with the inputs and outputs that Unity's ML-Agents package checks."""
+
+import copy
+import io
+import math
+import warnings
+
+import numpy as np
+import onnx
+import torch
+from onnx import helper, numpy_helper
+from torch import Tensor, nn
+
+from .. import plugins
+from ..contract import Sensor, Spec
+from ..networks.distributions.base import columns
+from ..policies.policy import Policy
+from ..unity import runs_on_barracuda
+from .simplify import simplify
+
+OPSET = 9  # as Unity's own exporter, so that Barracuda, Sentis and Inference Engine all read it
+_IR_VERSION = 4  # the one that came with that opset
+_UNITY_FORMAT = 3
+
+
+def to_onnx(policy: Policy) -> bytes:
+    spec = policy.spec
+    inputs, outputs = _inputs(spec), _outputs(spec)
+    if memory := policy.settings.memory_width:
+        inputs["recurrent_in"] = 1, memory
+        outputs["recurrent_out"] = onnx.TensorProto.FLOAT, 1, memory
+    traced = io.BytesIO()
+    own = policy.settings.encoder, policy.settings.network  # which may need later operators
+    explained = plugins.explaining(f"to export to ONNX opset {OPSET}", *own)
+    with warnings.catch_warnings(), torch.no_grad(), explained:
+        warnings.simplefilter("ignore")
+        # torch's newer exporter cannot write an opset that Unity reads.
+        torch.onnx.export(
+            _Brain(copy.deepcopy(policy)),
+            tuple(torch.ones(2, *shape) for shape in inputs.values()),
+            traced,  # type: ignore[arg-type]
+            dynamo=False,
+            opset_version=OPSET,
+            input_names=[*inputs],
+            output_names=[*outputs],
+            dynamic_axes={name: {0: "batch"} for name in inputs},
+        )
+    nodes, weights = simplify(onnx.load_from_string(traced.getvalue()))
+    constants = _constants(spec, memory)
+    declare, float32 = helper.make_tensor_value_info, onnx.TensorProto.FLOAT
+    graph = helper.make_graph(
+        nodes,
+        "brain",
+        # Unity feeds every sensor, even an empty one that the network never reads.
+        [declare(name, float32, ["batch", *shape]) for name, shape in inputs.items()],
+        [declare(name, float32, value.shape) for name, value in constants.items()]
+        + [declare(name, kind, ["batch", *shape]) for name, (kind, *shape) in outputs.items()],
+        [numpy_helper.from_array(value, name) for name, value in (weights | constants).items()],
+    )
+    opsets = [helper.make_opsetid("", OPSET)]
+    model = helper.make_model(
+        graph, opset_imports=opsets, ir_version=_IR_VERSION, producer_name="troupe"
+    )
+    onnx.checker.check_model(model, full_check=True)
+    return bytes(model.SerializeToString())
+
+
+class _Brain(nn.Module):
+    """Unity's spelling of observations and actions, around a policy."""
+
+    def __init__(self, policy: Policy) -> None:
+        super().__init__()
+        self.policy = policy
+
+    def forward(self, *given: Tensor) -> list[Tensor]:
+        policy, spec = self.policy, self.policy.spec
+        sensors = zip(spec.observations.items(), given, strict=False)
+        barracuda = runs_on_barracuda(spec.package_version)
+        observations = {name: _as_sensed(it, values, barracuda) for (name, it), values in sensors}
+        masks = given[len(observations)] if spec.branches else None
+        width = policy.settings.memory_width
+        memory = given[-1].reshape(-1, width) if width else None
+        # Zeros [batch, outputs], made without asking for the batch's size.
+        some = next(it for it in given if math.prod(it.shape[1:]))
+        first = some.reshape(-1, int(math.prod(some.shape[1:])))[:, :1]
+        zeros = first @ torch.zeros(1, policy.head.widths.noise)
+        results = []
+        for noise in (_noise(zeros, policy) if policy.is_random else zeros, zeros):
+            choices, actions = policy(observations, masks, noise, memory)
+            values, indices = columns(actions, [spec.continuous, len(spec.branches)])
+            results += [values] * bool(spec.continuous) + [indices.long()] * bool(spec.branches)
+        if width:
+            results.append(choices[:, policy.head.widths.choices :].reshape(-1, 1, width))
+        return results
+
+
+def _as_sensed(sensor: Sensor, values: Tensor, barracuda: bool) -> Tensor:
+    if sensor.categories:
+        return values.long()
+    if sensor.is_table and barracuda:  # which is filled row by row, and read column by column
+        values = values.transpose(1, 2).reshape(-1, *sensor.shape)
+    if sensor.dtype == "uint8":  # Unity's pixels run from 0 to 1
+        values = values * (85 if sensor.misread == "dimmed" else 255)
+    if sensor.misread == "scrambled":
+        height, width, channels = sensor.shape
+        if sensor.channels_first:
+            values = values.reshape(-1, channels, height * width).transpose(1, 2)
+        return values.reshape(-1, channels, height, width).permute(0, 2, 3, 1)
+    # Last, so that it cancels with the encoder's. Barracuda would take either for a sign that the
+    # whole model is channels-last, and remove it.
+    return values.permute(0, 2, 3, 1) if sensor.channels_first else values
+
+
+def _noise(zeros: Tensor, policy: Policy) -> Tensor:
+    """Normal for continuous actions and Gumbel for choices, from Unity's one kind of draw."""
+    spec = policy.spec
+    normal, choices = columns(zeros, [policy.head.normals, sum(spec.branches)])
+    parts = [torch.randn_like(normal)] if spec.continuous else []
+    if spec.branches:
+        # Half the sum of two squared normals is exponential, and minus its log is Gumbel.
+        x, y = torch.randn_like(choices), torch.randn_like(choices + 1)
+        parts.append(((x * x + y * y) / 2).clamp(1e-30, 1e30).log() * -1)
+    return torch.cat(parts, 1) if len(parts) > 1 else parts[0]
+
+
+def _inputs(spec: Spec) -> dict[str, tuple[int, ...]]:
+    shapes = {
+        f"obs_{index}": (it.shape[2], *it.shape[:2]) if it.channels_first else it.shape or (1,)
+        for index, it in enumerate(spec.observations.values())
+    }
+    return shapes | ({"action_masks": (sum(spec.branches),)} if spec.branches else {})
+
+
+def _outputs(spec: Spec) -> dict[str, tuple[int, ...]]:
+    """Each one's type, and its shape after the batch."""
+    kinds = {
+        "continuous_actions": (onnx.TensorProto.FLOAT, spec.continuous),
+        "discrete_actions": (onnx.TensorProto.INT64, len(spec.branches)),
+    }
+    return {
+        prefix + name: (kind, width)
+        for prefix in ("", "deterministic_")
+        for name, (kind, width) in kinds.items()
+        if width
+    }
+
+
+def _constants(spec: Spec, memory: int) -> dict[str, np.ndarray]:
+    values: dict[str, object] = {"version_number": [_UNITY_FORMAT], "memory_size": [memory]}
+    if spec.continuous:
+        values["continuous_action_output_shape"] = [spec.continuous]
+    if spec.branches:
+        values["discrete_action_output_shape"] = [spec.branches]
+    return {name: np.array(value, np.float32) for name, value in values.items()}

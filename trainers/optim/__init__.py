@@ -1,0 +1,1 @@
+"""Optimizers, natural gradients and target networks."""

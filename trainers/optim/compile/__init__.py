@@ -1,0 +1,1 @@
+"""Running an optimizer's step without Python or autograd, with bit-identical results."""

@@ -1,0 +1,1 @@
+"""The training loop: collecting experience, updating learners and evaluating policies."""
