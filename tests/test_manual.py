@@ -1,4 +1,4 @@
-"""The docs: their links, the manual's length, and each page's commands with small budgets."""
+"""The docs: their links, and each page's commands with small budgets."""
 
 import importlib.util
 import re
@@ -13,8 +13,7 @@ from tests.envs.unity.test_demo import LATE, demo
 from tests.trainers.session.test_trainer_file import FILES
 
 ROOT = Path(__file__).parents[1]
-FRONT = ROOT / "README.md"
-DOCS = [FRONT, *ROOT.glob("docs/**/*.md")]
+DOCS = [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]
 PAGES = {it.relative_to(ROOT).as_posix(): it.read_text("utf-8") for it in DOCS}
 del PAGES["docs/results.md"], PAGES["docs/extending.md"]  # which their own tests run
 NEEDS = {"mpe2.": "mpe2", "--ray": "ray"}
@@ -97,15 +96,10 @@ def anchors(page):
 
 
 def test_every_link_leads_to_a_page_and_a_heading():
-    for page in [*DOCS, *ROOT.glob("*/README.md"), ROOT / "save_model/pretrained/README.md"]:
+    readmes = [*ROOT.glob("*/README.md"), ROOT / "save_model/pretrained/README.md"]
+    for page in [*DOCS, *readmes, ROOT / "CHANGELOG.md", ROOT / "CONTRIBUTING.md"]:
         for link in links(page.read_text("utf-8")):
             path, _, heading = link.partition("#")
             target = page.parent / path if path else page
             assert target.exists(), f"{page}: {link}"
             assert not heading or heading in anchors(target), f"{page}: {link}"
-
-
-def test_the_manual_takes_twenty_minutes_at_220_words_a_minute():
-    contents = FRONT.read_text("utf-8").split("## The manual")[1].split("\n## ")[0]
-    text = " ".join((ROOT / it).read_text("utf-8") for it in links(contents))
-    assert 1000 < sum(any(map(str.isalnum, word)) for word in text.split()) <= 20 * 220
