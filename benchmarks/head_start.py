@@ -13,7 +13,7 @@ from pathlib import Path
 from docopt import docopt
 
 from trainers.checkpoint.store import RunFolder
-from trainers.training.learner import WINDOW
+from trainers.training.learner import SCORE_WINDOW
 
 from .rows import FIRST_SEED, Attempt, Row
 
@@ -24,7 +24,7 @@ FRAMES = 2_300_000  # the preset's budget
 def first_at(attempt: Attempt, score: float) -> str:
     """When the mean of the last 100 episodes first came to `score`."""
     with RunFolder(attempt.folder).table.open(encoding="utf-8") as file:
-        rows = [it for it in csv.DictReader(file) if int(it["episodes"]) >= WINDOW]
+        rows = [it for it in csv.DictReader(file) if int(it["episodes"]) >= SCORE_WINDOW]
     row = next((it for it in rows if float(it["return_mean"]) >= score), None)
     frames = float((row or rows[-1])["frames"])
     return f"{'' if row else 'Not in '}{frames / 1e6:.2f}M frames"

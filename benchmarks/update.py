@@ -14,7 +14,7 @@ import envs
 from trainers import algorithms
 from trainers.config.run_settings import Run
 from trainers.experience.replay import ReplayBuffer
-from trainers.optim.compile.torchscript import Recorded
+from trainers.optim.compile.torchscript import TracedStep
 from trainers.training import hardware
 
 ROWS, AGENTS = 1_000_000, 1000
@@ -30,9 +30,9 @@ def filled(brain: Any) -> tuple[ReplayBuffer, float]:
     [(name, sensor)] = brain.policy.spec.observations.items()
     seen = np.random.default_rng(0).standard_normal((AGENTS, *sensor.shape), np.float32)
     step = envs.Step(np.arange(AGENTS), {name: seen}, seen[:, 0], np.zeros(0, bool))
-    choices = np.zeros((AGENTS, brain.policy.stored), np.float32)
+    choices = np.zeros((AGENTS, brain.policy.spec.action_width), np.float32)
     tracemalloc.start()
-    replay = ReplayBuffer(brain.policy, brain.settings)
+    replay = ReplayBuffer(brain.policy.buffer_spec(), brain.policy, brain.settings)
     for _ in range(ROWS // AGENTS):
         replay.add(step)
         replay.tape.record(step.slots, choices)
@@ -53,7 +53,8 @@ def matrix_share(update: Callable[[], Any]) -> str:
 def line(algorithm: str, task: str) -> str:
     with envs.make(task, 1) as env:
         [spec] = env.specs.values()
-    kind, generator = algorithms.find(algorithm), torch.Generator().manual_seed(0)
+    kind: Any = algorithms.find(algorithm)
+    generator = torch.Generator().manual_seed(0)
     brain: Any = kind(spec, kind.Settings(prioritized=True, buffer_size=ROWS), generator)
     (replay, size), batches = filled(brain), list[Any]()
 
@@ -61,13 +62,17 @@ def line(algorithm: str, task: str) -> str:
         batches.append(batch or batches.pop())
         return brain.update(batches[-1], 0)
 
+    def serve(learn: Callable[[Any], Any], count: int) -> None:
+        for batch in replay.batches(0, count, None):
+            replay.feedback(learn(batch))
+
     with hardware.choose(Run(device="cpu"), [brain.policy]).in_use():
-        replay.serve(update, [], 0, most=Recorded.PIN_AFTER + 2)
+        serve(update, TracedStep.PIN_AFTER + 2)
         priorities, rows = replay.priorities, brain.settings.batch_size
         assert priorities
-        learning, drawing = seconds(update), seconds(lambda: priorities.draw(rows, replay.random))
+        learning, drawing = seconds(update), seconds(lambda: priorities.sample(rows, replay.random))
         errors = {"error": update()["error"]}
-        serving = seconds(lambda: replay.serve(lambda _: errors, [], 0, most=1))
+        serving = seconds(lambda: serve(lambda _: errors, 1))
         cells = (
             *(f"`{algorithm}`, {task}", f"{1e3 * learning:.2f} ms", matrix_share(update)),
             *(f"{drawing / learning:.1%}", f"{serving / learning:.1%}", f"{size:.2f}x"),

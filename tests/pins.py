@@ -30,7 +30,7 @@ from tests.trainers.command.test_unity_packages import PACKAGES, RUNS
 from trainers import algorithms
 from trainers.checkpoint import state
 from trainers.checkpoint.format import Checkpoint
-from trainers.settings import fields
+from trainers.setting_fields import fields
 
 COMMON = "-c 4 -t 3 --max-step 12 --set video_seconds=0"
 MEMORY = "-r --set memory_size=4 --set sequence_length=3"

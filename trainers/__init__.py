@@ -10,33 +10,68 @@ from .contract import UserError
 
 if TYPE_CHECKING:
     from .api import evaluate, load, train
+    from .critics.action_value import ActionCritics
     from .critics.value import Critic
     from .optim.adam import Adam
+    from .optim.target import TargetNetwork
+    from .policies.actor_critic import DeterministicPolicy, SquashedGaussianPolicy
     from .policies.policy import Policy
-    from .settings import OnPolicy, setting
+    from .policies.q_policy import QPolicy
+    from .setting_fields import setting
+    from .settings import (
+        ActorCritic,
+        DeterministicActorCritic,
+        Offline,
+        OffPolicy,
+        OnPolicy,
+        ValueBased,
+    )
 
 __all__ = [
+    "ActionCritics",
+    "ActorCritic",
     "Adam",
     "Critic",
+    "DeterministicActorCritic",
+    "DeterministicPolicy",
+    "OffPolicy",
+    "Offline",
     "OnPolicy",
     "Policy",
+    "QPolicy",
+    "SquashedGaussianPolicy",
+    "TargetNetwork",
     "UserError",
+    "ValueBased",
     "evaluate",
     "load",
     "setting",
     "train",
 ]
-_HOMES = {
-    **dict.fromkeys(["evaluate", "load", "train"], ".api"),
-    # For users' own algorithms.
-    "Adam": ".optim.adam",
-    "Critic": ".critics.value",
-    "Policy": ".policies.policy",
-    **dict.fromkeys(["OnPolicy", "setting"], ".settings"),
+
+_MODULES = {
+    ".api": ("evaluate", "load", "train"),
+    ".critics.action_value": ("ActionCritics",),
+    ".critics.value": ("Critic",),
+    ".optim.adam": ("Adam",),
+    ".optim.target": ("TargetNetwork",),
+    ".policies.actor_critic": ("DeterministicPolicy", "SquashedGaussianPolicy"),
+    ".policies.policy": ("Policy",),
+    ".policies.q_policy": ("QPolicy",),
+    ".setting_fields": ("setting",),
+    ".settings": (
+        "ActorCritic",
+        "DeterministicActorCritic",
+        "Offline",
+        "OffPolicy",
+        "OnPolicy",
+        "ValueBased",
+    ),
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(_HOMES[name], __name__), name)
+    for module, names in _MODULES.items():
+        if name in names:
+            return getattr(importlib.import_module(module, __name__), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

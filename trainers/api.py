@@ -25,7 +25,7 @@ from .contract import Env, UserError, interruptible
 from .demonstrations import reading
 from .errors import unknown
 from .policies.policy import Policy
-from .settings import fields
+from .setting_fields import fields
 from .training import hardware
 from .training.collector import LocalCollector
 from .training.episodes import Scores

@@ -1,32 +1,63 @@
-"""What algorithms learn from."""
+"""The batches that algorithms learn from, and operations on their rows."""
 
-from __future__ import annotations
-
+import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-# One standardized vector [B, width], then the other sensors, raw. With a memory there are two
-# more: what each agent remembered on arriving [B, memory], and `Recurrent`'s `follows`.
-Inputs = tuple[Tensor, ...]
+from .contract import Spec
+
+
+class SequenceWindow(NamedTuple):
+    """How a recurrent network reads S replayed sequences: time-major, with the burn-in first."""
+
+    valid: Tensor  # [burn_in, S, 1], false where a sequence has not begun yet
+    output_rows: Tensor  # [N], the rows after the burn-in whose outputs are wanted
+
+
+class Inputs(NamedTuple):
+    """What a network reads, for N rows."""
+
+    vector: Tensor  # [N, width]: the flat sensors, normalized and concatenated
+    sensors: tuple[Tensor, ...] = ()  # the others, which have encoders, as they were observed
+    memory: Tensor | None = None  # the recurrent state that each row, or each sequence, starts from
+    continues: Tensor | None = None  # [N, 1], in a rollout: whether a row follows the one before
+    window: SequenceWindow | None = None  # in replayed sequences
+    # For a centralized critic: `Teammates`, or None, for each behavior of the team.
+    teammates: tuple[Any, ...] = ()
+    achieved_goal: Tensor | None = None  # for a goal-conditioned policy: the state, in goal space
+
+    def without_memory(self) -> "Inputs":
+        return Inputs(self.vector, self.sensors)
+
+    def extended(self, columns: Tensor) -> "Inputs":
+        """The observations alone, with more columns at the end of the vector, such as actions."""
+        return Inputs(torch.cat([self.vector, columns], 1), self.sensors)
 
 
 @dataclass(frozen=True)
 class Rollout:
-    """N decisions with their outcomes, and the observations at which their chains stop."""
+    """N decisions with their outcomes, and the observations at which their trajectories stop."""
 
     inputs: Inputs
     masks: Tensor | None
     choices: Tensor
     rewards: Tensor  # [N], earned by each decision
-    terminal: Tensor  # [N], whether it led to a state with no future
+    terminal: Tensor  # [N], whether it led to a terminal state
     next: Tensor  # [N], the same agent's next decision; N + i stands for last_inputs[i]
     last_inputs: Inputs
-    sequence: int = 1  # rows that a policy's memory needs side by side
+    sequence: int = 1  # consecutive rows that a recurrent policy needs together
+
+    @property
+    def next_inputs(self) -> Inputs:
+        """The observation that each decision led to, without a recurrent state."""
+        every = concatenate(self.inputs.without_memory(), self.last_inputs)
+        inputs: Inputs = select_rows(every, self.next)
+        return inputs
 
     def minibatches(
         self, columns: tuple[Any, ...], size: int, generator: torch.Generator
@@ -36,42 +67,53 @@ class Rollout:
 
 
 class Transitions(NamedTuple):
-    """N decisions, each with where it had led up to `n_step` steps later."""
+    """N decisions, each with the state that it led to up to `n_step` steps later."""
 
     inputs: Inputs
     masks: Tensor | None
     choices: Tensor
-    rewards: Tensor  # [N], discounted and summed on the way
+    rewards: Tensor  # [N], the discounted sum over those steps
     costs: Tensor  # [N], likewise
-    discounts: Tensor  # [N], for the value of where it led; 0 if that has no future
+    discounts: Tensor  # [N], for the value of the next state; 0 if that is terminal
     next_inputs: Inputs
     next_masks: Tensor | None
     weights: Tensor  # [N], of each row's loss: its importance weight, or 0 for padding
+    extras: dict[str, Any]  # [N, width] each: what the policy stored with its action
 
     def mean(self, losses: Tensor) -> Tensor:
+        """The weighted mean of a loss for each row."""
         return (self.weights * losses).mean()
 
-    def absorbed(self, gamma: float) -> Transitions:
-        """With each ending's reward paid for a whole `horizon`."""
-        forever = horizon(gamma) * self.rewards
-        return self._replace(rewards=forever.where(self.discounts == 0, self.rewards))
+    def with_absorbing_states(self, gamma: float) -> "Transitions":
+        """With each terminal transition's reward repeated for a whole `horizon`."""
+        repeated = horizon(gamma) * self.rewards
+        return self._replace(rewards=repeated.where(self.discounts == 0, self.rewards))
 
 
-class SequenceWindow(NamedTuple):
-    """How a memory reads S sequences. Their rows come a step at a time, with the burn-in first."""
-
-    real: Tensor  # [burn_in, S, 1], false where a sequence has yet to begin
-    picks: Tensor  # [N], the rows after the burn-in whose outputs are wanted
+class OfflineBatch(NamedTuple):
+    transitions: Transitions
+    ends_round: bool = False  # whether it is the last before metrics are reported
+    validation: tuple[Transitions, ...] = ()  # minibatches of the held-out episodes
 
 
 def horizon(gamma: float) -> float:
-    """What a reward of 1 at every step is worth, up to 1,000.
+    """The value of a reward of 1 at every step, up to 1,000.
 
-    Where rewards are made up, an ending is absorbed: its last decision is paid so many times over.
-    Were it worth 0, the rewards' sign alone would say whether to seek or shun it
-    (Kostrikov et al. 2019, arXiv 1809.02925).
+    With learned or relabeled rewards, a terminal state is absorbing and keeps paying. Were it worth
+    0, the rewards' sign alone would decide whether to end an episode (Kostrikov et al. 2019,
+    arXiv 1809.02925).
     """
     return 1 / (1 - min(gamma, 0.999))
+
+
+def action_range(spec: Spec) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """Each action's center, scale, low and high. Indices and unbounded values are not scaled."""
+    unbounded = [torch.inf] * len(spec.branches)
+    low = torch.tensor([*spec.low, *(-bound for bound in unbounded)])
+    high = torch.tensor([*spec.high, *unbounded])
+    bounded = (low > -1e30) & (high < 1e30)  # many environments give the largest float instead
+    center, scale = (low + high) / 2, (high - low) / 2
+    return center.where(bounded, 0), scale.where(bounded, 1), low, high
 
 
 def minibatches(
@@ -96,17 +138,46 @@ def minibatches(
 
 def split_rows(columns: Any, edges: list[int]) -> Iterator[Any]:
     """`columns`, cut into parts at these rows."""
-    if isinstance(columns, tuple):
-        parts = zip(*(split_rows(column, edges) for column in columns), strict=True)
-        return map(getattr(columns, "_make", tuple), parts)
-    if columns is None:
-        return iter([None] * (len(edges) + 1))
-    # On a GPU, where a view starts decides which kernels run, and so how they round.
-    views = columns.tensor_split(edges)
-    return iter(views) if columns.is_cpu else map(Tensor.clone, views)
+    if isinstance(columns, Tensor):
+        # On a GPU, where a view starts decides which kernels run, and so how they round.
+        views = columns.tensor_split(edges)
+        return iter(views) if columns.is_cpu else map(Tensor.clone, views)
+    if not columns:
+        return itertools.repeat(columns, len(edges) + 1)
+    if isinstance(columns, Mapping):
+        parts = split_rows(tuple(columns.values()), edges)
+        return (dict(zip(columns, part, strict=True)) for part in parts)
+    parts = zip(*(split_rows(column, edges) for column in columns), strict=True)
+    return map(getattr(columns, "_make", tuple), parts)
 
 
 def select_rows(columns: Any, rows: Tensor) -> Any:
-    if isinstance(columns, tuple):
-        return tuple(select_rows(column, rows) for column in columns)
-    return None if columns is None else columns.index_select(0, rows)
+    return map_tensors(lambda column: column.index_select(0, rows), columns)
+
+
+def concatenate(first: Any, second: Any) -> Any:
+    """The rows of two batches, one after the other. A column that either lacks is left out."""
+    if isinstance(first, tuple):
+        return getattr(first, "_make", tuple)(map(concatenate, first, second))
+    if isinstance(first, dict):
+        return {name: torch.cat([first[name], second[name]]) for name in first if name in second}
+    return None if first is None or second is None else torch.cat([first, second])
+
+
+def map_tensors(function: Callable[[Tensor], Any], nest: Any) -> Any:
+    """`nest`, with `function` applied to each tensor in its tuples, lists and dictionaries."""
+    if isinstance(nest, tuple | list):
+        return getattr(nest, "_make", type(nest))(map_tensors(function, item) for item in nest)
+    if isinstance(nest, dict):
+        return {name: map_tensors(function, item) for name, item in nest.items()}
+    return function(nest) if isinstance(nest, Tensor) else nest
+
+
+def tensors(nest: Iterable[Any]) -> Iterator[Tensor]:
+    for item in nest:
+        if item is None:
+            continue
+        if isinstance(item, Tensor):
+            yield item
+        elif isinstance(item, tuple | list | dict) and item:
+            yield from tensors(item.values() if isinstance(item, dict) else item)

@@ -1,178 +1,173 @@
-"""Settings are frozen dataclasses whose fields carry their meaning and their range."""
+"""The settings that algorithms share: small groups, and the families that are composed of them.
 
-import dataclasses
+An algorithm's `Settings` extends one family, and adds its own settings and defaults.
+"""
+
 import math
-from dataclasses import dataclass, field
-from typing import Any, ClassVar, Literal, TypeVar
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import ClassVar, Literal
 
 from .contract import UserError
-
-T = TypeVar("T")
-TINY = 1e-12  # the lower bound of a setting that must be positive
-
-
-def setting(default: T, meaning: str, low: float = 0, high: float = math.inf) -> T:
-    return field(default=default, metadata={"meaning": meaning, "low": low, "high": high})
-
-
-def structural(default: T, meaning: str, low: float = 0, high: float = math.inf) -> T:
-    """A setting of one algorithm that its weights cannot be carried across."""
-    metadata = {"meaning": meaning, "low": low, "high": high, "structural": True}
-    return field(default=default, metadata=metadata)
-
-
-def fields(*kinds: type) -> dict[str, dataclasses.Field[Any]]:
-    return {it.name: it for kind in kinds for it in dataclasses.fields(kind)}
-
-
-def with_default(base: type, name: str, default: Any) -> Any:
-    """An inherited setting, with another default."""
-    return field(default=default, metadata=fields(base)[name].metadata)
-
-
-def _annealing(anneal: bool, progress: float) -> float:
-    return max(1 - progress, 0.02) if anneal else 1.0
+from .setting_fields import TINY, fixed, setting, structural
 
 
 @dataclass(frozen=True)
 class NetworkSettings:
-    """How a policy is built. With a layout, this is all that its weights need."""
-
-    hidden: tuple[int, ...] = setting((64, 64), "Layer widths of the actor and critic", 1, 2**14)
-    orthogonal: bool = setting(True, "Start from orthogonal weights, and not uniform ones")
-    encoder: str | None = setting(None, "Your own file.py:Class, in place of the convolutions")
-    network: str | None = setting(None, "Your own file.py:Class, in place of the hidden layers")
-    rnn: bool = setting(False, "Give the policy a memory")
-    cell: Literal["gru", "lstm"] = setting("gru", "The kind of memory")
-    memory_size: int = setting(64, "Units in the memory's cell", 1, 2**12)
-    sequence_length: int = setting(32, "Steps that the memory is trained over", 1, 2**10)
-    distribution: Literal["normal", "tanh_normal", "beta"] = setting(
-        "normal", "Of continuous actions"
+    hidden: tuple[int, ...] = structural((64, 64), "Hidden layer sizes", 1, 2**14)
+    hidden_activation: Literal["tanh", "relu"] = fixed("tanh")
+    orthogonal: bool = setting(True, "Initialize weights orthogonally instead of uniformly")
+    encoder: str | None = structural(None, "Your own image encoder, as file.py:Class")
+    network: str | None = structural(None, "Your own hidden layers, as file.py:Class")
+    rnn: bool = structural(False, "Use a recurrent policy")
+    cell: Literal["gru", "lstm"] = structural("gru", "Type of the recurrent cell")
+    memory_size: int = structural(64, "Hidden size of the recurrent cell", 1, 2**12)
+    sequence_length: int = setting(32, "Steps of backpropagation through time", 1, 2**10)
+    normalize: bool = setting(True, "Normalize observations by their running mean and variance")
+    normalize_at: Literal["before", "after"] = structural(
+        "before", "Whether to normalize before or after the encoders"
     )
-    spread: Literal["learned", "state", "fixed"] = setting("learned", "How its spread is set")
-    log_std: float = setting(-0.7, "Log of the first spread of continuous actions", -10, 3)
-    discrete: Literal["categorical", "gumbel_softmax"] = setting(
-        "categorical", "Of discrete actions"
-    )
-    gumbel_temperature: float = setting(1.0, "Of the Gumbel-softmax", 0.01, 100)
-    normalize: bool = setting(True, "Standardize observations by their running moments")
-    normalize_at: Literal["before", "after"] = setting(
-        "before", "Standardize before or after encoders"
-    )
-    observation_clip: float | None = setting(10.0, "Cut standardized observations to this", TINY)
+    observation_clip: float | None = setting(10.0, "Clip normalized observations to this", TINY)
 
     @property
-    def memory_width(self) -> int:
-        """Of one agent's state."""
+    def recurrent_width(self) -> int:
+        """The size of one agent's recurrent state, or 0 without a recurrent cell."""
         return self.rnn * self.memory_size * (2 if self.cell == "lstm" else 1)
 
 
 @dataclass(frozen=True)
-class OnPolicy(NetworkSettings):
-    """What every algorithm that learns from fresh rollouts with a critic can be told."""
+class PolicySettings(NetworkSettings):
+    """With a spec, this is all that is needed to build a `Policy`."""
 
-    rollout: int = setting(128, "Steps per agent between updates", 1, 2**20)
-    buffer_size: int | None = setting(None, "Steps of all agents in a rollout, if not rollout", 1)
-    gamma: float = setting(0.99, "Discount", 0, 1)
-    gae_lambda: float = setting(0.95, "How far advantages trust rewards over the critic", 0, 1)
-    reward_clip: float | None = setting(None, "Learn from rewards cut to this size", TINY)
-    reward_scale: float = setting(1.0, "Learn from rewards multiplied by this")
-    normalize_rewards: bool = setting(False, "Divide rewards by the running spread of returns")
-    shaping: float = setting(1.0, "Weight of the environment's hints, such as the Walker's gait")
+    distribution: Literal["normal", "tanh_normal", "beta"] = structural(
+        "normal", "Distribution of continuous actions"
+    )
+    spread: Literal["learned", "state", "fixed"] = structural(
+        "learned", "Whether their standard deviation is a parameter, state-dependent or constant"
+    )
+    log_std: float = setting(-0.7, "Initial log standard deviation of continuous actions", -10, 3)
+    discrete: Literal["categorical", "gumbel_softmax"] = structural(
+        "categorical", "Distribution of discrete actions"
+    )
+    gumbel_temperature: float = setting(1.0, "Temperature of the Gumbel-softmax", 0.01, 100)
+
+
+@dataclass(frozen=True)
+class OptimizerSettings:
+    lr: float = setting(1e-3, "Learning rate")
+    betas: tuple[float, float] = setting((0.9, 0.999), "Adam's beta1 and beta2", 0, 0.999999)
+    anneal: bool = setting(False, "Decay learning rates linearly over the budget")
+    batch_size: int = setting(256, "Minibatch size", 1, 2**16)
+    max_grad_norm: float | None = setting(None, "Clip the gradient's norm to this", TINY)
+    gradient_floor: float = fixed(0.0)  # added to every element of a gradient
+
+    def annealing(self, progress: float) -> float:
+        """The factor on learning rates when `progress` of the budget is spent."""
+        return max(1 - progress, 0.02) if self.anneal else 1.0
+
+
+@dataclass(frozen=True)
+class RewardSettings:
+    gamma: float = setting(0.99, "Discount factor", 0, 1)
+    reward_clip: float | None = setting(None, "Clip rewards to this magnitude in training", TINY)
+    reward_scale: float = setting(1.0, "Multiply rewards by this in training")
+    shaping: float = setting(1.0, "Weight of the environment's shaping reward, if it has one")
     group_reward: float = setting(1.0, "Weight of the reward that an agent's group shares")
-    curiosity: float = setting(0.0, "Typical bonus for a step that surprises; 0 is none")
-    curiosity_lr: float = setting(1e-3, "The learning rate of curiosity's models")
-    lr: float = setting(3e-4, "Adam's learning rate")
-    critic_lr: float | None = setting(None, "The critic's learning rate, if it is not lr")
-    betas: tuple[float, float] = setting((0.9, 0.999), "Adam's two decay rates", 0, 0.999999)
-    anneal: bool = setting(True, "Lower learning rates in step with the budget")
-    epochs: int = setting(10, "Passes over each rollout", 1)
-    batch_size: int = setting(256, "Rows in a minibatch", 1)
-    max_grad_norm: float | None = setting(0.5, "Shorten Adam's gradients to this length", TINY)
-    value_weight: float = setting(1.0, "Weight of the critic's loss, before that shortening")
-    value_clip: float | None = setting(None, "A value's gainful move, in spreads of returns", TINY)
-    reward_clip_end: float | None = setting(None, "Move reward_clip to this over the budget", TINY)
-    gail_weight: float = setting(0.0, "Weight of a reward for acting as the demos do; 0 is none")
-    gail_lr: float = setting(1e-3, "The learning rate of its discriminator")
-    gail_penalty: float = setting(0.1, "Weight of that discriminator's squared slope")
-    gail_actions: bool = setting(True, "It sees actions, and not only observations")
-    cloning: float = setting(0.0, "Also copy the demos' actions, at this multiple of lr")
-    cloning_frames: int = setting(0, "Decisions over which that falls to 0; 0 is never")
+    curiosity: float = setting(0.0, "Typical size of the curiosity (ICM) bonus; 0 turns it off")
+    curiosity_lr: float = setting(1e-3, "Learning rate of the curiosity module")
+    reward_bonus: str | None = setting(None, "Your own reward bonus, as file.py:Class")
+
+
+@dataclass(frozen=True)
+class ImitationSettings:
+    """Learning from demonstrations beside the environment's reward."""
+
+    gail_weight: float = setting(0.0, "Weight of the GAIL reward; 0 turns it off")
+    gail_lr: float = setting(1e-3, "Learning rate of the GAIL discriminator")
+    gail_penalty: float = setting(0.1, "Weight of the discriminator's gradient penalty")
+    gail_actions: bool = setting(True, "Give the discriminator actions as well as observations")
+    cloning: float = setting(0.0, "Behavioral cloning's learning rate as a multiple of lr")
+    cloning_frames: int = setting(0, "Frames over which that rate decays to 0; 0 is no decay")
+
+
+@dataclass(frozen=True)
+class AlgorithmSettings(OptimizerSettings, NetworkSettings):
+    """What every family has, and what a config needs to know about an algorithm."""
+
+    FAMILY: ClassVar[str]  # the config section that applies to its whole family
+    PARENT: ClassVar[str | None] = None  # an algorithm whose config section it also reads
+    ALIASES: ClassVar[Mapping[str, str]] = {}  # other names that its settings may be given by
+    DEFAULT_UPDATES: ClassVar[int | None] = None  # the budget, if frames cannot be one
 
     @property
     def imitates(self) -> bool:
         """Whether it needs demonstrations."""
-        return self.uses("gail_weight") or self.uses("cloning")
+        return False
 
-    def uses(self, name: str) -> bool:
-        """Whether that setting is on, and is not a user's own one of the same name."""
-        field, ours = fields(type(self)).get(name), fields(OnPolicy)[name].metadata["meaning"]
-        return bool(field and field.metadata.get("meaning") == ours) and bool(getattr(self, name))
 
-    def annealing(self, progress: float) -> float:
-        """The share of a learning rate left when `progress` of the budget is spent."""
-        return _annealing(self.anneal, progress)
+@dataclass(frozen=True)
+class OnPolicy(ImitationSettings, RewardSettings, AlgorithmSettings, PolicySettings):
+    """For algorithms that learn from fresh rollouts, with a critic."""
 
-    def critic_rate(self, progress: float) -> float:
-        return (self.lr if self.critic_lr is None else self.critic_lr) * self.annealing(progress)
+    FAMILY = "on_policy"
+
+    rollout: int = setting(128, "Steps per agent between updates", 1, 2**20)
+    buffer_size: int | None = setting(None, "Total steps between updates; overrides rollout", 1)
+    gae_lambda: float = setting(0.95, "Lambda of generalized advantage estimation", 0, 1)
+    normalize_rewards: bool = setting(False, "Divide rewards by the running std of returns")
+    reward_clip_end: float | None = setting(None, "Value of reward_clip at the budget's end", TINY)
+    lr: float = 3e-4
+    critic_lr: float | None = setting(None, "The critic's learning rate; by default, lr")
+    anneal: bool = True
+    epochs: int = setting(10, "Passes over each rollout", 1)
+    batch_size: int = setting(256, "Minibatch size", 1)
+    max_grad_norm: float | None = 0.5
+    value_weight: float = setting(1.0, "Weight of the value loss, before gradient clipping")
+    value_clip: float | None = setting(None, "Value clip range, in stds of the returns", TINY)
 
     def __post_init__(self) -> None:
         if self.reward_clip_end and not self.reward_clip:
             raise UserError("reward_clip_end is where reward_clip ends up. Give reward_clip too.")
 
+    @property
+    def imitates(self) -> bool:
+        return bool(self.gail_weight or self.cloning)
+
+    def critic_rate(self, progress: float) -> float:
+        return (self.lr if self.critic_lr is None else self.critic_lr) * self.annealing(progress)
+
     def reward_limit(self, progress: float) -> float | None:
-        """It changes by the same factor in each share of the budget."""
+        """`reward_clip`, on its geometric schedule toward `reward_clip_end`."""
         if not (self.reward_clip and self.reward_clip_end):
             return self.reward_clip
         return self.reward_clip * math.pow(self.reward_clip_end / self.reward_clip, progress)
 
 
 @dataclass(frozen=True)
-class OffPolicy(NetworkSettings):
-    """What every algorithm that learns from replay can be told.
+class OffPolicy(RewardSettings, AlgorithmSettings):
+    """For algorithms that learn from a replay buffer."""
 
-    To declare an inherited setting as a ClassVar fixes it, so that it is no longer one.
-    """
+    FAMILY = "off_policy"
 
-    hidden: tuple[int, ...] = with_default(NetworkSettings, "hidden", (256, 256))
-    orthogonal: bool = with_default(NetworkSettings, "orthogonal", False)
-    sequence_length: int = with_default(NetworkSettings, "sequence_length", 8)
-    burn_in: int = setting(8, "Steps that refresh the memory before a sequence", 0, 2**10)
-    rollout: int = with_default(OnPolicy, "rollout", 1)
-    updates_per_frame: float = setting(1.0, "Gradient steps for each decision", 1e-6, 1000)
-    buffer_size: int | None = setting(None, "Rows of replay, or else a million within 2 GB", 2)
-    prefill_steps: int = setting(1000, "Decisions that fill the replay before learning begins")
-    prefill_choose: bool = setting(False, "Prefill with the policy's choices, and not at random")
-    n_step: int = setting(1, "Rewards in a target, before a value stands for the rest", 1, 256)
-    prioritized: bool = setting(False, "Replay large errors more often")
-    priority_power: float = setting(0.6, "A row's chance goes by its error to this power", 0, 1)
-    priority_correction: float = setting(0.4, "Power of importance weights; it rises to 1", 0, 1)
-    epsilon: float = setting(0.0, "The share of actions that end up being random", 0, 1)
-    epsilon_frames: int = setting(0, "Decisions over which that share falls from 1")
-    gamma: float = with_default(OnPolicy, "gamma", 0.99)
-    reward_clip: float | None = with_default(OnPolicy, "reward_clip", None)
-    reward_scale: float = with_default(OnPolicy, "reward_scale", 1.0)
-    shaping: float = with_default(OnPolicy, "shaping", 1.0)
-    group_reward: float = with_default(OnPolicy, "group_reward", 1.0)
-    curiosity: float = with_default(OnPolicy, "curiosity", 0.0)
-    curiosity_lr: float = with_default(OnPolicy, "curiosity_lr", 1e-3)
-    lr: float = with_default(OnPolicy, "lr", 1e-3)
-    betas: tuple[float, float] = with_default(OnPolicy, "betas", (0.9, 0.999))
-    anneal: bool = with_default(OnPolicy, "anneal", False)
-    batch_size: int = setting(256, "Rows in a minibatch", 1, 2**16)
-    max_grad_norm: float | None = with_default(OnPolicy, "max_grad_norm", None)
-
-    distribution: ClassVar = "tanh_normal"  # type: ignore[misc]
-    spread: ClassVar = "state"  # type: ignore[misc]
-    log_std: ClassVar = -0.5  # type: ignore[misc]
-    discrete: ClassVar = "categorical"  # type: ignore[misc]
-    gumbel_temperature: ClassVar = 1.0  # type: ignore[misc]
-    normalize_at: ClassVar = "before"  # type: ignore[misc]
-    normalize_rewards: ClassVar = False
-    imitates: ClassVar = False
-
-    def annealing(self, progress: float) -> float:
-        return _annealing(self.anneal, progress)
+    hidden: tuple[int, ...] = (256, 256)
+    hidden_activation: Literal["tanh", "relu"] = fixed("relu")
+    # Adam's moments for a dead ReLU would decay into subnormal numbers, which are very slow.
+    gradient_floor: float = fixed(1e-15)
+    orthogonal: bool = False
+    normalize_at: Literal["before", "after"] = fixed("before")
+    sequence_length: int = 8
+    burn_in: int = setting(8, "Steps that warm up the recurrent state before a sequence", 0, 2**10)
+    rollout: int = setting(1, "Steps per agent between updates", 1, 2**20)
+    updates_per_frame: float = setting(1.0, "Gradient steps per frame (replay ratio)", 1e-6, 1000)
+    buffer_size: int | None = setting(None, "Replay capacity; by default, 1M rows within 2 GB", 2)
+    prefill_steps: int = setting(1000, "Frames to collect before learning starts")
+    prefill_choose: bool = setting(False, "Collect those with the policy instead of at random")
+    n_step: int = setting(1, "Length of n-step returns", 1, 256)
+    prioritized: bool = setting(False, "Use prioritized experience replay")
+    priority_power: float = setting(0.6, "Exponent of priorities (alpha)", 0, 1)
+    priority_correction: float = setting(0.4, "Initial exponent of importance weights (beta)", 0, 1)
+    epsilon: float = setting(0.0, "Final probability of a random action", 0, 1)
+    epsilon_frames: int = setting(0, "Frames over which that probability decays from 1")
 
     def epsilon_after(self, frames: int) -> float:
         if frames < self.prefill_steps and not self.prefill_choose:
@@ -182,26 +177,70 @@ class OffPolicy(NetworkSettings):
 
 
 @dataclass(frozen=True)
-class Offline(NetworkSettings):
-    """What every algorithm that learns from demonstrations alone can be told."""
+class Offline(AlgorithmSettings, PolicySettings):
+    """For algorithms that learn from demonstrations alone."""
 
-    hidden: tuple[int, ...] = with_default(NetworkSettings, "hidden", (128, 128))
-    log_std: float = with_default(NetworkSettings, "log_std", -1.5)
-    lr: float = with_default(OnPolicy, "lr", 1e-3)
-    betas: tuple[float, float] = with_default(OnPolicy, "betas", (0.9, 0.999))
-    anneal: bool = with_default(OnPolicy, "anneal", False)
-    batch_size: int = with_default(OffPolicy, "batch_size", 256)
-    max_grad_norm: float | None = with_default(OnPolicy, "max_grad_norm", None)
+    FAMILY = "offline"
+    DEFAULT_UPDATES = 10_000
 
-    UPDATES: ClassVar = 10_000  # the budget, if none is given
-    held_out: ClassVar = 0.0
-    normalize_rewards: ClassVar = False
-    curiosity: ClassVar = 0.0
-    imitates: ClassVar = True
+    hidden: tuple[int, ...] = (128, 128)
+    log_std: float = -1.5
+    held_out: float = fixed(0.0)  # the fraction of episodes that is kept for validation
 
-    def annealing(self, progress: float) -> float:
-        return _annealing(self.anneal, progress)
+    @property
+    def imitates(self) -> bool:
+        return True
 
 
-Learning = OnPolicy | OffPolicy
-FAMILIES = {"on_policy": OnPolicy, "off_policy": OffPolicy, "offline": Offline}  # as sections
+@dataclass(frozen=True)
+class ValueBased(OffPolicy):
+    """For DQN and its variants."""
+
+    hidden: tuple[int, ...] = (128, 128)
+    batch_size: int = 128
+    rollout: int = 4
+    updates_per_frame: float = 0.25
+    epsilon: float = 0.03
+    epsilon_frames: int = 20_000
+    anneal: bool = True
+    max_grad_norm: float | None = 10.0
+    dueling: bool = structural(False, "Use a dueling network")
+    noisy: bool = structural(False, "Use noisy layers (NoisyNet) for the last two")
+    atoms: int = fixed(1)  # outputs that describe one action's return
+
+
+@dataclass(frozen=True)
+class ActorCritic(OffPolicy):
+    """For off-policy actor-critics."""
+
+    critic_lr: float | None = setting(None, "The critic's learning rate; by default, lr")
+    tau: float = setting(0.005, "Polyak averaging rate of the target networks", 0, 1)
+
+    def rates(self, progress: float) -> tuple[float, float]:
+        """The actor's learning rate and the critic's."""
+        critic_lr = self.lr if self.critic_lr is None else self.critic_lr
+        return self.lr * self.annealing(progress), critic_lr * self.annealing(progress)
+
+
+@dataclass(frozen=True)
+class DeterministicActorCritic(ActorCritic):
+    """For those whose actor is deterministic, and explores by noise on its actions."""
+
+    action_noise: float = setting(
+        0.1, "Std of exploration noise; for discrete actions, the chance of a random one", 0, 1
+    )
+    noise_correlation: float = setting(0.0, "Correlation of that noise between steps", 0, 1)
+
+
+@dataclass(frozen=True)
+class OptionSettings(OnPolicy):
+    """For the option-critics."""
+
+    options: int = structural(4, "Number of options", 1, 256)
+    rnn: bool = fixed(False)
+    # Demonstrations do not say which option was active.
+    cloning: float = fixed(0.0)
+    cloning_frames: int = fixed(0)
+
+
+FAMILIES = {family.FAMILY: family for family in (OnPolicy, OffPolicy, Offline)}

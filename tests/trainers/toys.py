@@ -6,7 +6,7 @@ import torch
 
 from envs import Env, Sensor, Spec, Step, UserError
 from trainers import algorithms
-from trainers.batches import Rollout, Transitions
+from trainers.batches import Inputs, Rollout, Transitions
 
 ON_POLICY = ["ppo", "trpo", "npg", "vpg", "a2c", "vmpo"]
 IMITATION = ["bc", "gail", "sqil", "adril", "advil"]
@@ -115,7 +115,7 @@ def build(name, shape, seed=0, **settings):
 def bandit_rollout(policy, rows=64, seed=0):
     """One-step episodes with the policy's own choices and random rewards."""
     generator = torch.Generator().manual_seed(seed)
-    inputs = (torch.randn(rows, policy.spec.width, generator=generator),)
+    inputs = Inputs(torch.randn(rows, policy.spec.width, generator=generator))
     with torch.no_grad():
         noise = torch.randn(rows, policy.head.widths.noise, generator=generator)
         choices = policy.distribution(inputs, None).sample(noise)
@@ -127,8 +127,8 @@ def transitions(choices, seen=None, **columns):
     """Unless told otherwise, they see three zeros, earn nothing, and have no future."""
     choices = torch.as_tensor(choices, dtype=torch.float32)
     zeros = torch.zeros(len(choices))
-    inputs = (torch.zeros(len(choices), 3) if seen is None else seen,)
-    batch = Transitions(inputs, None, choices, zeros, zeros, zeros, inputs, None, zeros + 1)
+    inputs = Inputs(torch.zeros(len(choices), 3) if seen is None else seen)
+    batch = Transitions(inputs, None, choices, zeros, zeros, zeros, inputs, None, zeros + 1, {})
     return batch._replace(**{name: torch.as_tensor(it) for name, it in columns.items()})
 
 

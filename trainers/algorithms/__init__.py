@@ -1,26 +1,18 @@
-"""The algorithms, one file each, and what the loop asks of them."""
-
-from __future__ import annotations
+"""The algorithms by name: a file for each paper, or a folder if it has parts of its own."""
 
 import importlib
-import typing
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
 
 from .. import plugins
 from ..contract import Spec, UserError
 from ..errors import unknown
-from ..settings import OnPolicy, fields
-
-if TYPE_CHECKING:
-    import torch
-
-    from ..experience.replay import ReplayBuffer
-    from ..experience.rollout import RolloutBuffer
-    from ..policies.policy import Policy
-
-    # What an algorithm feeds on. `OfflineBuffer` stands in for these where no agent acts.
-    Experience = RolloutBuffer | ReplayBuffer
+from ..policies.policy import Policy
+from . import custom
+from .base import Algorithm
 
 CLASSES = {
     "ppo": "ppo.PPO",
@@ -69,24 +61,6 @@ _ALIASES |= {"pd-ddpg": "pd_ddpg", "sac-v": "sac_v", "qr-dqn": "qrdqn", "qr_dqn"
 _ALIASES |= {"madpg": "ma_dpg", "maddpg": "ma_ddpg", "matd3": "ma_td3", "ma-poca": "poca"}
 
 
-class Algorithm(Protocol):
-    """Its attributes are its whole state. Those without a leading underscore are saved.
-
-    If its policy is of a subclass, it names that as `Policy`, for checkpoints to build.
-    """
-
-    Settings: ClassVar[type[Any]]  # a frozen dataclass
-    # Given the policy and the settings. One that serves an expert's rows is given the expert too.
-    Buffer: ClassVar[Callable[..., Experience]]
-    actions: ClassVar[tuple[str, ...]]  # which of "continuous" and "discrete" it can learn
-    policy: Policy
-
-    def __init__(self, spec: Spec, settings: Any, generator: torch.Generator) -> None: ...
-
-    def update(self, batch: Any, progress: float) -> dict[str, float]:
-        """Learn from one batch, with `progress` of the budget spent. Returns what to log."""
-
-
 def is_known(name: str) -> bool:
     return name.lower() in (*CLASSES, *_ALIASES)
 
@@ -104,38 +78,52 @@ def canonical(name: str) -> str:
 def find(name: str) -> type[Algorithm]:
     name = canonical(name)
     if plugins.names_code(name):
-        return _users(name)
-    module, _, kind = CLASSES[name].rpartition(".")
-    found: type[Algorithm] = getattr(importlib.import_module(f".{module}", __name__), kind)
+        return custom.load(name)
+    module, _, cls = CLASSES[name].rpartition(".")
+    found: type[Algorithm] = getattr(importlib.import_module(f".{module}", __name__), cls)
     return found
 
 
-def sees_other_behaviors(name: str) -> bool:
-    """Whether its critics see the agents of other behaviors.
+def is_centralized(name: str) -> bool:
+    return find(name).is_centralized
 
-    Its constructor is then given their layouts as `team`, and its `join` their algorithms.
+
+def policy_of(stored: Mapping[str, Any]) -> tuple[Any, Any]:
+    """From stored settings: what builds their policy, and the class of settings that it takes.
+
+    A user's algorithm is not run to find out.
     """
-    return not plugins.names_code(name) and hasattr(find(name), "join")
+    if plugins.names_code(stored["algorithm"]):
+        return custom.policy_of(stored)
+    return find(stored["algorithm"]).Policy, find(stored["algorithm"]).Settings
 
 
-def _users(name: str) -> type[Algorithm]:
-    """It needs only `Settings`, a constructor and `update`."""
-    from ..experience.rollout import RolloutBuffer
+def build(
+    name: str, behavior: str, spec: Spec, settings: Any, seed: int, team: Sequence[Spec] = ()
+) -> Algorithm:
+    _require_support(name, behavior, spec)
+    cls: Any = find(name)
+    options = {"team": team} if team else {}
+    algorithm: Algorithm = cls(spec, settings, torch.Generator().manual_seed(seed), **options)
+    if not isinstance(getattr(algorithm, "policy", None), Policy):
+        raise UserError(f"{name} must set self.policy to a troupe.trainers.Policy.")
+    return algorithm
 
-    kind: Any = plugins.load(name)
-    settings = getattr(kind, "Settings", None)
-    if not (
-        isinstance(settings, type) and issubclass(settings, OnPolicy) and hasattr(kind, "update")
-    ):
+
+def _require_support(name: str, behavior: str, spec: Spec) -> None:
+    kinds = spec.action_kinds
+    if not kinds:
+        raise UserError(f"'{behavior}' has no actions to learn. Give it at least one.")
+    if 0 in spec.branches:
         raise UserError(
-            f"{name} needs an `update` method, and a frozen dataclass `Settings` that extends "
-            "troupe.trainers.OnPolicy."
+            f"Discrete branch {spec.branches.index(0)} of '{behavior}' has size 0. "
+            "Give it some choices, or remove it."
         )
-    with plugins.explaining("to give its settings' types", name):
-        for setting, type_ in typing.get_type_hints(settings).items():
-            if setting in fields(settings):  # under `from __future__ import annotations`, a text
-                fields(settings)[setting].type = type_
-    kind.Buffer = getattr(kind, "feeds_on", RolloutBuffer)
-    kind.actions = getattr(kind, "actions", ("continuous", "discrete"))
-    found: type[Algorithm] = kind
-    return found
+    if not any(math.prod(sensor.shape) for sensor in spec.observations.values()):
+        raise UserError(f"'{behavior}' has no observations. Give it at least one sensor.")
+    if missing := kinds - set(find(name).actions):
+        able = [other for other in CLASSES if kinds <= set(find(other).actions)]
+        raise UserError(
+            f"{name} cannot learn the {missing.pop()} actions of '{behavior}'. "
+            f"Choose {', '.join(able)}."
+        )

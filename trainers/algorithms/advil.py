@@ -5,63 +5,72 @@ holds the slope at 1.
 """
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 import torch
 from torch import Tensor
 
-from ..batches import Transitions
+from ..batches import OfflineBatch, Transitions
 from ..contract import Spec, UserError
-from ..experience.offline import OfflineBatch, OfflineBuffer
+from ..experience.offline import OfflineBuffer
+from ..networks.discriminator import Discriminator
 from ..networks.distributions.action_likelihood import one_hot_actions, typical
 from ..optim.adam import Adam
+from ..optim.compile import compilable
 from ..policies.policy import Policy
-from ..rewards.gail import Discriminator
-from ..settings import Offline, setting, with_default
+from ..setting_fields import setting
+from ..settings import Offline
 from ..state_keys import state_keys
+from .base import Algorithm, Metrics
 
 
-class AdVIL:
-    """In the expert's states, a critic seeks where the two differ, and the policy closes that."""
+class AdVIL(Algorithm):
+    """Offline imitation by adversarial value-moment matching (Swamy et al. 2021)."""
 
     @dataclass(frozen=True)
     class Settings(Offline):
-        lr: float = with_default(Offline, "lr", 3e-4)
-        betas: tuple[float, float] = with_default(Offline, "betas", (0.5, 0.999))
-        anneal: bool = with_default(Offline, "anneal", True)
+        lr: float = 3e-4
+        betas: tuple[float, float] = (0.5, 0.999)
+        anneal: bool = True
         critic_lr: float = setting(1e-3, "The critic's learning rate")
         penalty: float = setting(0.5, "Weight of the critic's squared slope")
         gap_weight: float = setting(0.2, "Weight of the squared gap to the expert's action")
-        UPDATES: ClassVar = 4000
+        DEFAULT_UPDATES = 4000
 
     Buffer = OfflineBuffer
-    actions = ("continuous", "discrete")
-    STATE = state_keys("generator", "policy", "judge", "optimizer", "critic_optimizer")
+    STATE = state_keys("generator", "policy", "discriminator", "optimizer", "critic_optimizer")
 
     def __init__(self, spec: Spec, settings: Settings, generator: torch.Generator) -> None:
         if settings.rnn:
             raise UserError("advil's critic has no memory. Leave out -r, or choose -a bc.")
         self.settings, self.generator = settings, generator
         self.policy = Policy(spec, settings, generator)
-        self.judge = Discriminator(spec, settings, spec.one_hot_width, generator)
+        self.discriminator = Discriminator(spec, settings, spec.one_hot_width, generator)
         self.optimizer = Adam(self.policy, self.loss, settings)
-        self.critic_optimizer = Adam(self.judge, self.critic_loss, settings)
+        self.critic_optimizer = Adam(self.discriminator, self.critic_loss, settings)
 
-    def update(self, drill: OfflineBatch, progress: float) -> dict[str, float | Tensor]:
-        batch, settings, annealing = drill.batch, self.settings, self.settings.annealing(progress)
+    def update(self, offline: OfflineBatch, progress: float) -> Metrics:
+        batch, settings, annealing = (
+            offline.transitions,
+            self.settings,
+            self.settings.annealing(progress),
+        )
         shares = torch.rand(len(batch.choices), 1, generator=self.generator).to(self.policy.device)
         gap = self.critic_optimizer.step((batch, shares), settings.critic_lr * annealing)
         error = self.optimizer.step((batch,), lr := settings.lr * annealing)
         return {"lr": lr, "gap": gap, "error": error}
 
+    @compilable
     def critic_loss(self, batch: Transitions, shares: Tensor) -> tuple[Tensor, Tensor]:
         """It widens E[f(s, pi(s)) - f(s, a)], and pays for its slope between the two actions."""
         with torch.no_grad():
             own, shown = self._actions(batch)
         gap = (self._cost(batch, own) - self._cost(batch, shown)).mean()
-        between = self.judge.joined(batch.inputs, own.lerp(shown, shares))
-        return self.settings.penalty * self.judge.with_slopes(between)[1].mean() - gap, gap
+        between = batch.inputs.extended(own.lerp(shown, shares))
+        return self.settings.penalty * self.discriminator.with_gradient_penalty(between)[
+            1
+        ].mean() - gap, gap
 
+    @compilable
     def loss(self, batch: Transitions) -> tuple[Tensor, Tensor]:
         own, shown = self._actions(batch)
         error = (own - shown).square().mean()
@@ -72,5 +81,5 @@ class AdVIL:
         return own, one_hot_actions(batch.choices, self.policy.spec)
 
     def _cost(self, batch: Transitions, actions: Tensor) -> Tensor:
-        costs: Tensor = self.judge(self.judge.joined(batch.inputs, actions))
+        costs: Tensor = self.discriminator(batch.inputs.extended(actions))
         return costs

@@ -4,54 +4,54 @@ import math
 from dataclasses import dataclass
 
 import torch
-from torch import Tensor
 
+from ..batches import OfflineBatch
 from ..contract import Spec
-from ..experience.offline import OfflineBatch, OfflineBuffer
+from ..experience.offline import OfflineBuffer
 from ..policies.cloning import BehaviorCloner
 from ..policies.policy import Policy
-from ..settings import Offline, setting
+from ..setting_fields import setting
+from ..settings import Offline
 from ..state_keys import state_keys
+from .base import Algorithm, Metrics
 
 
-class BC:
-    """The expert's actions become likelier, for as long as those of held-out episodes do too."""
+class BC(Algorithm):
+    """Behavioral cloning with early stopping on held-out episodes (Pomerleau 1991)."""
 
     @dataclass(frozen=True)
     class Settings(Offline):
-        held_out: float = setting(0.1, "The share of episodes that only judge it", 0, 0.9)  # type: ignore[misc]
+        held_out: float = setting(0.1, "The share of episodes that only judge it", 0, 0.9)
         patience: int = setting(10, "Rounds of 100 updates with no gain on those, to stop at", 1)
         least_log_std: float = setting(-2.0, "Leaves some exploration for fine-tuning", -10, 3)
 
     Buffer = OfflineBuffer
-    actions = ("continuous", "discrete")
-    STATE = state_keys("policy", "student", "best", "stale")
+    STATE = state_keys("policy", "cloner", "best_score", "stale_rounds")
 
     def __init__(self, spec: Spec, settings: Settings, generator: torch.Generator) -> None:
         self.settings = settings
         self.policy = Policy(spec, settings, generator)  # the student, as it was at its best
-        self.student = BehaviorCloner(self.policy, settings)
-        self.best = -math.inf
-        self.stale = 0  # rounds since then
+        self.cloner = BehaviorCloner(self.policy, settings)
+        self.best_score = -math.inf
+        self.stale_rounds = 0  # rounds since then
 
-    @property
-    def is_done(self) -> bool:
-        return self.stale >= self.settings.patience
+    def stops_early(self) -> bool:
+        return self.stale_rounds >= self.settings.patience
 
-    def update(self, drill: OfflineBatch, progress: float) -> dict[str, float | Tensor]:
-        settings, student = self.settings, self.student
-        if not student.optimizer.steps:  # by now the policy has its normalizer, or loaded weights
-            student.copy.load_state_dict(self.policy.state_dict())
+    def update(self, batch: OfflineBatch, progress: float) -> Metrics:
+        settings, cloner = self.settings, self.cloner
+        if not cloner.optimizer.steps:  # by now the policy has its normalizer, or loaded weights
+            cloner.policy.load_state_dict(self.policy.state_dict())
         lr = settings.lr * settings.annealing(progress)
-        loss = student.optimizer.step((drill.batch,), lr)
-        metrics: dict[str, float | Tensor] = {"lr": lr, "likelihood": -loss}
-        if student.copy.head.learns_log_std:
-            student.copy.log_std.data.clamp_min_(settings.least_log_std)
-        if drill.ends_round and drill.exam:
+        loss = cloner.optimizer.step((batch.transitions,), lr)
+        metrics: Metrics = {"lr": lr, "likelihood": -loss}
+        if cloner.policy.head.learns_log_std:
+            cloner.policy.log_std.data.clamp_min_(settings.least_log_std)
+        if batch.ends_round and batch.validation:
             with torch.no_grad():
-                score = -torch.stack([student.loss(it) for it in drill.exam]).mean().item()
-            self.stale = 0 if score > self.best else self.stale + 1
-            self.best, metrics["held_out_likelihood"] = max(score, self.best), score
-        if drill.ends_round and not self.stale:
-            self.policy.load_state_dict(student.copy.state_dict())
+                score = -torch.stack([cloner.loss(it) for it in batch.validation]).mean().item()
+            self.stale_rounds = 0 if score > self.best_score else self.stale_rounds + 1
+            self.best_score, metrics["held_out_likelihood"] = max(score, self.best_score), score
+        if batch.ends_round and not self.stale_rounds:
+            self.policy.load_state_dict(cloner.policy.state_dict())
         return metrics

@@ -1,7 +1,6 @@
 """Categorical DQN (Bellemare et al. 2017, arXiv 1707.06887), and Rainbow (1710.02298)."""
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 import torch
 from torch import Tensor
@@ -9,7 +8,7 @@ from torch import Tensor
 from ..batches import Transitions
 from ..contract import Spec, UserError
 from ..policies.q_policy import Noise, QPolicy
-from ..settings import structural, with_default
+from ..setting_fields import fixed, structural
 from .dqn import DQN, backed_up
 
 
@@ -43,15 +42,15 @@ class Histogram(QPolicy):
 
 
 class C51(DQN):
-    """DQN on a histogram of returns, which steps toward the next one, shifted and shrunk."""
+    """Distributional DQN with a categorical return distribution (Bellemare et al. 2017)."""
 
     @dataclass(frozen=True)
     class Settings(DQN.Settings):
-        atoms: int = structural(51, "Bins in the histogram", 2, 1024)  # type: ignore[misc]
+        atoms: int = structural(51, "Bins in the histogram", 2, 1024)
         support: tuple[float, float] = structural(
             (-100.0, 100.0), "The lowest and highest discounted return", -1e9, 1e9
         )
-        huber: ClassVar = 1.0  # type: ignore[misc]
+        huber: float = fixed(1.0)
 
     Policy = Histogram
     policy: Histogram
@@ -67,15 +66,15 @@ class C51(DQN):
 
 
 class Rainbow(C51):
-    """C51 with double and dueling Q, priorities, three-step returns and noisy weights."""
+    """Double dueling C51 with prioritized n-step replay and noisy nets (Hessel et al. 2018)."""
 
     @dataclass(frozen=True)
     class Settings(C51.Settings):
-        double: bool = with_default(C51.Settings, "double", True)
-        dueling: bool = with_default(C51.Settings, "dueling", True)
-        prioritized: bool = with_default(C51.Settings, "prioritized", True)
-        priority_power: float = with_default(C51.Settings, "priority_power", 0.5)
-        n_step: int = with_default(C51.Settings, "n_step", 3)
-        noisy: bool = with_default(C51.Settings, "noisy", True)
-        epsilon: float = with_default(C51.Settings, "epsilon", 0.0)
-        epsilon_frames: int = with_default(C51.Settings, "epsilon_frames", 0)
+        double: bool = True
+        dueling: bool = True
+        prioritized: bool = True
+        priority_power: float = 0.5
+        n_step: int = 3
+        noisy: bool = True
+        epsilon: float = 0.0
+        epsilon_frames: int = 0

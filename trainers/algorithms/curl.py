@@ -14,55 +14,55 @@ from ..critics.action_value import FEATURES
 from ..networks.augment import shifted
 from ..networks.mlp import linear
 from ..optim.adam import Adam
+from ..optim.compile import compilable
 from ..optim.target import TargetNetwork
-from ..settings import setting, with_default
+from ..setting_fields import setting
 from ..state_keys import state_keys
+from .base import Metrics
 from .sac import SAC
 
 
 class CURL(SAC):
-    """SAC on shifted pictures, whose encoder also learns to match two views of each one."""
+    """SAC from pixels, with a contrastive loss on augmented images (Srinivas et al. 2020)."""
 
     @dataclass(frozen=True)
     class Settings(SAC.Settings):
-        batch_size: int = with_default(SAC.Settings, "batch_size", 128)
+        batch_size: int = 128
         augment_shift: int = setting(4, "The most pixels that a view moves", 1, 256)
         contrast: float = setting(1.0, "Weight of the contrastive loss")
         key_tau: float = setting(0.05, "As tau, for the encoder of the keys", 0, 1)
 
     settings: Settings
     actions = ("continuous",)
-    observations = "with a picture"
+    observations = "must include an image"
     STATE = state_keys("keys", "bilinear")
 
     def __init__(self, spec: Spec, settings: Settings, generator: torch.Generator) -> None:
         if not any(sensor.is_picture for sensor in spec.encoded):
             raise UserError("curl learns from pictures, and the task has none. Choose -a sac.")
         super().__init__(spec, settings, generator)
-        self.keys = TargetNetwork(self.critics.senses)
+        self.keys = TargetNetwork(self.critics.encoder)
         self.bilinear = linear(FEATURES, FEATURES, 0.1, generator)
         both = nn.ModuleList([self.critics, self.bilinear])
         self.critic_optimizer = Adam(both, self.critic_loss, settings)
 
-    def update(self, batch: Transitions, progress: float) -> dict[str, float | Tensor]:  # type: ignore[override]
-        views = batch._replace(
-            inputs=self.view(batch.inputs), next_inputs=self.view(batch.next_inputs)
-        )
-        metrics = super().update(views, progress, self.view(batch.inputs))
-        self.keys.follow(self.settings.key_tau)
+    def update(self, batch: Transitions, progress: float) -> Metrics:
+        queries, later, keys = map(self.view, (batch.inputs, batch.next_inputs, batch.inputs))
+        views = batch._replace(inputs=queries, next_inputs=later, extras={"keys": keys})
+        metrics = super().update(views, progress)
+        self.keys.update(self.settings.key_tau)
         return metrics
 
-    def critic_loss(  # type: ignore[override]
-        self, batch: Transitions, noise: Tensor, other: Inputs
-    ) -> tuple[Tensor, Tensor]:
+    @compilable
+    def critic_loss(self, batch: Transitions, noise: Tensor) -> tuple[Tensor, Tensor]:
         loss, errors = super().critic_loss(batch, noise)
-        return loss + self.settings.contrast * self.contrastive_loss(batch, other), errors
+        return loss + self.settings.contrast * self.contrastive_loss(batch), errors
 
-    def contrastive_loss(self, batch: Transitions, other: Inputs) -> Tensor:
+    def contrastive_loss(self, batch: Transitions) -> Tensor:
         """InfoNCE (eq. 4): among the keys of all rows' other views, a query should find its own."""
         with torch.no_grad():
-            keys = self.keys.module.features(other)
-        scores = self.bilinear(self.critics.senses.features(batch.inputs)) @ keys.T
+            keys = self.keys.module.features(batch.extras["keys"])
+        scores = self.bilinear(self.critics.encoder.features(batch.inputs)) @ keys.T
         return -batch.mean(scores.log_softmax(1).diagonal())
 
     def view(self, inputs: Inputs) -> Inputs:

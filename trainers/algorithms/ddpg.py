@@ -1,52 +1,57 @@
 """The deterministic policy gradient (Silver et al. 2014), and DDPG (arXiv 1509.02971)."""
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 import torch
 from torch import Tensor
 
 from ..batches import Transitions
 from ..contract import Spec
-from ..critics.action_value import ActionCritics, CriticEncoder, body_of, squared_errors
+from ..critics.action_value import ActionCritics, CriticEncoder, td_loss
 from ..experience.replay import ReplayBuffer
 from ..optim.adam import Adam
+from ..optim.compile import compilable
 from ..optim.target import TargetNetwork
-from ..policies.actor_critic import Action, DeterministicPolicy, WithActionNoise
+from ..policies.actor_critic import Action, DeterministicPolicy
+from ..setting_fields import fixed
+from ..settings import DeterministicActorCritic
 from ..state_keys import state_keys
+from .base import Algorithm, Metrics
 
 _LOGIT_COST = 1e-3  # or a softmax that has once made up its mind has no gradient left
 
 
-class DDPG:
-    """The actor climbs the critic's slope, and the critic's targets come from slow copies."""
+class DDPG(Algorithm):
+    """Deterministic policy gradient with replay and target networks (Lillicrap et al. 2016)."""
 
     @dataclass(frozen=True)
-    class Settings(WithActionNoise):
+    class Settings(DeterministicActorCritic):
         pass
 
     Policy = DeterministicPolicy
-    Buffer: type[ReplayBuffer] = ReplayBuffer
-    actions = ("continuous", "discrete")
+    Buffer = ReplayBuffer
     CRITICS = 1
     STATE = state_keys(
         "generator", "policy", "critics", "target", "critic_target", "optimizer", "critic_optimizer"
     )
+    policy: DeterministicPolicy
 
     def __init__(self, spec: Spec, settings: Settings, generator: torch.Generator) -> None:
         self.settings, self.generator = settings, generator
         self.policy = policy = DeterministicPolicy(spec, settings, generator)
-        self.critics = ActionCritics(policy, settings, generator, self.CRITICS, self.senses())
-        self.target = TargetNetwork(policy.network, shared=body_of(policy.network).encoders)
+        self.critics = ActionCritics(
+            policy, settings, generator, self.CRITICS, self.critic_encoder()
+        )
+        self.target = TargetNetwork(policy.network, shared=policy.network.encoders)
         self.critic_target = TargetNetwork(self.critics)
-        self.optimizer = Adam(policy.network.beyond_encoders(), self.loss, settings)
+        self.optimizer = Adam(policy.network.without_encoders(), self.loss, settings)
         self.critic_optimizer = Adam(self.critics, self.critic_loss, settings)
 
-    def senses(self) -> CriticEncoder:
+    def critic_encoder(self) -> CriticEncoder:
         """What the critics know of a state."""
         return CriticEncoder(self.policy, self.settings, self.generator)
 
-    def update(self, batch: Transitions, progress: float) -> dict[str, float | Tensor]:
+    def update(self, batch: Transitions, progress: float) -> Metrics:
         lr, critic_lr = self.settings.rates(progress)
         errors = self.critic_optimizer.step((batch,), critic_lr)
         self.improve(batch, lr)
@@ -55,19 +60,21 @@ class DDPG:
     def improve(self, batch: Transitions, lr: float) -> Tensor:
         """Step the actor, and let the targets follow. Returns the critics' mean values."""
         values = self.optimizer.step((batch,), lr)
-        self.target.follow(self.settings.tau)
-        self.critic_target.follow(self.settings.tau)
+        self.target.update(self.settings.tau)
+        self.critic_target.update(self.settings.tau)
         return values
 
-    def critic_loss(self, batch: Transitions) -> tuple[Tensor, Tensor]:
+    @compilable
+    def critic_loss(self, batch: Transitions, *noise: Tensor) -> tuple[Tensor, Tensor]:
         with torch.no_grad():
             future = self.critic_target.module(batch.next_inputs, self.next_action(batch))
         values = self.critics(batch.inputs, self.policy.stored_action(batch.choices))
-        return squared_errors(values, batch.rewards + batch.discounts * future, batch)
+        return td_loss(values, batch.rewards + batch.discounts * future, batch)
 
     def next_action(self, batch: Transitions) -> Action:
         return self.policy.action(self.target.module(batch.next_inputs), batch.next_masks)
 
+    @compilable
     def loss(self, batch: Transitions) -> tuple[Tensor, Tensor]:
         outputs = self.policy.network(batch.inputs)
         gain, values = self.gain(batch, self.policy.action(outputs, batch.masks))
@@ -82,8 +89,8 @@ class DDPG:
 
 
 class DPG(DDPG):
-    """DDPG with no slow copies: the critic's targets come from the online networks."""
+    """Deterministic policy gradient with replay and no target networks (Silver et al. 2014)."""
 
     @dataclass(frozen=True)
     class Settings(DDPG.Settings):
-        tau: ClassVar = 1.0  # type: ignore[misc]
+        tau: float = fixed(1.0)

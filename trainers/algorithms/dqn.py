@@ -1,6 +1,7 @@
 """Deep Q-learning (Mnih et al. 2015), double (arXiv 1509.06461) and dueling (1511.06581)."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import torch
 from torch import Tensor
@@ -10,14 +11,17 @@ from ..batches import Transitions
 from ..contract import Spec
 from ..experience.replay import ReplayBuffer
 from ..optim.adam import Adam
+from ..optim.compile import compilable
 from ..optim.target import TargetNetwork
-from ..policies.q_policy import Noise, QPolicy, ValueBased, of_choice
-from ..settings import TINY, setting, with_default
+from ..policies.q_policy import Noise, QPolicy, gather_choices
+from ..setting_fields import TINY, setting
+from ..settings import ValueBased
 from ..state_keys import state_keys
+from .base import Algorithm, Metrics
 
 
-class DQN:
-    """Q steps toward the reward, plus the best next value by a copy that is seldom renewed."""
+class DQN(Algorithm):
+    """Q-learning with replay and a target network (Mnih et al. 2015)."""
 
     @dataclass(frozen=True)
     class Settings(ValueBased):
@@ -25,10 +29,11 @@ class DQN:
         double: bool = setting(False, "The online network chooses what the target network values")
         huber: float = setting(1.0, "An error's loss grows in a straight line past this", TINY)
 
-    Policy: type[QPolicy] = QPolicy
+    Policy: ClassVar[type[QPolicy]] = QPolicy
     Buffer = ReplayBuffer
     actions = ("discrete",)
     STATE = state_keys("generator", "policy", "target", "optimizer")
+    policy: QPolicy
 
     def __init__(self, spec: Spec, settings: Settings, generator: torch.Generator) -> None:
         self.settings, self.generator = settings, generator
@@ -36,18 +41,18 @@ class DQN:
         self.target = TargetNetwork(self.policy)
         self.optimizer = Adam(self.policy, self.loss, settings)
 
-    def update(self, batch: Transitions, progress: float) -> dict[str, float | Tensor]:
+    def update(self, batch: Transitions, progress: float) -> Metrics:
         lr = self.settings.lr * self.settings.annealing(progress)
         noise = tuple(self.policy.noise(1, self.generator) for _ in range(2))
         errors = self.optimizer.step((batch, *noise), lr)
         if self.optimizer.steps % self.settings.target_period == 0:
-            self.target.follow(1)
+            self.target.update(1)
         return {"lr": lr, "error": errors}
 
+    @compilable
     def loss(self, batch: Transitions, noise: Noise, next_noise: Noise) -> tuple[Tensor, Tensor]:
         """And each row's error. Shapes are as in `QPolicy`."""
-        choices = batch.choices[:, : self.policy.branches.count]
-        predicted = of_choice(self.policy.returns(batch.inputs, noise), choices)
+        predicted = gather_choices(self.policy.returns(batch.inputs, noise), batch.choices)
         with torch.no_grad():
             future = self.future(batch, next_noise)
         losses, errors = self.compare(predicted, future, batch, noise)
@@ -62,7 +67,7 @@ class DQN:
 
     def of_best(self, returns: Tensor, judged: Tensor, masks: Tensor | None) -> Tensor:
         """The `returns` of the legal action that is `judged` best."""
-        return of_choice(returns, self.policy.best(judged, masks))
+        return gather_choices(returns, self.policy.greedy(judged, masks))
 
     def compare(
         self, predicted: Tensor, future: Tensor, batch: Transitions, noise: Noise
@@ -79,16 +84,16 @@ def backed_up(future: Tensor, batch: Transitions) -> Tensor:
 
 
 class Double(DQN):
-    """DQN, where the online network chooses the next action and the target network values it."""
+    """DQN with double Q-learning targets (van Hasselt et al. 2016)."""
 
     @dataclass(frozen=True)
     class Settings(DQN.Settings):
-        double: bool = with_default(DQN.Settings, "double", True)
+        double: bool = True
 
 
 class Dueling(DQN):
-    """Double DQN, with a state's value learned apart from its actions' advantages."""
+    """Double DQN with a dueling network (Wang et al. 2016)."""
 
     @dataclass(frozen=True)
     class Settings(Double.Settings):
-        dueling: bool = with_default(DQN.Settings, "dueling", True)
+        dueling: bool = True

@@ -1,12 +1,10 @@
 """The interest-option-critic (Khetarpal et al. 2020, arXiv 2001.00271)."""
 
-from typing import ClassVar
-
 from torch import Tensor
 from torch.nn.functional import logsigmoid
 
 from ..batches import Inputs
-from ..critics.option_value import Appraisal
+from ..critics.option_value import OptionAdvantages
 from ..networks.distributions.discrete import Categorical
 from ..policies.options import OptionPolicy
 from .ppoc import PPOC
@@ -15,22 +13,22 @@ from .ppoc import PPOC
 class Interested(OptionPolicy):
     """An option starts in proportion to I(s, o) pi(o | s), where its interest I is in [0, 1]."""
 
-    scores: ClassVar = 2
+    SCORES = 2
 
     def over_options(self, inputs: Inputs, outputs: Tensor) -> Categorical:
-        *_, logits, interest = self.parts(outputs)
+        *_, logits, interest = self.split_outputs(outputs)
         return Categorical(logits + logsigmoid(interest))
 
 
 class IOC(PPOC):
-    """PPOC, where each option also learns in which states it has an interest in starting."""
+    """PPOC with a learned interest function for each option (Khetarpal et al. 2020)."""
 
-    Policy: ClassVar[type[OptionPolicy]] = Interested
+    Policy = Interested
 
-    def starting(self, inputs: Inputs, outputs: Tensor, appraisal: Appraisal) -> Tensor:
+    def starting(self, inputs: Inputs, outputs: Tensor, advantages: OptionAdvantages) -> Tensor:
         """The interest gradient, beta sum_o Q(s, o) grad pi_I(o | s) (theorem 1).
 
         A state counts only as far as an option starts there.
         """
-        ending = self.policy.ending(inputs, outputs).detach().squeeze(1)
-        return ending * super().starting(inputs, outputs, appraisal)
+        ending = self.policy.termination(inputs, outputs).detach().squeeze(1)
+        return ending * super().starting(inputs, outputs, advantages)

@@ -9,8 +9,8 @@ from torch import Tensor
 
 from ..contract import Spec
 from ..networks.mlp import linear
-from ..policies.q_policy import CALM, Noise, QPolicy, ValueBased
-from ..settings import with_default
+from ..policies.q_policy import NO_NOISE, Noise, QPolicy
+from ..settings import ValueBased
 from .qrdqn import QRDQN, midpoints
 
 _COSINES = 64
@@ -20,19 +20,19 @@ class Implicit(QPolicy):
     """Its atoms are quantiles at whatever fractions it is asked for, or else evenly spaced ones."""
 
     def __init__(self, spec: Spec, settings: ValueBased, generator: torch.Generator) -> None:
-        one_at_a_time = dataclasses.replace(settings, atoms=1)  # type: ignore[call-arg]
+        one_at_a_time = dataclasses.replace(settings, atoms=1)
         super().__init__(spec, one_at_a_time, generator)
         self.atoms, width = settings.atoms, settings.hidden[-2:][0]
         self.embed = linear(_COSINES, width, math.sqrt(2), generator, settings.orthogonal)
 
-    def from_features(self, features: Tensor, noise: Noise = CALM) -> Tensor:
+    def from_features(self, features: Tensor, noise: Noise = NO_NOISE) -> Tensor:
         """Each fraction scales the state's features by its own embedding (eq. 4)."""
         weights, fractions = noise
         fractions = midpoints(self.atoms, self.device) if fractions is None else fractions
         angles = math.pi * fractions[0, :, None] * torch.arange(_COSINES, device=self.device)
         mixed = features.relu()[:, None] * self.embed(angles.cos()).relu()
-        outputs = self.top(mixed, None if weights is None else weights[:, None])
-        return self.tabled(outputs.transpose(1, 2))
+        outputs = self.output_layers(mixed, None if weights is None else weights[:, None])
+        return self.from_outputs(outputs.transpose(1, 2))
 
     def noise(self, rows: int, generator: torch.Generator) -> Noise:
         """One fraction from each of `atoms` even strata, so that their mean varies little."""
@@ -41,10 +41,10 @@ class Implicit(QPolicy):
 
 
 class IQN(QRDQN):
-    """Quantile regression at fractions drawn afresh, by a network that takes the fraction."""
+    """Distributional DQN with an implicit quantile network (Dabney et al. 2018)."""
 
     @dataclass(frozen=True)
     class Settings(QRDQN.Settings):
-        atoms: int = with_default(QRDQN.Settings, "atoms", 8)  # type: ignore[misc]
+        atoms: int = 8
 
     Policy = Implicit

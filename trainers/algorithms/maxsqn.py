@@ -6,14 +6,16 @@ from torch import Tensor, nn
 from ..batches import Transitions
 from ..contract import Spec
 from ..optim.adam import Adam
+from ..optim.compile import compilable
 from ..optim.target import TargetNetwork
-from ..policies.q_policy import Noise, of_choice
+from ..policies.q_policy import Noise, gather_choices
 from ..state_keys import state_keys
+from .base import Metrics
 from .sql import SoftQ
 
 
 class MaxSQN(SoftQ):
-    """Twins step toward the smaller of their best next values, plus alpha times entropy."""
+    """Soft Q-learning with clipped double Q-networks, as in SAC (Haarnoja et al. 2018)."""
 
     STATE = state_keys("twin", "twin_target")
 
@@ -23,26 +25,27 @@ class MaxSQN(SoftQ):
         self.twin_target = TargetNetwork(self.twin)
         self.optimizer = Adam(nn.ModuleList([self.policy, self.twin]), self.loss, settings)
 
-    def update(self, batch: Transitions, progress: float) -> dict[str, float | Tensor]:
+    def update(self, batch: Transitions, progress: float) -> Metrics:
         metrics = super().update(batch, progress)
         if self.optimizer.steps % self.settings.target_period == 0:
-            self.twin_target.follow(1)
+            self.twin_target.update(1)
         return metrics
 
+    @compilable
     def loss(self, batch: Transitions, noise: Noise, next_noise: Noise) -> tuple[Tensor, Tensor]:
         twins = (it.returns(batch.inputs, noise) for it in (self.policy, self.twin))
-        predicted = torch.cat([of_choice(it, batch.choices) for it in twins], 2)
+        predicted = torch.cat([gather_choices(it, batch.choices) for it in twins], 2)
         with torch.no_grad():
             future = self.future(batch, next_noise).expand_as(predicted)
         losses, errors = self.compare(predicted, future, batch, noise)
         return batch.mean(losses), errors
 
     def future(self, batch: Transitions, noise: Noise) -> Tensor:
-        alpha, legal = self.settings.alpha, self.policy.branches.legal
+        alpha, masked = self.settings.alpha, self.policy.branches.masked
         first, second = (
             it.module.returns(batch.next_inputs, noise).squeeze(3)
             for it in (self.target, self.twin_target)
         )
-        best = torch.minimum(*(legal(it, batch.next_masks).amax(2) for it in (first, second)))
-        log_shares = legal(first / alpha, batch.next_masks).log_softmax(2)
-        return (best - alpha * (log_shares.exp() * log_shares).sum(2))[:, :, None]
+        best = torch.minimum(*(masked(it, batch.next_masks).amax(2) for it in (first, second)))
+        log_probs = masked(first / alpha, batch.next_masks).log_softmax(2)
+        return (best - alpha * (log_probs.exp() * log_probs).sum(2))[:, :, None]

@@ -11,12 +11,14 @@ from ..experience.rollout import RolloutBuffer
 from ..optim.flat_params import FlatParams
 from ..optim.natural import fisher_product, natural_step
 from ..policies.policy import Policy
-from ..settings import TINY, OnPolicy, setting
+from ..setting_fields import TINY, setting
+from ..settings import OnPolicy
 from ..state_keys import state_keys
+from .base import Algorithm
 
 
-class NPG:
-    """One step a rollout along F^-1 g, as long as a quadratic model of the KL allows."""
+class NPG(Algorithm):
+    """Natural policy gradient, computed by conjugate gradient (Kakade 2001)."""
 
     @dataclass(frozen=True)
     class Settings(OnPolicy):
@@ -26,7 +28,6 @@ class NPG:
         cg_steps: int = setting(10, "Iterations of conjugate gradient", 1)
 
     Buffer = RolloutBuffer
-    actions = ("continuous", "discrete")
     STATE = state_keys("policy", "critic")
 
     def __init__(self, spec: Spec, settings: Settings, generator: torch.Generator) -> None:

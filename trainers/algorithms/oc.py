@@ -14,13 +14,16 @@ from torch import Tensor
 
 from ..batches import Inputs, Rollout
 from ..contract import Spec
-from ..critics.option_value import Appraisal, OptionCritic
+from ..critics.option_value import OptionAdvantages, OptionCritic
 from ..experience.rollout import RolloutBuffer
 from ..networks.distributions.discrete import Categorical
 from ..optim.adam import Adam
-from ..policies.options import OptionPolicy, OptionValues, WithOptions
-from ..settings import OnPolicy, setting, with_default
+from ..optim.compile import compilable
+from ..policies.options import OptionPolicy, OptionValues
+from ..setting_fields import fixed, setting
+from ..settings import OptionSettings
 from ..state_keys import state_keys
+from .base import Algorithm
 
 
 class EpsilonGreedy(OptionPolicy):
@@ -31,33 +34,33 @@ class EpsilonGreedy(OptionPolicy):
         self._epsilon = settings.option_epsilon
         self.values = OptionValues(spec, settings, generator).requires_grad_(False)
 
-    def follow(self, values: OptionValues) -> None:
+    def update_values(self, values: OptionValues) -> None:
         self.values.load_state_dict(values.state_dict())
 
     def over_options(self, inputs: Inputs, outputs: Tensor) -> Categorical:
-        best = self.one_hot(self.values.each(inputs).argmax(1, keepdim=True).float())
+        best = self.one_hot(self.values(inputs).argmax(1, keepdim=True).float())
         return Categorical(((1 - self._epsilon) * best + self._epsilon / self.count + 1e-30).log())
 
 
-class OC:
-    """One step for the options' policies, and for ending each where it is worse than the rest."""
+class OC(Algorithm):
+    """Option-critic, which learns option policies and their terminations (Bacon et al. 2017)."""
 
     @dataclass(frozen=True)
-    class Settings(WithOptions):
-        rollout: int = with_default(OnPolicy, "rollout", 16)
-        gae_lambda: float = with_default(OnPolicy, "gae_lambda", 0.0)
-        lr: float = with_default(OnPolicy, "lr", 2e-3)
-        epochs: int = with_default(OnPolicy, "epochs", 2)
+    class Settings(OptionSettings):
+        rollout: int = 16
+        gae_lambda: float = 0.0
+        lr: float = 2e-3
+        epochs: int = 2
         entropy: float = setting(0.01, "Weight of the entropy bonus")
         option_epsilon: float = setting(0.2, "The share of options that start at random", 0, 0.999)
         margin: float = setting(0.002, "Reward by which an option must be worse, to end")
 
-        deliberation_cost: ClassVar = 0.0
+        deliberation_cost: float = fixed(0.0)
 
     Policy: ClassVar[type[OptionPolicy]] = EpsilonGreedy
     Buffer = RolloutBuffer
-    actions = ("continuous", "discrete")
     STATE = state_keys("generator", "policy", "critic", "optimizer")
+    policy: OptionPolicy
 
     def __init__(self, spec: Spec, settings: Settings, generator: torch.Generator) -> None:
         self.settings, self.generator = settings, generator
@@ -68,17 +71,20 @@ class OC:
     def update(self, rollout: Rollout, progress: float) -> dict[str, float]:
         settings = self.settings
         lr, cost = settings.lr * settings.annealing(progress), settings.deliberation_cost
-        appraisal, metrics = self.critic.learn(rollout, progress, cost, settings.margin + cost)
+        advantages, metrics = self.critic.learn(rollout, progress, cost, settings.margin + cost)
         with torch.no_grad():
             outputs = self.policy.network(rollout.inputs)
-            old = self.policy.within(outputs, appraisal.running, rollout.masks).detach()
-        self.improve(rollout, old.log_prob(rollout.choices), appraisal, lr)
+            old = self.policy.intra_option(outputs, advantages.option, rollout.masks).detach()
+        self.improve(rollout, old.log_prob(rollout.choices), advantages, lr)
         return {"lr": lr, "entropy": old.entropy().mean().item(), **metrics}
 
-    def improve(self, rollout: Rollout, log_probs: Tensor, appraisal: Appraisal, lr: float) -> None:
-        batch = rollout.inputs, rollout.masks, rollout.choices, log_probs, *appraisal
+    def improve(
+        self, rollout: Rollout, log_probs: Tensor, advantages: OptionAdvantages, lr: float
+    ) -> None:
+        batch = rollout.inputs, rollout.masks, rollout.choices, log_probs, *advantages
         self.optimizer.step(batch, lr)
 
+    @compilable
     def loss(
         self,
         inputs: Inputs,
@@ -87,29 +93,29 @@ class OC:
         old_log_probs: Tensor,
         *columns: Tensor,
     ) -> Tensor:
-        policy, appraisal = self.policy, Appraisal(*columns)
+        policy, advantages = self.policy, OptionAdvantages(*columns)
         outputs = policy.network(inputs)
-        within = policy.within(outputs, appraisal.running, masks)
-        acting = self.acting(within.log_prob(choices) - old_log_probs, appraisal.actions)
+        within = policy.intra_option(outputs, advantages.option, masks)
+        acting = self.acting(within.log_prob(choices) - old_log_probs, advantages.of_action)
         acting = acting + self.settings.entropy * within.entropy()
-        return -(acting + self.switching(inputs, outputs, appraisal)).mean()
+        return -(acting + self.switching(inputs, outputs, advantages)).mean()
 
     def acting(self, log_ratio: Tensor, advantages: Tensor) -> Tensor:
         """[B], whose gradient is the intra-option policy gradient, A grad log pi (theorem 1)."""
         return log_ratio * advantages
 
-    def switching(self, inputs: Inputs, outputs: Tensor, appraisal: Appraisal) -> Tensor:
+    def switching(self, inputs: Inputs, outputs: Tensor, advantages: OptionAdvantages) -> Tensor:
         """[B], whose gradient is the termination gradient, -A(s, o) grad beta (theorem 2)."""
-        return -(self.policy.ending(inputs, outputs) * appraisal.staying).squeeze(1)
+        return -(self.policy.termination(inputs, outputs) * advantages.of_continuing).squeeze(1)
 
 
 class AOC(OC):
-    """OC on n-step returns, where each ending of an option costs some reward."""
+    """Option-critic with n-step returns and a deliberation cost (Harb et al. 2018)."""
 
     @dataclass(frozen=True)
     class Settings(OC.Settings):
-        rollout: int = with_default(OnPolicy, "rollout", 8)
-        gae_lambda: float = with_default(OnPolicy, "gae_lambda", 1.0)
-        deliberation_cost: float = setting(0.002, "Reward lost when an option ends")  # type: ignore[misc]
+        rollout: int = 8
+        gae_lambda: float = 1.0
+        deliberation_cost: float = setting(0.002, "Reward lost when an option ends")
 
-        margin: ClassVar = 0.0  # type: ignore[misc]
+        margin: float = fixed(0.0)

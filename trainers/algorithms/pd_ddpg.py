@@ -8,15 +8,17 @@ from torch import Tensor
 
 from ..batches import Transitions
 from ..contract import Spec
-from ..critics.action_value import squared_errors
+from ..critics.action_value import td_loss
+from ..optim.compile import compilable
 from ..policies.actor_critic import Action
-from ..settings import setting
+from ..setting_fields import setting
 from ..state_keys import state_keys
+from .base import Metrics
 from .ddpg import DDPG
 
 
 class PrimalDual(DDPG):
-    """DDPG on reward less a multiple of cost, which rises while the cost is over its budget."""
+    """Primal-dual DDPG, with a Lagrange multiplier on a cost constraint (Liang et al. 2018)."""
 
     @dataclass(frozen=True)
     class Settings(DDPG.Settings):
@@ -31,7 +33,7 @@ class PrimalDual(DDPG):
         super().__init__(spec, settings, generator)
         self.multiplier = torch.zeros(())
 
-    def update(self, batch: Transitions, progress: float) -> dict[str, float | Tensor]:
+    def update(self, batch: Transitions, progress: float) -> Metrics:
         settings, (lr, critic_lr) = self.settings, self.settings.rates(progress)
         errors = self.critic_optimizer.step((batch,), critic_lr)
         _, cost = self.improve(batch, lr)
@@ -39,12 +41,13 @@ class PrimalDual(DDPG):
         self.multiplier.add_(cost - settings.cost_budget, alpha=rate).relu_()
         return {"lr": lr, "error": errors, "cost": cost, "multiplier": self.multiplier}
 
-    def critic_loss(self, batch: Transitions) -> tuple[Tensor, Tensor]:
+    @compilable
+    def critic_loss(self, batch: Transitions, *noise: Tensor) -> tuple[Tensor, Tensor]:
         with torch.no_grad():
             future = self.critic_target.module(batch.next_inputs, self.next_action(batch))
             wanted = torch.stack([batch.rewards, batch.costs]) + batch.discounts * future
         values = self.critics(batch.inputs, self.policy.stored_action(batch.choices))
-        return squared_errors(values, wanted, batch)
+        return td_loss(values, wanted, batch)
 
     def gain(self, batch: Transitions, action: Action) -> tuple[Tensor, Tensor]:
         values = self.critics(batch.inputs, action)

@@ -13,9 +13,12 @@ from ..experience.rollout import RolloutBuffer
 from ..networks.augment import shifted
 from ..networks.distributions.base import Distribution
 from ..optim.adam import Adam
+from ..optim.compile import compilable
 from ..policies.policy import Policy
-from ..settings import TINY, OnPolicy, setting
+from ..setting_fields import TINY, setting
+from ..settings import OnPolicy
 from ..state_keys import state_keys
+from .base import Algorithm
 
 
 def clipped_surrogate(ratio: Tensor, advantage: Tensor, clip: float, rollback: float = 0) -> Tensor:
@@ -30,8 +33,8 @@ def clipped_surrogate(ratio: Tensor, advantage: Tensor, clip: float, rollback: f
     return held - rollback * (gain - held) if rollback else held
 
 
-class PPO:
-    """Several epochs of minibatch steps, with no gain in moving far from the acting policy."""
+class PPO(Algorithm):
+    """Policy gradient with a clipped surrogate objective (Schulman et al. 2017)."""
 
     @dataclass(frozen=True)
     class Settings(OnPolicy):
@@ -43,16 +46,15 @@ class PPO:
         rollback: float = setting(0.0, "Slope that pulls a ratio back inside the clip")
         augment: float = setting(0.0, "Weight of the KL between a picture and a shifted copy")
         augment_shift: int = setting(4, "The most pixels that such a copy moves", 1, 256)
-        older_names: ClassVar = {
+        ALIASES: ClassVar = {
             "epsilon": "clip",
             "lambda_": "gae_lambda",
             "beta": "entropy",
             "hidden_units": "hidden",
         }
 
-    Buffer: type[RolloutBuffer] = RolloutBuffer
+    Buffer = RolloutBuffer
     Critic: Any = Critic
-    actions = ("continuous", "discrete")
     STATE = state_keys("generator", "policy", "critic", "optimizer", "lr_factor")
 
     def __init__(self, spec: Spec, settings: Settings, generator: torch.Generator) -> None:
@@ -92,6 +94,7 @@ class PPO:
             self.lr_factor = min(self.lr_factor * min(max(nudge, 0.67), 1.5), 30.0)
         return {**metrics, "kl": kl, "entropy": new.entropy().mean().item()}
 
+    @compilable
     def loss(
         self,
         inputs: Inputs,

@@ -9,43 +9,45 @@ from typing import ClassVar
 from torch import Tensor
 
 from ..batches import Inputs, Rollout
-from ..critics.option_value import Appraisal
+from ..critics.option_value import OptionAdvantages
 from ..networks.distributions.discrete import Categorical
 from ..policies.options import OptionPolicy
-from ..settings import OnPolicy, setting, with_default
+from ..setting_fields import fixed, setting
 from .oc import AOC
-from .ppo import PPO, clipped_surrogate
+from .ppo import clipped_surrogate
 
 
 class Softmax(OptionPolicy):
     """Its policy over options is learned."""
 
-    scores: ClassVar = 1
+    SCORES = 1
 
     def over_options(self, inputs: Inputs, outputs: Tensor) -> Categorical:
-        return Categorical(self.parts(outputs)[2])
+        return Categorical(self.split_outputs(outputs)[2])
 
 
 class PPOC(AOC):
-    """AOC with PPO's epochs and clip for each option, and a learned policy over options."""
+    """Option-critic with PPO updates and a learned policy over options (Klissarov et al. 2017)."""
 
     @dataclass(frozen=True)
     class Settings(AOC.Settings):
-        rollout: int = with_default(OnPolicy, "rollout", 128)
-        gae_lambda: float = with_default(OnPolicy, "gae_lambda", 0.95)
-        lr: float = with_default(OnPolicy, "lr", 3e-4)
-        epochs: int = with_default(OnPolicy, "epochs", 10)
-        entropy: float = with_default(PPO.Settings, "entropy", 0.0)
-        clip: float = with_default(PPO.Settings, "clip", 0.2)
+        rollout: int = 128
+        gae_lambda: float = 0.95
+        lr: float = 3e-4
+        epochs: int = 10
+        entropy: float = 0.0
+        clip: float = 0.2
         option_entropy: float = setting(0.1, "Weight of the entropy of the policy over options")
 
-        option_epsilon: ClassVar = 0.0  # type: ignore[misc]
+        option_epsilon: float = fixed(0.0)
 
     Policy: ClassVar[type[OptionPolicy]] = Softmax
     settings: Settings
 
-    def improve(self, rollout: Rollout, log_probs: Tensor, appraisal: Appraisal, lr: float) -> None:
-        columns = rollout.inputs, rollout.masks, rollout.choices, log_probs, *appraisal
+    def improve(
+        self, rollout: Rollout, log_probs: Tensor, advantages: OptionAdvantages, lr: float
+    ) -> None:
+        columns = rollout.inputs, rollout.masks, rollout.choices, log_probs, *advantages
         for _ in range(self.settings.epochs):
             for batch in rollout.minibatches(columns, self.settings.batch_size, self.generator):
                 self.optimizer.step(batch, lr)
@@ -53,12 +55,12 @@ class PPOC(AOC):
     def acting(self, log_ratio: Tensor, advantages: Tensor) -> Tensor:
         return clipped_surrogate(log_ratio.exp(), advantages, self.settings.clip)
 
-    def switching(self, inputs: Inputs, outputs: Tensor, appraisal: Appraisal) -> Tensor:
-        ending = super().switching(inputs, outputs, appraisal)
-        return ending + self.starting(inputs, outputs, appraisal)
+    def switching(self, inputs: Inputs, outputs: Tensor, advantages: OptionAdvantages) -> Tensor:
+        ending = super().switching(inputs, outputs, advantages)
+        return ending + self.starting(inputs, outputs, advantages)
 
-    def starting(self, inputs: Inputs, outputs: Tensor, appraisal: Appraisal) -> Tensor:
+    def starting(self, inputs: Inputs, outputs: Tensor, advantages: OptionAdvantages) -> Tensor:
         """[B], whose gradient is that of the policy over options."""
         starts = self.policy.over_options(inputs, outputs)
-        gain = (starts.log_probs.exp() * appraisal.options).sum(1)
+        gain = (starts.log_probs.exp() * advantages.of_options).sum(1)
         return gain + self.settings.option_entropy * starts.entropy()

@@ -8,7 +8,7 @@ from torch.nn.functional import smooth_l1_loss
 
 from ..batches import Transitions
 from ..policies.q_policy import Noise
-from ..settings import structural
+from ..setting_fields import structural
 from .dqn import DQN, backed_up
 
 
@@ -27,11 +27,11 @@ def quantile_loss(quantiles: Tensor, fractions: Tensor, samples: Tensor, huber: 
 
 
 class QRDQN(DQN):
-    """DQN on evenly spaced quantiles of the return, by quantile regression."""
+    """Distributional DQN by quantile regression (Dabney et al. 2018)."""
 
     @dataclass(frozen=True)
     class Settings(DQN.Settings):
-        atoms: int = structural(16, "Quantiles of an action's return", 1, 1024)  # type: ignore[misc]
+        atoms: int = structural(16, "Quantiles of an action's return", 1, 1024)
 
     def compare(
         self, predicted: Tensor, future: Tensor, batch: Transitions, noise: Noise

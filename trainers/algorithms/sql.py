@@ -1,7 +1,6 @@
 """Soft Q-learning (Haarnoja et al. 2017, arXiv 1702.08165), where a sum over actions is exact."""
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 import torch
 from torch import Tensor
@@ -9,7 +8,7 @@ from torch import Tensor
 from ..batches import Transitions
 from ..contract import Spec
 from ..policies.q_policy import Noise, QPolicy
-from ..settings import setting
+from ..setting_fields import fixed, setting
 from .dqn import DQN
 
 
@@ -20,24 +19,24 @@ class Soft(QPolicy):
         super().__init__(spec, settings, generator)
         self._alpha = settings.alpha
 
-    def try_out(
+    def exploratory_actions(
         self,
         outputs: Tensor,
         masks: Tensor | None,
         exploration_state: Tensor,
         generator: torch.Generator,
     ) -> tuple[Tensor, Tensor]:
-        logits = self.values(self.tried(outputs, generator)) / self._alpha
-        return self.branches.draw(logits, masks, generator), exploration_state
+        logits = self.values(self.noisy_returns(outputs, generator)) / self._alpha
+        return self.branches.sample(logits, masks, generator), exploration_state
 
 
 class SoftQ(DQN):
-    """DQN, with a state's value as alpha logsumexp(Q / alpha), which pays for entropy."""
+    """Soft Q-learning, the maximum-entropy form of DQN (Haarnoja et al. 2017)."""
 
     @dataclass(frozen=True)
     class Settings(DQN.Settings):
         alpha: float = setting(0.05, "Reward for each nat of entropy", 1e-4)
-        double: ClassVar = False  # type: ignore[misc]
+        double: bool = fixed(False)
 
     Policy = Soft
     settings: Settings
@@ -45,5 +44,5 @@ class SoftQ(DQN):
     def future(self, batch: Transitions, noise: Noise) -> Tensor:
         """Equation 5."""
         alpha, values = self.settings.alpha, self.target.module.returns(batch.next_inputs, noise)
-        logits = self.policy.branches.legal(values.squeeze(3) / alpha, batch.next_masks)
+        logits = self.policy.branches.masked(values.squeeze(3) / alpha, batch.next_masks)
         return alpha * logits.logsumexp(2, keepdim=True)

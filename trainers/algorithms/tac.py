@@ -4,15 +4,15 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from ..policies.actor_critic import Draw
-from ..settings import setting
+from ..policies.actor_critic import SampledAction
+from ..setting_fields import setting
 from .sac import SAC
 
 _LARGEST_POWER = 10.0  # a density has no bound
 
 
 class TAC(SAC):
-    """SAC with Tsallis entropy, which at a higher index gives up on poor actions sooner."""
+    """Soft actor-critic with Tsallis entropy (Lee et al. 2019)."""
 
     @dataclass(frozen=True)
     class Settings(SAC.Settings):
@@ -20,10 +20,10 @@ class TAC(SAC):
 
     settings: Settings
 
-    def bonus(self, draw: Draw) -> Tensor:
+    def bonus(self, draw: SampledAction) -> Tensor:
         """-ln_q pi = (1 - pi^(q - 1)) / (q - 1), with the mean over discrete choices taken."""
         q = self.settings.entropic_index
         if q == 1:
-            return draw.surprise()
-        power = (q - 1) * draw.log_density + (q * draw.log_shares).logsumexp(2).sum(1)
+            return draw.entropy()
+        power = (q - 1) * draw.log_density + (q * draw.log_probs).logsumexp(2).sum(1)
         return -power.clamp_max(_LARGEST_POWER).expm1() / (q - 1)

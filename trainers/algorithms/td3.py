@@ -6,13 +6,15 @@ import torch
 from torch import Tensor
 
 from ..batches import Transitions
-from ..critics.action_value import squared_errors
-from ..settings import setting
+from ..critics.action_value import td_loss
+from ..optim.compile import compilable
+from ..setting_fields import setting
+from .base import Metrics
 from .ddpg import DDPG
 
 
 class TD3(DDPG):
-    """DDPG with the smaller of twin critics, noise on the target's action and a delayed actor."""
+    """DDPG with twin critics, target smoothing and delayed actor updates (Fujimoto et al. 2018)."""
 
     @dataclass(frozen=True)
     class Settings(DDPG.Settings):
@@ -23,7 +25,7 @@ class TD3(DDPG):
     settings: Settings
     CRITICS = 2
 
-    def update(self, batch: Transitions, progress: float) -> dict[str, float | Tensor]:
+    def update(self, batch: Transitions, progress: float) -> Metrics:
         lr, critic_lr = self.settings.rates(progress)
         shape = len(batch.rewards), self.policy.spec.continuous
         noise = self.policy.normal(*shape, generator=self.generator)
@@ -32,13 +34,14 @@ class TD3(DDPG):
             self.improve(batch, lr)
         return {"lr": lr, "error": errors}
 
-    def critic_loss(self, batch: Transitions, noise: Tensor) -> tuple[Tensor, Tensor]:  # type: ignore[override]
+    @compilable
+    def critic_loss(self, batch: Transitions, *noise: Tensor) -> tuple[Tensor, Tensor]:
         with torch.no_grad():
             action = self.next_action(batch)
-            action = action._replace(values=self.smoothed(action.values, noise))
+            action = action._replace(values=self.smoothed(action.values, *noise))
             future = self.critic_target.module(batch.next_inputs, action).amin(0)
         values = self.critics(batch.inputs, self.policy.stored_action(batch.choices))
-        return squared_errors(values, batch.rewards + batch.discounts * future, batch)
+        return td_loss(values, batch.rewards + batch.discounts * future, batch)
 
     def smoothed(self, values: Tensor, noise: Tensor) -> Tensor:
         """Equation 14, from standard normal `noise`."""

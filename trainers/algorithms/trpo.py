@@ -13,12 +13,14 @@ from ..networks.distributions.base import Distribution
 from ..optim.flat_params import FlatParams
 from ..optim.natural import fisher_product, line_search, natural_step
 from ..policies.policy import Policy
-from ..settings import TINY, OnPolicy, setting
+from ..setting_fields import TINY, setting
+from ..settings import OnPolicy
 from ..state_keys import state_keys
+from .base import Algorithm
 
 
-class TRPO:
-    """The natural step, shortened until it truly improves and truly keeps the KL bound."""
+class TRPO(Algorithm):
+    """Natural policy gradient with a line search under a KL constraint (Schulman et al. 2015)."""
 
     @dataclass(frozen=True)
     class Settings(OnPolicy):
@@ -30,7 +32,6 @@ class TRPO:
         search_shrink: float = setting(0.8, "Each try's length, as a share of the last", TINY, 1)
 
     Buffer = RolloutBuffer
-    actions = ("continuous", "discrete")
     STATE = state_keys("policy", "critic")
 
     def __init__(self, spec: Spec, settings: Settings, generator: torch.Generator) -> None:

@@ -15,9 +15,12 @@ from ..contract import Spec
 from ..critics.value import Critic
 from ..experience.rollout import RolloutBuffer
 from ..optim.adam import Adam
+from ..optim.compile import compilable
 from ..policies.policy import Policy
-from ..settings import TINY, OnPolicy, setting, with_default
+from ..setting_fields import TINY, setting
+from ..settings import OnPolicy
 from ..state_keys import state_keys
+from .base import Algorithm
 
 MULTIPLIER_RANGE = 1e-4, 1e4
 
@@ -43,19 +46,18 @@ def answered(multipliers: Tensor, shares: Tensor) -> Tensor:
     return (multipliers * shares.clamp(0.25, 4).sqrt()).clamp(*MULTIPLIER_RANGE)
 
 
-class VMPO:
-    """Weighted likelihood of the better half of the choices, inside two KL bounds."""
+class VMPO(Algorithm):
+    """On-policy maximum a posteriori policy optimization (Song et al. 2020)."""
 
     @dataclass(frozen=True)
     class Settings(OnPolicy):
-        lr: float = with_default(OnPolicy, "lr", 6e-4)
-        epochs: int = with_default(OnPolicy, "epochs", 8)
+        lr: float = 6e-4
+        epochs: int = 8
         weights_kl: float = setting(0.1, "How uneven the weights of choices may be", TINY)
         max_kl: float = setting(0.02, "The bound on an update's KL, spreads apart", TINY)
         max_spread_kl: float = setting(2e-4, "The bound on its KL from changed spreads", TINY)
 
     Buffer = RolloutBuffer
-    actions = ("continuous", "discrete")
     STATE = state_keys("generator", "policy", "critic", "optimizer", "multipliers")
 
     def __init__(self, spec: Spec, settings: Settings, generator: torch.Generator) -> None:
@@ -87,6 +89,7 @@ class VMPO:
         values = [*kls, *self.multipliers, temperature, new.entropy().mean()]
         return metrics | dict(zip(names, torch.stack(values).tolist(), strict=True))
 
+    @compilable
     def loss(
         self,
         old_log_std: Tensor,

@@ -10,22 +10,24 @@ from ..contract import Spec
 from ..critics.value import Critic
 from ..experience.rollout import RolloutBuffer
 from ..optim.adam import Adam
+from ..optim.compile import compilable
 from ..policies.policy import Policy
-from ..settings import OnPolicy, setting, with_default
+from ..setting_fields import setting
+from ..settings import OnPolicy
 from ..state_keys import state_keys
+from .base import Algorithm
 
 
-class VPG:
-    """One step a rollout, along the score-function gradient E[A grad log pi]."""
+class VPG(Algorithm):
+    """Vanilla policy gradient with GAE, one step per rollout (Williams 1992)."""
 
     @dataclass(frozen=True)
     class Settings(OnPolicy):
-        lr: float = with_default(OnPolicy, "lr", 3e-3)
-        critic_lr: float | None = with_default(OnPolicy, "critic_lr", 1e-3)
+        lr: float = 3e-3
+        critic_lr: float | None = 1e-3
         entropy: float = setting(0.0, "Weight of the entropy bonus")
 
     Buffer = RolloutBuffer
-    actions = ("continuous", "discrete")
     STATE = state_keys("policy", "critic", "optimizer")
 
     def __init__(self, spec: Spec, settings: Settings, generator: torch.Generator) -> None:
@@ -42,6 +44,7 @@ class VPG:
             new = self.policy.distribution(rollout.inputs, rollout.masks).detach()
         return {**metrics, "entropy": new.entropy().mean().item()}
 
+    @compilable
     def loss(
         self, inputs: Inputs, masks: Tensor | None, choices: Tensor, advantages: Tensor
     ) -> Tensor:

@@ -3,16 +3,12 @@
 import contextlib
 from pathlib import Path
 
-import torch
-
 from .. import plugins
 from ..checkpoint import state
 from ..checkpoint.format import Checkpoint
+from ..checkpoint.policies import require_rebuildable
 from ..checkpoint.storage import Damaged
 from ..checkpoint.store import RunFolder
-from ..contract import UserError
-from ..policies.actor import is_hooked
-from ..policies.policy import Policy
 from ..training.trainer import Trainer
 
 INLINE_BYTES = 2**20  # experience beyond this is stored once, in a file of its own
@@ -35,8 +31,9 @@ class CheckpointWriter:
     def create(self) -> None:
         """As `begin`, for a new run, which is refused if it could not be read back."""
         for behavior, learner in self._trainer.learners.items():
-            if plugins.names_code(name := self._trainer.config.behavior(behavior).algorithm):
-                _require_plain(learner.algorithm.policy, name)
+            config = self._trainer.config.behavior(behavior)
+            if plugins.names_code(config.algorithm):
+                require_rebuildable(learner.policy, config.as_data())
         self.begin()
 
     def note_best(self) -> None:
@@ -72,17 +69,6 @@ class CheckpointWriter:
         checkpoint.write(*copies)
         ours = [it for it in last.parent.glob("*.experience") if it.stem.isdecimal()]
         _remove([it for it in ours if it.name != checkpoint.in_flight])
-
-
-def _require_plain(policy: Policy, algorithm: str) -> None:
-    """A checkpoint holds a policy's settings and weights, and a test builds it from those alone."""
-    plain = Policy(policy.spec, policy.settings, torch.Generator())
-    parts = [[(name, type(it)) for name, it in each.named_modules()] for each in (policy, plain)]
-    if parts[0] != parts[1] or any(map(is_hooked, policy.modules())):
-        raise UserError(
-            f"{algorithm} has subclassed or changed its Policy, and tests and exports would "
-            "differ from it. Use Policy as it is, with --set network=file.py:Class for your layers."
-        )
 
 
 def _remove(paths: list[Path]) -> None:

@@ -10,20 +10,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-import torch
-
-from .. import algorithms, plugins
-from ..config.schema import BehaviorConfig, listed
+from .. import plugins
+from ..config.schema import listed
 from ..contract import Spec, UserError
 from ..errors import unknown
 from ..policies.policy import Policy
-from ..settings import NetworkSettings, OffPolicy, fields
 from . import migrations, state, storage
+from .policies import rebuild, require_same
 
 T = TypeVar("T")
-# The settings that weights cannot be carried across.
-STRUCTURE: tuple[str, ...] = ("hidden", "encoder", "network", "rnn", "cell", "memory_size")
-STRUCTURE += ("distribution", "spread", "discrete", "normalize_at")
 
 
 @dataclass(frozen=True)
@@ -90,29 +85,9 @@ class Checkpoint:
     def policies(self) -> dict[str, Policy]:
         policies = {}
         for name, saved in self.behaviors.items():
-            spec, settings = Spec.from_data(saved["spec"]), self.settings(name)
-            kind, design_kind = _kinds(settings["algorithm"])
-            if lacking := fields(design_kind).keys() - settings.keys():
-                raise UserError(
-                    f"The checkpoint has no {min(lacking)}. Use the troupe that wrote it."
-                )
-            design = design_kind(**{key: settings[key] for key in fields(design_kind)})
-            policies[name] = kind(spec, design, torch.Generator())
+            policies[name] = rebuild(Spec.from_data(saved["spec"]), self.settings(name))
             state.restore(policies[name], saved["state"]["algorithm"]["policy"], "policy")
         return policies
-
-
-def structure(algorithm: str, *others: str) -> list[str]:
-    """The settings that its weights cannot be carried across, and those `others` that it has."""
-    known = fields(_kinds(algorithm)[1]).items()
-    wanted = (*STRUCTURE, *others)
-    return [name for name, it in known if name in wanted or it.metadata.get("structural")]
-
-
-def _kinds(algorithm: str) -> tuple[type[Policy], type[NetworkSettings]]:
-    """Its policy's class, and that of what builds one. A user's algorithm is not run to ask."""
-    kind: Any = None if plugins.names_code(algorithm) else algorithms.find(algorithm)
-    return (kind.Policy, kind.Settings) if hasattr(kind, "Policy") else (Policy, NetworkSettings)
 
 
 def for_behavior(brains: Mapping[str, T], behavior: str) -> T:
@@ -122,46 +97,6 @@ def for_behavior(brains: Mapping[str, T], behavior: str) -> T:
     if len(brains) == 1:
         return next(iter(brains.values()))
     raise unknown("behavior", behavior, brains, f"There are brains for {', '.join(brains)}.")
-
-
-def require_fit(brain: Spec, behavior: str, spec: Spec) -> None:
-    if differences := brain.differences(spec):
-        raise UserError(
-            f"The brain does not fit '{behavior}': {'; '.join(differences)}. "
-            "Choose an environment with the same sizes, after any resize, grayscale and "
-            "frame_stack that the brain was trained with, or train a new brain."
-        )
-
-
-def require_same(setting: str, value: object, stored: Mapping[str, Any]) -> None:
-    """A user's file may have moved."""
-    new, old = (
-        list(it) if isinstance(it, tuple) else plugins.short(it) if isinstance(it, str) else it
-        for it in (value, stored[setting])
-    )
-    if new != old:
-        tied = structure(stored["algorithm"])
-        fix = "" if setting in tied else ", or train a new run from it with --load"
-        raise UserError(
-            f"The checkpoint has {setting} {old}, not {new}. Leave {setting} unset{fix}."
-        )
-
-
-def require_same_design(brain: BehaviorConfig, stored: Mapping[str, Any]) -> None:
-    design, theirs = brain.settings, stored["algorithm"]
-    replays = isinstance(design, OffPolicy) or issubclass(_kinds(theirs)[1], OffPolicy)
-    unlike = _kinds(brain.algorithm)[0] is not _kinds(theirs)[0]
-    if (replays or unlike) and brain.algorithm != theirs:
-        raise UserError(
-            f"The checkpoint is of {plugins.short(theirs)}, whose networks "
-            f"{plugins.short(brain.algorithm)} cannot use. Leave the algorithm unset."
-        )
-    idle = () if design.rnn else ("cell", "memory_size")
-    for setting in structure(theirs):
-        if setting not in idle:
-            require_same(setting, getattr(design, setting), stored)
-    if design.normalize_at == "after":  # where the moments are part of the network
-        require_same("normalize", design.normalize, stored)
 
 
 def _read_experience(checkpoint: Path, name: str) -> dict[str, Any] | None:

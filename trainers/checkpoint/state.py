@@ -26,7 +26,7 @@ _PLAIN = (bool, int, float, str, type(None))
 _TRAINERS = __name__.removesuffix("checkpoint.state")
 
 
-class Parts(dict[str, T]):
+class OptionalParts(dict[str, T]):
     """Objects that a resume may turn on or off. Those that were not saved start afresh."""
 
     def __init__(self, *names: str) -> None:
@@ -103,7 +103,7 @@ def restore(thing: Any, state: Any, path: str = "", rows: int = 0) -> Any:
             raise mismatch(path, f"it has {len(state)} items, and not {len(thing)}")
         case list() | tuple():
             return type(thing)(as_arrays(state))
-        case Parts():
+        case OptionalParts():
             require_keys([*state, *thing], (), path, allowed=thing.names)
             for name in thing.keys() & state.keys():
                 restore(thing[name], state[name], _inside(path, name))
@@ -207,9 +207,9 @@ def not_finite(state: Any) -> str | None:
 
 
 def restore_networks(thing: Any, state: dict[str, Any], path: str = "") -> list[str]:
-    """Restore only weights and normalizers. Gives those not stored, apart from `Parts`."""
-    held = thing if isinstance(thing, Parts) else _attributes(thing)
-    if isinstance(thing, Parts):
+    """Restore only weights and normalizers. Gives those not stored, apart from `OptionalParts`."""
+    held = thing if isinstance(thing, OptionalParts) else _attributes(thing)
+    if isinstance(thing, OptionalParts):
         require_keys([*state, *thing], (), path, allowed=thing.names)
     fresh = []
     for name, value in held.items():
@@ -217,12 +217,16 @@ def restore_networks(thing: Any, state: dict[str, Any], path: str = "") -> list[
             _load_weights(value, state[name], _inside(path, name))
         elif name in state and _has_networks(value):
             fresh += restore_networks(value, state[name], _inside(path, name))
-        elif _has_networks(value) and not isinstance(thing, Parts) and not isinstance(value, Parts):
+        elif (
+            _has_networks(value)
+            and not isinstance(thing, OptionalParts)
+            and not isinstance(value, OptionalParts)
+        ):
             fresh.append(name)
     return fresh
 
 
-def is_ours(thing: object) -> bool:
+def is_stateful(thing: object) -> bool:
     bases = type(thing).__mro__
     return any(base.__module__.startswith(_TRAINERS) or plugins.is_users(base) for base in bases)
 
@@ -234,13 +238,13 @@ def _is_users(thing: object) -> bool:
 
 def _is_object(thing: object) -> bool:
     """Whether it can only be restored in place, and not made anew from its state."""
-    return hasattr(thing, "load_state_dict") or is_ours(thing)
+    return hasattr(thing, "load_state_dict") or is_stateful(thing)
 
 
 def _has_networks(thing: object) -> bool:
-    if isinstance(thing, nn.Module) or not is_ours(thing):
+    if isinstance(thing, nn.Module) or not is_stateful(thing):
         return isinstance(thing, nn.Module)
-    parts = thing if isinstance(thing, Parts) else _attributes(thing)
+    parts = thing if isinstance(thing, OptionalParts) else _attributes(thing)
     return any(map(_has_networks, parts.values()))
 
 
@@ -249,7 +253,7 @@ def _inside(path: str, key: object) -> str:
 
 
 def _attributes(thing: object) -> dict[str, Any]:
-    if not is_ours(thing):
+    if not is_stateful(thing):
         raise TypeError(f"Cannot save a {type(thing).__name__}. Teach {__name__} how.")
     attributes: Any = thing.__getstate__() or {}
     keys = declared_keys(type(thing))

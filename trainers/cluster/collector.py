@@ -108,8 +108,8 @@ class RayCollector:
             worker.close()
 
     def _orders(self, learners: Learners) -> list[RolloutRequest]:
-        policies = pack({name: on_cpu(it.algorithm.policy) for name, it in learners.items()})
-        wanted = {name: it.in_flight.buffer.wanted() for name, it in learners.items()}
+        policies = pack({name: on_cpu(it.policy) for name, it in learners.items()})
+        wanted = {name: it.buffer.frames_needed() for name, it in learners.items()}
         recurrent_state = {
             name: it.in_flight.recurrent_state.table for name, it in learners.items()
         }

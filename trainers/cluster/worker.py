@@ -105,13 +105,13 @@ class RemoteActor:
 
     def act(self, step: Step) -> np.ndarray:
         assert self._actor
-        slots, choices, actions = self._actor.answer(step, self._recurrent_state)
-        self._recurrent_state.keep(slots, choices)
+        slots, choices, actions = self._actor.act(step, self._recurrent_state)
+        self._recurrent_state.store(slots, choices)
         self.script.add_choices(slots, choices)
         return actions
 
     def observe(self, step: Step) -> None:
-        self._recurrent_state.arrive(step)
+        self._recurrent_state.observe(step)
         self.script.add_step(step)
 
 
@@ -128,7 +128,7 @@ class _Company(dict[str, RemoteActor]):
         if behavior not in self:
             policy = self._policies.get(behavior)
             table = self._recurrent_state.get(behavior, np.zeros((0, 0)))
-            self[behavior] = RemoteActor(policy and Actor(policy, self._random), table)
+            self[behavior] = RemoteActor(policy and policy.actor(self._random), table)
         return self[behavior]
 
     def has_met(self, quotas: Mapping[str, int]) -> bool:

@@ -1,6 +1,5 @@
 """Reading and checking the command line, without loading torch."""
 
-import dataclasses
 import itertools
 import logging
 import re
@@ -16,7 +15,8 @@ from ..config.parse import convert, expanded
 from ..config.run_settings import Player, Run
 from ..contract import UserError
 from ..errors import unknown
-from ..settings import OffPolicy, fields, setting
+from ..setting_fields import fields, setting
+from ..settings import OffPolicy
 
 _ALIASES = {  # docopt keeps only one long name for a flag
     "--copies": "--copys",
@@ -132,7 +132,7 @@ def parse(usage: str, arguments: Sequence[str]) -> Flags:
         settings["device"] = "cuda"
     others = {
         field.name: convert(field, given[flag], flag)
-        for field in dataclasses.fields(Flags)
+        for field in fields(Flags).values()
         if (flag := f"--{field.name.replace('_', '-')}") in given
     }
     assignments = dict(map(_assignment, words["--set"]))

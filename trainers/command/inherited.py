@@ -8,14 +8,15 @@ from collections.abc import Mapping
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
-from ..checkpoint.format import Checkpoint, structure
+from ..checkpoint.format import Checkpoint
+from ..checkpoint.policies import structural_settings
 from ..checkpoint.store import RunFolder
 from ..config import demos, yaml_file
 from ..config.merge import Layer, chosen
 from ..config.parse import spelling
 from ..config.run_settings import TWEAKS, UNITY, Player
 from ..contract import Source, UserError
-from ..settings import fields
+from ..setting_fields import fields
 from .flags import Flags
 
 # Settings that go with weights, though they may be changed.
@@ -89,7 +90,7 @@ def _brains(start: Checkpoint) -> dict[str, Any]:
 
     def tied(settings: Mapping[str, Any]) -> dict[str, Any]:
         values = {**start.config, **settings}
-        return {it: values[it] for it in ("algorithm", *structure(values["algorithm"], *_BRAIN))}
+        return {it: values[it] for it in ("algorithm", *structural_settings(values, *_BRAIN))}
 
     if len(start.behaviors) == 1:
         return tied(start.settings(*start.behaviors))

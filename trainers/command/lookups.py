@@ -2,7 +2,6 @@
 
 import inspect
 
-from .. import algorithms
 from ..reports.about import troupe_version
 from .flags import Flags
 
@@ -23,12 +22,14 @@ def answer(usage: str, flags: Flags) -> str | None:
 
 def table() -> list[tuple[str, ...]]:
     """A header, and each algorithm with the spaces that it takes."""
-    rows = [("Name", "Actions", "Observations", "Each update")]
+    from .. import algorithms  # which loads torch
+
+    rows = [("Name", "Actions", "Observations", "Method")]
     for name in algorithms.CLASSES:
         kind = algorithms.find(name)
         actions = [*kind.actions, *["hybrid"] * (len(kind.actions) > 1)]
         summary = (inspect.getdoc(kind) or "").partition("\n")[0]
-        rows.append((name, ", ".join(actions), getattr(kind, "observations", "any"), summary))
+        rows.append((name, ", ".join(actions), kind.observations, summary))
     return [*rows]
 
 

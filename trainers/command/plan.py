@@ -12,7 +12,8 @@ from typing import Any
 
 from .. import algorithms, plugins
 from ..checkpoint import recovery, trust
-from ..checkpoint.format import Checkpoint, require_same, require_same_design
+from ..checkpoint.format import Checkpoint
+from ..checkpoint.policies import require_same, require_same_networks
 from ..checkpoint.store import RunFolder, Store
 from ..config import demos, yaml_file
 from ..config.merge import Layer, chosen, merge
@@ -208,7 +209,7 @@ def _require_fit(flags: Flags, config: Config, start: Checkpoint, source: Source
         brain, settings = config.behavior(behavior), start.settings(behavior)
         if flags.resume or flags.tests:
             require_same("algorithm", brain.algorithm, settings)
-        require_same_design(brain, settings)
+        require_same_networks(brain, settings)
         if flags.resume and isinstance(brain.settings, OffPolicy) and "prioritized" in settings:
             require_same("prioritized", brain.settings.prioritized, settings)
         if flags.resume and (had := settings.get("self_play", False)) != bool(brain.self_play):
@@ -263,7 +264,7 @@ def _require_means(plan: Plan, source: Source) -> None:
         raise UserError(f"{run.algorithm} has no copies to share out. Leave out --ray, or add -m.")
     if flags.ray and not plan.is_group:
         names = [it.algorithm for it in plan.config.all_behaviors()]
-        teams = [*filter(algorithms.sees_other_behaviors, names)]
+        teams = [*filter(algorithms.is_centralized, names)]
         if teams:
             raise UserError(f"{teams[0]} needs its copies on one machine. Leave out --ray.")
         # Where only some have it, the scene will tell whether any of those appears.

@@ -122,7 +122,7 @@ def _announce(plan: Plan, trainer: Trainer, folder: RunFolder) -> None:
     names = dict.fromkeys(plan.config.behavior(name).algorithm for name in trainer.learners)
     _notice("%s %s on %s, in %s", verb, " and ".join(names), plan.config.run.env, folder.path)
     for behavior, learner in trainer.learners.items():
-        _notice("%s: %s", behavior, learner.algorithm.policy.spec)
+        _notice("%s: %s", behavior, learner.policy.spec)
     _notice("Learning on %s.", trainer.hardware)
 
 
@@ -150,7 +150,7 @@ def _say_saved(folder: RunFolder, trainer: Trainer, say: Say) -> None:
         saved = f"{trainer.saved_at:,} of {trainer.step():,} {trainer.unit}"
         _notice("That holds %s. The rest could not be saved.", saved)
     for behavior, learner in trainer.learners.items():
-        if target_version.is_in_doubt(learner.algorithm.policy.spec):
+        if target_version.is_in_doubt(learner.policy.spec):
             _notice(
                 "%s is not exported, since no player has told its layout. Use --export.", behavior
             )

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 from .. import algorithms, plugins, presets
 from ..contract import UserError, without_team
 from ..errors import unknown
-from ..settings import FAMILIES, Offline, OffPolicy, OnPolicy, fields
+from ..setting_fields import fields
+from ..settings import FAMILIES, Offline, OffPolicy, OnPolicy
 from . import parameters, yaml_file
 from .parse import convert, expanded, mapping, spelling
 from .run_settings import SELF_PLAY, STOPS, TWEAKS, UNITY, Player, Run, SelfPlay
@@ -196,7 +197,7 @@ def _budget_offline(merged: dict[str, Any], given: set[str], in_play: Collection
             )
         merged[stop] = None
     if not _stops(merged):
-        merged["updates"] = algorithms.find(name).Settings.UPDATES
+        merged["updates"] = algorithms.find(name).Settings.DEFAULT_UPDATES
 
 
 def _read(layer: Layer, algorithm: str, in_play: Collection[str]) -> dict[str, Any]:
@@ -205,7 +206,7 @@ def _read(layer: Layer, algorithm: str, in_play: Collection[str]) -> dict[str, A
     Settings of the layer's own algorithm, or of another `in_play`, are passed over.
     """
     settings = algorithms.find(algorithm).Settings
-    known, older = fields(Run, Player, settings), getattr(settings, "older_names", {})
+    known, older = fields(Run, Player, settings), settings.ALIASES
     values: dict[str, Any] = {}
     family: dict[str, Any] = {}
     parent: dict[str, Any] = {}
@@ -229,7 +230,7 @@ def _read(layer: Layer, algorithm: str, in_play: Collection[str]) -> dict[str, A
             raise UserError(f"{layer.label(name)} is given twice. Keep one.")
         elif name in known:
             values[name] = convert(known[name], value, layer.label(key))
-            if name in plugins.MODULES and values[name]:
+            if name in (*plugins.MODULES, "reward_bonus") and values[name]:
                 values[name] = plugins.canonical(values[name])
         elif name in _SECTIONS and in_play:
             continue
@@ -244,9 +245,7 @@ def _read(layer: Layer, algorithm: str, in_play: Collection[str]) -> dict[str, A
             if name not in FAMILIES:
                 own = _read(inner, algorithms.canonical(name), ())
                 section |= own if algorithms.canonical(name) == algorithm else {}
-                parent |= (
-                    own if algorithms.canonical(name) == getattr(settings, "built_on", "") else {}
-                )
+                parent |= own if algorithms.canonical(name) == settings.PARENT else {}
             elif issubclass(settings, FAMILIES[name]):
                 family |= _read(inner, algorithm, ())
         elif isinstance(value, dict):

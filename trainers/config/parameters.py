@@ -11,7 +11,7 @@ import numpy as np
 
 from ..contract import UserError
 from ..errors import unknown
-from ..settings import fields, setting
+from ..setting_fields import fields, setting
 from .parse import convert, mapping, number, spelling
 
 Value = float | tuple[Any, ...]  # as `Env.set_parameters` takes it

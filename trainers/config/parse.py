@@ -1,6 +1,5 @@
 """From what a user typed to the value that a setting takes."""
 
-import dataclasses
 import json
 import math
 import os
@@ -14,7 +13,7 @@ from typing import Any
 
 from .. import plugins
 from ..contract import UserError
-from ..settings import TINY
+from ..setting_fields import TINY, Setting
 from . import yaml_file
 
 _NOTHING = ("none", "null", "~", "")
@@ -23,18 +22,18 @@ _SWITCH |= {"false": False, "no": False, "off": False, "0": False}
 _MOST_ITEMS = 100
 # Settings and flags that name files. A shell leaves the ~ of --flag=~/x, and of a file's text.
 _PATHS = {"env", "demos", "store_dir", "name", "load", "config_file", "sampler"}
-_PATHS |= {"video", "record", "export"}
+_PATHS |= {"callbacks", "video", "record", "export"}
 _LARGEST = 1e30  # well within float32
 
 
-def convert(field: dataclasses.Field[Any], value: object, label: str) -> Any:
+def convert(field: Setting, value: object, label: str) -> Any:
     """`value`, as text or not, in the type and range of `field`. `label` names it in errors."""
     options = typing.get_args(field.type)
     optional = type(None) in options
     kind = options[0] if optional else field.type
     if optional and (value is None or (_can_be_unsaid(field, kind) and _word(value) in _NOTHING)):
         return None
-    low, high = field.metadata.get("low", -math.inf), field.metadata.get("high", math.inf)
+    low, high = field.low, field.high
     try:
         if kind is str:
             return expanded(_text(value)) if field.name in _PATHS else _text(value)
@@ -63,7 +62,7 @@ def expanded(path: str | os.PathLike[str]) -> str:
     return os.path.expanduser(path)  # noqa: PTH111 (pathlib's raises on an unknown user)
 
 
-def choices_of(field: dataclasses.Field[Any]) -> tuple[str, ...]:
+def choices_of(field: Setting) -> tuple[str, ...]:
     return typing.get_args(field.type) if typing.get_origin(field.type) is typing.Literal else ()
 
 
@@ -85,7 +84,7 @@ def spelling(key: str) -> str:
     return key.strip().lower().replace("-", "_")
 
 
-def _can_be_unsaid(field: dataclasses.Field[Any], kind: object) -> bool:
+def _can_be_unsaid(field: Setting, kind: object) -> bool:
     """In free text, such as a run's name, "none" is a word like any other."""
     return kind is not str or field.name in plugins.SETTINGS
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ..settings import TINY, fields, setting
+from ..setting_fields import TINY, fields, setting
 
 COUNTED = ("frames", "updates", "episodes")
 BUDGETS = (*COUNTED, "seconds")
@@ -46,6 +46,7 @@ class Run:
     video_frequency: int | None = setting(None, "Updates between videos, or else 10 minutes", 1)
     video_seconds: float = setting(15.0, "Length of a video; 0 makes none", 0, 3600)
     resampling_interval: int | None = setting(None, "Resets between draws of --sampler", 1)
+    callbacks: tuple[str, ...] = setting((), "Your own callbacks, each as file.py:Class")
     wandb: bool = setting(False, "Also log to Weights & Biases")
     info: str | None = setting(None, "A note to keep with the run")
     demos: tuple[str, ...] = setting((), "Files of demonstrations")

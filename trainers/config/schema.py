@@ -1,5 +1,6 @@
 """Every setting of a run, and how it is written down."""
 
+import copy
 import dataclasses
 import functools
 import json
@@ -11,7 +12,8 @@ from typing import Any, TypeVar
 import yaml
 
 from ..contract import without_team
-from ..settings import Offline, fields
+from ..setting_fields import Setting, fields
+from ..settings import Offline
 from . import parameters
 from .parameters import Goal, Lesson
 from .parse import choices_of
@@ -117,13 +119,15 @@ def listed(sections: Mapping[str, T], behavior: str) -> T | None:
 
 
 def _values(*groups: Any) -> dict[str, Any]:
-    pairs = [pair for it in groups if it for pair in dataclasses.asdict(it).items()]
+    pairs = [
+        (name, copy.deepcopy(getattr(it, name))) for it in groups if it for name in fields(type(it))
+    ]
     return {name: list(value) if isinstance(value, tuple) else value for name, value in pairs}
 
 
-def _meaning(field: dataclasses.Field[Any]) -> str:
+def _meaning(field: Setting) -> str:
     choices = " or ".join(choices_of(field))
-    meaning = " ".join(field.metadata.get("meaning", "The algorithm's own").split())
+    meaning = " ".join(field.help.split())
     return f"{meaning}: {choices}" if choices else meaning
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -15,12 +16,13 @@ from ..experience.returns import generalized_advantages
 from ..networks.network import Network
 from ..networks.normalizer import Normalizer
 from ..optim.adam import Adam
+from ..optim.compile import compilable
 from ..settings import OnPolicy
 from ..state_keys import state_keys
 
 
-class Regression:
-    """Its network predicts standardized returns, so one learning rate suits any reward scale."""
+class ValueRegression:
+    """Its network predicts normalized returns, so one learning rate suits any reward scale."""
 
     STATE = state_keys("network", "generator", "returns", "optimizer")
 
@@ -29,69 +31,72 @@ class Regression:
         self.returns = Normalizer(1)
         self.optimizer = Adam(self.network, self.loss, settings)
 
-    def loss(self, inputs: Inputs, old: Tensor | None, returns: Tensor) -> Tensor:
-        """`old` values and `returns` are standardized."""
-        values, clip = self.network(inputs), self.settings.value_clip
+    def predict(self, inputs: Inputs, *conditions: Tensor) -> Tensor:
+        """Normalized values, [B, 1]. A subclass's may depend on further columns."""
+        values: Tensor = self.network(inputs)
+        return values
+
+    @compilable
+    def loss(self, arguments: tuple[Any, ...], old: Tensor | None, returns: Tensor) -> Tensor:
+        """`arguments` are for `predict`. The `old` values and the `returns` are normalized."""
+        values, clip = self.predict(*arguments), self.settings.value_clip
         if clip and old is not None:
-            held = old + (values - old).clamp(-clip, clip)
-            loss = torch.maximum((values - returns).square(), (held - returns).square()).mean()
+            clipped = old + (values - old).clamp(-clip, clip)
+            loss = torch.maximum((values - returns).square(), (clipped - returns).square()).mean()
         else:
             loss = mse_loss(values, returns)
         return loss if self.settings.value_weight == 1 else self.settings.value_weight * loss
 
     def _fit(
-        self, inputs: Inputs, values: Tensor, returns: Tensor, epochs: int, lr: float
+        self, arguments: tuple[Any, ...], values: Tensor, returns: Tensor, epochs: int, lr: float
     ) -> float:
         settings = self.settings
-        self.returns.observe(returns)
-        columns = (
-            inputs,
-            self.returns(values) if settings.value_clip else None,
-            self.returns(returns),
-        )
-        for _ in range(epochs or settings.epochs):
+        self.returns.update(returns)
+        old = self.returns(values) if settings.value_clip else None
+        columns = arguments, old, self.returns(returns)
+        for _ in range(epochs):
             for batch in minibatches(columns, settings.batch_size, self.generator):
                 loss = self.optimizer.step(batch, lr)
-        self.network.observe(inputs)
+        self.network.update_normalizer(arguments[0])
         return loss.item()
 
 
-class Critic(Regression):
+class Critic(ValueRegression):
     """V(s), and advantages by GAE.
 
-    Given what a policy remembers, the future does not depend on the past. So beside a recurrent
-    policy it reads that memory, and needs none of its own.
+    Given a recurrent policy's state, the future does not depend on the past. So the critic reads
+    that state, and needs no recurrence of its own.
     """
 
     def __init__(self, spec: Spec, settings: OnPolicy, generator: torch.Generator) -> None:
         network = Network(spec, settings, 1, 1.0, generator, reads_memory=True)
-        super().__init__(network, settings, own_stream(generator))
+        super().__init__(network, settings, child_generator(generator))
 
     @torch.no_grad()
     def values(self, inputs: Inputs) -> Tensor:
-        return self.returns.restore(self.network(inputs)).squeeze(1)
+        return self.returns.denormalize(self.network(inputs)).squeeze(1)
 
     def learning(
         self, rollout: Rollout, progress: float, metrics: dict[str, float], epochs: int = 0
     ) -> AbstractContextManager[Tensor]:
-        """Yield standardized advantages [N], and fit the returns while the block runs.
+        """Yield normalized advantages [N], and fit the returns while the block runs.
 
         `epochs` replaces the setting.
         """
         settings = self.settings
-        if self.network.normalizer and not self.network.normalizer.count:
-            self.network.observe(rollout.inputs)
+        if not self.network.has_statistics():
+            self.network.update_normalizer(rollout.inputs)
         values, last_values = self.values(rollout.inputs), self.values(rollout.last_inputs)
         advantages = generalized_advantages(
             rollout, values, last_values, settings.gamma, settings.gae_lambda
         )
-        returns = values + advantages
-        fit = partial(self._fit, rollout.inputs, values[:, None], returns[:, None], epochs)
+        returns, epochs = values + advantages, epochs or settings.epochs
+        fit = partial(self._fit, (rollout.inputs,), values[:, None], returns[:, None], epochs)
         return while_fitting(fit, returns, advantages, settings, progress, metrics)
 
 
-def own_stream(generator: torch.Generator) -> torch.Generator:
-    """For a critic, because it shuffles while the policy does."""
+def child_generator(generator: torch.Generator) -> torch.Generator:
+    """A critic needs its own, because it shuffles at the same time as the policy."""
     return torch.Generator().manual_seed(int(torch.randint(2**62, (), generator=generator)))
 
 
@@ -108,7 +113,7 @@ def while_fitting(
     progress: float,
     metrics: dict[str, float],
 ) -> Iterator[Tensor]:
-    """Yield the advantages standardized, and meanwhile call `fit` with the critic's rate.
+    """Yield the advantages normalized, and meanwhile call `fit` with the critic's learning rate.
 
     A critic shares no weights with the policy, so the two learn on separate cores.
     """

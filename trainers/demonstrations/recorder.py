@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ..contract import Spec, Step
-from ..experience.buffer import earned
+from ..experience.buffer import total_rewards
 from ..experience.tape import Tape
 from .episodes import Episode
 
@@ -20,7 +20,7 @@ class Recorder:
         """`wanted` are slots whose episodes end in this step."""
         ending = step.slots[: len(step.terminated)].tolist()
         self._ends += [self._tape.size + ending.index(slot) for slot in wanted]
-        self._tape.append(step, earned(step), None)
+        self._tape.append(step, total_rewards(step), None)
 
     def answer(self, step: Step, actions: np.ndarray) -> None:
         self._tape.record(step.slots[len(step.terminated) :], actions)

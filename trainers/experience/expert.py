@@ -1,23 +1,19 @@
-"""An expert's episodes as a tape from disk, which is drawn from as replay is."""
+"""An expert's episodes, stored and sampled as a replay buffer's are."""
 
-from __future__ import annotations
-
+import dataclasses
 import functools
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..settings import NetworkSettings, OffPolicy
+from ..batches import Transitions, action_range
+from ..demonstrations.episodes import Episode
+from ..settings import OffPolicy
 from ..state_keys import state_keys
+from .buffer import BufferSpec, InputPipeline
 from .ring import Ring
 from .sampler import Sampler
 from .tape import NOWHERE
-
-if TYPE_CHECKING:
-    from ..batches import Transitions
-    from ..demonstrations.episodes import Episode
-    from ..policies.policy import Policy
 
 
 class ExpertBuffer:
@@ -25,80 +21,83 @@ class ExpertBuffer:
 
     STATE = state_keys("random")
 
-    def __init__(self, episodes: Sequence[Episode], policy: Policy, seed: int) -> None:
+    def __init__(
+        self, episodes: Sequence[Episode], columns: BufferSpec, pipeline: InputPipeline, seed: int
+    ) -> None:
         self.random = np.random.default_rng(seed)
-        self._policy = policy
-        self._take(episodes)
+        self._columns = dataclasses.replace(columns, choices=columns.spec.action_width, extras={})
+        self._pipeline = pipeline
+        self._set_episodes(episodes)
 
     def __len__(self) -> int:
-        return len(self._decided)
+        return len(self._decision_rows)
 
-    @functools.cached_property
-    def _ring(self) -> Ring:
-        """Not made until it is read, since some episodes may be held out first."""
-        return _ring_of(self._episodes, self._policy)
-
-    def hold_out(self, share: float) -> ExpertBuffer | None:
-        """Give up that share of its episodes, and at least one. Of a lone episode, its end."""
+    def hold_out(self, fraction: float) -> "ExpertBuffer | None":
+        """Split off that fraction of the episodes, and at least one. Of a lone episode, its end."""
         episodes, random = self._episodes, np.random.default_rng(0)  # the same after a resume
-        if not share or len(self) < 2:
+        if not fraction or len(self) < 2:
             return None
         total = len(episodes) if len(episodes) > 1 else len(self)
-        kept = total - min(max(round(share * total), 1), total - 1)
+        kept = total - min(max(round(fraction * total), 1), total - 1)
         if len(episodes) == 1:
             episodes, kept = [episodes[0].part(0, kept), episodes[0].part(kept, total)], 1
         else:
-            episodes = [episodes[it] for it in random.permutation(total)]
-        self._take(episodes[:kept])
-        return ExpertBuffer(episodes[kept:], self._policy, seed=0)
+            episodes = [episodes[index] for index in random.permutation(total)]
+        self._set_episodes(episodes[:kept])
+        return ExpertBuffer(episodes[kept:], self._columns, self._pipeline, seed=0)
 
-    def draw(self, rows: int, gamma: float = 1.0, in_sequences: bool = False) -> Transitions:
-        """For a memory, sequences start from nothing, and have a burn-in of their own length."""
-        reading = _reading(self._policy.settings, rows, gamma, in_sequences)
-        sampler = Sampler(self._ring, self._policy, reading)
-        anchors = self._decided[self.random.integers(len(self), size=sampler.anchors)]
+    def sample(self, rows: int, gamma: float = 1.0, in_sequences: bool = False) -> Transitions:
+        """Sequences start from a zero recurrent state, with a burn-in of their own length."""
+        length = self._columns.sequence_length if in_sequences else None
+        sampler = Sampler(self._ring, self._columns, self._pipeline, _sampling(rows, gamma, length))
+        anchors = self._decision_rows[self.random.integers(len(self), size=sampler.anchors)]
         return sampler.gather(anchors, np.ones(len(anchors), np.float32), self.random)[1]
 
-    def show_observations(self) -> None:
-        """Move the policy's normalizer by all of them."""
-        sampler = Sampler(self._ring, self._policy, OffPolicy())
-        for rows in np.split(self._decided, range(1024, len(self), 1024)):
-            self._policy.observe(sampler.observations(rows))
+    def update_normalizer(self) -> None:
+        sampler = Sampler(self._ring, self._columns, self._pipeline, OffPolicy())
+        sampler.update_normalizer(self._decision_rows)
 
-    def _take(self, episodes: Sequence[Episode]) -> None:
+    @functools.cached_property
+    def _ring(self) -> Ring:
+        """Built on first use, because some episodes may be held out first."""
+        return _ring_of(self._episodes, self._columns)
+
+    def _set_episodes(self, episodes: Sequence[Episode]) -> None:
         lasts = _last_rows(episodes)
-        self._episodes, self._decided = episodes, np.delete(np.arange(lasts[-1] + 1), lasts)
+        self._episodes, self._decision_rows = episodes, np.delete(np.arange(lasts[-1] + 1), lasts)
         vars(self).pop("_ring", None)
 
 
 @functools.lru_cache(16)
-def _reading(design: NetworkSettings, rows: int, gamma: float, in_sequences: bool) -> OffPolicy:
-    length, rnn = design.sequence_length, in_sequences and design.rnn
-    return OffPolicy(batch_size=rows, gamma=gamma, rnn=rnn, sequence_length=length, burn_in=length)
+def _sampling(rows: int, gamma: float, length: int | None) -> OffPolicy:
+    plain = OffPolicy(batch_size=rows, gamma=gamma)
+    if length is None:
+        return plain
+    return dataclasses.replace(plain, rnn=True, sequence_length=length, burn_in=length)
 
 
 def _last_rows(episodes: Sequence[Episode]) -> np.ndarray:
-    return np.asarray(np.cumsum([len(it.actions) + 1 for it in episodes]) - 1)
+    return np.asarray(np.cumsum([len(episode.actions) + 1 for episode in episodes]) - 1)
 
 
-def _ring_of(episodes: Sequence[Episode], policy: Policy) -> Ring:
-    spec, lasts = policy.spec, _last_rows(episodes)
+def _ring_of(episodes: Sequence[Episode], columns: BufferSpec) -> Ring:
+    spec, lasts = columns.spec, _last_rows(episodes)
     size = int(lasts[-1]) + 1
-    ring = Ring(spec, spec.action_width, policy.settings.memory_width, size)
-    sensors = zip(*(it.observations for it in episodes), strict=True)
-    ring.observations = [np.concatenate(it) for it in sensors]
+    ring = Ring(spec, spec.action_width, columns.memory, size)
+    sensors = zip(*(episode.observations for episode in episodes), strict=True)
+    ring.observations = [np.concatenate(sensor) for sensor in sensors]
     ring.next = np.arange(1, size + 1, dtype=np.int32)
     ring.next[lasts] = NOWHERE
     ring.previous = np.arange(-1, size - 1, dtype=np.int32)  # `backward` checks these by `next`
-    middle, reach, low, high = (it.numpy() for it in policy.action_range())
-    actions = np.concatenate([it.actions for it in episodes]).clip(low, high)
+    center, scale, low, high = (bound.numpy() for bound in action_range(spec))
+    actions = np.concatenate([episode.actions for episode in episodes]).clip(low, high)
     ring.choices = np.zeros((size, spec.action_width), np.float32)
-    ring.choices[ring.next != NOWHERE] = (actions - middle) / np.where(reach > 0, reach, 1)
+    ring.choices[ring.next != NOWHERE] = (actions - center) / np.where(scale > 0, scale, 1)
     ring.terminal = np.zeros(size, bool)
-    ring.terminal[lasts] = [it.terminated for it in episodes]
+    ring.terminal[lasts] = [episode.terminated for episode in episodes]
     ring.rewards = np.zeros(size, np.float32)
-    ring.memory = np.broadcast_to(np.float32(0), (size, policy.settings.memory_width))
-    if any(it.masks is not None and not it.masks.all() for it in episodes):
+    ring.memory = np.broadcast_to(np.float32(0), (size, columns.memory))
+    if any(episode.masks is not None and not episode.masks.all() for episode in episodes):
         ring.masks = np.ones((size, sum(spec.branches)), bool)
         for episode, last in zip(episodes, lasts, strict=True):
             if episode.masks is not None:

@@ -1,50 +1,39 @@
-"""Learning from an expert alone, with no step in any environment."""
+"""Batches from demonstrations alone, for algorithms that take no environment steps."""
 
-from __future__ import annotations
+from collections.abc import Iterator
 
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from ..batches import OfflineBatch, Transitions
+from ..settings import Offline
+from .buffer import Buffer, BufferSpec, InputPipeline, Relabel
+from .expert import ExpertBuffer
 
-if TYPE_CHECKING:
-    from ..batches import Transitions
-    from ..policies.policy import Policy
-    from ..settings import Offline
-    from .expert import ExpertBuffer
-
-_EXAM_BATCHES = 16
+_VALIDATION_BATCHES = 16
 
 
-class OfflineBatch(NamedTuple):
-    batch: Transitions
-    ends_round: bool = False
-    exam: Sequence[Transitions] = ()  # minibatches that are never learned from
+class OfflineBuffer(Buffer):
+    """Always ready. It stores nothing, and serves rounds of `REPORT_EVERY` updates."""
 
+    REPORT_EVERY = 100
 
-class OfflineBuffer:
-    REPORT_EVERY = 100  # updates, which make a round
-
-    def __init__(self, policy: Policy, settings: Offline, expert: ExpertBuffer) -> None:
-        self._policy, self._settings, self._expert = policy, settings, expert
+    def __init__(
+        self, columns: BufferSpec, pipeline: InputPipeline, settings: Offline, expert: ExpertBuffer
+    ) -> None:
+        self._pipeline, self._settings, self._expert = pipeline, settings, expert
         self._held_out = expert.hold_out(settings.held_out)
-        self._exam: list[Transitions] | None = None
+        self._validation: tuple[Transitions, ...] | None = None
 
-    def ready(self) -> bool:
-        return True
-
-    def is_filling(self) -> bool:
-        return False
-
-    def serve(
-        self, update: Callable[[Any], dict[str, Any]], payers: object, progress: float, most: float
-    ) -> tuple[int, dict[str, Any]]:
-        """Call `update` for a round, or `most` times. Gives how often, and the figures."""
-        rows, count = self._settings.batch_size, int(min(self.REPORT_EVERY, most))
-        if self._exam is None:  # the same each time, since the normalizer then stands still
-            if self._policy.is_newborn():
-                self._expert.show_observations()
-            held_out = [self._held_out] * _EXAM_BATCHES
-            self._exam = [it.draw(rows, in_sequences=True) for it in held_out if it]
-        for left in reversed(range(count)):
-            batch = self._expert.draw(rows, in_sequences=True)
-            metrics = update(OfflineBatch(batch, ends_round=not left, exam=self._exam))
-        return count, metrics
+    def batches(
+        self, progress: float, limit: float, relabel: Relabel | None
+    ) -> Iterator[OfflineBatch]:
+        rows, held_out = self._settings.batch_size, self._held_out
+        if self._validation is None:  # the same each time, since the normalizer then stays fixed
+            if not self._pipeline.has_statistics():
+                self._expert.update_normalizer()
+            self._validation = tuple(
+                held_out.sample(rows, in_sequences=True)
+                for _ in range(_VALIDATION_BATCHES)
+                if held_out
+            )
+        for left in reversed(range(int(min(self.REPORT_EVERY, limit)))):
+            transitions = self._expert.sample(rows, in_sequences=True)
+            yield OfflineBatch(transitions, ends_round=not left, validation=self._validation)

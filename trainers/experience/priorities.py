@@ -33,7 +33,7 @@ class Priorities:
             rows = rows // _FAN
             parents[rows] = children.reshape(-1, _FAN).take(rows, axis=0).sum(1)
 
-    def draw(self, count: int, random: np.random.Generator) -> np.ndarray:
+    def sample(self, count: int, random: np.random.Generator) -> np.ndarray:
         shares = 1 - random.random((len(self.levels), count))  # never 0, so never an empty row
         sums = self.levels[-1].cumsum(dtype=np.float64)
         nodes = sums.searchsorted(shares[0] * sums[-1])

@@ -20,7 +20,7 @@ class RecurrentState:
         self._width = width
         self.table = np.zeros((0, width), np.float32)
 
-    def arrive(self, step: Step) -> np.ndarray | None:
+    def observe(self, step: Step) -> np.ndarray | None:
         """The memory that each row of `step` comes with. Episodes that end are then forgotten."""
         if not self._width:
             return None
@@ -29,10 +29,10 @@ class RecurrentState:
         self.table[ended] = 0
         return np.concatenate([last, self._rows(waiting)])
 
-    def of(self, slots: np.ndarray) -> np.ndarray | None:
+    def get(self, slots: np.ndarray) -> np.ndarray | None:
         return self._rows(slots) if self._width else None
 
-    def keep(self, slots: np.ndarray, choices: np.ndarray) -> np.ndarray:
+    def store(self, slots: np.ndarray, choices: np.ndarray) -> np.ndarray:
         """An actor's choices end with the new memory. Keep that, and return the rest."""
         if not self._width:
             return choices

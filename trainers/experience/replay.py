@@ -1,153 +1,166 @@
-"""Replay: old experience, drawn at random, and how many updates new experience has earned."""
-
-from __future__ import annotations
+"""The replay buffer: past experience, sampled uniformly or by priority."""
 
 import math
-from collections.abc import Callable, Collection
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
 
 from ..batches import split_rows
 from ..contract import Step, UserError
+from ..settings import OffPolicy
 from ..state_keys import state_keys
-from .buffer import RewardTransform, learned_from
+from .buffer import Buffer, BufferSpec, InputPipeline, Relabel, training_rewards
+from .expert import ExpertBuffer
 from .memory_limit import Footprint, require_memory
 from .priorities import Priorities
 from .ring import Ring
-from .sampler import Sampler
+from .sampler import Bonus, Sampler
 from .tape import NOWHERE
 
-if TYPE_CHECKING:
-    from ..policies.exploration import ExplorationPolicy
-    from ..settings import OffPolicy
-
-_USUAL_ROWS, _USUAL_BYTES = 1_000_000, 2e9
-_BYTES_AT_ONCE = 2**20  # several minibatches are gathered together, up to this
-_WORTH_SEEING = 0.01  # of the rows held
-_LEAST_ERROR = 1e-6  # so that every row may come again
+_DEFAULT_ROWS, _DEFAULT_BYTES = 1_000_000, 2e9
+_BYTES_AT_ONCE = 2**20  # several minibatches are gathered together, up to this size
+_NORMALIZER_FRACTION = 0.01  # of the rows held, that must be new before the normalizer is updated
+_MIN_ERROR = 1e-6  # so that every row can be sampled again
 
 
-class ReplayBuffer:
-    """An `update` gives each row's `error`, from which its priority follows."""
+class ReplayBuffer(Buffer):
+    """Serves `Transitions`. A row's priority follows the `error` that an update returns."""
 
-    REPORT_EVERY = 500  # updates
-    STATE = state_keys("tape", "priorities", "random", "frames", "fresh", "owed", "seen")
+    STATE = state_keys(
+        "tape", "priorities", "random", "frames", "new_frames", "pending_updates", "normalized_rows"
+    )
+    REPORT_EVERY = 500
 
-    def __init__(self, policy: ExplorationPolicy, settings: OffPolicy) -> None:
-        self._policy, self._settings = policy, settings
-        shape = policy.spec, policy.stored, settings.memory_width
+    def __init__(
+        self,
+        columns: BufferSpec,
+        pipeline: InputPipeline,
+        settings: OffPolicy,
+        expert: ExpertBuffer | None = None,
+    ) -> None:
+        self._columns, self._pipeline, self._settings = columns, pipeline, settings
+        shape = columns.spec, columns.recorded, settings.recurrent_width
         row_bytes = Ring.row_bytes(*shape) + 5 * settings.prioritized
-        capacity = settings.buffer_size or min(_USUAL_ROWS, int(_USUAL_BYTES / row_bytes))
+        capacity = settings.buffer_size or min(_DEFAULT_ROWS, int(_DEFAULT_BYTES / row_bytes))
         self._footprint = Footprint(capacity, row_bytes)
         require_memory([self._footprint])
         self.tape = Ring(*shape, capacity)
         self.priorities = Priorities(capacity) if settings.prioritized else None
-        self.random = np.random.default_rng(policy.seed)
-        self.frames = 0  # decisions whose outcome has come, ever
-        self.fresh = 0  # of those, since the last update
-        self.owed = 0.0  # updates
-        self.seen = 0  # rows written, when the normalizer last moved
-        self._sampler = Sampler(self.tape, policy, settings)
-        alone = settings.prioritized or settings.rnn
-        self._together = 1 if alone else max(_BYTES_AT_ONCE // row_bytes // settings.batch_size, 1)
+        self.random = np.random.default_rng(columns.seed)
+        self.frames = 0
+        self.new_frames = 0  # since the last update, and after the prefill
+        self.pending_updates = 0.0
+        self.normalized_rows = 0  # rows written, when the normalizer was last updated
+        self._sampler = Sampler(self.tape, columns, pipeline, settings)
+        self._batches_at_once = max(_BYTES_AT_ONCE // row_bytes // settings.batch_size, 1)
+        if settings.prioritized or settings.rnn:
+            self._batches_at_once = 1
+        self._last_rows = np.empty(0, np.int64)
+        self._reward_metrics: dict[str, float] = {}
 
     def add(self, step: Step, memory: np.ndarray | None = None) -> None:
-        settings = self._settings
-        memory = memory[:, : settings.memory_width] if settings.rnn and memory is not None else None
-        answered = self.tape.write(step, self._rewards(step), memory)
+        settings, width = self._settings, self._settings.recurrent_width
+        memory = memory[:, :width] if width and memory is not None else None
+        completed = self.tape.write(step, self._rewards(step), memory)
         if self.priorities:
-            rows = np.concatenate([self.tape.newest(len(step.slots)), answered])
+            rows = np.concatenate([self.tape.newest(len(step.slots)), completed])
             self.priorities[rows] = self.priorities.highest * (self.tape.next[rows] != NOWHERE)
-        self.frames += len(answered)
-        self.fresh += min(len(answered), max(self.frames - settings.prefill_steps, 0))
-        self._policy.epsilon.fill_(settings.epsilon_after(self.frames))
+        self.frames += len(completed)
+        self.new_frames += min(len(completed), max(self.frames - settings.prefill_steps, 0))
+
+    def record(self, slots: np.ndarray, choices: np.ndarray) -> None:
+        self.tape.record(slots, choices)
+
+    def abandon(self, slots: slice) -> None:
+        self.tape.abandon(slots)
+
+    def frames_needed(self) -> int:
+        settings, agents = self._settings, max(len(self.tape.latest), 1)
+        if self.is_prefilling():
+            return settings.prefill_steps - self.frames
+        for_one_update = math.ceil((1 - self.pending_updates) / settings.updates_per_frame)
+        needed = max(settings.rollout * agents, for_one_update) - self.new_frames
+        return max(needed, int(not self.new_frames))
+
+    def ready(self) -> bool:
+        return self.frames_needed() <= 0 and self.tape.decisions > 0
+
+    def batches(self, progress: float, limit: float, relabel: Relabel | None) -> Iterator[Any]:
+        self._update_normalizer()
+        self.pending_updates += self.new_frames * self._settings.updates_per_frame
+        count = int(min(max(self.pending_updates, 1), limit))
+        self.pending_updates, self.new_frames = self.pending_updates - count, 0
+        bonus = self._bonus(relabel)
+        for done in range(0, count, self._batches_at_once):
+            batches, size = min(self._batches_at_once, count - done), self._sampler.anchors
+            anchors, weights = self._sample(batches * size, progress)
+            self._last_rows, batch = self._sampler.gather(anchors, weights, self.random, bonus)
+            edges = [*range(size, batches * size, size)]
+            yield from split_rows(batch, edges) if edges else [batch]
+
+    def feedback(self, metrics: Mapping[str, Any]) -> None:
+        if not self.priorities:
+            return
+        if getattr(metrics.get("error"), "shape", None) != self._last_rows.shape:
+            raise UserError(
+                "Prioritized replay needs update() to return 'error', a tensor with each row's TD "
+                "error. Return that, or leave out prioritized."
+            )
+        errors = metrics["error"].detach().abs().cpu().numpy()
+        self._prioritize(self.priorities, self._last_rows, errors)
+
+    def reward_metrics(self) -> dict[str, float]:
+        return self._reward_metrics
+
+    def discard(self) -> None:
+        self.new_frames = 0
 
     def footprint(self) -> Footprint:
         return self._footprint
 
-    def fit_capacity(self) -> None:
-        """After a resume, which may have changed `buffer_size`."""
+    def is_prefilling(self) -> bool:
+        return self.frames < self._settings.prefill_steps
+
+    def restored(self) -> None:
+        """A resume may have changed `buffer_size`."""
         ring, capacity = self.tape, self._footprint.rows
         if ring.size > capacity or ring.written > ring.size != capacity:
             raise UserError(
                 f"The stored replay has {ring.size:,} rows, in an order that a buffer_size of "
                 f"{capacity:,} would break. Leave buffer_size as it was, or start anew with --load."
             )
-        if (stored := self.priorities) and len(stored) != len(fresh := Priorities(capacity)):
-            fresh[np.arange(ring.size)] = stored[np.arange(ring.size)]
-            self.priorities, fresh.highest = fresh, stored.highest
-
-    def wanted(self) -> int:
-        """How many more decisions earn an update."""
-        settings, agents = self._settings, max(len(self.tape.latest), 1)
-        if self.is_filling():
-            return settings.prefill_steps - self.frames
-        least = math.ceil((1 - self.owed) / settings.updates_per_frame)
-        return max(max(settings.rollout * agents, least) - self.fresh, int(not self.fresh))
-
-    def ready(self) -> bool:
-        return self.wanted() <= 0 and self.tape.decisions > 0
-
-    def is_filling(self) -> bool:
-        return self.frames < self._settings.prefill_steps
-
-    def forget(self) -> None:
-        self.fresh = 0
-
-    def serve(
-        self,
-        update: Callable[[Any], dict[str, Any]],
-        payers: Collection[RewardTransform],
-        progress: float,
-        most: float,
-    ) -> tuple[int, dict[str, Any]]:
-        """Call `update` on what is ready, up to `most` times. Gives how often, and the figures."""
-        self._move_normalizer()
-        self.owed += self.fresh * self._settings.updates_per_frame
-        count = int(min(max(self.owed, 1), most))
-        self.owed, self.fresh = self.owed - count, 0
-        paid: dict[str, float] = {}
-        pay = [partial(payer.reward, metrics=paid) for payer in payers]
-        for done in range(0, count, self._together):
-            batches, size = min(self._together, count - done), self._sampler.anchors
-            anchors, weights = self._draw(batches * size, progress)
-            rows, batch = self._sampler.gather(anchors, weights, self.random, pay)
-            edges = [*range(size, batches * size, size)]
-            for part in split_rows(batch, edges) if edges else [batch]:
-                metrics = update(part)
-            if self.priorities:
-                self._prioritize(self.priorities, rows, metrics["error"].cpu().numpy())
-        epsilon = self._policy.epsilon
-        return count, {**metrics, "error": metrics["error"].mean(), "epsilon": epsilon, **paid}
+        if (stored := self.priorities) and len(stored) != len(resized := Priorities(capacity)):
+            resized[np.arange(ring.size)] = stored[np.arange(ring.size)]
+            self.priorities, resized.highest = resized, stored.highest
 
     def _rewards(self, step: Step) -> np.ndarray:
-        return learned_from(step, self._settings, self._settings.reward_clip)
+        return training_rewards(step, self._settings, self._settings.reward_clip)
 
-    def _draw(self, count: int, progress: float) -> tuple[np.ndarray, np.ndarray]:
-        """Decisions, and their importance weights."""
+    def _bonus(self, relabel: Relabel | None) -> Bonus | None:
+        return (lambda rollout: relabel(rollout, self.reward_metrics())) if relabel else None
+
+    def _sample(self, count: int, progress: float) -> tuple[np.ndarray, np.ndarray]:
+        """Rows that have an outcome, and their importance weights."""
         if self.priorities:
-            rows = self.priorities.draw(count, self.random)
-            chances, first = self.priorities[rows], self._settings.priority_correction
-            return rows, (chances.min() / chances) ** (first + (1 - first) * progress)
+            rows = self.priorities.sample(count, self.random)
+            priorities, beta = self.priorities[rows], self._settings.priority_correction
+            return rows, (priorities.min() / priorities) ** (beta + (1 - beta) * progress)
         rows = self.random.integers(self.tape.size, size=count)
         while len(again := np.flatnonzero(self.tape.next[rows] == NOWHERE)):
             rows[again] = self.random.integers(self.tape.size, size=len(again))
         return rows, np.ones(count, np.float32)
 
     def _prioritize(self, priorities: Priorities, rows: np.ndarray, errors: np.ndarray) -> None:
-        values = (errors + _LEAST_ERROR) ** self._settings.priority_power
+        values = (errors + _MIN_ERROR) ** self._settings.priority_power
         if math.isfinite(highest := float(values.max())):  # or the run is about to be stopped
             priorities[rows] = values * (self.tape.next[rows] != NOWHERE)
             priorities.highest = max(priorities.highest, highest)
 
-    def _move_normalizer(self) -> None:
-        """Only once there are enough new rows to make a difference."""
-        if (news := self.tape.written - self.seen) < self.tape.size * _WORTH_SEEING:
+    def _update_normalizer(self) -> None:
+        new_rows = self.tape.written - self.normalized_rows
+        if new_rows < self.tape.size * _NORMALIZER_FRACTION:
             return
-        if self._settings.normalize and self._policy.spec.width:
-            rows = self.tape.newest(news)
-            for part in np.split(rows, range(1024, len(rows), 1024)):
-                self._policy.observe(self._sampler.observations(part))
-        self.seen = self.tape.written
+        if self._settings.normalize and self._columns.spec.width:
+            self._sampler.update_normalizer(self.tape.newest(new_rows))
+        self.normalized_rows = self.tape.written

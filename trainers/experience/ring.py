@@ -87,7 +87,7 @@ class Ring(Tape):
             self.previous[self.next[answered]] = answered
         return answered
 
-    def onward(self, rows: np.ndarray, steps: int) -> np.ndarray:
+    def forward(self, rows: np.ndarray, steps: int) -> np.ndarray:
         """`rows` and those that follow, [steps + 1, N]. A chain that ends repeats its last."""
         path = [rows]
         for _ in range(steps):
@@ -96,7 +96,7 @@ class Ring(Tape):
         return np.array(path)
 
     def backward(self, rows: np.ndarray, steps: int) -> np.ndarray:
-        """As `onward`, into the past."""
+        """As `forward`, into the past."""
         path = [rows]
         for _ in range(steps):
             earlier = self.previous[rows]  # which may have been overwritten
@@ -113,7 +113,7 @@ class Ring(Tape):
                 self.masks[rows[:endings]] = with_a_way_out(step.masks[:endings], self._branches)
         elif len(self.masks):
             self.masks[rows] = True
-        costs = getattr(step, "costs", None)  # a user's own Step may lack it
+        costs = step.costs
         if costs is not None and not len(self.costs):
             self.costs = np.zeros(self._capacity, np.float32)
         if len(self.costs):

@@ -1,129 +1,122 @@
-"""Rollouts: fresh experience that is learned from once and then dropped."""
+"""The on-policy buffer: fresh experience that is learned from once and then dropped."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ..batches import Rollout
+from ..batches import Inputs, Rollout
 from ..contract import Step
+from ..settings import OnPolicy
 from ..state_keys import state_keys
-from .buffer import RewardTransform, learned_from
+from .buffer import Buffer, BufferSpec, InputPipeline, Relabel, training_rewards
+from .expert import ExpertBuffer
 from .memory_limit import Footprint
 from .ring import Ring
 from .tape import NOWHERE, Tape
 
-if TYPE_CHECKING:
-    from ..policies.policy import Policy
-    from ..settings import OnPolicy
 
+class RolloutBuffer(Buffer):
+    """Ready once the agents have made `rollout` decisions each, on average."""
 
-class RolloutBuffer:
-    """Gathers steps until the agents have made `settings.rollout` decisions each, on average."""
-
-    REPORT_EVERY = 1  # updates
     STATE = state_keys("tape", "progress")
+    REPORT_EVERY = 1
 
-    def __init__(self, policy: Policy, settings: OnPolicy) -> None:
-        self._policy, self._settings = policy, settings
-        self.tape = Tape(policy.spec, policy.head.widths.choices, policy.settings.memory_width)
+    def __init__(
+        self,
+        columns: BufferSpec,
+        pipeline: InputPipeline,
+        settings: OnPolicy,
+        expert: ExpertBuffer | None = None,
+    ) -> None:
+        self._columns, self._pipeline, self._settings = columns, pipeline, settings
+        self._reward_metrics: dict[str, float] = {}
+        self.tape = Tape(columns.spec, columns.recorded, columns.memory)
         self.progress = 0.0  # at the last update
 
     def add(self, step: Step, memory: np.ndarray | None = None) -> None:
-        limit = self._settings.reward_limit(self.progress)
-        self.tape.append(step, learned_from(step, self._settings, limit), memory)
+        clip = self._settings.reward_limit(self.progress)
+        self.tape.append(step, training_rewards(step, self._settings, clip), memory)
 
-    def footprint(self) -> Footprint:
-        """While it is learned from, the tape is copied into a batch, and that is shuffled."""
-        policy = self._policy
-        shape = policy.spec, policy.head.widths.choices, policy.settings.memory_width
-        return Footprint(self._length(), 3 * Ring.row_bytes(*shape))
+    def record(self, slots: np.ndarray, choices: np.ndarray) -> None:
+        self.tape.record(slots, choices)
 
-    def wanted(self) -> int:
-        """How many more decisions make a rollout."""
+    def abandon(self, slots: slice) -> None:
+        self.tape.abandon(slots)
+
+    def frames_needed(self) -> int:
         return self._length() - self.tape.decisions
 
-    def ready(self) -> bool:
-        return self.wanted() <= 0
+    def batches(self, progress: float, limit: float, relabel: Relabel | None) -> Iterator[Rollout]:
+        self.progress = progress
+        with self.rollout() as rollout:
+            yield relabel(rollout, self._reward_metrics) if relabel else rollout
 
-    def is_filling(self) -> bool:
-        """Whether it is in a wait for its first update that may outlast a budget."""
-        return False
+    def reward_metrics(self) -> dict[str, float]:
+        return self._reward_metrics
 
-    def forget(self) -> None:
+    def discard(self) -> None:
+        """A decision that still awaits its outcome stays for the next rollout, so none is lost."""
         self.tape.clear()
 
-    def serve(
-        self,
-        update: Callable[[Any], dict[str, Any]],
-        payers: Iterable[RewardTransform],
-        progress: float,
-        most: float,
-    ) -> tuple[int, dict[str, Any]]:
-        """Call `update` on what is ready, up to `most` times. Gives how often, and the figures."""
-        metrics: dict[str, float] = {}
-        self.progress = progress
-        with self.batch() as rollout:
-            for payer in payers:
-                rollout = payer.reward(rollout, metrics)
-            return 1, update(rollout) | metrics
+    def footprint(self) -> Footprint:
+        """During an update, the tape is copied into a batch, and that is shuffled."""
+        columns = self._columns
+        row_bytes = Ring.row_bytes(columns.spec, columns.recorded, columns.memory)
+        return Footprint(self._length(), 3 * row_bytes)
 
     @contextmanager
-    def batch(self) -> Iterator[Rollout]:
-        """Lend the rollout, then forget it.
-
-        A decision that still awaits its outcome stays for the next rollout, so none is lost.
-        """
-        tape, policy = self.tape, self._policy
-        decided, last, follows = self._order()
+    def rollout(self) -> Iterator[Rollout]:
+        """The experience so far, which is discarded when the block ends."""
+        tape, pipeline = self.tape, self._pipeline
+        decided, last, continues = self._order()
         position = np.argsort(np.concatenate([decided, last]))
         outcomes = tape.next[decided]
-
-        def placed(column: np.ndarray) -> Tensor:
-            return torch.from_numpy(column).to(policy.device)
-
-        def seen(rows: np.ndarray) -> dict[str, Tensor]:
-            sensors = (placed(column[rows]) for column in tape.observations)
-            return dict(zip(policy.spec.observations, sensors, strict=True))
-
-        def remembered(rows: np.ndarray, follows: np.ndarray | None = None) -> list[Tensor]:
-            columns = [tape.memory[rows], follows] if policy.settings.memory_width else []
-            return [placed(column) for column in columns if column is not None]
-
-        observations, masks = seen(decided), tape.masks[decided]
-        # The normalizer moves after learning, so that learning sees what acting saw. A newborn
-        # policy ignores its inputs, so the first time it can move before.
-        if newborn := policy.is_newborn():
-            policy.observe(observations)
+        observations, masks = self._observations(decided), tape.masks[decided]
+        # The normalizer is updated after learning, so that learning sees what acting saw. A new
+        # policy ignores its inputs, so the first time it can be updated before.
+        if is_first := not pipeline.has_statistics():
+            pipeline.update_normalizer(observations)
+        inputs = self._inputs(observations, decided)
         yield Rollout(
-            inputs=policy.inputs(observations, *remembered(decided, follows)),
-            masks=None if masks.all() else placed(masks),
-            choices=placed(tape.choices[decided]),
-            rewards=placed(tape.rewards[outcomes]),
-            terminal=placed(tape.terminal[outcomes]),
-            next=placed(position[outcomes]),
-            last_inputs=policy.inputs(seen(last), *remembered(last)),
-            sequence=policy.settings.sequence_length if policy.settings.rnn else 1,
+            inputs=inputs._replace(
+                continues=None if continues is None else self._tensor(continues)
+            ),
+            masks=None if masks.all() else self._tensor(masks),
+            choices=self._tensor(tape.choices[decided]),
+            rewards=self._tensor(tape.rewards[outcomes]),
+            terminal=self._tensor(tape.terminal[outcomes]),
+            next=self._tensor(position[outcomes]),
+            last_inputs=self._inputs(self._observations(last), last),
+            sequence=self._columns.sequence_length or 1,
         )
-        if not newborn:
-            policy.observe(observations)
-        self.forget()
+        if not is_first:
+            pipeline.update_normalizer(observations)
+        self.discard()
 
     def _length(self) -> int:
         settings, agents = self._settings, max(len(self.tape.latest), 1)
         return settings.buffer_size or settings.rollout * agents
 
     def _order(self) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
-        """The tape's decisions, its other rows, and with a memory which follow the one before."""
+        """The tape's decisions, its other rows, and for a recurrent policy `Inputs.continues`."""
         linked = self.tape.next[: self.tape.size] != NOWHERE
         decided, last = np.flatnonzero(linked), np.flatnonzero(~linked)
-        if not self._policy.settings.rnn:
+        if not self._columns.sequence_length:
             return decided, last, None
-        chains = self.tape.chains()  # each agent's episode in a line, and the lines end to end
-        decided = decided[np.argsort(chains[decided], kind="stable")]
-        return decided, last, np.diff(chains[decided], prepend=-1)[:, None] == 0
+        trajectories = self.tape.chains()
+        decided = decided[np.argsort(trajectories[decided], kind="stable")]
+        return decided, last, np.diff(trajectories[decided], prepend=-1)[:, None] == 0
+
+    def _observations(self, rows: np.ndarray) -> dict[str, Tensor]:
+        sensors = (self._tensor(column[rows]) for column in self.tape.observations)
+        return dict(zip(self._columns.spec.observations, sensors, strict=True))
+
+    def _inputs(self, observations: Mapping[str, Tensor], rows: np.ndarray) -> Inputs:
+        memory = self._tensor(self.tape.memory[rows]) if self._columns.memory else None
+        return self._pipeline.inputs(observations)._replace(memory=memory)
+
+    def _tensor(self, column: np.ndarray) -> Tensor:
+        return torch.from_numpy(column).to(self._pipeline.device)

@@ -1,112 +1,126 @@
-"""From rows of a ring to what an algorithm learns from: n-step returns, and sequences."""
+"""From rows of a ring to `Transitions`: n-step returns, and sequences for a recurrent policy."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ..batches import Rollout, SequenceWindow, Transitions, split_rows
+from ..batches import Inputs, Rollout, SequenceWindow, Transitions, map_tensors, split_rows
+from ..settings import OffPolicy
+from .buffer import BufferSpec, InputPipeline
 from .ring import Ring
 
-if TYPE_CHECKING:
-    from ..batches import Inputs
-    from ..policies.policy import Policy
-    from ..settings import OffPolicy
-
-Pay = Sequence[Callable[[Rollout], Rollout]]
+Bonus = Callable[[Rollout], Rollout]  # given steps with no reward, it gives them their bonuses
 
 
 class Sampler:
-    def __init__(self, ring: Ring, policy: Policy, settings: OffPolicy) -> None:
-        self._ring, self._policy, self._settings = ring, policy, settings
+    def __init__(
+        self, ring: Ring, columns: BufferSpec, pipeline: InputPipeline, settings: OffPolicy
+    ) -> None:
+        self._ring, self._columns, self._pipeline = ring, columns, pipeline
+        self._settings = settings
         self._length = settings.sequence_length if settings.rnn else 1
         self._discounts = (settings.gamma ** np.arange(settings.n_step + 1)).astype(np.float32)
         self.anchors = max(settings.batch_size // self._length, 1)  # for one minibatch
 
     def gather(
-        self, anchors: np.ndarray, weights: np.ndarray, random: np.random.Generator, pay: Pay = ()
+        self,
+        anchors: np.ndarray,
+        weights: np.ndarray,
+        random: np.random.Generator,
+        bonus: Bonus | None = None,
     ) -> tuple[np.ndarray, Transitions]:
         """The rows that are learned from, and their batch.
 
-        They are the `anchors`, or with a memory a sequence around each.
+        They are the `anchors`, or for a recurrent policy a sequence around each.
         """
         ring, settings, rows = self._ring, self._settings, anchors
         if settings.rnn:
-            # Were each to begin at its anchor, an episode's first steps would seldom be in one.
+            # If each began at its anchor, an episode's first steps would seldom be in one.
             offsets = random.integers(self._length, size=len(anchors))
             starts = ring.backward(anchors, self._length - 1)[offsets, np.arange(len(anchors))]
-            rows = ring.onward(starts, self._length - 1).ravel()
-        path = ring.onward(rows, settings.n_step)
+            rows = ring.forward(starts, self._length - 1).ravel()
+        path = ring.forward(rows, settings.n_step)
         moved, ends = path[1:] != path[:-1], path[-1]
         steps, factors = moved.sum(0), moved * self._discounts[:-1, None]
         if settings.rnn:
             weights = np.tile(weights, self._length) * moved[0] / np.float32(moved[0].mean())
             inputs, next_inputs = self._sequences(starts, steps)
         else:
-            inputs, next_inputs = split_rows(
-                self._inputs(np.concatenate([rows, ends])), [len(rows)]
-            )
-        rewards = self._placed((factors * ring.rewards[path[1:]]).sum(0))
-        if pay:
-            rewards = rewards + self._bonuses(path, factors, pay)
+            inputs, next_inputs = split_rows(self.inputs(np.concatenate([rows, ends])), [len(rows)])
+        rewards = self.tensor((factors * ring.rewards[path[1:]]).sum(0))
+        if bonus:
+            rewards = rewards + self._bonuses(path, factors, bonus)
         costs = (factors * ring.costs[path[1:]]).sum(0) if len(ring.costs) else 0 * factors[0]
+        choices, extras = self._choices_and_extras(rows)
         return rows, Transitions(
             inputs=inputs,
-            masks=self._masks(rows),
-            choices=self._placed(ring.choices.take(rows, axis=0)),
+            masks=self.masks(rows),
+            choices=choices,
             rewards=rewards,
-            costs=self._placed(costs),
-            discounts=self._placed(self._discounts[steps] * ~ring.terminal[ends]),
+            costs=self.tensor(costs),
+            discounts=self.tensor(self._discounts[steps] * ~ring.terminal[ends]),
             next_inputs=next_inputs,
-            next_masks=self._masks(ends),
-            weights=self._placed(weights),
+            next_masks=self.masks(ends),
+            weights=self.tensor(weights),
+            extras=extras,
         )
 
-    def observations(self, rows: np.ndarray) -> dict[str, Tensor]:
-        sensors = (self._placed(it.take(rows, axis=0)) for it in self._ring.observations)
-        return dict(zip(self._policy.spec.observations, sensors, strict=True))
+    def update_normalizer(self, rows: np.ndarray) -> None:
+        for part in np.split(rows, range(1024, len(rows), 1024)):
+            self._pipeline.update_normalizer(self._observations(part))
 
-    def _sequences(self, starts: np.ndarray, steps: np.ndarray) -> tuple[Any, Any]:
-        """Inputs now and `steps` later: one stretch of each episode, read at different places."""
+    def inputs(self, rows: np.ndarray) -> Inputs:
+        return self._pipeline.inputs(self._observations(rows))
+
+    def masks(self, rows: np.ndarray) -> Tensor | None:
+        return self.tensor(self._ring.masks[rows]) if len(self._ring.masks) else None
+
+    def choices(self, rows: np.ndarray) -> Tensor:
+        return self.tensor(self._ring.choices[rows, : self._columns.choices])
+
+    def tensor(self, column: np.ndarray) -> Tensor:
+        return torch.from_numpy(column).to(self._pipeline.device)
+
+    def _observations(self, rows: np.ndarray) -> dict[str, Tensor]:
+        sensors = (self.tensor(column.take(rows, axis=0)) for column in self._ring.observations)
+        return dict(zip(self._columns.spec.observations, sensors, strict=True))
+
+    def _choices_and_extras(self, rows: np.ndarray) -> tuple[Tensor, dict[str, Tensor]]:
+        recorded, widths = self.tensor(self._ring.choices.take(rows, axis=0)), self._columns.extras
+        if not widths:
+            return recorded, {}
+        choices, *extras = recorded.split([self._columns.choices, *widths.values()], 1)
+        return choices, dict(zip(widths, extras, strict=True))
+
+    def _sequences(self, starts: np.ndarray, steps: np.ndarray) -> tuple[Inputs, Inputs]:
+        """The inputs now and `steps` later: the same sequences, read at different rows."""
         ring, settings, count = self._ring, self._settings, len(starts)
         before = ring.backward(starts, settings.burn_in)[::-1]
-        after = ring.onward(starts, self._length - 1 + settings.n_step)
-        sensed = self._inputs(np.concatenate([before[:-1], after]).ravel())
-        memory = self._placed(ring.memory[before[0]])
-        real = self._placed((before[:-1] != before[1:])[:, :, None])
-        now, shorter = np.arange(len(steps)), len(steps) + count * settings.burn_in
+        after = ring.forward(starts, self._length - 1 + settings.n_step)
+        later = self.inputs(np.concatenate([before[:-1], after]).ravel())
+        now = map_tensors(lambda column: column[: len(steps) + count * settings.burn_in], later)
+        memory = self.tensor(ring.memory[before[0]])
+        valid, rows = self.tensor((before[:-1] != before[1:])[:, :, None]), np.arange(len(steps))
+        windows = [SequenceWindow(valid, self.tensor(at)) for at in (rows, rows + count * steps)]
         return (
-            (*(it[:shorter] for it in sensed), memory, SequenceWindow(real, self._placed(now))),
-            (*sensed, memory, SequenceWindow(real, self._placed(now + count * steps))),
+            now._replace(memory=memory, window=windows[0]),
+            later._replace(memory=memory, window=windows[1]),
         )
 
-    def _bonuses(self, path: np.ndarray, factors: np.ndarray, pay: Pay) -> Tensor:
-        """For every step of the way, and by today's models, so that none is stale."""
-        rows, real = path[:-1].ravel(), (path[1:] != path[:-1]).ravel()
-        rows = np.where(real, rows, np.resize(rows[real], len(rows)))  # which keeps shapes fixed
-        outcomes, spec = self._ring.next[rows], self._policy.spec
+    def _bonuses(self, path: np.ndarray, factors: np.ndarray, bonus: Bonus) -> Tensor:
+        """For each of the n steps, and by the current models, so that none is stale."""
+        rows, valid = path[:-1].ravel(), (path[1:] != path[:-1]).ravel()
+        rows = np.where(valid, rows, np.resize(rows[valid], len(rows)))  # which keeps shapes fixed
+        outcomes = self._ring.next[rows]
         rollout = Rollout(
-            inputs=self._inputs(rows),
+            inputs=self.inputs(rows),
             masks=None,
-            choices=self._placed(self._ring.choices[rows, : spec.action_width]),
-            rewards=self._placed(np.zeros(len(rows), np.float32)),
-            terminal=self._placed(self._ring.terminal[outcomes]),
-            next=self._placed(len(rows) + np.arange(len(rows))),
-            last_inputs=self._inputs(outcomes),
+            choices=self.choices(rows),
+            rewards=self.tensor(np.zeros(len(rows), np.float32)),
+            terminal=self.tensor(self._ring.terminal[outcomes]),
+            next=self.tensor(len(rows) + np.arange(len(rows))),
+            last_inputs=self.inputs(outcomes),
         )
-        for payer in pay:
-            rollout = payer(rollout)
-        return (rollout.rewards.view(factors.shape) * self._placed(factors)).sum(0)
-
-    def _inputs(self, rows: np.ndarray) -> Inputs:
-        return self._policy.inputs(self.observations(rows))
-
-    def _masks(self, rows: np.ndarray) -> Tensor | None:
-        return self._placed(self._ring.masks[rows]) if len(self._ring.masks) else None
-
-    def _placed(self, column: np.ndarray) -> Tensor:
-        return torch.from_numpy(column).to(self._policy.device)
+        return (bonus(rollout).rewards.view(factors.shape) * self.tensor(factors)).sum(0)

@@ -26,7 +26,7 @@ _UNITY_FORMAT = 3
 def to_onnx(policy: Policy) -> bytes:
     spec = policy.spec
     inputs, outputs = _inputs(spec), _outputs(spec)
-    if memory := policy.settings.memory_width:
+    if memory := policy.memory_width:
         inputs["recurrent_in"] = 1, memory
         outputs["recurrent_out"] = onnx.TensorProto.FLOAT, 1, memory
     traced = io.BytesIO()
@@ -78,14 +78,14 @@ class _Brain(nn.Module):
         barracuda = runs_on_barracuda(spec.package_version)
         observations = {name: _as_sensed(it, values, barracuda) for (name, it), values in sensors}
         masks = given[len(observations)] if spec.branches else None
-        width = policy.settings.memory_width
+        width = policy.memory_width
         memory = given[-1].reshape(-1, width) if width else None
         # Zeros [batch, outputs], made without asking for the batch's size.
         some = next(it for it in given if math.prod(it.shape[1:]))
         first = some.reshape(-1, int(math.prod(some.shape[1:])))[:, :1]
         zeros = first @ torch.zeros(1, policy.head.widths.noise)
         results = []
-        for noise in (_noise(zeros, policy) if policy.is_random else zeros, zeros):
+        for noise in (_noise(zeros, policy) if policy.is_stochastic else zeros, zeros):
             choices, actions = policy(observations, masks, noise, memory)
             values, indices = columns(actions, [spec.continuous, len(spec.branches)])
             results += [values] * bool(spec.continuous) + [indices.long()] * bool(spec.branches)

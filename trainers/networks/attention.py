@@ -17,17 +17,17 @@ class MemberAttention(nn.Module):
 
     def __init__(self, width: int, generator: torch.Generator) -> None:
         super().__init__()
-        self.questions = linear(width, 3 * width, 0.5, generator)
-        self.answers = linear(width, width, 0.5, generator)
+        self.qkv = linear(width, 3 * width, 0.5, generator)
+        self.projection = linear(width, width, 0.5, generator)
 
     def forward(self, members: Tensor, present: Tensor) -> Tensor:
         """[B, width], from members [B, S, width] and whether each is there [B, S]."""
         width, there = members.shape[2], present.float()
         members = layer_norm(members, (width,))
-        parts = self.questions(members).unflatten(2, (3, HEADS, width // HEADS))
+        parts = self.qkv(members).unflatten(2, (3, HEADS, width // HEADS))
         queries, keys, values = parts.permute(2, 0, 3, 1, 4)
         scores = queries @ keys.transpose(2, 3) / math.sqrt(width // HEADS)
         weights = (scores + FORBIDDEN * (1 - there)[:, None, None]).softmax(3)
-        heard = self.answers((weights @ values).transpose(1, 2).flatten(2))
+        heard = self.projection((weights @ values).transpose(1, 2).flatten(2))
         members = layer_norm(members + heard, (width,))
         return (members * there[:, :, None]).sum(1) / there.sum(1, keepdim=True).clamp_min(1)

@@ -9,11 +9,11 @@ from ..contract import Spec
 
 def shifted(inputs: Inputs, spec: Spec, most: int, generator: torch.Generator) -> Inputs:
     """`inputs`, with each picture moved by up to `most` pixels each way, and its edges repeated."""
-    vector, *rest = inputs
-    for index, sensor in enumerate(spec.encoded):
-        if sensor.is_picture:
-            rest[index] = _shifted(rest[index], most, generator)
-    return vector, *rest
+    sensors = tuple(
+        _shifted(values, most, generator) if sensor.is_picture else values
+        for sensor, values in zip(spec.encoded, inputs.sensors, strict=True)
+    )
+    return inputs._replace(sensors=sensors)
 
 
 def _shifted(pictures: Tensor, most: int, generator: torch.Generator) -> Tensor:

@@ -9,7 +9,7 @@ from .distributions.base import FORBIDDEN
 class Branches(nn.Module):
     """A table is [B, D, A], for D branches. Those with fewer than A choices are padded."""
 
-    real: Tensor  # [D, A], 0 for padding
+    valid: Tensor  # [D, A], 0 for padding
     spread: Tensor | None
     indices: Tensor
 
@@ -17,10 +17,10 @@ class Branches(nn.Module):
         super().__init__()
         self.count, self.most = len(sizes), max(sizes, default=1)
         indices = torch.arange(self.most)
-        real = indices < torch.tensor(sizes)[:, None]
+        valid = indices < torch.tensor(sizes)[:, None]
         # Unity runs a product where it may not run a scatter.
-        spread = None if real.all() else torch.eye(real.numel())[real.flatten()]
-        for name, value in (("real", real.float()), ("spread", spread), ("indices", indices)):
+        spread = None if valid.all() else torch.eye(valid.numel())[valid.flatten()]
+        for name, value in (("valid", valid.float()), ("spread", spread), ("indices", indices)):
             self.register_buffer(name, value, persistent=False)
 
     @property
@@ -32,20 +32,20 @@ class Branches(nn.Module):
         columns = columns if self.spread is None else columns @ self.spread
         return columns.reshape(-1 if self.count else len(columns), self.count, self.most)
 
-    def legal(self, scores: Tensor, masks: Tensor | None) -> Tensor:
+    def masked(self, scores: Tensor, masks: Tensor | None) -> Tensor:
         """A table of scores, in which no forbidden choice can win."""
         if masks is None and self.spread is None:
             return scores
         return (
-            scores + (1 - (self.real if masks is None else self.table(masks.float()))) * FORBIDDEN
+            scores + (1 - (self.valid if masks is None else self.table(masks.float()))) * FORBIDDEN
         )
 
     def one_hot(self, choices: Tensor) -> Tensor:
         """From an index for each branch, [B, D]."""
         return (choices[:, :, None] == self.indices).float()
 
-    def draw(self, logits: Tensor, masks: Tensor | None, generator: torch.Generator) -> Tensor:
+    def sample(self, logits: Tensor, masks: Tensor | None, generator: torch.Generator) -> Tensor:
         """A legal index for each branch, [B, D], from the softmax of a table."""
         uniform = torch.rand(logits.shape, generator=generator).clamp_min_(1e-30)
         gumbel = -(-uniform.log()).log().to(logits.device)
-        return self.legal(logits + gumbel, masks).argmax(2).float()
+        return self.masked(logits + gumbel, masks).argmax(2).float()

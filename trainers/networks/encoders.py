@@ -15,20 +15,22 @@ from .mlp import initialize, linear, tanh
 class Convolutions(nn.Module):
     """Those of Mnih et al. 2015, less any that a small picture has no room for, or the user's."""
 
-    def __init__(self, sensor: Sensor, design: NetworkSettings, generator: torch.Generator) -> None:
+    def __init__(
+        self, sensor: Sensor, settings: NetworkSettings, generator: torch.Generator
+    ) -> None:
         super().__init__()
         height, width, channels = sensor.shape
         self._full_scale = 255.0 if sensor.dtype == "uint8" else 1.0
         self.layers = nn.Sequential()
-        if design.encoder:
+        if settings.encoder:
             shape = channels, height, width
-            self.layers.append(own := CustomModule(design.encoder, (shape,), shape, generator))
+            self.layers.append(own := CustomModule(settings.encoder, (shape,), shape, generator))
             self.width = own.width
             return
         for filters, kernel, stride in ((32, 8, 4), (64, 4, 2), (64, 3, 1)):
             if min(height, width) >= 2 * kernel:
                 layer = nn.Conv2d(channels, filters, kernel, stride, device="meta")
-                initialize(layer, math.sqrt(2), generator, design.orthogonal)
+                initialize(layer, math.sqrt(2), generator, settings.orthogonal)
                 self.layers.extend([layer, nn.ReLU()])
                 height, width = ((side - kernel) // stride + 1 for side in (height, width))
                 channels = filters
@@ -76,8 +78,8 @@ class Attention(nn.Module):
 
 
 def encoder_for(
-    sensor: Sensor, own_width: int, design: NetworkSettings, generator: torch.Generator
+    sensor: Sensor, own_width: int, settings: NetworkSettings, generator: torch.Generator
 ) -> Convolutions | Attention:
     if sensor.form == "entities":
-        return Attention(sensor, own_width, generator, design.orthogonal)
-    return Convolutions(sensor, design, generator)
+        return Attention(sensor, own_width, generator, settings.orthogonal)
+    return Convolutions(sensor, settings, generator)

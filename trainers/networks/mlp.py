@@ -18,11 +18,11 @@ class MLP(nn.Module):
         gain: float,
         generator: torch.Generator,
         orthogonal: bool = True,
-        relu: bool = False,
+        activation: str = "tanh",
     ) -> None:
         """`widths` runs from the input's to the output's. `gain` scales the last layer."""
         super().__init__()
-        self._is_relu = relu
+        self._is_relu = activation == "relu"
         gains = [*[math.sqrt(2)] * (len(widths) - 2), gain]
         self.layers = nn.ModuleList(
             linear(*sizes, gain, generator, orthogonal)

@@ -20,11 +20,11 @@ class NoisyLayers(nn.Module):
     ) -> None:
         super().__init__()
         sizes = [*itertools.pairwise(widths)]
-        self.means, self.spreads = (
+        self.means, self.stds = (
             nn.ModuleList(linear(*it, 1.0, generator, orthogonal) for it in each)
             for each in (sizes, sizes * noisy)
         )
-        for (inputs, _), layer in zip(sizes, self.spreads, strict=False):
+        for (inputs, _), layer in zip(sizes, self.stds, strict=False):
             for weight in layer.parameters():
                 weight.data.fill_(_FIRST_SPREAD / math.sqrt(inputs))
         self._noise_widths = [width for size in sizes * noisy for width in size]
@@ -38,6 +38,6 @@ class NoisyLayers(nn.Module):
             x = x.relu() if index else x
             y = layer(x)
             if noise is not None:
-                y = y + self.spreads[index](x * factors[2 * index]) * factors[2 * index + 1]
+                y = y + self.stds[index](x * factors[2 * index]) * factors[2 * index + 1]
             x = y
         return x

@@ -19,7 +19,7 @@ class Normalizer(nn.Module):
         self.register_buffer("mean", torch.zeros(width, dtype=torch.float64))
         self.register_buffer("variance", torch.ones(width, dtype=torch.float64))
 
-    def observe(self, rows: Tensor) -> None:
+    def update(self, rows: Tensor) -> None:
         """Pool the moments of `rows` [N, width] with those so far (Chan et al. 1979)."""
         rows = rows.double()
         mean = rows.mean(0)
@@ -39,6 +39,6 @@ class Normalizer(nn.Module):
         standard = (rows - mean) / spread
         return standard.clamp_(-self.limit, self.limit) if self.limit else standard
 
-    def restore(self, standard: Tensor) -> Tensor:
+    def denormalize(self, standard: Tensor) -> Tensor:
         mean, spread = self.moments()
         return mean + standard * spread

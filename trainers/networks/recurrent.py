@@ -1,12 +1,13 @@
-"""A network with a memory: a GRU (Cho et al. 2014) or an LSTM (Gers et al. 2000)."""
+"""The recurrent network: a GRU (Cho et al. 2014) or an LSTM (Gers et al. 2000)."""
 
+import dataclasses
 import math
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
-from ..batches import Inputs, SequenceWindow
+from ..batches import Inputs, SequenceWindow, map_tensors
 from ..contract import Spec
 from ..settings import NetworkSettings
 from .distributions.base import columns
@@ -15,105 +16,125 @@ from .network import Network
 
 
 class Recurrent(nn.Module):
-    """The outputs read both the cell and what goes into it, so reflexes are learned as fast.
+    """The output layer reads both the cell and its input, so that reflexes are learned as fast.
 
-    To learn, rows come in sequences of `sequence_length`, the last of which may be short.
-    `follows` [B, 1] is true where a row continues the one before it. Any other row starts from the
-    memory that was stored with it (Kapturowski et al. 2019), so no row is padding. To act, each
-    row stands alone and `follows` is None. Replay gives a `SequenceWindow` in its place.
+    A rollout's rows come in sequences of `sequence_length`, the last of which may be short. A row
+    that does not continue the one before it starts from its stored state (Kapturowski et al. 2019),
+    so no row is padding. Replayed sequences come with a `window`. In acting, each row stands alone.
     """
 
     def __init__(
         self,
         spec: Spec,
-        design: NetworkSettings,
+        settings: NetworkSettings,
         outputs: int,
         gain: float,
         generator: torch.Generator,
     ) -> None:
         super().__init__()
-        self._size = size = design.memory_size
-        self._length = design.sequence_length
-        self._is_lstm = design.cell == "lstm"
+        self._size = size = settings.memory_size
+        self._length = settings.sequence_length
+        self._is_lstm = settings.cell == "lstm"
         gates = size * (4 if self._is_lstm else 3)
-        self.body = Network(spec, design, size, math.sqrt(2), generator)
-        self.from_input = linear(size, gates, 1.0, generator, design.orthogonal)
-        self.from_memory = linear(size, gates, 1.0, generator, design.orthogonal)
-        self.last = linear(2 * size, outputs, gain, generator, design.orthogonal)
-        self.from_input.bias.data[size : 2 * size] = 1  # either cell starts out slow to forget
+        self.body = Network(spec, settings, size, math.sqrt(2), generator)
+        self.from_input = linear(size, gates, 1.0, generator, settings.orthogonal)
+        self.from_memory = linear(size, gates, 1.0, generator, settings.orthogonal)
+        self.last = linear(2 * size, outputs, gain, generator, settings.orthogonal)
+        self.from_input.bias.data[size : 2 * size] = 1  # the forget gate starts out mostly open
+
+    @property
+    def encoders(self) -> nn.ModuleList:
+        return self.body.encoders
 
     def forward(self, inputs: Inputs) -> Tensor:
-        return self.remember(inputs)[0]
+        return self.step(inputs)[0]
 
-    def remember(self, inputs: Inputs) -> tuple[Tensor, Tensor]:
-        """The outputs, and the memory that each row leaves with."""
-        *_, memory, follows = inputs
-        if isinstance(follows, SequenceWindow):
-            return self._relive(inputs[:-2], memory, follows)
-        seen = tanh(self.body(inputs))
-        drive = self.from_input(seen)
-        memory = (
-            self.cell(drive, memory) if follows is None else self._unroll(drive, memory, follows)
-        )
-        return self._outputs(seen, memory), memory
+    def step(self, inputs: Inputs) -> tuple[Tensor, list[Tensor]]:
+        """The outputs, and the state that each row leaves with."""
+        assert inputs.memory is not None
+        if inputs.window:
+            features, memory = self._replay(inputs.without_memory(), inputs.memory, inputs.window)
+        else:
+            features = tanh(self.body(inputs))
+            gates = self.from_input(features)
+            if inputs.continues is None:
+                memory = self.cell(gates, inputs.memory)
+            else:
+                memory = self._unroll(gates, inputs.memory, inputs.continues)
+        hidden = memory[:, : self._size] if self._is_lstm else memory
+        return self.last(torch.cat([features, hidden], 1)), [memory]
 
-    def beyond_encoders(self) -> nn.Module:
+    def without_encoders(self) -> nn.Module:
         return nn.ModuleList([self.body.mlp, self.from_input, self.from_memory, self.last])
 
-    def observe(self, inputs: Inputs) -> None:
-        self.body.observe(inputs)
+    def share_encoders(self, encoders: nn.ModuleList) -> None:
+        self.body.share_encoders(encoders)
 
-    def cell(self, drive: Tensor, memory: Tensor) -> Tensor:
+    def update_normalizer(self, inputs: Inputs) -> None:
+        self.body.update_normalizer(inputs)
+
+    def has_statistics(self) -> bool:
+        return self.body.has_statistics()
+
+    def cell(self, from_input: Tensor, memory: Tensor) -> Tensor:
         """One step, with the gates in torch's order. An LSTM's memory is h, then c."""
         size = self._size
         if self._is_lstm:
-            shown, kept = columns(memory, [size, size])
-            enter, keep, news, show = columns(drive + self.from_memory(shown), [size] * 4)
-            kept = keep.sigmoid() * kept + enter.sigmoid() * tanh(news)
-            return torch.cat([show.sigmoid() * tanh(kept), kept], 1)
-        (gates, news), (own_gates, recalled) = (
-            columns(it, [2 * size, size]) for it in (drive, self.from_memory(memory))
+            h, c = columns(memory, [size, size])
+            i, f, g, o = columns(from_input + self.from_memory(h), [size] * 4)
+            c = f.sigmoid() * c + i.sigmoid() * tanh(g)
+            return torch.cat([o.sigmoid() * tanh(c), c], 1)
+        (input_gates, input_new), (memory_gates, memory_new) = (
+            columns(part, [2 * size, size]) for part in (from_input, self.from_memory(memory))
         )
-        recall, keep = columns((gates + own_gates).sigmoid(), [size, size])
-        news = tanh(news + recall * recalled)
-        return news + keep * (memory - news)
+        reset, update = columns((input_gates + memory_gates).sigmoid(), [size, size])
+        new = tanh(input_new + reset * memory_new)
+        return new + update * (memory - new)
 
-    def _outputs(self, seen: Tensor, memory: Tensor) -> Tensor:
-        shown = memory[:, : self._size] if self._is_lstm else memory
-        outputs: Tensor = self.last(torch.cat([seen, shown], 1))
-        return outputs
-
-    def _relive(
-        self, sensed: Inputs, memory: Tensor, window: SequenceWindow
+    def _replay(
+        self, inputs: Inputs, memory: Tensor, window: SequenceWindow
     ) -> tuple[Tensor, Tensor]:
-        """The burn-in only refreshes a memory that older weights made, and has no gradient."""
-        count, burnt = len(memory), len(memory) * len(window.real)
-        if burnt:
+        """The burn-in only refreshes a state that older weights made, and has no gradient."""
+        count, burn_in = len(memory), len(memory) * len(window.valid)
+        if burn_in:
             with torch.no_grad():
-                drives = self.from_input(tanh(self.body(tuple(it[:burnt] for it in sensed))))
-                for drive, real in zip(drives.split(count), window.real, strict=True):
-                    memory = self.cell(drive, memory).where(real, memory)
-        seen, recurrent_state = tanh(self.body(tuple(it[burnt:] for it in sensed))), []
-        for drive in self.from_input(seen).split(count):
-            recurrent_state.append(memory := self.cell(drive, memory))
-        seen, memory = (
-            it.index_select(0, window.picks) for it in (seen, torch.cat(recurrent_state))
-        )
-        return self._outputs(seen, memory), memory
+                features = tanh(self.body(map_tensors(lambda rows: rows[:burn_in], inputs)))
+                steps = self.from_input(features).split(count)
+                for gates, valid in zip(steps, window.valid, strict=True):
+                    memory = self.cell(gates, memory).where(valid, memory)
+        features, states = tanh(self.body(map_tensors(lambda rows: rows[burn_in:], inputs))), []
+        for gates in self.from_input(features).split(count):
+            states.append(memory := self.cell(gates, memory))
+        rows, memory = window.output_rows, torch.cat(states)
+        return features.index_select(0, rows), memory.index_select(0, rows)
 
-    def _unroll(self, drive: Tensor, stored: Tensor, follows: Tensor) -> Tensor:
-        rows, length = len(drive), min(self._length, len(drive))
+    def _unroll(self, from_input: Tensor, stored: Tensor, continues: Tensor) -> Tensor:
+        rows, length = len(from_input), min(self._length, len(from_input))
 
         def by_time(column: Tensor) -> tuple[Tensor, ...]:
-            return (
-                pad(column, (0, 0, 0, -rows % length)).view(-1, length, column.shape[1]).unbind(1)
-            )
+            padded = pad(column, (0, 0, 0, -rows % length))
+            return padded.view(-1, length, column.shape[1]).unbind(1)
 
-        recurrent_state: list[Tensor] = []
-        for now, start, follow in zip(*map(by_time, (drive, stored, follows)), strict=True):
-            recurrent_state.append(
-                self.cell(
-                    now, recurrent_state[-1].where(follow, start) if recurrent_state else start
-                )
-            )
-        return torch.stack(recurrent_state, 1).flatten(0, 1)[:rows]
+        states: list[Tensor] = []
+        for gates, start, goes_on in zip(
+            *map(by_time, (from_input, stored, continues)), strict=True
+        ):
+            states.append(self.cell(gates, states[-1].where(goes_on, start) if states else start))
+        return torch.stack(states, 1).flatten(0, 1)[:rows]
+
+
+Backbone = Network | Recurrent
+
+
+def backbone(
+    spec: Spec, settings: NetworkSettings, outputs: int, gain: float, generator: torch.Generator
+) -> Backbone:
+    return (Recurrent if settings.rnn else Network)(spec, settings, outputs, gain, generator)
+
+
+def feature_extractor(
+    spec: Spec, settings: NetworkSettings, hidden: tuple[int, ...], generator: torch.Generator
+) -> Backbone:
+    """A network whose outputs are the last of these layers, before its activation."""
+    settings = dataclasses.replace(settings, hidden=hidden[:-1])
+    return backbone(spec, settings, hidden[-1], math.sqrt(2), generator)

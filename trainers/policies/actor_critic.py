@@ -1,12 +1,11 @@
-"""The policies of the actor-critic algorithms that learn from replay.
+"""The policies of the off-policy actor-critics.
 
-A critic is given *shares*: each discrete choice's probability, and not one draw. Its value is
-linear in those, so the expectation over choices is exact, and has a gradient (Christodoulou 2019,
-arXiv 1910.07207). Stored choices have shares of 0 and 1.
+A critic is given each discrete choice's probability instead of one sample. Its value is linear in
+those, so the expectation over choices is exact and has a gradient (Christodoulou 2019, arXiv
+1910.07207). A stored choice has probabilities of 0 and 1.
 """
 
 import math
-from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
 import torch
@@ -16,126 +15,104 @@ from ..batches import Inputs
 from ..contract import Spec
 from ..networks.distributions.continuous import TanhNormal
 from ..networks.distributions.head import LOG_STD_RANGE
-from ..settings import OffPolicy, OnPolicy, setting, with_default
+from ..settings import DeterministicActorCritic
 from .exploration import ExplorationPolicy
 
 
 class Action(NamedTuple):
+    """As a critic reads it, for D branches of up to A choices."""
+
     values: Tensor  # [B, continuous], in [-1, 1]
-    shares: Tensor  # [B, D, A]
+    probs: Tensor  # [B, D, A]
 
 
-class Draw(NamedTuple):
+class SampledAction(NamedTuple):
     action: Action
-    log_density: Tensor  # [B], of the values
-    log_shares: Tensor  # [B, D, A]
+    log_density: Tensor  # [B], of the continuous values
+    log_probs: Tensor  # [B, D, A]
 
-    def surprise(self) -> Tensor:
-        """-log pi, [B], whose mean is the entropy."""
-        return -self.log_density - (self.action.shares * self.log_shares).sum((1, 2))
-
-
-@dataclass(frozen=True)
-class ActorCritic(OffPolicy):
-    critic_lr: float | None = with_default(OnPolicy, "critic_lr", None)
-    tau: float = setting(0.005, "The share of the gap that a target closes in an update", 0, 1)
-
-    def rates(self, progress: float) -> tuple[float, float]:
-        """The actor's, and the critic's."""
-        critic_lr = self.lr if self.critic_lr is None else self.critic_lr
-        return self.lr * self.annealing(progress), critic_lr * self.annealing(progress)
+    def entropy(self) -> Tensor:
+        """-log pi, [B]: a one-sample estimate of the entropy, exact in the discrete part."""
+        return -self.log_density - (self.action.probs * self.log_probs).sum((1, 2))
 
 
-@dataclass(frozen=True)
-class WithActionNoise(ActorCritic):
-    action_noise: float = setting(0.1, "Spread of noise on values; chance of a random choice", 0, 1)
-    noise_correlation: float = setting(0.0, "Of that noise from one step to the next", 0, 1)
-    spread: ClassVar = "fixed"  # type: ignore[misc]
-
-
-class _Actor(ExplorationPolicy):
+class ActorPolicy(ExplorationPolicy):
     def stored_action(self, choices: Tensor) -> Action:
-        n, width = self.spec.continuous, self.spec.action_width
-        return Action(choices[:, :n], self.branches.one_hot(choices[:, n:width]))
+        """From a batch's `choices`."""
+        n = self.spec.continuous
+        return Action(choices[:, :n], self.branches.one_hot(choices[:, n:]))
 
     def logits(self, outputs: Tensor) -> Tensor:
         return self.branches.table(outputs[:, outputs.shape[1] - sum(self.spec.branches) :])
 
 
-class SquashedGaussianPolicy(_Actor):
-    """A squashed normal over values, and a softmax over each branch."""
+class SquashedGaussianPolicy(ActorPolicy):
+    """A tanh-squashed Gaussian over continuous values, and a softmax over each branch."""
 
-    def parts(self, outputs: Tensor, masks: Tensor | None) -> tuple[TanhNormal, Tensor]:
-        """That normal, and the log shares."""
+    def distributions(self, outputs: Tensor, masks: Tensor | None) -> tuple[TanhNormal, Tensor]:
+        """That Gaussian, and the branches' log probabilities."""
         n = self.spec.continuous
         log_std = (outputs[:, n : 2 * n] + self.settings.log_std).clamp(*LOG_STD_RANGE)
-        logits = self.branches.legal(self.logits(outputs), masks)
+        logits = self.branches.masked(self.logits(outputs), masks)
         return TanhNormal(outputs[:, :n], log_std), logits.log_softmax(2)
 
-    def draw(self, inputs: Inputs, masks: Tensor | None, noise: Tensor) -> Draw:
-        """With the gradient through the draw, from standard normal `noise` [B, continuous]."""
-        normal, log_shares = self.parts(self.network(inputs), masks)
+    def sample(self, inputs: Inputs, masks: Tensor | None, noise: Tensor) -> SampledAction:
+        """A reparameterized sample, from standard normal `noise` [B, continuous]."""
+        normal, log_probs = self.distributions(self.network(inputs), masks)
         unsquashed = normal.sample(noise)
-        action = Action(unsquashed.tanh(), log_shares.exp())
-        return Draw(action, normal.log_prob(unsquashed), log_shares)
+        action = Action(unsquashed.tanh(), log_probs.exp())
+        return SampledAction(action, normal.log_prob(unsquashed), log_probs)
 
     def log_prob(self, outputs: Tensor, masks: Tensor | None, choices: Tensor) -> Tensor:
-        (normal, log_shares), action = self.parts(outputs, masks), self.stored_action(choices)
+        normal, log_probs = self.distributions(outputs, masks)
+        action = self.stored_action(choices)
         unsquashed = action.values.clamp(-1 + 1e-6, 1 - 1e-6).atanh()
-        return normal.log_prob(unsquashed) + (action.shares * log_shares).sum((1, 2))
+        return normal.log_prob(unsquashed) + (action.probs * log_probs).sum((1, 2))
 
-    def log_choices(self, masks: Tensor | None) -> Tensor:
-        """The log of the number of legal combinations of choices, [B] or for all rows []."""
-        legal = self.branches.real if masks is None else self.branches.table(masks.float())
-        return legal.sum(-1).clamp_min(1).log().sum(-1)
+    def max_discrete_entropy(self, masks: Tensor | None) -> Tensor:
+        """The log of the number of allowed combinations of choices, [B], or [] without masks."""
+        allowed = self.branches.valid if masks is None else self.branches.table(masks.float())
+        return allowed.sum(-1).clamp_min(1).log().sum(-1)
 
     def noise(self, rows: int, generator: torch.Generator) -> Tensor:
         return self.normal(rows, self.spec.continuous, generator=generator)
 
-    def try_out(
-        self,
-        outputs: Tensor,
-        masks: Tensor | None,
-        exploration_state: Tensor,
-        generator: torch.Generator,
+    def exploratory_actions(
+        self, outputs: Tensor, masks: Tensor | None, state: Tensor, generator: torch.Generator
     ) -> tuple[Tensor, Tensor]:
-        normal, log_shares = self.parts(outputs, masks)
+        normal, log_probs = self.distributions(outputs, masks)
         values = normal.sample(self.noise(len(outputs), generator)).tanh()
-        return torch.cat(
-            [values, self.branches.draw(log_shares, masks, generator)], 1
-        ), exploration_state
+        return torch.cat([values, self.branches.sample(log_probs, masks, generator)], 1), state
 
 
-class DeterministicPolicy(_Actor):
-    """It explores by noise on its actions, which with a correlation is Ornstein-Uhlenbeck's."""
+class DeterministicPolicy(ActorPolicy):
+    """It explores by Gaussian noise on its actions, or with a correlation, Ornstein-Uhlenbeck."""
 
-    is_random = False
+    is_stochastic = False
+    SPREAD: ClassVar = "fixed"
 
-    def __init__(self, spec: Spec, settings: WithActionNoise, generator: torch.Generator) -> None:
+    def __init__(
+        self, spec: Spec, settings: DeterministicActorCritic, generator: torch.Generator
+    ) -> None:
         super().__init__(spec, settings, generator)
-        self.exploration_state = spec.continuous
-        self._noise, self._correlation = settings.action_noise, settings.noise_correlation
+        self.exploration_width = spec.continuous
+        self._noise_std, self._correlation = settings.action_noise, settings.noise_correlation
 
     def action(self, outputs: Tensor, masks: Tensor | None) -> Action:
-        shares = self.branches.legal(self.logits(outputs), masks).softmax(2)
-        return Action(outputs[:, : self.spec.continuous].tanh(), shares)
+        """From the outputs of its network, or of a target network of that."""
+        probs = self.branches.masked(self.logits(outputs), masks).softmax(2)
+        return Action(outputs[:, : self.spec.continuous].tanh(), probs)
 
-    def try_out(
-        self,
-        outputs: Tensor,
-        masks: Tensor | None,
-        exploration_state: Tensor,
-        generator: torch.Generator,
+    def exploratory_actions(
+        self, outputs: Tensor, masks: Tensor | None, state: Tensor, generator: torch.Generator
     ) -> tuple[Tensor, Tensor]:
         action, rows = self.action(outputs, masks), len(outputs)
-        news = self.normal(*exploration_state.shape, generator=generator)
-        exploration_state = (
-            self._correlation * exploration_state + math.sqrt(1 - self._correlation**2) * news
-        )
-        values = (action.values + self._noise * exploration_state).clamp(-1, 1)
+        innovation = self.normal(*state.shape, generator=generator)
+        noise = self._correlation * state + math.sqrt(1 - self._correlation**2) * innovation
+        values = (action.values + self._noise_std * noise).clamp(-1, 1)
         if not self.branches.count:
-            return values, exploration_state
-        strays = torch.rand(rows, self.branches.count, generator=generator) < self._noise
-        random = self.any_choice(rows, masks, generator)
-        choices = random.where(strays.to(self.device), action.shares.argmax(2).float())
-        return torch.cat([values, choices], 1), exploration_state
+            return values, noise
+        explores = torch.rand(rows, self.branches.count, generator=generator) < self._noise_std
+        random = self.random_choices(rows, masks, generator)
+        choices = random.where(explores.to(self.device), action.probs.argmax(2).float())
+        return torch.cat([values, choices], 1), noise

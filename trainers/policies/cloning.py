@@ -1,6 +1,8 @@
-"""Learning an expert's actions by maximum likelihood (Pomerleau 1991)."""
+"""Behavioral cloning: maximizing the likelihood of an expert's actions (Pomerleau 1991)."""
 
 import copy
+import math
+from typing import cast
 
 from torch import Tensor
 
@@ -8,46 +10,57 @@ from ..batches import Transitions
 from ..experience.expert import ExpertBuffer
 from ..networks.distributions.action_likelihood import log_likelihood
 from ..optim.adam import Adam
-from ..settings import Offline, OnPolicy
+from ..optim.compile import compilable
+from ..settings import AlgorithmSettings, OnPolicy
 from ..state_keys import state_keys
 from .policy import Policy
 
 
 class BehaviorCloner:
-    """It learns in a copy of a policy, whose weights are handed over when that is wanted."""
+    """Trains a copy of a policy, whose weights its owner takes when it wants them."""
 
-    STATE = state_keys("copy", "optimizer")
+    STATE = state_keys("policy", "optimizer")
 
-    def __init__(self, policy: Policy, settings: Offline | OnPolicy) -> None:
-        self.copy = copy.deepcopy(policy)
-        self.optimizer = Adam(self.copy, self.loss, settings)
+    def __init__(self, policy: Policy, settings: AlgorithmSettings) -> None:
+        self.policy = copy.deepcopy(policy)
+        self.optimizer = Adam(self.policy, self.loss, settings)
 
+    @compilable
     def loss(self, batch: Transitions) -> Tensor:
-        distribution = self.copy.distribution(batch.inputs, batch.masks)
+        distribution = self.policy.distribution(batch.inputs, batch.masks)
         return -batch.mean(log_likelihood(distribution, batch.choices))
 
 
 class AuxiliaryCloning:
-    """After each of an on-policy algorithm's updates, a few steps toward the expert."""
+    """A few steps of behavioral cloning after each of an on-policy algorithm's updates."""
 
-    STEPS = 32  # at most
-    STATE = state_keys("student")
+    STATE = state_keys("cloner")
+    MAX_STEPS = 32
 
     def __init__(self, policy: Policy, settings: OnPolicy, expert: ExpertBuffer) -> None:
         self.settings, self._policy, self._expert = settings, policy, expert
-        self.student = BehaviorCloner(policy, settings)
+        self.cloner = BehaviorCloner(policy, settings)
 
     def update(self, frames: int) -> dict[str, Tensor]:
-        """Its rate falls to 0 over `cloning_frames`. The policy's spread is left as it is."""
-        settings, student = self.settings, self.student
-        left = 1 - frames / settings.cloning_frames if settings.cloning_frames else 1
-        steps = min(settings.epochs * -(-len(self._expert) // settings.batch_size), self.STEPS)
-        student.copy.load_state_dict(self._policy.state_dict())
-        if left <= 0:
-            batch = self._expert.draw(settings.batch_size, in_sequences=True)
-            return {"cloning_loss": student.loss(batch)}
-        for _ in range(steps):
-            batch = self._expert.draw(settings.batch_size, in_sequences=True)
-            loss = student.optimizer.step((batch,), left * settings.cloning * settings.lr)
-        self._policy.network.load_state_dict(student.copy.network.state_dict())
+        """Its rate decays to 0 over `cloning_frames`. The policy's log_std is left as it is."""
+        settings, cloner = self.settings, self.cloner
+        decay = 1 - frames / settings.cloning_frames if settings.cloning_frames else 1
+        steps = settings.epochs * math.ceil(len(self._expert) / settings.batch_size)
+        cloner.policy.load_state_dict(self._policy.state_dict())
+        if decay <= 0:
+            batch = self._expert.sample(settings.batch_size, in_sequences=True)
+            return {"cloning_loss": cloner.loss(batch)}
+        for _ in range(min(steps, self.MAX_STEPS)):
+            batch = self._expert.sample(settings.batch_size, in_sequences=True)
+            loss = cloner.optimizer.step((batch,), decay * settings.cloning * settings.lr)
+        self._policy.network.load_state_dict(cloner.policy.network.state_dict())
         return {"cloning_loss": loss}
+
+
+def auxiliary_cloning(
+    policy: Policy, settings: AlgorithmSettings, expert: ExpertBuffer
+) -> AuxiliaryCloning | None:
+    """If the settings ask for it. Only on-policy algorithms have that setting."""
+    if settings.FAMILY != OnPolicy.FAMILY or not (on_policy := cast(OnPolicy, settings)).cloning:
+        return None
+    return AuxiliaryCloning(policy, on_policy, expert)

@@ -1,102 +1,115 @@
-"""A policy whose experience is replayed, and which may therefore explore as it likes."""
+"""The base of the off-policy algorithms' policies, which explore in training and not in tests."""
 
 import dataclasses
 from collections.abc import Mapping
+from typing import Any, ClassVar
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from ..batches import Inputs
 from ..contract import Spec, UserError
+from ..experience.buffer import BufferSpec
 from ..networks.branches import Branches
-from ..networks.recurrent import Recurrent
-from ..settings import OffPolicy
-from .policy import Policy
+from ..setting_fields import narrowed
+from ..settings import OffPolicy, PolicySettings
+from .policy import Observations, Policy
 
 
 class ExplorationPolicy(Policy):
     """In training it acts by `explore`, and elsewhere by `choose`.
 
-    What replay stores is the action, with continuous values in [-1, 1], and then any `notes`.
+    The replay buffer stores the action, with continuous values in [-1, 1], and any `extras`.
     """
 
-    epsilon: Tensor  # the share of actions that are random, which replay keeps up to date
-    notes = 0  # columns
-    exploration_state = (
-        0  # numbers that steer an agent's exploration through an episode; 0 at its start
-    )
+    is_off_policy = True
+    SPREAD: ClassVar = "state"
+    epsilon: Tensor  # the probability of a random action
+    extras: Mapping[str, int] = {}  # the width of each of `extra_columns`
+    exploration_width = 0  # of an agent's exploration state, which is 0 at an episode's start
 
-    def __init__(self, spec: Spec, settings: OffPolicy, generator: torch.Generator) -> None:
+    def __init__(
+        self, spec: Spec, settings: OffPolicy, generator: torch.Generator, network: Any = None
+    ) -> None:
         if not spec.is_bounded:
             raise UserError(
                 "To learn from replay, continuous actions need bounds, and these have none. "
                 "Give the action space some, or choose an on-policy algorithm such as ppo."
             )
-        super().__init__(dataclasses.replace(spec, switches=0), settings, generator)
+        distribution = {"distribution": "tanh_normal", "spread": self.SPREAD, "log_std": -0.5}
+        distribution |= {"discrete": "categorical", "gumbel_temperature": 1.0}
+        own = narrowed(settings, PolicySettings, **distribution)
+        super().__init__(dataclasses.replace(spec, switches=0), own, generator, network)
         self.spec, self.branches = spec, Branches(spec.branches)
-        self.seed = int(torch.randint(2**62, (), generator=generator))  # for its replay
+        self._schedule = narrowed(settings, OffPolicy)
+        self._buffer_seed = int(torch.randint(2**62, (), generator=generator))
         self.register_buffer("epsilon", torch.ones(()))
+        self._modules_as_built.append(self.branches)
 
     @property
-    def stored(self) -> int:
-        return self.spec.action_width + self.notes
-
-    @property
-    def carried(self) -> int:
-        return self.settings.memory_width + self.exploration_state
-
-    def think(self, inputs: Inputs) -> tuple[Tensor, list[Tensor]]:
-        """The network's outputs, and the new memory if there is one."""
-        if not isinstance(self.network, Recurrent):
-            return self.network(inputs), []
-        outputs, memory = self.network.remember(inputs)
-        return outputs, [memory]
+    def state_width(self) -> int:
+        return self.memory_width + self.exploration_width
 
     def explore(
         self,
-        observations: Mapping[str, Tensor],
+        observations: Observations,
         masks: Tensor | None,
-        carried: Tensor | None,
-        generator: torch.Generator,
+        state: Tensor | None,
+        random: np.random.Generator,
     ) -> tuple[Tensor, Tensor]:
-        """As `choose`. The choices are what is stored, and then what is carried."""
-        rows, width = len(next(iter(observations.values()))), self.settings.memory_width
-        carried = torch.empty(rows, 0, device=self.device) if carried is None else carried
-        outputs, memory = self.think(
-            self.inputs(observations, carried[:, :width] if width else None)
-        )
-        actions, exploration_state = self.try_out(outputs, masks, carried[:, width:], generator)
-        actions = self.stray(actions, masks, generator)
-        notes = self.note(outputs, masks, actions, generator)
-        return torch.cat([actions, *notes, *memory, exploration_state], 1), actions
+        generator, width = torch_generator(random), self.memory_width
+        rows = len(next(iter(observations.values())))
+        state = torch.empty(rows, 0, device=self.device) if state is None else state
+        inputs = self.inputs(observations, state[:, :width] if width else None)
+        outputs, memory = self.network.step(inputs)
+        actions, exploration = self.exploratory_actions(outputs, masks, state[:, width:], generator)
+        actions = self.epsilon_greedy(actions, masks, generator)
+        extras = self.extra_columns(outputs, masks, actions, generator)
+        return torch.cat([actions, *extras, *memory, exploration], 1), actions
 
-    def stray(self, actions: Tensor, masks: Tensor | None, generator: torch.Generator) -> Tensor:
-        """The actions, with a share epsilon of the rows made random."""
-        rows, continuous = len(actions), actions.shape[1] - self.branches.count
-        if not (blind := torch.rand(rows, 1, generator=generator) < self.epsilon.item()).any():
-            return actions
-        values = 2 * torch.rand(rows, continuous, generator=generator) - 1
-        random = torch.cat([values.to(self.device), self.any_choice(rows, masks, generator)], 1)
-        return random.where(blind.to(self.device), actions)
-
-    def try_out(
-        self,
-        outputs: Tensor,
-        masks: Tensor | None,
-        exploration_state: Tensor,
-        generator: torch.Generator,
+    def exploratory_actions(
+        self, outputs: Tensor, masks: Tensor | None, state: Tensor, generator: torch.Generator
     ) -> tuple[Tensor, Tensor]:
-        """Its own way of exploring: the actions, and the new habits."""
+        """The subclass's way of exploring: the actions, and the new exploration state."""
         raise NotImplementedError
 
-    def note(
+    def extra_columns(
         self, outputs: Tensor, masks: Tensor | None, actions: Tensor, generator: torch.Generator
     ) -> list[Tensor]:
+        """What to store with the actions, in the order of `extras`."""
         return []
 
-    def any_choice(self, rows: int, masks: Tensor | None, generator: torch.Generator) -> Tensor:
-        level = torch.zeros(rows, self.branches.count, self.branches.most, device=self.device)
-        return self.branches.draw(level, masks, generator)
+    def epsilon_greedy(
+        self, actions: Tensor, masks: Tensor | None, generator: torch.Generator
+    ) -> Tensor:
+        """The actions, with each row replaced by a random one with probability epsilon."""
+        rows, continuous = len(actions), actions.shape[1] - self.branches.count
+        if not (explores := torch.rand(rows, 1, generator=generator) < self.epsilon.item()).any():
+            return actions
+        values = 2 * torch.rand(rows, continuous, generator=generator) - 1
+        random = torch.cat([values.to(self.device), self.random_choices(rows, masks, generator)], 1)
+        return random.where(explores.to(self.device), actions)
+
+    def random_choices(self, rows: int, masks: Tensor | None, generator: torch.Generator) -> Tensor:
+        logits = torch.zeros(rows, self.branches.count, self.branches.most, device=self.device)
+        return self.branches.sample(logits, masks, generator)
 
     def normal(self, *shape: int, generator: torch.Generator) -> Tensor:
         return torch.randn(shape, generator=generator).to(self.device)
+
+    def to_actions(self, choices: Tensor) -> Tensor:
+        return choices
+
+    def buffer_spec(self) -> BufferSpec:
+        width = self.spec.action_width
+        return BufferSpec(self.spec, width, extras=self.extras, seed=self._buffer_seed)
+
+    def schedule_exploration(self, frames: int) -> None:
+        self.epsilon.fill_(self._schedule.epsilon_after(frames))
+
+    def metrics(self) -> dict[str, Tensor]:
+        return {"epsilon": self.epsilon}
+
+
+def torch_generator(random: np.random.Generator) -> torch.Generator:
+    return torch.Generator().manual_seed(int(random.integers(2**63)))

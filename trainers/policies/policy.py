@@ -1,4 +1,4 @@
-"""The policy: all that testing, filming and shipping need of a trained brain."""
+"""The policy: all that is needed to test, record or export what a run has learned."""
 
 import copy
 from collections.abc import Mapping
@@ -8,89 +8,157 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..batches import Inputs
+from ..batches import Inputs, action_range
 from ..contract import Sensor, Spec, UserError
+from ..experience.buffer import BufferSpec
 from ..networks.distributions.base import Distribution, columns
 from ..networks.distributions.head import Head
-from ..networks.network import Network
 from ..networks.normalizer import Normalizer
-from ..networks.recurrent import Recurrent
-from ..settings import NetworkSettings, fields
+from ..networks.recurrent import Backbone, backbone
+from ..setting_fields import narrowed
+from ..settings import PolicySettings
 from . import spaces
+from .actor import Actor, SamplingActor, TorchActor
+
+Observations = Mapping[str, Tensor]
+# Tiny output weights make the first policy the same in every state (Andrychowicz et al. 2020).
+OUTPUT_GAIN = 0.01
 
 
 class Policy(nn.Module):
     """Raw observations in, actions in the environment's units out.
 
-    In between are *choices*: draws from the distribution, which are what algorithms learn from.
-    A continuous choice is brought into [-1, 1] and stretched to its bounds to become an action.
+    In between are *choices*: samples of the distribution, which are what algorithms learn from.
+    A continuous choice is squashed into [-1, 1] and scaled to its bounds to become an action.
     """
 
-    is_random = True  # whether `choose` heeds its noise
+    is_stochastic = True  # whether `choose` uses its noise
+    is_off_policy = False
 
-    def __init__(self, spec: Spec, design: NetworkSettings, generator: torch.Generator) -> None:
+    def __init__(
+        self, spec: Spec, settings: PolicySettings, generator: torch.Generator, network: Any = None
+    ) -> None:
+        """A subclass may give the `network`."""
         super().__init__()
-        self.spec, self.head = spec, Head(spec, design)
+        self.spec, self.head = spec, Head(spec, settings)
         # Without the algorithm's own settings, whose class may need a user's code to unpickle.
-        self.settings = NetworkSettings(
-            **{name: getattr(design, name) for name in fields(NetworkSettings)}
-        )
-        self.normalizer = Normalizer(spec.width, design.observation_clip)
-        self.network = self._network(design, generator)
-        log_std = torch.full((spec.continuous,), float(design.log_std))
+        self.settings = narrowed(settings, PolicySettings)
+        self.normalizer = Normalizer(spec.width, settings.observation_clip)
+        if network is None:
+            network = backbone(spec, settings, self.head.widths.outputs, OUTPUT_GAIN, generator)
+        self.network: Backbone = network
+        log_std = torch.full((spec.continuous,), float(settings.log_std))
         self.log_std = nn.Parameter(log_std, self.head.learns_log_std)
+        self.memory_width = settings.recurrent_width  # what an agent carries between its steps
         self._memory: Tensor | None = None  # of `act`
+        self._modules_as_built = [*self.modules()][1:]
+
+    def __init_subclass__(cls) -> None:
+        """A subclass may compute anything, so it acts in torch unless it has its own `actor`."""
+        if "actor" not in vars(cls):
+            setattr(cls, "actor", Policy.torch_actor)  # noqa: B010
 
     @property
     def device(self) -> torch.device:
         return self.log_std.device
 
     @property
-    def carried(self) -> int:
-        """Numbers that each agent keeps through an episode of training."""
-        return self.settings.memory_width
+    def state_width(self) -> int:
+        """What an agent carries between its steps in training: its memory, and any more."""
+        return self.memory_width
 
     def forward(
         self,
-        observations: Mapping[str, Tensor],
+        observations: Observations,
         masks: Tensor | None,
         noise: Tensor,
         memory: Tensor | None = None,
     ) -> tuple[Tensor, Tensor]:
-        """Choices and actions for a batch. Zero `noise` gives the most typical.
+        """Choices and actions for a batch. Zero `noise` gives the deterministic ones.
 
         With a `memory`, the choices end with the new one.
         """
         choices, actions = self.choose(self.inputs(observations, memory), masks, noise)
         if not (n := self.spec.continuous):
             return choices, actions
-        middle, reach, low, high = (it[:n] for it in self.action_range())
+        center, scale, low, high = (bound[:n] for bound in action_range(self.spec))
         values, indices = columns(actions, [n, len(self.spec.branches)])
-        values = middle + reach * values
+        values = center + scale * values
         if len({*self.spec.low}) == len({*self.spec.high}) == 1:  # exports as one Clip
             values = values.clamp(low[0].item(), high[0].item())
         else:
             values = values.maximum(low).minimum(high)
         return choices, torch.cat([values, indices], 1) if self.spec.branches else values
 
+    def inputs(self, observations: Observations, memory: Tensor | None = None) -> Inputs:
+        vector = self.vector(observations)
+        if self.normalizer.count:
+            vector = self.normalizer(vector)
+        sensors = zip(self.spec.observations.values(), observations.values(), strict=True)
+        encoded = tuple(values for sensor, values in sensors if not sensor.is_flat)
+        return Inputs(vector, encoded, memory)
+
+    def vector(self, observations: Observations) -> Tensor:
+        """The flat sensors, concatenated and not yet normalized: [B, width]."""
+        sensors = zip(self.spec.observations.values(), observations.values(), strict=True)
+        parts = [_flattened(sensor, values) for sensor, values in sensors if sensor.width]
+        rows = len(next(iter(observations.values())))
+        return torch.cat(parts, 1) if parts else torch.empty(rows, 0, device=self.device)
+
+    def distribution(self, inputs: Inputs, masks: Tensor | None) -> Distribution:
+        return self.head.distribution(self.network(inputs), self.log_std, masks)
+
     def choose(self, inputs: Inputs, masks: Tensor | None, noise: Tensor) -> tuple[Tensor, Tensor]:
-        """As `forward`, but with the actions not yet stretched to their bounds."""
-        if not isinstance(self.network, Recurrent):
+        """As `forward`, but with the actions not yet scaled to their bounds."""
+        if not self.memory_width:
             choices = self.distribution(inputs, masks).sample(noise)
             return choices, self.head.actions(choices)
-        outputs, memory = self.network.remember(inputs)
+        outputs, memory = self.network.step(inputs)
         choices = self.head.distribution(outputs, self.log_std, masks).sample(noise)
-        return torch.cat([choices, memory], 1), self.head.actions(choices)
+        return torch.cat([choices, *memory], 1), self.head.actions(choices)
+
+    def explore(
+        self,
+        observations: Observations,
+        masks: Tensor | None,
+        state: Tensor | None,
+        random: np.random.Generator,
+    ) -> tuple[Tensor, Tensor]:
+        """As `choose`, in training. The choices are what is stored, and then the new `state`."""
+        inputs = self.inputs(observations, state)
+        return self.choose(inputs, masks, self._noise(inputs, random))
+
+    def to_actions(self, choices: Tensor) -> Tensor:
+        """From stored choices: continuous values in [-1, 1], then an index for each branch."""
+        return self.head.actions(choices)
+
+    def actor(self, random: np.random.Generator | None = None) -> Actor:
+        """The fastest way to act. Without `random`, it takes the deterministic actions."""
+        if not (self._is_plain_mlp() and self.head.is_plain):
+            return self.torch_actor(random)
+        layers = self.network.parameters(), self.settings.hidden_activation
+        return SamplingActor(self.spec, self.normalizer, *layers, self.head, self.log_std, random)
+
+    def torch_actor(self, random: np.random.Generator | None = None) -> Actor:
+        def choose(
+            observations: Observations, masks: Tensor | None, state: Tensor | None
+        ) -> tuple[Tensor, Tensor]:
+            if random:
+                return self.explore(observations, masks, state, random)
+            inputs = self.inputs(observations, state)
+            return self.choose(inputs, masks, self._noise(inputs, None))
+
+        return TorchActor(self.spec, choose, self.device)
 
     def act(self, observation: Any, masks: Any = None) -> Any:
-        """The most typical action for one observation, or for a batch of them.
+        """The deterministic action for one observation, or for a batch of them.
 
-        Both are spelt as the environment spells them. Several sensors come as a dict or a tuple.
+        Both are in the environment's own form. Several sensors come as a dict or a tuple.
         `masks` has a flag for every discrete choice, true where it is allowed.
-        A policy with a memory keeps one for each row from call to call, until `reset`.
+        A recurrent policy keeps a state for each row from call to call, until `reset`.
         """
         batch, single = spaces.observations(observation, self.spec)
-        rows, width = len(next(iter(batch.values()))), self.settings.memory_width
+        rows, width = len(next(iter(batch.values()))), self.memory_width
         allowed = None if masks is None else torch.tensor(np.asarray(masks, bool)).reshape(rows, -1)
         if width and self._memory is None:
             self._memory = torch.zeros(rows, width)
@@ -105,66 +173,56 @@ class Policy(nn.Module):
         return spaces.actions(actions.numpy(), self.spec, single)
 
     def reset(self, rows: Any = None) -> None:
-        """At an episode's end, make `act` forget: everything, or only these rows of its batch."""
+        """At an episode's end, clear the recurrent state of `act`: all of it, or these rows."""
         if rows is None or self._memory is None:
             self._memory = None
         else:
             self._memory.numpy()[rows] = 0
 
-    def vector(self, observations: Mapping[str, Tensor]) -> Tensor:
-        """The flat sensors, side by side and not yet standardized: [B, width]."""
-        sensors = zip(self.spec.observations.values(), observations.values(), strict=True)
-        parts = [_flattened(sensor, values) for sensor, values in sensors if sensor.width]
-        rows = len(next(iter(observations.values())))
-        return torch.cat(parts, 1) if parts else torch.empty(rows, 0, device=self.device)
+    def buffer_spec(self) -> BufferSpec:
+        length = self.settings.sequence_length if self.settings.rnn else None
+        return BufferSpec(self.spec, self.head.widths.choices, self.memory_width, {}, length)
 
-    def inputs(
-        self,
-        observations: Mapping[str, Tensor],
-        memory: Tensor | None = None,
-        follows: Tensor | None = None,
-    ) -> Inputs:
-        vector = self.vector(observations)
-        if self.normalizer.count:
-            vector = self.normalizer(vector)
-        sensors = zip(self.spec.observations.values(), observations.values(), strict=True)
-        others = [values for sensor, values in sensors if not sensor.is_flat]
-        remembered: Any = () if memory is None else (memory, follows)
-        return vector, *others, *remembered
-
-    def observe(self, observations: Mapping[str, Tensor]) -> None:
-        """Move the running moments that observations are standardized by."""
+    def update_normalizer(self, observations: Observations) -> None:
         if self.settings.normalize_at == "after":
-            self.network.observe(self.inputs(observations))
+            self.network.update_normalizer(self.inputs(observations))
         elif self.settings.normalize:
-            self.normalizer.observe(self.vector(observations))
+            self.normalizer.update(self.vector(observations))
 
-    def fix_spread(self) -> None:
-        """A fixed spread is a setting, so it overrules the one that came with stored weights."""
+    def has_statistics(self) -> bool:
+        """Whether a normalizer has seen any observation."""
+        return bool(self.normalizer.count) or self.network.has_statistics()
+
+    def schedule_exploration(self, frames: int) -> None:
+        """Follow any schedule of exploration, once its buffer has had so many transitions."""
+
+    def metrics(self) -> dict[str, Tensor]:
+        """What to log about its exploration."""
+        return {}
+
+    def apply_fixed_std(self) -> None:
+        """A fixed standard deviation is a setting, so it overrides the one of stored weights."""
         if self.settings.spread == "fixed" and self.settings.distribution != "beta":
             self.log_std.fill_(self.settings.log_std)
 
-    def is_newborn(self) -> bool:
-        """Whether those moments have yet to see anything."""
-        return not any(it.count for it in self.modules() if isinstance(it, Normalizer))
+    def is_modified(self) -> bool:
+        """Whether a user's algorithm has replaced or hooked any of its modules."""
+        modules = [*self.modules()]
+        return modules[1:] != self._modules_as_built or any(
+            module._forward_hooks or module._forward_pre_hooks or "forward" in vars(module)
+            for module in modules
+        )
 
-    def distribution(self, inputs: Inputs, masks: Tensor | None) -> Distribution:
-        return self.head.distribution(self.network(inputs), self.log_std, masks)
+    def _is_plain_mlp(self) -> bool:
+        settings, sensors = self.settings, self.spec.observations.values()
+        if self.memory_width or settings.network or settings.normalize_at != "before":
+            return False
+        return all(each.is_flat and not each.categories for each in sensors) and not (
+            self.is_modified()
+        )
 
-    def action_range(self) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """Each action's middle, reach, low and high. Indices and unbounded ones keep their size."""
-        free = [torch.inf] * len(self.spec.branches)
-        low = torch.tensor([*self.spec.low, *(-bound for bound in free)])
-        high = torch.tensor([*self.spec.high, *free])
-        # Many environments spell "unbounded" as the largest float.
-        bounded = (low > -1e30) & (high < 1e30)
-        middle, reach = (low + high) / 2, (high - low) / 2
-        return middle.where(bounded, 0), reach.where(bounded, 1), low, high
-
-    def _network(self, design: NetworkSettings, generator: torch.Generator) -> Network | Recurrent:
-        # Tiny last weights make the first policy the same everywhere (Andrychowicz et al. 2020).
-        kind = Recurrent if design.rnn else Network
-        return kind(self.spec, design, self.head.widths.outputs, 0.01, generator)
+    def _noise(self, inputs: Inputs, random: np.random.Generator | None) -> Tensor:
+        return torch.tensor(self.head.noise(len(inputs.vector), random)).to(self.device)
 
 
 def on_cpu(policy: Policy) -> Policy:

@@ -1,25 +1,31 @@
-"""Normalizing rewards, as Engstrom et al. describe it (arXiv 2005.12729, appendix A.2)."""
+"""Reward normalization, as Engstrom et al. describe it (arXiv 2005.12729, appendix A.2)."""
 
 import dataclasses
+
+import torch
 
 from ..batches import Rollout
 from ..experience.returns import discounted_sums
 from ..networks.normalizer import Normalizer
+from ..policies.policy import Policy
+from ..settings import OnPolicy
 from ..state_keys import state_keys
 
 
 class RewardNormalizer:
-    """Divides by the running spread of discounted sums. The mean stays, as it values survival."""
+    """Divides by the running standard deviation of returns. The mean stays: it rewards survival."""
 
-    STATE = state_keys("sums")
+    STATE = state_keys("returns")
 
-    def __init__(self, gamma: float) -> None:
-        self._gamma = gamma
-        self.sums = Normalizer(1)
+    def __init__(
+        self, policy: Policy, settings: OnPolicy, generator: torch.Generator, expert: object
+    ) -> None:
+        self._gamma = settings.gamma
+        self.returns = Normalizer(1)
 
-    def reward(self, rollout: Rollout, metrics: dict[str, float]) -> Rollout:
-        self.sums.observe(discounted_sums(rollout.rewards, rollout.next, self._gamma)[:, None])
-        # Sums that are all alike have no spread, so their size stands in for it.
-        spread = self.sums.variance.maximum(0.01 * self.sums.mean.square()).sqrt().float()
-        metrics["reward_spread"] = spread.item()
-        return dataclasses.replace(rollout, rewards=rollout.rewards / spread.clamp_min(1e-30))
+    def __call__(self, rollout: Rollout, metrics: dict[str, float]) -> Rollout:
+        self.returns.update(discounted_sums(rollout.rewards, rollout.next, self._gamma)[:, None])
+        # If all returns are alike they have no variance, so their size stands in for it.
+        std = self.returns.variance.maximum(0.01 * self.returns.mean.square()).sqrt().float()
+        metrics["reward_spread"] = std.item()
+        return dataclasses.replace(rollout, rewards=rollout.rewards / std.clamp_min(1e-30))

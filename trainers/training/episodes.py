@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..contract import Step
-from ..experience.buffer import earned
+from ..experience.buffer import total_rewards
 from ..state_keys import state_keys
 
 
@@ -35,7 +35,7 @@ class EpisodeTracker:
 
     def add(self, step: Step) -> list[EpisodeResult]:
         """Count one step, and return the episodes that it ends."""
-        endings, ended, rewards = len(step.terminated), [], earned(step)
+        endings, ended, rewards = len(step.terminated), [], total_rewards(step)
         group = step.group_rewards
         for row in range(endings):
             slot = int(step.slots[row])

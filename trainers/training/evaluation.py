@@ -12,7 +12,8 @@ from pathlib import Path
 import numpy as np
 
 from .. import unity
-from ..checkpoint.format import for_behavior, require_fit
+from ..checkpoint.format import for_behavior
+from ..checkpoint.policies import require_fit
 from ..contract import Env, Step, UserError, without_team
 from ..demonstrations.recorder import Recorder
 from ..experience.recurrent_state import RecurrentState
@@ -38,17 +39,17 @@ def play(
             spec = env.specs[behavior]
             require_fit(policy.spec, behavior, spec)
             policy.spec = unity.in_scene(policy.spec, spec)  # with this one's action bounds
-            actors[behavior] = Actor(policy)
-            recurrent_state[behavior] = RecurrentState(policy.settings.memory_width)
+            actors[behavior] = policy.actor()
+            recurrent_state[behavior] = RecurrentState(policy.memory_width)
         yield steps
         actions = {}
         for behavior, step in steps.items():
-            recurrent_state[behavior].arrive(step)
+            recurrent_state[behavior].observe(step)
             if len(step.slots) > len(step.terminated):
-                slots, choices, actions[behavior] = actors[behavior].answer(
+                slots, choices, actions[behavior] = actors[behavior].act(
                     step, recurrent_state[behavior]
                 )
-                recurrent_state[behavior].keep(slots, choices)
+                recurrent_state[behavior].store(slots, choices)
                 if recorders:
                     recorders[behavior].answer(step, actions[behavior])
         steps = env.step(actions)

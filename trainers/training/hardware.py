@@ -12,14 +12,9 @@ from typing import Any, NamedTuple
 import loky
 import torch
 from threadpoolctl import threadpool_limits
-from torch import Tensor, nn
-from torch.optim import Optimizer
 
-from ..checkpoint.state import is_ours
 from ..config.run_settings import Run
 from ..contract import UserError
-from ..optim.flat_params import FlatParams
-from ..policies.exploration import ExplorationPolicy
 from ..policies.policy import Policy
 from . import gpus
 
@@ -60,9 +55,7 @@ def choose(
     """
     sizes = {policy: sum(it.numel() for it in policy.parameters()) for policy in policies}
     large = any(policy.spec.encoded or size > _LARGE for policy, size in sizes.items())
-    replays = any(
-        isinstance(it, ExplorationPolicy) and size > _WORTH_THREADS for it, size in sizes.items()
-    )
+    replays = any(it.is_off_policy and size > _WORTH_THREADS for it, size in sizes.items())
     cores = min(torch.get_num_threads(), loky.cpu_count())
     device, reason = require_device(run.device), ""
     if device == "auto":
@@ -122,30 +115,3 @@ def torch_threads(count: int) -> Iterator[None]:
         yield
     finally:
         torch.set_num_threads(before)
-
-
-def move(learner: object, device: str) -> None:
-    """Move all that a learner holds, so that no algorithm has to know of devices."""
-    if device == "cpu":
-        return
-    parts = [*_parts(learner)]
-    for holder, name, part in parts:
-        if isinstance(part, nn.Module):
-            part.to(device)
-        elif isinstance(part, Tensor) and part.requires_grad:  # an optimizer may hold it
-            part.data = part.data.to(device)
-        elif isinstance(part, Tensor):
-            holder[name] = part.to(device)
-    for _, _, part in parts:
-        if isinstance(part, FlatParams):
-            part.gather()
-        elif isinstance(part, Optimizer):
-            part.load_state_dict(part.state_dict())  # which puts its moments beside the weights
-
-
-def _parts(owner: object) -> Iterator[tuple[dict[str, Any], str, object]]:
-    holder = owner if isinstance(owner, dict) else vars(owner)
-    for name, part in holder.items():
-        yield holder, name, part
-        if is_ours(part) and not isinstance(part, nn.Module | FlatParams | tuple | type):
-            yield from _parts(part)

@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING
 
 from .. import plugins, unity
 from ..checkpoint import state
-from ..checkpoint.format import Checkpoint, for_behavior, require_fit, require_same_design
+from ..checkpoint.device import move
+from ..checkpoint.format import Checkpoint, for_behavior
+from ..checkpoint.policies import require_fit, require_same_networks
 from ..config.run_settings import UNITY
 from ..config.schema import OTHERS, Config, listed, names_for
 from ..contract import Spec, UserError, without_team
@@ -16,7 +18,6 @@ from ..demonstrations.episodes import Demonstrations, files_for, shown_to
 from ..errors import unknown
 from ..experience import memory_limit
 from . import teams
-from .hardware import move
 from .learner import Learner
 from .self_play.env import SelfPlayEnv
 
@@ -46,7 +47,7 @@ class Learners(dict[str, Learner]):
         self._met: set[str] = set()
         self._device = "cpu"
         self._used: set[str] = set()  # files of demonstrations
-        self.teams = teams.Teams()
+        self.teams = teams.Teams(lambda name: self[name] if name in self else self.meet(name))
         if start and resume:
             if start.behaviors.keys().isdisjoint(env.specs):
                 raise UserError(
@@ -65,7 +66,8 @@ class Learners(dict[str, Learner]):
             require_fit(Spec.from_data(saved["spec"]), behavior, spec)
         for behavior in env.specs:
             self.meet(behavior)
-        self.teams.introduce(self, [*self])  # a stored brain may have yet to appear
+        for behavior in [*self]:  # a stored brain may have yet to appear
+            self.teams.join(behavior)
         unused = [shown.source for shown in demos if shown.source not in self._used]
         if unused and not (resume or self.absent()):
             raise UserError(
@@ -91,12 +93,12 @@ class Learners(dict[str, Learner]):
             if behavior not in self:
                 self[behavior] = self._newcomer(behavior, spec)
                 move(self[behavior], self._device)
-            policy = self[behavior].algorithm.policy
+            policy = self[behavior].policy
             require_fit(policy.spec, behavior, spec)
             policy.spec = unity.in_scene(policy.spec, spec)
-            policy.fix_spread()
+            policy.apply_fixed_std()
             self._met.add(behavior)
-            self.teams.introduce(self, [behavior])
+            self.teams.join(behavior)
         return self[behavior]
 
     def move_to(self, device: str) -> None:
@@ -107,8 +109,7 @@ class Learners(dict[str, Learner]):
 
     def require_memory(self) -> None:
         """For the experience of all, as far as the number of their agents is known."""
-        if not self._config.is_offline:
-            memory_limit.require_memory([it.in_flight.buffer.footprint() for it in self.values()])
+        memory_limit.require_memory([it.buffer.footprint() for it in self.values()])
 
     def absent(self) -> list[str]:
         """Names in the config that no behavior has had so far."""
@@ -159,13 +160,13 @@ class Learners(dict[str, Learner]):
         return Learner(behavior, spec, config, shown, team)
 
     def _newcomer(self, behavior: str, spec: Spec) -> Learner:
-        team = teams.seen_by(behavior, self._env.specs, self._config)
+        team = teams.team_of(behavior, self._env.specs, self._config)
         if self._borrowed and (name := self._lender(behavior)) is not None:
             saved = self._borrowed.behaviors[name]
             require_fit(stored := Spec.from_data(saved["spec"]), behavior, spec)
             learner = self._learner(behavior, unity.in_scene(stored, spec), team)
             brain, settings = self._config.behavior(behavior), self._borrowed.settings(name)
-            require_same_design(brain, settings)
+            require_same_networks(brain, settings)
             lent = saved["state"]
             # Another algorithm has other networks.
             is_alike = plugins.short(brain.algorithm) == plugins.short(settings["algorithm"])

@@ -8,7 +8,6 @@ from ..checkpoint.format import Checkpoint
 from ..config.run_settings import BUDGETS, UNITY
 from ..config.schema import Config
 from ..experience.memory_limit import require_free
-from ..experience.replay import ReplayBuffer
 from .collector import NOT_HELD, Collector
 from .learners import Learners
 
@@ -33,8 +32,7 @@ def carry_on(start: Checkpoint, config: Config, learners: Learners, collector: C
     require_free(state.size_of(saved), "The run's stored experience")
     for behavior, in_flight in saved.get("learners", {}).items():
         state.restore(learners[behavior].in_flight, in_flight, behavior)
-        if isinstance(replay := learners[behavior].in_flight.buffer, ReplayBuffer):
-            replay.fit_capacity()
+        learners[behavior].buffer.restored()
     changed = [it for it in _SHAPE_EPISODES if start.config[it] != getattr(config.run, it)]
     reason: str | None
     if changed:

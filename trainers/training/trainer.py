@@ -20,7 +20,7 @@ from ..signals import Stop
 from . import hardware, resuming
 from .collector import Collector, LocalCollector
 from .curriculum import Curriculum, require_budget
-from .learner import WINDOW
+from .learner import SCORE_WINDOW
 from .learners import Learners
 from .self_play.env import SelfPlayEnv
 from .self_play.opponents import OpponentPool
@@ -111,7 +111,7 @@ class Trainer:
                 self.opponent_pool.follow(lambda: self._share_of(*BUDGETS))
             yield rows
             self.sound = True
-            filling = any(it.in_flight.buffer.is_filling() for it in learners.values())
+            filling = any(it.buffer.is_prefilling() for it in learners.values())
             if (ready or filling or self._seconds >= deadline) and self.finished():
                 if filling:
                     _notice("The budget ended within the prefill. Lower --prefill-steps to learn.")
@@ -150,7 +150,7 @@ class Trainer:
 
     def settled(self) -> bool:
         """Whether the score rests on enough episodes to be acted on."""
-        return self.total("episodes") >= WINDOW
+        return self.total("episodes") >= SCORE_WINDOW
 
     def finished(self) -> bool:
         target, score = self.config.run.target_score, self.score()
@@ -159,15 +159,17 @@ class Trainer:
         return (self.share() or 0) >= 1 or self.stopped_early()
 
     def stopped_early(self) -> bool:
-        return bool(self.learners) and all(it.is_done for it in self.learners.values())
+        return bool(self.learners) and all(
+            it.algorithm.stops_early() for it in self.learners.values()
+        )
 
     def policies(self) -> dict[str, Policy]:
-        return {behavior: on_cpu(it.algorithm.policy) for behavior, it in self.learners.items()}
+        return {behavior: on_cpu(it.policy) for behavior, it in self.learners.items()}
 
     def checkpoint(self, whole: bool = True) -> Checkpoint:
         """Unless it is `whole`, it has no experience, open episodes or past brains."""
         behaviors = {
-            name: {"spec": asdict(it.algorithm.policy.spec), "state": state.capture(it)}
+            name: {"spec": asdict(it.policy.spec), "state": state.capture(it)}
             for name, it in self.learners.items()
         }
         run = {
@@ -196,7 +198,7 @@ class Trainer:
     def _update(self, behavior: str) -> Row | None:
         learner = self.learners[behavior]
         if behavior in self._retired:
-            learner.forget()
+            learner.buffer.discard()
             return None
         began, before, run = clock(), learner.updates, self.config.run
         most = max(run.updates - self.total("updates"), 1) if run.updates else math.inf
@@ -207,7 +209,7 @@ class Trainer:
         made, total = learner.updates - before, self.total("updates")
         # Checkpoints and videos are made when there is a row.
         saves = any(total % it < made for it in (run.save_frequency, run.video_frequency) if it)
-        if learner.updates % learner.in_flight.buffer.REPORT_EVERY < made:
+        if learner.updates % learner.buffer.REPORT_EVERY < made:
             self.curriculum.advance(self.collector.env, self.learners, self.progress)
         elif not (saves or behavior in self._retired or self.finished()):
             return None

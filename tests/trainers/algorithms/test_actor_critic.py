@@ -8,7 +8,6 @@ import torch
 
 from envs import Sensor, Spec
 from tests.trainers.toys import build, spec, stir, transitions, vector
-from trainers.policies.actor import Actor
 
 ONE = spec(3, 1)
 
@@ -84,7 +83,7 @@ def test_action_noise_has_its_spread_and_its_correlation(correlation):
     policy = make("ddpg", action_noise=0.2, noise_correlation=correlation).policy
     policy.epsilon.zero_()
     actor, exploration_state, drawn = (
-        Actor(policy, np.random.default_rng(0)),
+        policy.actor(np.random.default_rng(0)),
         np.zeros((4000, 1), "f"),
         [],
     )
@@ -113,7 +112,7 @@ def test_over_choices_the_expectation_is_exact_and_heeds_masks():
     for critic in brain.critics.each:
         gives(critic, [10.0, 4, 8, 99])
     inputs = (torch.zeros(1, 3),)
-    draw = brain.policy.draw(inputs, torch.tensor([[True, True, False]]), torch.zeros(1, 0))
+    draw = brain.policy.sample(inputs, torch.tensor([[True, True, False]]), torch.zeros(1, 0))
     entropy = -(0.25 * math.log(0.25) + 0.75 * math.log(0.75))
     assert brain.soft_value(brain.critics, inputs, draw).item() == pytest.approx(17 + entropy)
 
@@ -158,7 +157,7 @@ def test_at_an_entropic_index_of_1_tac_is_sac_and_at_2_it_is_not():
 def test_tacs_bonus_is_the_q_logarithm(index, bonus):
     brain = make("tac", spec(3, 1, (2,)), entropic_index=index)
     gives(brain.policy.network.mlp, 0.0)
-    draw = brain.policy.draw((torch.zeros(1, 3),), None, torch.zeros(1, 1))
+    draw = brain.policy.sample((torch.zeros(1, 3),), None, torch.zeros(1, 1))
     assert brain.bonus(draw).item() == pytest.approx(bonus, rel=2e-3)
 
 
@@ -175,7 +174,7 @@ def test_ac_stores_how_likely_each_action_was():
     policy = make("ac", spec(3, 0, (2,))).policy
     gives(policy.network.mlp, [math.log(9), 0])
     policy.epsilon.fill_(0.5)
-    choices, _ = Actor(policy, np.random.default_rng(0))({"": np.zeros((50, 3), "f")}, None)
+    choices, _ = policy.actor(np.random.default_rng(0))({"": np.zeros((50, 3), "f")}, None)
     assert np.exp(choices[:, 1]) == pytest.approx(np.where(choices[:, 0], 0.3, 0.7))
 
 
@@ -190,5 +189,5 @@ def test_curls_keys_get_no_gradient_and_follow_by_momentum():
     assert all(it.grad.any() for it in brain.policy.network.encoders.parameters())
     before = vector(stir(brain.keys.module))
     brain.update(batch, 0)
-    wanted = before.lerp(vector(brain.critics.senses), 0.25)
+    wanted = before.lerp(vector(brain.critics.encoder), 0.25)
     torch.testing.assert_close(vector(brain.keys.module), wanted)

@@ -53,15 +53,15 @@ def test_a_carried_goal_aims_for_the_same_place():
 
 def test_the_worker_is_paid_minus_its_distance_from_the_aim_in_units_of_the_range():
     brain = build("hiro", spec(3, 1), goal_columns=(2, 0), goal_range=(10, 2), worker_gamma=0.75)
-    brain.policy.normalizer.observe(torch.tensor([[0.0, 0, 0], [4, 4, 4]]))  # mean 2, spread 2
+    brain.policy.normalizer.update(torch.tensor([[0.0, 0, 0], [4, 4, 4]]))  # mean 2, spread 2
     now, later = (
         brain.policy.inputs({"": torch.tensor([it] * 2)}) for it in ([2.0, 4, 10], [4.0, 8, 12])
     )
     # The place goes from (1, 1) to (1.2, 2), and the aim is (1.5, 1.6).
     steps = transitions([[0.7, 0.5, 0.6, 9]] * 2, rewards=[99.0, 99], discounts=[0.75, 0])
     batch = brain.for_worker(steps._replace(inputs=now, next_inputs=later))
-    assert batch.inputs[0][0].tolist() == pytest.approx([0, 1, 4, 0.5, 0.6])
-    assert batch.next_inputs[0][0].tolist() == pytest.approx([1, 3, 5, 0.3, -0.4])
+    assert batch.inputs.vector[0].tolist() == pytest.approx([0, 1, 4, 0.5, 0.6])
+    assert batch.next_inputs.vector[0].tolist() == pytest.approx([1, 3, 5, 0.3, -0.4])
     assert batch.choices[0].tolist() == pytest.approx([0.7])
     assert batch.rewards.tolist() == pytest.approx([-0.5, -2])  # an ending lasts 1 / (1 - 0.75)
 
@@ -144,11 +144,11 @@ def test_stretches_follow_each_agent_as_they_interleave_end_early_and_the_ring_w
     sums = {0: [1, 2, 2.75], 3: [4, 6.5, 8], 6: [7]}  # by first age, after 1, 2 and 3 steps
     met = set()
     for _, (whole, states, _, _, real), ages in served(env, buffer_size=buffer_size, **settings):
-        for row, (agent, first) in enumerate(whole.inputs[0].int().tolist()):
+        for row, (agent, first) in enumerate(whole.inputs.vector.int().tolist()):
             count = int(real[:, row].sum())
             last = first + count
             assert states[:count, row].tolist() == [[agent, it] for it in range(first, last)]
-            assert whole.next_inputs[0][row].tolist() == [agent, last]
+            assert whole.next_inputs.vector[row].tolist() == [agent, last]
             assert count == 3 or last in (lengths[agent], ages[agent], ages[agent] - 1)
             assert whole.rewards[row] == sums[first][count - 1]
             assert whole.discounts[row] == 0.5**count * (last < lengths[agent] or not terminal)
@@ -163,7 +163,7 @@ def test_a_stretch_holds_the_actions_and_the_aim_that_the_workers_steps_do():
     assert [it[1] is not None for it in batches] == [True, False] * 10 + [True]
     stored = {}
     for steps, _, _ in batches:
-        stored |= zip(map(tuple, steps.inputs[0].tolist()), steps.choices, strict=True)
+        stored |= zip(map(tuple, steps.inputs.vector.tolist()), steps.choices, strict=True)
         assert set(steps.discounts.tolist()) == {0.25}
     whole, states, places, actions, real = batches[10][1]
     assert real[2].any()
@@ -224,7 +224,7 @@ def test_it_learns_from_agents_on_different_ticks_and_exports_what_it_learned():
 def test_its_file_has_the_operators_of_unitys_own_models_and_relu():
     sensors = {"rays": Sensor((2, 3)), "speed": Sensor((2,))}
     policy = build("hiro", Spec(sensors, (-1.0,), (1.0,)), goal_columns=(1, 7)).policy
-    stir(policy).normalizer.observe(torch.arange(16.0).view(2, 8))
+    stir(policy).normalizer.update(torch.arange(16.0).view(2, 8))
     model = onnx.load_from_string(to_onnx(policy))
     used = {node.op_type for path in MODELS.glob("*.onnx") for node in onnx.load(path).graph.node}
     assert {node.op_type for node in model.graph.node} <= used | {"Relu"}

@@ -14,12 +14,12 @@ from tests.trainers.networks.test_recurrent import Recall
 from tests.trainers.toys import IMITATION, Echo, Toy, bandit_rollout, build, spec, stir, vector
 from tests.trainers.training.test_hardware import Everything
 from trainers.algorithms.sqil.buffer import MixedReplayBuffer
+from trainers.batches import OfflineBatch
 from trainers.config.merge import Layer, merge
 from trainers.demonstrations import npz, reading
 from trainers.demonstrations.episodes import Demonstrations, Episode
 from trainers.demonstrations.recorder import Recorder
 from trainers.experience.expert import ExpertBuffer
-from trainers.experience.offline import OfflineBatch
 from trainers.networks.distributions import action_likelihood
 from trainers.rewards.gail import GAILReward
 from trainers.training.collector import LocalCollector
@@ -170,14 +170,16 @@ def test_held_out_episodes_are_whole_and_are_never_learned_from():
     shown = [Episode([np.full((9, 1), it, "f")], np.zeros((8, 1), "f"), False) for it in range(10)]
     expert = ExpertBuffer(shown, policy, 0)
     held_out = expert.hold_out(0.2)
-    kept, held = ({*it.draw(500).inputs[0].flatten().tolist()} for it in (expert, held_out))
+    kept, held = ({*it.sample(500).inputs.vector.flatten().tolist()} for it in (expert, held_out))
     assert (len(kept), len(held), kept & held) == (8, 2, set())
 
 
 def test_of_a_lone_episode_the_end_is_held_out():
     shown = Episode([np.arange(11, dtype="f")[:, None]], np.zeros((10, 1), "f"), False)
     expert = ExpertBuffer([shown], build("bc", spec(1, 1)).policy, 0)
-    held, kept = (it.draw(99).inputs[0].unique().tolist() for it in (expert.hold_out(0.2), expert))
+    held, kept = (
+        it.sample(99).inputs.vector.unique().tolist() for it in (expert.hold_out(0.2), expert)
+    )
     assert (kept, held) == ([*range(8)], [8, 9])
 
 
@@ -213,7 +215,7 @@ def test_without_its_cloning_term_advils_critic_alone_moves_the_policy_to_the_ex
     expert = ExpertBuffer([shown], brain.policy, 0)
     assert abs(brain.policy.act([0])[0]) < 0.01
     for step in range(200):
-        brain.update(OfflineBatch(expert.draw(8)), step / 200)
+        brain.update(OfflineBatch(expert.sample(8)), step / 200)
     assert brain.policy.act([0])[0] == pytest.approx(0.6, abs=0.05)
 
 
@@ -222,14 +224,14 @@ def paid(ends, own_ends):
     brain = build("gail", spec(1, 1), hidden=(16,), gail_lr=0.02, gail_actions=False, gamma=0.9)
     shown = Episode([np.ones((2, 1), "f")], np.zeros((1, 1), "f"), ends)
     expert, generator = ExpertBuffer([shown], brain.policy, 0), torch.Generator().manual_seed(0)
-    judge = GAILReward(brain.policy, brain.settings, expert, generator)
+    discriminator = GAILReward(brain.policy, brain.settings, expert, generator)
     seen = torch.tensor([[1.0]] * 16 + [[-1.0]] * 48)
     rollout = dataclasses.replace(
         bandit_rollout(brain.policy),
         **{"inputs": (seen,), "rewards": torch.zeros(64), "terminal": torch.full((64,), own_ends)},
     )
     for _ in range(100):
-        rewards = judge.reward(rollout, {}).rewards
+        rewards = discriminator.reward(rollout, {}).rewards
     return rewards[0].item(), rewards[-1].item()
 
 
@@ -257,7 +259,7 @@ def served(name, frames, ends=False, **settings):
         seen = {"observation": np.full((1, 1), frame, "f")}
         replay.add(Step(np.zeros(1, int), seen, np.full(1, 99, "f"), np.zeros(0, bool)))
     replay.serve(lambda batch: batches.append(batch) or {"error": batch.rewards}, [], 0, 1)
-    return batches[0].inputs[0][:, 0], batches[0]
+    return batches[0].inputs.vector[:, 0], batches[0]
 
 
 def test_sqils_batches_are_half_the_experts_at_1_and_half_its_own_at_0():

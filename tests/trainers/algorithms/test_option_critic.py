@@ -18,10 +18,10 @@ from tests.trainers.runs import assert_same, learned, rows, signal_at
 from tests.trainers.toys import Echo, Toy, build, spec, stir, vector
 from tests.trainers.training.test_hardware import Everything, trained
 from trainers.batches import Rollout
-from trainers.critics.option_value import Appraisal
+from trainers.checkpoint.device import held_by
+from trainers.critics.option_value import OptionAdvantages
 from trainers.export.unity_model import to_onnx
-from trainers.policies.actor import Actor
-from trainers.training import collector, hardware
+from trainers.training import collector
 
 NAMES = ["oc", "aoc", "ppoc", "ioc"]
 QUICK = {"rollout": 32, "epochs": 4, "hidden": [16], "lr": 1e-2, "gamma": 0.5, "anneal": False}
@@ -37,7 +37,7 @@ def rigged(name, values=(1, 3), ending=(0.5, 0.5), scores=(), **settings):
     for network, bias in ((brain.policy.network, outputs), (brain.critic.network, [0, *values])):
         last(network).weight.data.zero_()
         last(network).bias.data.copy_(torch.tensor(bias))
-    brain.policy.follow(brain.critic.network)
+    brain.policy.update(brain.critic.network)
     return brain
 
 
@@ -62,17 +62,19 @@ def endings(brain):
     return last(brain.policy.network).bias[4:6].sigmoid().tolist()
 
 
-def slopes(brain, inputs, appraisal, old_log_probs=None):
+def slopes(brain, inputs, advantages, old_log_probs=None):
     """Of the summed objective in the policy's outputs, where every row took action 0."""
     count = len(inputs[0])
     old = torch.full((count,), math.log(0.5)) if old_log_probs is None else old_log_probs
-    loss = brain.loss(inputs, None, torch.zeros(count, 1), old, *appraisal)
+    loss = brain.loss(inputs, None, torch.zeros(count, 1), old, *advantages)
     return (-count * torch.autograd.grad(loss, last(brain.policy.network).bias)[0]).tolist()
 
 
 def appraised(running, actions=0.0, options=(0.0, 0.0)):
     one_hot = torch.eye(2)[[running]]
-    return Appraisal(one_hot, torch.tensor([actions]), torch.tensor([options]), torch.zeros(1, 1))
+    return OptionAdvantages(
+        one_hot, torch.tensor([actions]), torch.tensor([options]), torch.zeros(1, 1)
+    )
 
 
 def test_termination_rises_where_the_options_advantage_is_negative():
@@ -80,11 +82,11 @@ def test_termination_rises_where_the_options_advantage_is_negative():
     # arrival are 1.75 and 2.75. The errors are 1.25 + 1.75 - 1 = 2 and 0, with a spread of 1.
     settings = {"option_epsilon": 0.5, "gamma": 1, "margin": 0}
     brain = rigged("oc", **settings)
-    appraisal, _ = brain.critic.learn(one_step_each(), 0, cost=0, margin=0)
-    assert appraisal.actions.tolist() == pytest.approx([1, -1])
-    assert appraisal.staying.flatten().tolist() == pytest.approx([-1.5, 0.5])
+    advantages, _ = brain.critic.learn(one_step_each(), 0, cost=0, margin=0)
+    assert advantages.actions.tolist() == pytest.approx([1, -1])
+    assert advantages.of_continuing.flatten().tolist() == pytest.approx([-1.5, 0.5])
     # The sigmoid's slope is 1/4.
-    assert slopes(brain, arriving(0, 1), appraisal)[4:] == pytest.approx([1.5 / 4, -0.5 / 4])
+    assert slopes(brain, arriving(0, 1), advantages)[4:] == pytest.approx([1.5 / 4, -0.5 / 4])
     (brain := rigged("oc", **settings)).update(one_step_each(), 0)
     assert endings(brain)[0] > 0.5 > endings(brain)[1]
 
@@ -123,7 +125,7 @@ def test_a_higher_deliberation_cost_lengthens_options():
         settings = {"algorithm": "aoc", "updates": 25, "rollout": 4, "deliberation_cost": cost}
         policy = trained(Echo(), lr=0.1, gamma=0.5, anneal=False, **settings).policies()["agent"]
         inputs = torch.zeros(4, 2), torch.eye(4, 5), None
-        return 1 / policy.ending(inputs, policy.network(inputs)).mean().item()
+        return 1 / policy.termination(inputs, policy.network(inputs)).mean().item()
 
     assert length(5) > 2 * length(0)
 
@@ -154,7 +156,7 @@ def test_interest_grows_in_the_better_option_as_far_as_one_starts(held, ending):
 
 def played(policy, seen, memory, random=None):
     """The memory after one decision."""
-    return Actor(policy, random)({"": np.float32(seen)}, None, 0, np.float32(memory))[0][:, 1:]
+    return policy.actor(random)({"": np.float32(seen)}, None, 0, np.float32(memory))[0][:, 1:]
 
 
 def test_an_option_with_no_interest_in_a_state_never_starts_there():
@@ -209,7 +211,7 @@ def test_it_logs_each_options_share_and_their_length():
 def test_a_time_limit_is_not_a_terminal_state():
     env, settings = Toy(paces=(1, 1, 2, 3), terminal=False), {**QUICK, "gamma": 0.75, "rollout": 8}
     brain = trained(env, **settings, algorithm="oc", updates=50).learners["agent"].algorithm
-    values = brain.critic.returns.restore(brain.critic.network.each((torch.zeros(1, 2),)))
+    values = brain.critic.returns.denormalize(brain.critic.network.each((torch.zeros(1, 2),)))
     assert values.mean().item() == pytest.approx(1 / (1 - 0.75), rel=0.03)
 
 
@@ -299,7 +301,7 @@ def test_another_device_holds_everything_and_learns_what_the_cpu_does(device, na
     parts = {"curiosity": 0.1, "normalize_rewards": True, "normalize_at": "after", "rollout": 4}
     parts |= {"algorithm": name, "value_clip": 0.1, "distribution": "tanh_normal"}
     there = trained(Everything(), device=device, **parts)
-    held = [part for _, _, part in hardware._parts(there.learners["agent"].algorithm)]
+    held = [part for _, _, part in held_by(there.learners["agent"].algorithm)]
     held += [
         it for part in held if isinstance(part, nn.Module) for it in part.state_dict().values()
     ]

@@ -14,7 +14,6 @@ from tests.trainers.toys import Echo, Toy, bandit_rollout, build, spec, stir, ve
 from trainers import UserError
 from trainers.algorithms.ppo import PPO, clipped_surrogate
 from trainers.networks.augment import shifted
-from trainers.policies.actor import Actor
 
 CAMERA = Spec({"camera": Sensor((8, 8, 1), "uint8")}, branches=(3,))
 
@@ -24,7 +23,7 @@ def pictures(rows, seed=0):
     return torch.randint(256, (rows, 8, 8, 1), generator=generator, dtype=torch.uint8)
 
 
-def learned_from(monkeypatch, env, **settings):
+def training_rewards(monkeypatch, env, **settings):
     """The rollouts that PPO is given."""
     seen, update = [], PPO.update
     monkeypatch.setattr(PPO, "update", lambda *it: seen.append(it[1]) or update(*it))
@@ -46,7 +45,7 @@ def test_value_clipping_holds_the_critic_back_through_an_update():
     moves = []
     for clip in (None, 0.05):
         ppo, rollout, _ = tiny("ppo", value_clip=clip, lr=0.01, epochs=100)
-        rollout = dataclasses.replace(rollout, rewards=rollout.inputs[0][:, 0])
+        rollout = dataclasses.replace(rollout, rewards=rollout.inputs.vector[:, 0])
         before = ppo.critic.values(rollout.inputs)
         ppo.update(rollout, 0)
         moves.append((ppo.critic.values(rollout.inputs) - before).abs().mean())
@@ -64,10 +63,10 @@ def test_value_clipping_holds_the_critic_back_through_an_update():
 )
 def test_observations_are_standardized_and_clipped_alike_in_acting_and_learning(settings, seen):
     policy = stir(build("ppo", spec(1, 1), hidden=(), **settings).policy, 0.01)
-    policy.observe({"": torch.tensor([[0.0], [4.0]])})
+    policy.update_normalizer({"": torch.tensor([[0.0], [4.0]])})
     inputs = policy.inputs({"": torch.tensor([[100.0]])})
     assert inputs[0].item() == pytest.approx(seen)
-    choices, _ = Actor(policy)({"": np.float32([[100]])}, None)
+    choices, _ = policy.actor()({"": np.float32([[100]])}, None)
     assert choices.item() == pytest.approx(policy.distribution(inputs, None).mean.item(), rel=1e-4)
 
 
@@ -75,7 +74,7 @@ def test_observations_are_standardized_and_clipped_alike_in_acting_and_learning(
 def test_standardizing_after_the_encoder_covers_its_features(where, standard):
     def features(clip):
         policy, seen = build("ppo", CAMERA, normalize_at=where, observation_clip=clip).policy, []
-        policy.observe(observations := {"camera": pictures(500)})
+        policy.update_normalizer(observations := {"camera": pictures(500)})
         policy.network.mlp.register_forward_pre_hook(lambda _, given: seen.extend(given))
         policy.distribution(policy.inputs(observations), None)
         return seen[0]
@@ -140,14 +139,16 @@ def test_adam_follows_torchs_with_the_given_betas(betas):
     [({"reward_scale": 7}, 7), ({"reward_clip": 0.5, "reward_scale": 3}, 1.5)],
 )
 def test_rewards_are_clipped_and_then_scaled(monkeypatch, settings, reward):
-    assert learned_from(monkeypatch, Toy(), **settings)[-1].rewards.unique().tolist() == [reward]
+    assert training_rewards(monkeypatch, Toy(), **settings)[-1].rewards.unique().tolist() == [
+        reward
+    ]
 
 
 @pytest.mark.parametrize("scale", [1e-6, 1e3])
 def test_normalized_rewards_are_over_the_spread_of_returns_whatever_their_scale(monkeypatch, scale):
-    rollout = learned_from(monkeypatch, Toy(), normalize_rewards=True, reward_scale=scale, gamma=1)[
-        -1
-    ]
+    rollout = training_rewards(
+        monkeypatch, Toy(), normalize_rewards=True, reward_scale=scale, gamma=1
+    )[-1]
     assert rollout.rewards.unique().item() == pytest.approx(1 / np.std([1, 2, 3, 4, 5]), rel=1e-3)
 
 

@@ -78,7 +78,7 @@ def test_it_learns_from_agents_on_different_ticks_and_exports_what_it_learned(al
     names = [it.name for it in brain.get_outputs() if it.name.startswith("deterministic")]
     actions = np.hstack(brain.run(names, feed))
     np.testing.assert_allclose(actions, policy.act(seen, step.masks), atol=1e-4)
-    if not policy.is_random:  # a game would otherwise play with the noise of training
+    if not policy.is_stochastic:  # a game would otherwise play with the noise of training
         played = brain.run([it.removeprefix("deterministic_") for it in names], feed)
         np.testing.assert_array_equal(np.hstack(played), actions)
 

@@ -105,9 +105,9 @@ def test_two_behaviors_learn_together_and_each_exports_alone(name):
 
 def judged(seen, actions, present=(True,) * 3):
     """The value and the baseline of a group of three."""
-    judge = stir(toys.build("poca", spec(1, 1), hidden=(8,)).critic.judge, 0.2)
+    discriminator = stir(toys.build("poca", spec(1, 1), hidden=(8,)).critic.discriminator, 0.2)
     seen, actions = (torch.tensor(it).float()[:, None] for it in (seen, actions))
-    return judge((seen,), actions, torch.tensor([present]))[0].tolist()
+    return discriminator((seen,), actions, torch.tensor([present]))[0].tolist()
 
 
 def test_pocas_critic_is_unchanged_by_the_members_order_and_by_empty_seats():
@@ -127,7 +127,7 @@ def test_pocas_baseline_ignores_the_agents_own_action_and_heeds_the_others():
 
 def test_a_member_that_left_is_worth_what_the_rest_of_its_group_is():
     brain = toys.build("poca", spec(1, 1), gamma=0.5, gae_lambda=0)
-    last = brain.critic.judge.top.layers[-1]
+    last = brain.critic.discriminator.output_layers.layers[-1]
     last.weight.data.zero_()
     last.bias.data[:] = torch.tensor([10, 3])  # every value, and every baseline
     experience = GroupRolloutBuffer(brain.policy, brain.settings)
@@ -160,9 +160,9 @@ def test_pocas_critic_learns_the_same_from_a_minibatch_in_parts(monkeypatch):
         settings = {"algorithm": "poca", "updates": 2, "rollout": 8, "epochs": 2, "hidden": [4]}
         trainer = Trainer(LocalCollector(Sacrifice()), merge("toy", "gymnasium", [Layer(settings)]))
         [learner] = trainer.learners.values()
-        before = vector(learner.algorithm.critic.judge)
+        before = vector(learner.algorithm.critic.discriminator)
         list(trainer.ticks())
-        return vector(learner.algorithm.critic.judge) - before
+        return vector(learner.algorithm.critic.discriminator) - before
 
     whole, in_parts = critic(10**9), critic(500)
     assert 0 < (in_parts - whole).norm() < 1e-3 * whole.norm()

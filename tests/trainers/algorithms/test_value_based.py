@@ -11,8 +11,7 @@ import envs
 import trainers
 from tests.trainers.toys import build, spec, stir, transitions
 from trainers.algorithms.c51 import projected
-from trainers.policies.actor import Actor
-from trainers.policies.q_policy import CALM
+from trainers.policies.q_policy import NO_NOISE
 
 THREE = spec(3, 0, (3,))
 STATE = (torch.zeros(1, 3),)
@@ -23,14 +22,14 @@ def make(name, shape=THREE, **settings):
 
 
 def gives(policy, outputs):
-    last = policy.top.means[-1]
+    last = policy.output_layers.means[-1]
     last.weight.data.zero_()
     last.bias.data.copy_(torch.tensor(outputs).flatten())
 
 
 def future(brain, masks=None):
     batch = transitions([[0]], **({"next_masks": [masks]} if masks else {}))
-    return brain.future(batch, CALM).flatten().tolist()
+    return brain.future(batch, NO_NOISE).flatten().tolist()
 
 
 @pytest.mark.parametrize(
@@ -54,7 +53,7 @@ def test_the_error_is_from_the_reward_and_the_discounted_future():
     gives(brain.policy, [3, 2, 1])
     gives(brain.target.module, [4, 5, 9])
     batch = transitions([[0], [1]], rewards=[1.0, 2.5], discounts=[0.5, 0], weights=[1, 0.5])
-    loss, errors = brain.loss(batch, CALM, CALM)
+    loss, errors = brain.loss(batch, NO_NOISE, NO_NOISE)
     assert (errors.tolist(), loss.item()) == ([2.5, 0.5], (2 + 0.5 * 0.125) / 2)
     brain.update(batch, 0)
     assert future(brain) == [9]
@@ -85,7 +84,7 @@ def test_acting_in_numpy_chooses_as_the_network_does(name, hidden):
         make(name, spec(3, 0, (2, 4, 3)), hidden=hidden).policy,
         np.random.default_rng(0),
     )
-    actor, seen = Actor(policy), random.normal(2, 3, (200, 3)).astype("f")
+    actor, seen = policy.actor(), random.normal(2, 3, (200, 3)).astype("f")
     masks = (random.random((200, 9)) < 0.7) | np.isin(np.arange(9), [1, 5, 6])
     stir(policy).observe({"observation": torch.tensor(seen)})
     actor.refresh()
@@ -99,7 +98,7 @@ def test_an_agent_follows_one_head_for_an_episode():
     policy = make("bootstrappeddqn", atoms=3).policy
     gives(policy, np.eye(3))  # head k likes action k
     policy.epsilon.zero_()
-    actor, seen = Actor(policy, np.random.default_rng(0)), {"": np.zeros((300, 3), "f")}
+    actor, seen = policy.actor(np.random.default_rng(0)), {"": np.zeros((300, 3), "f")}
     choices, first = actor(seen, None, memory=np.zeros((300, 1), "f"))
     assert np.bincount(first[:, 0].astype(int)).min() > 70
     assert choices[:, 1:4].mean() == pytest.approx(0.5, abs=0.06)
@@ -110,8 +109,8 @@ def test_each_head_backs_up_its_own_best_and_learns_only_from_its_own_rows():
     brain = make("bootstrappeddqn", atoms=2, double=False)
     gives(brain.target.module, [[1, 8], [5, 2], [3, 4]])
     assert (future(brain), future(brain, [False, True, True])) == ([5, 8], [5, 4])
-    brain.loss(transitions([[0, 0, 1]], rewards=[9.0]), CALM, CALM)[0].backward()
-    moved = brain.policy.top.means[-1].bias.grad.view(3, 2) != 0
+    brain.loss(transitions([[0, 0, 1]], rewards=[9.0]), NO_NOISE, NO_NOISE)[0].backward()
+    moved = brain.policy.output_layers.means[-1].bias.grad.view(3, 2) != 0
     assert moved.tolist() == [[False, True], [False, False], [False, False]]
 
 
@@ -161,10 +160,10 @@ def test_rainbow_has_all_six_parts():
 
 
 def test_noisy_layers_are_plain_ones_with_factorized_noise_in_their_weights():
-    top = stir(make("dqn", noisy=True, hidden=(2,)).policy.top)
+    top = stir(make("dqn", noisy=True, hidden=(2,)).policy.output_layers)
     x, noise = torch.tensor([[1.0, -2]]), torch.tensor([[4.0, -9, 1, -1, 16]])
     inputs, outputs = torch.tensor([2.0, -3]), torch.tensor([1.0, -1, 4])
-    [mean], [spread] = top.means, top.spreads
+    [mean], [spread] = top.means, top.stds
     weight = mean.weight + spread.weight * torch.outer(outputs, inputs)
     torch.testing.assert_close(top(x, noise), x @ weight.T + mean.bias + spread.bias * outputs)
     torch.testing.assert_close(top(x), mean(x))
@@ -207,5 +206,5 @@ def test_so_many_actions_are_random_and_all_are_legal():
     gives(policy, [1, 2, 3])
     policy.epsilon.fill_(0.5)
     masks = np.tile([True, True, False], (rows, 1))
-    _, actions = Actor(policy, np.random.default_rng(0))({"": np.zeros((rows, 3), "f")}, masks)
+    _, actions = policy.actor(np.random.default_rng(0))({"": np.zeros((rows, 3), "f")}, masks)
     assert np.bincount(actions[:, 0].astype(int)) / rows == pytest.approx([0.25, 0.75], abs=0.02)

@@ -33,7 +33,7 @@ def rollouts(*steps):
 def companies(experience):
     """By what each row saw: what those who were present saw. And each decision's reward."""
     with experience.batch() as rollout:
-        seen = torch.cat([rollout.inputs[0], rollout.last_inputs[0]])[:, 0].int()
+        seen = torch.cat([rollout.inputs.vector, rollout.last_inputs.vector])[:, 0].int()
     rows = zip(seen.tolist(), *rollout.seats(torch.arange(len(seen))), strict=True)
     company = {own: {*seen[seats[there]].tolist()} for own, seats, there in rows}
     return company, dict(zip(seen.tolist(), rollout.rewards.tolist(), strict=False))
@@ -112,9 +112,9 @@ def test_a_replayed_row_comes_with_its_teammates_or_once_they_are_overwritten_no
     held = batch.weights > 0
     assert {*ticks[held, 0].tolist()} == {5, 6, 7}
     mates = torch.tensor([0, 100])
-    assert now.inputs[0][held, :, 0].equal(ticks[held] + mates)
+    assert now.inputs.vector[held, :, 0].equal(ticks[held] + mates)
     assert now.actions[held, :, 0].equal(-ticks[held].expand(-1, 2))
-    assert later.inputs[0][held, :, 0].equal((ticks[held] + 2).clamp_max(8) + mates)
+    assert later.inputs.vector[held, :, 0].equal((ticks[held] + 2).clamp_max(8) + mates)
 
 
 def test_format_4s_table_of_mates_gives_the_same_groups():

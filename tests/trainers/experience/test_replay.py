@@ -12,7 +12,6 @@ from trainers.experience import memory_limit
 from trainers.experience.priorities import Priorities
 from trainers.experience.recurrent_state import RecurrentState
 from trainers.experience.replay import ReplayBuffer
-from trainers.policies.actor import Actor
 
 SMALL = {"hidden": (4,), "normalize": False, "prefill_steps": 0}
 
@@ -33,8 +32,11 @@ def play(seed, ticks=150, **settings):
         np.random.default_rng(seed),
     )
     policy = stir(brain.policy, 0.2)
-    replay, recurrent_state = ReplayBuffer(policy, brain.settings), RecurrentState(policy.carried)
-    actor, where, chose = Actor(policy, random), dict.fromkeys(range(4), (0, -1)), {}
+    replay, recurrent_state = (
+        ReplayBuffer(policy, brain.settings),
+        RecurrentState(policy.state_width),
+    )
+    actor, where, chose = policy.actor(random), dict.fromkeys(range(4), (0, -1)), {}
     for _ in range(ticks):
         endings, waiting = [], []
         for agent in np.flatnonzero(random.random(4) < [1, 0.5, 0.3, 0.04]).tolist():
@@ -48,9 +50,9 @@ def play(seed, ticks=150, **settings):
         paid = np.float32([reward(a, e, s - 1) * (s > 0) for a, e, s in endings + waiting])
         terminated = np.array([it[1] % 2 == 0 for it in endings], bool)
         step = Step(seen[:, 0].astype(int), {"observation": seen}, paid, terminated, costs=2 * paid)
-        replay.add(step, recurrent_state.arrive(step))
-        slots, choices, _ = actor.answer(step, recurrent_state)
-        replay.tape.record(slots, recurrent_state.keep(slots, choices))
+        replay.add(step, recurrent_state.observe(step))
+        slots, choices, _ = actor.act(step, recurrent_state)
+        replay.tape.record(slots, recurrent_state.store(slots, choices))
         chose |= dict(zip(waiting, choices.tolist(), strict=True))
     return replay, policy, chose
 
@@ -75,13 +77,13 @@ def test_returns_follow_each_agents_own_steps_as_agents_interleave_and_the_ring_
     assert len(held) == ring.size  # each is stored once
     drawn = set()
     for batch in served(replay, updates=3):
-        for row, seen in enumerate(batch.inputs[0].int().tolist()):
+        for row, seen in enumerate(batch.inputs.vector.int().tolist()):
             agent, episode, step = seen
             count = sum((agent, episode, step + it) in held for it in (1, 2, 3))
             total = sum(0.5**it * reward(agent, episode, step + it) for it in range(count))
             ends = step + count == length(agent, episode) and episode % 2 == 0
             assert count > 0
-            assert batch.next_inputs[0][row].tolist() == [agent, episode, step + count]
+            assert batch.next_inputs.vector[row].tolist() == [agent, episode, step + count]
             assert (batch.rewards[row], batch.costs[row]) == (total, 2 * total)
             assert batch.discounts[row] == (0 if ends else 0.5**count)
             assert batch.choices[row].tolist() == chose[tuple(seen)]
@@ -98,7 +100,7 @@ def test_a_sequence_gives_the_memories_that_the_agents_had(cell, burn_in, buffer
     [batch], compared = served(replay), 0
     for inputs in (batch.inputs, batch.next_inputs):
         *_, stored, window = inputs
-        seen = inputs[0][len(stored) * burn_in :][window.picks].int().tolist()
+        seen = inputs[0][len(stored) * burn_in :][window.output_rows].int().tolist()
         remembered = policy.network.remember(inputs)[1].tolist()
         for place, got, weight in zip(map(tuple, seen), remembered, batch.weights, strict=True):
             if weight and place in chose:
@@ -124,7 +126,9 @@ def test_rows_are_drawn_in_proportion_to_their_priorities(capacity):
     priorities[np.arange(capacity)] = 7.0
     priorities[np.arange(capacity)] = 0.0
     priorities[rows] = np.array([1, 2, 3, 4])
-    drawn, counts = np.unique(priorities.draw(40_000, np.random.default_rng(0)), return_counts=True)
+    drawn, counts = np.unique(
+        priorities.sample(40_000, np.random.default_rng(0)), return_counts=True
+    )
     assert drawn.tolist() == rows.tolist()
     assert counts / 40_000 == pytest.approx([0.1, 0.2, 0.3, 0.4], abs=0.01)
 
@@ -134,10 +138,10 @@ def test_frequencies_and_weights_follow_the_errors(progress, power):
     replay, *_ = play(0, ticks=30, prioritized=True, priority_power=0.5, batch_size=8000)
 
     def error(batch):
-        return 1.0 + 8 * (batch.inputs[0][:, 0] == 0)  # so the first agent's priority is 3
+        return 1.0 + 8 * (batch.inputs.vector[:, 0] == 0)  # so the first agent's priority is 3
 
     _, batch = served(replay, 2, progress, error)
-    ring, first = replay.tape, batch.inputs[0][:, 0] == 0
+    ring, first = replay.tape, batch.inputs.vector[:, 0] == 0
     own = ((ring.observations[0][:, 0] == 0) & (ring.next >= 0)).sum()
     assert first.float().mean() == pytest.approx(3 * own / (2 * own + ring.decisions), abs=0.02)
     assert batch.weights[first].tolist() == pytest.approx([3**-power] * first.sum(), rel=1e-4)

@@ -28,7 +28,7 @@ def feed(rollouts, endings, waiting, shaping=None):
 
 def advantages_by_observation(rollout, gamma, gae_lambda):
     """With a critic whose value is the observation itself."""
-    values, last_values = rollout.inputs[0][:, 0], rollout.last_inputs[0][:, 0]
+    values, last_values = rollout.inputs.vector[:, 0], rollout.last_inputs.vector[:, 0]
     assert torch.equal(rollout.choices[:, 0], -values)
     advantages = generalized_advantages(rollout, values, last_values, gamma, gae_lambda)
     return dict(zip(values.tolist(), advantages.tolist(), strict=True))
@@ -85,11 +85,11 @@ def test_hints_are_weighted_and_added_after_rewards_are_clipped():
 def test_learning_sees_observations_as_acting_did_and_then_the_normalizer_moves():
     rollouts = collector(normalize=True)
     normalizer = rollouts._policy.normalizer
-    normalizer.observe(torch.tensor([[0.0], [4.0]]))
+    normalizer.update(torch.tensor([[0.0], [4.0]]))
     feed(rollouts, [], [(0, 8, 0)])
     feed(rollouts, [], [(0, 100, 0)])
     with rollouts.batch() as rollout:
-        assert rollout.inputs[0].item() == pytest.approx((8 - 2) / 2)
+        assert rollout.inputs.vector.item() == pytest.approx((8 - 2) / 2)
     assert normalizer.mean.item() == pytest.approx(4)
 
 

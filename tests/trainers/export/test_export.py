@@ -12,9 +12,8 @@ from envs import Sensor, Spec
 from tests.trainers import reference
 from tests.trainers.toys import stir, vector
 from trainers.export.unity_model import to_onnx
-from trainers.policies.actor import Actor
 from trainers.policies.policy import Policy
-from trainers.settings import NetworkSettings
+from trainers.settings import PolicySettings
 
 MODELS = Path(__file__).resolve().parents[4] / "shared" / "data" / "ml-agents" / "onnx"
 with_unitys_models = pytest.mark.skipif(not MODELS.is_dir(), reason="Unity's models are not here")
@@ -26,12 +25,12 @@ def spec(*sensors, continuous=0, branches=()):
 
 
 def make(shape, **settings):
-    design = NetworkSettings(hidden=(8, 8), log_std=-1, **settings)
+    design = PolicySettings(hidden=(8, 8), log_std=-1, **settings)
     policy = stir(Policy(shape, design, torch.Generator().manual_seed(0)), 0.1)
     network = policy.network
     (network.last if design.rnn else network.mlp.layers[-1]).weight.data *= 5
     rows = torch.randn(9, policy.spec.width, generator=torch.Generator().manual_seed(0))
-    policy.normalizer.observe(3 + 0.5 * rows)
+    policy.normalizer.update(3 + 0.5 * rows)
     return policy
 
 
@@ -114,7 +113,7 @@ def test_other_distributions_are_sampled_as_the_actor_does(design):
     policy, seen = make(HYBRID, **design), np.full((40_000, 4), 3, np.float32)
     outputs = run(policy, {"obs_0": seen, "action_masks": np.ones((len(seen), 7), np.float32)})
     drawn = np.hstack([outputs["continuous_actions"], outputs["discrete_actions"]])
-    _, wanted = Actor(policy, np.random.default_rng(0))({"": seen}, None)
+    _, wanted = policy.actor(np.random.default_rng(0))({"": seen}, None)
     for step in (np.mean, np.std):
         assert step(drawn, 0) == pytest.approx(step(wanted, 0), abs=0.03)
 

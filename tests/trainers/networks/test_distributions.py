@@ -14,7 +14,7 @@ from trainers.networks.distributions.continuous import Beta, Normal, TanhNormal
 from trainers.networks.distributions.discrete import Bernoulli, Categorical, GumbelSoftmax
 from trainers.policies.actor import Actor
 from trainers.policies.policy import Policy
-from trainers.settings import NetworkSettings
+from trainers.settings import PolicySettings
 
 DRAWS = 100_000
 
@@ -122,7 +122,7 @@ def test_a_normals_kl_splits_into_its_means_and_its_spreads():
 
 
 def policy(shape, **settings):
-    return Policy(shape, NetworkSettings(hidden=(5,), **settings), torch.Generator().manual_seed(0))
+    return Policy(shape, PolicySettings(hidden=(5,), **settings), torch.Generator().manual_seed(0))
 
 
 @pytest.mark.parametrize("distribution", ["normal", "beta"])
@@ -147,7 +147,7 @@ def test_a_spread_is_learned_follows_the_state_or_is_fixed(spread, learned, vari
 def test_bounded_distributions_fill_their_bounds_and_refuse_a_space_with_none(distribution):
     sensors = {"observation": Sensor((3,))}
     bounded = policy(Spec(sensors, (2.0,), (6.0,)), distribution=distribution, log_std=0)
-    _, actions = Actor(bounded, np.random.default_rng(0))(
+    _, actions = bounded.actor(np.random.default_rng(0))(
         {"observation": np.zeros((5000, 3), "f")}, None
     )
     assert 2 < actions.min() < 2.1 < 5.9 < actions.max() < 6

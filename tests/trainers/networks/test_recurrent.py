@@ -12,14 +12,14 @@ from trainers.batches import minibatches
 from trainers.config.merge import Layer, merge
 from trainers.export.unity_model import to_onnx
 from trainers.policies.policy import Policy
-from trainers.settings import NetworkSettings
+from trainers.settings import PolicySettings
 from trainers.training.learner import Learner
 
 cells = pytest.mark.parametrize("cell", ["gru", "lstm"])
 
 
 def make(cell, shape=None):
-    design = NetworkSettings(hidden=(4,), rnn=True, cell=cell, memory_size=3)
+    design = PolicySettings(hidden=(4,), rnn=True, cell=cell, memory_size=3)
     return stir(Policy(shape or spec(), design, torch.Generator().manual_seed(0)))
 
 
@@ -51,7 +51,7 @@ def test_learning_over_sequences_sees_what_each_agent_saw_in_acting(cell, length
     }
     config = merge("toy", "gymnasium", [Layer({**settings, "normalize": False, "log_std": -10})])
     learner = Learner("agent", env.specs["agent"], config)
-    policy, experience = learner.algorithm.policy, learner.in_flight.buffer
+    policy, experience = learner.algorithm.policy, learner.buffer
     stir(policy.network)
     steps, checked = env.reset(), 0
     while checked < 4:

@@ -17,9 +17,8 @@ from trainers import algorithms
 from trainers.checkpoint import state
 from trainers.config.merge import Layer, merge
 from trainers.optim.compile import torchscript
-from trainers.optim.compile.torchscript import Recorded
-from trainers.policies.actor import Actor
-from trainers.settings import fields
+from trainers.optim.compile.torchscript import TracedStep
+from trainers.setting_fields import fields
 from trainers.training.collector import LocalCollector
 from trainers.training.offline import OfflineCollector
 from trainers.training.trainer import Trainer
@@ -85,9 +84,9 @@ def cases(*quick):
 def test_a_built_in_algorithm_learns_the_same_bits_replayed_pinned_and_plain(
     name, more, monkeypatch
 ):
-    steps, make = [], Recorded.__init__
-    monkeypatch.setattr(Recorded, "__init__", lambda it, step: steps.append(it) or make(it, step))
-    monkeypatch.setattr(Recorded, "PIN_AFTER", 3)
+    steps, make = [], TracedStep.__init__
+    monkeypatch.setattr(TracedStep, "__init__", lambda it, step: steps.append(it) or make(it, step))
+    monkeypatch.setattr(TracedStep, "PIN_AFTER", 3)
     fast = trained(name, more)
     assert any(count > 3 for step in steps for count in step._uses.values())
     monkeypatch.setattr(torchscript, "_MOST_SHAPES", 0)
@@ -222,5 +221,5 @@ def test_a_policy_that_a_user_has_changed_acts_as_it_learns(change):
         policy.network.register_forward_hook(lambda _, inputs, outputs: outputs + 0.5)
     elif change == "layers":
         policy.network.mlp = nn.Sequential(policy.network.mlp, nn.Sigmoid())
-    _, actions = Actor(policy)({"observation": np.zeros((1, 3), "f")}, None)
+    _, actions = policy.actor()({"observation": np.zeros((1, 3), "f")}, None)
     assert actions.item() == 0.5

@@ -7,7 +7,7 @@ from tests.trainers.toys import spec, stir
 from trainers.optim.flat_params import FlatParams
 from trainers.optim.natural import conjugate_gradient, fisher_product, line_search, natural_step
 from trainers.policies.policy import Policy
-from trainers.settings import NetworkSettings
+from trainers.settings import PolicySettings
 
 
 def system(seed, size=12):
@@ -39,7 +39,7 @@ def test_no_gradient_gives_no_step():
 def test_the_fisher_product_equals_the_dense_hessian_of_the_kl(branches):
     generator = torch.Generator().manual_seed(0)
     policy = stir(
-        Policy(spec(3, 2, branches), NetworkSettings(hidden=(4, 3), log_std=-0.5), generator)
+        Policy(spec(3, 2, branches), PolicySettings(hidden=(4, 3), log_std=-0.5), generator)
     )
     weights, inputs = FlatParams(policy), (torch.randn(20, 3, generator=generator),)
     product = fisher_product(policy.distribution(inputs, None), weights)

@@ -3,7 +3,7 @@ import torch
 
 from tests.trainers.toys import bandit_rollout, build, spec, transitions
 from trainers.optim.compile import pinned
-from trainers.optim.compile.torchscript import Recorded
+from trainers.optim.compile.torchscript import TracedStep
 
 
 @pytest.fixture
@@ -17,7 +17,7 @@ def pins(monkeypatch):
         return chosen
 
     monkeypatch.setattr(pinned, "faster", watched)
-    monkeypatch.setattr(Recorded, "PIN_AFTER", 2)
+    monkeypatch.setattr(TracedStep, "PIN_AFTER", 2)
     return taken
 
 
@@ -32,7 +32,7 @@ def test_the_usual_algorithms_steps_are_pinned(name, pins):
 
 def test_a_step_sees_its_arguments_laid_out_as_they_will_be_once_it_is_pinned():
     seen, rows = [], torch.zeros(8, 9)
-    step = Recorded(lambda x: seen.append((x.data_ptr() % 64, x.stride())) or x.sum())
+    step = TracedStep(lambda x: seen.append((x.data_ptr() % 64, x.stride())) or x.sum())
     step(rows[1:])
     step(rows[:, :3])
     assert seen == [(0, (9, 1)), (0, (3, 1))]
@@ -40,7 +40,7 @@ def test_a_step_sees_its_arguments_laid_out_as_they_will_be_once_it_is_pinned():
 
 def test_outside_tensors_stay_live_and_results_are_the_callers_own(pins):
     total, scale = torch.zeros(2), torch.ones(())
-    step = Recorded(lambda x: total.add_(scale * x).sum())
+    step = TracedStep(lambda x: total.add_(scale * x).sum())
     results = []
     for number in range(1, 6):
         scale.fill_(number)
@@ -50,13 +50,13 @@ def test_outside_tensors_stay_live_and_results_are_the_callers_own(pins):
 
 
 def test_a_constant_that_is_written_to_starts_afresh_each_time(pins):
-    step = Recorded(lambda x: torch.ones(2).add_(x).sum())
+    step = TracedStep(lambda x: torch.ones(2).add_(x).sum())
     assert [step(torch.full((2,), float(it))).item() for it in range(6)] == [2, 4, 6, 8, 10, 12]
     assert pins == [True]
 
 
 def test_a_step_that_writes_to_its_argument_is_not_pinned(pins):
-    step, count = Recorded(lambda x: x.add_(1).sum()), torch.zeros(1)
+    step, count = TracedStep(lambda x: x.add_(1).sum()), torch.zeros(1)
     step(torch.zeros(1))
     assert [step(count).item() for _ in range(4)] == [1, 2, 3, 4]
     assert pins == [False]
@@ -65,6 +65,6 @@ def test_a_step_that_writes_to_its_argument_is_not_pinned(pins):
 def test_a_pinned_step_that_differs_is_dropped(pins, monkeypatch):
     monkeypatch.setattr(pinned, "_needed", lambda calls, ends: calls[:-1])
     total = torch.zeros(1)
-    step = Recorded(lambda x: total.add_(2 * x))
+    step = TracedStep(lambda x: total.add_(2 * x))
     assert [step(torch.ones(1)).item() for _ in range(5)] == [2, 4, 6, 8, 10]
     assert pins == [False]

@@ -8,7 +8,7 @@ from tests.trainers.toys import ON_POLICY, bandit_rollout, build, spec, vector
 from trainers.networks.mlp import MLP
 from trainers.optim.adam import Adam
 from trainers.optim.compile import torchscript
-from trainers.optim.compile.torchscript import Recorded
+from trainers.optim.compile.torchscript import TracedStep
 from trainers.settings import OnPolicy
 
 
@@ -33,7 +33,7 @@ def test_replayed_updates_give_the_same_bits_as_plain_ones(name, shape, monkeypa
 
 def test_a_replay_sees_and_changes_outside_tensors_once_a_call():
     total, scale, calls = torch.zeros(2), torch.ones(()), []
-    step = Recorded(lambda x: calls.append(1) or total.add_(scale * x).sum())
+    step = TracedStep(lambda x: calls.append(1) or total.add_(scale * x).sum())
     assert step(torch.ones(2)) == 2
     scale.fill_(10)
     assert step(torch.tensor([1.0, 2.0])) == 32
@@ -42,19 +42,19 @@ def test_a_replay_sees_and_changes_outside_tensors_once_a_call():
 
 
 def test_a_tensor_that_was_passed_twice_is_still_two_arguments():
-    step, x = Recorded(lambda a, b: a - b), torch.ones(1)
+    step, x = TracedStep(lambda a, b: a - b), torch.ones(1)
     assert step(x, x) == 0
     assert step(3 * x, x) == 2
 
 
 def test_a_step_that_branches_on_a_value_is_not_replayed():
-    step = Recorded(lambda x: x * 2 if x.sum() > 0 else x * 3)
+    step = TracedStep(lambda x: x * 2 if x.sum() > 0 else x * 3)
     assert [step(torch.tensor(x)).item() for x in (1.0, -1.0)] == [2, -3]
 
 
 def test_steps_still_run_if_torchscript_is_gone(monkeypatch):
     monkeypatch.delattr(torch.jit, "trace")
-    step = Recorded(lambda x: x + 1)
+    step = TracedStep(lambda x: x + 1)
     assert [step(torch.tensor(x)).item() for x in (1.0, 5.0)] == [2, 6]
 
 

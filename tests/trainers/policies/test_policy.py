@@ -10,9 +10,8 @@ from tests.trainers import reference
 from tests.trainers.toys import spec, stir, vector
 from trainers import UserError
 from trainers.networks.normalizer import Normalizer
-from trainers.policies.actor import Actor
 from trainers.policies.policy import Policy
-from trainers.settings import NetworkSettings
+from trainers.settings import PolicySettings
 
 PLAIN = {"observation": Sensor((3,))}
 
@@ -20,7 +19,7 @@ PLAIN = {"observation": Sensor((3,))}
 def make(shape, seed=1):
     return stir(
         Policy(
-            shape, NetworkSettings(hidden=(5, 4), log_std=-0.5), torch.Generator().manual_seed(0)
+            shape, PolicySettings(hidden=(5, 4), log_std=-0.5), torch.Generator().manual_seed(0)
         ),
         seed=seed,
     )
@@ -50,23 +49,23 @@ def test_the_numpy_actor_computes_what_the_torch_policy_does(seed):
     low, high = (-2.0, -math.inf, 0.0)[:continuous], (6.0, math.inf, math.inf)[:continuous]
     policy = make(Spec(sensors, low, high, branches), seed)
     if seed % 2:
-        policy.normalizer.observe(torch.tensor(random.normal(1, 0.2, (9, policy.spec.width))))
+        policy.normalizer.update(torch.tensor(random.normal(1, 0.2, (9, policy.spec.width))))
     seen = {name: random.normal(0, 2, (7, *it.shape)).astype("f") for name, it in sensors.items()}
     masks = random.random((7, sum(branches))) < 0.5
     masks[:, np.cumsum(branches, dtype=int) - 1] = True
 
-    noise = Actor(policy, np.random.default_rng(0))._noise(7)
+    noise = policy.actor(np.random.default_rng(0))._noise(7)
     tensors = {name: torch.tensor(it) for name, it in seen.items()}
     expected = policy(tensors, torch.tensor(masks), torch.tensor(noise))
     for ours, theirs in zip(
-        Actor(policy, np.random.default_rng(0))(seen, masks), expected, strict=True
+        policy.actor(np.random.default_rng(0))(seen, masks), expected, strict=True
     ):
         assert_close(torch.tensor(ours), theirs, rtol=1e-4, atol=1e-4)
 
 
 def test_the_actor_draws_with_the_distributions_own_probabilities():
     policy, seen = make(spec(3, 1, (3,))), np.ones((20_000, 3), np.float32)
-    choices, _ = Actor(policy, np.random.default_rng(0))({"observation": seen}, None)
+    choices, _ = policy.actor(np.random.default_rng(0))({"observation": seen}, None)
     normal, branch = reference.parts(policy, vector(policy).double(), (torch.ones(1, 3),))
     assert choices[:, 0].mean() == pytest.approx(normal.mean.item(), abs=0.03)
     assert choices[:, 0].std() == pytest.approx(normal.stddev.item(), rel=0.03)
@@ -105,12 +104,12 @@ def test_running_moments_equal_those_of_all_rows_at_once(seed):
         random.normal(100 * random.random(), 3, (random.integers(1, 9), 2)) for _ in range(6)
     ]
     for batch in batches:
-        normalizer.observe(torch.tensor(batch))
+        normalizer.update(torch.tensor(batch))
     assert normalizer.mean.numpy() == pytest.approx(np.concatenate(batches).mean(0))
     assert normalizer.variance.numpy() == pytest.approx(np.concatenate(batches).var(0))
 
 
 def test_a_constant_column_standardizes_to_zero():
     normalizer, rows = Normalizer(1), torch.full((100, 1), 1800.1)
-    normalizer.observe(rows)
+    normalizer.update(rows)
     assert normalizer(rows).abs().max() < 0.01

@@ -20,6 +20,8 @@ from tests.trainers.crews import Contest, Pair, Sacrifice
 from tests.trainers.runs import assert_same, signal_at
 from tests.trainers.toys import ON_POLICY, REPLAY, Echo, build, spec, vector
 from trainers import algorithms
+from trainers.batches import Inputs
+from trainers.checkpoint.device import held_by
 from trainers.config.merge import Layer, merge
 from trainers.config.run_settings import Run
 from trainers.training import hardware
@@ -75,7 +77,7 @@ def trained(env, **settings):
 )
 def test_another_device_holds_everything_and_learns_what_the_cpu_does(device, algorithm, task):
     there = trained(task(), algorithm=algorithm, device=device)
-    held = [part for _, _, part in hardware._parts(there.learners["agent"].algorithm)]
+    held = [part for _, _, part in held_by(there.learners["agent"].algorithm)]
     held += [
         it for part in held if isinstance(part, nn.Module) for it in part.state_dict().values()
     ]
@@ -138,7 +140,7 @@ def test_a_run_on_another_device_resumes_exactly_and_moves_both_ways(troupe, mon
 def test_a_gpu_replays_its_steps_without_waiting_for_them():
     trainer = trained(Echo(), device="cuda", hidden=[512] * 3)
     optimizer = trainer.learners["agent"].algorithm.critic.optimizer
-    batch = (torch.ones(64, 2, device="cuda"),), torch.ones(64, 1, device="cuda")
+    batch = (Inputs(torch.ones(64, 2, device="cuda")),), None, torch.ones(64, 1, device="cuda")
     torch.cuda.set_sync_debug_mode("error")
     try:
         losses = [optimizer.step(batch, 1e-5) for _ in range(20)]

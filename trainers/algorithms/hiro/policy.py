@@ -1,142 +1,123 @@
 """A policy of two levels: a manager that sets goals, and a worker that acts on them.
 
-A *place* is those of the observation's numbers that goals are about, each divided by its
-`goal_range`, and a *goal* is a wanted change of place. So a new goal lies in [-1, 1], as any
-action does, and a stored one keeps its meaning while the normalizer moves.
+The *achieved goal* is the observation's `goal_columns`, each divided by its `goal_range`. A *goal*
+is a desired change of that. So a new goal lies in [-1, 1], as any action does, and a stored one
+keeps its meaning while the normalizer's statistics change.
 """
 
 import dataclasses
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from ...batches import Inputs
 from ...contract import Sensor, Spec, UserError
 from ...networks.distributions.base import columns
-from ...policies.actor_critic import DeterministicPolicy, WithActionNoise
-from ...policies.exploration import ExplorationPolicy
-from ...settings import TINY, NetworkSettings, setting, structural
+from ...policies.actor_critic import DeterministicPolicy
+from ...policies.exploration import ExplorationPolicy, torch_generator
+from ...policies.policy import Observations
+from .settings import HIROSettings
 
 
-@dataclasses.dataclass(frozen=True)
-class WithGoals(WithActionNoise):
-    goal_steps: int = structural(10, "Steps from one of the manager's goals to the next", 1, 256)
-    goal_columns: tuple[int, ...] = structural((), "The numbers that goals change, or else all")
-    goal_range: tuple[float, ...] = structural((1.0,), "The most change, of all or of each", TINY)
-    goal_noise: float = setting(0.3, "Spread of noise on goals, as a share of that range", 0, 1)
+def levels(spec: Spec, settings: HIROSettings) -> list[tuple[Spec, HIROSettings]]:
+    """The manager's spec and settings, and the worker's, which also observes the goal."""
+    goals = _goal_projection(spec, settings).shape[1]
 
+    def level(width: int, actions: int) -> Spec:
+        return Spec({"state": Sensor((width,))}, (-1.0,) * actions, (1.0,) * actions)
 
-def levels(spec: Spec, settings: WithGoals) -> list[tuple[Spec, Any]]:
-    """The manager's task and settings, and the worker's, which sees the goal too."""
-    goals = _to_place(spec, settings).shape[1]
-
-    def task(width: int, actions: int) -> Spec:
-        seen = {"state": Sensor((width,))}
-        return Spec(seen, (-1.0,) * actions, (1.0,) * actions, (), None, 0, False, spec.team)
-
-    above = dataclasses.replace(settings, action_noise=settings.goal_noise, noise_correlation=0.0)
+    manager = dataclasses.replace(settings, action_noise=settings.goal_noise, noise_correlation=0.0)
     return [
-        (task(spec.width, goals), above),
-        (task(spec.width + goals, spec.continuous), settings),
+        (level(spec.width, goals), manager),
+        (level(spec.width + goals, spec.continuous), settings),
     ]
 
 
 class HierarchicalPolicy(ExplorationPolicy):
-    """Its memory is the place that it aims for, and the steps left until the next goal.
+    """Its memory is the achieved goal that it aims for, and the steps left until the next goal."""
 
-    Replay stores the action, the goal that it served, and the steps left after it.
-    """
-
-    is_random = False
-    to_place: Tensor
+    is_stochastic = False
+    SPREAD = "fixed"
+    goal_projection: Tensor
 
     def __init__(
         self,
         spec: Spec,
-        settings: WithGoals,
+        settings: HIROSettings,
         generator: torch.Generator,
         given: Sequence[DeterministicPolicy] = (),
     ) -> None:
         """The two levels are new, unless they are `given`."""
-        super().__init__(spec, settings, generator)
+        super().__init__(spec, settings, generator, network=nn.Identity())
         self.manager, self.worker = given or [
-            DeterministicPolicy(*it, generator) for it in levels(spec, settings)
+            DeterministicPolicy(*level, generator) for level in levels(spec, settings)
         ]
-        self.register_buffer("to_place", _to_place(spec, settings), persistent=False)
-        self.goals, self._steps = self.manager.spec.continuous, settings.goal_steps
-        self.notes, self.exploration_state = self.goals + 1, self.worker.exploration_state
-        # So testing, filming and Unity carry that memory as they would a cell's.
-        self.settings = dataclasses.replace(
-            self.settings, rnn=True, cell="gru", memory_size=self.notes
-        )
+        self.register_buffer("goal_projection", _goal_projection(spec, settings), persistent=False)
+        self._goals, self._goal_steps = self.manager.spec.continuous, settings.goal_steps
+        self.extras = {"goal": self._goals, "steps_left": 1}
+        self.memory_width, self.exploration_width = self._goals + 1, self.worker.exploration_width
 
-    def inputs(
-        self,
-        observations: Mapping[str, Tensor],
-        memory: Tensor | None = None,
-        follows: Tensor | None = None,
-    ) -> Inputs:
-        """The standardized state, the place, and any memory."""
-        state, *remembered = super().inputs(observations, memory, follows)
-        return state, self.vector(observations) @ self.to_place, *remembered
+    def inputs(self, observations: Observations, memory: Tensor | None = None) -> Inputs:
+        inputs = super().inputs(observations, memory)
+        return inputs._replace(achieved_goal=self.vector(observations) @ self.goal_projection)
 
     def choose(self, inputs: Inputs, masks: Tensor | None, noise: Tensor) -> tuple[Tensor, Tensor]:
-        state, place, memory, _ = inputs
-        goal, left = self._renewed(place, memory, _typical(self.manager, state))
-        actions = self.pursue(state, goal)
-        return torch.cat([actions, place + goal, left], 1), actions
+        assert inputs.memory is not None
+        achieved, proposal = achieved_goal(inputs), _deterministic(self.manager, inputs.vector)
+        goal, steps_left = self._next_goal(achieved, inputs.memory, proposal)
+        actions = self.worker_actions(inputs.vector, goal)
+        return torch.cat([actions, achieved + goal, steps_left], 1), actions
 
-    def pursue(self, state: Tensor, goal: Tensor) -> Tensor:
-        """The worker's actions, with no noise."""
-        return _typical(self.worker, torch.cat([state, goal], 1))
+    def worker_actions(self, state: Tensor, goal: Tensor) -> Tensor:
+        """Without exploration noise."""
+        return _deterministic(self.worker, torch.cat([state, goal], 1))
 
     def explore(
         self,
-        observations: Mapping[str, Tensor],
+        observations: Observations,
         masks: Tensor | None,
-        carried: Tensor | None,
-        generator: torch.Generator,
+        state: Tensor | None,
+        random: np.random.Generator,
     ) -> tuple[Tensor, Tensor]:
-        assert carried is not None
-        state, place = self.inputs(observations)
-        memory, exploration_state = columns(carried, [self.notes, self.exploration_state])
-        wish, _ = self._try(self.manager, state, torch.zeros_like(place), generator)
-        goal, left = self._renewed(place, memory, wish)
-        actions, exploration_state = self._try(
-            self.worker, torch.cat([state, goal], 1), exploration_state, generator
-        )
-        return torch.cat([actions, goal, left, place + goal, left, exploration_state], 1), actions
+        assert state is not None
+        generator, inputs = torch_generator(random), self.inputs(observations)
+        achieved = achieved_goal(inputs)
+        memory, noise = columns(state, [self.memory_width, self.exploration_width])
+        proposal, _ = self._explore(self.manager, inputs, torch.zeros_like(achieved), generator)
+        goal, steps_left = self._next_goal(achieved, memory, proposal)
+        actions, noise = self._explore(self.worker, inputs.extended(goal), noise, generator)
+        stored, new_state = [actions, goal, steps_left], [achieved + goal, steps_left, noise]
+        return torch.cat(stored + new_state, 1), actions
 
-    def _renewed(self, place: Tensor, memory: Tensor, wish: Tensor) -> tuple[Tensor, Tensor]:
-        """The goal, which is the manager's `wish` if one is due, and the steps left after this."""
-        aim, left = columns(memory, [self.goals, 1])
-        due = (1 - left).clamp(0, 1)  # Unity's own models have no Where
-        return due * wish + (1 - due) * (aim - place), left + due * self._steps - 1
-
-    def _try(
-        self,
-        level: DeterministicPolicy,
-        seen: Tensor,
-        exploration_state: Tensor,
-        generator: torch.Generator,
+    def _next_goal(
+        self, achieved: Tensor, memory: Tensor, proposal: Tensor
     ) -> tuple[Tensor, Tensor]:
-        values, exploration_state = level.try_out(
-            level.network((seen,)), None, exploration_state, generator
-        )
-        return self.stray(values, None, generator), exploration_state
+        """The goal, which is the manager's `proposal` if one is due, and the steps left after."""
+        aim, steps_left = columns(memory, [self._goals, 1])
+        due = (1 - steps_left).clamp(0, 1)  # Unity's own models have no Where
+        goal = due * proposal + (1 - due) * (aim - achieved)
+        return goal, steps_left + due * self._goal_steps - 1
 
-    def _network(self, design: NetworkSettings, generator: torch.Generator) -> Any:
-        return nn.Identity()  # the levels have their own
+    def _explore(
+        self, level: DeterministicPolicy, inputs: Inputs, noise: Tensor, generator: torch.Generator
+    ) -> tuple[Tensor, Tensor]:
+        values, noise = level.exploratory_actions(level.network(inputs), None, noise, generator)
+        return self.epsilon_greedy(values, None, generator), noise
 
 
-def _typical(level: DeterministicPolicy, seen: Tensor) -> Tensor:
-    return level.head.actions(level.network((seen,)))
+def achieved_goal(inputs: Inputs) -> Tensor:
+    assert inputs.achieved_goal is not None
+    return inputs.achieved_goal
 
 
-def _to_place(spec: Spec, settings: WithGoals) -> Tensor:
-    """The matrix that takes raw observations to places, [width, goals]."""
+def _deterministic(level: DeterministicPolicy, vector: Tensor) -> Tensor:
+    return level.head.actions(level.network(Inputs(vector)))
+
+
+def _goal_projection(spec: Spec, settings: HIROSettings) -> Tensor:
+    """The matrix that takes raw observations to achieved goals, [width, goals]."""
     if spec.encoded:
         raise UserError(
             f"A goal is a change in plain numbers, and the task has a sensor {spec.encoded[0]}. "

@@ -6,7 +6,6 @@ papers have a fixed place for each.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -14,6 +13,8 @@ from torch import Tensor
 from ...batches import Transitions
 from ...contract import Spec
 from ...critics.action_value import CriticEncoder
+from ...setting_fields import fixed
+from ..base import Metrics
 from ..ddpg import DDPG
 from ..td3 import TD3
 from .buffer import Teammates, TeamReplayBuffer
@@ -21,13 +22,14 @@ from .critic import TeamEncoder
 
 
 class MADDPG(DDPG):
-    """DDPG, with a critic that also sees what the agent's teammates observe and do."""
+    """Multi-agent DDPG with centralized critics (Lowe et al. 2017)."""
 
     @dataclass(frozen=True)
     class Settings(DDPG.Settings):
-        rnn: ClassVar = False  # type: ignore[misc]
+        rnn: bool = fixed(False)
 
     Buffer = TeamReplayBuffer
+    is_centralized = True
 
     def __init__(
         self,
@@ -42,21 +44,20 @@ class MADDPG(DDPG):
     def join(self, team: Mapping[str, "MADDPG"]) -> None:
         self._team = [*team.values()]
 
-    def senses(self) -> CriticEncoder:
+    def critic_encoder(self) -> CriticEncoder:
         return TeamEncoder(self.policy, self.settings, self.generator, self._specs)
 
-    def update(self, batch: Transitions, progress: float) -> dict[str, float | Tensor]:
+    def update(self, batch: Transitions, progress: float) -> Metrics:
         """Teammates' actions are the stored ones, and next those of their own target actors."""
-        company: Any = batch.next_inputs[-1]
-        pairs = zip(self._team, company, strict=True)
-        later: Any = tuple(mates and self.foreseen(mates, theirs) for theirs, mates in pairs)
-        batch = batch._replace(next_inputs=(*batch.next_inputs[:-1], later))
+        pairs = zip(self._team, batch.next_inputs.teammates, strict=True)
+        later = tuple(mates and self.foreseen(mates, theirs) for theirs, mates in pairs)
+        batch = batch._replace(next_inputs=batch.next_inputs._replace(teammates=later))
         return super().update(batch, progress)
 
     @torch.no_grad()
     def foreseen(self, mates: Teammates, theirs: "MADDPG") -> Teammates:
         """Equation 6."""
-        outputs = theirs.target.module(tuple(it.flatten(0, 1) for it in mates.inputs))
+        outputs = theirs.target.module(mates.flat_inputs())
         masks = None if mates.masks is None else mates.masks.flatten(0, 1)
         values, shares = theirs.policy.action(outputs, masks)
         actions = torch.cat([self.blurred(values), shares.argmax(2).float()], 1)
@@ -67,15 +68,15 @@ class MADDPG(DDPG):
 
 
 class MADPG(MADDPG):
-    """MADDPG with no slow copies: the critic's targets come from the online networks."""
+    """MADDPG without target networks (Lowe et al. 2017)."""
 
     @dataclass(frozen=True)
     class Settings(MADDPG.Settings):
-        tau: ClassVar = 1.0  # type: ignore[misc]
+        tau: float = fixed(1.0)
 
 
 class MATD3(MADDPG, TD3):
-    """TD3 with MADDPG's critics, and with noise on the whole team's target actions."""
+    """Multi-agent TD3 with centralized critics (Ackermann et al. 2019)."""
 
     @dataclass(frozen=True)
     class Settings(MADDPG.Settings, TD3.Settings):

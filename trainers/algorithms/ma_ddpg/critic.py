@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -32,14 +31,13 @@ class TeamEncoder(CriticEncoder):
     ) -> None:
         super().__init__(policy, settings, generator)
         self.width += FEATURES * len(team)
-        self.mates = nn.ModuleList(_Mate(spec, settings, generator) for spec in team)
+        self.teammates = nn.ModuleList(_Mate(spec, settings, generator) for spec in team)
 
     def forward(self, inputs: Inputs) -> Tensor:
-        own = super().forward(inputs[:-1])
-        company: Any = inputs[-1]
+        own = super().forward(inputs)
         sums = [
             own.new_zeros(len(own), FEATURES) if mates is None else network(mates)
-            for network, mates in zip(self.mates, company, strict=True)
+            for network, mates in zip(self.teammates, inputs.teammates, strict=True)
         ]
         return torch.cat([own, *sums], 1)
 
@@ -57,7 +55,6 @@ class _Mate(nn.Module):
         self.network = Network(acting, design, FEATURES, 1.0, generator)
 
     def forward(self, mates: Teammates) -> Tensor:
-        vector, *others = (it.flatten(0, 1) for it in mates.inputs)
         actions = one_hot_actions(mates.actions.flatten(0, 1), self._spec)
-        codes = self.network((torch.cat([vector, actions], 1), *others))
+        codes = self.network(mates.flat_inputs().extended(actions))
         return torch.sum(codes.unflatten(0, mates.present.shape) * mates.present[:, :, None], 1)

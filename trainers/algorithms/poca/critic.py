@@ -9,16 +9,18 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ...batches import Inputs, minibatches, select_rows
+from ...batches import Inputs, concatenate, minibatches, select_rows, tensors
 from ...contract import Spec
-from ...critics.value import own_stream, while_fitting
+from ...critics.value import child_generator, while_fitting
 from ...experience.returns import generalized_advantages
 from ...networks.attention import HEADS, MemberAttention
 from ...networks.distributions.action_likelihood import one_hot_actions
+from ...networks.distributions.head import Head
 from ...networks.mlp import MLP, linear, tanh
 from ...networks.network import Network
 from ...networks.normalizer import Normalizer
 from ...optim.adam import Adam
+from ...optim.compile import compilable
 from ...settings import OnPolicy
 from ...state_keys import state_keys
 from .buffer import GroupRollout
@@ -31,46 +33,46 @@ class GroupValues(nn.Module):
 
     def __init__(self, spec: Spec, settings: OnPolicy, generator: torch.Generator) -> None:
         super().__init__()
-        self._spec = spec
+        self._spec, self._head = spec, Head(spec, settings)
         width = HEADS * math.ceil(max(settings.hidden, default=64) / HEADS)
         design = dataclasses.replace(settings, hidden=settings.hidden[:1])
         self.width = width
-        self.sees = Network(spec, design, width, 1.0, generator, reads_memory=True)
-        self.does = linear(spec.one_hot_width + 1, width, 1.0, generator)
+        self.observation_encoder = Network(spec, design, width, 1.0, generator, reads_memory=True)
+        self.action_encoder = linear(spec.one_hot_width + 1, width, 1.0, generator)
         self.attention = MemberAttention(width, generator)
-        self.top = MLP([width + 1, width, 2], 1.0, generator)
+        self.output_layers = MLP([width + 1, width, 2], 1.0, generator)
 
-    def forward(self, inputs: Inputs, actions: Tensor, present: Tensor) -> Tensor:
-        """[B, 2], for B groups of S seats. `inputs` and `actions` have B S rows."""
-        seen = self.sees(inputs).unflatten(0, present.shape)
-        actions = one_hot_actions(actions, self._spec)
+    def forward(self, inputs: Inputs, choices: Tensor, present: Tensor) -> Tensor:
+        """[B, 2], for B groups of S seats. `inputs` and `choices` have B S rows."""
+        seen = self.observation_encoder(inputs).unflatten(0, present.shape)
+        actions = one_hot_actions(self._head.actions(choices), self._spec)
         actions = torch.cat([actions, actions.new_ones(len(actions), 1)], 1)  # marks it as known
-        done = self.does(actions).unflatten(0, present.shape)
+        done = self.action_encoder(actions).unflatten(0, present.shape)
         acting = torch.cat([seen[:, :1], seen[:, 1:] + done[:, 1:]], 1)
         present = present.repeat(2, 1)  # one pass for both: V's groups, and then Q's
         pooled = self.attention(tanh(torch.cat([seen, acting])), present)
         size = present.float().sum(1, keepdim=True).log1p()  # which a mean would hide
-        values, baselines = self.top(torch.cat([pooled, size], 1)).chunk(2)
+        values, baselines = self.output_layers(torch.cat([pooled, size], 1)).chunk(2)
         return torch.stack([values[:, 0], baselines[:, 1]], 1)
 
 
 class GroupCritic:
     """As `Critic`, on rollouts that know their groups."""
 
-    STATE = state_keys("judge", "returns", "optimizer", "generator")
+    STATE = state_keys("network", "returns", "optimizer", "generator")
 
     def __init__(self, spec: Spec, settings: OnPolicy, generator: torch.Generator) -> None:
         self.settings = settings
-        self.judge = GroupValues(spec, settings, generator)
+        self.network = GroupValues(spec, settings, generator)
         self.returns = Normalizer(1)
-        self.optimizer = Adam(self.judge, self.loss, settings)
-        self.generator = own_stream(generator)
+        self.optimizer = Adam(self.network, self.loss, settings)
+        self.generator = child_generator(generator)
 
     def learning(
         self, rollout: GroupRollout, progress: float, metrics: dict[str, float], epochs: int = 0
     ) -> AbstractContextManager[Tensor]:
-        if self.judge.sees.normalizer and not self.judge.sees.normalizer.count:
-            self.judge.sees.observe(rollout.inputs)
+        if not self.network.observation_encoder.has_statistics():
+            self.network.observation_encoder.update_normalizer(rollout.inputs)
         returns, advantages = self.appraise(rollout)
         fit = partial(self._fit, rollout, returns[:, None], epochs or self.settings.epochs)
         return while_fitting(fit, returns, advantages, self.settings, progress, metrics)
@@ -82,26 +84,27 @@ class GroupCritic:
         A member that has left is worth what those who remain are: that is its posthumous credit.
         """
         settings, count, rows = self.settings, len(rollout.rewards), _all_rows(rollout)
-        every = torch.arange(len(rollout.actions), device=rollout.actions.device)
+        every = torch.arange(len(rollout.all_choices), device=rollout.all_choices.device)
         # Made at once: small results between large temporaries would fragment the heap.
         judged, is_over = rollout.rewards.new_empty(len(every), 2), every < 0
         for part in every.split(min(self._rows_at_once(rollout), 4096)):
             seats, present = rollout.seats(part)
-            judged[part] = self.judge(*select_rows(rows, seats.flatten()), present)
+            judged[part] = self.network(*select_rows(rows, seats.flatten()), present)
             is_over[part] = ~present.any(1)
-        values, baselines = self.returns.restore(judged).unbind(1)
+        values, baselines = self.returns.denormalize(judged).unbind(1)
         team = dataclasses.replace(rollout, terminal=is_over[rollout.next])
         returns = values[:count] + generalized_advantages(
             team, values[:count], values[count:], settings.gamma, settings.gae_lambda
         )
         return returns, returns - baselines[:count]
 
-    def loss(self, inputs: Inputs, actions: Tensor, present: Tensor, returns: Tensor) -> Tensor:
-        errors: Tensor = self.judge(inputs, actions, present) - returns
+    @compilable
+    def loss(self, inputs: Inputs, choices: Tensor, present: Tensor, returns: Tensor) -> Tensor:
+        errors: Tensor = self.network(inputs, choices, present) - returns
         return self.settings.value_weight * errors.square().mean()
 
     def _fit(self, rollout: GroupRollout, returns: Tensor, epochs: int, lr: float) -> float:
-        self.returns.observe(returns)
+        self.returns.update(returns)
         rows, at_once = _all_rows(rollout), self._rows_at_once(rollout)
         columns = torch.arange(len(returns), device=returns.device), self.returns(returns)
 
@@ -119,17 +122,16 @@ class GroupCritic:
                 parts = zip(decisions.split(at_once), targets.split(at_once), strict=True)
                 shares = ((batch(*part), len(part[0]) / len(decisions)) for part in parts)
                 loss = self.optimizer.step_in_parts(shares, lr)
-        self.judge.sees.observe(rollout.inputs)
+        self.network.observation_encoder.update_normalizer(rollout.inputs)
         return loss.item()
 
     def _rows_at_once(self, rollout: GroupRollout) -> int:
         """So that the critic's memory has a bound, whatever the size of a group."""
-        seen = sum(math.prod(it.shape[1:]) for it in rollout.last_inputs if it is not None)
-        each = seen + 8 * self.judge.width + HEADS * rollout.most_members
+        seen = sum(math.prod(column.shape[1:]) for column in tensors(rollout.last_inputs))
+        each = seen + 8 * self.network.width + HEADS * rollout.most_members
         return max(_NUMBERS_AT_ONCE // (each * rollout.most_members), 1)
 
 
 def _all_rows(rollout: GroupRollout) -> tuple[Any, Tensor]:
-    """The inputs and actions that seats point to."""
-    pairs = zip(rollout.inputs, rollout.last_inputs, strict=True)
-    return tuple(None if it[1] is None else torch.cat(it) for it in pairs), rollout.actions
+    """The inputs and choices that seats point to."""
+    return concatenate(rollout.inputs, rollout.last_inputs), rollout.all_choices

@@ -1,7 +1,7 @@
 """Q-learning, SARSA and expected SARSA on a table (Sutton and Barto 2018, chapter 6)."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
@@ -10,37 +10,41 @@ from ...batches import Inputs, Transitions
 from ...contract import Spec, UserError
 from ...experience.replay import ReplayBuffer
 from ...policies.exploration import ExplorationPolicy
-from ...settings import TINY, OffPolicy, setting, structural, with_default
+from ...setting_fields import TINY, fixed, setting, structural
+from ...settings import OffPolicy
 from ...state_keys import state_keys
+from ..base import Algorithm, Metrics
 from .table import QTable
 
 
 class Lookup(ExplorationPolicy):
-    is_random = False
+    is_stochastic = False
     network: Any
 
+    def __init__(
+        self, spec: Spec, settings: "Tabular.Settings", generator: torch.Generator
+    ) -> None:
+        super().__init__(spec, settings, generator, QTable(spec, settings.bins, settings.span))
+
     def choose(self, inputs: Inputs, masks: Tensor | None, noise: Tensor) -> tuple[Tensor, Tensor]:
-        actions = self.best(self.network(inputs), masks)
+        actions = self.greedy(self.network(inputs), masks)
         return actions, actions
 
-    def best(self, outputs: Tensor, masks: Tensor | None) -> Tensor:
-        return self.branches.legal(self.branches.table(outputs), masks).argmax(2).float()
+    def greedy(self, outputs: Tensor, masks: Tensor | None) -> Tensor:
+        return self.branches.masked(self.branches.table(outputs), masks).argmax(2).float()
 
-    def try_out(
+    def exploratory_actions(
         self,
         outputs: Tensor,
         masks: Tensor | None,
         exploration_state: Tensor,
         generator: torch.Generator,
     ) -> tuple[Tensor, Tensor]:
-        return self.best(outputs, masks), exploration_state
-
-    def _network(self, design: Any, generator: torch.Generator) -> Any:
-        return QTable(self.spec, design.bins, design.span)
+        return self.greedy(outputs, masks), exploration_state
 
 
-class Tabular:
-    """A table's entry moves toward the reward plus the best, the next or the mean next value."""
+class Tabular(Algorithm):
+    """Tabular Q-learning, SARSA or expected SARSA (Sutton and Barto 2018)."""
 
     @dataclass(frozen=True)
     class Settings(OffPolicy):
@@ -50,21 +54,22 @@ class Tabular:
         bins: int = structural(6, "Cells that each number's range is cut into", 2, 1024)
         span: float = structural(1.0, "That range runs from minus this to this", TINY)
         lr: float = setting(0.2, "The share of an error that an update removes", 0, 1)
-        anneal: bool = with_default(OffPolicy, "anneal", True)
+        anneal: bool = True
         batch_size: int = setting(64, "Rows in a minibatch", 1, 4096)
-        rollout: int = with_default(OffPolicy, "rollout", 4)
-        updates_per_frame: float = with_default(OffPolicy, "updates_per_frame", 0.125)
-        epsilon: float = with_default(OffPolicy, "epsilon", 0.1)
-        hidden: ClassVar = ()  # type: ignore[misc]
-        normalize: ClassVar = False  # type: ignore[misc]
-        network: ClassVar = None  # type: ignore[misc]
-        encoder: ClassVar = None  # type: ignore[misc]
+        rollout: int = 4
+        updates_per_frame: float = 0.125
+        epsilon: float = 0.1
+        hidden: tuple[int, ...] = fixed(())
+        normalize: bool = fixed(False)
+        network: str | None = fixed(None)
+        encoder: str | None = fixed(None)
 
     Policy = Lookup
     Buffer = ReplayBuffer
     actions = ("discrete",)
-    observations = "categories, a few numbers"
+    observations = "discrete, or a small vector"
     STATE = state_keys("generator", "policy")
+    policy: Lookup
 
     def __init__(self, spec: Spec, settings: Settings, generator: torch.Generator) -> None:
         if settings.rnn or spec.encoded:
@@ -73,7 +78,7 @@ class Tabular:
         self.policy = Lookup(spec, settings, generator)
 
     @torch.no_grad()
-    def update(self, batch: Transitions, progress: float) -> dict[str, float | Tensor]:
+    def update(self, batch: Transitions, progress: float) -> Metrics:
         table, lr = self.policy.network, self.settings.lr * self.settings.annealing(progress)
         entries, places = table.entries.view(-1), table.places(batch.inputs, batch.choices)
         wanted = batch.rewards[:, None] + batch.discounts[:, None] * self.future(batch)
@@ -87,12 +92,14 @@ class Tabular:
         """[B, D]. SARSA draws its next action afresh, as the stored one is an older policy's."""
         policy, masks, rows = self.policy, batch.next_masks, len(batch.rewards)
         values, epsilon = policy.branches.table(policy.network(batch.next_inputs)), policy.epsilon
-        best = policy.branches.legal(values, masks).amax(2)
+        best = policy.branches.masked(values, masks).amax(2)
         if self.settings.rule == "q_learning":
             return best
         if self.settings.rule == "expected_sarsa":
-            even = policy.branches.legal(torch.zeros_like(values), masks).softmax(2)
+            even = policy.branches.masked(torch.zeros_like(values), masks).softmax(2)
             return best.lerp((even * values).sum(2), epsilon)
-        random = values.gather(2, policy.any_choice(rows, masks, self.generator).long()[..., None])
+        random = values.gather(
+            2, policy.random_choices(rows, masks, self.generator).long()[..., None]
+        )
         strays = torch.rand(rows, 1, generator=self.generator).to(policy.device) < epsilon
         return random.squeeze(2).where(strays, best)

@@ -49,10 +49,14 @@ class QTable(nn.Module):
     def forward(self, inputs: Inputs) -> Tensor:
         return self.entries.index_select(0, self._rows(inputs))
 
+    def step(self, inputs: Inputs) -> tuple[Tensor, list[Tensor]]:
+        """As a `Network`'s."""
+        return self(inputs), []
+
     def places(self, inputs: Inputs, choices: Tensor) -> Tensor:
         """Where each branch's choice is among all the entries, [B, D]."""
         return self._rows(inputs)[:, None] * self.entries.shape[1] + (self.firsts + choices).long()
 
     def _rows(self, inputs: Inputs) -> Tensor:
-        passed = (self.edges < inputs[0][:, :, None]).float().sum(2)
+        passed = (self.edges < inputs.vector[:, :, None]).float().sum(2)
         return (passed * self.strides).sum(1).long()

@@ -1,68 +1,58 @@
-"""Replay that is half an expert's, and whose rewards only say whose a row is."""
-
-from __future__ import annotations
+"""A replay buffer whose batches are half the expert's, with rewards that say whose a row is."""
 
 import dataclasses
-from collections.abc import Callable, Collection
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator
 
 import numpy as np
 import torch
-from torch import Tensor
 
-from ...batches import Transitions
+from ...batches import Transitions, concatenate
 from ...contract import Step
-from ...experience.buffer import RewardTransform
+from ...experience.buffer import BufferSpec, InputPipeline, Relabel
+from ...experience.expert import ExpertBuffer
 from ...experience.replay import ReplayBuffer
-
-if TYPE_CHECKING:
-    from ...experience.expert import ExpertBuffer
-    from ...policies.exploration import ExplorationPolicy
-    from .algorithm import SQIL
+from .settings import SQILSettings
 
 
 class MixedReplayBuffer(ReplayBuffer):
-    """The environment's reward is never stored. In its place stands the round that made a row."""
+    """The environment's reward is never stored. In its place is the round that collected a row."""
 
-    _settings: SQIL.Settings
+    _settings: SQILSettings
 
     def __init__(
-        self, policy: ExplorationPolicy, settings: SQIL.Settings, expert: ExpertBuffer
+        self,
+        columns: BufferSpec,
+        pipeline: InputPipeline,
+        settings: SQILSettings,
+        expert: ExpertBuffer,
     ) -> None:
         half = dataclasses.replace(settings, batch_size=max(settings.batch_size // 2, 1))
-        super().__init__(policy, half)
+        super().__init__(columns, pipeline, half)
         self._expert = expert
 
-    def serve(
-        self,
-        update: Callable[[Any], dict[str, Any]],
-        payers: Collection[RewardTransform],
-        progress: float,
-        most: float,
-    ) -> tuple[int, dict[str, Any]]:
-        return super().serve(lambda own: update(self._mixed(own)), payers, progress, most)
+    def batches(
+        self, progress: float, limit: float, relabel: Relabel | None
+    ) -> Iterator[Transitions]:
+        return map(self._with_expert, super().batches(progress, limit, relabel))
 
     def _rewards(self, step: Step) -> np.ndarray:
         return np.full(len(step.slots), self._settings.round_after(self.frames), np.float32)
 
-    def _mixed(self, own: Transitions) -> Transitions:
+    def _with_expert(self, own: Transitions) -> Transitions:
         settings = self._settings
-        shown = self._expert.draw(len(own.rewards), settings.gamma)
+        expert = self._expert.sample(len(own.rewards), settings.gamma)
         labels = settings.own_rewards(own.rewards, settings.round_after(self.frames))
-        share = 0.5
+        fraction = 0.5
         if not settings.balanced:
-            share = len(self._expert) / (len(self._expert) + self.tape.decisions)
-        batch: Transitions = _joined(
-            shown._replace(rewards=shown.rewards + 1, weights=2 * share * shown.weights),
-            own._replace(rewards=labels, weights=2 * (1 - share) * own.weights),
-        )
-        return batch.absorbed(settings.gamma)
+            fraction = len(self._expert) / (len(self._expert) + self.tape.decisions)
+        expert = expert._replace(rewards=expert.rewards + 1, weights=2 * fraction * expert.weights)
+        own = own._replace(rewards=labels, weights=2 * (1 - fraction) * own.weights)
+        batch: Transitions = concatenate(_masked_like(expert, own), _masked_like(own, expert))
+        return batch.with_absorbing_states(settings.gamma)
 
 
-def _joined(first: Any, second: Any) -> Any:
-    """Two halves of a batch. Masks that only one of them has allow everything in the other."""
-    if isinstance(first, tuple):
-        return getattr(first, "_make", tuple)(map(_joined, first, second))
-    if not (given := [it for it in (first, second) if isinstance(it, Tensor)]):
-        return None
-    return torch.cat([torch.ones_like(given[0]) if it is None else it for it in (first, second)])
+def _masked_like(batch: Transitions, other: Transitions) -> Transitions:
+    """If only the `other` has masks, this one gets some that allow everything."""
+    if batch.masks is not None or other.masks is None:
+        return batch
+    return batch._replace(masks=(allowed := torch.ones_like(other.masks)), next_masks=allowed)

@@ -1,11 +1,11 @@
 """Reading a nested section key by key, so that none goes unnoticed."""
 
-import dataclasses
 import logging
 from collections.abc import Mapping
 from typing import Any
 
 from ...errors import unknown
+from ...setting_fields import Setting
 from ..parse import convert, mapping, spelling
 
 
@@ -20,7 +20,7 @@ class Keys:
         self._add("", mapping(section, label))
         self._given = dict(self.left)
 
-    def take(self, key: str, field: dataclasses.Field[Any], default: Any) -> Any:
+    def take(self, key: str, field: Setting, default: Any) -> Any:
         self._asked.append(key)
         value = self.left.pop(key, None)
         return default if value is None else convert(field, value, f"{key} of {self.label}")

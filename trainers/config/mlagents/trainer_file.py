@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ...contract import UserError
-from ...settings import fields
+from ...setting_fields import fields
 from .. import parameters
 from ..merge import Layer, full_path, unnamed_behavior
 from ..parse import mapping, spelling

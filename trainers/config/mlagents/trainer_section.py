@@ -9,7 +9,8 @@ from typing import Any
 from ... import algorithms
 from ...contract import UserError
 from ...errors import unknown
-from ...settings import OffPolicy, OnPolicy, fields
+from ...setting_fields import fields
+from ...settings import OffPolicy, OnPolicy
 from ..merge import full_path
 from ..parse import mapping, spelling
 from ..run_settings import Run
@@ -249,7 +250,7 @@ def _can_imitate(algorithm: str) -> bool:
     if not algorithms.is_known(algorithm):  # a user's own is on-policy
         return True
     settings = algorithms.find(algorithm).Settings
-    return not issubclass(settings, OffPolicy) or settings.imitates
+    return settings.FAMILY != OffPolicy.FAMILY or settings().imitates
 
 
 def _demo_files(name: str) -> list[str]:

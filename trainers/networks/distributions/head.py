@@ -1,10 +1,11 @@
 """From a network's outputs to a distribution, and from its choices to actions."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from ...contract import Spec, UserError
-from ...settings import NetworkSettings
+from ...settings import PolicySettings
 from .base import Distribution, Joint, Widths, columns
 from .continuous import Beta, Normal, TanhNormal
 from .discrete import Bernoulli, Categorical, GumbelSoftmax
@@ -15,18 +16,18 @@ LOG_STD_RANGE = -12.0, 4.0  # where it depends on the state
 class Head:
     """Its parts are the continuous actions, each branch, and the switches, in that order."""
 
-    def __init__(self, spec: Spec, design: NetworkSettings) -> None:
-        if design.distribution != "normal" and not spec.is_bounded:
+    def __init__(self, spec: Spec, settings: PolicySettings) -> None:
+        if settings.distribution != "normal" and not spec.is_bounded:
             raise UserError(
-                f"A {design.distribution} distribution needs actions with bounds, and these have "
+                f"A {settings.distribution} distribution needs actions with bounds, and these have "
                 "none. Give the action space some, or leave distribution at normal."
             )
-        self._design = design
+        self._settings = settings
         self._continuous, self._switches = n, k = spec.continuous, spec.switches
         self._branches = spec.branches[: len(spec.branches) - k]
-        self._soft = design.discrete == "gumbel_softmax"
-        is_beta = design.distribution == "beta"
-        outputs = 2 * n if is_beta or design.spread == "state" else n
+        self._soft = settings.discrete == "gumbel_softmax"
+        is_beta = settings.distribution == "beta"
+        outputs = 2 * n if is_beta or settings.spread == "state" else n
         self.normals = n * (Beta.NOISE if is_beta else 1)  # the rest of the noise is Gumbel
         self._parts = [
             *[Widths(outputs, self.normals, n)] * bool(n),
@@ -34,7 +35,20 @@ class Head:
             *[Widths(k, 2 * k, k)] * bool(k),
         ]
         self.widths = Widths(*(sum(part[i] for part in self._parts) for i in range(3)))
-        self.learns_log_std = not is_beta and design.spread != "fixed"
+        self.learns_log_std = not is_beta and settings.spread != "fixed"
+        # Whether the outputs are only the means of a Gaussian, and logits.
+        usual = (settings.distribution, settings.discrete) == ("normal", "categorical")
+        self.is_plain = usual and not k and settings.spread != "state"
+
+    def noise(self, rows: int, random: np.random.Generator | None) -> np.ndarray:
+        """What a distribution's `sample` takes. Without `random`, zeros."""
+        if random is None:
+            return np.zeros((rows, self.widths.noise), np.float32)
+        normal = random.standard_normal((rows, self.normals), np.float32)
+        if self.normals == self.widths.noise:
+            return normal
+        gumbel = random.gumbel(size=(rows, self.widths.noise - self.normals))
+        return np.concatenate([normal, gumbel], axis=1, dtype=np.float32)
 
     def distribution(self, outputs: Tensor, log_std: Tensor, masks: Tensor | None) -> Distribution:
         shares = columns(outputs, [it.outputs for it in self._parts])
@@ -43,18 +57,18 @@ class Head:
             parts.append(self._over_values(shares.pop(0), log_std))
         widths = [*self._branches, *[2 * self._switches] * bool(self._switches)]
         allowed = [None] * len(widths) if masks is None else columns(masks, widths)
-        for index, (logits, legal) in enumerate(zip(shares, allowed, strict=True)):
+        for index, (logits, masked) in enumerate(zip(shares, allowed, strict=True)):
             if index == len(self._branches):
-                parts.append(Bernoulli(logits, legal))
+                parts.append(Bernoulli(logits, masked))
             elif self._soft:
-                parts.append(GumbelSoftmax(logits, legal, self._design.gumbel_temperature))
+                parts.append(GumbelSoftmax(logits, masked, self._settings.gumbel_temperature))
             else:
-                parts.append(Categorical(logits, legal))
+                parts.append(Categorical(logits, masked))
         return Joint(parts, self._parts) if len(parts) > 1 else parts[0]
 
     def actions(self, choices: Tensor) -> Tensor:
         """Continuous values, with their bounds at -1 and 1, then an index for each branch."""
-        kind = self._design.distribution
+        kind = self._settings.distribution
         if kind == "normal" and not self._soft:
             return choices
         shares = columns(choices, [it.choices for it in self._parts])
@@ -66,12 +80,12 @@ class Head:
         return torch.cat(shares, 1) if len(shares) > 1 else shares[0]
 
     def _over_values(self, outputs: Tensor, log_std: Tensor) -> Distribution:
-        design, halves = self._design, [self._continuous] * 2
-        if design.distribution == "beta":
+        settings, halves = self._settings, [self._continuous] * 2
+        if settings.distribution == "beta":
             # Beta(a, a), stretched over [-1, 1], has a variance of 1 / (2a + 1). Keep a above 1.1.
             first = ((((log_std * -2).exp() - 1) / 2 - 1.1).relu() + 0.1).log()
             return Beta(*(1 + (it + first).clamp(-20, 9).exp() for it in columns(outputs, halves)))
-        if design.spread == "state":
+        if settings.spread == "state":
             outputs, change = columns(outputs, halves)
             log_std = (log_std + change).clamp(*LOG_STD_RANGE)
-        return (TanhNormal if design.distribution == "tanh_normal" else Normal)(outputs, log_std)
+        return (TanhNormal if settings.distribution == "tanh_normal" else Normal)(outputs, log_std)

@@ -10,6 +10,8 @@ import torch
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from ...batches import tensors
+
 Computation = Callable[..., Tensor]
 _TRACING = threading.Lock()  # warning filters and TorchScript's names are global
 
@@ -83,17 +85,3 @@ def effects(step: Computation, arguments: Sequence[Tensor], live: Sequence[Tenso
     """What the step would return, and make of the `live` tensors."""
     with undone(live):
         return [it.clone() for it in (step(*arguments), *live)]
-
-
-def tensors(nest: Sequence[Any]) -> Iterator[Tensor]:
-    for item in nest:
-        if isinstance(item, Tensor):
-            yield item
-        elif isinstance(item, tuple | list):
-            yield from tensors(item)
-
-
-def mapped(change: Callable[[Tensor], Any], nest: Any) -> Any:
-    if isinstance(nest, tuple | list):
-        return getattr(nest, "_make", type(nest))(mapped(change, item) for item in nest)
-    return change(nest) if isinstance(nest, Tensor) else nest

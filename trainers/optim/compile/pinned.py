@@ -11,7 +11,8 @@ import torch
 from torch import Tensor, nn
 from torch.jit import optimized_execution  # type: ignore[attr-defined]
 
-from .kernels import Call, Computation, KernelLog, effects, mapped, tensors, traced, undone
+from ...batches import map_tensors, tensors
+from .kernels import Call, Computation, KernelLog, effects, traced, undone
 
 aten = torch.ops.aten
 _MOST_BYTES = 3e6  # a larger step is faster in memory that is reused, and so stays in the cache
@@ -32,7 +33,7 @@ def faster(
 
     `live` is what the step may change in place, and is left as it was.
     """
-    copies = mapped(lambda it: it.detach().clone(), arguments)
+    copies = map_tensors(lambda it: it.detach().clone(), arguments)
     given, places = [*tensors(arguments)], [*tensors(copies)]
     with undone(live):
         with KernelLog() as log:
@@ -81,7 +82,7 @@ class _Program(nn.Module):
     def __init__(self, calls: list[Call], places: list[Tensor], result: Tensor) -> None:
         super().__init__()
         self._held: dict[int, tuple[Tensor, Tensor]] = {}
-        self._ends = mapped(self._hold, (places, result))
+        self._ends = map_tensors(self._hold, (places, result))
         self._lines = [self._line(it) for call in calls for it in _simplified(call)]
 
     def forward(self, *given: Tensor) -> Tensor:
@@ -100,8 +101,8 @@ class _Program(nn.Module):
 
     def _line(self, call: Call) -> Callable[[], Any]:
         kernel, made = call.kernel, [self._hold(it) for it in call.made()]
-        args = mapped(self._hold, _without_numbers(call))
-        kwargs = {name: mapped(self._hold, it) for name, it in call.kwargs.items()}
+        args = map_tensors(self._hold, _without_numbers(call))
+        kwargs = {name: map_tensors(self._hold, it) for name, it in call.kwargs.items()}
         if kernel._schema.is_mutable:
             return functools.partial(kernel, *args, **kwargs)
         if direct := _with_out(kernel):

@@ -7,15 +7,16 @@ need a compiler, and many seconds to start.
 """
 
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.jit import optimized_execution  # type: ignore[attr-defined]
 
+from ...batches import map_tensors, tensors
 from . import cuda_graph, pinned
-from .kernels import Computation, KernelLog, mapped, tensors, traced
+from .kernels import Computation, KernelLog, traced
 
 _MOST_SHAPES = 64
 _MOST_GRAPHS = 8  # each holds the memory of a whole step
@@ -27,7 +28,7 @@ _UNREPEATABLE = {
 }
 
 
-class Recorded:
+class TracedStep:
     """Wraps `step`, which takes tensors, tuples of them or None, and returns a tensor.
 
     Other tensors that the step reads or changes in place stay live. Python numbers are fixed at
@@ -51,11 +52,11 @@ class Recorded:
                 replay = pinned.faster(replay, self._step, arguments, self._live.pop(shapes))
                 self.replays[shapes] = replay
             return replay(*tensors(arguments))
-        arguments = mapped(_aligned, arguments)
+        arguments = map_tensors(_aligned, arguments)
         if shapes in self.replays or len(self.replays) >= _MOST_SHAPES:
             return self._step(*arguments)
         # Aliases, so that a tensor that is passed twice is recorded as two arguments.
-        arguments = mapped(Tensor.detach, arguments)
+        arguments = map_tensors(Tensor.detach, arguments)
         with KernelLog() as log:
             result = self._step(*arguments)
         given = [*tensors(arguments)]
@@ -79,7 +80,7 @@ def _replay(log: KernelLog, arguments: list[Tensor], result: Tensor) -> Computat
     def run(*given: Tensor) -> Tensor:
         now = dict(zip(map(id, sources), given, strict=True))
         for kernel, args, kwargs, old in log.calls:
-            args, values = mapped(lambda it: now[id(it)], (args, [*kwargs.values()]))
+            args, values = map_tensors(lambda it: now[id(it)], (args, [*kwargs.values()]))
             if kernel is torch.ops.aten.detach.default:
                 new = args[0]
             else:
@@ -105,7 +106,11 @@ def _aligned(tensor: Tensor) -> Tensor:
     return tensor if is_aligned else tensor.clone()
 
 
-def _shapes(arguments: Sequence[Any]) -> Hashable:
+def _shapes(nest: Any) -> Hashable:
+    items = nest.values() if isinstance(nest, dict) else nest
     return tuple(
-        _shapes(it) if isinstance(it, tuple) else it if it is None else it.shape for it in arguments
+        [
+            item.shape if isinstance(item, Tensor) else _shapes(item) if item else None
+            for item in items
+        ]
     )

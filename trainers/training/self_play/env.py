@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ...checkpoint.format import require_fit
+from ...checkpoint.policies import require_fit
 from ...contract import Env, Spec, Step, without_team
-from ...experience.buffer import earned
+from ...experience.buffer import total_rewards
 from ...experience.recurrent_state import RecurrentState
 from ...experience.tape import NOWHERE
 from ..collector import require_finite
@@ -155,7 +155,7 @@ class _Side:
         self.aliases = np.zeros(0, np.int64)  # by slot: its slot at the learner, if it has one
         self.opponents = np.zeros(0, np.int64)  # by slot: the snapshot that plays it or against it
         self.groups = np.zeros(0, np.int64)  # by slot, since an ending need not name its group
-        self.memory = RecurrentState(opponent_pool.carried(brain))
+        self.memory = RecurrentState(opponent_pool.state_width(brain))
 
     def begin(self, waiting: np.ndarray, learns: bool, take_over: bool) -> np.ndarray:
         """Give the episodes that begin their opponent. Returns their slots."""
@@ -174,7 +174,7 @@ class _Side:
             self.aliases = np.pad(self.aliases, (0, newcomers), constant_values=NOWHERE)
             self.opponents = np.pad(self.opponents, (0, newcomers), constant_values=NOWHERE)
             self.groups = np.pad(self.groups, (0, newcomers))
-        self.memory.arrive(step)
+        self.memory.observe(step)
         slots = step.slots[: len(step.terminated)]
         aliases: np.ndarray = self.aliases[slots]
         opponents, groups = self.opponents[slots], self.groups[slots]
@@ -183,7 +183,7 @@ class _Side:
         if len(slots) and (other := self._opponent_pool.opposing(self.team)):
             # A game has no result if it was cut short, or while some of the group play on.
             is_over = step.terminated & ((groups == 0) | ~np.isin(groups, self.groups))
-            rewards = earned(step)
+            rewards = total_rewards(step)
             for row in np.flatnonzero(is_over & (aliases != NOWHERE) & (opponents != UNRATED)):
                 self._pool.rate(self._opponent_pool.pool(other), opponents[row], rewards[row])
         return aliases
@@ -198,9 +198,9 @@ class _Side:
         for place in sorted({*players.tolist()} - {NOWHERE}):
             rows = np.flatnonzero(players == place)
             theirs = from_table(picked(table_of(step), first + rows))
-            _, choices, actions[rows] = self._opponent_pool.actor(place, self.brain).answer(
+            _, choices, actions[rows] = self._opponent_pool.actor(place, self.brain).act(
                 theirs, self.memory
             )
-            self.memory.keep(theirs.slots, choices)
+            self.memory.store(theirs.slots, choices)
             self._pool.opponent_steps += len(rows)
         return actions

@@ -40,7 +40,7 @@ class SnapshotPool:
     def follow(self, learner: Learner) -> None:
         """Take a snapshot, and draw another opponent, if it is time to."""
         settings, before, self.frames = self._settings, self.frames, learner.frames
-        policy, is_new = learner.algorithm.policy, not self.snapshots
+        policy, is_new = learner.policy, not self.snapshots
         if is_new:
             self._keep(LATEST, policy)
         if (saves := self.frames // settings.save) > before // settings.save or is_new:
@@ -76,7 +76,7 @@ class SnapshotPool:
         if place not in self._actors:
             policy = copy.deepcopy(on_cpu(like))
             policy.load_state_dict(self.snapshots[place]["weights"])
-            self._actors[place] = Actor(policy, self._random)
+            self._actors[place] = policy.actor(self._random)
         return self._actors[place]
 
     def _keep(self, place: int, policy: Policy) -> None:
@@ -152,11 +152,11 @@ class OpponentPool:
     def actor(self, place: int, behavior: str) -> Actor:
         return self.pool(behavior).actor(place, self._policy(behavior))
 
-    def carried(self, behavior: str) -> int:
-        return self._learners.meet(behavior).algorithm.policy.carried
+    def state_width(self, behavior: str) -> int:
+        return self._learners.meet(behavior).policy.state_width
 
     def _policy(self, behavior: str) -> Policy:
-        return self._learners[behavior].algorithm.policy
+        return self._learners[behavior].policy
 
     def _new_pool(self, behavior: str) -> SnapshotPool:
         settings = self._config.self_play(behavior)

@@ -1,0 +1,18 @@
+"""HIRO's settings, which its policy and its buffer read too."""
+
+from dataclasses import dataclass
+
+from ...setting_fields import TINY, fixed, setting, structural
+from ..td3 import TD3
+
+
+@dataclass(frozen=True)
+class HIROSettings(TD3.Settings):
+    goal_steps: int = structural(10, "Steps between the manager's goals", 1, 256)
+    goal_columns: tuple[int, ...] = structural((), "Observation indices of goals; by default, all")
+    goal_range: tuple[float, ...] = structural((1.0,), "Largest goal, for all or for each", TINY)
+    goal_noise: float = setting(0.3, "Std of exploration noise on goals, relative to that", 0, 1)
+    worker_gamma: float = setting(0.9, "The worker's discount; gamma is the manager's", 0, 1)
+    manager_period: int = setting(4, "Worker updates per manager update", 1)
+    rnn: bool = fixed(False)
+    n_step: int = fixed(1)

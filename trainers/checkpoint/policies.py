@@ -1,0 +1,86 @@
+"""Rebuilding a policy from a checkpoint's settings, and checking that stored weights fit."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+
+from .. import algorithms, plugins
+from ..config.schema import BehaviorConfig
+from ..contract import Spec, UserError
+from ..policies.policy import Policy
+from ..setting_fields import fields
+
+Stored = Mapping[str, Any]  # the settings that a behavior was trained with
+
+
+def rebuild(spec: Spec, stored: Stored) -> Policy:
+    """An untrained policy, whose weights have the shapes of the stored ones."""
+    build, group = algorithms.policy_of(stored)
+    if missing := fields(group).keys() - stored.keys():
+        raise UserError(f"The checkpoint has no {min(missing)}. Use the troupe that wrote it.")
+    settings = group(**{name: stored[name] for name in fields(group)})
+    policy: Policy = build(spec, settings, torch.Generator())
+    return policy
+
+
+def require_rebuildable(policy: Policy, stored: Stored) -> None:
+    """A test or an export builds a user's policy from its settings, without the algorithm."""
+    expected = algorithms.policy_of(stored)[0]
+    if type(policy) is not expected or policy.is_modified():
+        raise UserError(
+            f"{stored['algorithm']} has subclassed or changed its {expected.__name__}, and tests "
+            f"and exports would differ from it. Use {expected.__name__} as it is, with --set "
+            "network=file.py:Class for your layers."
+        )
+
+
+def structural_settings(stored: Stored, *others: str) -> list[str]:
+    """The settings that shape its weights, and those of `others` that its policy has."""
+    known = fields(algorithms.policy_of(stored)[1]).values()
+    return [each.name for each in known if each.is_structural or each.name in others]
+
+
+def require_fit(stored: Spec, behavior: str, spec: Spec) -> None:
+    if differences := stored.differences(spec):
+        raise UserError(
+            f"The brain does not fit '{behavior}': {'; '.join(differences)}. "
+            "Choose an environment with the same sizes, after any resize, grayscale and "
+            "frame_stack that the brain was trained with, or train a new brain."
+        )
+
+
+def require_same(setting: str, value: object, stored: Stored) -> None:
+    """A user's file may have moved, so only its name counts."""
+    new, old = _comparable(value), _comparable(stored[setting])
+    if new != old:
+        is_structural = setting in structural_settings(stored)
+        fix = "" if is_structural else ", or train a new run from it with --load"
+        raise UserError(
+            f"The checkpoint has {setting} {old}, not {new}. Leave {setting} unset{fix}."
+        )
+
+
+def require_same_networks(config: BehaviorConfig, stored: Stored) -> None:
+    """On-policy and offline algorithms can take over each other's policies. Others cannot."""
+    settings, theirs = config.settings, stored["algorithm"]
+    build, group = algorithms.policy_of(stored)
+    is_off_policy = "off_policy" in (settings.FAMILY, getattr(group, "FAMILY", None))
+    is_other_class = algorithms.policy_of(config.as_data())[0] is not build
+    if is_other_class or (is_off_policy and config.algorithm != theirs):
+        raise UserError(
+            f"The checkpoint is of {plugins.short(theirs)}, whose networks "
+            f"{plugins.short(config.algorithm)} cannot use. Leave the algorithm unset."
+        )
+    unused = () if settings.rnn else ("cell", "memory_size")
+    for setting in structural_settings(stored):
+        if setting not in unused:
+            require_same(setting, getattr(settings, setting), stored)
+    if settings.normalize_at == "after":  # where the statistics are part of the network
+        require_same("normalize", settings.normalize, stored)
+
+
+def _comparable(value: object) -> object:
+    if isinstance(value, tuple):
+        return list(value)
+    return plugins.short(value) if isinstance(value, str) else value

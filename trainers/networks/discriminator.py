@@ -1,0 +1,35 @@
+"""The discriminator of adversarial imitation."""
+
+import dataclasses
+
+import torch
+from torch import Tensor, nn
+
+from ..batches import Inputs
+from ..contract import Sensor, Spec
+from ..settings import NetworkSettings
+from .network import Network
+
+
+class Discriminator(nn.Module):
+    """One score for an observation, with `action_width` numbers about the action. Not recurrent."""
+
+    def __init__(
+        self, spec: Spec, settings: NetworkSettings, action_width: int, generator: torch.Generator
+    ) -> None:
+        super().__init__()
+        spec = dataclasses.replace(
+            spec, observations={**spec.observations, "": Sensor((action_width,))}
+        )
+        plain = NetworkSettings(settings.hidden or NetworkSettings.hidden, encoder=settings.encoder)
+        self.network = Network(spec, plain, 1, 1.0, generator)
+
+    def forward(self, pairs: Inputs) -> Tensor:
+        return Tensor.squeeze(self.network(pairs), 1)
+
+    def with_gradient_penalty(self, pairs: Inputs) -> tuple[Tensor, Tensor]:
+        """The scores, and the squared norm of their gradients in the vector, each [B]."""
+        vector = pairs.vector.detach().requires_grad_()
+        scores = self(Inputs(vector, pairs.sensors))
+        [gradients] = torch.autograd.grad(scores.sum(), vector, create_graph=True)
+        return scores, gradients.square().sum(1)
