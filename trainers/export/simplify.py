@@ -22,10 +22,17 @@ def simplify(model: onnx.ModelProto) -> tuple[list[NodeProto], dict[str, np.ndar
             model.graph.initializer.append(numpy_helper.from_array(np.array([0, -1], "i8"), shape))
             node.CopyFrom(helper.make_node("Reshape", [*node.input, shape], node.output, node.name))
     simplified = onnx_ir.from_proto(model)
-    fold_constants(simplified, should_fold=lambda _: True)  # whatever the operator or the size
+    fold_constants(simplified, output_size_limit=sys.maxsize, should_fold=lambda _: True)
     passes.LiftConstantsToInitializersPass(lift_all_constants=True, size_limit=0)(simplified)
     passes.DeduplicateInitializersPass(size_limit=sys.maxsize)(simplified)
     passes.CommonSubexpressionEliminationPass()(simplified)  # which never merges random nodes
     passes.RemoveUnusedNodesPass()(simplified)
     graph = onnx_ir.to_proto(simplified).graph
+    # In Unity's own models no node reads an output, so equal outputs each get their own last node.
+    outputs = {value.name for value in graph.output}
+    last = {name: node for node in graph.node for name in node.output if name in outputs}
+    for name, node in last.items():
+        if node.op_type == "Identity" and node.input[0] in last:
+            node.CopyFrom(last[node.input[0]])
+            node.name, node.output[:] = name, [name]
     return [*graph.node], {value.name: numpy_helper.to_array(value) for value in graph.initializer}
