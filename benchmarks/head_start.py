@@ -12,7 +12,7 @@ from pathlib import Path
 
 from docopt import docopt
 
-from trainers.checkpoint.store import RunFolder
+from trainers.checkpoint.run_folder import RunFolder
 from trainers.training.learner import WINDOW
 
 from .rows import FIRST_SEED, Attempt, Row

@@ -48,7 +48,7 @@ def troupe(work: Work, _threads: int) -> float:
     """The default path, with its own choice of threads, and its run folder."""
     import envs
     from trainers.callbacks.archive import Archive
-    from trainers.checkpoint.store import RunFolder
+    from trainers.checkpoint.run_folder import RunFolder
     from trainers.config.merge import Layer, merge
     from trainers.signals import Stop
     from trainers.training.collector import LocalCollector

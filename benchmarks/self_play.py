@@ -19,7 +19,7 @@ from docopt import docopt
 
 import trainers
 from trainers.checkpoint.format import Checkpoint
-from trainers.checkpoint.store import RunFolder
+from trainers.checkpoint.run_folder import RunFolder
 
 from .duel import Duel
 from .rows import Attempt, Row

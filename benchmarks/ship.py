@@ -17,7 +17,7 @@ from docopt import docopt
 
 from trainers.checkpoint import pretrained
 from trainers.checkpoint.format import Checkpoint
-from trainers.checkpoint.store import RunFolder
+from trainers.checkpoint.run_folder import RunFolder
 
 from .results import number
 from .rows import attempts, matching

@@ -17,7 +17,7 @@ def troupe(trial: Trial) -> dict[str, float]:
     """The default path, with its run folder, CSV and TensorBoard log."""
     import envs
     from trainers.api import fit
-    from trainers.checkpoint.store import RunFolder
+    from trainers.checkpoint.run_folder import RunFolder
     from trainers.config.merge import Layer, merge
     from trainers.training.collector import LocalCollector
     from trainers.training.trainer import Trainer

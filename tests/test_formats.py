@@ -21,7 +21,7 @@ from tests.trainers.command.test_runs import column
 from tests.trainers.toys import IMITATION, REPLAY, SKILLS, TEAMS
 from trainers import algorithms, presets
 from trainers.checkpoint import format
-from trainers.checkpoint.store import RunFolder
+from trainers.checkpoint.run_folder import RunFolder
 from trainers.config import schema
 from trainers.demonstrations import npz, reading
 

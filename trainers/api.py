@@ -16,7 +16,8 @@ from .callbacks import checkpoint
 from .callbacks.archive import Archive
 from .callbacks.progress import Progress
 from .checkpoint import recovery, trust
-from .checkpoint.store import RunFolder, Store
+from .checkpoint.run_folder import RunFolder
+from .checkpoint.store import Store
 from .config import demos
 from .config.merge import Layer, merge
 from .config.parse import expanded

@@ -1,4 +1,4 @@
-"""Problems with a run that the user can fix."""
+"""Building errors that the user can fix, and recognizing those of the system."""
 
 import difflib
 import errno
@@ -11,20 +11,20 @@ from .contract import UserError
 
 def unknown(what: str, name: str, choices: Iterable[str], hint: str = "") -> UserError:
     """The error for a name that is not among `choices`, with the nearest one that is."""
-    spelt = {choice.lower(): choice for choice in choices}
-    nearest = difflib.get_close_matches(name.lower(), spelt, n=1, cutoff=0)
-    guess = f" The nearest is '{spelt[nearest[0]]}'." if nearest else ""
+    by_lowercase = {choice.lower(): choice for choice in choices}
+    nearest = difflib.get_close_matches(name.lower(), by_lowercase, n=1, cutoff=0)
+    guess = f" The nearest is '{by_lowercase[nearest[0]]}'." if nearest else ""
     return UserError(f"Unknown {what} '{name}'.{guess} {hint}".rstrip())
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    """On the CPU, torch has no class of error for it."""
-    said = re.search("CPUAllocator|bad_alloc|CUDA.* out of memory", str(error))
-    return isinstance(error, MemoryError) or (isinstance(error, RuntimeError) and bool(said))
+    """This reads the message, since on the CPU torch raises a plain `RuntimeError`."""
+    matches = re.search("CPUAllocator|bad_alloc|CUDA.* out of memory", str(error))
+    return isinstance(error, MemoryError) or (isinstance(error, RuntimeError) and bool(matches))
 
 
 def is_read_failure(error: BaseException) -> bool:
-    """Whether the system failed to read a file. A damaged archive only makes it seek too far."""
+    """Whether the system failed to read a file. A damaged archive gives EINVAL, from a bad seek."""
     return isinstance(error, OSError) and error.errno not in (None, errno.EINVAL)
 
 

@@ -1,4 +1,4 @@
-"""Writing files that survive a kill, a power cut or a full disk, and never through a link."""
+"""File writes that survive a kill, a power cut or a full disk, and that never follow a link."""
 
 import contextlib
 import errno
@@ -16,7 +16,7 @@ from typing import BinaryIO, TextIO
 
 from .contract import UserError
 
-_PAUSES = (0.1, 0.4, 1.5, 3.0)  # seconds
+_RETRY_DELAYS = (0.1, 0.4, 1.5, 3.0)  # seconds between attempts to replace a locked file
 
 
 class WriteError(UserError):
@@ -25,17 +25,18 @@ class WriteError(UserError):
 
 @contextlib.contextmanager
 def writing(path: Path) -> Iterator[None]:
-    """Explain a failure to write `path`."""
+    """Turn an `OSError` into a `WriteError` that names `path`."""
     try:
         yield
     except OSError as error:
-        held = isinstance(error, PermissionError)
-        fix = "Close any program that has it open, and check the disk" if held else "Check the disk"
+        fix = "Check the disk"
+        if isinstance(error, PermissionError):
+            fix = "Close any program that has it open, and check the disk"
         raise WriteError(f"Cannot write {path}: {error.strerror or error}. {fix}.") from None
 
 
 class Failures:
-    """Failed writes that must not stop training, and must not pass for success either."""
+    """Write errors that are logged while training continues, and that fail the run at its end."""
 
     def __init__(self) -> None:
         self._names: list[str] = []
@@ -57,7 +58,7 @@ class Failures:
 
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A new file, which takes the place of `path` if nothing is raised. A link is not followed."""
+    """A temporary file that replaces `path` if nothing is raised. A link is not followed."""
     partial = path.with_name(f".{path.name}.partial")
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -78,20 +79,20 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 
 @contextlib.contextmanager
 def whole(path: Path) -> Iterator[BinaryIO]:
-    """Write all of a file, or leave what was there."""
+    """Write a file atomically. Any `OSError` in the block is reported as a failure to write it."""
     with replacing(path) as file, writing(path):
         yield file
 
 
 def _replace(source: Path, target: Path) -> None:
-    for pause in (*_PAUSES, None):
+    for delay in (*_RETRY_DELAYS, None):
         try:
             source.replace(target)
             break
         except PermissionError:  # on Windows, while another program has the target open
-            if pause is None:
+            if delay is None:
                 raise
-            time.sleep(pause)
+            time.sleep(delay)
     with contextlib.suppress(OSError):  # Windows cannot open a folder, and need not sync one
         folder = os.open(target.parent, os.O_RDONLY)
         try:
@@ -106,7 +107,7 @@ def write_whole(path: Path, content: bytes) -> None:
 
 
 def print_result(line: str, file: TextIO | None = None) -> None:
-    """On standard output, which may be a file on a full disk, or a terminal that has gone."""
+    """Print to standard output. A full disk is an error, and a closed terminal is not."""
     file = file or sys.stdout
     try:
         print(line, file=file, flush=True)
@@ -114,18 +115,17 @@ def print_result(line: str, file: TextIO | None = None) -> None:
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             with contextlib.suppress(OSError):
                 file.close()  # or Python would try again as it exits
-            raise WriteError(
-                f"Cannot write the output: {error.strerror}. Check the disk."
-            ) from None
+            message = f"Cannot write the output: {error.strerror}. Check the disk."
+            raise WriteError(message) from None
 
 
 def is_plain(path: Path) -> bool:
-    """Whether it is a file, and no link to one."""
+    """Whether the path is a regular file, and not a symbolic link to one."""
     return path.is_file() and not path.is_symlink()
 
 
 def is_inside(path: Path, folder: Path) -> bool:
-    """With all links followed."""
+    """Whether `path` is in `folder`, once all links are resolved."""
     return Path(os.path.realpath(path)).is_relative_to(os.path.realpath(folder))
 
 
@@ -135,14 +135,14 @@ def digest(path: Path) -> str:
 
 
 def names_beside(path: Path, word: str) -> Iterator[Path]:
-    """a-word.csv, a-word-2.csv and so on, for a.csv."""
+    """For a.csv, yield a-word.csv, a-word-2.csv and so on."""
     yield path.with_stem(f"{path.stem}-{word}")
     yield from (path.with_stem(f"{path.stem}-{word}-{count}") for count in itertools.count(2))
 
 
 def keep_edits(path: Path, copy: bool = False) -> None:
-    """Move a file that someone has changed aside, or `copy` one that must never be missing."""
-    kept = next(it for it in names_beside(path, "edited") if not os.path.lexists(it))
+    """Move an edited file aside, or `copy` one that must never be missing."""
+    kept = next(name for name in names_beside(path, "edited") if not os.path.lexists(name))
     with writing(path):
         if copy and is_plain(path):
             write_whole(kept, path.read_bytes())
@@ -154,19 +154,19 @@ def keep_edits(path: Path, copy: bool = False) -> None:
 
 
 def unshare(path: Path) -> None:
-    """Make a file safe to change in place. Its other hard links, as in a backup, keep the old."""
+    """Break a file's hard links, so that changing it in place does not change a backup."""
     with writing(path):
         if not os.path.lexists(path):
             return
         if not stat.S_ISREG((status := path.lstat()).st_mode):
-            raise WriteError(f"Cannot write {path}: it is a link, or no file. Move it away.")
+            raise WriteError(f"Cannot write {path}: it is a link, or not a file. Move it away.")
         if status.st_nlink > 1:
             with whole(path) as copy, path.open("rb") as original:
                 shutil.copyfileobj(original, copy)
 
 
 class Journal:
-    """A file that grows. What `add` has taken is with the system, so a kill cannot lose it."""
+    """An unbuffered append-only file, so that a kill loses nothing that was added."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -176,7 +176,7 @@ class Journal:
             self._file = path.open("ab", buffering=0)
 
     def add(self, content: bytes) -> None:
-        """All of it or, on a full disk, none."""
+        """Append all of `content` or, if the disk is full, none of it."""
         with writing(self._path):
             if (written := self._file.write(content)) < len(content):
                 self._file.truncate(self._file.tell() - written)
@@ -187,7 +187,7 @@ class Journal:
             self._file.truncate(size)
 
     def sync(self) -> None:
-        """Make it safe from a power cut too."""
+        """Flush to the disk, so that the file also survives a power cut."""
         with writing(self._path):
             os.fsync(self._file.fileno())
 

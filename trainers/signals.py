@@ -9,60 +9,61 @@ from .contract import handling, interrupt
 
 
 class Stop:
-    """Holds signals back until the run is at a point that it can go on from.
+    """Defers signals until the run reaches a state that it can resume from.
 
-    That is the next update's end or, after `patience` seconds, the next tick's. An environment
-    that is still silent after `deadline` seconds is interrupted.
+    That is the end of the next update or, after `patience` seconds, of the next tick. An
+    environment that has not responded after `deadline` seconds is interrupted.
     """
 
     def __init__(self, patience: float = 0.0, deadline: float = 0.0) -> None:
         self._patience, self._deadline = patience, deadline
-        self._asked: float | None = None  # when
+        self._requested_at: float | None = None
         self._overdue = self._waiting = False
-        self._alarm = threading.Timer(deadline, self._ring)
-        self._alarm.daemon = True
+        self._timer = threading.Timer(deadline, self._on_deadline)
+        self._timer.daemon = True
 
     @property
     def asked(self) -> bool:
-        return self._asked is not None
+        return self._requested_at is not None
 
     @contextmanager
     def listening(self) -> Iterator[None]:
         """A signal that no `check` has acted on takes effect at the end."""
-        with handling(self._hear):
+        with handling(self._on_signal):
             try:
                 yield
             finally:
-                self._alarm.cancel()
+                self._timer.cancel()
         if self.asked:
             raise KeyboardInterrupt
 
     def check(self, updated: bool) -> None:
-        if self._asked is not None and (updated or clock() - self._asked >= self._patience):
+        since = self._requested_at
+        if since is not None and (updated or clock() - since >= self._patience):
             raise KeyboardInterrupt
 
     def __enter__(self) -> None:
-        """While the run waits for its environment, and nothing of its own is half done."""
+        """Enter while waiting for the environment, when it is safe to interrupt the run."""
         self._waiting = True
         if self._overdue:
-            self._give_up()
+            self._abort()
 
     def __exit__(self, *_: object) -> None:
         self._waiting = False
 
-    def _hear(self, *_: object) -> None:
-        if self._asked is None:
-            self._asked, self._overdue = clock(), not self._deadline
+    def _on_signal(self, *_: object) -> None:
+        if self._requested_at is None:
+            self._requested_at, self._overdue = clock(), not self._deadline
             if self._deadline:
-                self._alarm.start()
+                self._timer.start()
         if self._overdue and self._waiting:
-            self._give_up()
+            self._abort()
 
-    def _ring(self) -> None:
+    def _on_deadline(self) -> None:
         self._overdue = True
         if self._waiting:
             interrupt()
 
-    def _give_up(self) -> None:
+    def _abort(self) -> None:
         self._waiting = False
         raise KeyboardInterrupt

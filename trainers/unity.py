@@ -40,7 +40,7 @@ def sends_hwc(version: str | None) -> bool | None:
 
 
 def order_is_unknown(spec: Spec) -> bool:
-    """Whether the policy learned on float pictures whose axis order is not known."""
+    """Whether the policy learned on float images whose axis order is not known."""
     return any(sensor.misread == UNKNOWN and sensor.form == "grid" for sensor in spec.encoded)
 
 
@@ -118,28 +118,28 @@ def _warn_assumed(version: str, is_given: bool) -> None:
         )
 
 
-def scrambled(pictures: np.ndarray) -> np.ndarray:
-    """What pictures [B, H, W, C] turn into when their floats are taken for [B, C, H, W]."""
-    rows, height, width, channels = pictures.shape
-    return np.moveaxis(pictures.reshape(rows, channels, height, width), 1, -1)
+def scrambled(images: np.ndarray) -> np.ndarray:
+    """Images [B, H, W, C] as they come out if their floats are decoded as [B, C, H, W]."""
+    rows, height, width, channels = images.shape
+    return np.moveaxis(images.reshape(rows, channels, height, width), 1, -1)
 
 
-def unscrambled(pictures: np.ndarray) -> np.ndarray:
-    return np.moveaxis(pictures, -1, 1).reshape(pictures.shape)
+def unscrambled(images: np.ndarray) -> np.ndarray:
+    return np.moveaxis(images, -1, 1).reshape(images.shape)
 
 
-def dimmed(pictures: np.ndarray) -> np.ndarray:
-    """What a PNG's red turns into when it is averaged with an empty green and blue."""
-    return np.asarray((pictures / 3).round(), np.uint8)
+def dimmed(images: np.ndarray) -> np.ndarray:
+    """A PNG's red channel as it comes out if it is averaged with an empty green and blue."""
+    return np.asarray((images / 3).round(), np.uint8)
 
 
 MISREADINGS = {"scrambled": scrambled, "dimmed": dimmed}
 
 
 def unversioned(layout: dict[str, Any], declares_chw: bool | None) -> dict[str, Any]:
-    """A layout from before versions were kept, with what is known and what is in doubt.
+    """Mark the sensors that may be misread, in a layout that has no package version.
 
-    `declares_chw` is how the package declared its pictures, if it had any.
+    `declares_chw` is whether the package declared its images as [C, H, W]. None if it had none.
     """
     sensors = {}
     for name, sensor in layout["observations"].items():
@@ -155,7 +155,7 @@ def unversioned(layout: dict[str, Any], declares_chw: bool | None) -> dict[str, 
 
 
 def declared_order(*layouts: dict[str, Any]) -> bool | None:
-    """`declares_chw`, from layouts of one scene that date from before versions were kept."""
-    sensors = [it for layout in layouts for it in layout["observations"].values()]
-    firsts = [it["channels_first"] for it in sensors if len(it["shape"]) == 3]
-    return any(firsts) if firsts else None
+    """Infer `declares_chw` from the layouts of one scene that have no package version."""
+    sensors = [sensor for layout in layouts for sensor in layout["observations"].values()]
+    images = [sensor for sensor in sensors if len(sensor["shape"]) == 3]
+    return any(image["channels_first"] for image in images) if images else None

@@ -5,14 +5,14 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..checkpoint.store import RunFolder
+from ..checkpoint.run_folder import RunFolder
 from ..config.run_settings import UNITY
 from ..export import target_version
 from ..files import Failures, unshare, write_whole, writing
 from ..reports import COUNTERS, Row, about
-from ..reports.board import Board
-from ..reports.logbook import Logbook
-from ..reports.tracker import Tracker
+from ..reports.metrics_log import Logbook
+from ..reports.tensorboard import Board
+from ..reports.wandb import Tracker
 from ..signals import Stop
 from ..training.trainer import Trainer
 from .checkpoint import CheckpointWriter

@@ -8,8 +8,8 @@ import torch
 from .. import plugins
 from ..checkpoint import state
 from ..checkpoint.format import Checkpoint
+from ..checkpoint.run_folder import RunFolder
 from ..checkpoint.storage import Damaged
-from ..checkpoint.store import RunFolder
 from ..contract import UserError
 from ..policies.actor import is_hooked
 from ..policies.policy import Policy

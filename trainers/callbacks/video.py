@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..checkpoint.store import RunFolder
+from ..checkpoint.run_folder import RunFolder
 from ..config.run_settings import UNITY
 from ..contract import BackgroundCall, Env
 from ..files import Failures, WriteError

@@ -1,4 +1,4 @@
-"""The trained brains that come with troupe."""
+"""The pretrained policies that come with troupe."""
 
 from pathlib import Path
 

@@ -1,19 +1,19 @@
-"""Reading a run's checkpoint, and offering an earlier one if it is damaged."""
+"""Reading a run's checkpoint, and suggesting an earlier one if it is damaged."""
 
 import shlex
 from pathlib import Path
 
 from .format import Checkpoint
+from .run_folder import RunFolder
 from .storage import Damaged
-from .store import RunFolder
 
 
 def read(path: Path, resume: bool = False) -> Checkpoint:
-    """To `resume`, with its experience. If it is damaged, the error offers another."""
+    """`resume` also reads the experience. If the file is damaged, the error suggests another."""
     try:
         return Checkpoint.read(path, experience=resume)
     except Damaged as error:
-        raise Damaged(f"{error} {_offer(path, resume)}") from None
+        raise Damaged(f"{error} {_suggestion(path, resume)}") from None
 
 
 def is_whole(path: Path) -> bool:
@@ -24,7 +24,7 @@ def is_whole(path: Path) -> bool:
     return True
 
 
-def _offer(damaged: Path, resume: bool) -> str:
+def _suggestion(damaged: Path, resume: bool) -> str:
     folder = RunFolder(damaged.parent.parent)
     earlier = folder.numbered() if damaged.parent == folder.checkpoint().parent else []
     if damaged in earlier:

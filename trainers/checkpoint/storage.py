@@ -1,4 +1,4 @@
-"""torch's file format, read without running code, and with its checksums checked."""
+"""torch's file format, read without running code, and with its checksums verified."""
 
 import contextlib
 import io
@@ -27,7 +27,7 @@ class Damaged(UserError):
 
 @dataclass(frozen=True)
 class LazyTensor:
-    """A tensor that is still in its file, so that it can be read straight into its place."""
+    """A tensor that is still in its file, so that it can be loaded without an extra copy."""
 
     path: Path
     entry: str
@@ -39,18 +39,18 @@ class LazyTensor:
         return math.prod(self.shape) * self.dtype.itemsize
 
     def numpy(self, rows: int = 0) -> np.ndarray:
-        """With zeros up to `rows`, which take no memory until they are written."""
+        """Load it, padded with zeros up to `rows`. Those take no memory until they are written."""
         dtype = torch.empty(0, dtype=self.dtype).numpy().dtype
         with reading(self.path):
             array = np.zeros((max(rows, self.shape[0]), *self.shape[1:]), dtype)
-            place = array.reshape(-1).view(np.uint8).data[: self.nbytes]
+            buffer = array.reshape(-1).view(np.uint8).data[: self.nbytes]
             with zipfile.ZipFile(self.path) as archive, archive.open(self.entry) as entry:
-                for start in range(0, len(place), _BLOCK_BYTES):
-                    place[start : start + _BLOCK_BYTES] = entry.read(_BLOCK_BYTES)
+                for start in range(0, len(buffer), _BLOCK_BYTES):
+                    buffer[start : start + _BLOCK_BYTES] = entry.read(_BLOCK_BYTES)
         return array
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        """It is saved as the tensor that it stands for."""
+        """Pickle it as an ordinary tensor."""
         return torch.from_numpy(self.numpy()).__reduce_ex__(protocol)
 
 
@@ -58,42 +58,41 @@ def write(path: Path, data: Mapping[str, Any]) -> None:
     with whole(path) as file:
         try:
             torch.save(data, file)
-        except RuntimeError as error:  # torch, in closing, hides the file's own error
+        except RuntimeError as error:  # torch's error on closing hides the original one
             raise error.__context__ or error from None
 
 
 def read(path: Path, lazy: bool = False) -> Any:
-    """With `lazy`, each large tensor comes as a `LazyTensor`."""
+    """With `lazy`, each large tensor is returned as a `LazyTensor`."""
     with reading(path), path.open("rb") as file:
         entries = _checked_entries(file)
         file.seek(0)
         data = torch.load(file, map_location="meta" if lazy else "cpu", weights_only=True)
-        return _located(data, path, file, entries) if lazy else data
+        return _resolve(data, path, file, entries) if lazy else data
 
 
 @contextlib.contextmanager
 def reading(path: Path) -> Iterator[None]:
-    """Tell a fault of the file from one of the machine, which says nothing about the file."""
+    """Raise `Damaged` for a fault of the file, and a plain `UserError` for one of the system."""
     try:
         yield
     except UserError:
         raise
     except FileNotFoundError:
         raise Damaged(f"{path} is missing.") from None
-    except Exception as error:  # zipfile and torch raise all sorts on a file that is not theirs
+    except Exception as error:  # zipfile and torch raise many types on an invalid file
         if is_out_of_memory(error):
-            raise UserError(
-                f"There is not enough free memory to load {path}. Free some, and try again."
-            ) from None
+            message = f"There is not enough free memory to load {path}. Free some, and try again."
+            raise UserError(message) from None
         if isinstance(error, OSError) and is_read_failure(error):
             raise UserError(f"Cannot read {path}: {error.strerror}.") from None
         raise Damaged(f"{path} is damaged, or is not a troupe checkpoint.") from None
 
 
 def _checked_entries(file: BinaryIO) -> dict[int, zipfile.ZipInfo]:
-    """The archive's entries, by where their data starts.
+    """The archive's entries, by the offset of their data.
 
-    torch writes checksums and never reads them. Nor does it compress, so nothing may inflate.
+    torch writes checksums but never verifies them. It does not compress, so no entry may inflate.
     """
     size, entries = file.seek(0, io.SEEK_END), {}
     with zipfile.ZipFile(file) as archive:
@@ -107,12 +106,12 @@ def _checked_entries(file: BinaryIO) -> dict[int, zipfile.ZipInfo]:
     return entries
 
 
-def _located(data: Any, path: Path, file: BinaryIO, entries: Mapping[int, zipfile.ZipInfo]) -> Any:
-    """`data`, whose tensors have only their shapes, with their contents or the way to them."""
+def _resolve(data: Any, path: Path, file: BinaryIO, entries: Mapping[int, zipfile.ZipInfo]) -> Any:
+    """Replace each meta tensor in `data` with its contents, or with a `LazyTensor` if large."""
     if isinstance(data, dict):
-        return {key: _located(value, path, file, entries) for key, value in data.items()}
+        return {key: _resolve(value, path, file, entries) for key, value in data.items()}
     if isinstance(data, list):
-        return [_located(item, path, file, entries) for item in data]
+        return [_resolve(item, path, file, entries) for item in data]
     if not isinstance(data, Tensor):
         return data
     storage: Any = data.untyped_storage()

@@ -11,9 +11,10 @@ from typing import Any
 
 import ray
 
-from ..checkpoint.store import RunFolder, Store
+from ..checkpoint.run_folder import RunFolder
+from ..checkpoint.store import Store
 from ..contract import BackgroundCall, ProcessDied, UserError
-from ..reports.logbook import HISTORY
+from ..reports.metrics_log import HISTORY
 from .mirror import Files, Mirror, lay, listing
 from .remote import MOST_LOSSES, Lost, Remote
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from ..contract import UserError
 from ..files import WriteError, digest, is_inside, is_plain, keep_edits, write_whole, writing
 from ..reports.history import History
-from ..reports.logbook import HISTORY
+from ..reports.metrics_log import HISTORY
 from ..reports.workbook import write_beside_edits
 
 _TRAVELLERS = ("[!.]*", "*/[!.]*", "wandb/offline-run-*/*.wandb", "wandb/offline-run-*/files/*")

@@ -9,7 +9,7 @@ from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from ..checkpoint.format import Checkpoint, structure
-from ..checkpoint.store import RunFolder
+from ..checkpoint.run_folder import RunFolder
 from ..config import demos, yaml_file
 from ..config.merge import Layer, chosen
 from ..config.parse import spelling

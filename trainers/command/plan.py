@@ -13,7 +13,8 @@ from typing import Any
 from .. import algorithms, plugins
 from ..checkpoint import recovery, trust
 from ..checkpoint.format import Checkpoint, require_same, require_same_design
-from ..checkpoint.store import RunFolder, Store
+from ..checkpoint.run_folder import RunFolder
+from ..checkpoint.store import Store
 from ..config import demos, yaml_file
 from ..config.merge import Layer, chosen, merge
 from ..config.mlagents import trainer_file

@@ -4,10 +4,12 @@ import contextlib
 from pathlib import Path
 from typing import Any
 
-from ..checkpoint.store import RunFolder, Store, file_name
+from ..checkpoint.run_folder import RunFolder, file_name
+from ..checkpoint.store import Store
 from ..config import yaml_file
 from ..contract import UserError
-from ..reports import logbook, plot
+from ..reports import metrics_log as logbook
+from ..reports import plot
 from .flags import Flags
 
 # Runs that differ in nothing else are seeds of one experiment.

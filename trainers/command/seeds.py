@@ -16,7 +16,8 @@ import loky
 
 from ..api import fit
 from ..checkpoint import recovery
-from ..checkpoint.store import RunFolder, Store
+from ..checkpoint.run_folder import RunFolder
+from ..checkpoint.store import Store
 from ..contract import BackgroundCall, interruptible
 from ..experience.memory_limit import SEEDS_AT_ONCE
 from ..signals import Stop

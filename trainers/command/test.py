@@ -11,13 +11,15 @@ from pathlib import Path
 
 from .. import plugins
 from ..checkpoint import recovery, trust
-from ..checkpoint.store import Store, file_name
+from ..checkpoint.run_folder import file_name
+from ..checkpoint.store import Store
 from ..config import demos
 from ..config.merge import Layer
 from ..config.run_settings import UNITY
 from ..contract import Env, UserError
 from ..demonstrations import npz
-from ..demonstrations.episodes import Demonstrations, Flaw
+from ..demonstrations.episodes import Demonstrations
+from ..demonstrations.episodes import InvalidFile as Flaw
 from ..demonstrations.recorder import Recorder
 from ..export import target_version
 from ..files import print_result, write_whole

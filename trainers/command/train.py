@@ -17,11 +17,12 @@ from tqdm.contrib.logging import logging_redirect_tqdm
 from ..api import Result, fit, open_run
 from ..checkpoint import recovery
 from ..checkpoint.format import Checkpoint
-from ..checkpoint.store import RunFolder, Store
+from ..checkpoint.run_folder import RunFolder
+from ..checkpoint.store import Store
 from ..contract import Env, interruptible
 from ..export import target_version
 from ..files import Failures, print_result
-from ..reports.logbook import Logbook
+from ..reports.metrics_log import Logbook
 from ..training.collector import Collector, LocalCollector
 from ..training.offline import OfflineCollector, RecordedScene
 from ..training.trainer import Trainer

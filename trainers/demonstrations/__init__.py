@@ -1,1 +1,1 @@
-"""An expert's episodes: recording them, and reading the files that hold them."""
+"""Expert demonstrations: recording them, and reading their files."""

@@ -1,4 +1,4 @@
-"""troupe's own format, which docs/reference/formats.md lays out, and pillbox's `demos.npz`."""
+"""troupe's own format, which docs/reference/formats.md describes, and pillbox's `demos.npz`."""
 
 import dataclasses
 import itertools
@@ -17,38 +17,38 @@ from numpy.lib import format as npy
 from ..contract import Spec
 from ..errors import is_read_failure
 from ..files import whole
-from . import lists, pickles
-from .episodes import Demonstrations, Episode, Flaw, as_flags, require_size
+from . import pickles, records
+from .episodes import FORMATS_PAGE, Demonstrations, Episode, InvalidFile, as_flags, require_size
+from .migrations import VERSION, upgraded
 
-VERSION = 2  # which adds to 1 the version of Unity's package, in the layout
-_MOST_WIDTH = 2**20  # of what takes no room in the file, such as a one-hot category
-_MOST_STORED_WIDTH = 2**24
-_OURS = r"version|about|lengths|terminated|actions|rewards|masks|observations_\d+"
-_END = b"PK\x05\x06"  # begins an archive's last 22 bytes, before any comment
+_MAX_WIDTH = 2**20  # for inputs that take no space in the file, such as a one-hot category
+_MAX_STORED_WIDTH = 2**24
+_ENTRY_NAMES = r"version|about|lengths|terminated|actions|rewards|masks|observations_\d+"
+_END_SIGNATURE = b"PK\x05\x06"  # begins an archive's last 22 bytes, before any comment
 
 
-def write(path: Path, shown: Demonstrations) -> None:
-    assert shown.spec
-    if not shown.episodes:
-        raise Flaw("has no episode with a decision")
-    observations, actions, terminated, masks, rewards, *_ = zip(*shown.episodes, strict=True)
-    about = {"behavior": shown.behavior, "task": shown.task}
+def write(path: Path, demos: Demonstrations) -> None:
+    assert demos.spec
+    if not demos.episodes:
+        raise InvalidFile("has no episode with a decision")
+    observations, actions, terminated, masks, rewards, *_ = zip(*demos.episodes, strict=True)
+    about = {"behavior": demos.behavior, "task": demos.task}
     arrays: dict[str, Any] = {
         "version": VERSION,
-        "about": json.dumps({**about, "layout": dataclasses.asdict(shown.spec)}),
-        "lengths": [len(it) for it in actions],
+        "about": json.dumps({**about, "layout": dataclasses.asdict(demos.spec)}),
+        "lengths": [*map(len, actions)],
         "terminated": terminated,
         "actions": np.concatenate(actions),
         "rewards": np.concatenate(rewards),
     }
     for number, sensor in enumerate(zip(*observations, strict=True)):
         arrays[f"observations_{number}"] = np.concatenate(sensor)
-    if shown.spec.branches:
+    if demos.spec.branches:
         arrays["masks"] = np.concatenate(masks)
-    arrays = {name: np.asarray(it) for name, it in arrays.items()}
-    # Headers, and packing what does not shrink, must not take it past what `read` accepts.
-    require_size(sum(1.001 * it.nbytes + 1000 for it in arrays.values()))
-    _parsed(str(path), arrays).fitted(shown.behavior or "agent", shown.spec)
+    arrays = {name: np.asarray(values) for name, values in arrays.items()}
+    # Allow for headers and incompressible data, so that `read` accepts whatever is written.
+    require_size(sum(1.001 * values.nbytes + 1000 for values in arrays.values()))
+    _parse(str(path), arrays).fitted(demos.behavior or "agent", demos.spec)
     with whole(path) as file:
         np.savez_compressed(file, allow_pickle=False, **arrays)
 
@@ -56,50 +56,47 @@ def write(path: Path, shown: Demonstrations) -> None:
 def read(path: Path) -> Demonstrations:
     try:
         with zipfile.ZipFile(path) as archive:
-            require_size(sum(it.file_size for it in archive.infolist()))
+            require_size(sum(member.file_size for member in archive.infolist()))
             _require_one_archive(path, archive)
             entries = {
-                it.filename.removesuffix(".npy"): _entry(archive.open(it), it.file_size)
-                for it in archive.infolist()
-                if it.filename.endswith(".npy")
+                member.filename.removesuffix(".npy"): _entry(archive.open(member), member.file_size)
+                for member in archive.infolist()
+                if member.filename.endswith(".npy")
             }
-    except Exception as error:  # zipfile, zlib and numpy raise all sorts
-        if isinstance(error, Flaw | MemoryError) or is_read_failure(error):
+    except Exception as error:  # zipfile, zlib and numpy raise many types
+        if isinstance(error, InvalidFile | MemoryError) or is_read_failure(error):
             raise
-        raise Flaw("is cut short or damaged") from None
-    return _parsed(str(path), entries)
+        raise InvalidFile("is cut short or damaged") from None
+    return upgraded(_parse(str(path), entries))
 
 
 def _require_one_archive(path: Path, archive: zipfile.ZipFile) -> None:
-    """zipfile passes over what comes before and after the last whole one, and over namesakes."""
+    """zipfile ignores duplicate names, and any data around the last complete archive."""
     with path.open("rb") as file:
         file.seek(-22 - len(archive.comment), os.SEEK_END)
-        if file.read(len(_END)) != _END:
+        if file.read(len(_END_SIGNATURE)) != _END_SIGNATURE:
             raise EOFError
-    names = archive.namelist()
-    if len({*names}) < len(names) or min(
-        (it.header_offset for it in archive.infolist()), default=0
-    ):
-        raise Flaw("was saved to more than once, and each part needs a file of its own")
+    start = min((member.header_offset for member in archive.infolist()), default=0)
+    if start or len({*archive.namelist()}) < len(archive.infolist()):
+        raise InvalidFile("was saved to more than once, and each part needs a file of its own")
 
 
-def _parsed(source: str, entries: Mapping[str, Any]) -> Demonstrations:
+def _parse(source: str, entries: Mapping[str, Any]) -> Demonstrations:
     if "version" not in entries and "num_trajs" not in entries:
-        raise Flaw("has no entry 'version', so it is not a file of demonstrations")
+        raise InvalidFile("has no entry 'version', so it is not a file of demonstrations")
     try:
-        return (_ours if "version" in entries else _pillbox)(source, entries)
+        return (_parse_native if "version" in entries else _parse_pillbox)(source, entries)
     except KeyError as error:
-        raise Flaw(f"has no entry {error}") from None
+        raise InvalidFile(f"has no entry {error}") from None
     except (AttributeError, IndexError, RecursionError, TypeError, ValueError):
-        raise Flaw("has an entry that is not as docs/reference/formats.md describes it") from None
+        raise InvalidFile(f"has an entry that is not as {FORMATS_PAGE} describes it") from None
 
 
 def _entry(file: IO[bytes], size: int) -> Any:
     with file:
         is_short = npy.read_magic(file) == (1, 0)
-        shape, _, dtype = (npy.read_array_header_1_0 if is_short else npy.read_array_header_2_0)(
-            file
-        )
+        read_header = npy.read_array_header_1_0 if is_short else npy.read_array_header_2_0
+        shape, _, dtype = read_header(file)
         if dtype.hasobject:
             return pickles.loads(file.read())
         if math.prod(shape) * dtype.itemsize > size:
@@ -108,41 +105,40 @@ def _entry(file: IO[bytes], size: int) -> Any:
         return npy.read_array(file, allow_pickle=False)
 
 
-def _pillbox(source: str, entries: Mapping[str, Any]) -> Demonstrations:
-    records = {str(it): entries[str(it)] for it in range(int(entries["num_trajs"]))}
-    _require_known(entries.keys() - records.keys(), "env|num_trajs|mean_reward|std_reward")
-    episodes = lists.episodes_of([*records.values()])
+def _parse_pillbox(source: str, entries: Mapping[str, Any]) -> Demonstrations:
+    pickled = {str(index): entries[str(index)] for index in range(int(entries["num_trajs"]))}
+    _require_known(entries.keys() - pickled.keys(), "env|num_trajs|mean_reward|std_reward")
+    episodes = records.episodes_of([*pickled.values()])
     task = {"env": str(entries["env"][()])} if "env" in entries else {}
     return Demonstrations(source, episodes, task=task)
 
 
-def _ours(source: str, entries: Mapping[str, Any]) -> Demonstrations:
-    if (version := int(entries["version"])) not in range(1, VERSION + 1):
-        raise Flaw(f"has format {version}, and this troupe reads up to {VERSION}")
-    _require_known(entries, _OURS)
+def _parse_native(source: str, entries: Mapping[str, Any]) -> Demonstrations:
+    if not 1 <= (version := int(entries["version"])) <= VERSION:
+        raise InvalidFile(f"has format {version}, and this troupe reads up to {VERSION}")
+    _require_known(entries, _ENTRY_NAMES)
     lengths, terminated = entries["lengths"], as_flags(entries["terminated"], "terminated")
     if len(lengths) and (lengths.dtype.kind not in "iu" or lengths.ndim != 1 or lengths.min() < 1):
-        raise Flaw("has lengths that are not whole numbers from 1")
+        raise InvalidFile("has lengths that are not whole numbers from 1")
     if terminated.shape != lengths.shape:
-        raise Flaw(f"has {len(lengths)} lengths, and {terminated.size} flags in 'terminated'")
+        raise InvalidFile(f"has {len(lengths)} lengths, and {terminated.size} flags in terminated")
 
-    def cut(name: str, extra: int) -> list[np.ndarray]:
-        edges = [*itertools.accumulate((it + extra for it in lengths.tolist()), initial=0)]
+    def split(name: str, extra: int) -> list[np.ndarray]:
+        edges = [0, *itertools.accumulate(length + extra for length in lengths.tolist())]
         if entries[name].dtype.kind not in "biuf":
-            raise Flaw(f"has something other than numbers in '{name}'")
+            raise InvalidFile(f"has something other than numbers in '{name}'")
         if len(entries[name]) != edges[-1]:
-            raise Flaw(f"has {len(entries[name])} rows in '{name}', and needs {edges[-1]}")
+            raise InvalidFile(f"has {len(entries[name])} rows in '{name}', and needs {edges[-1]}")
         return [entries[name][start:end] for start, end in itertools.pairwise(edges)]
 
     count = max(sum(name.startswith("observations_") for name in entries), 1)
-    sensors = zip(*(cut(f"observations_{number}", 1) for number in range(count)), strict=True)
+    sensors = zip(*(split(f"observations_{number}", 1) for number in range(count)), strict=True)
     optional: list[Any] = [
-        cut(name, extra) if name in entries else itertools.repeat(None)
+        split(name, extra) if name in entries else itertools.repeat(None)
         for name, extra in (("masks", 1), ("rewards", 0))
     ]
-    episodes = [
-        *map(Episode, map(list, sensors), cut("actions", 0), map(bool, terminated), *optional)
-    ]
+    fields = map(list, sensors), split("actions", 0), map(bool, terminated), *optional
+    episodes = [*map(Episode, *fields)]
     about = json.loads(entries["about"].item()) if "about" in entries else {}
     spec = _spec(about["layout"], entries) if "layout" in about else None
     behavior = str(about["behavior"]) if about.get("behavior") else None
@@ -151,21 +147,20 @@ def _ours(source: str, entries: Mapping[str, Any]) -> Demonstrations:
 
 def _require_known(names: Iterable[str], pattern: str) -> None:
     if unknown := [name for name in names if not re.fullmatch(pattern, name)]:
-        raise Flaw(f"has an entry {min(unknown)[:60]!r}, which its format has no place for")
+        raise InvalidFile(f"has an entry {min(unknown)[:60]!r}, which its format has no place for")
 
 
 def _spec(data: Any, entries: Mapping[str, Any]) -> Spec:
-    """With no environment running, networks are built from it, so it must make sense."""
+    """Validate the stored spec, since offline training builds its networks from it."""
     spec = Spec.from_data(_with_tuples(data))
     sensors = spec.observations.values()
-    sizes = [*spec.branches, *(size for it in sensors for size in it.shape), spec.width]
-    stored = sum(
-        np.size(it[:1]) for name, it in entries.items() if name.startswith(("obs", "masks"))
-    )
-    most = min(_MOST_WIDTH + stored, _MOST_STORED_WIDTH)
+    sizes = [*spec.branches, *(size for sensor in sensors for size in sensor.shape), spec.width]
+    inputs = [values for name, values in entries.items() if name.startswith(("obs", "masks"))]
+    stored = sum(np.size(values[:1]) for values in inputs)
+    max_size = min(_MAX_WIDTH + stored, _MAX_STORED_WIDTH)
     if not (
-        all(type(it) is int and 0 <= it <= most for it in sizes)
-        and all(it.dtype in ("float32", "uint8", "int64") for it in sensors)
+        all(type(size) is int and 0 <= size <= max_size for size in sizes)
+        and all(sensor.dtype in ("float32", "uint8", "int64") for sensor in sensors)
         and all(low <= high for low, high in zip(spec.low, spec.high, strict=True))
         and 0 <= spec.switches <= len(spec.branches)
     ):
@@ -175,5 +170,5 @@ def _spec(data: Any, entries: Mapping[str, Any]) -> Spec:
 
 def _with_tuples(data: Any) -> Any:
     if isinstance(data, dict):
-        return {name: _with_tuples(it) for name, it in data.items()}
+        return {name: _with_tuples(value) for name, value in data.items()}
     return tuple(map(_with_tuples, data)) if isinstance(data, list) else data

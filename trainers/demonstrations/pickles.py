@@ -1,8 +1,9 @@
 """An unpickler that admits only plain containers and arrays.
 
-It follows a pickle's opcodes itself and calls nothing that the file names. Even numpy's own
-constructors are not called, since they can be made to take a file's bytes for pointers.
-Tuples and sets come out as lists, and so do arrays of objects.
+It interprets the opcodes itself and calls nothing that the file names, not even numpy's
+constructors, which can be made to treat a file's bytes as pointers. Tuples, sets and arrays of
+objects are returned as lists. A restricted `pickle.Unpickler` is not enough, because it hashes
+nested tuples without calling `find_class`: a tiny file can then hang it, and a deep one crash it.
 """
 
 import io
@@ -15,12 +16,12 @@ from typing import Any
 
 import numpy as np
 
-from .episodes import Flaw
+from .episodes import InvalidFile
 
-_MOST_SCALAR_BYTES = 256
+_MAX_SCALAR_BYTES = 256
 _CONSTANTS = {"NONE": None, "NEWTRUE": True, "NEWFALSE": False}
 _LITERAL = re.compile(r"(SHORT_)?(BIN)?(INT|LONG|FLOAT|STRING|BYTES|UNICODE)\d?|BYTEARRAY8")
-_NAMES = re.compile(
+_ALLOWED_NAMES = re.compile(
     r"numpy\.(ndarray|dtype|_?core\.(multiarray\.(_reconstruct|scalar)|numeric\._frombuffer))"
     r"|_codecs\.encode|(builtins|__builtin__)\.bytes|collections\.(OrderedDict|deque)"
 )
@@ -28,33 +29,33 @@ _NAMES = re.compile(
 
 @dataclass(frozen=True)
 class _Name:
-    """Of a class or a function, without its module."""
+    """The name of a class or a function, without its module."""
 
     text: str
 
 
 @dataclass
-class _Later:
-    """A type or an array. A pickle makes these blank, and fills them in afterwards."""
+class _Placeholder:
+    """A dtype or an array. A pickle creates these empty, and sets their state afterwards."""
 
     kind: str
     value: Any = None
 
 
 class Dumps(list[Any]):
-    """What several calls of `pickle.dump` wrote to one file."""
+    """The objects that several calls of `pickle.dump` wrote to one file."""
 
 
 def loads(data: bytes) -> Any:
     """The one object that `data` holds, or else all of them as `Dumps`."""
     try:
         try:
-            dumps = _run(data, shares_memo=False)
-        except KeyError:  # the dumps of one Pickler point back into earlier ones
-            dumps = _run(data, shares_memo=True)
+            dumps = _interpret(data, shares_memo=False)
+        except KeyError:  # one Pickler's later dumps refer to objects in its earlier ones
+            dumps = _interpret(data, shares_memo=True)
         return dumps if len(dumps) > 1 else dumps[0]
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
-        raise Flaw("is cut short or damaged") from None
+        raise InvalidFile("is cut short or damaged") from None
 
 
 def _opcodes(data: bytes) -> Iterator[tuple[str, Any]]:
@@ -64,25 +65,25 @@ def _opcodes(data: bytes) -> Iterator[tuple[str, Any]]:
             yield opcode.name, argument
 
 
-def _run(data: bytes, shares_memo: bool) -> Dumps:
+def _interpret(data: bytes, shares_memo: bool) -> Dumps:
     dumps = Dumps()
     stack: list[Any] = []
     marks: list[int] = []
     memo: dict[Any, Any] = {}
-    room = 8 * len(data)
+    budget = 8 * len(data)
 
-    def taken(count: int | None = None) -> list[Any]:
-        """So many from the top, or all since the last mark."""
+    def pop(count: int | None = None) -> list[Any]:
+        """Pop `count` items, or all those since the last mark."""
         first = marks.pop() if count is None else len(stack) - count
         items, stack[first:] = stack[first:], []
-        return [it.value if isinstance(it, _Later) else it for it in items]
+        return [item.value if isinstance(item, _Placeholder) else item for item in items]
 
-    def spend(arguments: list[Any]) -> list[Any]:
-        """What is made may not outgrow the file, as it would if one long text served many times."""
-        nonlocal room
-        room -= len(arguments) + sum(len(it) for it in arguments if isinstance(it, str | list))
-        if room < 0:
-            raise Flaw("unpacks to far more than its own size")
+    def charge(arguments: list[Any]) -> list[Any]:
+        """Limit the output's size, since a file can pass one long string to many calls."""
+        nonlocal budget
+        budget -= sum(1 + len(item) if isinstance(item, str | list) else 1 for item in arguments)
+        if budget < 0:
+            raise InvalidFile("unpacks to far more than its own size")
         return arguments
 
     for name, argument in _opcodes(data):
@@ -90,7 +91,7 @@ def _run(data: bytes, shares_memo: bool) -> Dumps:
             case "PROTO" | "FRAME":
                 pass
             case "STOP":
-                [dump] = taken(len(stack))  # a second would be of a dump that was cut off
+                [dump] = pop(len(stack))  # a second item would belong to a truncated dump
                 dumps.append(dump)
                 memo = memo if shares_memo else {}
             case "MARK":
@@ -102,46 +103,47 @@ def _run(data: bytes, shares_memo: bool) -> Dumps:
             case "EMPTY_LIST" | "EMPTY_TUPLE" | "EMPTY_SET":
                 stack.append([])
             case "LIST" | "TUPLE" | "FROZENSET":
-                stack.append(taken())
+                stack.append(pop())
             case "TUPLE1" | "TUPLE2" | "TUPLE3":
-                stack.append(taken(int(name[-1])))
+                stack.append(pop(int(name[-1])))
             case "APPEND" | "APPENDS" | "ADDITEMS":
-                items = taken(1 if name == "APPEND" else None)
+                items = pop(1 if name == "APPEND" else None)
                 list.extend(stack[-1], items)
             case "EMPTY_DICT":
                 stack.append({})
             case "DICT" | "SETITEM" | "SETITEMS":
-                items = taken(2 if name == "SETITEM" else None)
-                stack += [{}] * (name == "DICT")
+                items = pop(2 if name == "SETITEM" else None)
+                if name == "DICT":
+                    stack.append({})
                 dict.update(stack[-1], zip(items[::2], items[1::2], strict=True))
             case "GLOBAL" | "STACK_GLOBAL":
-                stack.append(_named(".".join(argument.split(" ") if argument else taken(2))))
+                stack.append(_find_name(".".join(argument.split(" ") if argument else pop(2))))
             case "REDUCE":
-                maker, arguments = taken(2)
-                stack.append(_made(maker, spend(arguments)))
+                constructor, arguments = pop(2)
+                stack.append(_construct(constructor, charge(arguments)))
             case "BUILD":
-                [state] = taken(1)
-                _fill(stack[-1], spend(state))
+                [state] = pop(1)
+                _set_state(stack[-1], charge(state))
             case _ if name in _CONSTANTS or _LITERAL.fullmatch(name):
                 stack.append(_CONSTANTS.get(name, argument))
             case _:
-                raise Flaw("holds more than plain containers and arrays")
+                raise InvalidFile("holds more than plain containers and arrays")
     return dumps
 
 
-def _named(name: str) -> _Name:
-    if not _NAMES.fullmatch(name):
-        raise Flaw(f"holds {name[:60]!r}, and only plain containers and arrays are read")
+def _find_name(name: str) -> _Name:
+    if not _ALLOWED_NAMES.fullmatch(name):
+        raise InvalidFile(f"holds {name[:60]!r}, and only plain containers and arrays are read")
     return _Name(name.rpartition(".")[2])
 
 
-def _made(maker: _Name, arguments: list[Any]) -> Any:
-    match maker.text, arguments:
+def _construct(constructor: _Name, arguments: list[Any]) -> Any:
+    match constructor.text, arguments:
         case "dtype", [str(code), *_] if re.fullmatch(r"[biufOSU]\d{1,4}", code):
-            return _Later("dtype", np.dtype("O" if code[0] == "O" else code))
+            return _Placeholder("dtype", np.dtype("O" if code[0] == "O" else code))
         case "_reconstruct", [_Name("ndarray"), *_]:
-            return _Later("array")
-        case "scalar", [dtype, data] if dtype.itemsize <= _MOST_SCALAR_BYTES:
+            return _Placeholder("array")
+        case "scalar", [dtype, data] if dtype.itemsize <= _MAX_SCALAR_BYTES:
             return _array(data, dtype, []).item()
         case "_frombuffer", [data, dtype, shape, "C" | "F" as order]:
             return _array(data, dtype, shape, order == "F")
@@ -153,17 +155,17 @@ def _made(maker: _Name, arguments: list[Any]) -> Any:
             return {}
         case "deque", [] | [[], _]:
             return []
-    raise Flaw("holds more than plain containers and arrays of numbers")
+    raise InvalidFile("holds more than plain containers and arrays of numbers")
 
 
-def _fill(blank: _Later, state: list[Any]) -> None:
-    match blank.kind, state:
+def _set_state(target: _Placeholder, state: list[Any]) -> None:
+    match target.kind, state:
         case "dtype", [_, "<" | ">" | "|" | "=" as order, *_]:
-            blank.value = blank.value.newbyteorder(order)
+            target.value = target.value.newbyteorder(order)
         case "array", [_, shape, dtype, False | 0, list(items)] if dtype == np.dtype("O"):
-            blank.value = _nested(items, shape)
+            target.value = _nested(items, shape)
         case "array", [_, shape, dtype, fortran, data]:
-            blank.value = _array(data, dtype, shape, bool(fortran))
+            target.value = _array(data, dtype, shape, bool(fortran))
         case _:
             raise ValueError
 
@@ -176,7 +178,8 @@ def _array(data: Any, dtype: Any, shape: list[int], fortran: bool = False) -> np
 
 
 def _nested(items: list[Any], shape: list[int]) -> Any:
-    if len(shape) > 8 or not all(type(it) is int for it in shape) or math.prod(shape) != len(items):
+    is_valid = len(shape) <= 8 and all(type(size) is int for size in shape)
+    if not is_valid or math.prod(shape) != len(items):
         raise ValueError
     for size in shape[:0:-1]:
         items = [items[start : start + size] for start in range(0, len(items), size)]

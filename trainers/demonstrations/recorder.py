@@ -1,6 +1,4 @@
-"""Keeping what one behavior's agents see and do, to cut episodes out of it."""
-
-from __future__ import annotations
+"""Recording one behavior's observations and actions, and splitting them into episodes."""
 
 import numpy as np
 
@@ -14,10 +12,10 @@ class Recorder:
     def __init__(self, spec: Spec) -> None:
         self.spec = spec
         self._tape = Tape(spec, spec.action_width, memory=0)
-        self._ends: list[int] = []  # the last rows of the episodes that are wanted
+        self._ends: list[int] = []  # the last row of each episode to keep
 
     def add(self, step: Step, wanted: list[int]) -> None:
-        """`wanted` are slots whose episodes end in this step."""
+        """`wanted` lists the slots whose episodes end in this step and should be kept."""
         ending = step.slots[: len(step.terminated)].tolist()
         self._ends += [self._tape.size + ending.index(slot) for slot in wanted]
         self._tape.append(step, earned(step), None)
@@ -28,7 +26,8 @@ class Recorder:
     def episodes(self) -> list[Episode]:
         tape, chains = self._tape, self._tape.chains()
         order = np.argsort(chains, kind="stable")
-        starts, stops = (np.searchsorted(chains[order], self._ends, it) for it in ("left", "right"))
+        starts = np.searchsorted(chains[order], self._ends, "left")
+        stops = np.searchsorted(chains[order], self._ends, "right")
         return [
             Episode(
                 observations=[column[rows] for column in tape.observations],

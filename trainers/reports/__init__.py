@@ -1,7 +1,7 @@
-"""A run's figures, in the forms that people and their tools read."""
+"""A run's metrics and videos, in the formats that people and their tools read."""
 
 from typing import Any
 
-Row = dict[str, Any]  # what one update has to report
-Cells = dict[str, str]  # a row as it is stored: as text, and without its blanks
+Row = dict[str, Any]  # the metrics of one update
+Cells = dict[str, str]  # a stored row: its values as text, with the empty ones left out
 COUNTERS = ("behavior", "frames", "updates", "episodes", "seconds")

@@ -1,4 +1,4 @@
-"""about.yaml: how, where and with which packages a run was started, each time."""
+"""about.yaml: the command, the machine and the package versions of each start of a run."""
 
 import contextlib
 import datetime
@@ -48,11 +48,11 @@ def add_start(
 
 
 def _with_start(content: bytes, start: dict[str, Any]) -> str | None:
-    """The entry goes into the text itself, so that a user's comments and keys stay."""
+    """Insert the entry into the text itself, so that a user's comments and keys are kept."""
     with contextlib.suppress(yaml.YAMLError, ValueError, LookupError, TypeError, RecursionError):
         text = content.decode("utf-8-sig").rstrip("\n") + "\n"
         root = yaml.compose(text, yaml.SafeLoader) or yaml.MappingNode("", [])
-        starts = {key.value: it for key, it in root.value}["starts"]
+        starts = {key.value: value for key, value in root.value}["starts"]
         end = starts.end_mark.index - starts.end_mark.column
         entry = textwrap.indent(_as_yaml([start]), " " * starts.start_mark.column)
         if yaml.safe_load(text := text[:end] + entry + text[end:])["starts"][-1] == start:
@@ -74,5 +74,5 @@ def troupe_version() -> str:
 def _version(package: str) -> str:
     try:
         return importlib.metadata.version(package)
-    except importlib.metadata.PackageNotFoundError:  # it runs from a folder
+    except importlib.metadata.PackageNotFoundError:  # it is not installed
         return "unknown"

@@ -1,13 +1,13 @@
-"""history.dat: a run's rows, in an append-only file that is troupe's own.
+"""history.dat: a run's metrics, in an append-only file that only troupe writes.
 
 A line is the CRC-32 of an entry in hex, a space, and the entry: a kind and a value, in JSON.
 
     ["version", 1]
     ["row", {"behavior": "agent", "frames": "64", ...}]
-    ["checkpoint", 12]            one with so many updates, over all behaviors, may now exist
-    ["keep", 10]                  a resume went back to a time when there were so many rows
-    ["statistics", ["info/x"]]    these have joined the environment's figures that are logged
-    ["wrote", "9f86d0..."]        a table or workbook with this SHA-256 holds nobody's edits
+    ["checkpoint", 12]            a checkpoint with 12 updates, over all behaviors, may exist
+    ["keep", 10]                  a resume discarded the rows after the first 10
+    ["statistics", ["info/x"]]    these environment statistics are logged from here on
+    ["wrote", "9f86d0..."]        a CSV or workbook with this SHA-256 has not been edited
 """
 
 import json
@@ -25,13 +25,13 @@ Entry = tuple[str, Any]
 
 
 class History:
-    """Reading it checks every entry. The rows themselves stay on the disk."""
+    """Opening a history validates every entry. The rows themselves stay on the disk."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self.statistics: set[str] = set()
         self.digests: set[str] = set()
-        self._offsets: list[int] = []  # of the rows that stand
+        self._offsets: list[int] = []  # of the rows that no resume has discarded
         self._first_rows = dict.fromkeys([*COUNTERS, "return_mean", "length_mean"], -1)  # by column
         self._updates = self._size = 0
         self._journal: Journal | None = None
@@ -63,12 +63,12 @@ class History:
         return self._rows_at(self._offsets)
 
     def require(self, updates: Mapping[str, int]) -> None:
-        """Refuse a file that has lost its end, as in a copy that was interrupted."""
+        """Refuse a file that ends before the checkpoint, as an interrupted copy may."""
         if self._updates < sum(updates.values()):
             raise self._damaged("ends before the checkpoint")
 
     def rewind(self, updates: Mapping[str, int]) -> None:
-        """Retire the rows after a checkpoint, since the run will make them again."""
+        """Discard the rows after a checkpoint, since the resumed run will log them again."""
         count = len(self)
         for row in self._rows_at(reversed(self._offsets)):
             if is_within(row, updates):
@@ -84,7 +84,7 @@ class History:
             self._journal.add(line := _encode(entry))
             self._apply(entry, len(line))
 
-    def vouch_for(self, digest: str) -> None:
+    def mark_unedited(self, digest: str) -> None:
         if digest not in self.digests:
             self.add(("wrote", digest))
 
@@ -114,7 +114,8 @@ class History:
                 self._updates = updates
             case "keep", int(count):
                 del self._offsets[count:]
-                self._first_rows = {name: it for name, it in self._first_rows.items() if it < count}
+                first_rows = self._first_rows.items()
+                self._first_rows = {name: row for name, row in first_rows if row < count}
             case "statistics", list(names):
                 self.statistics.update(names)
             case "wrote", str(digest):
@@ -146,7 +147,7 @@ class History:
 
 
 def is_within(row: Cells, updates: Mapping[str, int]) -> bool:
-    """Whether a checkpoint with each behavior's `updates` counts the row."""
+    """Whether the row was logged by the time of a checkpoint with each behavior's `updates`."""
     return int(row["updates"]) <= updates.get(row["behavior"], 0)
 
 

@@ -1,6 +1,4 @@
-"""Filming an environment into an MP4."""
-
-from __future__ import annotations
+"""Encoding rendered frames as an MP4."""
 
 import itertools
 import math
@@ -13,21 +11,21 @@ import numpy as np
 
 from ..files import WriteError, replacing, writing
 
-_LEAST_HEIGHT = 256  # camera sensors are tiny
+_MIN_HEIGHT = 256  # camera sensors are tiny
 
 
-def encode(pictures: Iterable[np.ndarray], path: Path, fps: float) -> None:
-    """The file appears whole, or not at all."""
-    fitted = map(_fitted, pictures)
-    if (first := next(fitted, None)) is None:
+def encode(images: Iterable[np.ndarray], path: Path, fps: float) -> None:
+    """The file is written atomically."""
+    resized = map(_resized, images)
+    if (first := next(resized, None)) is None:
         return
     with replacing(path) as file, _ffmpeg(path, Path(file.name), first.shape, fps) as ffmpeg:
         assert ffmpeg.stdin
         try:
-            for picture in itertools.chain([first], fitted):
+            for image in itertools.chain([first], resized):
                 try:
-                    ffmpeg.stdin.write(picture.tobytes())
-                except OSError:  # it has ended, and its status tells why
+                    ffmpeg.stdin.write(image.tobytes())
+                except OSError:  # ffmpeg has exited, and its status tells why
                     break
         except BaseException:
             ffmpeg.kill()
@@ -40,15 +38,17 @@ def encode(pictures: Iterable[np.ndarray], path: Path, fps: float) -> None:
             raise WriteError(f"Cannot write {path}: ffmpeg ended with {cause!r}. Check the disk.")
 
 
-def _fitted(picture: np.ndarray) -> np.ndarray:
-    zoom = math.ceil(_LEAST_HEIGHT / len(picture))
-    picture = picture.repeat(zoom, 0).repeat(zoom, 1) if zoom > 1 else picture
-    height, width = (side - side % 2 for side in picture.shape[:2])  # as H.264 needs
-    return picture[:height, :width]
+def _resized(image: np.ndarray) -> np.ndarray:
+    zoom = math.ceil(_MIN_HEIGHT / len(image))
+    image = image.repeat(zoom, 0).repeat(zoom, 1) if zoom > 1 else image
+    height, width = (side - side % 2 for side in image.shape[:2])  # as H.264 needs
+    return image[:height, :width]
 
 
-def _ffmpeg(path: Path, draft: Path, shape: tuple[int, ...], fps: float) -> subprocess.Popen[bytes]:
-    """imageio's own writer never looks at ffmpeg's exit status."""
+def _ffmpeg(
+    path: Path, output: Path, shape: tuple[int, ...], fps: float
+) -> subprocess.Popen[bytes]:
+    """Start ffmpeg directly, since imageio's own writer ignores its exit status."""
     try:
         program = imageio_ffmpeg.get_ffmpeg_exe()
     except RuntimeError as error:
@@ -57,9 +57,9 @@ def _ffmpeg(path: Path, draft: Path, shape: tuple[int, ...], fps: float) -> subp
     result = "-c:v libx264 -pix_fmt yuv420p -preset veryfast -movflags +faststart -f mp4"
     with writing(path):
         return subprocess.Popen(
-            [program, *f"-y -xerror -v error {source} {result}".split(), draft.absolute()],
+            [program, *f"-y -xerror -v error {source} {result}".split(), output.absolute()],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.PIPE,
-            start_new_session=True,  # a terminal's Ctrl-C is for this process to act on
+            start_new_session=True,  # so that Ctrl-C reaches only the trainer
         )

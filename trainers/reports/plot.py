@@ -1,4 +1,4 @@
-"""Learning curves as a picture: a line for each group of runs, with a band over its seeds."""
+"""Learning curves: a line for each group of runs, with a band over its seeds."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -13,11 +13,12 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter
 
 from ..files import whole
-from . import logbook, table
+from . import metrics_log
+from .progress_csv import number
 
 _POINTS = 500
-_MOST_LARGE_PANELS = 16
-_SCORE = "Mean return of the last 100 episodes"
+_MAX_LARGE_PANELS = 16
+_Y_LABEL = "Mean return of the last 100 episodes"
 
 
 class Curve(NamedTuple):
@@ -31,28 +32,28 @@ Panel = Mapping[str, Sequence[Curve]]  # one behavior's curves: each seed's, und
 class Band(NamedTuple):
     frames: np.ndarray
     mean: np.ndarray
-    spread: np.ndarray  # the standard deviation between seeds
-    whole: np.ndarray  # whether every seed has a figure there
+    std: np.ndarray  # between seeds
+    complete: np.ndarray  # whether every seed has a value there
 
 
 def curves_in(folder: Path) -> dict[str, Curve]:
-    """Each behavior's mean return by its frames, in a run."""
+    """The learning curve of each behavior in a run."""
     points: dict[str, list[tuple[float, float]]] = {}
-    for row in logbook.read(folder, ("behavior", "frames", "return_mean")):
-        point = table.number(row.get("frames", "")), table.number(row.get("return_mean", ""))
+    for row in metrics_log.read(folder, ("behavior", "frames", "return_mean")):
+        point = number(row.get("frames", "")), number(row.get("return_mean", ""))
         if all(map(math.isfinite, point)):
             points.setdefault(row["behavior"], []).append(point)
-    return {behavior: Curve(*np.array(sorted(each)).T) for behavior, each in points.items()}
+    return {behavior: Curve(*np.array(sorted(curve)).T) for behavior, curve in points.items()}
 
 
 def band(curves: Sequence[Curve]) -> Band:
-    """Each point is over the seeds that have got so far."""
-    first, last = max(it.frames[0] for it in curves), max(it.frames[-1] for it in curves)
-    frames = np.linspace(first, last, _POINTS)
+    """The mean and standard deviation at each point, over the seeds that have reached it."""
+    first = max(curve.frames[0] for curve in curves)
+    frames = np.linspace(first, max(curve.frames[-1] for curve in curves), _POINTS)
     returns = np.array([np.interp(frames, *curve, right=np.nan) for curve in curves])
     seeds, mean = np.isfinite(returns).sum(0), np.nanmean(returns, 0)
-    spread = np.sqrt(np.nansum((returns - mean) ** 2, 0) / np.maximum(seeds - 1, 1))
-    return Band(frames, mean, spread, seeds == len(curves))
+    std = np.sqrt(np.nansum((returns - mean) ** 2, 0) / np.maximum(seeds - 1, 1))
+    return Band(frames, mean, std, seeds == len(curves))
 
 
 def draw(groups: Mapping[str, Sequence[Mapping[str, Curve]]], columns: int = 1) -> Figure:
@@ -66,7 +67,7 @@ def draw(groups: Mapping[str, Sequence[Mapping[str, Curve]]], columns: int = 1) 
         }
         for behavior in behaviors
     }
-    return _small_panels(panels) if len(panels) > _MOST_LARGE_PANELS else _panels(panels, columns)
+    return _small_panels(panels) if len(panels) > _MAX_LARGE_PANELS else _panels(panels, columns)
 
 
 def write(figure: Figure, path: Path) -> None:
@@ -78,10 +79,10 @@ def _panels(panels: Mapping[str, Panel], columns: int) -> Figure:
     columns = min(columns, len(panels))
     rows = math.ceil(len(panels) / columns)
     figure = Figure(figsize=(4 + 4 * columns, 4.5 * rows), dpi=130, layout="constrained")
-    for place, (behavior, panel) in enumerate(panels.items(), 1):
-        axes = figure.add_subplot(rows, columns, place, xlabel="Frames", ylabel=_SCORE)
+    for index, (behavior, panel) in enumerate(panels.items(), 1):
+        axes = figure.add_subplot(rows, columns, index, xlabel="Frames", ylabel=_Y_LABEL)
         lines = _draw_panel(axes, behavior, panel)
-        _name(axes.legend(lines.values(), ["."] * len(lines), frameon=False), lines)
+        _label(axes.legend(lines.values(), ["."] * len(lines), frameon=False), lines)
     return figure
 
 
@@ -95,27 +96,27 @@ def _small_panels(panels: Mapping[str, Panel]) -> Figure:
     grid = figure.add_gridspec(rows, columns, right=1 - 0.2 / width, **margins)
     grid.update(wspace=0.3, hspace=0.55)
     lines: dict[str, Line2D] = {}
-    for place, (behavior, panel) in enumerate(panels.items()):
-        axes = figure.add_subplot(grid[place])
+    for index, (behavior, panel) in enumerate(panels.items()):
+        axes = figure.add_subplot(grid[index])
         axes.locator_params(nbins=2)
         lines |= _draw_panel(axes, behavior, panel)
     figure.supxlabel("Frames", y=0.1 / height)
-    figure.supylabel(_SCORE, x=0.1 / width)
+    figure.supylabel(_Y_LABEL, x=0.1 / width)
     blanks = ["."] * len(lines)
-    _name(figure.legend(lines.values(), blanks, loc="upper center", ncols=4, frameon=False), lines)
+    _label(figure.legend(lines.values(), blanks, loc="upper center", ncols=4, frameon=False), lines)
     return figure
 
 
 def _draw_panel(axes: Axes, behavior: str, panel: Panel) -> dict[str, Line2D]:
-    """Returns each line under its label."""
+    """Draw one behavior's curves, and return the lines by label."""
     lines = {}
-    for number, (label, curves) in enumerate(panel.items()):
+    for index, (label, curves) in enumerate(panel.items()):
         if curves:
-            (frames, mean, spread, whole), color = band(curves), f"C{number}"
-            marker = "o" * int(frames[0] == frames[-1])
-            (line,) = axes.plot(frames[whole], mean[whole], color=color, marker=marker)
-            axes.plot(frames[~whole], mean[~whole], color=color, marker=marker, linestyle="--")
-            axes.fill_between(frames, mean - spread, mean + spread, color=color, alpha=0.2, lw=0)
+            (frames, mean, std, complete), color = band(curves), f"C{index}"
+            marker = "o" if frames[0] == frames[-1] else ""
+            (line,) = axes.plot(frames[complete], mean[complete], color=color, marker=marker)
+            axes.plot(frames[~complete], mean[~complete], color=color, marker=marker, ls="--")
+            axes.fill_between(frames, mean - std, mean + std, color=color, alpha=0.2, lw=0)
             lines[f"{label} ({len(curves)} seeds)" if len(curves) > 1 else label] = line
     axes.set_title("" if behavior == "agent" else behavior, y=1, parse_math=False)
     axes.set_xlim(0, None)
@@ -125,6 +126,6 @@ def _draw_panel(axes: Axes, behavior: str, panel: Panel) -> dict[str, Line2D]:
     return lines
 
 
-def _name(legend: Legend, labels: Iterable[str]) -> None:
+def _label(legend: Legend, labels: Iterable[str]) -> None:
     for text, label in zip(legend.get_texts(), labels, strict=True):
-        text.set(text=label, parse_math=False)  # $ and a leading _ would mean something
+        text.set(text=label, parse_math=False)  # matplotlib treats $ and a leading _ specially

@@ -1,4 +1,4 @@
-"""progress.xlsx: the table, for spreadsheets whose language would misread a CSV's numbers."""
+"""progress.xlsx: the metrics as a workbook, since some locales misread a CSV's numbers."""
 
 import hashlib
 import io
@@ -15,32 +15,33 @@ import xlsxwriter
 from xlsxwriter.exceptions import XlsxWriterException
 
 from ..files import WriteError, digest, is_plain, names_beside, write_whole, writing
-from . import table
 from .history import History
+from .progress_csv import number
 
 SHEET_ROWS = 2**20 - 1  # Excel's limit, less the header
 
 
 def write_workbook(path: Path, history: History) -> None:
     content = _workbook(path, history)
-    history.vouch_for(hashlib.sha256(content).hexdigest())
+    history.mark_unedited(hashlib.sha256(content).hexdigest())
     history.sync()
     write_beside_edits(path, content, history.digests)
 
 
 def write_beside_edits(path: Path, content: bytes, digests: Collection[str]) -> None:
-    """Only a file with one of the `digests` is replaced. Other files may refer to an edited one."""
+    """Replace only a file with one of the `digests`. An edited one stays: others may link to it."""
     names = itertools.chain([path], names_beside(path, "new"))
-    write_whole(free := next(it for it in names if _is_replaceable(it, digests)), content)
+    free = next(name for name in names if _is_replaceable(name, digests))
+    write_whole(free, content)
     if free != path:
         logging.getLogger("troupe").warning(
-            "%s is open, or is not as troupe would write it, so it stays. The new one is %s.",
-            *(path, free.name),
+            f"{path} is open, or is not as troupe would write it, so it stays. "
+            f"The new one is {free.name}."
         )
 
 
 def is_unedited(path: Path, history: History) -> bool:
-    """For a workbook whose digest is not known. It is compared with one that is made afresh."""
+    """Compare a workbook whose digest is unknown with one that is built from the history."""
     try:
         with path.open("rb") as file:
             return _parts(file) == _parts(io.BytesIO(_workbook(path, history)))
@@ -50,22 +51,22 @@ def is_unedited(path: Path, history: History) -> bool:
 
 def _parts(file: BinaryIO) -> dict[str, tuple[int, int]]:
     with zipfile.ZipFile(file) as archive:
-        parts = {it.filename: (it.file_size, it.CRC) for it in archive.infolist()}
-    return parts | {"docProps/core.xml": (0, 0)}  # which has the time of writing
+        parts = {part.filename: (part.file_size, part.CRC) for part in archive.infolist()}
+    return parts | {"docProps/core.xml": (0, 0)}  # which holds a timestamp
 
 
 def _is_replaceable(path: Path, digests: Collection[str]) -> bool:
     if not is_plain(path):
         return not os.path.lexists(path)
     try:
-        path.open("r+b").close()  # on Windows, Excel locks a file that it shows
+        path.open("r+b").close()  # on Windows, Excel locks a file that it has open
         return digest(path) in digests
     except OSError:
         return False
 
 
 def _workbook(path: Path, history: History) -> bytes:
-    """In memory: an archive that fails on a file is left open, and later prints a traceback."""
+    """Build it in memory: after a failed write, xlsxwriter's open file prints a traceback."""
     archive, rows = io.BytesIO(), history.rows()
     columns = {name: column for column, name in enumerate(history.columns)}
     try:
@@ -79,8 +80,8 @@ def _workbook(path: Path, history: History) -> bytes:
                     sheet.write_string(0, column, name, bold)
                 for line, row in enumerate(itertools.islice(rows, SHEET_ROWS), 1):
                     for name, cell in row.items():
-                        if name != "behavior" and math.isfinite(number := table.number(cell)):
-                            sheet.write_number(line, columns[name], number)
+                        if name != "behavior" and math.isfinite(value := number(cell)):
+                            sheet.write_number(line, columns[name], value)
                         elif cell:
                             sheet.write_string(line, columns[name], cell)
     except XlsxWriterException as error:

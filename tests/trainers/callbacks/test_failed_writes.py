@@ -21,8 +21,8 @@ from tests.trainers.toys import Toy
 from trainers import UserError, files
 from trainers.files import Journal
 from trainers.reports import mp4
-from trainers.reports.board import Board
-from trainers.reports.tracker import Tracker
+from trainers.reports.tensorboard import Board
+from trainers.reports.wandb import Tracker
 
 RUN = Path("save_model/a")
 

@@ -26,7 +26,7 @@ def outside(troupe):
     return path
 
 
-def test_links_at_names_that_are_replaced_or_passed_over_do_no_harm(troupe, outside):
+def test_links_at_names_that_are_replaced_or_ignored_do_no_harm(troupe, outside):
     links = ["logs/events.out.tfevents.1", "logs/events.out.tfevents.1.000000000", "progress.xlsx"]
     links += [".progress.csv.partial", ".config.yaml.partial", "checkpoints/.last.pt.partial"]
     for name in links:
@@ -37,7 +37,8 @@ def test_links_at_names_that_are_replaced_or_passed_over_do_no_harm(troupe, outs
     before = contents("outside")
     assert (troupe("--resume -t 3")[0], column("a", "updates")) == (0, ["1", "2", "3"])
     assert contents("outside") == before
-    assert not [it for it, text in contents(RUN).items() if SECRET in text and not it.is_symlink()]
+    copies = [path for path, text in contents(RUN).items() if SECRET in text]
+    assert all(path.is_symlink() for path in copies)
 
 
 def test_a_link_that_would_be_written_through_or_copied_in_is_refused(troupe, outside):
@@ -102,7 +103,7 @@ def test_a_players_log_is_not_written_through_a_link(tmp_path):
     assert not (tmp_path / "outside").exists()
 
 
-def test_a_resume_deletes_and_cuts_only_what_is_surely_its_own(troupe, outside):
+def test_a_resume_deletes_and_truncates_only_its_own_files(troupe, outside):
     (own,) = (RUN / "logs").iterdir()
     shutil.copy(own, own.with_name("events.out.tfevents.1.my-host"))
     damaged = bytearray(own.read_bytes())
@@ -113,7 +114,7 @@ def test_a_resume_deletes_and_cuts_only_what_is_surely_its_own(troupe, outside):
     (RUN / ".about.yaml.partial").touch()
     assert troupe("--resume -t 3")[0] == 0
     assert contents(RUN / "logs").items() > before.items()
-    assert [it.name for it in RUN.glob(".*.partial")] == [".thesis.partial"]
+    assert [path.name for path in RUN.glob(".*.partial")] == [".thesis.partial"]
 
 
 def test_only_real_drafts_are_swept_from_the_store(troupe):

@@ -1,4 +1,4 @@
-"""Finding a run, and mending one that has nothing left to learn."""
+"""Finding a run, and resuming one that has finished."""
 
 import contextlib
 from pathlib import Path
@@ -9,7 +9,7 @@ from tests.trainers.command.test_runs import POLE
 from tests.trainers.runs import contents
 
 
-def test_a_pretrained_brain_never_stands_in_for_a_run_of_its_name(troupe):
+def test_a_pretrained_policy_is_never_loaded_in_place_of_a_run_with_its_name(troupe):
     troupe(f"{POLE} -t 1 -n cartpole")
     for name in ("last", "64"):
         Path(f"save_model/cartpole/checkpoints/{name}.pt").unlink()

@@ -9,7 +9,7 @@ from tests.trainers.runs import contents
 from trainers import UserError
 from trainers.cluster.mirror import Mirror, lay, listing
 from trainers.files import Failures
-from trainers.reports.logbook import Logbook
+from trainers.reports.metrics_log import Logbook
 
 
 def train(folder, update):

@@ -15,7 +15,7 @@ from tests.envs.unity.scripted import free_port
 from tests.trainers import toys
 from tests.trainers.runs import curve
 from tests.trainers.toys import Toy, vector
-from trainers.checkpoint.store import RunFolder
+from trainers.checkpoint.run_folder import RunFolder
 
 SMALL = "-c 2 --set rollout=32 --set epochs=1"
 POLE = f"-e CartPole-v1 {SMALL} --set video_seconds=0"

@@ -13,7 +13,7 @@ import run
 from envs.seeds import copy_seeds
 from tests.trainers.command.test_runs import POLE, config, names, users_task
 from tests.trainers.runs import assert_same, learned, rows
-from trainers.checkpoint.store import RunFolder
+from trainers.checkpoint.run_folder import RunFolder
 
 
 def test_each_seed_is_the_run_that_it_would_be_alone_and_the_report_pools_them(troupe):

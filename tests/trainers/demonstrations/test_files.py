@@ -1,4 +1,4 @@
-"""Each format that `--demos` reads, and what is said of a file that is of no use."""
+"""Each format that `--demos` reads, and the messages for invalid files."""
 
 import pickle
 from pathlib import Path
@@ -21,8 +21,8 @@ SHAPE = spec(2, 0, (3,))
 def recorded(env, policy, count):
     recorders = {}
     played = play_episodes({"agent": policy}, env, count, recorders=recorders)["agent"]
-    shown = recorders["agent"].episodes()
-    return Demonstrations("a.npz", shown, recorders["agent"].spec, "agent"), played
+    demos = recorders["agent"].episodes()
+    return Demonstrations("a.npz", demos, recorders["agent"].spec, "agent"), played
 
 
 def fitted(path, shape=SHAPE):
@@ -37,19 +37,25 @@ def pickled(folder, data):
 def saved(folder, **changes):
     arrays = {"version": 1, "lengths": [1, 2], "terminated": [True, False], "actions": [0, 1, 2]}
     arrays |= {"observations_0": np.arange(10).reshape(5, 2), **changes}
-    np.savez(folder / "a.npz", **{name: it for name, it in arrays.items() if it is not None})
+    np.savez(
+        folder / "a.npz", **{name: values for name, values in arrays.items() if values is not None}
+    )
     return folder / "a.npz"
 
 
 def test_a_recording_has_every_sensor_and_what_the_policy_did_there(tmp_path):
     env = Everything()
     policy = stir(build("ppo", shape := env.specs["agent"], hidden=(4,)).policy)
-    shown, played = recorded(env, policy, 7)
-    npz.write(tmp_path / "a.npz", shown)
+    demos, played = recorded(env, policy, 7)
+    npz.write(tmp_path / "a.npz", demos)
     assert reading.read(str(tmp_path / "a.npz")).spec == shape
     for episode, counted in zip(fitted(tmp_path / "a.npz", shape), played, strict=True):
-        seen = dict(zip(shape.observations, (it[:-1] for it in episode.observations), strict=True))
-        np.testing.assert_allclose(policy.act(seen, episode.masks[:-1]), episode.actions, atol=1e-5)
+        observations = dict(
+            zip(shape.observations, (sensor[:-1] for sensor in episode.observations), strict=True)
+        )
+        np.testing.assert_allclose(
+            policy.act(observations, episode.masks[:-1]), episode.actions, atol=1e-5
+        )
         assert episode.rewards.sum() == pytest.approx(counted.total, abs=1e-5)
         assert (len(episode.actions), episode.terminated) == (5, True)
         assert not episode.masks[:-1, -1].any()
@@ -57,9 +63,9 @@ def test_a_recording_has_every_sensor_and_what_the_policy_did_there(tmp_path):
 
 def test_short_episodes_are_not_favoured_in_a_recording():
     env = Toy(paces=(1, 1), length=(1, 9), terminal=False)
-    shown, _ = recorded(env, build("ppo", spec(2, 1)).policy, 4)
-    assert sorted(len(it.actions) for it in shown.episodes) == [1, 1, 9, 9]
-    assert not any(it.terminated for it in shown.episodes)
+    demos, _ = recorded(env, build("ppo", spec(2, 1)).policy, 4)
+    assert sorted(len(episode.actions) for episode in demos.episodes) == [1, 1, 9, 9]
+    assert not any(episode.terminated for episode in demos.episodes)
 
 
 def test_a_file_written_by_hand_needs_only_five_entries(tmp_path):
@@ -68,12 +74,14 @@ def test_a_file_written_by_hand_needs_only_five_entries(tmp_path):
     assert (second.actions.tolist(), second.terminated) == ([[1], [2]], False)
 
 
-@pytest.mark.parametrize("spell", [np.array, list, lambda it: [*map(np.array, it)]])
+@pytest.mark.parametrize("convert", [np.array, list, lambda rows: [*map(np.array, rows)]])
 @pytest.mark.parametrize("kind", [list, tuple])
-def test_a_pickled_episode_that_is_shorter_than_the_longest_ended_by_itself(tmp_path, spell, kind):
+def test_a_pickled_episode_shorter_than_the_longest_has_terminated(tmp_path, convert, kind):
     data = [([[1, 2]], [7], [0.0]), ([[3, 4], [5, 6], [7, 8]], [8, 9], [0.0, 0.0])]
     shape = Spec({"observation": Sensor((2,))}, branches=(3,), first_choice=7)
-    first, second = fitted(pickled(tmp_path, kind(kind(map(spell, it)) for it in data)), shape)
+    first, second = fitted(
+        pickled(tmp_path, kind(kind(map(convert, record)) for record in data)), shape
+    )
     assert (first.observations[0].tolist(), first.terminated) == ([[1, 2], [1, 2]], True)
     assert (second.actions.tolist(), second.terminated) == ([[1], [2]], False)
     assert second.observations[0][-1].tolist() == [7, 8]
@@ -82,13 +90,13 @@ def test_a_pickled_episode_that_is_shorter_than_the_longest_ended_by_itself(tmp_
 @pytest.mark.skipif(not PILLBOX.is_dir(), reason="pillbox's experts are not here")
 @pytest.mark.parametrize("task", ["CartPole-v1", "Pendulum-v0", "HalfCheetahBulletEnv-v0"])
 def test_pillboxs_files_are_read_as_numpy_reads_them(task):
-    shown = reading.read(str(path := PILLBOX / task / "demos.npz"))
-    with np.load(path, allow_pickle=True) as theirs:
-        assert (shown.task, len(shown.episodes)) == ({"env": task}, theirs["num_trajs"])
-        for number, episode in enumerate(shown.episodes):
-            wanted = theirs[str(number)].item()
-            np.testing.assert_array_equal(episode.observations[0][:-1], wanted["states"])
-            np.testing.assert_array_equal(episode.actions, wanted["actions"])
+    demos = reading.read(str(path := PILLBOX / task / "demos.npz"))
+    with np.load(path, allow_pickle=True) as archive:
+        assert (demos.task, len(demos.episodes)) == ({"env": task}, archive["num_trajs"])
+        for number, episode in enumerate(demos.episodes):
+            expected = archive[str(number)].item()
+            np.testing.assert_array_equal(episode.observations[0][:-1], expected["states"])
+            np.testing.assert_array_equal(episode.actions, expected["actions"])
             assert not episode.terminated
 
 
@@ -126,7 +134,7 @@ def test_a_branch_with_no_choice_left_where_an_episode_is_cut_short_allows_all(t
     assert fitted(path, spec(2, 0, (2, 2)))[1].masks[-1].tolist() == [True, False, True, True]
 
 
-def bomb(depth, width):
+def nested_lists(depth, width):
     nest = 0
     for _ in range(depth):
         nest = [nest] * width
@@ -141,8 +149,8 @@ def bomb(depth, width):
         ([[[[0, 0]] * 4, [0], [0]]], "has 4 observations for 1 actions in episode 1"),
         ([[[[0, 0], [0]], [0, 0], [0, 0]]], "uneven shapes"),
         ([[[{"a": 0}], [0], [0]]], "not plain numbers"),
-        (bomb(5, 1000), "the limit is 4 GB"),
-        (bomb(50, 1), "nested over 6 deep"),
+        (nested_lists(5, 1000), "the limit is 4 GB"),
+        (nested_lists(50, 1), "nested over 6 deep"),
     ],
 )
 def test_a_faulty_pickle_is_refused_with_the_cause(tmp_path, data, message):
@@ -162,24 +170,26 @@ def test_a_file_that_is_cut_anywhere_is_refused(tmp_path, kind):
 
 def test_an_archive_that_unpacks_past_the_limit_is_refused(tmp_path, monkeypatch):
     np.savez_compressed(tmp_path / "a.npz", version=np.zeros(10**6))
-    monkeypatch.setattr(episodes, "MOST_BYTES", 10**6)
+    monkeypatch.setattr(episodes, "MAX_BYTES", 10**6)
     with pytest.raises(trainers.UserError, match="the limit is"):
         fitted(tmp_path / "a.npz")
 
 
 def test_a_recording_with_other_bounds_is_refused():
-    shown, _ = recorded(Toy(), build("ppo", spec(2, 1)).policy, 1)
+    demos, _ = recorded(Toy(), build("ppo", spec(2, 1)).policy, 1)
     with pytest.raises(trainers.UserError, match="other bounds"):
-        shown.fitted("agent", Spec({"observation": Sensor((2,))}, (-1.0,), (2.0,)))
+        demos.fitted("agent", Spec({"observation": Sensor((2,))}, (-1.0,), (2.0,)))
 
 
-def test_among_others_a_behavior_takes_its_own_files_or_else_the_strays_that_fit():
+def test_a_behavior_gets_its_own_files_or_else_unclaimed_ones_that_fit():
     def file(behavior, width, mark):
         episode = episodes.Episode([np.zeros((2, width))], np.array([[mark]]), False)
         return Demonstrations("a.npz", [episode], spec(width, 0, (3,)), behavior)
 
     files, scene = [file("A?team=1", 2, 0), file("Old", 2, 1), file("Older", 5, 2)], {"A", "B", "C"}
-    taken = [[it.actions.item() for it in shown_to(name, SHAPE, files, scene)] for name in "AB"]
+    taken = [
+        [episode.actions.item() for episode in shown_to(name, SHAPE, files, scene)] for name in "AB"
+    ]
     assert taken == [[0], [1]]
     with pytest.raises(trainers.UserError, match="no demonstrations for 'C'"):
         shown_to("C", spec(9, 0, (3,)), files, scene)

@@ -1,4 +1,4 @@
-"""A run's history is troupe's own, and what people do to the files made from it is theirs."""
+"""The history keeps every row, and a user's edits to the files written from it are kept too."""
 
 import contextlib
 import csv
@@ -13,23 +13,23 @@ import yaml
 from tests.trainers.command.test_runs import POLE, column, names
 from tests.trainers.runs import before_updates, contents
 from trainers import UserError, files
-from trainers.checkpoint.store import RunFolder
+from trainers.checkpoint.run_folder import RunFolder
 from trainers.files import Failures
-from trainers.reports import history, plot, table
+from trainers.reports import history, plot, progress_csv
 from trainers.reports.history import History
-from trainers.reports.logbook import Logbook
+from trainers.reports.metrics_log import Logbook
 
 FORMATS = Path(__file__).parents[2] / "formats"
 RUN = Path("save_model/a")
 CSV, XLSX, HISTORY = RUN / "progress.csv", RUN / "progress.xlsx", RUN / "history.dat"
 SHORT = f"{POLE} -n a --max-step 4"  # so that every return is 4
 EDITS = {
-    "decimals": lambda it: it.replace(b",1,", b",1.0,").replace(b",2,", b",2.0,"),
-    "semicolons": lambda it: it.replace(b",", b";").replace(b".", b","),
-    "note": lambda it: it.replace(b"\r\n", b",note\r\n", 1),
-    "bom": lambda it: b"\xef\xbb\xbf" + it.replace(b"\r\n", b"\n"),
-    "utf-16": lambda it: it.decode().encode("utf-16"),
-    "sorted": lambda it: b"".join([(lines := it.splitlines(True))[0], *lines[:0:-1]]),
+    "decimals": lambda data: data.replace(b",1,", b",1.0,").replace(b",2,", b",2.0,"),
+    "semicolons": lambda data: data.replace(b",", b";").replace(b".", b","),
+    "note": lambda data: data.replace(b"\r\n", b",note\r\n", 1),
+    "bom": lambda data: b"\xef\xbb\xbf" + data.replace(b"\r\n", b"\n"),
+    "utf-16": lambda data: data.decode().encode("utf-16"),
+    "sorted": lambda data: b"".join([(lines := data.splitlines(True))[0], *lines[:0:-1]]),
 }
 
 
@@ -55,30 +55,30 @@ def row(update, behavior="agent", **more):
 
 def table_in(folder):
     with (folder / "progress.csv").open(newline="", encoding="utf-8") as file:
-        return [{name: it for name, it in row.items() if it} for row in csv.DictReader(file)]
+        return [{name: cell for name, cell in row.items() if cell} for row in csv.DictReader(file)]
 
 
 @pytest.fixture
 def log(tmp_path):
-    """Logs rows as a run would that goes on from so many updates, and then stops."""
+    """Log rows as a run would that resumes from `start` updates, and then stops."""
 
     def call(start, rows, killed=False):
-        with contextlib.closing(Logbook(tmp_path, {"agent": start})) as logbook:
-            for it in rows:
-                logbook.add(it)
-                logbook.sync(it["updates"])
+        with contextlib.closing(Logbook(tmp_path, {"agent": start})) as metrics_log:
+            for metrics in rows:
+                metrics_log.add(metrics)
+                metrics_log.sync(metrics["updates"])
             if not killed:
-                logbook.finish(failures := Failures())
+                metrics_log.finish(failures := Failures())
                 failures.check()
 
     return call
 
 
 @pytest.mark.parametrize("change", EDITS.values(), ids=EDITS)
-def test_a_table_that_was_saved_again_is_kept_and_costs_no_row(troupe, change):
+def test_an_edited_csv_is_kept_and_no_row_is_lost(troupe, change):
     troupe(f"{SHORT} -t 2")
     edited = edit(CSV, change)
-    assert [it.tolist() for it in plot.curves_in(RUN)["agent"]] == [[64, 128], [4, 4]]
+    assert [values.tolist() for values in plot.curves_in(RUN)["agent"]] == [[64, 128], [4, 4]]
     status, _, err = troupe("--resume -t 3")
     assert (status, err.count("kept as progress-edited.csv")) == (0, 1)
     assert (column("a", "updates"), updates_in(XLSX)) == (["1", "2", "3"], [1, 2, 3])
@@ -96,16 +96,14 @@ def test_edits_that_are_saved_during_a_run_survive_it(troupe, monkeypatch):
         saved.extend([content, add_sheet(XLSX)])
 
     def keep_the_size():
-        saved.append(edit(CSV, lambda it: it.replace(b"agent", b"AGENT")))
+        saved.append(edit(CSV, lambda data: data.replace(b"agent", b"AGENT")))
 
     before_updates(monkeypatch, {3: save_as_excel_does, 5: keep_the_size})
     assert troupe("--resume -t 5")[0] == 0
     assert ((RUN / "progress-edited.csv").read_bytes(), XLSX.read_bytes()) == (*saved[:2],)
     assert (RUN / "progress-edited-2.csv").read_bytes().startswith(saved[2])
-    assert (column("a", "behavior"), len(updates_in(RUN / "progress-new.xlsx"))) == (
-        ["agent"] * 5,
-        5,
-    )
+    assert column("a", "behavior") == ["agent"] * 5
+    assert len(updates_in(RUN / "progress-new.xlsx")) == 5
 
 
 def test_an_edited_workbook_stays_and_the_fresh_one_goes_beside_it(troupe):
@@ -119,34 +117,34 @@ def test_an_edited_workbook_stays_and_the_fresh_one_goes_beside_it(troupe):
 
 
 @pytest.fixture
-def held(monkeypatch):
-    """Names of files that behave as on Windows while Excel shows them."""
-    held = set()
+def locked(monkeypatch):
+    """Names of files that behave as on Windows while Excel has them open."""
+    locked = set()
 
     def guard(method, touches):
         original = getattr(Path, method)
 
         def guarded(self, *arguments, **options):
-            if held & {it.name for it in touches(self, *arguments)}:
+            if locked & {path.name for path in touches(self, *arguments)}:
                 raise PermissionError(13, "Permission denied")
             return original(self, *arguments, **options)
 
         monkeypatch.setattr(Path, method, guarded)
 
-    guard("open", lambda path, mode="r", *_: [path] * (mode not in ("r", "rb")))
+    guard("open", lambda path, mode="r", *_: [] if mode in ("r", "rb") else [path])
     guard("replace", lambda *paths: paths)
     guard("rename", lambda *paths: paths)
-    monkeypatch.setattr(files, "_PAUSES", ())
-    return held
+    monkeypatch.setattr(files, "_RETRY_DELAYS", ())
+    return locked
 
 
-def test_files_that_excel_holds_open_neither_end_a_run_nor_lose_its_rows(troupe, monkeypatch, held):
+def test_files_that_excel_locks_neither_end_a_run_nor_lose_its_rows(troupe, monkeypatch, locked):
     troupe(f"{SHORT} -t 1")
-    held |= {CSV.name, XLSX.name}
+    locked |= {CSV.name, XLSX.name}
     status, out, err = troupe("--resume -t 3")
     assert (status, "Checkpoint" in out, "progress.csv could not be" in err) == (2, True, True)
     assert (updates_in(XLSX), updates_in(RUN / "progress-new.xlsx")) == ([1], [1, 2, 3])
-    before_updates(monkeypatch, {5: held.clear})
+    before_updates(monkeypatch, {5: locked.clear})
     assert troupe("--resume -t 5")[0] == 0
     assert (column("a", "updates"), updates_in(XLSX)) == ([*"12345"], [1, 2, 3, 4, 5])
     assert not [*RUN.glob("*edited*")]
@@ -154,40 +152,43 @@ def test_files_that_excel_holds_open_neither_end_a_run_nor_lose_its_rows(troupe,
 
 @pytest.mark.parametrize("seed", range(5))
 def test_any_series_of_kills_and_resumes_gives_the_rows_of_an_unbroken_run(tmp_path, seed):
-    dice, wanted, saved = random.Random(seed), [], 0
+    rng, expected, saved = random.Random(seed), [], 0
 
     def counts(rows):
-        return {it["behavior"]: it["updates"] for it in rows}
+        return {row["behavior"]: row["updates"] for row in rows}
 
     for _ in range(12):
-        del wanted[saved:]
-        with contextlib.closing(Logbook(tmp_path, counts(wanted))) as logbook:
-            for _ in range(dice.randrange(8)):
-                behavior, figure = dice.choice("ab"), {f"x,{dice.randrange(20)}": dice.randrange(9)}
-                wanted.append(row(counts(wanted).get(behavior, 0) + 1, behavior, **figure))
-                logbook.add(wanted[-1])
-                if dice.random() < 0.4:
-                    logbook.sync(sum(counts(wanted).values()))
-                    saved = len(wanted)
-            left = {it: it.read_bytes() for it in tmp_path.iterdir()}
+        del expected[saved:]
+        with contextlib.closing(Logbook(tmp_path, counts(expected))) as metrics_log:
+            for _ in range(rng.randrange(8)):
+                behavior, metric = rng.choice("ab"), {f"x,{rng.randrange(20)}": rng.randrange(9)}
+                expected.append(row(counts(expected).get(behavior, 0) + 1, behavior, **metric))
+                metrics_log.add(expected[-1])
+                if rng.random() < 0.4:
+                    metrics_log.sync(sum(counts(expected).values()))
+                    saved = len(expected)
+            left = {path: path.read_bytes() for path in tmp_path.iterdir()}
         for path, content in left.items():
             path.write_bytes(content)
         edit(
-            tmp_path / "history.dat", lambda it: it + b'0badf00d ["row",{"beh'[: dice.randrange(22)]
+            tmp_path / "history.dat",
+            lambda data: data + b'0badf00d ["row",{"beh'[: rng.randrange(22)],
         )
-        edit(tmp_path / "progress.csv", lambda it: it[: len(it) - dice.randrange(5)])
-    Logbook(tmp_path, counts(wanted[:saved])).close()
-    assert table_in(tmp_path) == [{k: str(it) for k, it in row.items()} for row in wanted[:saved]]
+        edit(tmp_path / "progress.csv", lambda data: data[: len(data) - rng.randrange(5)])
+    Logbook(tmp_path, counts(expected[:saved])).close()
+    assert table_in(tmp_path) == [
+        {key: str(value) for key, value in row.items()} for row in expected[:saved]
+    ]
     assert names(tmp_path) == ["history.dat", "progress.csv"]
 
 
-def test_no_flipped_bit_and_no_lost_end_drops_a_row_in_silence(tmp_path, log):
+def test_no_bit_flip_or_truncation_silently_drops_a_row(tmp_path, log):
     log(0, map(row, (1, 2, 3)), killed=True)
-    path, dice, refused = tmp_path / "history.dat", random.Random(0), 0
+    path, rng, refused = tmp_path / "history.dat", random.Random(0), 0
     content, right = path.read_bytes(), table_in(tmp_path)
     for trial in range(300):
-        damaged, place = bytearray(content), dice.randrange(len(content))
-        damaged[place] ^= 1 << dice.randrange(8)
+        damaged, place = bytearray(content), rng.randrange(len(content))
+        damaged[place] ^= 1 << rng.randrange(8)
         path.write_bytes(damaged if trial % 2 else content[:place])
         try:
             (stored := History(path)).require({"agent": 3})
@@ -199,7 +200,7 @@ def test_no_flipped_bit_and_no_lost_end_drops_a_row_in_silence(tmp_path, log):
 
 def test_a_damaged_history_is_refused_untouched_and_its_remedy_works(troupe):
     troupe(f"{SHORT} -t 2")
-    edit(HISTORY, lambda it: it.replace(b'"64"', b'"65"'))
+    edit(HISTORY, lambda data: data.replace(b'"64"', b'"65"'))
     (RUN / ".lock").touch()
     before = contents(RUN)
     for line in ("--resume -t 3", "--plot a"):
@@ -212,19 +213,21 @@ def test_a_damaged_history_is_refused_untouched_and_its_remedy_works(troupe):
 
 
 def test_going_back_to_an_earlier_checkpoint_destroys_nothing(tmp_path, log):
-    log(0, [row(it, kl=0.125 * it) for it in (1, 2, 3)])
+    log(0, [row(update, kl=0.125 * update) for update in (1, 2, 3)])
     before = (tmp_path / "history.dat").read_bytes()
     log(1, [row(2, kl=7)])
-    assert [it["kl"] for it in table_in(tmp_path)] == ["0.125", "7"]
+    assert [row["kl"] for row in table_in(tmp_path)] == ["0.125", "7"]
     assert (tmp_path / "history.dat").read_bytes().startswith(before)
 
 
 def test_new_columns_do_not_each_rewrite_the_table(tmp_path, log, monkeypatch):
     rewrites = []
-    monkeypatch.setattr(table, "whole", lambda it: rewrites.append(it) or files.whole(it))
-    log(0, [row(it, **{f"key{it}": it}) for it in range(1, 101)])
+    monkeypatch.setattr(
+        progress_csv, "whole", lambda path: rewrites.append(path) or files.whole(path)
+    )
+    log(0, [row(update, **{f"key{update}": update}) for update in range(1, 101)])
     assert len(rewrites) < 10
-    assert [it[f"key{it['updates']}"] for it in table_in(tmp_path)] == [*map(str, range(1, 101))]
+    assert [row[f"key{row['updates']}"] for row in table_in(tmp_path)] == [*map(str, range(1, 101))]
 
 
 def test_a_name_that_looks_like_a_formula_stays_text_in_the_header(tmp_path, log):
@@ -235,7 +238,7 @@ def test_a_name_that_looks_like_a_formula_stays_text_in_the_header(tmp_path, log
 @pytest.mark.parametrize("version", range(1, history.VERSION + 1))
 def test_a_stored_history_is_read_whole(version):
     stored = History(FORMATS / f"history/v{version}.dat")
-    assert [[*it.values()] for it in stored.rows()] == [
+    assert [[*row.values()] for row in stored.rows()] == [
         ["=é", "8", "1", "0.25", "1"],
         ["=é", "16", "2", "-3"],
     ]
@@ -257,17 +260,17 @@ def old_run(troupe):
 
 
 @pytest.mark.parametrize("tail", [b"", b"agent,12,3,0,0.2,,,1,1,1,1,1\r\nagent,16"])
-def test_an_old_runs_untouched_files_are_taken_over(troupe, old_run, tail):
+def test_an_old_runs_unedited_files_are_migrated_without_copies(troupe, old_run, tail):
     before = CSV.read_bytes()
-    edit(CSV, lambda it: it + tail)
+    edit(CSV, lambda data: data + tail)
     assert troupe("--resume -t 4")[0] == 0
     assert (CSV.read_bytes().startswith(before), column("a", "updates")) == (True, [*"1234"])
     if not tail:
         assert (updates_in(XLSX), len([*RUN.glob("progress*")])) == ([1, 2, 3, 4], 2)
 
 
-def test_a_note_on_a_row_that_an_old_runs_resume_makes_again_is_kept(troupe, old_run):
-    table = edit(CSV, lambda it: it + b"agent,12,3,0,0.2,,,1,1,1,1,diverges here\r\n")
+def test_a_note_on_a_row_that_an_old_runs_resume_discards_is_kept(troupe, old_run):
+    table = edit(CSV, lambda data: data + b"agent,12,3,0,0.2,,,1,1,1,1,diverges here\r\n")
     config = (RUN / "config.yaml").read_bytes()
     assert "config.yaml" not in troupe("--resume -t 3")[2]
     assert (RUN / "progress-edited.csv").read_bytes() == table
@@ -296,9 +299,9 @@ def test_an_old_run_whose_table_cannot_be_read_is_left_as_it_is(troupe, old_run,
 @pytest.mark.parametrize(
     "change",
     [
-        lambda it: it + b"# my comment\nnotes: lr was too high",
-        lambda it: b"\xef\xbb\xbf# my comment\r\n" + it.replace(b"\n", b"\r\n"),
-        lambda it: it.replace(b"\n", b"\n  ").replace(b"  starts:", b"starts: # my comment"),
+        lambda data: data + b"# my comment\nnotes: lr was too high",
+        lambda data: b"\xef\xbb\xbf# my comment\r\n" + data.replace(b"\n", b"\r\n"),
+        lambda data: data.replace(b"\n", b"\n  ").replace(b"  starts:", b"starts: # my comment"),
     ],
     ids=["key", "windows", "indented"],
 )
@@ -306,13 +309,13 @@ def test_notes_in_about_yaml_stay_and_it_still_lists_every_start(troupe, change)
     troupe(f"{SHORT} -t 1")
     edit(about := RUN / "about.yaml", change)
     troupe("--resume -t 2")
-    assert [it["frames"] for it in yaml.safe_load(about.read_bytes())["starts"]] == [0, 64]
+    assert [start["frames"] for start in yaml.safe_load(about.read_bytes())["starts"]] == [0, 64]
     assert b"# my comment" in about.read_bytes()
 
 
 def test_an_about_yaml_that_is_no_longer_yaml_is_kept(troupe):
     troupe(f"{SHORT} -t 1")
-    edited = edit(RUN / "about.yaml", lambda it: it + b"Note: to self: lower lr")
+    edited = edit(RUN / "about.yaml", lambda data: data + b"Note: to self: lower lr")
     assert troupe("--resume -t 2")[0] == 0
     assert (RUN / "about-edited.yaml").read_bytes() == edited
 
@@ -321,6 +324,6 @@ def test_a_config_is_kept_only_if_it_has_comments_that_would_be_lost(tmp_path):
     folder = RunFolder(tmp_path)
     folder.config.write_bytes(b'info: "try #1"\r\nlr: 2  # Rate\r\n')
     folder.write_config("lr: 3  # Rate\n")
-    edited = edit(folder.config, lambda it: it + b"# 3 was too high\n")
+    edited = edit(folder.config, lambda data: data + b"# 3 was too high\n")
     folder.write_config("lr: 4  # Rate\n")
     assert [*map(Path.read_bytes, sorted(tmp_path.iterdir()))] == [edited, b"lr: 4  # Rate\n"]

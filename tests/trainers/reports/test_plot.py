@@ -7,11 +7,11 @@ from PIL import Image
 from trainers.reports import plot
 
 
-def store(name, returns, config="lr: 1", behavior="agent", spell=str):
+def store(name, returns, config="lr: 1", behavior="agent", transform=str):
     folder = Path("save_model", name)
     folder.mkdir(parents=True)
-    lines = [f"{behavior},{10 * row},{it}\n" for row, it in enumerate(returns, 1)]
-    text = spell("".join(["behavior,frames,return_mean\n", *lines]))
+    lines = [f"{behavior},{10 * row},{value}\n" for row, value in enumerate(returns, 1)]
+    text = transform("".join(["behavior,frames,return_mean\n", *lines]))
     (folder / "progress.csv").write_bytes(text.encode())
     (folder / "config.yaml").write_text(config)
 
@@ -19,15 +19,15 @@ def store(name, returns, config="lr: 1", behavior="agent", spell=str):
 @pytest.fixture
 def figures(monkeypatch):
     written, write = [], plot.write
-    monkeypatch.setattr(plot, "write", lambda *it: written.append(it[0]) or write(*it))
+    monkeypatch.setattr(plot, "write", lambda *args: written.append(args[0]) or write(*args))
     return written
 
 
 def legend(axes):
-    return [it.get_text() for it in axes.get_legend().get_texts()]
+    return [text.get_text() for text in axes.get_legend().get_texts()]
 
 
-def test_a_band_is_the_seeds_mean_and_spread_as_far_as_any_has_got():
+def test_a_band_is_the_seeds_mean_and_std_up_to_the_longest_seed():
     curves = [plot.Curve(np.array(x), np.array(y)) for x, y in [([0, 8], [0, 8]), ([2, 4], [6, 6])]]
     ends = [column[[0, -1]].tolist() for column in plot.band(curves)]
     assert ends == [[2, 8], [4, 8], pytest.approx([8**0.5, 0]), [True, False]]
@@ -38,11 +38,9 @@ def test_runs_that_differ_only_in_their_seed_share_a_band(troupe, figures):
     store("b", [0, 3, 6], "lr: 1\nseed: 1\ninfo: again")
     store("_c$^$", [9, 9, 9], "lr: 2\nseed: 2")
     store("d", [5], "lr: 1\nseed: 0", behavior="'=other")
-    assert troupe("--plot a _c$^$ save_model/b d out/all.PNG")[:2] == (
-        0,
-        f"Plot: {Path('out/all.PNG')}\n",
-    )
-    ((agent, other),) = (it.axes for it in figures)
+    status, out, _ = troupe("--plot a _c$^$ save_model/b d out/all.PNG")
+    assert (status, out) == (0, f"Plot: {Path('out/all.PNG')}\n")
+    ((agent, other),) = (figure.axes for figure in figures)
     assert (legend(agent), legend(other)) == (["a, save_model/b (2 seeds)", "_c$^$"], ["d"])
     assert agent.lines[0].get_ydata()[[0, -1]].tolist() == [2, 4]
     assert other.get_title() == "=other"
@@ -51,7 +49,7 @@ def test_runs_that_differ_only_in_their_seed_share_a_band(troupe, figures):
 
 
 def test_a_table_as_a_spreadsheet_saves_it_gives_the_same_curve(troupe, figures):
-    store("a", [1, "2e0", 3], spell=lambda text: "\ufeff" + text.replace("\n", "\r\n\r\n"))
+    store("a", [1, "2e0", 3], transform=lambda text: "\ufeff" + text.replace("\n", "\r\n\r\n"))
     troupe("--plot a")
     assert figures[0].axes[0].lines[0].get_xydata()[[0, -1]].tolist() == [[10, 1], [30, 3]]
 
@@ -72,21 +70,21 @@ def test_a_table_as_a_spreadsheet_saves_it_gives_the_same_curve(troupe, figures)
 def test_what_cannot_be_plotted_is_explained(troupe, line, message):
     store("a", [1])
     store("early", [""], "lr: 2")
-    store("semicolons", [1], spell=lambda text: text.replace(",", ";"))
+    store("semicolons", [1], transform=lambda text: text.replace(",", ";"))
     store("commas", [1, '"2,5"', 3])
     status, _, err = troupe(line)
     assert (status, message in err, [*Path().rglob("*.png")]) == (2, True, [])
 
 
-def test_a_crowd_of_behaviors_gets_a_panel_each(troupe, figures):
-    lines = [f"b{it},10,{it}\n" for it in range(20)]
-    store("a", [], "not: [yaml", spell=lambda header: "".join([header, *lines]))
+def test_each_of_many_behaviors_gets_a_panel(troupe, figures):
+    lines = [f"b{index},10,{index}\n" for index in range(20)]
+    store("a", [], "not: [yaml", transform=lambda header: "".join([header, *lines]))
     assert troupe("--plot a")[0] == 0
-    panels = [(it.get_title(), it.lines[0].get_ydata()[0]) for it in figures[0].axes]
-    assert panels == [(f"b{it}", it) for it in range(20)]
+    panels = [(axes.get_title(), axes.lines[0].get_ydata()[0]) for axes in figures[0].axes]
+    assert panels == [(f"b{index}", index) for index in range(20)]
 
 
 def test_seeds_of_which_only_the_tables_were_copied_are_plotted(troupe, figures):
     for seed in range(2):
-        store(f"g/seed-{seed}", [seed], spell=lambda text: text.replace("mean", "mean,note"))
+        store(f"g/seed-{seed}", [seed], transform=lambda text: text.replace("mean", "mean,note"))
     assert (troupe("--plot g")[0], legend(figures[0].axes[0])) == (0, ["g (2 seeds)"])

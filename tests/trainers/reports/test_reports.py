@@ -1,4 +1,4 @@
-"""The workbook, the notes about each start, and Weights & Biases."""
+"""The workbook, about.yaml, and Weights & Biases."""
 
 import importlib.util
 import json
@@ -13,7 +13,7 @@ import yaml
 from tests.trainers.command.test_runs import POLE, column
 from trainers.files import Failures
 from trainers.reports import workbook
-from trainers.reports.logbook import Logbook
+from trainers.reports.metrics_log import Logbook
 
 
 def sheets(path):
@@ -29,15 +29,15 @@ def test_the_workbook_has_the_tables_numbers_after_a_resume_too(troupe):
     assert cells["entropy"] == tuple(map(float, column("a", "entropy")))
 
 
-def test_names_stay_text_and_a_long_table_goes_on_in_another_sheet(tmp_path, monkeypatch):
+def test_names_stay_text_and_a_long_table_continues_in_another_sheet(tmp_path, monkeypatch):
     monkeypatch.setattr(workbook, "SHEET_ROWS", 2)
-    logbook, names = Logbook(tmp_path, {}), ["=1+1", "007", "http://localhost"]
+    metrics_log, names = Logbook(tmp_path, {}), ["=1+1", "007", "http://localhost"]
     for name in names:
-        logbook.add({"behavior": name, "frames": 2**40})
-    logbook.finish(Failures())
-    logbook.close()
+        metrics_log.add({"behavior": name, "frames": 2**40})
+    metrics_log.finish(Failures())
+    metrics_log.close()
     first, second = sheets(tmp_path / "progress.xlsx")
-    assert [row[:3] for row in first[1:] + second[1:]] == [(it, 2**40, None) for it in names]
+    assert [row[:3] for row in first[1:] + second[1:]] == [(name, 2**40, None) for name in names]
     assert openpyxl.load_workbook(tmp_path / "progress.xlsx").active["A2"].data_type == "s"
 
 
@@ -74,22 +74,24 @@ def test_wandb_gets_the_curves_and_settings_in_one_run_over_a_resume(troupe, mon
     importlib.import_module("wandb").teardown()
     files = sorted(Path("save_model/a/wandb").glob("offline-run-*/*.wandb"))
     records = [record for file in files for record in wandb_records(file)]
-    (run,) = {(it.run.run_id, it.run.display_name, it.run.notes) for it in records if it.run.run_id}
+    runs = [record.run for record in records if record.run.run_id]
+    (run,) = {(start.run_id, start.display_name, start.notes) for start in runs}
     history = [
-        {"".join(it.nested_key) or it.key: json.loads(it.value_json) for it in record.history.item}
+        {"".join(item.nested_key) or item.key: json.loads(item.value_json) for item in items}
         for record in records
-        if record.history.item
+        if (items := record.history.item)
     ]
     assert run[1:] == ("a", "hi")
-    assert [it["_step"] for it in history] == [64, 128, 192]
-    entropies = [float(it) for it in column("a", "entropy")]
-    assert [it["agent/entropy"] for it in history] == pytest.approx(entropies)
-    assert ("rollout", "32") in {(it.key, it.value_json) for r in records for it in r.config.update}
+    assert [row["_step"] for row in history] == [64, 128, 192]
+    entropies = [float(cell) for cell in column("a", "entropy")]
+    assert [row["agent/entropy"] for row in history] == pytest.approx(entropies)
+    config = [item for record in records for item in record.config.update]
+    assert ("rollout", "32") in {(item.key, item.value_json) for item in config}
 
 
 @pytest.mark.parametrize("flag", ["--use-wandb", "--ray local"])
 def test_a_missing_extra_gets_its_install_command(troupe, monkeypatch, tmp_path, flag):
     find = importlib.util.find_spec
-    monkeypatch.setattr(importlib.util, "find_spec", lambda it: it not in flag and find(it))
+    monkeypatch.setattr(importlib.util, "find_spec", lambda name: name not in flag and find(name))
     status, _, err = troupe(f"{POLE} {flag}")
     assert (status, "Run: pip install" in err, [*tmp_path.iterdir()]) == (2, True, [])

@@ -1,4 +1,4 @@
-"""An environment's own figures are limited over a whole run."""
+"""The number of environment statistics is limited over a whole run."""
 
 import gymnasium
 import numpy as np
@@ -46,7 +46,7 @@ def test_new_keys_do_not_crowd_out_one_that_is_reported_already():
 def test_a_unity_game_gives_1000_curves_over_all_resumes(troupe):
     def game(name):
         for tick in range(100):
-            yield records(*((f"{name}/{tick}-{it}", 1, AVERAGE) for it in range(100)))
+            yield records(*((f"{name}/{tick}-{index}", 1, AVERAGE) for index in range(100)))
             yield [decides(1)]
 
     for name, line in enumerate(["-u -n a -t 2 --set rollout=2", "--resume -t 6"]):

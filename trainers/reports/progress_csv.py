@@ -1,4 +1,4 @@
-"""progress.csv: the history for other programs to read, which people may also edit."""
+"""progress.csv: a copy of the history that other programs read, and that users may edit."""
 
 import contextlib
 import csv
@@ -17,12 +17,12 @@ from ..files import Journal, WriteError, digest, is_plain, keep_edits, whole, wr
 from . import Cells
 from .history import History
 
-_FORMULA = ("=", "+", "-", "@")
-_SECONDS_BEHIND = 180.0
+_FORMULA_STARTS = ("=", "+", "-", "@")
+_MAX_LAG_SECONDS = 180.0
 
 
-class Table:
-    """A row is appended as it comes. New columns wait, since they mean writing it all again."""
+class ProgressCsv:
+    """Rows are appended at once. New columns are delayed, since they mean rewriting the file."""
 
     def __init__(self, path: Path, history: History) -> None:
         self._path, self._history = path, history
@@ -32,32 +32,32 @@ class Table:
         self._due_rows, self._due_time = 0, 0.0
         self._warned = False
         with contextlib.suppress(WriteError):  # `refresh` tries again
-            self._keep_edits()  # now, while the history has the rows that a resume retires
+            self._keep_edits()  # before the history is rewound, so that its rows still match
 
     def add(self, row: Cells) -> None:
-        """`row` is the history's newest."""
-        if self._journal and not self._is_size_right():
+        """Append the history's newest row."""
+        if self._journal and not self._has_expected_size():
             self._due_rows = 0
-            self._let_go()
+            self.close()
         if self._journal:
             try:
                 self._journal.add(line := _lines(self._columns, [row]))
                 self._count(line)
             except WriteError:
-                self._let_go()
+                self.close()
         is_due = len(self._history) >= self._due_rows or time.monotonic() >= self._due_time
         if is_due and self._is_behind():
             self.refresh()
 
     def refresh(self) -> None:
-        """Write it all, if that can be done now. On Windows, Excel locks a file that it shows."""
+        """Rewrite the file, if possible. On Windows, Excel locks a file that it has open."""
         try:
             self._rewrite()
         except UserError as error:
             if not self._warned:
                 logging.getLogger("troupe").warning("%s It will be tried again.", str(error))
             self._warned = True
-        self._due_rows, self._due_time = 2 * len(self._history), time.monotonic() + _SECONDS_BEHIND
+        self._due_rows, self._due_time = 2 * len(self._history), time.monotonic() + _MAX_LAG_SECONDS
 
     def finish(self) -> None:
         with writing(self._path):
@@ -66,34 +66,31 @@ class Table:
             self._rewrite()
 
     def close(self) -> None:
-        self._let_go()
+        journal, self._journal = self._journal, None
+        if journal:
+            journal.close()
+            self._history.mark_unedited(self._hash.hexdigest())
 
     def _is_behind(self) -> bool:
         return not self._journal or self._columns != self._history.columns
 
-    def _is_size_right(self) -> bool:
+    def _has_expected_size(self) -> bool:
         try:
             return self._path.lstat().st_size == self._size
         except OSError:
             return False
 
-    def _let_go(self) -> None:
-        journal, self._journal = self._journal, None
-        if journal:
-            journal.close()
-            self._history.vouch_for(self._hash.hexdigest())
-
     def _rewrite(self) -> None:
-        self._let_go()
+        self.close()
         if is_plain(self._path):
-            with writing(self._path):  # to hear of a lock before all the work
+            with writing(self._path):  # to fail on a lock before doing the work
                 self._path.open("r+b").close()
         self._columns, self._hash, self._size = self._history.columns, hashlib.sha256(), 0
         with whole(self._path) as file:
             for chunk in _chunks(self._columns, self._history.rows()):
                 file.write(chunk)
                 self._count(chunk)
-            self._keep_edits()  # last, or one that is saved meanwhile would be lost
+            self._keep_edits()  # last, so that edits saved during the rewrite are kept
         self._journal = Journal(self._path)
 
     def _count(self, content: bytes) -> None:
@@ -104,14 +101,14 @@ class Table:
         with writing(self._path):
             if is_plain(self._path):
                 found = digest(self._path)
-                if found in self._history.digests or self._is_start_of_history():
-                    self._history.vouch_for(found)
+                if found in self._history.digests or self._is_prefix_of_history():
+                    self._history.mark_unedited(found)
                     return
             if os.path.lexists(self._path):
                 keep_edits(self._path)
 
-    def _is_start_of_history(self) -> bool:
-        """So it is after a kill, which may have left it short of some rows and columns."""
+    def _is_prefix_of_history(self) -> bool:
+        """Whether the file only lacks the last rows and columns, as it may after a kill."""
         columns = self._history.columns
         with self._path.open("rb") as file:
             unquoted = b"".join(file.readline().split(b'"')[::2])
@@ -124,31 +121,45 @@ class Table:
 
 
 def read(path: Path, needed: Sequence[str]) -> Iterator[Cells]:
-    """The rows of a table that has no history beside it. None is passed over in silence.
+    """The rows of a CSV that has no history beside it. An unreadable row is an error.
 
     Of the `needed` columns, the first holds names and the rest numbers or blanks.
     """
     try:
         with path.open(encoding="utf-8-sig", newline="") as file:
             lines = csv.reader(file)
-            header = [*map(_from_text, next(lines, []))]
+            header = [*map(_unescaped, next(lines, []))]
             if not {*needed} <= {*header}:
-                raise unreadable(path, f"has no columns {', '.join(needed)}")
+                raise _unreadable(path, f"has no columns {', '.join(needed)}")
             numbered = ((lines.line_num, cells) for cells in lines if any(cells))
-            for (line, cells), later in itertools.pairwise(itertools.chain(numbered, [(0, [])])):
-                if not later[0] and len(cells) < len(header) and _lacks_last_newline(path):
+            for (line, cells), after in itertools.pairwise(itertools.chain(numbered, [(0, [])])):
+                if not after[0] and len(cells) < len(header) and _lacks_last_newline(path):
                     return  # a kill cut it short
                 row = dict(zip(header, cells, strict=False))
                 if any(cells[len(header) :]) or not _has_numbers(row, needed):
-                    raise unreadable(path, f"has a row at line {line} that cannot be read")
-                yield row | {"behavior": _from_text(row["behavior"])}
+                    raise _unreadable(path, f"has a row at line {line} that cannot be read")
+                yield row | {"behavior": _unescaped(row["behavior"])}
     except (csv.Error, UnicodeDecodeError):
-        raise unreadable(path, "is not a CSV in UTF-8") from None
+        raise _unreadable(path, "is not a CSV in UTF-8") from None
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from None
 
 
-def unreadable(path: Path, problem: str) -> UserError:
+def read_in_order(path: Path) -> Iterator[Cells]:
+    """As `read`, but each behavior's updates must increase, and counters become integers."""
+    reached: dict[str, float] = {}
+    for row in read(path, ("behavior", "frames", "updates", "return_mean")):
+        behavior, updates = row["behavior"], number(row["updates"])
+        if not (updates.is_integer() and updates > reached.get(behavior, 0)):
+            raise _unreadable(path, f"has a row out of order, at update '{row['updates']}'")
+        reached[behavior] = updates
+        for name in ("frames", "updates", "episodes"):  # a spreadsheet may write 1.0 for 1
+            if (count := number(row.get(name, ""))).is_integer():
+                row[name] = str(int(count))
+        yield row
+
+
+def _unreadable(path: Path, problem: str) -> UserError:
     return UserError(
         f"{path} {problem}, and the run has no history.dat. Save it, or progress.xlsx, as a CSV "
         "in UTF-8, with commas between the cells, points in the numbers and the rows in their "
@@ -157,7 +168,7 @@ def unreadable(path: Path, problem: str) -> UserError:
 
 
 def number(cell: str) -> float:
-    """NaN, if the cell holds none."""
+    """The cell's value, or NaN if it is not a number."""
     try:
         return float(cell)
     except ValueError:
@@ -166,7 +177,7 @@ def number(cell: str) -> float:
 
 def _has_numbers(row: Cells, needed: Sequence[str]) -> bool:
     try:
-        return row.keys() >= {*needed} and bool([float(row[it] or 0) for it in needed[1:]])
+        return row.keys() >= {*needed} and bool([float(row[name] or 0) for name in needed[1:]])
     except ValueError:
         return False
 
@@ -178,21 +189,21 @@ def _lacks_last_newline(path: Path) -> bool:
 
 
 def _chunks(columns: Sequence[str], rows: Iterator[Cells]) -> Iterator[bytes]:
-    yield _lines(columns, [{name: _as_text(name) for name in columns}])
-    while some := [*itertools.islice(rows, 1000)]:
-        yield _lines(columns, some)
+    yield _lines(columns, [{name: _escaped(name) for name in columns}])
+    while chunk := [*itertools.islice(rows, 1000)]:
+        yield _lines(columns, chunk)
 
 
 def _lines(columns: Sequence[str], rows: Iterable[Cells]) -> bytes:
     text, others = io.StringIO(), columns[1:]
-    csv.writer(text).writerows([_as_text(it["behavior"]), *map(it.get, others)] for it in rows)
+    csv.writer(text).writerows([_escaped(row["behavior"]), *map(row.get, others)] for row in rows)
     return text.getvalue().encode(errors="replace")
 
 
-def _as_text(name: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula."""
-    return f"'{name}" if name.lstrip().startswith(_FORMULA) else name
+def _escaped(name: str) -> str:
+    """Escape a name that a spreadsheet would run as a formula."""
+    return f"'{name}" if name.lstrip().startswith(_FORMULA_STARTS) else name
 
 
-def _from_text(cell: str) -> str:
-    return cell[1:] if _as_text(cell[1:]) == cell else cell
+def _unescaped(cell: str) -> str:
+    return cell[1:] if _escaped(cell[1:]) == cell else cell

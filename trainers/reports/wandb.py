@@ -1,4 +1,4 @@
-"""Logging to Weights & Biases. A resumed run goes on in the same run there."""
+"""Logging to Weights & Biases. A resumed run continues the same W&B run."""
 
 import contextlib
 import os
@@ -17,21 +17,21 @@ class Tracker:
         require_extra("wandb", "--use-wandb")
         import wandb
 
-        mark = folder / "wandb" / "id"
-        if not mark.exists():
-            write_whole(mark, uuid.uuid4().hex.encode())
+        id_file = folder / "wandb" / "id"
+        if not id_file.exists():
+            write_whole(id_file, uuid.uuid4().hex.encode())
         group = folder.parent.name if folder.name == f"seed-{config['seed']}" else None
         try:
             self._run = wandb.init(
                 project=os.environ.get("WANDB_PROJECT", "troupe"),
                 name=f"{group}/{folder.name}" if group else folder.name,
                 group=group,
-                id=mark.read_text().strip(),
+                id=id_file.read_text().strip(),
                 resume="allow",
                 reinit="create_new",
                 notes=config["info"],
                 dir=folder,
-                # Its copy of the console would fight the progress bar, and fill the disk.
+                # Capturing the console would garble the progress bar, and fill the disk.
                 settings=wandb.Settings(console="off", quiet=True),
             )
         except wandb.Error as error:
@@ -40,21 +40,21 @@ class Tracker:
                 "Run `wandb login`, or set WANDB_MODE=offline."
             ) from None
         self._run.config.update(dict(config), allow_val_change=True)
-        self._logged: int = self._run.step  # a killed run got this far, and will again
+        self._logged: int = self._run.step  # a resumed run repeats the steps before this
 
-    def add(self, points: Mapping[str, float], frames: int) -> None:
+    def add(self, scalars: Mapping[str, float], frames: int) -> None:
         if frames >= self._logged:
-            with _explaining():
-                self._run.log(dict(points), step=frames)
+            with _as_write_error():
+                self._run.log(dict(scalars), step=frames)
 
     def close(self) -> None:
-        with _explaining():
+        with _as_write_error():
             self._run.finish()
 
 
 @contextlib.contextmanager
-def _explaining() -> Iterator[None]:
+def _as_write_error() -> Iterator[None]:
     try:
         yield
-    except Exception as error:  # of many types
+    except Exception as error:  # wandb raises many types
         raise WriteError(f"Cannot log to Weights & Biases: {error}") from None

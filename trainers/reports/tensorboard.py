@@ -1,4 +1,4 @@
-"""TensorBoard's log. tensorboardX's own writer queues events, which a kill would lose."""
+"""TensorBoard event files. tensorboardX's own writer queues events, which a kill would lose."""
 
 import contextlib
 import re
@@ -16,25 +16,25 @@ from ..files import Journal, is_plain, writing
 
 # A record is its length, a checksum of that, an event, and a checksum of that.
 _LENGTH, _CHECKSUM = struct.Struct("<Q"), struct.Struct("<I")
-_HEAD = _LENGTH.size + _CHECKSUM.size
-_OWN_NAME = re.compile(r"events\.out\.tfevents\.\d+\.\d{9}")  # other writers end on a host's name
+_HEADER_SIZE = _LENGTH.size + _CHECKSUM.size
+_OWN_NAME = re.compile(r"events\.out\.tfevents\.\d+\.\d{9}")  # other writers add a host name
 
 
 class Board:
     def __init__(self, folder: Path, frames: int) -> None:
-        """Points after `frames` are dropped. They count over all behaviors, which share an axis."""
+        """Drop the points after `frames`, which is the total over all behaviors."""
         for path in folder.glob("events.out.tfevents.*"):
             if _OWN_NAME.fullmatch(path.name) and is_plain(path):
                 _drop_after(path, frames)
-        seconds, fraction = divmod(time.time_ns(), 10**9)  # TensorBoard reads in order of name
+        seconds, fraction = divmod(time.time_ns(), 10**9)  # TensorBoard reads in name order
         self._journal = Journal(folder / f"events.out.tfevents.{seconds}.{fraction:09}")
         self._record(Event(file_version="brain.Event:2"))
         # This makes a TensorBoard that is already running drop them too.
         self._record(Event(step=frames + 1, session_log=SessionLog(status=SessionLog.START)))
 
-    def add(self, points: Mapping[str, float], frames: int) -> None:
+    def add(self, scalars: Mapping[str, float], frames: int) -> None:
         event = Event(step=frames)
-        for name, value in points.items():
+        for name, value in scalars.items():
             event.summary.MergeFrom(summary.scalar(name, value))
         self._record(event)
 
@@ -48,7 +48,7 @@ class Board:
         event.wall_time = time.time()
         content = event.SerializeToString()
         parts = _LENGTH.pack(len(content)), content
-        self._journal.add(b"".join(it + _CHECKSUM.pack(masked_crc32c(it)) for it in parts))
+        self._journal.add(b"".join(part + _CHECKSUM.pack(masked_crc32c(part)) for part in parts))
 
 
 def _drop_after(path: Path, frames: int) -> None:
@@ -60,15 +60,15 @@ def _drop_after(path: Path, frames: int) -> None:
 
 
 def _first_after(path: Path, frames: int) -> int | None:
-    """Where the first event after `frames` begins. What cannot be read is left as it is."""
+    """The offset of the first event after `frames`. Unreadable records are left alone."""
     start, size = 0, path.stat().st_size
     with path.open("rb") as log, contextlib.suppress(DecodeError):
-        while start + _HEAD <= size:
-            (length,) = _LENGTH.unpack_from(log.read(_HEAD))
-            if not 0 < length <= size - start - _HEAD - _CHECKSUM.size:
+        while start + _HEADER_SIZE <= size:
+            (length,) = _LENGTH.unpack_from(log.read(_HEADER_SIZE))
+            if not 0 < length <= size - start - _HEADER_SIZE - _CHECKSUM.size:
                 break
             content, (checksum,) = log.read(length), _CHECKSUM.unpack(log.read(_CHECKSUM.size))
             if Event.FromString(content).step > frames and checksum == masked_crc32c(content):
                 return start
-            start += _HEAD + length + _CHECKSUM.size
+            start += _HEADER_SIZE + length + _CHECKSUM.size
     return None
