@@ -48,9 +48,9 @@ def troupe(work: Work, _threads: int) -> float:
     """The default path, with its own choice of threads, and its run folder."""
     import envs
     from trainers.callbacks.archive import Archive
-    from trainers.checkpoint.store import RunFolder
+    from trainers.checkpoint.run_folder import RunFolder
     from trainers.config.merge import Layer, merge
-    from trainers.signals import Stop
+    from trainers.signals import StopRequest
     from trainers.training.collector import LocalCollector
     from trainers.training.trainer import Trainer
 
@@ -65,7 +65,7 @@ def troupe(work: Work, _threads: int) -> float:
         archive, clock = Archive(RunFolder(Path(folder)), trainer, []), {}
         with trainer.hardware.in_use():
             for rows in trainer.ticks():
-                archive.tick(rows, Stop())
+                archive.tick(rows, StopRequest())
                 clock[trainer.total("frames")] = time.perf_counter()
         archive.close()
     return work.frames / (clock[first + work.frames] - clock[first])

@@ -16,7 +16,8 @@ from .callbacks import checkpoint
 from .callbacks.archive import Archive
 from .callbacks.progress import Progress
 from .checkpoint import recovery, trust
-from .checkpoint.store import RunFolder, Store
+from .checkpoint.run_folder import RunFolder
+from .checkpoint.store import Store
 from .config import demos
 from .config.merge import Layer, merge
 from .config.parse import expanded
@@ -88,7 +89,7 @@ def train(
     if name is None:
         return fit(trainer, None, progress)
     folder = open_run(Store(Path(expanded(store_dir))), name, trainer)
-    with folder.claimed():
+    with folder.locked():
         return fit(trainer, folder, progress)
 
 

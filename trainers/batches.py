@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -88,6 +89,23 @@ class Transitions(NamedTuple):
         """With each terminal transition's reward repeated for a whole `horizon`."""
         repeated = horizon(gamma) * self.rewards
         return self._replace(rewards=repeated.where(self.discounts == 0, self.rewards))
+
+
+class Episode(NamedTuple):
+    """T decisions. Observations and masks have one more row, for the final state."""
+
+    observations: list[np.ndarray]  # for each sensor
+    actions: np.ndarray  # [T, continuous + branches], in the environment's units
+    terminated: bool
+    masks: np.ndarray | None = None
+    rewards: np.ndarray | None = None  # [T], which no algorithm learns from
+    in_space_order: bool = False  # a Tuple or Dict action is in its own order, not continuous first
+
+    def part(self, start: int, stop: int) -> "Episode":
+        """The decisions from `start` to `stop`, as a truncated episode."""
+        masks = None if self.masks is None else self.masks[start : stop + 1]
+        observations = [values[start : stop + 1] for values in self.observations]
+        return Episode(observations, self.actions[start:stop], False, masks)
 
 
 class OfflineBatch(NamedTuple):

@@ -5,15 +5,15 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..checkpoint.store import RunFolder
+from ..checkpoint.run_folder import RunFolder
 from ..config.run_settings import UNITY
 from ..export import target_version
-from ..files import Failures, unshare, write_whole, writing
+from ..files import DeferredErrors, unshare, write_atomic, writing
 from ..reports import COUNTERS, Row, about
-from ..reports.board import Board
-from ..reports.logbook import Logbook
-from ..reports.tracker import Tracker
-from ..signals import Stop
+from ..reports.metrics_log import MetricsLog
+from ..reports.tensorboard import TensorBoardLogger
+from ..reports.wandb import WandbLogger
+from ..signals import StopRequest
 from ..training.trainer import Trainer
 from .checkpoint import CheckpointWriter
 from .video import VideoRecorder
@@ -36,23 +36,29 @@ class Archive:
         self._save_timer = _Timer(run.save_frequency, sum(updates.values()), seconds=180)
         self._video_timer = _Timer(run.video_frequency, sum(updates.values()), seconds=600)
         self._in_unity = self._env.kind in UNITY
-        self._failures = Failures()
+        self._failures = DeferredErrors()
         self.filming = VideoRecorder(folder, trainer, self._failures)
         self._saves = CheckpointWriter(folder, trainer)
         with contextlib.ExitStack() as stack:
             # First, since it may refuse the run.
-            self._logbook = stack.enter_context(contextlib.closing(Logbook(folder.path, updates)))
-            self._tracker = Tracker(folder.path, trainer.config.as_data()) if run.wandb else None
+            self._logbook = stack.enter_context(
+                contextlib.closing(MetricsLog(folder.path, updates))
+            )
+            self._tracker = (
+                WandbLogger(folder.path, trainer.config.as_data()) if run.wandb else None
+            )
             stack.callback(self._close_tracker)
-            folder.sweep()
+            folder.remove_partial_files()
             for log in folder.player_logs():
                 unshare(log)
             self._saves.begin()
             about.add_start(folder.path, command, run.info, step, *trainer.hardware[:2])
-            self._board = stack.enter_context(contextlib.closing(Board(folder.logs, step)))
+            self._board = stack.enter_context(
+                contextlib.closing(TensorBoardLogger(folder.logs, step))
+            )
             self._open = stack.pop_all()
 
-    def tick(self, rows: list[Row], stop: Stop) -> None:
+    def tick(self, rows: list[Row], stop: StopRequest) -> None:
         self.filming.watch()
         if not rows:
             return
@@ -101,7 +107,7 @@ class Archive:
                 if not target_version.is_in_doubt(
                     policy.spec
                 ):  # a stored one that has yet to appear
-                    write_whole(self._folder.brain(behavior), to_onnx(policy))
+                    write_atomic(self._folder.exported_model(behavior), to_onnx(policy))
 
     def _save_best(self) -> None:
         with self._failures.deferred("best.pt"):
@@ -110,7 +116,7 @@ class Archive:
     def _hear_the_game(self) -> dict[str, float]:
         self._save_logs()
         most = MOST_UNITY_STATISTICS if self._in_unity else MOST_STATISTICS
-        return self._logbook.admit(self._env.statistics(), most)
+        return self._logbook.limit_statistics(self._env.statistics(), most)
 
     def _save_logs(self) -> None:
         with self._failures.deferred("a player's log"), writing(self._folder.path / "player-*.log"):

@@ -7,8 +7,8 @@ from .. import plugins
 from ..checkpoint import state
 from ..checkpoint.format import Checkpoint
 from ..checkpoint.policies import require_rebuildable
-from ..checkpoint.storage import Damaged
-from ..checkpoint.store import RunFolder
+from ..checkpoint.run_folder import RunFolder
+from ..checkpoint.storage import CorruptCheckpoint
 from ..training.trainer import Trainer
 
 INLINE_BYTES = 2**20  # experience beyond this is stored once, in a file of its own
@@ -18,7 +18,9 @@ class CheckpointWriter:
     def __init__(self, folder: RunFolder, trainer: Trainer) -> None:
         self._folder, self._trainer = folder, trainer
         self._best: Checkpoint | None = None  # not yet written
-        with contextlib.suppress(Damaged):  # it may be newer than the checkpoint that we resume
+        with contextlib.suppress(
+            CorruptCheckpoint
+        ):  # it may be newer than the checkpoint that we resume
             stored = Checkpoint.read(folder.checkpoint("best")).run["best_score"]
             scores = [it for it in (trainer.best_score, stored) if it is not None]
             trainer.best_score = max(scores, default=None)

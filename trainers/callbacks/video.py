@@ -13,13 +13,13 @@ from pathlib import Path
 
 import numpy as np
 
-from ..checkpoint.store import RunFolder
+from ..checkpoint.run_folder import RunFolder
 from ..config.run_settings import UNITY
 from ..contract import BackgroundCall, Env
-from ..files import Failures, WriteError
+from ..files import DeferredErrors, WriteError
 from ..policies.policy import Policy
 from ..reports.mp4 import encode
-from ..signals import Stop
+from ..signals import StopRequest
 from ..training.collector import LocalCollector
 from ..training.evaluation import record_video
 from ..training.hardware import Hardware
@@ -35,7 +35,7 @@ class _NoTwin(Exception):
 
 
 class VideoRecorder:
-    def __init__(self, folder: RunFolder, trainer: Trainer, failures: Failures) -> None:
+    def __init__(self, folder: RunFolder, trainer: Trainer, failures: DeferredErrors) -> None:
         self._failures = failures
         self._folder, self._trainer, self._env = folder, trainer, trainer.collector.env
         self._seconds = trainer.config.run.video_seconds
@@ -57,11 +57,11 @@ class VideoRecorder:
             with self._forgiving():
                 self._pictures.append(self._env.render())
 
-    def order(self, stop: Stop) -> None:
+    def order(self, stop: StopRequest) -> None:
         """Have the policies filmed as they are now. If videos fall far behind, wait for them."""
         if self._possible and (take := self._take(final=False)):
             self._waiting.append(take)
-        while self._child and len(self._waiting) >= MOST_WAITING and not stop.asked:
+        while self._child and len(self._waiting) >= MOST_WAITING and not stop.requested:
             self._child.done(wait=0.1)
             self.tend()
 

@@ -105,7 +105,7 @@ def _read_experience(checkpoint: Path, name: str) -> dict[str, Any] | None:
         return None
     try:
         return _read(path, lazy=True)
-    except storage.Damaged:
+    except storage.CorruptCheckpoint:
         raise UserError(
             f"{path} is damaged. Put a good copy there, or delete it to gather experience anew."
         ) from None

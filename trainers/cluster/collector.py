@@ -18,9 +18,9 @@ import ray
 from ..callbacks import video
 from ..config.run_settings import Run
 from ..contract import Env, Parameter, Spec, UserError
-from ..files import Journal
+from ..files import AppendOnlyFile
 from ..policies.policy import on_cpu
-from ..signals import Stop
+from ..signals import StopRequest
 from ..training.learners import Learners
 from .remote import MOST_LOSSES, Lost, Remote
 from .trajectory import perform
@@ -61,7 +61,7 @@ class RayCollector:
             raise
         _notice("%d copies run on %d Ray worker%s.", run.copies, count, "s" * (count > 1))
 
-    def advance(self, learners: Learners, stop: Stop) -> Collection[str]:
+    def advance(self, learners: Learners, stop: StopRequest) -> Collection[str]:
         began, orders = clock(), self._orders(learners)
         with stop:
             bursts: list[RolloutResult] = self._gather("play", orders)
@@ -84,9 +84,9 @@ class RayCollector:
         self.spent["acting"] += clock() - played
         return heard
 
-    def stop(self) -> Stop:
+    def stop(self) -> StopRequest:
         """The last bursts' states are at hand, so there is nothing to wait for."""
-        return Stop()
+        return StopRequest()
 
     def state(self) -> dict[str, Any]:
         return {"workers": self._states, "requests": self._bursts}
@@ -221,6 +221,6 @@ class _RemoteEnvs:
 
     def save_logs(self, folder: Path) -> None:
         for name in [*self._logs]:
-            with contextlib.closing(Journal(folder / name)) as log:
+            with contextlib.closing(AppendOnlyFile(folder / name)) as log:
                 log.add(self._logs[name])
             del self._logs[name]

@@ -11,9 +11,10 @@ from typing import Any
 
 import ray
 
-from ..checkpoint.store import RunFolder, Store
+from ..checkpoint.run_folder import RunFolder
+from ..checkpoint.store import Store
 from ..contract import BackgroundCall, ProcessDied, UserError
-from ..reports.logbook import HISTORY
+from ..reports.metrics_log import HISTORY
 from .mirror import Files, Mirror, lay, listing
 from .remote import MOST_LOSSES, Lost, Remote
 
@@ -33,7 +34,7 @@ class RayJob:
         self._losses = 0
         self._claim = contextlib.ExitStack()
         if folder.path.exists():
-            self._claim.enter_context(folder.claimed())
+            self._claim.enter_context(folder.locked())
         self._remote = self._send_away()
 
     def lines(self) -> list[str]:
@@ -77,7 +78,7 @@ class RayJob:
             path = self._folder.path
             Store(path.parent).create(path.name, lambda draft: lay(files, draft.path))
             self._mirror.note(files)
-            self._claim.enter_context(self._folder.claimed())
+            self._claim.enter_context(self._folder.locked())
         elif files:
             self._mirror.update(files)
             self._losses = 0

@@ -6,9 +6,17 @@ import os
 from pathlib import Path
 
 from ..contract import UserError
-from ..files import WriteError, digest, is_inside, is_plain, keep_edits, write_whole, writing
+from ..files import (
+    WriteError,
+    back_up_edits,
+    digest,
+    is_inside,
+    is_regular_file,
+    write_atomic,
+    writing,
+)
 from ..reports.history import History
-from ..reports.logbook import HISTORY
+from ..reports.metrics_log import HISTORY
 from ..reports.workbook import write_beside_edits
 
 _TRAVELLERS = ("[!.]*", "*/[!.]*", "wandb/offline-run-*/*.wandb", "wandb/offline-run-*/files/*")
@@ -62,8 +70,8 @@ class Mirror:
             if any(it.is_symlink() for it in path.parents[: name.count("/")]):
                 raise WriteError(f"Cannot write {path}: its folder is a link. Move that away.")
             if name.endswith(_EDITABLE) and os.path.lexists(path):
-                if not is_plain(path) or digest(path) != self._digests.get(name):
-                    keep_edits(path, copy=path.suffix == ".yaml")
+                if not is_regular_file(path) or digest(path) != self._digests.get(name):
+                    back_up_edits(path, copy=path.suffix == ".yaml")
                 else:
                     path.open("r+b").close()  # to hear of Excel's lock without a wait
         if content is not None and name.endswith(".xlsx"):
@@ -91,4 +99,4 @@ def lay(files: Files, folder: Path) -> None:
             with writing(folder / name):
                 (folder / name).unlink(missing_ok=True)
         else:
-            write_whole(folder / name, content)
+            write_atomic(folder / name, content)

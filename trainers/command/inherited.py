@@ -10,7 +10,7 @@ from typing import Any
 
 from ..checkpoint.format import Checkpoint
 from ..checkpoint.policies import structural_settings
-from ..checkpoint.store import RunFolder
+from ..checkpoint.run_folder import RunFolder
 from ..config import demos, yaml_file
 from ..config.merge import Layer, chosen
 from ..config.parse import spelling

@@ -14,7 +14,8 @@ from .. import algorithms, plugins
 from ..checkpoint import recovery, trust
 from ..checkpoint.format import Checkpoint
 from ..checkpoint.policies import require_same, require_same_networks
-from ..checkpoint.store import RunFolder, Store
+from ..checkpoint.run_folder import RunFolder
+from ..checkpoint.store import Store
 from ..config import demos, yaml_file
 from ..config.merge import Layer, chosen, merge
 from ..config.mlagents import trainer_file
@@ -88,7 +89,7 @@ def claimed(flags: Flags) -> Iterator[Flags]:
         yield flags
         return
     folder, _ = _to_resume(flags)
-    with folder.claimed():
+    with folder.locked():
         yield dataclasses.replace(flags, name=flags.name or folder.path.name)
 
 
@@ -298,11 +299,11 @@ def _to_resume(flags: Flags) -> tuple[RunFolder, Path | None]:
         if not found.is_group():
             return found, found.checkpoint()
         return found, next(
-            filter(recovery.is_whole, (it.checkpoint() for it in found.seeds())), None
+            filter(recovery.is_intact, (it.checkpoint() for it in found.seeds())), None
         )
     folder = RunFolder(found.parent.parent)
     # Going back drops what came after, so it is only for a run that has lost its last checkpoint.
     last = folder.checkpoint()
-    if found != last and (found not in folder.numbered() or recovery.is_whole(last)):
+    if found != last and (found not in folder.numbered() or recovery.is_intact(last)):
         raise UserError("--resume takes a run's name. To start from a file, use --load.")
     return folder, found

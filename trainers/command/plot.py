@@ -4,10 +4,11 @@ import contextlib
 from pathlib import Path
 from typing import Any
 
-from ..checkpoint.store import RunFolder, Store, file_name
+from ..checkpoint.run_folder import RunFolder, file_name
+from ..checkpoint.store import Store
 from ..config import yaml_file
 from ..contract import UserError
-from ..reports import logbook, plot
+from ..reports import metrics_log, plot
 from .flags import Flags
 
 # Runs that differ in nothing else are seeds of one experiment.
@@ -45,7 +46,7 @@ def _folder(store: Store, name: str) -> RunFolder:
     for path in (store.path / name, Path(name)):
         with contextlib.suppress(OSError):
             # Its checkpoints may have stayed on the server.
-            if any(logbook.has_rows(it.path) for it in _runs(RunFolder(path))):
+            if any(metrics_log.has_rows(it.path) for it in _runs(RunFolder(path))):
                 return RunFolder(path)
     if isinstance(found := store.find(name), Path):
         raise UserError(f"--plot takes runs' names or folders, and {found} is a file.")
@@ -53,11 +54,11 @@ def _folder(store: Store, name: str) -> RunFolder:
 
 
 def _runs(folder: RunFolder) -> list[RunFolder]:
-    return [folder] if logbook.has_rows(folder.path) else folder.seeds() or [folder]
+    return [folder] if metrics_log.has_rows(folder.path) else folder.seeds() or [folder]
 
 
 def _curves(run: RunFolder) -> dict[str, plot.Curve]:
-    return plot.curves_in(run.path) if logbook.has_rows(run.path) else {}
+    return plot.curves_in(run.path) if metrics_log.has_rows(run.path) else {}
 
 
 def _experiments(folders: dict[str, RunFolder]) -> list[list[str]]:

@@ -16,10 +16,11 @@ import loky
 
 from ..api import fit
 from ..checkpoint import recovery
-from ..checkpoint.store import RunFolder, Store
+from ..checkpoint.run_folder import RunFolder
+from ..checkpoint.store import Store
 from ..contract import BackgroundCall, interruptible
 from ..experience.memory_limit import SEEDS_AT_ONCE
-from ..signals import Stop
+from ..signals import StopRequest
 from .plan import Plan
 from .train import Make, Say, collector_for, say_how_to_go_on, started, summary
 
@@ -92,7 +93,7 @@ def _group(plan: Plan) -> Iterator[RunFolder]:
     group = plan.folder or store.create(name, fill, plan.config.run)
     is_ours = False
     try:
-        with contextlib.nullcontext() if plan.folder else group.claimed():
+        with contextlib.nullcontext() if plan.folder else group.locked():
             is_ours = True
             if plan.folder:
                 fill(group)
@@ -114,7 +115,7 @@ def _train_one(plan: Plan, make: Make, seed: int, path: Path) -> Summary:
     folder, resume = RunFolder(path), path.exists()
     place = {"store_dir": str(path.parent), "name": path.name, "resume": resume, "ray": None}
     run = dataclasses.replace(plan.config.run, seed=seed, models=1)
-    with folder.claimed() if resume else contextlib.nullcontext():
+    with folder.locked() if resume else contextlib.nullcontext():
         plan = Plan(
             dataclasses.replace(plan.flags, **place),  # type: ignore[arg-type]
             dataclasses.replace(plan.config, run=run),
@@ -135,15 +136,15 @@ def _see_through(
     """How each seed ended, in that order. A signal stops them all, and a failure only the one."""
     running: dict[RunFolder, Job] = {}
     outcomes: dict[RunFolder, Summary | BaseException] = {}
-    stop = Stop()
+    stop = StopRequest()
     with stop.listening():
-        while running or (seeds and not stop.asked):
-            while seeds and len(running) < at_once and not stop.asked:
+        while running or (seeds and not stop.requested):
+            while seeds and len(running) < at_once and not stop.requested:
                 folder = seeds.pop(0)
                 running[folder] = start(folder)
             time.sleep(0.05)
             for folder, job in [*running.items()]:
-                if stop.asked:
+                if stop.requested:
                     job.stop()
                 if (outcome := _hear(folder, job)) is None:
                     continue

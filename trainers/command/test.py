@@ -11,16 +11,17 @@ from pathlib import Path
 
 from .. import plugins
 from ..checkpoint import recovery, trust
-from ..checkpoint.store import Store, file_name
+from ..checkpoint.run_folder import file_name
+from ..checkpoint.store import Store
 from ..config import demos
 from ..config.merge import Layer
 from ..config.run_settings import UNITY
 from ..contract import Env, UserError
 from ..demonstrations import npz
-from ..demonstrations.episodes import Demonstrations, Flaw
+from ..demonstrations.episodes import Demonstrations, InvalidFile
 from ..demonstrations.recorder import Recorder
 from ..export import target_version
-from ..files import print_result, write_whole
+from ..files import print_result, write_atomic
 from ..policies.policy import Policy, on_cpu
 from ..training import hardware
 from ..training.episodes import Scores
@@ -81,7 +82,7 @@ def _write_brains(flags: Flags, policies: Mapping[str, Policy], say: Say) -> Non
     for policy in policies.values():
         policy.spec = target_version.for_export(policy.spec, Layer(flags.assignments))
     for behavior, path in _paths(Path(flags.export), policies).items():
-        write_whole(path, to_onnx(policies[behavior]))
+        write_atomic(path, to_onnx(policies[behavior]))
         say(f"Brain: {path}")
 
 
@@ -94,7 +95,7 @@ def _record(plan: Plan, env: Env, recorders: Mapping[str, Recorder], say: Say) -
         episodes, spec = recorders[behavior].episodes(), recorders[behavior].spec
         try:
             npz.write(path, Demonstrations(str(path), episodes, spec, behavior, task))
-        except Flaw as flaw:
+        except InvalidFile as flaw:
             raise UserError(f"The recording {flaw}. Lower --iter.") from None
         say(f"Demonstrations: {path}")
 

@@ -17,11 +17,12 @@ from tqdm.contrib.logging import logging_redirect_tqdm
 from ..api import Result, fit, open_run
 from ..checkpoint import recovery
 from ..checkpoint.format import Checkpoint
-from ..checkpoint.store import RunFolder, Store
+from ..checkpoint.run_folder import RunFolder
+from ..checkpoint.store import Store
 from ..contract import Env, interruptible
 from ..export import target_version
-from ..files import Failures, print_result
-from ..reports.logbook import Logbook
+from ..files import DeferredErrors, print_result
+from ..reports.metrics_log import MetricsLog
 from ..training.collector import Collector, LocalCollector
 from ..training.offline import OfflineCollector, RecordedScene
 from ..training.trainer import Trainer
@@ -90,7 +91,7 @@ def started(plan: Plan, collector: Collector) -> Iterator[tuple[Trainer, RunFold
     folder = plan.folder or open_run(Store(Path(flags.store_dir)), flags.name, trainer)
     is_ours = False
     try:
-        with contextlib.nullcontext() if plan.folder else folder.claimed():
+        with contextlib.nullcontext() if plan.folder else folder.locked():
             is_ours = True
             _announce(plan, trainer, folder)
             if trainer.finished() and plan.start:
@@ -128,9 +129,12 @@ def _announce(plan: Plan, trainer: Trainer, folder: RunFolder) -> None:
 
 def _repair(folder: RunFolder, start: Checkpoint, trainer: Trainer) -> None:
     """A run with nothing left to learn may still have lost a file, or been killed before one."""
-    updates, failures = {name: it.updates for name, it in trainer.learners.items()}, Failures()
-    with contextlib.closing(Logbook(folder.path, updates)) as logbook:
-        if not recovery.is_whole(folder.checkpoint()):
+    updates, failures = (
+        {name: it.updates for name, it in trainer.learners.items()},
+        DeferredErrors(),
+    )
+    with contextlib.closing(MetricsLog(folder.path, updates)) as logbook:
+        if not recovery.is_intact(folder.checkpoint()):
             start.write(folder.checkpoint())
         trainer.saved_at = trainer.step()
         logbook.finish(failures)
@@ -154,5 +158,5 @@ def _say_saved(folder: RunFolder, trainer: Trainer, say: Say) -> None:
             _notice(
                 "%s is not exported, since no player has told its layout. Use --export.", behavior
             )
-        elif (path := folder.brain(behavior)).exists():
+        elif (path := folder.exported_model(behavior)).exists():
             say(f"Brain: {path}")

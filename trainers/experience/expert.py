@@ -6,8 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..batches import Transitions, action_range
-from ..demonstrations.episodes import Episode
+from ..batches import Episode, Transitions, action_range
 from ..settings import OffPolicy
 from ..state_keys import state_keys
 from .buffer import BufferSpec, InputPipeline

@@ -1,4 +1,4 @@
-"""about.yaml: how, where and with which packages a run was started, each time."""
+"""about.yaml: the command, the machine and the package versions of each start of a run."""
 
 import contextlib
 import datetime
@@ -15,7 +15,7 @@ from typing import Any
 
 import yaml
 
-from ..files import is_plain, keep_edits, write_whole, writing
+from ..files import back_up_edits, is_regular_file, write_atomic, writing
 
 VERSION = 1
 _PACKAGES = ("torch", "numpy", "gymnasium", "mujoco", "mlagents_envs", "ray", "wandb")
@@ -41,18 +41,18 @@ def add_start(
         },
     }
     with writing(path):
-        text = _with_start(path.read_bytes(), start) if is_plain(path) else None
+        text = _with_start(path.read_bytes(), start) if is_regular_file(path) else None
     if text is None and os.path.lexists(path):
-        keep_edits(path)
-    write_whole(path, (text or _as_yaml({"version": VERSION, "starts": [start]})).encode())
+        back_up_edits(path)
+    write_atomic(path, (text or _as_yaml({"version": VERSION, "starts": [start]})).encode())
 
 
 def _with_start(content: bytes, start: dict[str, Any]) -> str | None:
-    """The entry goes into the text itself, so that a user's comments and keys stay."""
+    """Insert the entry into the text itself, so that a user's comments and keys are kept."""
     with contextlib.suppress(yaml.YAMLError, ValueError, LookupError, TypeError, RecursionError):
         text = content.decode("utf-8-sig").rstrip("\n") + "\n"
         root = yaml.compose(text, yaml.SafeLoader) or yaml.MappingNode("", [])
-        starts = {key.value: it for key, it in root.value}["starts"]
+        starts = {key.value: value for key, value in root.value}["starts"]
         end = starts.end_mark.index - starts.end_mark.column
         entry = textwrap.indent(_as_yaml([start]), " " * starts.start_mark.column)
         if yaml.safe_load(text := text[:end] + entry + text[end:])["starts"][-1] == start:
@@ -74,5 +74,5 @@ def troupe_version() -> str:
 def _version(package: str) -> str:
     try:
         return importlib.metadata.version(package)
-    except importlib.metadata.PackageNotFoundError:  # it runs from a folder
+    except importlib.metadata.PackageNotFoundError:  # it is not installed
         return "unknown"

@@ -12,13 +12,13 @@ import numpy as np
 
 from ..config.run_settings import UNITY
 from ..contract import Env, Parameter, Spec, Step, UserError
-from ..signals import Stop
+from ..signals import StopRequest
 from .step_columns import from_parts, parts
 
 if TYPE_CHECKING:
     from .learners import Learners
 
-PATIENCE, DEADLINE = 3.0, 10.0  # seconds, as `Stop` has them
+PATIENCE, DEADLINE = 3.0, 10.0  # seconds, as `StopRequest` has them
 NOT_HELD = "the checkpoint does not hold them"
 
 
@@ -43,10 +43,10 @@ class Collector(Protocol):
     @property
     def env(self) -> EnvInfo: ...
 
-    def advance(self, learners: Learners, stop: Stop) -> Collection[str]:
+    def advance(self, learners: Learners, stop: StopRequest) -> Collection[str]:
         """Let the agents act, and tell their learners. Returns the behaviors that had news."""
 
-    def stop(self) -> Stop:
+    def stop(self) -> StopRequest:
         """One that waits as long as is worth while here."""
 
     def state(self) -> Any:
@@ -93,9 +93,9 @@ class LocalCollector:
         self.spent["acting"] += clock() - began - physics
         return steps.keys()
 
-    def stop(self) -> Stop:
+    def stop(self) -> StopRequest:
         """Unity's episodes are lost whenever the run stops, so there it stops at once."""
-        return Stop() if self.env.kind in UNITY else Stop(PATIENCE, DEADLINE)
+        return StopRequest() if self.env.kind in UNITY else StopRequest(PATIENCE, DEADLINE)
 
     def state(self) -> dict[str, Any] | None:
         # An Env need not inherit from the protocol, so an older one may lack the method.

@@ -51,7 +51,7 @@ def play(
                 )
                 recurrent_state[behavior].store(slots, choices)
                 if recorders:
-                    recorders[behavior].answer(step, actions[behavior])
+                    recorders[behavior].add_actions(step, actions[behavior])
         steps = env.step(actions)
 
 

@@ -11,11 +11,10 @@ import torch
 
 from .. import algorithms, plugins, rewards, unity
 from ..algorithms.base import Algorithm
-from ..batches import Rollout
+from ..batches import Episode, Rollout
 from ..checkpoint import state
 from ..config.schema import Config
 from ..contract import Spec, Step, UserError
-from ..demonstrations.episodes import Episode
 from ..experience.buffer import Buffer
 from ..experience.expert import ExpertBuffer
 from ..experience.recurrent_state import RecurrentState

@@ -14,7 +14,7 @@ from ..checkpoint.policies import require_fit, require_same_networks
 from ..config.run_settings import UNITY
 from ..config.schema import OTHERS, Config, listed, names_for
 from ..contract import Spec, UserError, without_team
-from ..demonstrations.episodes import Demonstrations, files_for, shown_to
+from ..demonstrations.episodes import Demonstrations, episodes_for, files_for
 from ..errors import unknown
 from ..experience import memory_limit
 from . import teams
@@ -155,7 +155,7 @@ class Learners(dict[str, Learner]):
             if brain.demos:  # they are its own, whatever behavior they name
                 named = zip(config.run.demos, files, strict=True)
                 files, others = [it for name, it in named if name in brain.demos], set()
-            shown = shown_to(behavior, spec, files, others)[: config.run.demo_episodes]
+            shown = episodes_for(behavior, spec, files, others)[: config.run.demo_episodes]
             self._used |= {it.source for it in files_for(behavior, spec, files, others)}
         return Learner(behavior, spec, config, shown, team)
 

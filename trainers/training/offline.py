@@ -12,7 +12,7 @@ from ..config.schema import OTHERS, Config
 from ..contract import Parameter, UserError
 from ..demonstrations.episodes import Demonstrations
 from ..demonstrations.unity import UnityDemonstrations
-from ..signals import Stop
+from ..signals import StopRequest
 from .collector import EnvInfo
 from .learners import Learners
 
@@ -24,11 +24,11 @@ class OfflineCollector:
         self.env = env
         self.spent = {"physics": 0.0, "acting": 0.0}
 
-    def advance(self, learners: Learners, stop: Stop) -> Collection[str]:
+    def advance(self, learners: Learners, stop: StopRequest) -> Collection[str]:
         return learners.keys()
 
-    def stop(self) -> Stop:
-        return Stop()
+    def stop(self) -> StopRequest:
+        return StopRequest()
 
     def state(self) -> None:
         return None

@@ -16,7 +16,7 @@ from ..contract import Env
 from ..demonstrations.episodes import Demonstrations
 from ..policies.policy import Policy, on_cpu
 from ..reports import Row
-from ..signals import Stop
+from ..signals import StopRequest
 from . import hardware, resuming
 from .collector import Collector, LocalCollector
 from .curriculum import Curriculum, require_budget
@@ -75,13 +75,13 @@ class Trainer:
             resuming.note_new_budget(start, config, min(map(self.progress, self.learners)))
         self.learners.move_to(self.hardware.device)
 
-    def ticks(self, stop: Stop | None = None) -> Iterator[list[Row]]:
+    def ticks(self, stop: StopRequest | None = None) -> Iterator[list[Row]]:
         """Train until the budget is spent, or a person stops the game.
 
         Yields whenever the agents have acted, with a row for each update that is reported.
         """
         try:
-            yield from self._ticks(stop or Stop())
+            yield from self._ticks(stop or StopRequest())
         except EOFError as reason:
             _notice("%s", reason)
         if absent := self.learners.absent():
@@ -89,7 +89,7 @@ class Trainer:
         if self.opponent_pool and (idle := self.opponent_pool.untrained()):
             _notice("%s has had no turn to learn yet. Go on with --resume.", idle[0])
 
-    def _ticks(self, stop: Stop) -> Iterator[list[Row]]:
+    def _ticks(self, stop: StopRequest) -> Iterator[list[Row]]:
         learners, env = self.learners, self.collector.env
         began = clock() - self._seconds
         deadline = self.config.run.seconds or math.inf

@@ -15,7 +15,7 @@ from tests.trainers.command.test_replay_runs import LAMP, SMALL
 from tests.trainers.export.test_export import MODELS, with_unitys_models
 from tests.trainers.runs import assert_same, learned, rows, signal_at
 from tests.trainers.toys import Toy, build, spec, stir, transitions
-from trainers.algorithms.hiro.algorithm import likeliest, moved_goal
+from trainers.algorithms.hiro.algorithm import goal_transition, relabeled_goals
 from trainers.algorithms.hiro.buffer import GoalSegments
 from trainers.config.merge import Layer, merge
 from trainers.export.unity_model import to_onnx
@@ -48,7 +48,7 @@ def stretch(places, actions, real, goal=0.0, end=0.0, copies=1):
 
 def test_a_carried_goal_aims_for_the_same_place():
     place, goal, next_place = torch.tensor([[1.0, 2], [3, -1], [2, 4]])
-    assert moved_goal(place, goal, next_place).tolist() == [2, -3]  # to (4, 1)
+    assert goal_transition(place, goal, next_place).tolist() == [2, -3]  # to (4, 1)
 
 
 def test_the_worker_is_paid_minus_its_distance_from_the_aim_in_units_of_the_range():
@@ -71,7 +71,9 @@ def test_relabelling_picks_the_goal_that_best_explains_the_stored_actions(real, 
     # A worker that copies its goal g would act g, g - 0.2 and g - 0.4. The squared errors are
     # 0.09, 0.09 and 1.44 for 0.2; 0, 0 and 0.81 for 0.5; and 0.09, 0.09 and 0.36 for 0.8.
     stored = stretch([1, 1.2, 1.4], [0.5, 0.3, 1.0], real)
-    assert likeliest(column([0.2], [0.5], [0.8]), stored, copying).item() == pytest.approx(best)
+    assert relabeled_goals(column([0.2], [0.5], [0.8]), stored, copying).item() == pytest.approx(
+        best
+    )
 
 
 def relabelled(acted, goal, achieved, copies=1):

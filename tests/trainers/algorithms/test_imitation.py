@@ -14,10 +14,10 @@ from tests.trainers.networks.test_recurrent import Recall
 from tests.trainers.toys import IMITATION, Echo, Toy, bandit_rollout, build, spec, stir, vector
 from tests.trainers.training.test_hardware import Everything
 from trainers.algorithms.sqil.buffer import MixedReplayBuffer
-from trainers.batches import OfflineBatch
+from trainers.batches import Episode, OfflineBatch
 from trainers.config.merge import Layer, merge
 from trainers.demonstrations import npz, reading
-from trainers.demonstrations.episodes import Demonstrations, Episode
+from trainers.demonstrations.episodes import Demonstrations
 from trainers.demonstrations.recorder import Recorder
 from trainers.experience.expert import ExpertBuffer
 from trainers.networks.distributions import action_likelihood
@@ -44,7 +44,7 @@ def write(path, env, expert, ticks=60):
     for _ in range(ticks):
         recorder.add(step, step.slots[: len(step.terminated)].tolist())
         actions = np.float32(expert(step.observations["observation"][len(step.terminated) :]))
-        recorder.answer(step, actions)
+        recorder.add_actions(step, actions)
         step = env.step({"agent": actions})["agent"]
     npz.write(path, Demonstrations("", recorder.episodes(), recorder.spec, "agent"))
     return path

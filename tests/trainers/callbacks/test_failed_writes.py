@@ -19,10 +19,10 @@ from tests.trainers.command.test_runs import POLE, column, names, pictures
 from tests.trainers.runs import contents, learned
 from tests.trainers.toys import Toy
 from trainers import UserError, files
-from trainers.files import Journal
+from trainers.files import AppendOnlyFile
 from trainers.reports import mp4
-from trainers.reports.board import Board
-from trainers.reports.tracker import Tracker
+from trainers.reports.tensorboard import TensorBoardLogger
+from trainers.reports.wandb import WandbLogger
 
 RUN = Path("save_model/a")
 
@@ -78,7 +78,7 @@ def test_a_plot_that_does_not_fit_leaves_the_old_one(troupe):
 
 
 def test_a_journal_takes_all_of_an_entry_or_none(tmp_path):
-    with contextlib.closing(Journal(tmp_path / "a")) as journal:
+    with contextlib.closing(AppendOnlyFile(tmp_path / "a")) as journal:
         journal.add(b"first,")
         with room_for(8), pytest.raises(UserError, match="Cannot write"):
             journal.add(b"second,")
@@ -125,7 +125,7 @@ def test_training_outlasts_weights_and_biases_and_then_fails(troupe, monkeypatch
     def start(self, *_):
         self._run, self._logged = types.SimpleNamespace(log=disk_full, finish=disk_full), 0
 
-    monkeypatch.setattr(Tracker, "__init__", start)
+    monkeypatch.setattr(WandbLogger, "__init__", start)
     with envs.make("CartPole-v1", 1) as env, pytest.raises(UserError, match="Weights & Biases"):
         trainers.train(env, name="a", wandb=True, updates=2, rollout=4, video_seconds=0)
     assert learned("a")["agent.state.updates"] == 2
@@ -149,7 +149,9 @@ def test_no_lesser_file_stands_in_the_way_of_the_last_checkpoint(troupe, monkeyp
         refusing(monkeypatch, lost, after=0)
     else:
         for method in ("add", "sync"):
-            monkeypatch.setattr(Board, method, lambda *_: files.write_whole(RUN / "logs", b""))
+            monkeypatch.setattr(
+                TensorBoardLogger, method, lambda *_: files.write_atomic(RUN / "logs", b"")
+            )
     status, _, err = troupe(f"{POLE} -t 3 -s 1 -n a --set video_seconds=0")
     assert (status, f"but {lost} could not be written" in err) == (2, True)
     assert learned("a")["agent.state.updates"] == 3

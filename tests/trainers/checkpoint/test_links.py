@@ -11,7 +11,7 @@ from envs.unity.logs import Log
 from tests.trainers.command.test_runs import POLE, column, names, users_task
 from tests.trainers.runs import contents, points
 from trainers import UserError
-from trainers.files import Journal, write_whole
+from trainers.files import AppendOnlyFile, write_atomic
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="links need privileges there")
 RUN, SECRET = Path("save_model/a"), b"not troupe's to touch or to copy\n"
@@ -26,7 +26,7 @@ def outside(troupe):
     return path
 
 
-def test_links_at_names_that_are_replaced_or_passed_over_do_no_harm(troupe, outside):
+def test_links_at_names_that_are_replaced_or_ignored_do_no_harm(troupe, outside):
     links = ["logs/events.out.tfevents.1", "logs/events.out.tfevents.1.000000000", "progress.xlsx"]
     links += [".progress.csv.partial", ".config.yaml.partial", "checkpoints/.last.pt.partial"]
     for name in links:
@@ -37,7 +37,8 @@ def test_links_at_names_that_are_replaced_or_passed_over_do_no_harm(troupe, outs
     before = contents("outside")
     assert (troupe("--resume -t 3")[0], column("a", "updates")) == (0, ["1", "2", "3"])
     assert contents("outside") == before
-    assert not [it for it, text in contents(RUN).items() if SECRET in text and not it.is_symlink()]
+    copies = [path for path, text in contents(RUN).items() if SECRET in text]
+    assert all(path.is_symlink() for path in copies)
 
 
 def test_a_link_that_would_be_written_through_or_copied_in_is_refused(troupe, outside):
@@ -83,13 +84,13 @@ def test_the_writers_are_safe_by_themselves(tmp_path, link):
     (outside := tmp_path / "outside").write_bytes(SECRET)
     for name in ("file", ".file.partial", "journal"):
         link(outside, tmp_path / name)
-    write_whole(tmp_path / "file", b"new")
+    write_atomic(tmp_path / "file", b"new")
     if link is os.link:
-        (journal := Journal(tmp_path / "journal")).add(b"new")
+        (journal := AppendOnlyFile(tmp_path / "journal")).add(b"new")
         journal.close()
     else:
         with pytest.raises(UserError, match="is a link"):
-            Journal(tmp_path / "journal")
+            AppendOnlyFile(tmp_path / "journal")
     assert (outside.read_bytes(), (tmp_path / "file").read_bytes()) == (SECRET, b"new")
 
 
@@ -102,7 +103,7 @@ def test_a_players_log_is_not_written_through_a_link(tmp_path):
     assert not (tmp_path / "outside").exists()
 
 
-def test_a_resume_deletes_and_cuts_only_what_is_surely_its_own(troupe, outside):
+def test_a_resume_deletes_and_truncates_only_its_own_files(troupe, outside):
     (own,) = (RUN / "logs").iterdir()
     shutil.copy(own, own.with_name("events.out.tfevents.1.my-host"))
     damaged = bytearray(own.read_bytes())
@@ -113,7 +114,7 @@ def test_a_resume_deletes_and_cuts_only_what_is_surely_its_own(troupe, outside):
     (RUN / ".about.yaml.partial").touch()
     assert troupe("--resume -t 3")[0] == 0
     assert contents(RUN / "logs").items() > before.items()
-    assert [it.name for it in RUN.glob(".*.partial")] == [".thesis.partial"]
+    assert [path.name for path in RUN.glob(".*.partial")] == [".thesis.partial"]
 
 
 def test_only_real_drafts_are_swept_from_the_store(troupe):

@@ -8,16 +8,16 @@ import pytest
 from tests.trainers.runs import contents
 from trainers import UserError
 from trainers.cluster.mirror import Mirror, lay, listing
-from trainers.files import Failures
-from trainers.reports.logbook import Logbook
+from trainers.files import DeferredErrors
+from trainers.reports.metrics_log import MetricsLog
 
 
 def train(folder, update):
     """The node's files after one more update."""
-    with contextlib.closing(Logbook(folder, {"agent": update - 1})) as logbook:
+    with contextlib.closing(MetricsLog(folder, {"agent": update - 1})) as logbook:
         logbook.add({"behavior": "agent", "updates": update})
         logbook.sync(update)
-        logbook.finish(Failures())
+        logbook.finish(DeferredErrors())
     return {name: (folder / name).read_bytes() for name in listing(folder)}
 
 

@@ -15,7 +15,7 @@ from tests.envs.unity.scripted import free_port
 from tests.trainers import toys
 from tests.trainers.runs import curve
 from tests.trainers.toys import Toy, vector
-from trainers.checkpoint.store import RunFolder
+from trainers.checkpoint.run_folder import RunFolder
 
 SMALL = "-c 2 --set rollout=32 --set epochs=1"
 POLE = f"-e CartPole-v1 {SMALL} --set video_seconds=0"
@@ -198,7 +198,7 @@ def test_a_scene_in_the_editor_trains_and_is_tested(troupe):
 
 def test_a_run_in_use_or_past_the_given_budget_is_left_as_it_is(troupe):
     troupe(f"{POLE} -t 2 -n a")
-    with RunFolder(Path("save_model/a")).claimed():
+    with RunFolder(Path("save_model/a")).locked():
         status, out, err = troupe("--resume -t 3")
     assert (status, out, "Another trainer is writing" in err) == (2, "", True)
     assert troupe("--resume -t 1")[0] == 0

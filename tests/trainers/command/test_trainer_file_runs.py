@@ -191,13 +191,13 @@ def test_env_path_is_a_build_and_may_be_at_home(troupe, home):
 
 
 def test_each_behavior_learns_from_its_own_demo_path(editor, monkeypatch):
-    shown, shown_to = {}, learners.shown_to
+    shown, episodes_for = {}, learners.episodes_for
 
     def noting(behavior, spec, files, others):
         shown[behavior] = [Path(it.source).name for it in files]
-        return shown_to(behavior, spec, files, others)
+        return episodes_for(behavior, spec, files, others)
 
-    monkeypatch.setattr(learners, "shown_to", noting)
+    monkeypatch.setattr(learners, "episodes_for", noting)
     for name in "ab":
         Path(f"{name}.demo").write_bytes(demo(LATE, "A"))
     text = f"default_settings: {{{TINY}}}\nbehaviors:\n"
