@@ -1,7 +1,5 @@
 """The calls that programs make: `train`, `evaluate` and `load`."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import statistics

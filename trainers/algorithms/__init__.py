@@ -11,6 +11,7 @@ from .. import plugins
 from ..contract import Spec, UserError
 from ..errors import unknown
 from ..policies.policy import Policy
+from ..settings import PolicySettings
 from . import custom
 from .base import Algorithm
 
@@ -95,7 +96,8 @@ def policy_of(stored: Mapping[str, Any]) -> tuple[Any, Any]:
     """
     if plugins.names_code(stored["algorithm"]):
         return custom.policy_of(stored)
-    return find(stored["algorithm"]).Policy, find(stored["algorithm"]).Settings
+    algorithm = find(stored["algorithm"])
+    return algorithm.Policy, PolicySettings if algorithm.Policy is Policy else algorithm.Settings
 
 
 def build(

@@ -1,7 +1,5 @@
 """A run's videos. Another process makes them, so training neither waits nor is changed by them."""
 
-from __future__ import annotations
-
 import contextlib
 import copy
 import logging

@@ -73,7 +73,7 @@ def read(path: Path, lazy: bool = False) -> Any:
 
 @contextlib.contextmanager
 def reading(path: Path) -> Iterator[None]:
-    """Raise `CorruptCheckpoint` for a fault of the file, and a plain `UserError` for one of the system."""
+    """A fault of the file raises `CorruptCheckpoint`, and one of the system a plain `UserError`."""
     try:
         yield
     except UserError:

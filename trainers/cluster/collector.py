@@ -1,7 +1,5 @@
 """A stage whose copies are spread over Ray workers. Each advance is a whole rollout."""
 
-from __future__ import annotations
-
 import contextlib
 import logging
 import math

@@ -1,7 +1,5 @@
 """Many ticks of one behavior as a few long columns, which is how they cross the network."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 import numpy as np

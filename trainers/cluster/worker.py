@@ -1,7 +1,5 @@
 """What runs on a Ray worker: some copies of the environment, and the acting in them."""
 
-from __future__ import annotations
-
 import contextlib
 import io
 import tempfile

@@ -1,7 +1,5 @@
 """The settings that a command takes from a stored run, a checkpoint or a recording."""
 
-from __future__ import annotations
-
 import logging
 import os
 from collections.abc import Mapping

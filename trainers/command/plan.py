@@ -1,7 +1,5 @@
 """What a command line asks for, checked in full before anything is started or written."""
 
-from __future__ import annotations
-
 import contextlib
 import dataclasses
 import functools

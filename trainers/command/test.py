@@ -1,7 +1,5 @@
 """What the command line does with a trained brain: test, film, record and export it."""
 
-from __future__ import annotations
-
 import contextlib
 import dataclasses
 import json

@@ -1,7 +1,5 @@
 """Training as the command line does it, with what it prints."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import logging

@@ -1,8 +1,6 @@
 """Who was beside an agent when it reported: the rows of the others in its group."""
 
-from __future__ import annotations
-
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -17,7 +15,7 @@ class Members(NamedTuple):
     rows: np.ndarray
     groups: np.ndarray
 
-    def spans(self, others: Members) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def spans(self, others: Self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The rows here, by group. For each of the `others`, its group's start and size."""
         order = np.argsort(self.groups, kind="stable")
         groups = self.groups[order]
@@ -25,7 +23,7 @@ class Members(NamedTuple):
         counts = (groups.searchsorted(others.groups, "right") - first) * (others.groups != 0)
         return self.rows[order], first, counts
 
-    def beside(self, others: Members) -> np.ndarray:
+    def beside(self, others: Self) -> np.ndarray:
         """For each of the `others`, the rows here of its group, [others, most] with padding."""
         rows, first, counts = self.spans(others)
         seats = np.arange(counts.max(initial=0))
@@ -42,12 +40,12 @@ class GroupSnapshot(NamedTuple):
     # What an episode that ends leaves behind: those cut short with it, and those who play on.
     remaining: Members
 
-    def meetings(self, other: GroupSnapshot) -> list[tuple[Members, Members]]:
+    def meetings(self, other: Self) -> list[tuple[Members, Members]]:
         """The tick's rows, with the rows of `other` that their mates are among."""
         pairs = (self.ended, other.remaining), (self.waiting, other.playing)
         return [(own, theirs) for own, theirs in pairs if len(own.rows)]
 
-    def mates_in(self, other: GroupSnapshot) -> list[tuple[np.ndarray, np.ndarray]]:
+    def mates_in(self, other: Self) -> list[tuple[np.ndarray, np.ndarray]]:
         """The tick's rows, with the rows of `other` that were beside each."""
         found = []
         for own, theirs in self.meetings(other):

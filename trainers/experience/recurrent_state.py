@@ -1,7 +1,5 @@
 """What each agent in play remembers of its episode."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ..contract import Step

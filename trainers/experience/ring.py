@@ -1,7 +1,5 @@
 """A tape that wraps."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

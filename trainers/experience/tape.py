@@ -3,8 +3,6 @@
 Agents in Unity decide on different ticks, so experience does not fit a [time, agent] grid.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,12 +1,10 @@
 """Adding up each agent's rewards into episodes, and episodes into scores."""
 
-from __future__ import annotations
-
 import functools
 import statistics
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -90,7 +88,7 @@ class Scores:
     ended_early: float  # the share of episodes that ended before any time limit
 
     @classmethod
-    def of(cls, episodes: Collection[EpisodeResult]) -> Scores:
+    def of(cls, episodes: Collection[EpisodeResult]) -> Self:
         _, totals, lengths, terminated, _ = zip(*episodes, strict=True)
         return cls(
             episodes=len(episodes),

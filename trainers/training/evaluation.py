@@ -1,7 +1,5 @@
 """Playing a policy without learning: likeliest actions, frozen normalizers."""
 
-from __future__ import annotations
-
 import copy
 import itertools
 import logging

@@ -1,7 +1,5 @@
 """The stage of a run that takes no step in its environment."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any

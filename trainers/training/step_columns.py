@@ -1,7 +1,5 @@
 """Steps as plain columns, which can be picked from and joined."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 from torch import Tensor
@@ -63,7 +63,7 @@ class TeamReplayBuffer(ReplayBuffer):
         self._attendance: GroupSnapshot | None = None
         self._sampler: _TeamSampler = _TeamSampler(self, columns, pipeline, settings)
 
-    def join(self, team: Mapping[str, TeamReplayBuffer]) -> None:
+    def join(self, team: Mapping[str, Self]) -> None:
         self._team, self.links = team, {name: Links() for name in team}
 
     def add(self, step: Step, memory: np.ndarray | None = None) -> None:

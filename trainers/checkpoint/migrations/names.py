@@ -1,4 +1,4 @@
-"""Format 6 renames keys and changes no value."""
+"""Format 6 renames keys, and adds the setting `reward_bonus`."""
 
 import re
 from collections.abc import Mapping
@@ -48,7 +48,9 @@ def from_format_5(data: Data) -> Data:
     run = _renamed(data["run"], {"rivals": "opponent_pool"})
     if "opponent_pool" in run:
         run["opponent_pool"] = _nested(run["opponent_pool"])
-    data = _renamed(data, {"underway": "in_flight"}) | {"behaviors": behaviors, "run": run}
+    config = {"reward_bonus": None} | data["config"]
+    data = _renamed(data, {"underway": "in_flight"})
+    data |= {"config": config, "behaviors": behaviors, "run": run}
     if isinstance(data["in_flight"], dict):
         data["in_flight"] = _in_flight(data["in_flight"], has_self_play="opponent_pool" in run)
     return data
@@ -56,7 +58,7 @@ def from_format_5(data: Data) -> Data:
 
 def _behavior(saved: Data) -> Data:
     state = _renamed(saved["state"], _LEARNER)
-    transforms = _nested(_renamed(state["reward_transforms"], _TRANSFORMS))
+    transforms = _nested(_renamed(state.get("reward_transforms", {}), _TRANSFORMS))
     if curiosity := transforms.get("curiosity"):
         curiosity["models"] = _with_prefixes(curiosity["models"], _CURIOSITY)
     state |= {key: _nested(state[key]) for key in ("algorithm", "imitation")}

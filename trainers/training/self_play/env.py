@@ -1,7 +1,5 @@
 """An environment as self-play's learners see it: one team, while rivals play the others."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Mapping
 from typing import Any
@@ -103,7 +101,7 @@ class SelfPlayEnv:
                 if brain:
                     self._opponent_pool.enrol(brain, spec.team)
 
-    def _side(self, behavior: str) -> _Side:
+    def _side(self, behavior: str) -> "_Side":
         if behavior not in self._sides:
             brain, spec = without_team(behavior), self._env.specs[behavior]
             require_fit(self.specs[brain], behavior, spec)

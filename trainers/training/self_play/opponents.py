@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -58,7 +58,7 @@ class SnapshotPool:
     def has_had_its_turn(self) -> bool:
         return self.frames - self.turn_began >= self._settings.side
 
-    def rate(self, other: SnapshotPool, place: int, last_reward: float) -> None:
+    def rate(self, other: Self, place: int, last_reward: float) -> None:
         """After a game against a snapshot, won if it ended on a positive reward (Elo 1978)."""
         theirs = other.elo if place == LATEST else other.snapshots[place]["elo"]
         expected = 1 / (1 + 10 ** min((theirs - self.elo) / 400, 300))
