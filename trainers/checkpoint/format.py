@@ -33,7 +33,7 @@ class Checkpoint:
     def write(self, *paths: Path) -> None:
         data = {name: getattr(self, name) for name in ("config", "behaviors", "run", "in_flight")}
         for path in paths:
-            storage.write(path, {"version": migrations.VERSION, "origin": _place(path), **data})
+            storage.write(path, {"version": migrations.VERSION, "origin": _origin(path), **data})
 
     def with_experience_in(self, path: Path) -> "Checkpoint":
         """Write what is `in_flight` there. The result only names that file."""
@@ -49,27 +49,26 @@ class Checkpoint:
                 data, lambda name: _read_experience(path, name) if experience else None
             )
             parts = dict(data["config"]), data["behaviors"], data["run"], data["in_flight"]
-            checkpoint = cls(*parts, written_here=data["origin"] == _place(path))
-            checkpoint._parse()
+            checkpoint = cls(*parts, written_here=data["origin"] == _origin(path))
+            checkpoint._validate()
         return checkpoint
 
-    def _parse(self) -> None:
+    def _validate(self) -> None:
         """Raise on a file that lacks the parts of a checkpoint, before any of them is used."""
-        names = [self.config["env"], *(self.settings(it)["algorithm"] for it in self.behaviors)]
-        weights = [saved["state"]["algorithm"]["policy"] for saved in self.behaviors.values()]
-        for saved in self.behaviors.values():
-            Spec.from_data(saved["spec"])
-        if not all(isinstance(it, str) for it in names) or not all(
-            isinstance(it, dict) for it in weights
-        ):
+        if not isinstance(self.config["env"], str):
             raise TypeError
+        for behavior, saved in self.behaviors.items():
+            Spec.from_data(saved["spec"])
+            has_weights = isinstance(saved["state"]["algorithm"]["policy"], dict)
+            if not (has_weights and isinstance(self.settings(behavior)["algorithm"], str)):
+                raise TypeError
 
     def settings(self, behavior: str) -> dict[str, Any]:
-        """Those that one of its behaviors was trained with."""
+        """The settings that one of its behaviors was trained with."""
         return {**self.config, **(listed(self.config.get("behaviors", {}), behavior) or {})}
 
     def with_code(self, names: Mapping[str, str]) -> "Checkpoint":
-        """Itself, with `names` in place of the users' files that it was trained with."""
+        """A copy with `names` in place of the users' files that it was trained with."""
 
         def renamed(section: Mapping[str, Any]) -> dict[str, Any]:
             keys = [key for key in names if plugins.names_code(section.get(key))]
@@ -79,7 +78,7 @@ class Checkpoint:
 
         config = renamed(self.config)
         if sections := config.get("behaviors"):
-            config["behaviors"] = {name: renamed(it) for name, it in sections.items()}
+            config["behaviors"] = {name: renamed(section) for name, section in sections.items()}
         return dataclasses.replace(self, config=config)
 
     def policies(self) -> dict[str, Policy]:
@@ -90,13 +89,13 @@ class Checkpoint:
         return policies
 
 
-def for_behavior(brains: Mapping[str, T], behavior: str) -> T:
-    """The brain of that name. A lone brain serves under any name, as sources name them freely."""
-    if behavior in brains:
-        return brains[behavior]
-    if len(brains) == 1:
-        return next(iter(brains.values()))
-    raise unknown("behavior", behavior, brains, f"There are brains for {', '.join(brains)}.")
+def for_behavior(policies: Mapping[str, T], behavior: str) -> T:
+    """The one of that name. A single one serves any behavior, as environments name them freely."""
+    if behavior in policies:
+        return policies[behavior]
+    if len(policies) == 1:
+        return next(iter(policies.values()))
+    raise unknown("behavior", behavior, policies, f"There are brains for {', '.join(policies)}.")
 
 
 def _read_experience(checkpoint: Path, name: str) -> dict[str, Any] | None:
@@ -118,6 +117,6 @@ def _read(path: Path, lazy: bool = False) -> dict[str, Any]:
     return data
 
 
-def _place(path: Path) -> str:
-    """A fingerprint, so that a shared file does not tell where it came from."""
+def _origin(path: Path) -> str:
+    """A hash of the machine and the folder, so that a shared file does not reveal them."""
     return hashlib.sha256(ascii((platform.node(), str(path.resolve().parent))).encode()).hexdigest()

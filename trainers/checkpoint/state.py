@@ -1,11 +1,10 @@
-"""One routine that saves whatever can change during training, and one that puts it back.
+"""Capturing all that can change during training as plain data, and restoring it.
 
 A built-in class declares its stored keys in `STATE`. A user's class stores every attribute without
 a leading underscore. Restoring refuses a missing or unknown key, so a change needs a migration.
 """
 
 import copy
-import dataclasses
 import math
 from collections import deque
 from collections.abc import Collection, Iterator
@@ -30,107 +29,107 @@ class OptionalParts(dict[str, T]):
     """Objects that a resume may turn on or off. Those that were not saved start afresh."""
 
     def __init__(self, *names: str) -> None:
-        """All that it may hold, so that a part that is off is told from one that was renamed."""
+        """`names` are all that it may hold, so that an unknown key is still refused."""
         self.names = names
 
 
-def capture(thing: Any, copied: bool = True) -> Any:
-    """The state of `thing`, as plain data and tensors on the CPU.
+def capture(value: Any, copied: bool = True) -> Any:
+    """The state of `value`, as plain data and tensors on the CPU.
 
-    Unless it is `copied`, it shares large arrays with `thing`, and must be written at once.
+    Unless it is `copied`, it shares large arrays with `value`, and must be written at once.
     """
-    match thing:
-        case _ if type(thing) in _PLAIN:
-            return thing
+    match value:
+        case _ if type(value) in _PLAIN:
+            return value
         case Tensor():
-            return thing.detach().to("cpu", copy=True)
+            return value.detach().to("cpu", copy=True)
         case np.generic():
-            return thing.item()
-        case _ if hasattr(thing, "load_state_dict"):  # a module, an optimizer or a scheduler
-            return capture(thing.state_dict())
+            return value.item()
+        case _ if hasattr(value, "load_state_dict"):  # a module, an optimizer or a scheduler
+            return capture(value.state_dict())
         case torch.Generator():
-            return thing.get_state()
+            return value.get_state()
         case np.random.Generator():
-            return copy.deepcopy(thing.bit_generator.state)
+            return copy.deepcopy(value.bit_generator.state)
         case np.ndarray():
-            shared = not copied and thing.nbytes > LARGE_BYTES and thing.flags.carray
-            return {ARRAY: torch.from_numpy(thing if shared else thing.copy())}
+            shared = not copied and value.nbytes > LARGE_BYTES and value.flags.carray
+            return {ARRAY: torch.from_numpy(value if shared else value.copy())}
         case deque() | list() | tuple():
-            return [capture(item, copied) for item in thing]
+            return [capture(item, copied) for item in value]
         case dict():
-            return {name: capture(value, copied) for name, value in thing.items()}
+            return {name: capture(member, copied) for name, member in value.items()}
     state = {}
-    for name, value in _attributes(thing).items():
+    for name, member in _attributes(value).items():
         try:
-            state[name] = capture(value, copied)
+            state[name] = capture(member, copied)
         except TypeError as error:
-            if not _is_users(thing):
+            if not _is_users(value):
                 raise
             raise UserError(
-                f"{type(thing).__name__}.{name} holds a {type(value).__name__}, which cannot be "
+                f"{type(value).__name__}.{name} holds a {type(member).__name__}, which cannot be "
                 f"saved. If it never changes, call it _{name}."
             ) from error
     return state
 
 
-def restore(thing: Any, state: Any, path: str = "", rows: int = 0) -> Any:
-    """Give `thing` a captured state, in place where it can be. Returns what now holds it.
+def restore(value: Any, state: Any, path: str = "", rows: int = 0) -> Any:
+    """Give `value` a captured state, in place where it can be. Returns what now holds it.
 
     `path` names it in errors. Its arrays are padded to `rows`, as `as_arrays` does it.
     """
-    match thing:
-        case _ if type(thing) in _PLAIN or type(state) in _PLAIN or isinstance(thing, np.ndarray):
+    match value:
+        case _ if type(value) in _PLAIN or type(state) in _PLAIN or isinstance(value, np.ndarray):
             return as_arrays(state, rows)
         case Tensor():
             state = as_arrays(state)
-            if (thing.shape, thing.dtype) != (state.shape, state.dtype):
+            if (value.shape, value.dtype) != (state.shape, state.dtype):
                 return state
-            thing.detach().copy_(state)
+            value.detach().copy_(state)
         case nn.Module():
-            _load_weights(thing, state, path)
-        case _ if hasattr(thing, "load_state_dict"):
-            thing.load_state_dict(as_arrays(state))
+            _load_weights(value, state, path)
+        case _ if hasattr(value, "load_state_dict"):
+            value.load_state_dict(as_arrays(state))
         case torch.Generator():
-            thing.set_state(state)
+            value.set_state(state)
         case np.random.Generator():
-            thing.bit_generator.state = state
+            value.bit_generator.state = state
         case deque():
-            return deque(as_arrays(state), thing.maxlen)
-        case list() | tuple() if len(thing) == len(state):
-            pairs = enumerate(zip(thing, state, strict=True))
-            return type(thing)(restore(*pair, _inside(path, index), rows) for index, pair in pairs)
-        case list() | tuple() if any(map(_is_object, thing)):
-            raise mismatch(path, f"it has {len(state)} items, and not {len(thing)}")
+            return deque(as_arrays(state), value.maxlen)
+        case list() | tuple() if len(value) == len(state):
+            pairs = enumerate(zip(value, state, strict=True))
+            return type(value)(restore(*pair, _inside(path, index), rows) for index, pair in pairs)
+        case list() | tuple() if any(map(_is_object, value)):
+            raise mismatch(path, f"it has {len(state)} items, and not {len(value)}")
         case list() | tuple():
-            return type(thing)(as_arrays(state))
+            return type(value)(as_arrays(state))
         case OptionalParts():
-            require_keys([*state, *thing], (), path, allowed=thing.names)
-            for name in thing.keys() & state.keys():
-                restore(thing[name], state[name], _inside(path, name))
+            require_keys([*state, *value], (), path, allowed=value.names)
+            for name in value.keys() & state.keys():
+                restore(value[name], state[name], _inside(path, name))
         case dict():
-            require_keys(state, [key for key in thing if _is_object(thing[key])], path)
+            require_keys(state, [key for key in value if _is_object(value[key])], path)
             restored = {
-                key: restore(thing.get(key), value, _inside(path, key))
-                for key, value in state.items()
+                key: restore(value.get(key), member, _inside(path, key))
+                for key, member in state.items()
             }
-            thing.clear()
-            for key, value in restored.items():
-                thing[key] = value
+            value.clear()
+            for key, member in restored.items():
+                value[key] = member
         case _:
-            _restore_attributes(thing, state, path)
-    return thing
+            _restore_attributes(value, state, path)
+    return value
 
 
-def _restore_attributes(thing: Any, state: dict[str, Any], path: str) -> None:
+def _restore_attributes(value: Any, state: dict[str, Any], path: str) -> None:
     """An object's `reserved_rows` says which of its arrays will grow, and how far."""
-    attributes, rows = _attributes(thing), getattr(thing, "reserved_rows", {})
-    names = declared_keys(type(thing))
+    attributes, rows = _attributes(value), getattr(value, "reserved_rows", {})
+    names = declared_keys(type(value))
     # A user's class may set an attribute only once it learns.
-    require_keys(state, attributes, path, allowed=None if _is_users(thing) else attributes)
-    for key, value in state.items():
+    require_keys(state, attributes, path, allowed=None if _is_users(value) else attributes)
+    for key, member in state.items():
         name = names.get(key, key)
-        current = vars(thing).get(name)
-        setattr(thing, name, restore(current, value, _inside(path, key), rows.get(name, 0)))
+        current = vars(value).get(name)
+        setattr(value, name, restore(current, member, _inside(path, key), rows.get(name, 0)))
 
 
 def _load_weights(module: nn.Module, state: dict[str, Any], path: str) -> None:
@@ -173,7 +172,7 @@ def as_arrays(state: Any, rows: int = 0) -> Any:
             stored = state[ARRAY]
             return stored.numpy(rows) if isinstance(stored, LazyTensor) else stored.numpy().copy()
         case dict():
-            return {name: as_arrays(value, rows) for name, value in state.items()}
+            return {name: as_arrays(member, rows) for name, member in state.items()}
         case LazyTensor():
             return torch.from_numpy(state.numpy())
     return state
@@ -181,14 +180,16 @@ def as_arrays(state: Any, rows: int = 0) -> Any:
 
 def size_of(state: Any) -> int:
     """The bytes in a captured state's tensors."""
-    return sum(value.nbytes for _, value in leaves(state) if isinstance(value, Tensor | LazyTensor))
+    return sum(
+        member.nbytes for _, member in leaves(state) if isinstance(member, Tensor | LazyTensor)
+    )
 
 
 def leaves(state: Any, path: str = "") -> Iterator[tuple[str, Any]]:
     """Each tensor and plain value of a captured state, with its dotted name."""
     if isinstance(state, list | dict):
-        for name, value in state.items() if isinstance(state, dict) else enumerate(state):
-            yield from leaves(value, _inside(path, name))
+        for name, member in state.items() if isinstance(state, dict) else enumerate(state):
+            yield from leaves(member, _inside(path, name))
     else:
         yield path, state
 
@@ -198,53 +199,54 @@ def not_finite(state: Any) -> str | None:
 
     A plain number may be infinite, since that is how a running best starts.
     """
-    for name, value in leaves(state):
-        if isinstance(value, float) and math.isnan(value):
+    for name, member in leaves(state):
+        if isinstance(member, float) and math.isnan(member):
             return name
-        if isinstance(value, Tensor) and value.is_floating_point() and not value.isfinite().all():
+        if (
+            isinstance(member, Tensor)
+            and member.is_floating_point()
+            and not member.isfinite().all()
+        ):
             return name
     return None
 
 
-def restore_networks(thing: Any, state: dict[str, Any], path: str = "") -> list[str]:
-    """Restore only weights and normalizers. Gives those not stored, apart from `OptionalParts`."""
-    held = thing if isinstance(thing, OptionalParts) else _attributes(thing)
-    if isinstance(thing, OptionalParts):
-        require_keys([*state, *thing], (), path, allowed=thing.names)
+def restore_networks(value: Any, state: dict[str, Any], path: str = "") -> list[str]:
+    """Restore only weights and normalizers. Returns the required ones that `state` lacks."""
+    is_optional = isinstance(value, OptionalParts)
+    if is_optional:
+        require_keys([*state, *value], (), path, allowed=value.names)
     fresh = []
-    for name, value in held.items():
-        if name in state and isinstance(value, nn.Module):
-            _load_weights(value, state[name], _inside(path, name))
-        elif name in state and _has_networks(value):
-            fresh += restore_networks(value, state[name], _inside(path, name))
-        elif (
-            _has_networks(value)
-            and not isinstance(thing, OptionalParts)
-            and not isinstance(value, OptionalParts)
-        ):
+    for name, member in (value if is_optional else _attributes(value)).items():
+        if name in state and isinstance(member, nn.Module):
+            _load_weights(member, state[name], _inside(path, name))
+        elif name in state and _has_networks(member):
+            fresh += restore_networks(member, state[name], _inside(path, name))
+        elif _has_networks(member) and not (is_optional or isinstance(member, OptionalParts)):
             fresh.append(name)
     return fresh
 
 
-def is_stateful(thing: object) -> bool:
-    bases = type(thing).__mro__
+def is_stateful(value: object) -> bool:
+    """Whether its attributes are stored: its class is troupe's or a user's, or extends one."""
+    bases = type(value).__mro__
     return any(base.__module__.startswith(_TRAINERS) or plugins.is_users(base) for base in bases)
 
 
-def _is_users(thing: object) -> bool:
+def _is_users(value: object) -> bool:
     """Whether its class is a user's, which may extend a built-in one."""
-    return plugins.is_users(type(thing)) or not type(thing).__module__.startswith(_TRAINERS)
+    return plugins.is_users(type(value)) or not type(value).__module__.startswith(_TRAINERS)
 
 
-def _is_object(thing: object) -> bool:
+def _is_object(value: object) -> bool:
     """Whether it can only be restored in place, and not made anew from its state."""
-    return hasattr(thing, "load_state_dict") or is_stateful(thing)
+    return hasattr(value, "load_state_dict") or is_stateful(value)
 
 
-def _has_networks(thing: object) -> bool:
-    if isinstance(thing, nn.Module) or not is_stateful(thing):
-        return isinstance(thing, nn.Module)
-    parts = thing if isinstance(thing, OptionalParts) else _attributes(thing)
+def _has_networks(value: object) -> bool:
+    if isinstance(value, nn.Module) or not is_stateful(value):
+        return isinstance(value, nn.Module)
+    parts = value if isinstance(value, OptionalParts) else _attributes(value)
     return any(map(_has_networks, parts.values()))
 
 
@@ -252,26 +254,26 @@ def _inside(path: str, key: object) -> str:
     return f"{path}.{key}" if path else str(key)
 
 
-def _attributes(thing: object) -> dict[str, Any]:
-    if not is_stateful(thing):
-        raise TypeError(f"Cannot save a {type(thing).__name__}. Teach {__name__} how.")
-    attributes: Any = thing.__getstate__() or {}
-    keys = declared_keys(type(thing))
-    if _is_users(thing):
+def _attributes(value: object) -> dict[str, Any]:
+    if not is_stateful(value):
+        raise TypeError(f"Cannot save a {type(value).__name__}. Teach {__name__} how.")
+    attributes: Any = value.__getstate__() or {}
+    keys = declared_keys(type(value))
+    if _is_users(value):
         declared = {*keys.values()}
-        keys |= {name: name for name in public_attributes(thing) if name not in declared}
+        keys |= {name: name for name in public_attributes(value) if name not in declared}
         keys = {key: name for key, name in keys.items() if name in attributes}
     return {key: attributes[name] for key, name in keys.items()}
 
 
-def public_attributes(thing: object) -> list[str]:
+def public_attributes(value: object) -> list[str]:
     """The attributes that can change: no leading underscore, and not a frozen dataclass."""
     return [
         name
-        for name, value in vars(thing).items()
-        if not name.startswith("_") and not _is_frozen(value)
+        for name, member in vars(value).items()
+        if not name.startswith("_") and not _is_frozen(member)
     ]
 
 
-def _is_frozen(value: Any) -> bool:
-    return dataclasses.is_dataclass(value) and vars(type(value))["__dataclass_params__"].frozen
+def _is_frozen(value: object) -> bool:
+    return getattr(getattr(value, "__dataclass_params__", None), "frozen", False)

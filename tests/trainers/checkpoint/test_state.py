@@ -8,11 +8,17 @@ import torch
 from torch import nn
 
 from tests.test_formats import FORMATS
+from tests.trainers.demonstrations.test_files import recorded
 from tests.trainers.runs import learned
-from tests.trainers.toys import build, spec
+from tests.trainers.toys import Echo, build, spec
 from trainers import UserError, algorithms
 from trainers.checkpoint import state
-from trainers.state_keys import state_keys
+from trainers.config.merge import Layer, merge
+from trainers.setting_fields import fields
+from trainers.state_keys import declared_keys, state_keys
+from trainers.training.collector import LocalCollector
+from trainers.training.offline import OfflineCollector
+from trainers.training.trainer import Trainer
 
 LAST = Path("save_model/a/checkpoints/last.pt")
 POLE = "-e CartPole-v1 -c 1 -t 1 -n a --set rollout=8 --set hidden=4 --set video_seconds=0"
@@ -31,6 +37,17 @@ class Counting:
 """
 
 
+def trained(name, settings):
+    algorithm = algorithms.find(name)
+    env = Echo(int("continuous" in algorithm.actions), (2,) * ("discrete" in algorithm.actions))
+    config = merge("toy", "gymnasium", [Layer({"algorithm": name, **settings})])
+    demos = [recorded(env, build("ppo", env.specs["agent"]).policy, 2)[0]]
+    collector = (OfflineCollector if config.is_offline else LocalCollector)(env)
+    trainer = Trainer(collector, config, demos=demos if config.settings.imitates else [])
+    list(trainer.ticks())
+    return trainer
+
+
 def files():
     return {path: path.read_bytes() for path in Path("save_model").rglob("*") if path.is_file()}
 
@@ -45,19 +62,43 @@ def dictionaries(captured, path=()):
 
 @pytest.mark.parametrize("algorithm", ["ppo", "trpo", "vmpo", "sac", "td3", "poca", "ppoc"])
 def test_any_key_that_is_missing_or_unknown_is_refused(algorithm):
-    brain = build(algorithm, spec(), hidden=(2,))
-    captured = state.capture(brain)
-    state.restore(brain, captured)
+    built = build(algorithm, spec(), hidden=(2,))
+    captured = state.capture(built)
+    state.restore(built, captured)
     for _, part in [*dictionaries(captured)]:
         for key in [*part]:
             value = part.pop(key)
             with pytest.raises(UserError, match="does not fit the code"):
-                state.restore(brain, captured)
+                state.restore(built, captured)
             part[key] = value
         part["extra"] = torch.zeros(1)
         with pytest.raises(UserError, match="extra"):
-            state.restore(brain, captured)
+            state.restore(built, captured)
         del part["extra"]
+
+
+EVERY_PART = {"curiosity": 0.1, "gail_weight": 0.1, "cloning": 1, "normalize_rewards": True}
+EVERY_PART |= {"prioritized": True, "updates": 2, "rollout": 2, "prefill_steps": 8, "hidden": [2]}
+
+
+@pytest.mark.parametrize("name", [name for name in algorithms.CLASSES if name != "curl"])
+def test_every_attribute_that_can_change_is_declared(name):
+    known = fields(algorithms.find(name).Settings).keys() | {"updates"}
+    trainer = trained(name, {key: value for key, value in EVERY_PART.items() if key in known})
+    pending = [
+        part for learner in trainer.learners.values() for part in (learner, learner.in_flight)
+    ]
+    checked = set()
+    while pending:
+        part = pending.pop()
+        if isinstance(part, dict | list | tuple):
+            pending += part.values() if isinstance(part, dict) else part
+        elif state.is_stateful(part) and not isinstance(part, nn.Module):
+            declared = [*declared_keys(type(part)).values()]
+            assert sorted(state.public_attributes(part)) == sorted(declared), type(part)
+            pending += [getattr(part, attribute) for attribute in declared]
+            checked.add(type(part))
+    assert {algorithms.find(name), algorithms.find(name).Buffer} <= checked
 
 
 @pytest.mark.parametrize("line", ["--resume -t 9", "--load a -t 1 --set rollout=4"])
@@ -77,7 +118,7 @@ def test_a_renamed_critic_never_gives_a_fresh_one(troupe, monkeypatch, line):
     before = files()
     status, _, err = troupe(line)
     assert (status, "it lacks 'value'" in err) == (2, True)
-    assert {path: it for path, it in files().items() if path.name != ".lock"} == before
+    assert {path: content for path, content in files().items() if path.name != ".lock"} == before
 
 
 def test_an_attribute_can_be_renamed_without_changing_its_stored_key(monkeypatch):
@@ -85,7 +126,7 @@ def test_an_attribute_can_be_renamed_without_changing_its_stored_key(monkeypatch
     old.steps = 7
     captured = state.capture(old)
     new.count = vars(new).pop("steps")
-    monkeypatch.setattr(type(new), "STATE", state_keys("mean", "square", steps="count"))
+    monkeypatch.setattr(type(new), "STATE", {**new.STATE, **state_keys(steps="count")})
     assert state.capture(state.restore(new, captured))["steps"] == new.count == 7
 
 
@@ -116,7 +157,7 @@ def test_a_users_class_may_gain_an_attribute_as_it_learns_but_not_rename_one(tro
 def test_an_optional_part_under_an_unknown_name_is_refused(troupe):
     troupe(f"{POLE} --set curiosity=0.1")
     data = torch.load(LAST)
-    rewards = data["behaviors"]["agent"]["state"]["rewards"]
+    rewards = data["behaviors"]["agent"]["state"]["reward_transforms"]
     rewards["surprise"] = rewards.pop("curiosity")
     torch.save(data, LAST)
     status, _, err = troupe("--resume -t 2")

@@ -182,7 +182,11 @@ def test_cores_follow_the_affinity_and_the_containers_quota(tmp_path):
     )
     pinned = "import os; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])"
     for limit in (container, pinned):
-        command = [sys.executable, "-c", f"{limit}\nfrom envs.runtime import system; print(system.cores())"]
+        command = [
+            sys.executable,
+            "-c",
+            f"{limit}\nfrom envs.runtime import system; print(system.cores())",
+        ]
         environ = {**os.environ, "QUOTA": str(tmp_path / "cpu.max")}
         assert (
             subprocess.check_output(command, cwd=Path(__file__).parents[3], env=environ) == b"1\n"

@@ -36,12 +36,12 @@ def from_format_1(data: dict[str, Any]) -> dict[str, Any]:
 
 
 def from_format_2(data: dict[str, Any]) -> dict[str, Any]:
-    if isinstance(underway := data["underway"], dict):
+    if isinstance(in_flight := data["underway"], dict):
         learners = {
             name: saved | {"experience": {"progress": 0.0} | saved["experience"]}
-            for name, saved in underway["learners"].items()
+            for name, saved in in_flight["learners"].items()
         }
-        data = data | {"underway": underway | {"learners": learners}}
+        data = data | {"underway": in_flight | {"learners": learners}}
     return data | {"config": _LATER_SETTINGS | data["config"]}
 
 

@@ -8,13 +8,13 @@ from .. import state
 
 
 def from_format_4(data: dict[str, Any]) -> dict[str, Any]:
-    if not isinstance(underway := data["underway"], dict):
+    if not isinstance(in_flight := data["underway"], dict):
         return data
     learners = {
         name: saved | {"experience": _with_lists(saved["experience"])}
-        for name, saved in underway["learners"].items()
+        for name, saved in in_flight["learners"].items()
     }
-    return data | {"underway": underway | {"learners": learners}}
+    return data | {"underway": in_flight | {"learners": learners}}
 
 
 def _with_lists(experience: dict[str, Any]) -> dict[str, Any]:

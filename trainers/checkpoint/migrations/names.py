@@ -4,6 +4,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from ...config.schema import listed
+
 Data = dict[str, Any]
 
 _LEARNER = {"aids": "imitation", "rewards": "reward_transforms"}
@@ -11,20 +13,7 @@ _TRANSFORMS = {"scale": "normalization", "discriminator": "gail"}
 _IN_FLIGHT = {"experience": "buffer", "tally": "tracker", "memories": "recurrent_state"}
 _BUFFER = {"register": "membership", "served": "updates", "paid": "manager_reward_metrics"}
 _REPLAY = {"fresh": "new_frames", "owed": "pending_updates", "seen": "normalized_rows"}
-# A user's algorithm may hold built-in objects anywhere, so each is recognized by all of its keys.
-_OBJECTS = {
-    "sums": {"sums": "returns"},
-    "student": {"student": "cloner"},
-    "copy optimizer": {"copy": "policy"},
-    "best policy stale student": {
-        "best": "best_score",
-        "stale": "stale_rounds",
-        "student": "cloner",
-    },
-    "generator judge optimizer": {"judge": "discriminator"},
-    "critic_optimizer generator judge optimizer policy": {"judge": "discriminator"},
-    "generator judge optimizer returns": {"judge": "network"},
-}
+_BC = {"best": "best_score", "stale": "stale_rounds"}
 # The beginnings of the names of weights.
 _WEIGHTS = {
     r"senses\.mates\.": "encoder.teammates.",
@@ -44,38 +33,53 @@ _CURIOSITY = {r"encode\.": "encoder.", r"infer\.": "inverse_model.", r"predict\.
 
 
 def from_format_5(data: Data) -> Data:
-    behaviors = {name: _behavior(saved) for name, saved in data["behaviors"].items()}
-    run = _renamed(data["run"], {"rivals": "opponent_pool"})
+    config, run = data["config"], _renamed(data["run"], {"rivals": "opponent_pool"})
+    behaviors = {}
+    for name, saved in data["behaviors"].items():
+        algorithm = (listed(config.get("behaviors", {}), name) or config)["algorithm"]
+        state = _learner(saved["state"], algorithm)
+        behaviors[name] = _renamed(saved, {"layout": "spec"}) | {"state": state}
     if "opponent_pool" in run:
-        run["opponent_pool"] = _nested(run["opponent_pool"])
-    config = {"reward_bonus": None} | data["config"]
+        run["opponent_pool"] = _with_weights(run["opponent_pool"])
     data = _renamed(data, {"underway": "in_flight"})
-    data |= {"config": config, "behaviors": behaviors, "run": run}
     if isinstance(data["in_flight"], dict):
         data["in_flight"] = _in_flight(data["in_flight"], has_self_play="opponent_pool" in run)
-    return data
+    return data | {"config": {"reward_bonus": None} | config, "behaviors": behaviors, "run": run}
 
 
-def _behavior(saved: Data) -> Data:
-    state = _renamed(saved["state"], _LEARNER)
-    transforms = _nested(_renamed(state.get("reward_transforms", {}), _TRANSFORMS))
+def _learner(saved: Data, algorithm: str) -> Data:
+    state = _renamed(saved, _LEARNER)
+    transforms = _renamed(state.get("reward_transforms", {}), _TRANSFORMS)
+    for key in transforms.keys() & _TRANSFORMS.values():
+        transforms[key] = _renamed(transforms[key], {"sums": "returns", "judge": "discriminator"})
     if curiosity := transforms.get("curiosity"):
-        curiosity["models"] = _with_prefixes(curiosity["models"], _CURIOSITY)
-    state |= {key: _nested(state[key]) for key in ("algorithm", "imitation")}
-    return _renamed(saved, {"layout": "spec"}) | {
-        "state": state | {"reward_transforms": transforms}
-    }
+        models = _with_prefixes(curiosity["models"], _CURIOSITY)
+        transforms["curiosity"] = curiosity | {"models": models}
+    if cloning := state["imitation"].get("cloning"):
+        state["imitation"] = state["imitation"] | {"cloning": _with_cloner(cloning)}
+    own = _with_weights(state["algorithm"])
+    if algorithm == "bc":
+        own = _with_cloner(_renamed(own, _BC))
+    elif algorithm == "advil":
+        own = _renamed(own, {"judge": "discriminator"})
+    return state | {"algorithm": own, "reward_transforms": transforms}
 
 
-def _nested(saved: Any) -> Any:
-    """With new names for the objects and weights in it, at any depth."""
+def _with_cloner(saved: Data) -> Data:
+    cloner = _renamed(saved["student"], {"copy": "policy"})
+    return _renamed(saved, {"student": "cloner"}) | {"cloner": cloner}
+
+
+def _with_weights(saved: Any) -> Any:
+    """At any depth, since a user's algorithm may hold built-in networks under any name."""
     if isinstance(saved, list):
-        return [_nested(item) for item in saved]
+        return [_with_weights(item) for item in saved]
     if not isinstance(saved, dict):
         return saved
-    saved = _renamed(saved, _OBJECTS.get(" ".join(sorted(map(str, saved))), {}))
-    prefixes = _GROUP_VALUES if "attention.questions.weight" in saved else _WEIGHTS
-    return {key: _nested(value) for key, value in _with_prefixes(saved, prefixes).items()}
+    if isinstance(group := saved.get("judge"), dict) and "attention.questions.weight" in group:
+        network = _with_prefixes(group, _GROUP_VALUES)
+        return _renamed(saved, {"judge": "network"}) | {"network": network}
+    return {key: _with_weights(value) for key, value in _with_prefixes(saved, _WEIGHTS).items()}
 
 
 def _with_prefixes(saved: Data, prefixes: Mapping[str, str]) -> Data:
