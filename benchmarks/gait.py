@@ -20,7 +20,7 @@ from docopt import docopt
 
 import trainers
 from envs.batch import Array
-from envs.mujoco.walker import BEHAVIOR, GOAL_BONUS, HEAD, HIPS, SUBSTEPS, Walker
+from envs.mujoco.walker.env import BEHAVIOR, GOAL_BONUS, HEAD, HIPS, SUBSTEPS, Walker
 
 LOADED = 60.0  # newtons: a tenth of the body's weight
 

@@ -16,9 +16,9 @@ from contextlib import closing
 import numpy as np
 from docopt import docopt
 
-from envs.mujoco.walker import BEHAVIOR, Walker
-from envs.unity import protocol
+from envs.mujoco.walker.env import BEHAVIOR, Walker
 from envs.unity.serving import Line, report
+from envs.unity.transport import protocol
 
 AGENTS = 16
 _TICKS = 200

@@ -24,7 +24,7 @@ from docopt import docopt
 
 import envs
 from envs.runtime.system import Dependent
-from envs.unity import repair
+from envs.unity.transport import compat as repair
 
 from .replay import AGENTS
 

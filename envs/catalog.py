@@ -11,8 +11,8 @@ from typing import Any
 
 from .batch import Env
 from .errors import UserError
-from .mujoco.tasks import TASKS
-from .tweaks import Tweaks
+from .mujoco.builtin import TASKS
+from .preprocessing import TaskOptions
 
 BUILT_IN = {"walker": "walker", "walker-curved": "walker", "unity": "editor"}  # name: kind
 DEFAULT_COPIES = 16
@@ -40,15 +40,15 @@ def locate(name: str, approve: Callable[[str], None] = lambda program: None) -> 
     if name in TASKS:
         return Source(name, "mujoco")
 
-    from .gymnasium import families, ids, user_code
+    from .gymnasium import registry, third_party
 
     if _USER_CODE.fullmatch(name):
         approve(name)
-        return Source(user_code.canonical(name), "gymnasium")
+        return Source(registry.canonical(name), "gymnasium")
     with contextlib.suppress(UserError):  # so that an id means the same in every process
-        families.register(name)
+        third_party.register(name)
     # A Unity build may be called Walker or Hopper, so builds come before loose spellings.
-    if name not in ids.registered():
+    if name not in registry.registered():
         from .unity import find_build
 
         if build := find_build(name):
@@ -56,9 +56,14 @@ def locate(name: str, approve: Callable[[str], None] = lambda program: None) -> 
             return Source(str(build.absolute()), "unity")
         if name.lower() in BUILT_IN:
             return Source(name.lower(), BUILT_IN[name.lower()])
-        families.register(name)
-    if id := ids.spelt(name):  # every version of a batched task takes its presets
-        return Source(id, "mujoco" if ids.task(id) in map(ids.task, TASKS) else "gymnasium")
+        third_party.register(name)
+    if env_id := registry.find_id(name):  # every version of a batched task takes its presets
+        return Source(
+            env_id,
+            "mujoco"
+            if registry.without_version(env_id) in map(registry.without_version, TASKS)
+            else "gymnasium",
+        )
     raise UserError(_why_unknown(name))
 
 
@@ -98,7 +103,7 @@ def make(
         raise UserError(f"timeout must be a number of seconds above 0, not {timeout!r}.")
     source = locate(name)
     in_unity = source.kind in ("unity", "editor")
-    tweaks = Tweaks(
+    tweaks = TaskOptions(
         dict(env_kwargs or {}), frame_stack, _size(resize), grayscale, action_repeat, idle_steps
     )
     if tweaks.in_use() and (in_unity or source.kind == "walker"):
@@ -146,22 +151,22 @@ def _simulate(
     seed: int,
     max_steps: int | None,
     timeout: float | None,
-    tweaks: Tweaks,
+    tweaks: TaskOptions,
 ) -> Env:
     if source.kind == "walker":
-        from .mujoco.walker import Walker
+        from .mujoco.walker.env import Walker
 
         return Walker(source.name, copies, seed, max_steps)
     if source.name in TASKS and not tweaks.in_use():
         from .mujoco.batched import BatchedTask
 
         return BatchedTask(source.name, copies, seed, max_steps)
-    from .gymnasium.pool import Pool
+    from .gymnasium.vector import VectorEnv
 
     if source.name in TASKS:
         notice = "%s runs on plain Gymnasium, which is slower, since the batched one has no %s."
         logging.getLogger("troupe").warning(notice, source.name, tweaks.in_use()[0])
-    pool = Pool(source.name, copies, seed, max_steps, timeout=timeout, tweaks=tweaks)
+    pool = VectorEnv(source.name, copies, seed, max_steps, timeout=timeout, tweaks=tweaks)
     pool.kind = source.kind  # which keeps its presets
     return pool
 
@@ -182,13 +187,15 @@ def _require_at_least(least: int, **numbers: object) -> None:
 
 
 def _why_unknown(name: str) -> str:
-    from .gymnasium import ids
+    from .gymnasium import registry
     from .unity import build_names
 
     if name.endswith((".py", ".py:")):
         name = name.removesuffix(":")
         return f"Name the class or function in {name} as well: {name}:MyEnv."
-    choices = {choice.lower(): choice for choice in [*BUILT_IN, *build_names(), *ids.latest()]}
+    choices = {
+        choice.lower(): choice for choice in [*BUILT_IN, *build_names(), *registry.latest_ids()]
+    }
     if nearest := difflib.get_close_matches(name.lower(), choices, n=1):
         return f"Unknown environment '{name}'. Did you mean '{choices[nearest[0]]}'?"
     return (

@@ -1,22 +1,26 @@
-"""All that `trainers` takes from `envs`. No other module here imports that package."""
+"""Everything that `trainers` takes from `envs`. No other module here imports that package."""
 
 from typing import TYPE_CHECKING
 
-# In a checkout the two are top-level packages. Installed, they are both inside `troupe`.
+# In a checkout the two are top-level packages. Once installed, they are both inside `troupe`.
 if TYPE_CHECKING or __package__ == "trainers":
     from envs.batch import ActionPart, Env, Parameter, Sensor, Spec, Step, without_team
     from envs.catalog import Source, locate, make
     from envs.errors import UserError
+    from envs.runtime import user_code
     from envs.runtime.background import BackgroundCall, ProcessDied
-    from envs.runtime.signals import handling, interrupt, interruptible
+    from envs.runtime.signals import handling, interruptible
+    from envs.runtime.system import interrupt
     from envs.unity import package as unity_package
     from envs.unity import read_demo
 else:
     from ..envs.batch import ActionPart, Env, Parameter, Sensor, Spec, Step, without_team
     from ..envs.catalog import Source, locate, make
     from ..envs.errors import UserError
+    from ..envs.runtime import user_code
     from ..envs.runtime.background import BackgroundCall, ProcessDied
-    from ..envs.runtime.signals import handling, interrupt, interruptible
+    from ..envs.runtime.signals import handling, interruptible
+    from ..envs.runtime.system import interrupt
     from ..envs.unity import package as unity_package
     from ..envs.unity import read_demo
 
@@ -38,5 +42,6 @@ __all__ = [
     "make",
     "read_demo",
     "unity_package",
+    "user_code",
     "without_team",
 ]

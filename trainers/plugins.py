@@ -1,28 +1,20 @@
-"""Users' own classes, named as `file.py:Class`.
-
-A file is imported under a name that spells its path, so its objects unpickle in any process.
-"""
+"""Users' own classes, named in settings as `file.py:Class`."""
 
 import contextlib
-import importlib
-import importlib.util
-import sys
 import traceback
-import types
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextvars import ContextVar
-from importlib.abc import Loader
-from importlib.machinery import ModuleSpec
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
-from .contract import UserError
+from .contract import UserError, user_code
 from .errors import unknown
 
 MODULES = ("encoder", "network")
-SETTINGS = ("algorithm", *MODULES)  # those that can name one
-__path__: list[str] = []  # the files count as this module's submodules
-in_users_code = ContextVar("in_users_code", default=False)  # `explaining` is around every call
+CLASSES = (*MODULES, "reward_bonus")
+SETTINGS = ("algorithm", *CLASSES, "callbacks")  # the settings that can name a user's class
+# True inside `explaining`, which surrounds every call into a user's class.
+in_users_code = ContextVar("in_users_code", default=False)
 
 
 def names_code(name: object) -> bool:
@@ -30,54 +22,64 @@ def names_code(name: object) -> bool:
 
 
 def is_users(cls: type) -> bool:
-    """Whether the class comes from a file that `load` has imported."""
-    return cls.__module__.startswith(__name__)
+    """Return whether the class comes from a user's file that troupe has imported."""
+    return user_code.defines(cls)
 
 
 def named_in(values: object) -> dict[str, str]:
-    """The settings that name a user's file, however they are spelt and in whichever section."""
+    """Find the settings that name a user's file, in any spelling and in any section.
+
+    A setting that holds a list is reported with the first such name in the list.
+    """
     found = {}
     for key, value in values.items() if isinstance(values, Mapping) else ():
-        if (setting := str(key).strip().lower()) in SETTINGS and names_code(value):
-            found[setting] = value
+        if (setting := str(key).strip().lower()) in SETTINGS and (names := _code_names(value)):
+            found[setting] = names[0]
         found |= named_in(value)
     return found
 
 
+def _code_names(value: object) -> list[str]:
+    if isinstance(value, str):
+        return [value] if names_code(value) else []
+    items = value if isinstance(value, Collection) else ()
+    return [name for item in items for name in _code_names(item)]
+
+
 def canonical(name: str) -> str:
-    """`name`, meaning the same from any folder. Nothing is imported."""
-    place, _, wanted = name.strip().rpartition(":")
-    if not (place.endswith(".py") and wanted.isidentifier()):
+    """Return `name` with an absolute path. Nothing is imported."""
+    path, _, attribute = name.strip().rpartition(":")
+    if not (path.endswith(".py") and attribute.isidentifier()):
         raise UserError(f"Name your own class as file.py:Class, not as {name[:80]!r}.")
-    return f"{Path(place).expanduser().resolve()}:{wanted}"
+    return f"{Path(path).expanduser().resolve()}:{attribute}"
 
 
 def short(name: str) -> str:
-    """`name` without its folder, which may change."""
+    """Return `name` without its folder, which may change between runs."""
     return PureWindowsPath(name).name if names_code(name) else name
 
 
 def load(name: str) -> Any:
-    place, _, wanted = canonical(name).rpartition(":")
-    if not Path(place).is_file():
-        raise UserError(f"There is no file {place}. If it has moved, name it again: -a, or --set.")
+    path, _, attribute = canonical(name).rpartition(":")
+    if not Path(path).is_file():
+        raise UserError(f"There is no file {path}. If it has moved, name it again: -a, or --set.")
     with explaining("on import", name):
-        module = importlib.import_module(f"{__name__}._{place.encode().hex()}")
-    if not hasattr(module, wanted):
-        own = [
+        module = user_code.load_file(Path(path))
+    if not hasattr(module, attribute):
+        defined = [
             key
-            for key, it in vars(module).items()
-            if getattr(it, "__module__", "") == module.__name__
+            for key, value in vars(module).items()
+            if getattr(value, "__module__", "") == module.__name__
         ]
-        raise unknown(f"class in {place}:", wanted, own)
-    return getattr(module, wanted)
+        raise unknown(f"class in {path}:", attribute, defined)
+    return getattr(module, attribute)
 
 
 @contextlib.contextmanager
-def explaining(doing: str, *names: str | None) -> Iterator[None]:
-    """Turn an error into one message, if any of `names` is a user's class. Ours are bugs."""
+def explaining(activity: str, *names: str | None) -> Iterator[None]:
+    """Turn an error into a UserError if any of `names` is a user's class. Otherwise it is a bug."""
     suspects = [name for name in names if name and names_code(name)]
-    before = in_users_code.set(bool(suspects) or in_users_code.get())
+    token = in_users_code.set(bool(suspects) or in_users_code.get())
     try:
         yield
     except UserError:
@@ -93,34 +95,7 @@ def explaining(doing: str, *names: str | None) -> Iterator[None]:
             if frame.filename == name.rpartition(":")[0]
         ]
         name, line = lines[-1] if lines else (" or ".join(suspects), "")
-        what = " ".join(f"{type(error).__name__}: {error}".split())
-        raise UserError(f"{name} failed {doing}{line}. {what}") from error
+        cause = " ".join(f"{type(error).__name__}: {error}".split())
+        raise UserError(f"{name} failed {activity}{line}. {cause}") from error
     finally:
-        in_users_code.reset(before)
-
-
-class _Finder:
-    aliasing = False
-
-    @classmethod
-    def find_spec(cls, name: str, *_: object) -> ModuleSpec | None:
-        if cls.aliasing and name.partition(".")[0] == "troupe":
-            return ModuleSpec(name, _Alias(), is_package=True)
-        if not name.startswith(prefix := f"{__name__}._"):
-            return None
-        path = Path(bytes.fromhex(name.removeprefix(prefix)).decode())
-        if str(path.parent) not in sys.path:  # for its neighbours; last, so that they hide nothing
-            sys.path.append(str(path.parent))
-        cls.aliasing = __package__ == "trainers"
-        return importlib.util.spec_from_file_location(name, path)
-
-
-class _Alias(Loader):
-    """Under run.py, `troupe.trainers` must mean the running `trainers`, and not a second copy."""
-
-    def exec_module(self, module: types.ModuleType) -> None:
-        if own := module.__name__.partition(".")[2]:
-            sys.modules[module.__name__] = importlib.import_module(own)
-
-
-sys.meta_path.insert(0, _Finder)
+        in_users_code.reset(token)

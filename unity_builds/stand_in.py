@@ -15,11 +15,11 @@ HOME = Path(__file__).resolve().parents[1]
 if TYPE_CHECKING or (HOME / "envs" / "unity" / "serving.py").is_file():
     sys.path.insert(0, str(HOME))  # ahead of any `envs` of the user's
     from envs.errors import UserError
-    from envs.mujoco.walker import Walker
+    from envs.mujoco.walker.env import Walker
     from envs.unity.serving import serve
 else:  # a copy of this file, away from the package
     from troupe.envs.errors import UserError
-    from troupe.envs.mujoco.walker import Walker
+    from troupe.envs.mujoco.walker.env import Walker
     from troupe.envs.unity.serving import serve
 
 

@@ -12,10 +12,10 @@ from mujoco.batch import Batch
 from ..batch import Array, Env, Sensor, Spec, Step
 from ..runtime import system
 from ..seeds import copy_seeds
-from .tasks import TASKS
+from .builtin import TASKS
 
 if TYPE_CHECKING:
-    from .camera import Camera
+    from .render.camera import Camera
 
 
 class BatchedTask(Env):
@@ -86,7 +86,7 @@ class BatchedTask(Env):
         return {"agent": step}
 
     def render(self) -> Array:
-        from .camera import Camera, View
+        from .render.camera import Camera, View
 
         self._camera = self._camera or Camera(self.batch.model)
         distance, elevation = self._task.view

@@ -1,1 +1,1 @@
-"""Processes, signals and other dealings with the operating system."""
+"""Processes, signals, users' code and other dealings with the operating system."""

@@ -1,7 +1,4 @@
-"""A call that runs in a process of its own, while this one goes on.
-
-`multiprocessing` would import the user's script again there, which needs a main guard.
-"""
+"""One call that runs in a child process while this process carries on."""
 
 import contextlib
 import io
@@ -14,55 +11,45 @@ import threading
 import traceback
 from collections.abc import Callable, Mapping
 from queue import SimpleQueue
-from typing import Any
+from typing import IO, Any
 
 from ..errors import UserError
-from .signals import interrupt, interruptible, unblock
-
-_START = f"""
-import pickle, sys
-sys.path[:] = pickle.load(sys.stdin.buffer)
-from {__name__} import serve
-serve()
-"""
+from . import system, user_code
+from .signals import interruptible
+from .worker import Subprocess, read, write
 
 
 class ProcessDied(UserError):
-    """The process ended without an answer."""
+    """A background call's process ended without a result."""
 
 
 class BackgroundCall:
-    """Starts `call`. When this process ends, however that comes, the call gets a Ctrl-C."""
+    """Starts `call`. If this process ends first, for any reason, the call gets a Ctrl-C."""
 
     def __init__(self, call: Callable[[], object], environ: Mapping[str, str] = {}) -> None:
-        request = pickle.dumps(sys.path) + pickle.dumps(pickle.dumps(call))
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-c", _START],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            env={**os.environ, "PYTHONIOENCODING": "utf-8", **environ},
-            start_new_session=True,  # a terminal's Ctrl-C is for this process to pass on
-        )
+        request = user_code.dumps(call)
+        environ = {"PYTHONIOENCODING": "utf-8", **environ}
+        # In its own session the child misses a terminal's Ctrl-C, which this process passes on.
+        self._child = Subprocess(_run, environ, stderr=subprocess.PIPE, start_new_session=True)
         self._lines: SimpleQueue[str] = SimpleQueue()
         self._reply = b""
         self._stopped = threading.Event()
-        self._exchange = threading.Thread(target=self._converse, args=(request,), daemon=True)
-        self._exchange.start()
+        _start_thread(self._send, request)
+        self._receiver = _start_thread(self._receive)
 
     def lines(self) -> list[str]:
-        """What it has printed since the last call."""
+        """Return the lines that the child has printed since the last call."""
         return [self._lines.get() for _ in range(self._lines.qsize())]
 
     def done(self, wait: float = 0.0) -> bool:
-        self._exchange.join(wait)
-        return not self._exchange.is_alive()
+        self._receiver.join(wait)
+        return not self._receiver.is_alive()
 
     def result(self) -> Any:
-        """Once it is done, what the call returned. Raises what that raised."""
-        if not self._reply:
+        """Once the call is done, return its result or raise its error."""
+        if not self._reply or self._child.process.returncode:
             raise ProcessDied(
-                f"Its process ended with status {self._process.returncode}. "
+                f"Its process ended with status {self._child.process.returncode}. "
                 "Code that it ran has crashed, or the machine is out of memory."
             )
         result, error = pickle.loads(self._reply)
@@ -71,36 +58,31 @@ class BackgroundCall:
         return result
 
     def stop(self) -> None:
-        """Interrupt the call, and do not wait for it."""
+        """Interrupt the call without waiting for it."""
         self._stopped.set()
 
-    def _converse(self, request: bytes) -> None:
-        assert self._process.stdout
-        listener = threading.Thread(target=self._listen, daemon=True)
-        listener.start()
-        threading.Thread(target=self._ask, args=(request,), daemon=True).start()
-        with self._process.stdout as replies:
-            reply = replies.read()
-        self._reply = b"" if self._process.wait() else reply
+    def _send(self, request: bytes) -> None:
+        write(self._child.requests, request)
+        self._stopped.wait()
+        self._child.close_requests()
+
+    def _receive(self) -> None:
+        output_reader = _start_thread(self._read_output)
+        with contextlib.suppress(EOFError), self._child.replies as replies:
+            self._reply = read(replies)
+        self._child.process.wait()
         self._stopped.set()
-        listener.join(1.0)  # a program that it started may hold the pipe open
+        output_reader.join(1.0)  # a program that the child started may hold the pipe open
 
-    def _ask(self, request: bytes) -> None:
-        assert self._process.stdin
-        with contextlib.suppress(OSError), self._process.stdin as requests:
-            requests.write(request)
-            requests.flush()
-            self._stopped.wait()
-
-    def _listen(self) -> None:
-        assert self._process.stderr
-        with self._process.stderr as output:
+    def _read_output(self) -> None:
+        assert self._child.process.stderr
+        with self._child.process.stderr as output:
             for line in output:
                 self._lines.put(line.decode(errors="replace").rstrip())
 
 
-class _Tolerant(io.TextIOWrapper):
-    """Once the parent is gone, printing fails. That must not get in the way of saving."""
+class _SafeOutput(io.TextIOWrapper):
+    """Printing fails once the parent has gone, and that must not prevent saving a checkpoint."""
 
     def write(self, text: str) -> int:
         with contextlib.suppress(OSError):
@@ -112,37 +94,34 @@ class _Tolerant(io.TextIOWrapper):
             super().flush()
 
 
-def serve() -> None:
-    """The child's side."""
-    replies, requests = os.fdopen(os.dup(1), "wb"), os.dup(0)
-    request = pickle.load(sys.stdin.buffer)
-    os.dup2(2, 1)
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+def _run(requests: IO[bytes], replies: IO[bytes]) -> None:
+    """Make the call in the child, and interrupt it if the parent closes `requests`."""
     output = io.FileIO(2, "w", closefd=False)
-    sys.stdout = sys.stderr = _Tolerant(output, "utf-8", "replace", line_buffering=True)
+    sys.stdout = sys.stderr = _SafeOutput(output, "utf-8", "replace", line_buffering=True)
     logging.basicConfig(format="%(message)s")
+    request = read(requests)
     result: object = None
     error: BaseException | None = None
-    finished = threading.Event()
 
-    def await_stop() -> None:
-        os.read(requests, 1)
-        if not finished.is_set():
-            interrupt()
+    def interrupt_on_close() -> None:
+        os.read(requests.fileno(), 1)
+        system.interrupt()  # SIGINT is ignored again once the call has returned
 
-    unblock()
+    system.unblock_sigint()
     try:
         with interruptible():
-            call = pickle.loads(request)  # which imports what it needs
-            threading.Thread(target=await_stop, daemon=True).start()
+            call = pickle.loads(request)
+            _start_thread(interrupt_on_close)
             result = call()
-            finished.set()
-    except (Exception, KeyboardInterrupt) as problem:
-        finished.set()
-        error = problem
+    except (Exception, KeyboardInterrupt) as raised:
+        error = raised
         error.add_note(f"In a child process:\n{traceback.format_exc()}")
-    except SystemExit as request_to_exit:
-        finished.set()
-        error = UserError(f"Some code called sys.exit({request_to_exit.code!r}). Take that out.")
-    with contextlib.suppress(OSError), replies:
-        replies.write(pickle.dumps((result, error)))
+    except SystemExit as raised:
+        error = UserError(f"Some code called sys.exit({raised.code!r}). Take that out.")
+    write(replies, user_code.dumps((result, error)))
+
+
+def _start_thread(target: Callable[..., None], *arguments: object) -> threading.Thread:
+    thread = threading.Thread(target=target, args=arguments, daemon=True)
+    thread.start()
+    return thread

@@ -1,47 +1,27 @@
-"""The signals that stop a process: Ctrl-C, SIGTERM and a hang-up."""
+"""Handling the signals that stop a process: Ctrl-C, SIGTERM and SIGHUP."""
 
-import _thread
 import signal
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
+
+from . import system
 
 
 @contextmanager
 def handling(handler: Callable[..., Any]) -> Iterator[None]:
-    if threading.current_thread() is not threading.main_thread():  # no other gets signals
-        yield
-        return
-    stops = [signal.SIGINT, signal.SIGTERM]
-    hang_up = getattr(signal, "SIGHUP", None)
-    if hang_up and signal.getsignal(hang_up) != signal.SIG_IGN:  # as it is under nohup
-        stops.append(hang_up)
-    before = {it: signal.signal(it, handler) for it in stops}
+    """Send the stop signals to `handler`. Outside the main thread, this does nothing."""
+    is_main = threading.current_thread() is threading.main_thread()
+    numbers = system.stop_signals() if is_main else []
+    previous = {number: signal.signal(number, handler) for number in numbers}
     try:
         yield
     finally:
-        for number, previous in before.items():
-            signal.signal(number, previous or signal.SIG_DFL)
+        for number, old_handler in previous.items():
+            signal.signal(number, old_handler or signal.SIG_DFL)
 
 
-@contextmanager
-def interruptible() -> Iterator[None]:
-    """Each of them raises KeyboardInterrupt, even in a job that was started in the background."""
-    with handling(signal.default_int_handler):
-        yield
-
-
-def unblock() -> None:
-    """Ray starts its processes with SIGINT blocked, and theirs inherit that."""
-    if hasattr(signal, "pthread_sigmask"):
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
-
-
-def interrupt() -> None:
-    """From another thread, act as Ctrl-C does."""
-    main = threading.main_thread().ident
-    if hasattr(signal, "pthread_kill") and main:  # which also ends a sleep or a read
-        signal.pthread_kill(main, signal.SIGINT)
-    else:
-        _thread.interrupt_main()
+def interruptible() -> AbstractContextManager[None]:
+    """Make every stop signal raise KeyboardInterrupt, even in a shell's background job."""
+    return handling(signal.default_int_handler)

@@ -1,5 +1,6 @@
 """Every call that differs between Linux, macOS and Windows."""
 
+import _thread
 import ctypes
 import os
 import signal
@@ -15,10 +16,31 @@ from typing import Any
 
 
 def cores() -> int:
-    """How many cores this process may use, within its affinity and its container's quota."""
+    """Count the cores that this process may use, given its affinity and its container's quota."""
     import loky  # too slow to import for every worker
 
     return int(loky.cpu_count())
+
+
+def stop_signals() -> list[signal.Signals]:
+    """List the signals that stop this process. Under nohup, SIGHUP is not one of them."""
+    if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        return [signal.SIGINT, signal.SIGTERM, signal.SIGHUP]
+    return [signal.SIGINT, signal.SIGTERM]
+
+
+def unblock_sigint() -> None:
+    """Ray starts its processes with SIGINT blocked, and their children inherit that."""
+    if sys.platform != "win32":
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
+
+
+def interrupt() -> None:
+    """From another thread, interrupt the main thread as Ctrl-C does."""
+    if sys.platform != "win32" and (main := threading.main_thread().ident):
+        signal.pthread_kill(main, signal.SIGINT)  # this also ends a sleep or a read
+    else:
+        _thread.interrupt_main()
 
 
 def allow_raising() -> None:
@@ -35,44 +57,44 @@ def raise_in(thread: int, error: type[BaseException]) -> None:
         signal.pthread_kill(thread, signal.SIGURG)
 
 
-def leave_stopping_to_parent(patience: float) -> None:
-    """Ignore the signals that reach a whole job, and end within `patience` of the parent."""
+def leave_stopping_to_parent(timeout: float) -> None:
+    """Ignore signals sent to the whole job, and exit at most `timeout` seconds after the parent."""
     for name in ("SIGTERM", "SIGHUP"):
-        if hasattr(signal, name):  # a handler, since programs that we start would inherit SIG_IGN
+        if hasattr(signal, name):  # not SIG_IGN, which the programs that we start would inherit
             signal.signal(getattr(signal, name), lambda *_: None)
 
-    def follow(parent: int) -> None:
+    def exit_after_parent(parent: int) -> None:
         while os.getppid() == parent:
             time.sleep(1)
-        time.sleep(patience)
+        time.sleep(timeout)
         os._exit(1)
 
-    threading.Thread(target=follow, args=(os.getppid(),), daemon=True).start()
+    threading.Thread(target=exit_after_parent, args=(os.getppid(),), daemon=True).start()
 
 
 def has_display() -> bool:
-    """Whether a window can be opened."""
+    """Return whether a window can be opened."""
     if sys.platform == "linux":
         return bool(os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY"))
     return True
 
 
 def build_suffix() -> str:
-    """How the name of a Unity build for this system ends."""
+    """Return the file suffix of a Unity build for this system."""
     return {"win32": ".exe", "darwin": ".app"}.get(sys.platform, ".x86_64")
 
 
 def is_program(path: Path) -> bool:
-    """Whether this is a file that the system would run."""
+    """Return whether the system would run this file."""
     if sys.platform == "win32":
         return path.is_file() and path.suffix.lower() in (".exe", ".bat", ".cmd")
     return path.is_file() and os.access(path, os.X_OK)
 
 
 class Dependent:
-    """A program that cannot outlive this process, even if that is killed, and nor can its children.
+    """A child program that ends with this process, even a killed one, and so do its children.
 
-    A terminal's Ctrl-C does not reach it, so that this process can save first.
+    A terminal's Ctrl-C does not reach the program, so that this process can save first.
     """
 
     def __init__(self, command: Sequence[str], **options: Any) -> None:
@@ -95,10 +117,10 @@ class Dependent:
                 self._guard.communicate()
                 raise
 
-    def stop(self, wait: float, ask: bool = False) -> None:
-        """Give it `wait` seconds to end, after a signal if we `ask`. Then kill what is left."""
+    def stop(self, wait: float, terminate: bool = False) -> None:
+        """Optionally terminate the program, wait up to `wait` seconds, and kill what is left."""
         try:
-            if ask:
+            if terminate:
                 self.process.terminate()
             with suppress(subprocess.TimeoutExpired):
                 self.process.wait(wait)
@@ -133,8 +155,8 @@ if sys.platform == "win32":
         return job
 
 
-def lost_its_callers(port: int) -> bool:
-    """Whether a listening TCP port is known to have no connection. Only Linux tells."""
+def has_no_connections(port: int) -> bool:
+    """Return whether a listening TCP port is known to have no connections. Only Linux tells."""
     established, listening = "01", "0A"
     states = set()
     for table in ("tcp", "tcp6"):

@@ -1,4 +1,4 @@
-"""Noticing code that never returns, and saying where it is."""
+"""Detecting a call that hangs, and reporting where it is stuck."""
 
 import logging
 import sys
@@ -11,24 +11,24 @@ from types import TracebackType
 from ..errors import UserError
 from . import system
 
-SECONDS_TO_NOTICE = 30.0
+WARN_AFTER = 30.0  # seconds
 DEFAULT_TIMEOUT = 600.0
 
-Describe = Callable[[list[FrameSummary]], str]
+Locate = Callable[[list[FrameSummary]], str]
 
 
-class _Overdue(BaseException):
-    """No Exception, since the code that hangs may be a loop that retries on any."""
+class _Timeout(BaseException):
+    """Not an Exception, since the code that hangs may be a loop that retries on any Exception."""
 
 
 class Watchdog:
-    """Around a call, turns a hang into a UserError. It costs the call no clock reading.
+    """A context manager that turns a hang into a UserError, without reading the clock per call.
 
-    `place` says where a stack is, as the end of a sentence.
+    `locate` describes where a stack is, as the end of a sentence.
     """
 
-    def __init__(self, name: str, timeout: float | None, place: Describe = lambda _: "") -> None:
-        self._name, self._timeout, self._place = name, timeout or DEFAULT_TIMEOUT, place
+    def __init__(self, name: str, timeout: float | None, locate: Locate = lambda _: "") -> None:
+        self._name, self._timeout, self._locate = name, timeout or DEFAULT_TIMEOUT, locate
         self._calls = 0
         self._caller: int | None = None  # the thread that is in a call
         self._closed = threading.Event()
@@ -39,29 +39,31 @@ class Watchdog:
         self._calls += 1
         self._caller = threading.get_ident()
 
-    def __exit__(self, kind: type | None, _: object, trace: TracebackType | None) -> None:
+    def __exit__(self, error_type: type | None, _: object, trace: TracebackType | None) -> None:
         self._caller = None
-        if kind is _Overdue:
+        if error_type is _Timeout:
             raise UserError(
                 f"{self._name} gave no answer in {self._timeout:g} s"
-                f"{self._place(traceback.extract_tb(trace))}. If it is only slow, raise timeout."
+                f"{self._locate(traceback.extract_tb(trace))}. If it is only slow, raise timeout."
             ) from None
 
     def close(self) -> None:
         self._closed.set()
 
     def _watch(self) -> None:
-        # Polls are counted, not timed, so a machine that slept does not wake to a time-out.
-        interval, call, waited, noticed = min(self._timeout / 4, 1.0), 0, 0.0, False
+        # Polls are counted instead of timed, so a machine that slept does not wake to a timeout.
+        interval, call, waited, warned = min(self._timeout / 4, 1.0), 0, 0.0, False
         while not self._closed.wait(interval):
             if (caller := self._caller) is None or call != self._calls:
                 call, waited = self._calls, 0.0
                 continue
             waited += interval
             if waited >= self._timeout:
-                system.raise_in(caller, _Overdue)
+                system.raise_in(caller, _Timeout)
                 waited = 0.0
-            elif waited >= SECONDS_TO_NOTICE and not noticed:
-                noticed, stack = True, traceback.extract_stack(sys._current_frames().get(caller))
-                if place := self._place(stack):
-                    logging.getLogger("troupe").warning(f"Still waiting for {self._name}{place}.")
+            elif waited >= WARN_AFTER and not warned:
+                warned, stack = True, traceback.extract_stack(sys._current_frames().get(caller))
+                if location := self._locate(stack):
+                    logging.getLogger("troupe").warning(
+                        f"Still waiting for {self._name}{location}."
+                    )

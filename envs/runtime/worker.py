@@ -1,107 +1,140 @@
-"""An object that lives in a process of its own.
+"""Running code in a child process, and exchanging pickled messages with it.
 
-`multiprocessing` would import the user's script again in every worker, which needs a main guard
-and loads torch each time. A worker here is a fresh interpreter that imports only what it uses.
+`multiprocessing` would import the user's script again in every child, which needs a main guard
+and loads torch each time. A child here is a fresh interpreter that imports only what it uses.
 """
 
 import contextlib
-import io
 import os
 import pickle
 import subprocess
 import sys
 import traceback
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import IO, Any
 
 from ..errors import UserError
-from .system import leave_stopping_to_parent
+from . import system
 
-PATIENCE = 5.0  # seconds for a worker to end by itself
+EXIT_TIMEOUT = 5.0  # seconds that a worker gets to exit by itself
 
-# Ctrl-C reaches the whole process group. The parent decides what it means, and the worker ends
-# when its pipe closes, which also happens if the parent is killed.
-_START = f"""
-import pickle, signal, sys
+# Ctrl-C reaches the whole process group, and the parent decides what it means. A child learns
+# that it should end when its pipe closes, which also happens if the parent is killed.
+_BOOTSTRAP = f"""
+import os, pickle, signal, sys
 signal.signal(signal.SIGINT, signal.SIG_IGN)
-sys.path[:] = pickle.load(sys.stdin.buffer)
-from {__name__} import serve
-serve()
+requests = os.fdopen(os.dup(0), "rb")
+sys.path[:] = pickle.load(requests)
+from {__name__} import run_child
+run_child(requests)
 """
 
 
+class Subprocess:
+    """A child that runs `main(requests, replies)` on its ends of the two pipes.
+
+    `options` are passed to `Popen`.
+    """
+
+    def __init__(
+        self,
+        main: Callable[[IO[bytes], IO[bytes]], None],
+        environ: Mapping[str, str],
+        **options: Any,
+    ) -> None:
+        self.process = subprocess.Popen(
+            [sys.executable, "-P", "-c", _BOOTSTRAP],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env={**os.environ, **environ},
+            **options,
+        )
+        assert self.process.stdin and self.process.stdout
+        self.requests, self.replies = self.process.stdin, self.process.stdout
+        write(self.requests, sys.path)
+        write(self.requests, main)
+
+    def close_requests(self) -> None:
+        with contextlib.suppress(OSError):
+            self.requests.close()
+
+
+def write(pipe: IO[bytes], message: object) -> None:
+    """Send one message. If the other process has gone, the next `read` reports that."""
+    with contextlib.suppress(OSError):
+        pipe.write(pickle.dumps(message, pickle.HIGHEST_PROTOCOL))
+        pipe.flush()
+
+
+def read(pipe: IO[bytes]) -> Any:
+    """Return the next message, or raise EOFError if the other process has gone."""
+    try:
+        return pickle.load(pipe)
+    except pickle.UnpicklingError:  # it died in the middle of a message
+        raise EOFError from None
+
+
+def run_child(requests: IO[bytes]) -> None:
+    """Keep printing and `input()` away from the pipes, then run the child's main function."""
+    replies = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    sys.stdout = sys.stderr
+    with contextlib.suppress(EOFError, OSError), replies:
+        read(requests)(requests, replies)
+
+
 class WorkerDied(UserError):
-    """The process ended without an answer."""
+    """A worker's process ended without a reply."""
 
 
-class Worker:
-    """Builds `build(*arguments)` in a new process. The first `receive` waits until it is built."""
+class Worker(Subprocess):
+    """Holds `build(*arguments)` in a child process. The first `receive` waits until it is built."""
 
     def __init__(
         self, build: Callable[..., object], *arguments: object, environ: Mapping[str, str] = {}
     ) -> None:
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-c", _START],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env={**os.environ, **environ},
-        )
-        self._write(sys.path)
-        self._write((build, arguments))
+        super().__init__(_serve, environ)
+        write(self.requests, (build, arguments))
 
     def send(self, method: str, *arguments: object) -> None:
         """Start a call of one of the object's methods."""
-        self._write((method, arguments))
+        write(self.requests, (method, arguments))
 
     def receive(self) -> Any:
-        """The result of the oldest unanswered call. Raises what that call raised."""
-        assert self._process.stdout
+        """Return the result of the oldest pending call, or raise its error."""
         try:
-            result, error = pickle.load(self._process.stdout)
-        except (EOFError, pickle.UnpicklingError):
+            result, error = read(self.replies)
+        except EOFError:
             raise WorkerDied(
-                f"A worker process ended with status {self._process.wait()}. "
+                f"A worker process ended with status {self.process.wait()}. "
                 "Check its output above, and that the machine has memory to spare."
             ) from None
         if error is not None:
             raise error
         return result
 
-    def hang_up(self) -> None:
-        """Tell the worker to end, and do not wait for it. Several can then end side by side."""
-        assert self._process.stdin and self._process.stdout
-        with contextlib.suppress(OSError):
-            self._process.stdin.close()
-        self._process.stdout.close()
+    def disconnect(self) -> None:
+        """Tell the worker to exit without waiting for it, so that several can exit in parallel."""
+        self.close_requests()
+        self.replies.close()
 
-    def close(self, patience: float = PATIENCE) -> None:
-        """End the worker, by force after `patience` seconds."""
-        self.hang_up()
-        try:
-            self._process.wait(patience)
-        except subprocess.TimeoutExpired:
-            self._process.kill()
-            self._process.wait()
-
-    def _write(self, message: object) -> None:
-        assert self._process.stdin
-        with contextlib.suppress(OSError):  # `receive` reports a dead worker
-            self._process.stdin.write(pickle.dumps(message, pickle.HIGHEST_PROTOCOL))
-            self._process.stdin.flush()
+    def close(self, timeout: float = EXIT_TIMEOUT) -> None:
+        """Tell the worker to exit, and kill it after `timeout` seconds."""
+        self.disconnect()
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self.process.wait(timeout)
+        self.process.kill()
+        self.process.wait()
 
 
-def serve() -> None:
-    """The worker's side: answer calls until the parent goes, then close the object."""
-    leave_stopping_to_parent(PATIENCE)
-    replies = os.fdopen(os.dup(1), "wb")
-    requests = sys.stdin.buffer
-    # Whatever the object prints must stay out of the replies, and it must not read the requests.
-    os.dup2(2, 1)
-    sys.stdout, sys.stdin = sys.stderr, io.StringIO()
+def _serve(requests: IO[bytes], replies: IO[bytes]) -> None:
+    """Build the object, answer calls until the parent disconnects, and then close the object."""
+    system.leave_stopping_to_parent(EXIT_TIMEOUT)
     served: Any = None
-    with contextlib.suppress(EOFError, OSError), replies:
+    with contextlib.suppress(EOFError):
         while True:
-            call, arguments = pickle.load(requests)
+            call, arguments = read(requests)
             result: object = None
             error: Exception | None = None
             try:
@@ -109,12 +142,11 @@ def serve() -> None:
                     served = call(*arguments)
                 else:
                     result = getattr(served, call)(*arguments)
-            except UserError as problem:
-                error = problem
+            except UserError as user_error:
+                error = user_error
             except Exception:
                 error = RuntimeError(f"In a worker process:\n{traceback.format_exc()}")
-            replies.write(pickle.dumps((result, error), pickle.HIGHEST_PROTOCOL))
-            replies.flush()
+            write(replies, (result, error))
             if served is None:
                 return
     if hasattr(served, "close"):

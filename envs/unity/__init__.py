@@ -10,8 +10,8 @@ from typing import Any
 from ..batch import Env
 from ..errors import UserError
 from . import package
-from .builds import build_names, find_build
-from .options import Options
+from .options import UnityOptions
+from .process.discovery import build_names, find_build
 
 __all__ = ["build_names", "connect", "find_build", "read_demo"]
 
@@ -21,16 +21,16 @@ def connect(build: Path | None, **settings: Any) -> Env:
 
     `settings` are the fields of Options. It returns once every copy has asked for a decision.
     """
-    known = [field.name for field in dataclasses.fields(Options)]
+    known = [field.name for field in dataclasses.fields(UnityOptions)]
     if unknown := settings.keys() - known:
         raise UserError(f"A Unity player takes no '{min(unknown)}'. It takes {', '.join(known)}.")
-    options = Options(**settings)
+    options = UnityOptions(**settings)
     _check(options, editor=build is None)
 
-    from .fleet import Fleet  # loads grpc and mlagents_envs
+    from .process.pool import PlayerPool
     from .scene import Scene
 
-    fleet = Fleet(build and build.absolute(), options)
+    fleet = PlayerPool(build and build.absolute(), options)
     try:
         return Scene(fleet, options.max_steps)
     except BaseException:
@@ -38,13 +38,13 @@ def connect(build: Path | None, **settings: Any) -> Env:
         raise
 
 
-def read_demo(path: Path, late: bool | None = None, most_bytes: float = math.inf) -> dict[str, Any]:
+def read_demo(path: Path, late: bool | None = None, max_bytes: float = math.inf) -> dict[str, Any]:
     from . import demo  # loads mlagents_envs
 
-    return demo.read(path, late, most_bytes)
+    return demo.read(path, late, max_bytes)
 
 
-def _check(options: Options, editor: bool) -> None:
+def _check(options: UnityOptions, editor: bool) -> None:
     if options.copies < 1:
         raise UserError(f"Cannot run {options.copies} copies of a Unity scene. Give -c 1 or more.")
     if editor and options.copies > 1:

@@ -9,10 +9,10 @@ import numpy as np
 
 from ..batch import Array, Spec, Step
 from ..errors import UserError
-from .options import Options
-from .protocol import AgentInfo, Brain
-from .roster import Roster
+from .agents import AgentTracker
+from .options import UnityOptions
 from .sensors import Decoder
+from .transport.protocol import AgentInfo, Brain
 
 T = TypeVar("T")
 
@@ -25,13 +25,13 @@ class Behavior:
         brain: Brain,
         example: AgentInfo,
         reported: str | None = None,
-        options: Options | None = None,
+        options: UnityOptions | None = None,
     ) -> None:
         """The package's version is `reported` by a player. A recording has none."""
         self.unity_name: str = brain.brain_name
         self.name = self.unity_name.removesuffix("?team=0")
-        self.roster = Roster()
-        options = options or Options()
+        self.roster = AgentTracker()
+        options = options or UnityOptions()
         version, self.decoders = reported or options.package_version, {}
         grids = options.one_tag_grids and re.findall(r"obs_\d+", options.one_tag_grids.lower())
         for index, observation in enumerate(example.observations):

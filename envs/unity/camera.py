@@ -10,7 +10,7 @@ from .sensors import Decoder
 PATIENCE = 100  # ticks without the filmed agent before we take it for gone
 
 
-class Camera:
+class SensorCamera:
     """Stays with one slot, so that a video does not jump between agents."""
 
     def __init__(self, behavior: str, key: str, decoder: Decoder) -> None:

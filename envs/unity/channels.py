@@ -9,12 +9,12 @@ from collections.abc import Iterator, Mapping
 
 from ..batch import Parameter
 from ..errors import UserError
-from . import repair
-from .options import Options
+from .options import UnityOptions
+from .transport import compat
 
-_Engine = repair.load("side_channel.engine_configuration_channel").EngineConfigurationChannel
-_parameters = repair.load("side_channel.environment_parameters_channel")
-_Manager = repair.load("side_channel.side_channel_manager").SideChannelManager
+_Engine = compat.load("side_channel.engine_configuration_channel").EngineConfigurationChannel
+_parameters = compat.load("side_channel.environment_parameters_channel")
+_Manager = compat.load("side_channel.side_channel_manager").SideChannelManager
 
 _WINDOW = 1280, 720
 _STATISTICS = uuid.UUID("a1d8f7b7-cec8-50f9-b78b-d3e165a78520").bytes_le
@@ -22,7 +22,7 @@ _MOST_RECENT, _SUM = 1, 2  # how a statistic adds up; the others are averaged
 _MOST_STATISTICS = 1000
 
 
-def engine(options: Options) -> bytes:
+def engine(options: UnityOptions) -> bytes:
     sized = options.show or options.width or options.height  # or a build may fill the screen
     channel = _Engine()
     channel.set_configuration_parameters(

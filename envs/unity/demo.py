@@ -5,6 +5,7 @@ agent. Each has its length in front. Stray bytes often follow the last.
 """
 
 import io
+import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -15,18 +16,18 @@ from google.protobuf.proto import parse_length_prefixed
 
 from ..batch import Array, Spec
 from ..errors import UserError
-from . import repair
 from .behavior import Behavior
-from .protocol import AgentInfo, Brain
+from .transport import compat
+from .transport.protocol import AgentInfo, Brain
 
-_Header = repair.load("communicator_objects.demonstration_meta_pb2").DemonstrationMetaProto
-_Brain = repair.load("communicator_objects.brain_parameters_pb2").BrainParametersProto
-_Record = repair.load("communicator_objects.agent_info_action_pair_pb2").AgentInfoActionPairProto
+_Header = compat.load("communicator_objects.demonstration_meta_pb2").DemonstrationMetaProto
+_Brain = compat.load("communicator_objects.brain_parameters_pb2").BrainParametersProto
+_Record = compat.load("communicator_objects.agent_info_action_pair_pb2").AgentInfoActionPairProto
 _BRAIN_AT = 33
 _MOST_CHOICES = 2**20
 
 
-def read(path: Path, late: bool | None, most_bytes: float) -> dict[str, Any]:
+def read(path: Path, late: bool | None = None, max_bytes: float = math.inf) -> dict[str, Any]:
     """Its behavior, spec and episodes, and whether its actions are `late`, or `guessed` to be.
 
     A file does not say which package wrote it, so floats are taken to come as they are declared.
@@ -35,7 +36,7 @@ def read(path: Path, late: bool | None, most_bytes: float) -> dict[str, Any]:
         brain, records = _messages(io.BytesIO(path.read_bytes()))
         infos = [it.agent_info for it in records]
         behavior = Behavior(brain, infos[0])
-        _require_room(behavior.spec, len(infos), most_bytes)
+        _require_room(behavior.spec, len(infos), max_bytes)
         observations = [*behavior.observations(infos).values()]
         actions = _actions(records, behavior.spec)
     except (UserError, ValueError) as problem:
@@ -95,11 +96,11 @@ def _message(kind: Any, file: io.BytesIO) -> Any:
         return None
 
 
-def _require_room(spec: Spec, records: int, most_bytes: float) -> None:
+def _require_room(spec: Spec, records: int, max_bytes: float) -> None:
     sensors = spec.observations.values()
     row = sum(np.prod(it.shape, dtype=float) * np.dtype(it.dtype).itemsize for it in sensors)
-    if records * (row + sum(spec.branches)) > most_bytes:
-        raise ValueError(f"It unpacks to over {most_bytes / 1e9:g} GB, which is the limit")
+    if records * (row + sum(spec.branches)) > max_bytes:
+        raise ValueError(f"It unpacks to over {max_bytes / 1e9:g} GB, which is the limit")
     if not all(0 < size <= _MOST_CHOICES for size in spec.branches):
         raise ValueError(f"It has a discrete branch whose size is not from 1 to {_MOST_CHOICES:,}")
 

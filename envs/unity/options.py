@@ -7,7 +7,7 @@ from ..batch import Parameter
 
 
 @dataclass(frozen=True)
-class Options:
+class UnityOptions:
     """docs/reference/unity.md explains each."""
 
     copies: int = 1

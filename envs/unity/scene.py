@@ -7,14 +7,14 @@ from pathlib import Path
 
 from ..batch import Array, Env, Parameter, Spec, Step
 from ..errors import UserError
-from . import package, read_demo
+from . import demo, package
+from .agents import AgentTracker
 from .behavior import Behavior
-from .camera import Camera
-from .fleet import Fleet
-from .player import Reports
-from .protocol import AgentInfo, Brain
-from .roster import Roster
+from .camera import SensorCamera
+from .process.pool import PlayerPool
 from .sensors import Decoder
+from .transport.protocol import AgentInfo, Brain
+from .transport.session import Reports
 
 _notice = logging.getLogger("troupe").warning
 
@@ -23,15 +23,15 @@ class Scene(Env):
     """A step holds the copies that are ready. Agents of one behavior share a batch across them."""
 
     fps = 10.0  # Unity does not tell. This is its default: a decision every five steps of 0.02 s.
-    read_demo = staticmethod(read_demo)  # for a trainer, which cannot import it
+    read_demo = staticmethod(demo.read)  # `trainers.train` looks for it on the Env
 
-    def __init__(self, fleet: Fleet, max_steps: int | None) -> None:
+    def __init__(self, fleet: PlayerPool, max_steps: int | None) -> None:
         self.name, self.kind = (str(fleet.build), "unity") if fleet.build else ("unity", "editor")
         self.specs: dict[str, Spec] = {}
         self._fleet, self._max_steps = fleet, max_steps
         self._copies = range(len(fleet.seats))
         self._behaviors: dict[str, Behavior] = {}  # under Unity's names
-        self._camera: Camera | None = None
+        self._camera: SensorCamera | None = None
         self._to_restart: set[int] = set()
         self._opening: Mapping[str, Step] | None = self._advance(everyone=True)
         atexit.register(self.close)
@@ -42,7 +42,7 @@ class Scene(Env):
             return opening
         self._to_restart.clear()
         for behavior in self._behaviors.values():
-            behavior.roster = Roster()
+            behavior.roster = AgentTracker()
         for seat in self._fleet.seats:
             seat.player.reset()
         return self._advance(everyone=True)
@@ -148,7 +148,7 @@ class Scene(Env):
             _require_no_camera(behavior.name, cameras)
         self._behaviors[brain.brain_name], self.specs[behavior.name] = behavior, behavior.spec
         if cameras and self._camera is None:
-            self._camera = Camera(behavior.name, *next(iter(cameras.items())))
+            self._camera = SensorCamera(behavior.name, *next(iter(cameras.items())))
 
 
 def _note_version(reported: str | None, wanted: str | None, behavior: Behavior) -> None:

@@ -12,8 +12,9 @@ import numpy as np
 from PIL import Image
 
 from ..batch import Array, Sensor
-from . import package, protocol
-from .protocol import Observation
+from . import package
+from .transport import protocol
+from .transport.protocol import Observation
 
 _PNG_END = b"\0\0\0\0IEND\xaeB`\x82"
 # The wire does not give a sensor's type, so go by the names that Unity's own sensors get.

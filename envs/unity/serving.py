@@ -11,8 +11,8 @@ from PIL import Image
 
 from ..batch import Array, Env, Sensor, Spec, Step
 from ..errors import UserError
-from . import protocol
-from .protocol import AgentInfo, Message
+from .transport import protocol
+from .transport.protocol import AgentInfo, Message
 
 PACKAGE_VERSION = "4.0.1"  # the com.unity.ml-agents whose layouts it has
 _TEAM = "?team=0"

@@ -13,7 +13,7 @@ from typing import Any
 
 import ray
 
-from ..contract import UserError
+from ..contract import UserError, user_code
 
 # An installed troupe is installed on every node. A checkout is at the same path on each.
 _CHECKOUT = [str(Path(__file__).parents[2])] * __name__.startswith("trainers.")
@@ -35,7 +35,7 @@ class Remote:
         self._actor = _host().options(**options).remote()
         # The node may have many cores, and this actor has been given one.
         environ = {"LOKY_MAX_CPU_COUNT": "1", **environ}
-        self._call = self._actor.open.remote(_CHECKOUT, environ, pickle.dumps(build))
+        self._call = self._actor.open.remote(_CHECKOUT, environ, user_code.dumps(build))
 
     def send(self, method: str, *arguments: object) -> None:
         self._call = self._actor.call.remote(method, arguments)

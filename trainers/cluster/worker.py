@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..contract import Env, Parameter, Spec, Step
+from ..contract import Env, Parameter, Spec, Step, user_code
 from ..experience.recurrent_state import RecurrentState
 from ..files import writing
 from ..policies.actor import Actor
@@ -49,7 +49,7 @@ class RolloutResult:
 def pack(policies: Mapping[str, Policy]) -> bytes:
     """Plain pickling would write the weights' shared memory once for each layer."""
     content = io.BytesIO()
-    torch.save(dict(policies), content)
+    torch.save(dict(policies), content, pickle_module=user_code)
     return content.getvalue()
 
 

@@ -7,8 +7,8 @@ import mujoco
 import numpy as np
 import pytest
 
-from envs.mujoco import camera as camera_module
-from envs.mujoco.camera import Camera, View, backends
+from envs.mujoco.render import camera as camera_module
+from envs.mujoco.render.camera import Camera, View, backends
 from envs.runtime.worker import Worker
 
 WIDTH, HEIGHT = 160, 120
@@ -190,7 +190,7 @@ def test_no_process_starts_before_the_first_picture(monkeypatch):
 
 TWO_VIDEOS = f"""
 import mujoco, numpy
-from envs.mujoco.camera import Camera, View
+from envs.mujoco.render.camera import Camera, View
 for _ in range(2):
     camera = Camera(mujoco.MjModel.from_xml_string({PLANE!r}), 32, 24)
     print(camera.shoot(numpy.zeros((1, 2)), View((0, 0, 0), 4, 90, -20)).std() > 0)

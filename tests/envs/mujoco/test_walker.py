@@ -2,9 +2,9 @@ import mujoco
 import numpy as np
 import pytest
 
-from envs.mujoco.course import Course
-from envs.mujoco.ragdoll import HIP_HEIGHT
-from envs.mujoco.walker import HEAD, Walker
+from envs.mujoco.walker.course import Course
+from envs.mujoco.walker.env import HEAD, Walker
+from envs.mujoco.walker.ragdoll import HIP_HEIGHT
 
 
 def stand(env, actions=None):

@@ -12,7 +12,7 @@ import numpy as np
 from PIL import Image
 
 from envs import unity
-from envs.unity.protocol import UnityMessage
+from envs.unity.transport.protocol import UnityMessage
 
 STEP, RESET = 0, 1
 EXCHANGE = "/communicator_objects.UnityToExternalProto/Exchange"

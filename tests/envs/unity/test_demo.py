@@ -69,7 +69,7 @@ def test_a_file_that_is_cut_anywhere_is_refused(tmp_path):
 def test_a_recording_that_unpacks_past_the_limit_is_refused(tmp_path):
     (tmp_path / "a.demo").write_bytes(demo(LATE))
     with pytest.raises(envs.UserError, match="which is the limit"):
-        envs.read_demo(tmp_path / "a.demo", most_bytes=19)
+        envs.read_demo(tmp_path / "a.demo", max_bytes=19)
 
 
 def test_a_recording_that_was_never_closed_says_so(tmp_path):

@@ -10,7 +10,7 @@ import pytest
 
 from envs import unity
 from envs.errors import UserError
-from envs.unity import fleet, seat
+from envs.unity.process import connection, pool
 from tests.envs.unity.scripted import (
     RESET,
     ScriptedPlayer,
@@ -47,8 +47,8 @@ def test_the_player_gets_the_seed_and_a_reset(caplog):
 
 
 def test_with_no_editor_the_error_says_to_press_play(monkeypatch):
-    assert fleet.EDITOR_PORT == 5004
-    monkeypatch.setattr(fleet, "EDITOR_PORT", port := free_port())
+    assert pool.EDITOR_PORT == 5004
+    monkeypatch.setattr(pool, "EDITOR_PORT", port := free_port())
     with pytest.raises(
         UserError, match=f"No Unity editor connected to port {port} in 0.1 s. Press"
     ):
@@ -99,14 +99,14 @@ def test_another_major_version_is_refused():
     ids=["silent", "empty", "only an ending"],
 )
 def test_a_scene_where_nobody_decides_times_out(ticks, monkeypatch):
-    monkeypatch.setattr(seat, "FIRST_DECISION_TIMEOUT", 1)
+    monkeypatch.setattr(connection, "FIRST_DECISION_TIMEOUT", 1)
     with pytest.raises(UserError, match=r"No agent .* decision in 1 s.* Decision Requester"):
         history(ticks, count=1, timeout=None)
 
 
 def test_play_may_be_pressed_late_and_the_editor_paused_for_any_time(monkeypatch, caplog):
     for limit in ("BUILD_TIMEOUT", "FIRST_DECISION_TIMEOUT", "SECONDS_TO_NOTICE"):
-        monkeypatch.setattr(seat, limit, 0.75)
+        monkeypatch.setattr(connection, limit, 0.75)
     ticks = [[decides(1)], lambda _: time.sleep(2), [decides(1, 5)]]
     threading.Timer(2, ScriptedPlayer(port := free_port(), ticks).run).start()
     with unity.connect(None, port=port) as env:

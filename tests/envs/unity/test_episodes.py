@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from envs.unity.protocol import UnityMessage
-from envs.unity.roster import Roster
+from envs.unity.agents import AgentTracker
+from envs.unity.transport.protocol import UnityMessage
 from tests.envs.unity.scripted import RESET, STEP, actions, decides, ends, history, idle, playing
 
 
@@ -79,7 +79,7 @@ def test_a_restarted_agent_gets_its_own_slot_back():
 
 
 def test_slots_stay_small_and_distinct_as_agents_come_and_go():
-    random, roster, alive = np.random.default_rng(0), Roster(), set()
+    random, roster, alive = np.random.default_rng(0), AgentTracker(), set()
     for newcomer in range(5000):
         leavers = [agent for agent in alive if len(alive) == 8 or random.random() < 0.2]
         alive = alive - set(leavers) | {newcomer}

@@ -12,7 +12,7 @@ import pytest
 from envs import unity
 from envs.errors import UserError
 from envs.runtime import system
-from envs.unity import fleet
+from envs.unity.process import pool
 from tests.envs.unity.programs import CAMERA, CHECKOUT, echo, has_ended, launches, shell_script
 from tests.envs.unity.scripted import free_port, idle
 
@@ -82,7 +82,7 @@ def test_a_build_runs_headless_with_its_arguments_and_out_of_reach_of_ctrl_c(tmp
 
 
 def test_a_shown_build_is_filmed_and_one_that_hangs_is_killed(tmp_path, monkeypatch, a_display):
-    monkeypatch.setattr(fleet, "SECONDS_TO_QUIT", 0.1)
+    monkeypatch.setattr(pool, "SECONDS_TO_QUIT", 0.1)
     with connect(
         build := echo(tmp_path, f"{CAMERA}def after(): time.sleep(600)"), show=True
     ) as env:

@@ -7,15 +7,15 @@ import pytest
 from google.protobuf.proto import parse_length_prefixed
 
 from envs.batch import Sensor
-from envs.unity import repair
+from envs.unity.transport import compat
 from tests.envs.unity.scripted import history, playing
 
 DEMOS = Path(__file__).resolve().parents[4] / "shared" / "data" / "ml-agents" / "demos"
 pytestmark = pytest.mark.skipif(not DEMOS.is_dir(), reason="Unity's recordings are not here")
 
-Meta = repair.load("communicator_objects.demonstration_meta_pb2").DemonstrationMetaProto
-Brain = repair.load("communicator_objects.brain_parameters_pb2").BrainParametersProto
-Pair = repair.load("communicator_objects.agent_info_action_pair_pb2").AgentInfoActionPairProto
+Meta = compat.load("communicator_objects.demonstration_meta_pb2").DemonstrationMetaProto
+Brain = compat.load("communicator_objects.brain_parameters_pb2").BrainParametersProto
+Pair = compat.load("communicator_objects.agent_info_action_pair_pb2").AgentInfoActionPairProto
 
 CAMERA = Sensor((84, 84, 3), "uint8", channels_first=True)
 RECORDINGS = {
@@ -51,7 +51,7 @@ def test_a_real_scene_gets_its_spec(name):
 
 @pytest.mark.parametrize("name", RECORDINGS)
 def test_real_reports_arrive_as_they_were_recorded(name):
-    process_pixels = repair.load("rpc_utils").process_pixels
+    process_pixels = compat.load("rpc_utils").process_pixels
     infos, ticks, brain = read(name)
     steps = [step[RECORDINGS[name][0]] for step in history(ticks, brain=brain)]
     is_first = True

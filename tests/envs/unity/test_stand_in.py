@@ -12,7 +12,7 @@ import pytest
 from envs import unity
 from envs.batch import Env, Sensor, Spec, Step
 from envs.errors import UserError
-from envs.mujoco.walker import Walker
+from envs.mujoco.walker.env import Walker
 from envs.unity.serving import serve
 from tests.envs.unity.scripted import free_port, idle
 

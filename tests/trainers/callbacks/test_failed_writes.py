@@ -14,7 +14,7 @@ import xlsxwriter
 
 import envs
 import trainers
-from envs.gymnasium.pool import Pool
+from envs.gymnasium.vector import VectorEnv as Pool
 from tests.trainers.command.test_runs import POLE, column, names, pictures
 from tests.trainers.runs import contents, learned
 from tests.trainers.toys import Toy

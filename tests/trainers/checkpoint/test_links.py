@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from envs.unity.logs import Log
+from envs.unity.process.logs import Log
 from tests.trainers.command.test_runs import POLE, column, names, users_task
 from tests.trainers.runs import contents, points
 from trainers import UserError

@@ -1,0 +1,1 @@
+"""Environments with several agents in each copy, on PettingZoo's parallel API."""

@@ -1,0 +1,46 @@
+"""PettingZoo's action masks, which come in an observation or in an info."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from ...batch import Array
+from ...errors import UserError
+
+KEY = "action_mask"
+
+
+def without_mask(space: object) -> object:
+    if isinstance(space, spaces.Dict) and KEY in space.spaces:
+        return spaces.Dict([(key, part) for key, part in space.items() if key != KEY])
+    return space
+
+
+def read(name: str, branches: Sequence[int], observation: object, info: object) -> Array | None:
+    """bool [sum(branches)]. A branch with no choice left allows all, since one has to be made."""
+    given = [it[KEY] for it in (observation, info) if isinstance(it, Mapping) and KEY in it]
+    if not branches or not given or given[0] is None:
+        return None
+    try:
+        mask = _flat(given[0])
+    except (TypeError, ValueError):
+        mask = np.zeros(0, bool)
+    if len(mask) != sum(branches):
+        raise UserError(
+            f"{name} gave the {KEY} {given[0]!r}. Give a 0 or a 1 for each of its "
+            f"{sum(branches)} choices, in one array or in a tuple with one for each branch."
+        )
+    start = 0
+    for size in branches:
+        if not mask[start : start + size].any():
+            mask[start : start + size] = True
+        start += size
+    return mask
+
+
+def _flat(mask: Any) -> Array:
+    if isinstance(mask, tuple | list) and not all(map(np.isscalar, mask)):
+        return np.concatenate([_flat(part) for part in mask])
+    return np.asarray(mask, np.float32).ravel().astype(bool)

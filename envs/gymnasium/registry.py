@@ -1,0 +1,162 @@
+"""Resolving names: Gymnasium ids, `file.py:Class`, `module:function` and `module:Id`."""
+
+import difflib
+import importlib
+import logging
+import pkgutil
+import re
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import gymnasium
+from gymnasium.envs.registration import EnvSpec
+
+from ..errors import UserError
+from ..runtime import user_code
+from .failures import explain
+
+# These are registered only so that Gymnasium can say that they have moved to another package.
+_PLACEHOLDERS = ("GymV21Environment-v0", "GymV26Environment-v0")
+_BROKEN_ENTRY_POINTS = (
+    "gymnasium.envs._raise_mujoco_py_error",
+    "gymnasium.envs.mujoco.pusher_v4:PusherEnv",  # it needs MuJoCo 2
+)
+_INITIAL_IDS = frozenset(gymnasium.registry)  # before users' modules register theirs
+_VERSION = re.compile(r"-[vV](\d+)$")
+
+
+def registered() -> dict[str, EnvSpec]:
+    """Return Gymnasium's registry, without the entries that only raise an error."""
+    return {
+        env_id: spec
+        for env_id, spec in gymnasium.registry.items()
+        if env_id not in _PLACEHOLDERS and _entry_point(spec) not in _BROKEN_ENTRY_POINTS
+    }
+
+
+def latest_ids() -> list[str]:
+    """List the newest id of each task."""
+    by_version = sorted(registered().values(), key=lambda spec: spec.version or 0)
+    return list({without_version(spec.id): spec.id for spec in by_version}.values())
+
+
+def find_id(name: str) -> str | None:
+    """Find the id that `name` spells, in any letter case. With no version, take the newest.
+
+    An old version of a built-in task that cannot run also gives the newest, with a warning.
+    """
+    specs = registered()
+    if exact := _match({env_id: env_id for env_id in specs}, name):
+        return exact
+    by_task = {without_version(env_id): env_id for env_id in latest_ids()}
+    newest = _match(by_task, without_version(name))
+    if not (newest and (version := _VERSION.search(name))):
+        return newest
+    if int(version[1]) >= (specs[newest].version or 0) or not _is_built_in(newest):
+        return None
+    logging.getLogger("troupe").warning("%s no longer runs in Gymnasium: using %s.", name, newest)
+    return newest
+
+
+def without_version(name: str) -> str:
+    return _VERSION.sub("", name)
+
+
+def canonical(name: str) -> str:
+    """Give `source:attribute` an absolute path and exact spelling. This imports the source."""
+    source, _, wanted = name.rpartition(":")
+    if source.endswith(".py"):
+        source = str(Path(source).expanduser().resolve())
+    module = _import(source)
+    if callable(getattr(module, wanted, None)):
+        return f"{source}:{wanted}"
+    members = {key: value for key, value in vars(module).items() if key[0] != "_"}
+    callables = [key for key, value in members.items() if callable(value)]
+    if spelling := _match({key: key for key in callables}, wanted):
+        return f"{source}:{spelling}"
+    # `robots.py:Ant` is a typo for a class in that file, and must not become Gymnasium's Ant.
+    allow_built_in = source.partition(".")[0] == "gymnasium" or wanted != without_version(wanted)
+    ids = [env_id for env_id in latest_ids() if allow_built_in or not _is_built_in(env_id)]
+    if (env_id := find_id(wanted)) and (allow_built_in or env_id in ids):
+        return f"{source}:{env_id}"
+    local = [key for key in callables if getattr(members[key], "__module__", "") == module.__name__]
+    nearest = difflib.get_close_matches(wanted, callables + ids, n=1)
+    nearest = nearest or difflib.get_close_matches(wanted, local, n=1, cutoff=0)
+    advice = f"Did you mean '{nearest[0]}'?" if nearest else "Define it there, or check the name."
+    raise UserError(f"{source} has no class, function or Gymnasium id '{wanted}'. {advice}")
+
+
+def resolve(name: str) -> Callable[..., Any] | str:
+    """Return the class or function that a canonical name points to, or else its Gymnasium id."""
+    source, _, wanted = name.rpartition(":")
+    creator = getattr(_import(source), wanted, None) if source else None
+    return creator if callable(creator) else wanted
+
+
+def _import(source: str) -> ModuleType:
+    try:
+        return _import_file(Path(source)) if source.endswith(".py") else _import_module(source)
+    except Exception as error:
+        raise _name_clash(source, error) or explain(source, "on import", error) from error
+    except SystemExit as error:
+        raise UserError(
+            f'{source} exits when it is imported. Put its script under if __name__ == "__main__".'
+        ) from error
+
+
+def _import_file(path: Path) -> ModuleType:
+    if not path.is_file():
+        neighbours = [file.name for file in path.parent.glob("*.py")]
+        nearest = difflib.get_close_matches(path.name, neighbours, n=1)
+        advice = f"Did you mean {nearest[0]}?" if nearest else "Check the path."
+        raise UserError(f"There is no file {path}. {advice}")
+    return user_code.load_file(path)
+
+
+def _import_module(name: str) -> ModuleType:
+    user_code.add_to_path(Path.cwd())
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        if not (error.name and f"{name}.".startswith(f"{error.name}.")) or _name_clash(name, error):
+            raise
+    # PettingZoo's tasks have their version in the module's name, and old versions get removed.
+    package, _, last = name.rpartition(".")
+    folders = getattr(sys.modules.get(package), "__path__", [])
+    siblings = [module.name for module in pkgutil.iter_modules(folders)]
+    advice = "Install its package with pip, or give a file as path/to/file.py:Class."
+    if nearest := difflib.get_close_matches(last, siblings, n=1):
+        advice = f"Did you mean '{package}.{nearest[0]}'?"
+    raise UserError(f"There is no module '{name}'. {advice}")
+
+
+def _name_clash(source: str, error: Exception) -> UserError | None:
+    """In a checkout, troupe's top-level packages shadow a user's packages of the same names."""
+    top = (error.name or "").partition(".")[0] if isinstance(error, ImportError) else ""
+    if top not in ("envs", "trainers") or not user_code.IN_CHECKOUT:
+        return None
+    return UserError(
+        f"{source} needs its own package '{top}', but under run.py that name is troupe's. "
+        "Run `pip install .` in troupe's folder, and then use the `troupe` command."
+    )
+
+
+def _is_built_in(env_id: str) -> bool:
+    entry_point = _entry_point(gymnasium.registry[env_id])
+    return env_id in _INITIAL_IDS and entry_point.startswith("gymnasium.envs.")
+
+
+def _match(choices: dict[str, str], name: str) -> str | None:
+    """Look `name` up exactly, or else in any letter case if that is unambiguous."""
+    matches = [value for key, value in choices.items() if key.lower() == name.lower()]
+    return choices.get(name) or (matches[0] if len(matches) == 1 else None)
+
+
+def _entry_point(spec: EnvSpec) -> str:
+    entry = spec.entry_point
+    if isinstance(entry, str):
+        return entry
+    return f"{getattr(entry, '__module__', '')}.{getattr(entry, '__name__', '')}"

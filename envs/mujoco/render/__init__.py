@@ -1,0 +1,1 @@
+"""Rendering MuJoCo scenes, with OpenGL or without."""

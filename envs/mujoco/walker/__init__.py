@@ -1,0 +1,1 @@
+"""The ML-Agents Walker task, rebuilt in MuJoCo."""

@@ -1,0 +1,1 @@
+"""Finding, launching, monitoring and restarting Unity players."""

@@ -1,0 +1,69 @@
+"""A running Unity build."""
+
+import os
+import shlex
+import subprocess
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from ...errors import UserError
+from ...runtime import system
+from .logs import Log
+
+_MADE_FOR = {".exe": "Windows", ".app": "macOS"}
+_REBUILD = "Build the scene for this operating system."
+
+
+class BuildProcess(system.Dependent):
+    def __init__(
+        self, build: Path, arguments: Sequence[str], log: Log, display: str | None
+    ) -> None:
+        self.name, self.log = build.name, log
+        command = [*_launcher(build), *arguments]
+        if "-logfile" not in map(str.lower, arguments):
+            command += ["-logFile", str(log.engine)]
+        variables = {**os.environ, **({"DISPLAY": display} if display else {})}
+        # Unity would otherwise dial even this machine through a proxy.
+        direct = variables.get("no_grpc_proxy") or variables.get("no_proxy")
+        variables["no_proxy"] = variables["no_grpc_proxy"] = ",".join(
+            filter(None, [direct, "localhost,127.0.0.1"])
+        )
+        try:
+            with log.console.open("wb") as output:
+                super().__init__(command, stdout=output, stderr=output, env=variables)
+        except OSError as error:
+            raise _cannot_start(command[0], error) from None
+
+    def fate(self, wait: float = 0.0) -> str | None:
+        """How it ended, or None if it still runs after `wait` seconds."""
+        with suppress(subprocess.TimeoutExpired):
+            self.process.wait(wait)
+        match self.process.returncode:
+            case None:
+                return None
+            case status if status < 0:
+                return f"was killed by signal {-status}"
+            case status:
+                return f"exited with status {status}"
+
+
+def _launcher(build: Path) -> list[str]:
+    if not build.exists():
+        raise UserError(f"There is no Unity build at {build}. Give -e the path of one.")
+    if build.suffix == ".py":
+        return [sys.executable, str(build)]
+    if build.suffix in (".exe", ".app") and build.suffix != system.build_suffix():
+        raise UserError(f"{build} was built for {_MADE_FOR[build.suffix]}. {_REBUILD}")
+    if build.suffix == ".app":
+        return [str(min(build.glob("Contents/MacOS/*"), default=build))]
+    return [str(build)]
+
+
+def _cannot_start(program: str, error: OSError) -> UserError:
+    if isinstance(error, PermissionError):
+        return UserError(
+            f"{program} may not be run. Allow it with: chmod +x {shlex.quote(program)}"
+        )
+    return UserError(f"{program} cannot run here ({error.strerror}). {_REBUILD}")

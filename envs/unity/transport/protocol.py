@@ -1,0 +1,78 @@
+"""The ML-Agents messages, and those of them that a trainer writes."""
+
+from collections.abc import Mapping
+from typing import Any, TypeAlias
+
+from ...batch import Array
+from . import compat
+
+# These classes are built at import time, so a type checker cannot see into them.
+Message: TypeAlias = Any  # UnityMessageProto
+AgentInfo: TypeAlias = Any  # AgentInfoProto
+Observation: TypeAlias = Any  # ObservationProto
+Brain: TypeAlias = Any  # BrainParametersProto
+
+UnityMessage = compat.load("communicator_objects.unity_message_pb2").UnityMessageProto
+
+SERVICE = "communicator_objects.UnityToExternalProto"
+METHOD = "Exchange"
+NO_SIZE_CAP = (("grpc.max_receive_message_length", -1), ("grpc.max_send_message_length", -1))
+
+VERSION = "1.5.0"
+CAPABILITIES = {
+    "baseRLCapabilities": True,
+    "concatenatedPngObservations": True,
+    "compressedChannelMapping": True,
+    "hybridActions": True,
+    "variableLengthObservation": True,
+    "multiAgentGroups": True,
+}
+OPEN, CLOSED = 200, 400  # a header's status
+STEP, RESET, QUIT = 0, 1, 2  # a trainer's commands
+PNG = 1  # an observation's compression
+CHANNELS_FIRST = 1, 2, 2  # a picture's dimension properties
+VARIABLE_SIZE = 4  # a dimension's property
+
+
+def greeting(seed: int, areas: int) -> Message:
+    """The answer to a player's first call."""
+    parameters = {
+        "seed": seed % 2**31,
+        "communication_version": VERSION,
+        "package_version": "0.28.0",
+        "capabilities": CAPABILITIES,
+        "num_areas": areas,
+    }
+    return UnityMessage(
+        header={"status": OPEN}, unity_input={"rl_initialization_input": parameters}
+    )
+
+
+def reset(side_channel: bytes) -> Message:
+    """The command to reset the whole scene."""
+    command = {"command": RESET, "side_channel": side_channel}
+    return UnityMessage(header={"status": OPEN}, unity_input={"rl_input": command})
+
+
+def step(actions: Mapping[str, tuple[Array, Array]], side_channel: bytes, legacy: bool) -> Message:
+    """The command to go on, with each behavior's continuous and discrete actions, [agents, n].
+
+    A `legacy` player, from before version 1.3, reads both kinds from one list of floats.
+    """
+    message = UnityMessage(header={"status": OPEN})
+    command = message.unity_input.rl_input
+    command.side_channel = side_channel  # which also makes the command, if it has no actions
+    for name, (continuous, discrete) in actions.items():
+        add = command.agent_actions[name].value.add
+        # protobuf copies from plain lists many times faster than from arrays.
+        for values, choices in zip(continuous.tolist(), discrete.tolist(), strict=True):
+            if legacy:
+                add(vector_actions_deprecated=values + choices)
+            else:
+                add(continuous_actions=values, discrete_actions=choices)
+    return message
+
+
+def farewell() -> Message:
+    """The last message, from either side. It makes a player quit."""
+    return UnityMessage(header={"status": CLOSED})
