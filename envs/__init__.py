@@ -1,4 +1,4 @@
-"""Anything that steps, turned into batches."""
+"""Unity, MuJoCo and Gymnasium environments behind one batched interface."""
 
 from .batch import Env, Sensor, Spec, Step
 from .catalog import Source as Source

@@ -1,4 +1,4 @@
-"""The whole contract between environments and trainers."""
+"""The interface between environments and trainers."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -11,23 +11,23 @@ from numpy.typing import NDArray
 from .errors import UserError
 
 Array = NDArray[Any]
-# A number, or ("uniform", low, high), ("gaussian", mean, spread), ("multirange", low, high, ...).
+# A number, or ("uniform", low, high), ("gaussian", mean, std), ("multirange", low, high, ...).
 Parameter = float | tuple[Any, ...]
 
 
 @dataclass(frozen=True)
 class Sensor:
-    """One observation: float32 numbers, a uint8 picture [H, W, C], or an int64 category."""
+    """One observation: float32 numbers, a uint8 image [H, W, C], or an int64 category."""
 
     shape: tuple[int, ...]
     dtype: str = "float32"
     categories: tuple[int, int] | None = None  # for int64: values lie in range(*categories)
-    # Numbers are "flat", a "grid" [H, W, C], or "entities" [most, features] padded with zero rows.
+    # Numbers are "flat", a "grid" [H, W, C], or "entities" [rows, features] padded with zero rows.
     form: str = "flat"
-    channels_first: bool = False  # an exported brain takes it as [C, H, W]
+    channels_first: bool = False  # an exported model takes it as [C, H, W]
     one_tag_grid: bool | None = False  # a Unity PNG that fills only red; None if it may be one
-    # Only in a stored policy from before Unity package versions were recorded: how its pictures
-    # were decoded then, and so must still be. "scrambled", "in order", "dimmed" or "unknown".
+    # Set only in a stored policy that has no Unity package version: how its images were decoded in
+    # training, and so must be decoded. "scrambled", "in order", "dimmed" or "unknown".
     misread: str | None = None
 
     @property
@@ -37,7 +37,7 @@ class Sensor:
 
     @property
     def is_picture(self) -> bool:
-        """Or a grid, which is encoded the same way."""
+        """Whether it is an image, or a grid, which is encoded the same way."""
         return not self.is_flat and self.form != "entities"
 
     @property
@@ -47,52 +47,52 @@ class Sensor:
 
     @property
     def width(self) -> int:
-        """Its columns in a network's input vector. Categories are one-hot."""
-        each = len(range(*self.categories)) if self.categories else 1
-        return math.prod(self.shape) * each if self.is_flat else 0
+        """The number of columns that it adds to the input vector. Categories are one-hot."""
+        columns = len(range(*self.categories)) if self.categories else 1
+        return math.prod(self.shape) * columns if self.is_flat else 0
 
     def __str__(self) -> str:
-        """All that decides whether a network can read it."""
-        notes = [self.dtype] * (self.dtype == "uint8") + [self.form] * (self.form != "flat")
-        if self.categories:
-            notes.append(f"from {self.categories[0]} to {self.categories[1] - 1}")
-        return " ".join([str(list(self.shape)), *notes])
+        """Describe everything that decides whether a network can read this sensor."""
+        image = " uint8" if self.dtype == "uint8" else ""
+        form = "" if self.form == "flat" else f" {self.form}"
+        span = f" from {self.categories[0]} to {self.categories[1] - 1}" if self.categories else ""
+        return f"{list(self.shape)}{image}{form}{span}"
 
 
 @dataclass(frozen=True)
 class ActionPart:
-    """Where one leaf of a nested action is in a row of actions."""
+    """The position of one leaf of a nested action space in a row of actions."""
 
     path: tuple[str | int, ...]  # keys of dictionaries, and indices of tuples
     column: int
     shape: tuple[int, ...]
-    firsts: tuple[int, ...]  # added to each of its columns
-    whole: bool
+    firsts: tuple[int, ...]  # the offset that is added to each of its columns
+    whole: bool  # whether its values are integers
 
 
 @dataclass(frozen=True)
 class Spec:
-    """What the agents of one behavior sense, and what they can do."""
+    """The observations and actions of one behavior's agents."""
 
     observations: Mapping[str, Sensor]
     low: tuple[float, ...] = ()  # bounds of each continuous action; may be infinite
     high: tuple[float, ...] = ()
     branches: tuple[int, ...] = ()  # choices in each discrete branch
-    # How the source spells one action, for programs that call a trained policy directly:
+    # The environment's own action format, for programs that call a trained policy directly:
     action_shape: tuple[int, ...] | None = None  # None is a flat vector, () a scalar
     first_choice: int = 0
-    whole_numbers: bool = False  # its continuous actions are rounded
+    whole_numbers: bool = False  # whether continuous actions are rounded
     team: int = 0
-    switches: int = 0  # so many of the last branches are only on or off
-    parts: tuple[ActionPart, ...] = ()  # how the source spells an action that the above cannot
+    switches: int = 0  # the number of trailing branches that are binary
+    parts: tuple[ActionPart, ...] = ()  # for an action space that the fields above cannot describe
     # Versions of com.unity.ml-agents:
     package_version: str | None = None  # the one to export for
     player_version: str | None = None
-    learned_on: str | None = None  # that of a stored brain that does not say, if the user has
+    learned_on: str | None = None  # the user's answer, for a stored policy that records none
 
     @classmethod
     def from_data(cls, data: Mapping[str, Any]) -> Self:
-        """The inverse of `dataclasses.asdict`."""
+        """Rebuild a Spec from the result of `dataclasses.asdict`."""
         sensors = {name: Sensor(**sensor) for name, sensor in data["observations"].items()}
         parts = tuple(ActionPart(**part) for part in data.get("parts", ()))
         return cls(**{**data, "observations": sensors, "parts": parts})
@@ -107,7 +107,7 @@ class Spec:
 
     @property
     def one_hot_width(self) -> int:
-        """Of an action whose branches are one-hot."""
+        """The width of an action whose branches are one-hot encoded."""
         return len(self.low) + sum(self.branches)
 
     @property
@@ -120,7 +120,7 @@ class Spec:
 
     @property
     def is_bounded(self) -> bool:
-        """Many environments spell "unbounded" as the largest float."""
+        """Whether all bounds are finite. Many environments use the largest float for infinity."""
         return all(abs(bound) < 1e30 for bound in (*self.low, *self.high))
 
     @property
@@ -128,14 +128,11 @@ class Spec:
         return {kind for kind, n in (("continuous", self.low), ("discrete", self.branches)) if n}
 
     def fits(self, other: "Spec") -> bool:
-        """Whether one network serves both."""
+        """Return whether one network can serve both specs."""
         return not self.differences(other)
 
     def differences(self, other: "Spec") -> list[str]:
-        """What `other` has that a network for this one cannot take.
-
-        Sensors go by order, as sources name them freely.
-        """
+        """List what makes `other` incompatible. Sensors are matched by order, not by name."""
         pairs: list[tuple[str, object, object]] = [
             ("the number of sensors", len(self.observations), len(other.observations)),
             ("the number of continuous actions", self.continuous, other.continuous),
@@ -154,29 +151,29 @@ class Spec:
             f"{sensor.width} categories" if sensor.categories else str(list(sensor.shape))
             for sensor in self.observations.values()
         )
-        actions = [f"{self.continuous} continuous"] * bool(self.low)
-        actions += [f"discrete {list(self.branches)}"] * bool(self.branches)
+        actions = [f"{self.continuous} continuous"] if self.low else []
+        actions += [f"discrete {list(self.branches)}"] if self.branches else []
         return f"observations {sensors}, actions {' + '.join(actions) or 'none'}"
 
 
 @dataclass(frozen=True, slots=True)
 class Step:
-    """One behavior's agents that have something to say this tick, a row each.
+    """One tick of one behavior, with a row for each agent that reports.
 
     The first `len(terminated)` rows end an episode and hold its true last observation. The rest
     wait for an action. A slot may be in both parts, once in each: it ended and began again.
-    The arrays are the receiver's to keep, but not to change.
+    The receiver may keep the arrays, but must not modify them.
     """
 
     slots: Array  # int64 [rows]: small integers, reused once an agent's episode ends
     observations: Mapping[str, Array]  # [rows, *shape], in the order of the spec
     rewards: Array  # float32 [rows], earned since the agent's last row; 0 in its first
-    terminated: Array  # bool [endings]: False where the episode was only cut short
+    terminated: Array  # bool [endings]: False where the episode was truncated
     masks: Array | None = None  # bool [rows, sum(branches)]: True where a choice is allowed
-    shaping: Array | None = None  # float32 [rows]: a hint for learning, left out of returns
-    groups: Array | None = None  # int64 [rows]: who shares a group reward; 0 is no group
-    group_rewards: Array | None = None  # float32 [rows], as `rewards` and apart from them
-    costs: Array | None = None  # float32 [rows], as `rewards`: what a safe policy keeps low
+    shaping: Array | None = None  # float32 [rows]: a shaping reward, left out of reported returns
+    groups: Array | None = None  # int64 [rows]: the id of the agent's group, or 0 for none
+    group_rewards: Array | None = None  # float32 [rows], timed like `rewards`, separate from them
+    costs: Array | None = None  # float32 [rows], timed like `rewards`, for constrained RL
 
 
 class Env(Protocol):
@@ -186,13 +183,13 @@ class Env(Protocol):
     kind: str  # "walker", "mujoco", "gymnasium", "unity" (a build) or "editor"
     specs: Mapping[str, Spec]  # holds a behavior by the time a step first names it
     fps: float  # ticks per second of simulated time
-    options: Mapping[str, Any] = {}  # the rest of how it was made, as a run's config spells it
+    options: Mapping[str, Any] = {}  # the other arguments of `make`, under their config keys
 
     def reset(self) -> Mapping[str, Step]:
         """Abandon every episode and begin new ones. No row of the result is an ending."""
 
     def step(self, actions: Mapping[str, Array]) -> Mapping[str, Step]:
-        """Answer each waiting row, in order, and run until some agent reports.
+        """Apply an action to each waiting row, in order, and run until some agent reports.
 
         A behavior's actions are float32 [waiting, len(low) + len(branches)]: continuous values
         within their bounds, then one index from 0 for each branch. A behavior with no waiting
@@ -201,38 +198,38 @@ class Env(Protocol):
         """
 
     def render(self) -> Array:
-        """A uint8 [H, W, 3] picture of this tick, or a UserError that says why there is none."""
+        """Return this tick as a uint8 [H, W, 3] image, or raise a UserError that says why not."""
 
     def twin(self, seed: int) -> "Env | None":
-        """A separate small instance to film, or None where there can be only one."""
-        recipe = self.twin_recipe(seed)
-        return recipe() if recipe else None
+        """Build a small, separate instance for videos, or return None if there can be only one."""
+        factory = self.twin_recipe(seed)
+        return factory() if factory else None
 
     def twin_recipe(self, seed: int) -> "Callable[[], Env] | None":
-        """A call that builds the twin, and can be pickled for another process to make."""
+        """Return a picklable function that builds the twin, so that another process can call it."""
         return None
 
     def snapshot(self) -> Any:
-        """Arrays and plain data from which `rewind` returns to this tick, or None if it cannot."""
+        """Return the arrays and plain data that `rewind` needs, or None if it cannot rewind."""
         return None
 
     def rewind(self, snapshot: Any) -> bool:
-        """In place of the first `reset`, go to where an Env made alike took `snapshot`.
+        """In place of the first `reset`, restore the `snapshot` of an identically made Env.
 
-        The rows that waited then wait again. If that fails, this gives False and `reset` follows.
+        The same rows then wait for actions. On failure this returns False, and `reset` follows.
         """
         return False
 
     def set_parameters(self, parameters: Mapping[str, Parameter], restart: bool = False) -> None:
-        """Change the game's own settings. With `restart`, open episodes are cut short."""
+        """Change the game's own settings. With `restart`, open episodes are truncated."""
         raise UserError(f"{self.name} has no environment parameters. They are for Unity scenes.")
 
     def statistics(self) -> Mapping[str, float]:
-        """What the game has reported about itself since the last call."""
+        """Return the metrics that the environment has reported since the last call."""
         return {}
 
     def save_logs(self, folder: Path) -> None:
-        """Add to `folder` what the game has logged since the last call."""
+        """Append to `folder` what the environment has logged since the last call."""
         return
 
     def close(self) -> None: ...
@@ -245,5 +242,5 @@ class Env(Protocol):
 
 
 def without_team(behavior: str) -> str:
-    """A behavior's name without the "?team=N" that Unity appends."""
+    """Strip the "?team=N" that Unity appends to a behavior's name."""
     return behavior.partition("?team=")[0]

@@ -1,8 +1,7 @@
-"""From a name to an environment. Each kind's libraries load only when it is asked for."""
+"""Making an environment from its name. Each backend's libraries load only when it is used."""
 
 import contextlib
 import difflib
-import logging
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,7 +9,7 @@ from numbers import Integral, Real
 from typing import Any
 
 from .batch import Env
-from .errors import UserError
+from .errors import UserError, warn
 from .mujoco.builtin import TASKS
 from .preprocessing import TaskOptions
 
@@ -24,16 +23,16 @@ _USER_CODE = re.compile(r".+\.py:\w[\w./-]*|[A-Za-z_][\w.]*:\w[\w./-]*")
 
 @dataclass(frozen=True)
 class Source:
-    """What a name stands for."""
+    """The environment that a name refers to."""
 
     name: str  # canonical: it means the same from any folder
-    kind: str  # as `Env.kind`
+    kind: str  # the same values as `Env.kind`
 
 
 def locate(name: str, approve: Callable[[str], None] = lambda program: None) -> Source:
     """Resolve a name without building anything. A UserError names the nearest valid choice.
 
-    If it stands for a build or for Python code, `approve` hears which before any of that runs.
+    If it refers to a build or to Python code, `approve` is called with that before any of it runs.
     """
     if name in BUILT_IN:
         return Source(name, BUILT_IN[name])
@@ -58,13 +57,9 @@ def locate(name: str, approve: Callable[[str], None] = lambda program: None) -> 
             return Source(name.lower(), BUILT_IN[name.lower()])
         third_party.register(name)
     if env_id := registry.find_id(name):  # every version of a batched task takes its presets
-        return Source(
-            env_id,
-            "mujoco"
-            if registry.without_version(env_id) in map(registry.without_version, TASKS)
-            else "gymnasium",
-        )
-    raise UserError(_why_unknown(name))
+        task = registry.without_version
+        return Source(env_id, "mujoco" if task(env_id) in map(task, TASKS) else "gymnasium")
+    raise UserError(_unknown_name_message(name))
 
 
 def make(
@@ -94,25 +89,23 @@ def make(
     The arguments from `env_kwargs` to `idle_steps` are for Gymnasium tasks.
     `port`, `host`, `scene` and the `player` settings, such as `time_scale`, are for Unity.
     """
-    _require_at_least(1, copies=copies, max_steps=max_steps)
-    _require_at_least(
-        1, frame_stack=frame_stack, action_repeat=action_repeat, idle_steps=idle_steps
-    )
+    _require_at_least(1, copies=copies, max_steps=max_steps, frame_stack=frame_stack)
+    _require_at_least(1, action_repeat=action_repeat, idle_steps=idle_steps)
     _require_at_least(0, seed=seed)
     if timeout is not None and not (isinstance(timeout, Real) and float(timeout) > 0):
         raise UserError(f"timeout must be a number of seconds above 0, not {timeout!r}.")
     source = locate(name)
     in_unity = source.kind in ("unity", "editor")
-    tweaks = TaskOptions(
-        dict(env_kwargs or {}), frame_stack, _size(resize), grayscale, action_repeat, idle_steps
-    )
-    if tweaks.in_use() and (in_unity or source.kind == "walker"):
+    kwargs, size = dict(env_kwargs or {}), _parse_resize(resize)
+    options = TaskOptions(kwargs, frame_stack, size, grayscale, action_repeat, idle_steps)
+    changed = {key: getattr(options, key) for key in options.in_use()}
+    if changed and (in_unity or source.kind == "walker"):
         fix = "Set up sensors and decisions in the scene" if in_unity else "Leave it out"
-        raise UserError(f"{tweaks.in_use()[0]} is for Gymnasium tasks, not {source.name}. {fix}.")
-    address = {"port": port, "host": None if host == _LOOPBACK else host, "scene": scene}
-    if not in_unity and (unused := [key for key, value in address.items() if value is not None]):
-        notice = "%s has no use for a Unity %s. For Unity, give -u or a build's name."
-        logging.getLogger("troupe").warning(notice, source.name, " or ".join(unused))
+        raise UserError(f"{next(iter(changed))} is for Gymnasium tasks, not {source.name}. {fix}.")
+    unity_args = {"port": port, "host": None if host == _LOOPBACK else host, "scene": scene}
+    if not in_unity and (unused := [key for key in unity_args if unity_args[key] is not None]):
+        advice = "For Unity, give -u or a build's name."
+        warn(f"{source.name} has no use for a Unity {' or '.join(unused)}. {advice}")
     if in_unity and show_from:
         raise UserError("Unity shows every episode or none. Give -g in place of --render-episode.")
     copies = copies or (1 if in_unity else DEFAULT_COPIES)
@@ -120,22 +113,20 @@ def make(
         from .unity import connect, find_build
 
         build = find_build(source.name) if source.kind == "unity" else None
-        place = {"port": port, "host": host, "scene": scene, "timeout": timeout}
-        env = connect(
-            build, copies=copies, seed=seed, show=show, max_steps=max_steps, **place, **player
-        )
+        unity_args |= {"host": host, "timeout": timeout, "max_steps": max_steps}
+        env = connect(build, copies=copies, seed=seed, show=show, **unity_args, **player)
     elif player:
         raise UserError(f"{source.name} takes no '{next(iter(player))}'. Leave it out.")
     else:
-        env = _simulate(source, copies, seed, max_steps, timeout, tweaks)
-        env = _show(env, show_from) if show else env
+        env = _make_local(source, copies, seed, max_steps, timeout, options)
+        env = _with_window(env, show_from) if show else env
     env.options = {"copies": copies, "env_seed": seed, "max_steps": max_steps, "scene": scene}
-    env.options |= {"timeout": timeout, **{it: getattr(tweaks, it) for it in tweaks.in_use()}}
+    env.options |= {"timeout": timeout, **changed}
     env.options |= {name: value for name, value in player.items() if name != "parameters"}
     return env
 
 
-def _show(env: Env, from_episode: int) -> Env:
+def _with_window(env: Env, from_episode: int) -> Env:
     from .window import Window
 
     try:
@@ -145,33 +136,33 @@ def _show(env: Env, from_episode: int) -> Env:
         raise
 
 
-def _simulate(
+def _make_local(
     source: Source,
     copies: int,
     seed: int,
     max_steps: int | None,
     timeout: float | None,
-    tweaks: TaskOptions,
+    options: TaskOptions,
 ) -> Env:
     if source.kind == "walker":
         from .mujoco.walker.env import Walker
 
         return Walker(source.name, copies, seed, max_steps)
-    if source.name in TASKS and not tweaks.in_use():
+    if source.name in TASKS and not options.in_use():
         from .mujoco.batched import BatchedTask
 
         return BatchedTask(source.name, copies, seed, max_steps)
     from .gymnasium.vector import VectorEnv
 
     if source.name in TASKS:
-        notice = "%s runs on plain Gymnasium, which is slower, since the batched one has no %s."
-        logging.getLogger("troupe").warning(notice, source.name, tweaks.in_use()[0])
-    pool = VectorEnv(source.name, copies, seed, max_steps, timeout=timeout, tweaks=tweaks)
-    pool.kind = source.kind  # which keeps its presets
-    return pool
+        message = "%s runs on plain Gymnasium, which is slower, since the batched one has no %s."
+        warn(message, source.name, options.in_use()[0])
+    env = VectorEnv(source.name, copies, seed, max_steps, timeout=timeout, options=options)
+    env.kind = source.kind  # so that it keeps its presets
+    return env
 
 
-def _size(resize: int | Sequence[int] | None) -> tuple[int, ...]:
+def _parse_resize(resize: int | Sequence[int] | None) -> tuple[int, ...]:
     sides = [*resize] if isinstance(resize, Sequence) else [resize] if resize is not None else []
     if len(sides) > 2:
         raise UserError(f"resize takes one side, or a height and a width, not {resize!r}.")
@@ -180,22 +171,21 @@ def _size(resize: int | Sequence[int] | None) -> tuple[int, ...]:
     return (int(sides[0]), int(sides[-1])) if sides else ()
 
 
-def _require_at_least(least: int, **numbers: object) -> None:
+def _require_at_least(minimum: int, **numbers: object) -> None:
     for name, number in numbers.items():
-        if number is not None and not (isinstance(number, Integral) and int(number) >= least):
-            raise UserError(f"{name} must be a whole number, {least} or more, not {number!r}.")
+        if number is not None and not (isinstance(number, Integral) and int(number) >= minimum):
+            raise UserError(f"{name} must be a whole number, {minimum} or more, not {number!r}.")
 
 
-def _why_unknown(name: str) -> str:
+def _unknown_name_message(name: str) -> str:
     from .gymnasium import registry
     from .unity import build_names
 
     if name.endswith((".py", ".py:")):
         name = name.removesuffix(":")
         return f"Name the class or function in {name} as well: {name}:MyEnv."
-    choices = {
-        choice.lower(): choice for choice in [*BUILT_IN, *build_names(), *registry.latest_ids()]
-    }
+    names = [*BUILT_IN, *build_names(), *registry.latest_ids()]
+    choices = {choice.lower(): choice for choice in names}
     if nearest := difflib.get_close_matches(name.lower(), choices, n=1):
         return f"Unknown environment '{name}'. Did you mean '{choices[nearest[0]]}'?"
     return (

@@ -1,4 +1,8 @@
-"""Problems with an environment that the user can fix."""
+"""Errors and warnings about problems that the user can fix."""
+
+import logging
+
+warn = logging.getLogger("troupe").warning
 
 
 class UserError(Exception):

@@ -1,4 +1,4 @@
-"""Changes to a Gymnasium task that need no code."""
+"""The settings that modify a Gymnasium task, and the preprocessing of its observations."""
 
 import math
 from collections import deque
@@ -11,12 +11,12 @@ import numpy as np
 from .batch import Array, Sensor
 from .errors import UserError
 
-MAX_OBSERVATION_SIZE = 2**24  # values per agent
+MAX_VALUES = 2**24  # in one agent's observation
 
 
 @dataclass(frozen=True)
 class TaskOptions:
-    """docs/reference/environments.md explains each."""
+    """docs/reference/environments.md explains each setting."""
 
     env_kwargs: Mapping[str, Any] = field(default_factory=dict)
     frame_stack: int = 1
@@ -25,62 +25,58 @@ class TaskOptions:
     action_repeat: int = 1
     idle_steps: int | None = None
 
+    @property
+    def needs_preprocessor(self) -> bool:
+        return bool(self.frame_stack > 1 or self.resize or self.grayscale)
+
     def in_use(self) -> list[str]:
         """List the settings that differ from their defaults."""
-        return [
-            name
-            for name, default in asdict(TaskOptions()).items()
-            if getattr(self, name) != default
-        ]
+        defaults = asdict(TaskOptions())
+        return [name for name in defaults if getattr(self, name) != defaults[name]]
 
 
 class Preprocessor:
-    """One copy's. Pictures stack along their channels, and the rest along a new first axis."""
+    """Preprocesses one agent. Images stack along their channels, the rest along a new axis 0."""
 
-    def __init__(self, name: str, sensors: Mapping[str, Sensor], tweaks: TaskOptions) -> None:
-        self._tweaks = tweaks
-        self._pictures = [sensor.dtype == "uint8" for sensor in sensors.values()]
-        if (tweaks.resize or tweaks.grayscale) and not any(self._pictures):
-            setting = "resize" if tweaks.resize else "grayscale"
+    def __init__(self, name: str, sensors: Mapping[str, Sensor], options: TaskOptions) -> None:
+        self._options = options
+        self._is_image = [sensor.dtype == "uint8" for sensor in sensors.values()]
+        if (options.resize or options.grayscale) and not any(self._is_image):
+            setting = "resize" if options.resize else "grayscale"
             raise UserError(f"{name} observes no picture, so {setting} has no use. Leave it out.")
-        self.sensors = {label: self._sensor(sensor) for label, sensor in sensors.items()}
-        if sum(math.prod(sensor.shape) for sensor in self.sensors.values()) > MAX_OBSERVATION_SIZE:
-            raise UserError(
-                f"An observation would have over {MAX_OBSERVATION_SIZE:,} values. "
-                "Lower resize or frame_stack."
-            )
-        self._frames: deque[list[Array]] = deque(maxlen=tweaks.frame_stack)
+        self.sensors = {label: self._output_sensor(sensor) for label, sensor in sensors.items()}
+        if sum(math.prod(sensor.shape) for sensor in self.sensors.values()) > MAX_VALUES:
+            advice = "Lower resize or frame_stack."
+            raise UserError(f"An observation would have over {MAX_VALUES:,} values. {advice}")
+        self._frames: deque[list[Array]] = deque(maxlen=options.frame_stack)
 
-    def see(self, parts: list[Array], first: bool) -> list[Array]:
-        """An episode's `first` observation fills the whole stack. The newest comes last."""
-        kinds = self._pictures
-        parts = [self._picture(it) if kind else it for it, kind in zip(parts, kinds, strict=True)]
-        if self._tweaks.frame_stack == 1:
+    def process(self, parts: list[Array], first: bool) -> list[Array]:
+        """An episode's `first` observation fills the whole stack. The newest frame comes last."""
+        pairs = zip(parts, self._is_image, strict=True)
+        parts = [self._convert(part) if is_image else part for part, is_image in pairs]
+        if self._options.frame_stack == 1:
             return parts
-        self._frames.extend([parts] * (self._tweaks.frame_stack if first else 1))
-        return [
-            np.concatenate(frames, axis=2) if is_picture else np.stack(frames)
-            for frames, is_picture in zip(zip(*self._frames, strict=True), kinds, strict=True)
-        ]
+        self._frames.extend([parts] * (self._options.frame_stack if first else 1))
+        stacks = zip(zip(*self._frames, strict=True), self._is_image, strict=True)
+        return [np.dstack(frames) if is_image else np.stack(frames) for frames, is_image in stacks]
 
-    def _sensor(self, sensor: Sensor) -> Sensor:
-        tweaks = self._tweaks
+    def _output_sensor(self, sensor: Sensor) -> Sensor:
+        options = self._options
         if sensor.dtype != "uint8":
-            stacked = (tweaks.frame_stack,) * (tweaks.frame_stack > 1)
+            stacked = (options.frame_stack,) if options.frame_stack > 1 else ()
             return replace(sensor, shape=(*stacked, *sensor.shape))
         height, width, channels = sensor.shape
-        channels = 1 if tweaks.grayscale and channels >= 3 else channels
-        return replace(
-            sensor, shape=(*(tweaks.resize or (height, width)), channels * tweaks.frame_stack)
-        )
+        channels = 1 if options.grayscale and channels >= 3 else channels
+        height, width = options.resize or (height, width)
+        return replace(sensor, shape=(height, width, channels * options.frame_stack))
 
-    def _picture(self, picture: Array) -> Array:
+    def _convert(self, image: Array) -> Array:
         from PIL import Image  # `import envs` has no other need of it
 
-        if self._tweaks.grayscale and picture.shape[2] >= 3:
-            picture = np.asarray(Image.fromarray(picture[..., :3]).convert("L"))[..., None]
-        if size := self._tweaks.resize:
-            planes = map(Image.fromarray, np.moveaxis(picture, 2, 0))
+        if self._options.grayscale and image.shape[2] >= 3:
+            image = np.asarray(Image.fromarray(image[..., :3]).convert("L"))[..., None]
+        if size := self._options.resize:
+            planes = map(Image.fromarray, np.moveaxis(image, 2, 0))
             resized = (plane.resize((size[1], size[0]), Image.Resampling.BOX) for plane in planes)
-            picture = np.dstack([*map(np.asarray, resized)])
-        return picture
+            image = np.dstack([*map(np.asarray, resized)])
+        return image

@@ -4,8 +4,8 @@ import numpy as np
 
 
 def copy_seeds(seed: int, copies: int) -> list[int]:
-    """Hashed from `seed`, since with `seed + i` neighbouring runs would share all copies but one.
+    """Derive a seed for each copy. It does not depend on the number of copies.
 
-    A copy's seed does not depend on how many copies there are.
+    The seeds are hashed, since with `seed + i` neighbouring runs would share all copies but one.
     """
     return [int(word) for word in np.random.SeedSequence(seed).generate_state(copies)]

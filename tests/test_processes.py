@@ -1,4 +1,4 @@
-"""What only a real process shows: imports, signals and the installed package."""
+"""Tests that need a real process: imports, signals and the installed package."""
 
 import os
 import shutil
@@ -63,7 +63,7 @@ def test_the_wheel_holds_every_file_under_one_name(wheel):
     packed = {name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info/" not in name}
     files = [path for name in SHIPPED for path in (ROOT / name).rglob("[!.]*.*")]
     wanted = {path.relative_to(ROOT).as_posix() for path in files if path.suffix != ".pyc"}
-    assert packed == {f"troupe/{it}" for it in {*wanted, "run.py", "unity_builds/stand_in.py"}}
+    assert packed == {f"troupe/{name}" for name in {*wanted, "run.py", "unity_builds/stand_in.py"}}
 
 
 def test_the_installed_package_works_beside_a_users_own_envs_folder(wheel, tmp_path):

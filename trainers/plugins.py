@@ -66,11 +66,8 @@ def load(name: str) -> Any:
     with explaining("on import", name):
         module = user_code.load_file(Path(path))
     if not hasattr(module, attribute):
-        defined = [
-            key
-            for key, value in vars(module).items()
-            if getattr(value, "__module__", "") == module.__name__
-        ]
+        owners = {key: getattr(value, "__module__", "") for key, value in vars(module).items()}
+        defined = [key for key, owner in owners.items() if owner == module.__name__]
         raise unknown(f"class in {path}:", attribute, defined)
     return getattr(module, attribute)
 

@@ -1,6 +1,6 @@
 """A stand-in for a Unity player: troupe's own MuJoCo Walker, served over the ML-Agents protocol.
 
-It is not Unity, and a brain trained on it does not carry over to Unity's Walker scene.
+It is not Unity, and a policy trained on it does not carry over to Unity's Walker scene.
 Run it while `python run.py -u` waits, and it plays the editor's part; Ctrl-C is the Stop button.
 Or start it as a build, with `python run.py -e stand_in`.
 """
@@ -10,10 +10,10 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-HOME = Path(__file__).resolve().parents[1]
+ROOT = Path(__file__).resolve().parents[1]
 
-if TYPE_CHECKING or (HOME / "envs" / "unity" / "serving.py").is_file():
-    sys.path.insert(0, str(HOME))  # ahead of any `envs` of the user's
+if TYPE_CHECKING or (ROOT / "envs" / "unity" / "serving.py").is_file():
+    sys.path.insert(0, str(ROOT))  # ahead of any `envs` of the user's
     from envs.errors import UserError
     from envs.mujoco.walker.env import Walker
     from envs.unity.serving import serve
@@ -23,7 +23,7 @@ else:  # a copy of this file, away from the package
     from troupe.envs.unity.serving import serve
 
 
-def count(text: str) -> int:
+def positive_int(text: str) -> int:
     if int(text) < 1:
         raise argparse.ArgumentTypeError("must be 1 or more")
     return int(text)
@@ -32,7 +32,13 @@ def count(text: str) -> int:
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     add = parser.add_argument
-    add("--mlagents-port", type=count, default=5004, metavar="N", help="the trainer's port (5004)")
+    add(
+        "--mlagents-port",
+        type=positive_int,
+        default=5004,
+        metavar="N",
+        help="the trainer's port (5004)",
+    )
     add(
         "--unity-env",
         "--mlagents-scene-name",
@@ -40,8 +46,14 @@ def parse_arguments() -> argparse.Namespace:
         default="walker",
         help="a plane (the default) or hills",
     )
-    add("--agents", type=count, default=16, metavar="N", help="walkers in the scene (16)")
-    add("--turns", type=count, default=1, metavar="N", help="report them on N different ticks (1)")
+    add("--agents", type=positive_int, default=16, metavar="N", help="walkers in the scene (16)")
+    add(
+        "--turns",
+        type=positive_int,
+        default=1,
+        metavar="N",
+        help="report them on N different ticks (1)",
+    )
     add("--wait", type=float, default=30, metavar="SECONDS", help="for a trainer to listen (30)")
     add("-batchmode", "-nographics", action="store_true", help="accepted: there is never a window")
     add("-logFile", metavar="PATH", help="accepted: messages go to standard error")

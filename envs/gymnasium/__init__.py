@@ -1,4 +1,4 @@
-"""Gymnasium and PettingZoo environments, and users' own that speak their APIs."""
+"""Gymnasium and PettingZoo environments, and users' environments that follow their APIs."""
 
 import os
 

@@ -1,4 +1,4 @@
-"""From a Gymnasium action space to a Spec's actions, and from our rows back to its values."""
+"""Converting a Gymnasium action space to a Spec, and rows of actions to that space's values."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -11,44 +11,45 @@ from ..batch import ActionPart, Array, Spec
 from ..errors import UserError
 from .nesting import describe, leaves, shape_of
 
-_UNBOUNDED = 1e30  # some environments spell infinity as the largest float
-_KINDS = (spaces.Box, spaces.Discrete | spaces.MultiDiscrete, spaces.MultiBinary)  # as in a row
+_UNBOUNDED = 1e30  # some environments use the largest float for infinity
+# A row holds the leaves of these types in this order.
+_SUPPORTED = (spaces.Box, spaces.Discrete | spaces.MultiDiscrete, spaces.MultiBinary)
 
-Spell = Callable[[Array], Sequence[Any]]  # gives new values, which share no memory with the rows
+Converter = Callable[[Array], Sequence[Any]]  # its values share no memory with the rows
 
 
-def translate(name: str, space: object) -> tuple[Spec, Spell]:
-    """The Spec has no observations."""
-    found = [*leaves(space)]
-    for _, leaf in found:
-        if not isinstance(leaf, _KINDS):
+def translate(name: str, space: object) -> tuple[Spec, Converter]:
+    """Return a Spec with the space's actions and no observations, and the space's converter."""
+    all_leaves = [*leaves(space)]
+    for _, leaf in all_leaves:
+        if not isinstance(leaf, _SUPPORTED):
             raise UserError(
                 f"{name} acts in {describe(leaf)}, which troupe cannot drive. Use Box, Discrete, "
                 "MultiDiscrete or MultiBinary from gymnasium.spaces, or a Dict or Tuple."
             )
     spec, parts = Spec({}), {}
-    for kind in _KINDS:
-        for path, leaf in found:
+    for kind in _SUPPORTED:
+        for path, leaf in all_leaves:
             if isinstance(leaf, kind):
-                spec, parts[path] = _extended(spec, path, leaf)
+                spec, parts[path] = _add_leaf(spec, path, leaf)
     if [*parts] == [()] and len({*parts[()].firsts}) <= 1:
         part = parts[()]
         shape = None if len(part.shape) == 1 else part.shape
         spec = replace(spec, action_shape=shape, first_choice=max(part.firsts, default=0))
         spec = replace(spec, whole_numbers=part.whole and bool(spec.low))
     else:
-        spec = replace(spec, parts=tuple(parts[path] for path, _ in found))
-    return spec, _speller(space, (), parts)
+        spec = replace(spec, parts=tuple(parts[path] for path, _ in all_leaves))
+    return spec, _converter(space, (), parts)
 
 
-def _extended(spec: Spec, path: tuple[Any, ...], space: Any) -> tuple[Spec, ActionPart]:
-    shape, column = shape_of(space), len(spec.low) + len(spec.branches)
+def _add_leaf(spec: Spec, path: tuple[Any, ...], space: Any) -> tuple[Spec, ActionPart]:
+    shape, column = shape_of(space), spec.action_width
     count, whole = int(np.prod(shape)), not np.issubdtype(space.dtype, np.floating)
     firsts = tuple(np.broadcast_to(getattr(space, "start", 0), shape).ravel().tolist())
     match space:
         case spaces.Box():
-            spec = replace(spec, low=spec.low + _bounds(space.low))
-            spec = replace(spec, high=spec.high + _bounds(space.high))
+            low, high = spec.low + _bounds(space.low), spec.high + _bounds(space.high)
+            spec = replace(spec, low=low, high=high)
         case spaces.MultiBinary():
             spec = replace(spec, branches=spec.branches + (2,) * count)
             spec = replace(spec, switches=spec.switches + count)
@@ -59,24 +60,24 @@ def _extended(spec: Spec, path: tuple[Any, ...], space: Any) -> tuple[Spec, Acti
     return spec, ActionPart(keys, column, shape, firsts, whole)
 
 
-def _speller(space: Any, path: tuple[Any, ...], parts: dict[Any, ActionPart]) -> Spell:
+def _converter(space: Any, path: tuple[Any, ...], parts: dict[Any, ActionPart]) -> Converter:
     if isinstance(space, spaces.Tuple):
-        items = [_speller(it, (*path, index), parts) for index, it in enumerate(space)]
-        return lambda rows: [*zip(*(spell(rows) for spell in items), strict=True)]
+        items = [_converter(child, (*path, index), parts) for index, child in enumerate(space)]
+        return lambda rows: [*zip(*(convert(rows) for convert in items), strict=True)]
     if isinstance(space, spaces.Dict):
-        items = [_speller(it, (*path, key), parts) for key, it in space.items()]
+        items = [_converter(child, (*path, key), parts) for key, child in space.items()]
         return lambda rows: [
             dict(zip(space.keys(), values, strict=True))
-            for values in zip(*(spell(rows) for spell in items), strict=True)
+            for values in zip(*(convert(rows) for convert in items), strict=True)
         ]
     part = parts[path]
     if isinstance(space, spaces.Discrete):
-        return lambda rows: [int(it) + part.firsts[0] for it in rows[:, part.column].tolist()]
+        return lambda rows: [int(index) + part.firsts[0] for index in rows[:, part.column].tolist()]
     columns = slice(part.column, part.column + len(part.firsts))
-    return lambda rows: _spell_array(space, rows[:, columns].reshape(len(rows), *part.shape))
+    return lambda rows: _to_array(space, rows[:, columns].reshape(len(rows), *part.shape))
 
 
-def _spell_array(space: Any, actions: Array) -> Any:
+def _to_array(space: Any, actions: Array) -> Any:
     if isinstance(space, spaces.MultiDiscrete):
         return actions.astype(space.dtype) + space.start
     if isinstance(space, spaces.Box) and space.dtype != np.float32:

@@ -1,6 +1,5 @@
-"""What every copy has, however many agents it holds: a seed, and episodes that can be repeated."""
+"""Restoring an environment by replaying its current episode from the same random state."""
 
-import logging
 import math
 import random
 import zlib
@@ -13,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ..batch import Array
-from ..errors import UserError
+from ..errors import UserError, warn
 from . import infos
 from .factory import EnvFactory, accepts
 from .failures import explain
@@ -25,17 +24,17 @@ _MAX_ITEMS = 256  # that are searched in a container
 
 
 class EnvCopy(ABC):
-    """A row holds all the actions of one step."""
+    """The base class of one copy of an environment. A row holds all the actions of one step."""
 
-    def __init__(self, recipe: EnvFactory, env: Any, seed: int) -> None:
+    def __init__(self, factory: EnvFactory, env: Any, seed: int) -> None:
         self.env = env
-        self._name = recipe.name
+        self._name = factory.name
         self._seed = seed
-        self._time_limit = recipe.max_steps or math.inf
-        self._streams: RngState | None = None  # found once the environment is seeded
-        self._opening: dict[str, Any] | None = None  # theirs, if the seed did not open this episode
-        self._seen: list[Array] = []
-        self._earned = 0.0
+        self._time_limit = factory.max_steps or math.inf
+        self._rng: RngState | None = None  # found once the environment is seeded
+        self._start_rng_state: dict[str, Any] | None = None  # None if the seed began this episode
+        self._observation: list[Array] = []
+        self._return = 0.0
         self.steps = 0  # of this episode
         self.infos: infos.Sums = {}
 
@@ -45,82 +44,84 @@ class EnvCopy(ABC):
 
     @abstractmethod
     def replay(self, row: Array) -> bool:
-        """Take a step, and say whether the episode goes on."""
+        """Take a step, and return whether the episode continues."""
 
     @abstractmethod
-    def idle_row(self) -> list[float]:
-        """One that may be played now."""
+    def noop_actions(self) -> list[float]:
+        """Return a row of actions that is valid in the current state."""
 
     @abstractmethod
-    def _broke(self, rule: str) -> UserError:
-        """What to say of an environment that departs from its API."""
+    def _api_error(self, rule: str) -> UserError:
+        """Build the error for an environment that breaks a rule of its API."""
 
-    def bookmark(self) -> dict[str, Any]:
-        """How this episode began, and a fingerprint of where it has got to."""
-        seen = zlib.crc32(b"".join(part.tobytes() for part in self._seen))
-        began = {"seed": self._seed, "opening": self._opening}
-        return {**began, "seen": seen, "earned": self._earned, "infos": deepcopy(self.infos)}
+    def snapshot(self) -> dict[str, Any]:
+        """Return how this episode began, and a fingerprint of its current state."""
+        seen = zlib.crc32(b"".join(part.tobytes() for part in self._observation))
+        start = {"seed": self._seed, "opening": self._start_rng_state}
+        return {**start, "seen": seen, "earned": self._return, "infos": deepcopy(self.infos)}
 
-    def reopen(self, bookmark: Mapping[str, Any]) -> None:
-        """Begin the bookmarked episode again."""
-        self._seed, self._streams = bookmark["seed"], None
-        self.reset()  # what an environment makes from its seed, it makes now
-        if bookmark["opening"] is not None:
-            RngState(self.env).restore(bookmark["opening"])
+    def restart_episode(self, snapshot: Mapping[str, Any]) -> None:
+        """Begin the snapshot's episode again."""
+        self._seed, self._rng = snapshot["seed"], None
+        self.reset()  # so that it rebuilds whatever it derives from its seed
+        if snapshot["opening"] is not None:
+            RngState(self.env).restore(snapshot["opening"])
             self.reset()
 
-    def is_at(self, bookmark: Mapping[str, Any]) -> bool:
-        own = self.bookmark()
-        return all(own.get(mark) == bookmark.get(mark) for mark in ("seen", "earned", "present"))
+    def matches(self, snapshot: Mapping[str, Any]) -> bool:
+        current = self.snapshot()
+        return all(current.get(key) == snapshot.get(key) for key in ("seen", "earned", "present"))
 
     def close(self) -> None:
         try:
             if hasattr(self.env, "close"):
                 self.env.close()
         except Exception as error:  # the work is done, and should not be lost over this
-            logging.getLogger("troupe").warning("%s", explain(self._name, "in close()", error))
+            warn("%s", explain(self._name, "in close()", error))
 
-    def _open(self, returns: str) -> tuple[Any, dict[Any, Any]]:
-        """Reset the environment. Only the first is seeded: the rest carry on its random stream."""
-        self._opening = self._streams.state() if self._streams else None
-        self.steps, self._earned = 0, 0.0
+    def _reset_env(self, expected: str) -> tuple[Any, dict[Any, Any]]:
+        """Reset the environment. Only the first reset is seeded, and the rest continue its RNG."""
+        self._start_rng_state = self._rng.state() if self._rng else None
+        self.steps, self._return = 0, 0.0
         try:
-            result = self.env.reset(seed=None if self._streams else self._seed)
+            result = self.env.reset(seed=None if self._rng else self._seed)
         except Exception as error:
             if isinstance(error, TypeError) and "unexpected keyword argument" in str(error):
-                self._check_reset_signature()
+                unwrapped = getattr(self.env, "unwrapped", self.env)
+                if not accepts(unwrapped.reset, "seed"):
+                    rule = "it must define reset(self, *, seed=None, options=None)"
+                    raise self._api_error(rule) from error
             raise explain(self._name, "in reset()", error) from error
         if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
-            raise self._broke(f"its reset() must return {returns}")
-        self._streams = self._streams or RngState(self.env)
+            raise self._api_error(f"its reset() must return {expected}")
+        self._rng = self._rng or RngState(self.env)
         return result
-
-    def _check_reset_signature(self) -> None:
-        if not accepts(getattr(self.env, "unwrapped", self.env).reset, "seed"):
-            raise self._broke("it must define reset(self, *, seed=None, options=None)")
 
 
 class RngState:
+    """Saves and restores the random generators that an environment and its wrappers hold."""
+
     def __init__(self, env: Any) -> None:
         layers = [env]
         while hasattr(inner := _wrapped(layers[-1]), "step") and inner not in layers:
             layers.append(inner)
-        # Each one's holder and its key there, by path, since a reset may put another in its place.
-        self._places = dict(_search(layers, "", 1 + _MAX_DEPTH))
+        # A reset may replace a generator, so remember its holder and key, under its path.
+        self._locations = dict(_search(layers, "", 1 + _MAX_DEPTH))
 
     def state(self) -> dict[str, Any]:
-        return {path: _state(_members(it).get(key)) for path, (it, key) in self._places.items()}
+        found = self._locations.items()
+        return {path: _state(_members(holder).get(key)) for path, (holder, key) in found}
 
     def restore(self, states: Mapping[str, Any]) -> None:
-        for path, (holder, key) in self._places.items():
+        for path, (holder, key) in self._locations.items():
             state: Any = states.get(path)
             match _members(holder)[key], state:
-                case np.random.Generator() as stream, {"bit_generator": _}:
-                    stream.bit_generator.state = state
-                case np.random.RandomState() as stream, {"has_gauss": _}:
-                    stream.set_state(state)
-                case random.Random() as stream, [version, words, spare]:
-                    stream.setstate((version, tuple(words), spare))
+                case np.random.Generator() as generator, {"bit_generator": _}:
+                    generator.bit_generator.state = state
+                case np.random.RandomState() as generator, {"has_gauss": _}:
+                    generator.set_state(state)
+                case random.Random() as generator, [version, words, spare]:
+                    generator.setstate((version, tuple(words), spare))
 
 
 def _wrapped(layer: object) -> object:
@@ -136,18 +137,18 @@ def _search(holder: object, path: str, depth: int) -> Iterator[tuple[str, tuple[
                 yield from _search(value, f"{path}.{key}", depth - 1)
 
 
-def _members(thing: object) -> Mapping[Any, Any]:
-    if isinstance(thing, list | tuple):
-        return dict(enumerate(thing[:_MAX_ITEMS]))
-    return thing if isinstance(thing, dict) else getattr(thing, "__dict__", {})
+def _members(value: object) -> Mapping[Any, Any]:
+    if isinstance(value, list | tuple):
+        return dict(enumerate(value[:_MAX_ITEMS]))
+    return value if isinstance(value, dict) else getattr(value, "__dict__", {})
 
 
-def _state(stream: object) -> Any:
-    match stream:
+def _state(generator: object) -> Any:
+    match generator:
         case np.random.Generator():
-            return stream.bit_generator.state
+            return generator.bit_generator.state
         case np.random.RandomState():
-            return stream.get_state(legacy=False)
+            return generator.get_state(legacy=False)
         case random.Random():
-            return stream.getstate()
+            return generator.getstate()
     return None

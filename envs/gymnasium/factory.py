@@ -1,4 +1,4 @@
-"""From a name to the object that steps."""
+"""Building a Gymnasium or PettingZoo environment from its name."""
 
 import contextlib
 import inspect
@@ -15,63 +15,64 @@ from ..preprocessing import TaskOptions
 from . import registry, third_party
 from .failures import explain
 
-_PICTURES = {"render_mode": "rgb_array"}
+_RGB_ARRAY = {"render_mode": "rgb_array"}
 
 
 @dataclass(frozen=True)
 class EnvFactory:
-    """All that any process needs to build a copy."""
+    """Everything that a process needs to build a copy."""
 
     name: str
     max_steps: int | None = None
     timeout: float | None = None
-    tweaks: TaskOptions = field(default_factory=TaskOptions)
+    options: TaskOptions = field(default_factory=TaskOptions)
 
-    def build(self, drawable: bool) -> Any:
-        if drawable:
-            with contextlib.suppress(Exception):  # one that refuses to draw can still be trained
-                return self._build(drawable=True)
+    def build(self, renderable: bool) -> Any:
+        if renderable:
+            with contextlib.suppress(Exception):  # one that cannot render can still be trained
+                return self._build(renderable=True)
         try:
-            return self._build(drawable=False)
+            return self._build(renderable=False)
         except Exception as error:
-            if self.tweaks.env_kwargs and (key := _unexpected_keyword(error)):
+            if self.options.env_kwargs and (key := _unexpected_keyword(error)):
                 raise UserError(f"{self.name} takes no '{key}'. Check env_kwargs.") from error
             raise explain(self.name, "to start", error) from error
 
-    def _build(self, drawable: bool) -> Any:
+    def _build(self, renderable: bool) -> Any:
         third_party.register(self.name)
-        maker, given = registry.resolve(self.name), deepcopy(dict(self.tweaks.env_kwargs))
-        if not isinstance(maker, str):
-            options = (_render_option(maker) if drawable else {}) | given
-            env = maker(**options)
-            # PettingZoo's makers take bare **kwargs, so only what they make can promise pictures.
-            if drawable and "render_mode" not in options and _could_draw(env, maker):
+        creator, kwargs = registry.resolve(self.name), deepcopy(dict(self.options.env_kwargs))
+        if not isinstance(creator, str):
+            arguments = (_render_option(creator) if renderable else {}) | kwargs
+            env = creator(**arguments)
+            # PettingZoo's functions take bare **kwargs, so only the instance lists its modes.
+            if renderable and "render_mode" not in arguments and _could_render(env, creator):
                 getattr(env, "close", lambda: None)()
-                env = maker(**_PICTURES, **deepcopy(dict(self.tweaks.env_kwargs)))
-            return third_party.adapted(env)
-        spec = gymnasium.spec(maker)
+                env = creator(**_RGB_ARRAY, **deepcopy(dict(self.options.env_kwargs)))
+            return third_party.adapt(env)
+        spec = gymnasium.spec(creator)
         entry: Any = spec.entry_point
         if isinstance(entry, str):
             entry = gymnasium.envs.registration.load_env_creator(entry)
-        options = _render_option(entry) if drawable and entry else {}
-        options |= {"disable_env_checker": True, **given}
+        arguments = _render_option(entry) if renderable and entry else {}
+        arguments |= {"disable_env_checker": True, **kwargs}
         if self.max_steps:
-            options["max_episode_steps"] = -1  # `SingleAgentCopy` keeps that limit
-        return third_party.adapted(gymnasium.make(spec, **options))
+            arguments["max_episode_steps"] = -1  # the copy enforces that limit itself
+        return third_party.adapt(gymnasium.make(spec, **arguments))
 
 
-def has_many_agents(env: object) -> bool:
+def is_multi_agent(env: object) -> bool:
     """In PettingZoo's API, a space is a method that takes an agent."""
     space = getattr(env, "observation_space", None)
     return callable(space) or (space is None and hasattr(env, "possible_agents"))
 
 
-def _could_draw(env: object, maker: Callable[..., Any]) -> bool:
-    return has_many_agents(env) and "rgb_array" in _modes(env) and accepts(maker, "render_mode")
+def _could_render(env: object, creator: Callable[..., Any]) -> bool:
+    declares_images = is_multi_agent(env) and "rgb_array" in _render_modes(env)
+    return declares_images and accepts(creator, "render_mode")
 
 
-def _modes(thing: object) -> Any:
-    metadata = getattr(thing, "metadata", None)
+def _render_modes(owner: object) -> Any:
+    metadata = getattr(owner, "metadata", None)
     return (metadata.get("render_modes") if isinstance(metadata, dict) else None) or ()
 
 
@@ -80,14 +81,12 @@ def _unexpected_keyword(error: Exception) -> str | None:
     return match[1] if match and isinstance(error, TypeError) else None
 
 
-def _render_option(maker: Callable[..., Any]) -> dict[str, Any]:
-    """The argument that asks `maker` for pictures, if it takes one and can draw them."""
-    modes = _modes(maker)
-    if modes and "rgb_array" not in modes:
-        return {}
-    # Bare **kwargs may be passed on to anything, so they count only if pictures are promised.
-    accepted = accepts(maker, "render_mode", by_kwargs=bool(modes))
-    return {**_PICTURES} if accepted else {}
+def _render_option(creator: Callable[..., Any]) -> dict[str, Any]:
+    """Return the `render_mode` argument for `creator`, if it takes one and can render images."""
+    modes = _render_modes(creator)
+    # Bare **kwargs may be passed on to anything, so they count only if rgb_array is declared.
+    accepted = accepts(creator, "render_mode", by_kwargs=bool(modes))
+    return {**_RGB_ARRAY} if accepted and (not modes or "rgb_array" in modes) else {}
 
 
 def accepts(function: Callable[..., Any], keyword: str, by_kwargs: bool = True) -> bool:
@@ -95,5 +94,5 @@ def accepts(function: Callable[..., Any], keyword: str, by_kwargs: bool = True) 
         parameters = inspect.signature(function).parameters
     except ValueError:  # compiled code may have no signature
         return False
-    open_ended = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
-    return keyword in parameters or (by_kwargs and open_ended)
+    has_kwargs = any(item.kind is item.VAR_KEYWORD for item in parameters.values())
+    return keyword in parameters or (by_kwargs and has_kwargs)

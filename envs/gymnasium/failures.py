@@ -1,4 +1,4 @@
-"""What to tell a user whose environment raised."""
+"""Turning an exception from a user's environment into one clear message."""
 
 import itertools
 import re
@@ -10,22 +10,23 @@ from gymnasium.error import DependencyNotInstalled
 
 from ..errors import UserError
 
-_OURS = (str(Path(__file__).parents[1]), "<frozen")
+_TROUPE = (str(Path(__file__).parents[1]), "<frozen")
 _LIBRARIES = tuple(sysconfig.get_path(kind) for kind in ("stdlib", "purelib", "platlib"))
 _PIP_NAMES = {"Box2D": "gymnasium[box2d]", "jax": "gymnasium[jax]", "cv2": "opencv-python"}
 
 
-def explain(name: str, doing: str, error: Exception) -> UserError:
-    """`error` as one message, with the pip command or with the file and line that raised it."""
+def explain(name: str, activity: str, error: Exception) -> UserError:
+    """Describe `error` with the pip command that fixes it, or the file and line that raised it."""
     if isinstance(error, UserError):
         return error
     if package := _missing_package(error):
         return UserError(f'{name} needs a package that is missing. Run: pip install "{package}"')
-    what = " ".join(f"{type(error).__name__}: {error}".split()).rstrip(":")
+    cause = " ".join(f"{type(error).__name__}: {error}".split()).rstrip(":")
     if isinstance(error, ModuleNotFoundError) and error.name and "." not in error.name:
-        what += f". If it is a package, run: pip install {error.name}"
+        cause += f". If it is a package, run: pip install {error.name}"
+    # A SyntaxError's own message has the file and line.
     frames = [] if isinstance(error, SyntaxError) else traceback.extract_tb(error.__traceback__)
-    return UserError(f"{name} failed {doing}{place(frames)}. {what}")  # a SyntaxError names its own
+    return UserError(f"{name} failed {activity}{location(frames)}. {cause}")
 
 
 def _missing_package(error: BaseException) -> str | None:
@@ -37,12 +38,12 @@ def _missing_package(error: BaseException) -> str | None:
     return None
 
 
-def place(frames: list[traceback.FrameSummary]) -> str:
-    """The deepest line of the user's own that we called, or else of a library."""
-    called = itertools.dropwhile(lambda frame: not frame.filename.startswith(_OURS), frames)
-    foreign = [frame for frame in called if not frame.filename.startswith(_OURS)]
-    own = [frame for frame in foreign if not frame.filename.startswith(_LIBRARIES)]
-    if not foreign:
+def location(frames: list[traceback.FrameSummary]) -> str:
+    """Name the deepest line of the user's code that troupe called, or else that of a library."""
+    called = itertools.dropwhile(lambda frame: not frame.filename.startswith(_TROUPE), frames)
+    external = [frame for frame in called if not frame.filename.startswith(_TROUPE)]
+    users = [frame for frame in external if not frame.filename.startswith(_LIBRARIES)]
+    if not external:
         return ""
-    frame = (own or foreign)[-1]
+    frame = (users or external)[-1]
     return f", at {frame.filename}, line {frame.lineno}"

@@ -1,11 +1,11 @@
-"""The numbers in steps' `info`, averaged between two reports."""
+"""Averaging the numbers in the `info` dictionaries between two reports."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
-MOST_KEYS = 100
+MAX_KEYS = 100
 Sums = dict[str, list[float]]  # a total and a count, by key
 _NUMBERS = (float, int, np.floating, np.integer, np.bool_)
 
@@ -14,9 +14,9 @@ def add(sums: Sums, info: Mapping[Any, Any], prefix: str = "info") -> None:
     for key, value in info.items():
         if isinstance(value, np.ndarray) and value.size == 1:
             value = value.item()
-        if isinstance(value, _NUMBERS) and -1e38 < value < 1e38:  # nor NaN
+        if isinstance(value, _NUMBERS) and -1e38 < value < 1e38:  # which also rejects NaN
             name = f"{prefix}/{key}"
-            if name in sums or len(sums) < MOST_KEYS:
+            if name in sums or len(sums) < MAX_KEYS:
                 entry = sums.setdefault(name, [0.0, 0])
                 entry[0] += float(value)
                 entry[1] += 1
@@ -24,13 +24,13 @@ def add(sums: Sums, info: Mapping[Any, Any], prefix: str = "info") -> None:
             add(sums, value, f"{prefix}/{key}")
 
 
-def emptied(sums: Sums) -> Sums:
-    """Its keys stay, so that newcomers cannot crowd out one that is reported already."""
+def zeroed(sums: Sums) -> Sums:
+    """Reset the sums but keep their keys, so that new keys cannot displace reported ones."""
     return {name: [0.0, 0] for name in sums}
 
 
 def cost(info: Mapping[Any, Any]) -> float:
-    """Safety-Gymnasium's spelling of a step's cost. What is not a finite number counts as none."""
+    """Read a step's cost as Safety-Gymnasium reports it. Anything but a finite number is 0."""
     value = info.get("cost")
     if isinstance(value, np.ndarray) and value.size == 1:
         value = value.item()
@@ -38,9 +38,10 @@ def cost(info: Mapping[Any, Any]) -> float:
 
 
 def means(copies: Iterable[Sums]) -> dict[str, float]:
-    entries: dict[str, list[list[float]]] = {}
+    merged: Sums = {}
     for sums in copies:
-        for name, entry in sums.items():
-            if entry[1]:
-                entries.setdefault(name, []).append(entry)
-    return {name: sum(a for a, _ in it) / sum(n for _, n in it) for name, it in entries.items()}
+        for name, (total, count) in sums.items():
+            if count:
+                old_total, old_count = merged.get(name, (0, 0))
+                merged[name] = [old_total + total, old_count + count]
+    return {name: total / count for name, (total, count) in merged.items()}

@@ -1,11 +1,11 @@
-"""The plain spaces inside a Dict or a Tuple."""
+"""Walking the leaves of nested Dict and Tuple spaces."""
 
 from collections.abc import Iterator
 from typing import Any
 
 from gymnasium import spaces
 
-Keys = tuple[Any, ...]  # the way to one of them
+Keys = tuple[Any, ...]  # the path to a leaf
 
 
 def leaves(space: object, keys: Keys = ()) -> Iterator[tuple[Keys, object]]:

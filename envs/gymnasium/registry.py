@@ -2,7 +2,6 @@
 
 import difflib
 import importlib
-import logging
 import pkgutil
 import re
 import sys
@@ -14,7 +13,7 @@ from typing import Any
 import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
-from ..errors import UserError
+from ..errors import UserError, warn
 from ..runtime import user_code
 from .failures import explain
 
@@ -57,7 +56,7 @@ def find_id(name: str) -> str | None:
         return newest
     if int(version[1]) >= (specs[newest].version or 0) or not _is_built_in(newest):
         return None
-    logging.getLogger("troupe").warning("%s no longer runs in Gymnasium: using %s.", name, newest)
+    warn("%s no longer runs in Gymnasium: using %s.", name, newest)
     return newest
 
 

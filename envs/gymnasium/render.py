@@ -1,4 +1,4 @@
-"""Pictures of one Gymnasium copy."""
+"""Rendering one Gymnasium copy."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -13,48 +13,47 @@ if TYPE_CHECKING:
 
 
 class Renderer:
-    """Draws one environment. It does nothing until the first picture."""
+    """Renders one environment. It does nothing until the first frame."""
 
     def __init__(self, name: str, env: Any) -> None:
-        self._name = name
-        self._env = env
+        self._name, self._env = name, env
         self._camera: Camera | None = None
         self._distance = 0.0
         self.fps = float((getattr(env, "metadata", None) or {}).get("render_fps") or 30)
 
-    def paint(self) -> Array:
-        core = getattr(self._env, "unwrapped", self._env)
-        if hasattr(core, "mujoco_renderer"):
-            return self._photograph(core)
+    def render(self) -> Array:
+        unwrapped = getattr(self._env, "unwrapped", self._env)
+        if hasattr(unwrapped, "mujoco_renderer"):
+            return self._render_mujoco(unwrapped)
         try:
-            frame = self._env.render() if hasattr(core, "render") else None
+            frame = self._env.render() if hasattr(unwrapped, "render") else None
         except NotImplementedError:
             frame = None
         except Exception as error:
             raise explain(self._name, "in render()", error) from error
-        picture = np.asarray(frame)
-        if picture.dtype != np.uint8 or picture.ndim != 3 or picture.shape[2] not in (3, 4):
+        image = np.asarray(frame)
+        if image.dtype != np.uint8 or image.ndim != 3 or image.shape[2] not in (3, 4):
             raise UserError(
                 f'{self._name} draws no pictures. To draw, it must take render_mode="rgb_array" '
                 "and return a uint8 [height, width, 3] array from render()."
             )
-        return picture[..., :3].copy()
+        return image[..., :3].copy()
 
     def close(self) -> None:
         if self._camera:
             self._camera.close()
-            self._camera = None
 
-    def _photograph(self, core: Any) -> Array:
+    def _render_mujoco(self, unwrapped: Any) -> Array:
         """Gymnasium's MuJoCo renderer can abort the process where OpenGL is missing. Ours can't."""
-        from ..mujoco.render.camera import Camera, View
+        from ..mujoco.render.camera import Camera
+        from ..mujoco.render.scene import View
 
-        moving = core.model.geom_bodyid > 0
-        places = core.data.geom_xpos[moving]
-        centre = places.mean(0)
+        moving = unwrapped.model.geom_bodyid > 0
+        positions = unwrapped.data.geom_xpos[moving]
+        center = positions.mean(0)
         if not self._camera:
-            self._camera = Camera(core.model)
-            reach = np.linalg.norm(places - centre, axis=1) + core.model.geom_rbound[moving]
+            self._camera = Camera(unwrapped.model)
+            reach = np.linalg.norm(positions - center, axis=1) + unwrapped.model.geom_rbound[moving]
             self._distance = 4.0 * float(reach.max())
-        view = View(tuple(centre.tolist()), self._distance, azimuth=90.0, elevation=-30.0)
-        return self._camera.shoot(core.data.qpos[None].copy(), view)
+        view = View(tuple(center.tolist()), self._distance, azimuth=90.0, elevation=-30.0)
+        return self._camera.render(unwrapped.data.qpos[None].copy(), view)

@@ -1,4 +1,4 @@
-"""Translation between Gymnasium's spaces and a Spec."""
+"""Converting Gymnasium's spaces to a Spec, and validating observations against it."""
 
 from dataclasses import replace
 from typing import Any
@@ -23,12 +23,12 @@ class Spaces:
         }
         if not self._parts:
             raise UserError(f"{name} observes nothing. Put a space in its observation_space.")
-        spec, self.spell_actions = actions.translate(name, action_space)
+        spec, self.to_env_actions = actions.translate(name, action_space)
         sensors = {label: sensor for label, (_, sensor) in self._parts.items()}
         self.spec = replace(spec, observations=sensors)
 
     def read(self, observation: Any) -> list[Array]:
-        """A checked copy of each part of an observation, whose buffer may be used again."""
+        """Validate each part of an observation, and copy it, since its buffer may be reused."""
         values = []
         for label, (keys, sensor) in self._parts.items():
             try:
@@ -46,7 +46,7 @@ class Spaces:
         return values
 
     def stack(self, rows: list[list[Array]]) -> dict[str, Array]:
-        """Results of `read` as one array for each sensor, [rows, *shape]."""
+        """Stack the results of `read` into one array [rows, *shape] for each sensor."""
         stacked = dict(zip(self._parts, map(np.array, zip(*rows, strict=True)), strict=True))
         for label, (_, sensor) in self._parts.items():
             if sensor.categories:

@@ -1,4 +1,4 @@
-"""What particular packages' tasks need: an import that registers them, or an adaptation."""
+"""Support for particular packages' tasks: the import that registers them, and adaptations."""
 
 import importlib
 import importlib.util
@@ -13,62 +13,62 @@ from gymnasium import spaces
 from ..errors import UserError
 from .failures import explain
 
-_FAMILIES = {  # ids: the module that registers them, and what pip calls it
+_PACKAGES = {  # by id pattern: the module that registers them, and its name for pip
     r"(minigrid|babyai)-.*": ("minigrid", "minigrid"),
     r".*bulletenv(-v\d+)?": ("pybullet_envs_gymnasium", "pybullet-envs-gymnasium"),
 }
-_MISSIONS = ("MissionSpace", "BabyAIMissionSpace")
-_CODES = 11  # MiniGrid has as many kinds of object, and fewer colors and states
+_MISSION_SPACES = ("MissionSpace", "BabyAIMissionSpace")
+_MINIGRID_CODES = 11  # the number of object types; there are fewer colors and states
 
 
 def register(name: str) -> None:
-    """Import the package that `name` looks like a task of, if any."""
-    for pattern, (module, package) in _FAMILIES.items():
-        if re.fullmatch(pattern, name, re.IGNORECASE) and name not in gymnasium.registry:
-            if not importlib.util.find_spec(module):
-                raise UserError(
-                    f"{name} needs a package that is missing. Run: pip install {package}"
-                )
-            try:
-                importlib.import_module(module)
-            except Exception as error:
-                raise explain(package, "on import", error) from error
+    """Import the package that `name` appears to belong to, if there is one."""
+    for pattern, (module, package) in _PACKAGES.items():
+        if not re.fullmatch(pattern, name, re.IGNORECASE) or name in gymnasium.registry:
+            continue
+        if not importlib.util.find_spec(module):
+            raise UserError(f"{name} needs a package that is missing. Run: pip install {package}")
+        try:
+            importlib.import_module(module)
+        except Exception as error:
+            raise explain(package, "on import", error) from error
 
 
-def adapted(env: Any) -> Any:
-    """MiniGrid's view looks like a picture and holds categories. Its mission is dropped."""
+def adapt(env: Any) -> Any:
+    """Declare MiniGrid's view as categories, not as an image, and drop its mission."""
     space = getattr(env, "observation_space", None)
-    if not isinstance(space, spaces.Dict) or type(space.get("mission")).__name__ not in _MISSIONS:
+    mission = space.get("mission") if isinstance(space, spaces.Dict) else None
+    if space is None or type(mission).__name__ not in _MISSION_SPACES:
         return env
     kept = {key: part for key, part in space.items() if key != "mission"}
     side = getattr(env.unwrapped, "agent_view_size", None)
     if "image" in kept and kept["image"].shape == (side, side, 3):
-        kept["image"] = spaces.MultiDiscrete(np.full(kept["image"].shape, _CODES))
-    return gymnasium.wrappers.TransformObservation(env, lambda seen: seen, spaces.Dict(kept))
+        kept["image"] = spaces.MultiDiscrete(np.full(kept["image"].shape, _MINIGRID_CODES))
+    return gymnasium.wrappers.TransformObservation(env, lambda same: same, spaces.Dict(kept))
 
 
-def defer_drawing(env: Any) -> Callable[[], Any] | None:
-    """Stop CarRacing from drawing on every step, and return what draws its observation.
+def defer_rendering(env: Any) -> Callable[[], Any] | None:
+    """Stop CarRacing from rendering every step, and return a function that renders on demand.
 
-    Drawing is nearly all of its time, and under `action_repeat` most pictures are never seen.
+    Rendering takes nearly all of its time, and with `action_repeat` most frames are never seen.
     """
     while type(env) in (gymnasium.wrappers.TimeLimit, gymnasium.wrappers.OrderEnforcing):
         env = env.env
     if type(env).__module__ != "gymnasium.envs.box2d.car_racing" or not hasattr(env, "_render"):
         return None
-    draw, shown = env._render, 0.0
+    render, displayed_score = env._render, 0.0
 
-    def put_off(mode: str) -> Any:
-        nonlocal shown
+    def skip_render(mode: str) -> Any:
+        nonlocal displayed_score
         if mode != "state_pixels":
-            return draw(mode)
-        shown = env.reward  # the picture has the score in it, from before the step's cost
+            return render(mode)
+        displayed_score = env.reward  # the image shows the score before the step's cost
         return None
 
-    def catch_up() -> Any:
-        score, env.reward = env.reward, shown
-        picture, env.reward = draw("state_pixels"), score
-        return picture
+    def render_now() -> Any:
+        score, env.reward = env.reward, displayed_score
+        image, env.reward = render("state_pixels"), score
+        return image
 
-    env._render = put_off
-    return catch_up
+    env._render = skip_render
+    return render_now

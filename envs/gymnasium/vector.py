@@ -1,7 +1,6 @@
-"""Copies of a Gymnasium or PettingZoo environment, shared between this process and workers."""
+"""Copies of a Gymnasium or PettingZoo environment, split between this process and workers."""
 
 import contextlib
-import logging
 import math
 import statistics
 import time
@@ -13,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ..batch import Array, Env, Step
-from ..errors import UserError
+from ..errors import UserError, warn
 from ..preprocessing import TaskOptions
 from ..runtime import system
 from ..runtime.watchdog import DEFAULT_TIMEOUT, Watchdog
@@ -25,9 +24,9 @@ from .multi_agent.batching import ActionRouter, MultiAgent
 from .render import Renderer
 from .shard import Shard
 
-CALL_COST = 500e-6  # seconds that each worker adds to a tick, in pickling, waking and merging
+WORKER_OVERHEAD = 500e-6  # seconds that each worker adds to a tick, in pickling, waking and merging
 
-# Each worker has one core, so its libraries' thread pools would only take the others'.
+# Each worker has one core, so its libraries' thread pools would only slow the other workers.
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
 
 
@@ -44,116 +43,114 @@ class VectorEnv(Env):
         max_steps: int | None = None,
         processes: int | None = None,
         timeout: float | None = None,
-        tweaks: TaskOptions | None = None,
+        options: TaskOptions | None = None,
     ) -> None:
         self.name = name
-        self._recipe = recipe = EnvFactory(name, max_steps, timeout, tweaks or TaskOptions())
+        self._factory = factory = EnvFactory(name, max_steps, timeout, options or TaskOptions())
         self._workers: list[Worker] = []
-        self._busy: list[Worker] = []
+        self._pending: list[Worker] = []
         seeds = copy_seeds(seed, copies)
-        processes = min(processes or _fastest_processes(recipe, copies), copies)
+        processes = min(processes or _fastest_processes(factory, copies), copies)
         if not self._start(seeds, processes):
             self._start(seeds, 1)
-        # A worker reports its own hang, with the line. This is for one that is too stuck to.
+        # A worker reports its own hang, with the line. This catches one that cannot even do that.
         self._watchdog = Watchdog(f"A worker for {name}", 2 * (timeout or DEFAULT_TIMEOUT))
-        self._painter = Renderer(name, self._share.copies[0].env)
-        players = self._share.players
-        self._usher = ActionRouter(players, copies) if isinstance(players, MultiAgent) else None
-        self.specs = players.specs
-        self.fps = self._painter.fps / recipe.tweaks.action_repeat
+        self._renderer = Renderer(name, self._shard.copies[0].env)
+        agents = self._shard.agents
+        self._router = ActionRouter(agents, copies) if isinstance(agents, MultiAgent) else None
+        self.specs = agents.specs
+        self.fps = self._renderer.fps / factory.options.action_repeat
 
     @property
     def processes(self) -> int:
         return 1 + len(self._workers)
 
     def reset(self) -> Mapping[str, Step]:
-        self._ask("reset", [()] * len(self._workers))
-        return self._gather(self._share.reset())
+        self._send("reset", [()] * len(self._workers))
+        return self._gather(self._shard.reset())
 
     def step(self, actions: Mapping[str, Array]) -> Mapping[str, Step]:
-        table = self._usher.rows(actions) if self._usher else actions["agent"]
-        own, *others = (table[rows] for rows in self._rows)
-        self._ask("step", [(rows,) for rows in others])
-        return self._gather(self._share.step(own))
+        table = self._router.rows(actions) if self._router else actions["agent"]
+        local, *remote = (table[rows] for rows in self._rows)
+        self._send("step", [(rows,) for rows in remote])
+        return self._gather(self._shard.step(local))
 
     def render(self) -> Array:
-        with self._share.watchdog:
-            return self._painter.paint()
+        with self._shard.watchdog:
+            return self._renderer.render()
 
     def statistics(self) -> Mapping[str, float]:
-        """The mean of each number in the steps' `info`."""
-        if self._busy:  # an error cut the last call short, and a worker may still be stuck in it
+        """Return the mean of each number in the steps' `info`."""
+        if self._pending:  # an error interrupted the last call, and a worker may still be stuck
             return {}
-        self._ask("take_infos", [()] * len(self._workers))
-        shares = [self._share.take_infos(), *self._answers()]
-        return infos.means(copy for share in shares for copy in share)
+        self._send("take_infos", [()] * len(self._workers))
+        shards = [self._shard.take_infos(), *self._receive()]
+        return infos.means(copy for shard in shards for copy in shard)
 
     def twin_recipe(self, seed: int) -> Callable[[], Env]:
-        recipe = self._recipe
-        tweaks = replace(recipe.tweaks, idle_steps=None)  # a film shows whole episodes
-        return partial(VectorEnv, self.name, 1, seed, recipe.max_steps, 1, recipe.timeout, tweaks)
+        max_steps, timeout = self._factory.max_steps, self._factory.timeout
+        options = replace(self._factory.options, idle_steps=None)  # a video shows whole episodes
+        return partial(VectorEnv, self.name, 1, seed, max_steps, 1, timeout, options)
 
     def snapshot(self) -> list[dict[str, Any]] | None:
-        """An entry for each copy, so that any number of processes can rewind to it."""
-        self._ask("snapshot", [()] * len(self._workers))
-        shares = [self._share.snapshot(), *self._answers()]
-        return None if None in shares else [copy for share in shares for copy in share or ()]
+        """Return an entry for each copy, so that any number of processes can rewind to it."""
+        self._send("snapshot", [()] * len(self._workers))
+        shards = [self._shard.snapshot(), *self._receive()]
+        return None if None in shards else [copy for shard in shards for copy in shard or ()]
 
     def rewind(self, snapshot: Sequence[Mapping[str, Any]]) -> bool:
-        own, *others = (snapshot[rows] for rows in self._rows)
-        self._ask("rewind", [(copies,) for copies in others])
-        repeated = all([self._share.rewind(own), *(self._busy.pop(0).receive() for _ in others)])
-        if repeated and self._usher:
-            self._usher.recall(snapshot)
-        return repeated
+        local, *remote = (snapshot[rows] for rows in self._rows)
+        self._send("rewind", [(copies,) for copies in remote])
+        restored = [self._shard.rewind(local), *(self._pending.pop(0).receive() for _ in remote)]
+        if all(restored) and self._router:
+            self._router.restore(snapshot)
+        return all(restored)
 
     def close(self) -> None:
         self._watchdog.close()
         self._close_workers()
-        self._painter.close()
-        self._share.close()
+        self._renderer.close()
+        self._shard.close()
 
     def _start(self, seeds: list[int], processes: int) -> bool:
-        """Build every share. False if workers cannot, as when a script registered the id."""
+        """Build every shard. Return False if workers cannot, as when a script registered the id."""
         groups = [group.tolist() for group in np.array_split(range(len(seeds)), processes)]
         self._rows = [slice(group[0], group[-1] + 1) for group in groups]
-        own, *others = ({slot: seeds[slot] for slot in group} for group in groups)
+        local, *remote = ({slot: seeds[slot] for slot in group} for group in groups)
         with contextlib.ExitStack() as undo:
             undo.callback(self._close_workers)
-            for share in others:
-                self._workers.append(Worker(Shard, self._recipe, share, environ=_ONE_THREAD))
-            self._share = Shard(self._recipe, own)
-            undo.callback(self._share.close)
+            for shard in remote:
+                self._workers.append(Worker(Shard, self._factory, shard, environ=_ONE_THREAD))
+            self._shard = Shard(self._factory, local)
+            undo.callback(self._shard.close)
             try:
                 for worker in self._workers:
                     worker.receive()
             except UserError as error:
-                logging.getLogger("troupe").warning(
-                    "Stepping all copies in one process, because a worker could not: %s", error
-                )
+                warn(f"Stepping all copies in one process, because a worker could not: {error}")
                 return False
             undo.pop_all()
         return True
 
-    def _ask(self, method: str, arguments: Sequence[tuple[Any, ...]]) -> None:
-        while self._busy:  # an error cut the last call short, and its answers are stale
+    def _send(self, method: str, arguments: Sequence[tuple[Any, ...]]) -> None:
+        while self._pending:  # an error interrupted the last call, so these replies are stale
             with contextlib.suppress(UserError):
-                self._busy.pop().receive()
-        for worker, each in zip(self._workers, arguments, strict=True):
-            worker.send(method, *each)
-            self._busy.append(worker)
+                self._pending.pop().receive()
+        for worker, worker_arguments in zip(self._workers, arguments, strict=True):
+            worker.send(method, *worker_arguments)
+            self._pending.append(worker)
 
-    def _answers(self) -> list[Any]:
+    def _receive(self) -> list[Any]:
         with self._watchdog:
-            return [self._busy.pop(0).receive() for _ in self._workers]
+            return [self._pending.pop(0).receive() for _ in self._workers]
 
     def _gather(self, steps: Mapping[str, Step]) -> Mapping[str, Step]:
         if self._workers:
-            shares = [steps, *self._answers()]
-            parts = {name: [it[name] for it in shares if name in it] for name in self.specs}
-            steps = {name: _merge(own) for name, own in parts.items() if own}
-        if self._usher:
-            self._usher.note(steps)
+            shards = [steps, *self._receive()]
+            parts = {key: [shard[key] for shard in shards if key in shard] for key in self.specs}
+            steps = {name: _merge(part) for name, part in parts.items() if part}
+        if self._router:
+            self._router.track(steps)
         return steps
 
     def _close_workers(self) -> None:
@@ -164,7 +161,7 @@ class VectorEnv(Env):
 
 
 def _merge(steps: Sequence[Step]) -> Step:
-    """One step from those of several shares, with all the endings first."""
+    """Merge the steps of several shards, with all the episode endings first."""
     counts = [len(step.terminated) for step in steps]
 
     def join(columns: list[Array]) -> Array:
@@ -172,15 +169,13 @@ def _merge(steps: Sequence[Step]) -> Step:
         waiting = [column[count:] for column, count in zip(columns, counts, strict=True)]
         return np.concatenate(endings + waiting)
 
-    def optional(columns: list[Array | None], blank: float) -> Array | None:
-        """A share that has no such column gets one of `blank`."""
-        if (like := next((it for it in columns if it is not None), None)) is None:
+    def optional(columns: list[Array | None], fill: float) -> Array | None:
+        """Join a column that some shards lack, with `fill` in their rows."""
+        if (like := next((column for column in columns if column is not None), None)) is None:
             return None
-        shapes = [(len(step.slots), *like.shape[1:]) for step in steps]
-        pairs = zip(columns, shapes, strict=True)
-        return join(
-            [np.full(shape, blank, like.dtype) if it is None else it for it, shape in pairs]
-        )
+        blanks = [np.full((len(step.slots), *like.shape[1:]), fill, like.dtype) for step in steps]
+        pairs = zip(columns, blanks, strict=True)
+        return join([blank if column is None else column for column, blank in pairs])
 
     return Step(
         join([step.slots for step in steps]),
@@ -193,22 +188,21 @@ def _merge(steps: Sequence[Step]) -> Step:
     )
 
 
-def _fastest_processes(recipe: EnvFactory, copies: int) -> int:
-    most = min(system.cores(), copies)
-    if most == 1:
+def _fastest_processes(factory: EnvFactory, copies: int) -> int:
+    if (limit := min(system.cores(), copies)) == 1:
         return 1
-    step = _seconds_per_step(recipe)
-    return min(range(1, most + 1), key=lambda n: math.ceil(copies / n) * step + n * CALL_COST)
+    step, counts = _seconds_per_step(factory), range(1, limit + 1)
+    return min(counts, key=lambda count: math.ceil(copies / count) * step + count * WORKER_OVERHEAD)
 
 
-def _seconds_per_step(recipe: EnvFactory) -> float:
-    """The median of a few steps of a throwaway copy."""
+def _seconds_per_step(factory: EnvFactory) -> float:
+    """Time a few steps of a throwaway copy, and return the median."""
     times: list[float] = []
-    with contextlib.closing(Shard(recipe, {1: 0})) as share:
-        share.reset()
+    with contextlib.closing(Shard(factory, {1: 0})) as shard:
+        shard.reset()
         while len(times) < 20 and sum(times[1:]) < 0.05:  # the first may have to warm up
-            idle = np.array([share.copies[0].idle_row()], np.float32)
+            actions = np.array([shard.copies[0].noop_actions()], np.float32)
             start = time.perf_counter()
-            share.step(idle)
+            shard.step(actions)
             times.append(time.perf_counter() - start)
     return statistics.median_low(times)

@@ -1,8 +1,7 @@
-"""Gymnasium's v5 MuJoCo tasks, stated over a whole batch of simulations.
+"""Gymnasium's v5 MuJoCo tasks, written over a whole batch of simulations.
 
-Sums keep Gymnasium's order and precision (most control costs are float32), so that the results
-are equal and not only close. Physics leaves the caches cold, so what counts here is the number
-of numpy calls. Broadcasts, mixed dtypes and Python scalars each about double a call's cost.
+Sums keep Gymnasium's order and precision (most control costs are float32), so that the results are
+equal and not only close.
 """
 
 from typing import TYPE_CHECKING
@@ -20,14 +19,14 @@ if TYPE_CHECKING:
 class HalfCheetah(MujocoTask):
     xml, frame_skip = "half_cheetah.xml", 5
     noise, normal_velocities = 0.1, True
-    unseen = 1
+    skipped_coordinates = 1
     control_weight = 0.1
 
 
 class Swimmer(MujocoTask):
     xml, frame_skip = "swimmer.xml", 4
     noise = 0.1
-    unseen = 2
+    skipped_coordinates = 2
     control_weight = 1e-4
     view = (5.0, -50.0)
 
@@ -38,31 +37,30 @@ class Swimmer(MujocoTask):
 class Walker2d(MujocoTask):
     xml, frame_skip = "walker2d_v5.xml", 4
     noise = 5e-3
-    unseen = 1
+    skipped_coordinates = 1
     control_weight = 1e-3
     # Open intervals for the height, the torso's angle and whatever follows them in the state.
     healthy_ranges: tuple[tuple[float, float], ...] = ((0.8, 2.0), (-1.0, 1.0))
 
     def __init__(self, batch: "Batch") -> None:
         super().__init__(batch)
-        self._watched = self._seen[:, : len(self.healthy_ranges)]
+        self._checked = self._observed[:, : len(self.healthy_ranges)]
         self._lowest, self._highest = (
             np.tile(bounds, (batch.nsim, 1)) for bounds in zip(*self.healthy_ranges, strict=True)
         )
-        self._ceiling = np.full(self._seen.shape, np.inf, np.float32)
+        self._ceiling = np.full(self._observed.shape, np.inf, np.float32)
         self._ceiling[:, -batch.model.nv :] = 10.0  # only velocities are clipped
         self._floor = -self._ceiling
 
     def observe(self) -> Array:
-        seen: Array = np.minimum(np.maximum(super().observe(), self._floor), self._ceiling)
-        return seen
+        return np.asarray(np.minimum(np.maximum(super().observe(), self._floor), self._ceiling))
 
     def healthy(self) -> Array | None:
-        watched = self._watched.copy()
-        return _all_hold((self._lowest < watched) & (watched < self._highest))
+        checked = self._checked.copy()
+        return _all_per_row((self._lowest < checked) & (checked < self._highest))
 
-    def reward(self, speed: Array, alive: Array, effort: Array) -> Array:
-        return np.asarray(speed + alive - effort)
+    def reward(self, speed: Array, alive: Array, control_cost: Array) -> Array:
+        return np.asarray(speed + alive - control_cost)
 
 
 class Hopper(Walker2d):
@@ -73,7 +71,7 @@ class Hopper(Walker2d):
 class Ant(MujocoTask):
     xml, frame_skip = "ant.xml", 5
     noise, normal_velocities = 0.1, True
-    unseen = 2
+    skipped_coordinates = 2
     control_weight = 0.5
     reads_bodies = reads_contacts = True
     view = (4.5, -25.0)
@@ -83,15 +81,15 @@ class Ant(MujocoTask):
         self._x = batch.xpos[:, 1, 0]
 
     def observe(self) -> Array:
-        return _join(self._seen, self.contacts[:, 1:].clip(-1, 1))
+        return _join(self._observed, self.contacts[:, 1:].clip(-1, 1))
 
     def healthy(self) -> Array | None:
         height = self.qpos[:, 2:3]
-        return _all_hold(np.isfinite(self.state) & (height >= 0.2) & (height <= 1.0))
+        return _all_per_row(np.isfinite(self.state) & (height >= 0.2) & (height <= 1.0))
 
-    def reward(self, speed: Array, alive: Array, effort: Array) -> Array:
-        impact = 5e-4 * sum_squares(_rows(self.contacts.clip(-1, 1)))
-        return np.asarray(speed + alive - (effort + impact))
+    def reward(self, speed: Array, alive: Array, control_cost: Array) -> Array:
+        contact_cost = 5e-4 * sum_squares(_flatten(self.contacts.clip(-1, 1)))
+        return np.asarray(speed + alive - (control_cost + contact_cost))
 
     def focus(self) -> tuple[float, float, float]:
         return self.qpos[0, 0], self.qpos[0, 1], 0.5
@@ -100,60 +98,60 @@ class Ant(MujocoTask):
 class Humanoid(MujocoTask):
     xml, frame_skip = "humanoid.xml", 5
     noise = 1e-2
-    unseen = 2
+    skipped_coordinates = 2
     reads_bodies = reads_contacts = True
 
     def __init__(self, batch: "Batch") -> None:
         super().__init__(batch)
         self._mass: Array = batch.model.body_mass
-        self._centres: Array = batch.xipos
+        self._centers: Array = batch.xipos
         self._bodies = batch.cinert[:, 1:], batch.cvel[:, 1:], batch.qfrc_actuator[:, 6:]
 
     def observe(self) -> Array:
-        return _join(self._seen, *self._bodies, self.contacts[:, 1:])
+        return _join(self._observed, *self._bodies, self.contacts[:, 1:])
 
     def position(self) -> Array:
-        moments: Array = np.einsum("b,cbj->cj", self._mass, self._centres)
+        moments: Array = np.einsum("b,cbj->cj", self._mass, self._centers)
         return moments[:, 0] / float(self._mass.sum())
 
-    def effort(self, actions: Array) -> Array:
+    def control_cost(self, actions: Array) -> Array:
         return 0.1 * sum_squares(actions.astype(np.float64))
 
     def healthy(self) -> Array | None:
         height = self.qpos[:, 2:3]
-        return _all_hold((height > 1.0) & (height < 2.0))
+        return _all_per_row((height > 1.0) & (height < 2.0))
 
-    def reward(self, speed: Array, alive: Array, effort: Array) -> Array:
-        return np.asarray(1.25 * speed + 5.0 * alive - (effort + self._impact()))
+    def reward(self, speed: Array, alive: Array, control_cost: Array) -> Array:
+        return np.asarray(1.25 * speed + 5.0 * alive - (control_cost + self._contact_cost()))
 
     def focus(self) -> tuple[float, float, float]:
         return self.qpos[0, 0], self.qpos[0, 1], 0.8
 
-    def _impact(self) -> Array:
-        return np.minimum(5e-7 * sum_squares(_rows(self.contacts)), 10.0)
+    def _contact_cost(self) -> Array:
+        return np.minimum(5e-7 * sum_squares(_flatten(self.contacts)), 10.0)
 
 
 class HumanoidStandup(Humanoid):
     xml = "humanoidstandup.xml"
-    travels = False
+    rewards_speed = False
 
     def healthy(self) -> None:
         return None
 
-    def reward(self, speed: Array, alive: Array, effort: Array) -> Array:
-        return self.qpos[:, 2] / self.timestep - effort - self._impact() + 1
+    def reward(self, speed: Array, alive: Array, control_cost: Array) -> Array:
+        return self.qpos[:, 2] / self.timestep - control_cost - self._contact_cost() + 1
 
 
 class InvertedPendulum(MujocoTask):
     xml, frame_skip = "inverted_pendulum.xml", 2
-    travels = False
+    rewards_speed = False
     noise = 1e-2
     view = (2.5, -10.0)
 
     def healthy(self) -> Array | None:
-        return _all_hold(np.isfinite(self.state) & (np.abs(self.qpos[:, 1:]) <= 0.2))
+        return _all_per_row(np.isfinite(self.state) & (np.abs(self.qpos[:, 1:]) <= 0.2))
 
-    def reward(self, speed: Array, alive: Array, effort: Array) -> Array:
+    def reward(self, speed: Array, alive: Array, control_cost: Array) -> Array:
         return alive
 
     def focus(self) -> tuple[float, float, float]:
@@ -162,7 +160,7 @@ class InvertedPendulum(MujocoTask):
 
 class Reacher(MujocoTask):
     xml, frame_skip = "reacher.xml", 2
-    travels = False
+    rewards_speed = False
     time_limit = 50
     control_weight = 1.0
     reads_bodies = True
@@ -173,7 +171,7 @@ class Reacher(MujocoTask):
         self._fingertip: Array = batch.body("fingertip").xpos
         self._target: Array = batch.body("target").xpos
 
-    def scatter(self, state: Array, random: Generator) -> None:
+    def randomize(self, state: Array, random: Generator) -> None:
         # Two joints of the arm, then two of the target, whose draws are made and discarded.
         state[:2] += random.uniform(-0.1, 0.1, 4)[:2]
         while np.linalg.norm(target := random.uniform(-0.2, 0.2, 2)) >= 0.2:
@@ -183,11 +181,11 @@ class Reacher(MujocoTask):
 
     def observe(self) -> Array:
         angles, target = self.qpos[:, :2], self.qpos[:, 2:]
-        miss = self._fingertip - self._target
-        return _join(np.cos(angles), np.sin(angles), target, self.qvel[:, :2], miss[:, :2])
+        offset = self._fingertip - self._target
+        return _join(np.cos(angles), np.sin(angles), target, self.qvel[:, :2], offset[:, :2])
 
-    def reward(self, speed: Array, alive: Array, effort: Array) -> Array:
-        return -np.sqrt(sum_squares(self._fingertip - self._target)) - effort
+    def reward(self, speed: Array, alive: Array, control_cost: Array) -> Array:
+        return -np.sqrt(sum_squares(self._fingertip - self._target)) - control_cost
 
     def focus(self) -> tuple[float, float, float]:
         return 0.0, 0.0, 0.0
@@ -206,14 +204,14 @@ TASKS: dict[str, type[MujocoTask]] = {
 }
 
 
-def _all_hold(conditions: Array) -> Array | None:
-    """Whether each row is all true, or None if every row is. Bytes are searched the fastest."""
+def _all_per_row(conditions: Array) -> Array | None:
+    """Return whether each row is all true, or None if every row is. Searching bytes is fastest."""
     return np.logical_and.reduce(conditions, 1) if 0 in conditions.tobytes() else None
 
 
-def _rows(array: Array) -> Array:
+def _flatten(array: Array) -> Array:
     return array.reshape(len(array), -1)
 
 
 def _join(*parts: Array) -> Array:
-    return np.concatenate([_rows(part) for part in parts], axis=1, dtype=np.float32)
+    return np.concatenate([_flatten(part) for part in parts], axis=1, dtype=np.float32)

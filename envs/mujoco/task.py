@@ -16,16 +16,16 @@ if TYPE_CHECKING:
 
 
 class MujocoTask:
-    """The rules of one task. By default it pays for speed along x and never terminates."""
+    """The rules of one task. By default it rewards speed along x and never terminates."""
 
     xml: str
     frame_skip: int
     time_limit = 1000
-    noise: float  # the spread of starting states
-    normal_velocities = False  # whether they start normally distributed, or uniformly
-    unseen = 0  # leading coordinates left out of the observation
+    noise: float  # the scale of the noise in initial states
+    normal_velocities = False  # whether initial velocities are normal instead of uniform
+    skipped_coordinates = 0  # leading qpos entries that are not observed
     control_weight = 0.0
-    travels = True  # whether it is paid for its speed
+    rewards_speed = True
     reads_bodies = False  # whether a new episode needs a forward pass
     reads_contacts = False  # whether `contacts` must be filled after each step
     view = (4.0, -10.0)  # the camera's distance and elevation
@@ -38,11 +38,11 @@ class MujocoTask:
         self.state: Array = batch.state[:, 1 : 1 + model.nq + model.nv]  # qpos, then qvel
         self.contacts: Array = np.zeros((batch.nsim, model.nbody, 6))  # MuJoCo's cfrc_ext
         self._x: Array = self.qpos[:, 0]
-        self._seen: Array = self.state[:, self.unseen :]
+        self._observed: Array = self.state[:, self.skipped_coordinates :]
         self._control_weights = np.full(batch.nsim, self.control_weight, np.float32)
 
-    def scatter(self, state: Array, random: Generator) -> None:
-        """Move one simulation's `state` from the model's rest pose to an episode's start."""
+    def randomize(self, state: Array, random: Generator) -> None:
+        """Perturb one simulation's `state` from the model's rest pose to an episode's start."""
         if self.normal_velocities:
             positions = self.qpos.shape[1]
             state[:positions] += random.uniform(-self.noise, self.noise, positions)
@@ -51,31 +51,31 @@ class MujocoTask:
             state += random.uniform(-self.noise, self.noise, len(state))
 
     def observe(self) -> Array:
-        """A new float32 array, [copies, observations]."""
-        return self._seen.astype(np.float32)
+        """Return a new float32 array, [copies, observations]."""
+        return self._observed.astype(np.float32)
 
     def position(self) -> Array:
-        """A new array of how far along x each body is, [copies]."""
+        """Return a new array of each body's x coordinate, [copies]."""
         return self._x.copy()
 
-    def effort(self, actions: Array) -> Array:
-        """What the actions cost, float64 [copies]."""
+    def control_cost(self, actions: Array) -> Array:
+        """Return the cost of the actions, float64 [copies]."""
         return (self._control_weights * sum_squares(actions)).astype(np.float64)
 
     def healthy(self) -> Array | None:
-        """Whether each copy's episode may go on, or None if they all may."""
+        """Return whether each copy's episode may continue, or None if all of them may."""
         return None
 
-    def reward(self, speed: Array, alive: Array, effort: Array) -> Array:
-        """The step's rewards, [copies]. `alive` is 1 where a copy is healthy, and 0 elsewhere."""
-        return speed - effort
+    def reward(self, speed: Array, alive: Array, control_cost: Array) -> Array:
+        """Return the rewards, [copies]. `alive` is 1 where a copy is healthy, and 0 elsewhere."""
+        return speed - control_cost
 
     def focus(self) -> tuple[float, float, float]:
-        """The point that the camera looks at in copy 0."""
+        """Return the point in copy 0 that the camera looks at."""
         return self.qpos[0, 0], 0.0, 0.7
 
 
 def sum_squares(rows: Array) -> Array:
-    """The sum of squares of each row."""
+    """Return the sum of squares of each row."""
     sums: Array = np.add.reduce(rows * rows, 1)
     return sums

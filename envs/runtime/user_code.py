@@ -43,11 +43,11 @@ class Pickler(pickle.Pickler):
     """Pickles a loaded file's classes and functions by path, so any process can unpickle them."""
 
     def reducer_override(self, value: object) -> Any:
-        if isinstance(value, type | FunctionType) and value.__module__ in _paths:
-            if "<" in value.__qualname__:  # a lambda or a local class, which pickle refuses
-                return NotImplemented
-            return _load_attribute, (str(_paths[value.__module__]), value.__qualname__)
-        return NotImplemented
+        if not isinstance(value, type | FunctionType) or value.__module__ not in _paths:
+            return NotImplemented
+        if "<" in value.__qualname__:  # a lambda or a local class, which pickle will refuse
+            return NotImplemented
+        return _load_attribute, (str(_paths[value.__module__]), value.__qualname__)
 
 
 def dumps(value: object) -> bytes:

@@ -1,6 +1,5 @@
 """Detecting a call that hangs, and reporting where it is stuck."""
 
-import logging
 import sys
 import threading
 import traceback
@@ -8,7 +7,7 @@ from collections.abc import Callable
 from traceback import FrameSummary
 from types import TracebackType
 
-from ..errors import UserError
+from ..errors import UserError, warn
 from . import system
 
 WARN_AFTER = 30.0  # seconds
@@ -63,7 +62,5 @@ class Watchdog:
                 waited = 0.0
             elif waited >= WARN_AFTER and not warned:
                 warned, stack = True, traceback.extract_stack(sys._current_frames().get(caller))
-                if location := self._locate(stack):
-                    logging.getLogger("troupe").warning(
-                        f"Still waiting for {self._name}{location}."
-                    )
+                if where := self._locate(stack):
+                    warn(f"Still waiting for {self._name}{where}.")

@@ -16,6 +16,7 @@ from typing import IO, Any
 from ..errors import UserError
 from . import system
 
+Main = Callable[[IO[bytes], IO[bytes]], None]
 EXIT_TIMEOUT = 5.0  # seconds that a worker gets to exit by itself
 
 # Ctrl-C reaches the whole process group, and the parent decides what it means. A child learns
@@ -31,17 +32,9 @@ run_child(requests)
 
 
 class Subprocess:
-    """A child that runs `main(requests, replies)` on its ends of the two pipes.
+    """A child that runs `main(requests, replies)` on its pipes. `options` are for `Popen`."""
 
-    `options` are passed to `Popen`.
-    """
-
-    def __init__(
-        self,
-        main: Callable[[IO[bytes], IO[bytes]], None],
-        environ: Mapping[str, str],
-        **options: Any,
-    ) -> None:
+    def __init__(self, main: Main, environ: Mapping[str, str], **options: Any) -> None:
         self.process = subprocess.Popen(
             [sys.executable, "-P", "-c", _BOOTSTRAP],
             stdin=subprocess.PIPE,

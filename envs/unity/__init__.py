@@ -1,14 +1,13 @@
 """Unity ML-Agents scenes, in the editor or in builds."""
 
 import dataclasses
-import logging
 import math
 import re
 from pathlib import Path
 from typing import Any
 
 from ..batch import Env
-from ..errors import UserError
+from ..errors import UserError, warn
 from . import package
 from .options import UnityOptions
 from .process.discovery import build_names, find_build
@@ -19,7 +18,7 @@ __all__ = ["build_names", "connect", "find_build", "read_demo"]
 def connect(build: Path | None, **settings: Any) -> Env:
     """Start copies of a build, or with None wait for Play in the editor.
 
-    `settings` are the fields of Options. It returns once every copy has asked for a decision.
+    `settings` are the fields of UnityOptions. It returns once every copy waits for actions.
     """
     known = [field.name for field in dataclasses.fields(UnityOptions)]
     if unknown := settings.keys() - known:
@@ -27,14 +26,14 @@ def connect(build: Path | None, **settings: Any) -> Env:
     options = UnityOptions(**settings)
     _check(options, editor=build is None)
 
-    from .process.pool import PlayerPool
+    from .process.pool import PlayerPool  # loads grpc and mlagents_envs
     from .scene import Scene
 
-    fleet = PlayerPool(build and build.absolute(), options)
+    pool = PlayerPool(build and build.absolute(), options)
     try:
-        return Scene(fleet, options.max_steps)
+        return Scene(pool, options.max_steps)
     except BaseException:
-        fleet.close()
+        pool.close()
         raise
 
 
@@ -45,16 +44,10 @@ def read_demo(path: Path, late: bool | None = None, max_bytes: float = math.inf)
 
 
 def _check(options: UnityOptions, editor: bool) -> None:
-    if options.copies < 1:
-        raise UserError(f"Cannot run {options.copies} copies of a Unity scene. Give -c 1 or more.")
     if editor and options.copies > 1:
         raise UserError(
             f"The Unity editor plays one copy of a scene, not {options.copies}. "
             "Leave out -c, or make a build and start it with -e PATH."
-        )
-    if options.max_steps is not None and options.max_steps < 1:
-        raise UserError(
-            f"Cannot cut episodes at {options.max_steps} steps. Give --max-step 1 or more."
         )
     if isinstance(options.player_args, str):
         raise UserError("player_args takes a list of arguments, such as ['-force-vulkan'].")
@@ -68,6 +61,4 @@ def _check(options: UnityOptions, editor: bool) -> None:
     if not re.fullmatch(r"\W*(none|(obs_\d+\W*)+)", str(options.one_tag_grids), re.IGNORECASE):
         raise UserError("one_tag_grids takes sensors, as in obs_0,obs_2, or else none.")
     if editor and options.scene:
-        logging.getLogger("troupe").warning(
-            f"Open the scene {options.scene} before you press Play."
-        )
+        warn(f"Open the scene {options.scene} before you press Play.")

@@ -1,4 +1,4 @@
-"""Which agent is in which episode, and which slot it holds."""
+"""Tracking each Unity agent's current episode and slot."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ class AgentEpisode:
     copy: int
     slot: int
     info: AgentInfo
-    earned: bool = False  # whether that report's rewards are due to an action, and not yet paid
+    has_reward: bool = False  # whether its rewards follow an action and are not yet counted
     steps: int = 0  # actions taken
     terminated: bool = False
 
@@ -25,35 +25,33 @@ class AgentTracker:
 
     def __init__(self) -> None:
         self.ended: list[AgentEpisode] = []
-        self.waiting: list[
-            AgentEpisode
-        ] = []  # within a copy, in the order that Unity expects actions
+        self.waiting: list[AgentEpisode] = []  # within a copy, in Unity's order for actions
         self._open: dict[Agent, AgentEpisode] = {}
-        self._vacant: dict[Agent, int] = {}  # free slots, each under the agent that last held it
+        self._free: dict[Agent, int] = {}  # free slots, each under the agent that last held it
 
     def next_tick(self) -> None:
         self.ended, self.waiting = [], []
 
-    def record(self, copy: int, infos: Sequence[AgentInfo]) -> None:
-        """Take in one message. Endings go first, because an id can end and decide in it."""
+    def update(self, copy: int, infos: Sequence[AgentInfo]) -> None:
+        """Process one message. Endings go first, because one id can both end and decide in it."""
         for info in infos:
-            # Without an open episode no action led here, so the ending has nothing to teach.
+            # Without an open episode no action led here, so the ending is of no use.
             if info.done and (copy, info.id) in self._open:
                 episode = self._close((copy, info.id))
-                episode.info, episode.earned = info, True
+                episode.info, episode.has_reward = info, True
                 episode.terminated = not info.max_step_reached
                 self.ended.append(episode)
         for info in infos:
             if not info.done:
                 self.waiting.append(self._advance((copy, info.id), info))
 
-    def cut_short(self, copy: int) -> None:
+    def truncate(self, copy: int) -> None:
         """End every episode in a copy that is about to be reset, or has died."""
         reported = set(self.waiting)
         for agent in [agent for agent in self._open if agent[0] == copy]:
             episode = self._close(agent)
             if episode not in reported:
-                episode.earned = False  # its last report stands in, and was paid already
+                episode.has_reward = False  # its last report is reused, and was counted
                 self.ended.append(episode)
             elif episode.steps:
                 self.ended.append(episode)
@@ -61,19 +59,19 @@ class AgentTracker:
 
     def _advance(self, agent: Agent, info: AgentInfo) -> AgentEpisode:
         if episode := self._open.get(agent):
-            episode.info, episode.earned = info, True
+            episode.info, episode.has_reward = info, True
             episode.steps += 1
         else:
-            episode = self._open[agent] = AgentEpisode(agent[0], self._free_slot(agent), info)
+            episode = self._open[agent] = AgentEpisode(agent[0], self._take_slot(agent), info)
         return episode
 
     def _close(self, agent: Agent) -> AgentEpisode:
         episode = self._open.pop(agent)
-        self._vacant[agent] = episode.slot
+        self._free[agent] = episode.slot
         return episode
 
-    def _free_slot(self, agent: Agent) -> int:
-        """The agent's old slot if that is free, else the longest free, else a new one."""
-        if not self._vacant:
+    def _take_slot(self, agent: Agent) -> int:
+        """Take the agent's old slot if it is free, else the oldest free one, else a new one."""
+        if not self._free:
             return len(self._open)
-        return self._vacant.pop(agent if agent in self._vacant else next(iter(self._vacant)))
+        return self._free.pop(agent if agent in self._free else next(iter(self._free)))

@@ -1,4 +1,4 @@
-"""One Unity behavior in the terms of the batch contract."""
+"""Converting one Unity behavior's messages to a Spec and Steps."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -12,78 +12,76 @@ from ..errors import UserError
 from .agents import AgentTracker
 from .options import UnityOptions
 from .sensors import Decoder
-from .transport.protocol import AgentInfo, Brain
+from .transport.protocol import AgentInfo, BehaviorParameters
 
 T = TypeVar("T")
 
 
 class Behavior:
-    """Turns reports into steps, and a batch of actions into each copy's share."""
+    """Turns agents' reports into steps, and splits a batch of actions between the copies."""
 
     def __init__(
         self,
-        brain: Brain,
+        parameters: BehaviorParameters,
         example: AgentInfo,
         reported: str | None = None,
         options: UnityOptions | None = None,
     ) -> None:
-        """The package's version is `reported` by a player. A recording has none."""
-        self.unity_name: str = brain.brain_name
+        """`reported` is the package version that a player reports. A recording has none."""
+        self.unity_name: str = parameters.brain_name
         self.name = self.unity_name.removesuffix("?team=0")
-        self.roster = AgentTracker()
+        self.agents = AgentTracker()
         options = options or UnityOptions()
         version, self.decoders = reported or options.package_version, {}
         grids = options.one_tag_grids and re.findall(r"obs_\d+", options.one_tag_grids.lower())
         for index, observation in enumerate(example.observations):
             key = f"obs_{index}"
             is_grid = None if grids is None else key in grids
-            decoder = partial(Decoder.of, package_version=version, is_grid=is_grid)
-            self.decoders[key] = self._read(key, observation.name, decoder, observation)
-        continuous, branches = _action_sizes(brain)
-        found = re.search(r"\?team=(-?\d+)$", self.unity_name)
+            build = partial(Decoder.of, package_version=version, is_grid=is_grid)
+            self.decoders[key] = self._read(key, observation.name, build, observation)
+        continuous, branches = _action_sizes(parameters)
+        team = re.search(r"\?team=(-?\d+)$", self.unity_name)
         self.spec = Spec(
-            {key: it.sensor for key, it in self.decoders.items()},
+            {key: decoder.sensor for key, decoder in self.decoders.items()},
             (-1.0,) * continuous,
             (1.0,) * continuous,
             branches,
-            team=int(found[1]) if found else 0,
+            team=int(team[1]) if team else 0,
             package_version=options.package_version or reported,
             player_version=version,
             learned_on=options.learned_on,
         )
 
     def step(self) -> Step | None:
-        """This tick's rows, if there are any."""
-        rows = self.roster.ended + self.roster.waiting
+        """Return this tick's rows, if there are any."""
+        rows = self.agents.ended + self.agents.waiting
         if not rows:
             return None
         infos = [row.info for row in rows]
         groups = group_rewards = None
         if any(info.group_id for info in infos):  # each copy numbers its groups from 1
-            groups = np.array(
-                [it.info.group_id and it.info.group_id + (it.copy << 32) for it in rows]
-            )
-            group_rewards = self._rewards([it.info.group_reward if it.earned else 0 for it in rows])
+            ids = [row.info.group_id and row.info.group_id + (row.copy << 32) for row in rows]
+            rewards = [row.info.group_reward if row.has_reward else 0 for row in rows]
+            groups, group_rewards = np.array(ids), self._rewards(rewards)
         return Step(
             slots=np.array([row.slot for row in rows], np.int64),
             observations=self.observations(infos),
-            rewards=self._rewards([it.info.reward if it.earned else 0 for it in rows]),
-            terminated=np.array([row.terminated for row in self.roster.ended], bool),
+            rewards=self._rewards([row.info.reward if row.has_reward else 0 for row in rows]),
+            terminated=np.array([row.terminated for row in self.agents.ended], bool),
             masks=self.masks(infos) if self.spec.branches else None,
             groups=groups,
             group_rewards=group_rewards,
         )
 
-    def shares(self, actions: Array) -> Iterator[tuple[int, tuple[Array, Array]]]:
-        """Each copy that has waiting agents, with their continuous and discrete actions."""
-        copies = np.array([episode.copy for episode in self.roster.waiting])
-        continuous = len(self.spec.low)
-        shape = (len(copies), continuous + len(self.spec.branches))
+    def split_actions(self, actions: Array) -> Iterator[tuple[int, tuple[Array, Array]]]:
+        """Yield each copy that has waiting agents, with their continuous and discrete actions."""
+        copies = np.array([episode.copy for episode in self.agents.waiting])
+        continuous, shape = self.spec.continuous, (len(copies), self.spec.action_width)
         if actions.shape != shape:
             raise ValueError(f"{self.name} needs actions of shape {shape}, not {actions.shape}.")
         for copy in set(copies.tolist()):
-            share = actions[copies == copy]
-            yield copy, (share[:, :continuous], share[:, continuous:].astype(np.int32))
+            rows = actions[copies == copy]
+            yield copy, (rows[:, :continuous], rows[:, continuous:].astype(np.int32))
 
     def _rewards(self, values: list[float]) -> Array:
         rewards = np.array(values, np.float32)
@@ -109,10 +107,10 @@ class Behavior:
     def _read(self, key: str, name: str, decode: Callable[[Any], T], data: Any) -> T:
         try:
             return decode(data)
-        except ValueError as problem:
+        except ValueError as error:
             sensor = f"{key} ({name})" if name else key
             raise UserError(
-                f"Sensor {sensor} of {self.name} {problem}. Check it on every agent in the scene."
+                f"Sensor {sensor} of {self.name} {error}. Check it on every agent in the scene."
             ) from None
 
     def masks(self, infos: Sequence[AgentInfo]) -> Array:
@@ -123,12 +121,12 @@ class Behavior:
         return ~forbidden
 
 
-def _action_sizes(brain: Brain) -> tuple[int, tuple[int, ...]]:
-    """The number of continuous actions, and the choices in each discrete branch."""
-    actions = brain.action_spec
+def _action_sizes(parameters: BehaviorParameters) -> tuple[int, tuple[int, ...]]:
+    """Return the number of continuous actions, and the size of each discrete branch."""
+    actions = parameters.action_spec
     if actions.num_continuous_actions or actions.discrete_branch_sizes:
         return actions.num_continuous_actions, tuple(actions.discrete_branch_sizes)
     # Before protocol 1.3 a behavior had one kind of action or the other.
-    sizes = tuple(brain.vector_action_size_deprecated)
-    is_continuous = brain.vector_action_space_type_deprecated == 1
+    sizes = tuple(parameters.vector_action_size_deprecated)
+    is_continuous = parameters.vector_action_space_type_deprecated == 1
     return (sum(sizes), ()) if is_continuous else (0, sizes)

@@ -1,4 +1,4 @@
-"""How Unity players are reached, started and set up."""
+"""The settings for connecting to Unity players, launching them and configuring their engine."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -8,7 +8,7 @@ from ..batch import Parameter
 
 @dataclass(frozen=True)
 class UnityOptions:
-    """docs/reference/unity.md explains each."""
+    """docs/reference/unity.md explains each setting."""
 
     copies: int = 1
     seed: int = 0
@@ -16,10 +16,10 @@ class UnityOptions:
     port: int | None = None
     max_steps: int | None = None
     timeout: float | None = None
-    package_version: str | None = None  # to export for, and of a player that does not say
-    learned_on: str | None = None  # of a stored brain that does not say
+    package_version: str | None = None  # to export for, and to assume if a player reports none
+    learned_on: str | None = None  # the package version of a stored policy that records none
     one_tag_grids: str | None = None  # sensors, as "obs_0 obs_2" or "none"
-    # Only these first environment parameters reach a game before its Awake and Start.
+    # Only these initial environment parameters reach a game before its Awake and Start.
     parameters: Mapping[str, Parameter] = field(default_factory=dict)
 
     # For builds.

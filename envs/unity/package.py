@@ -1,4 +1,4 @@
-"""The version of a player's com.unity.ml-agents package, which decides how it lays out pictures."""
+"""The version of a player's com.unity.ml-agents package, which decides its image layout."""
 
 import re
 
@@ -12,9 +12,9 @@ FIRST_TO_SEND_CHW = 4, 0, 1  # ml-agents pull request 6239
 
 
 def release(version: str | None) -> Release | None:
-    """Of "4.0.1" or "3.0.0-exp.1". A pre-release counts as the release that it leads to."""
-    found = re.fullmatch(r"(\d+)\.(\d+)\.(\d+)([-+].+)?", (version or "").strip())
-    return (int(found[1]), int(found[2]), int(found[3])) if found else None
+    """Parse "4.0.1" or "3.0.0-exp.1". A pre-release counts as the release that it leads to."""
+    match = re.fullmatch(r"(\d+)\.(\d+)\.(\d+)([-+].+)?", (version or "").strip())
+    return (int(match[1]), int(match[2]), int(match[3])) if match else None
 
 
 def require_valid(name: str, setting: object) -> None:

@@ -1,175 +1,176 @@
 """A Unity scene, in one or more players, as an Env."""
 
 import atexit
-import logging
 from collections.abc import Mapping
 from pathlib import Path
 
 from ..batch import Array, Env, Parameter, Spec, Step
-from ..errors import UserError
+from ..errors import UserError, warn
 from . import demo, package
 from .agents import AgentTracker
 from .behavior import Behavior
 from .camera import SensorCamera
 from .process.pool import PlayerPool
 from .sensors import Decoder
-from .transport.protocol import AgentInfo, Brain
+from .transport.protocol import AgentInfo, BehaviorParameters
 from .transport.session import Reports
-
-_notice = logging.getLogger("troupe").warning
 
 
 class Scene(Env):
     """A step holds the copies that are ready. Agents of one behavior share a batch across them."""
 
-    fps = 10.0  # Unity does not tell. This is its default: a decision every five steps of 0.02 s.
+    fps = 10.0  # Unity does not report it. By default it decides every five steps of 0.02 s.
     read_demo = staticmethod(demo.read)  # `trainers.train` looks for it on the Env
 
-    def __init__(self, fleet: PlayerPool, max_steps: int | None) -> None:
-        self.name, self.kind = (str(fleet.build), "unity") if fleet.build else ("unity", "editor")
+    def __init__(self, pool: PlayerPool, max_steps: int | None) -> None:
+        self.name, self.kind = (str(pool.build), "unity") if pool.build else ("unity", "editor")
         self.specs: dict[str, Spec] = {}
-        self._fleet, self._max_steps = fleet, max_steps
-        self._copies = range(len(fleet.seats))
+        self._pool, self._max_steps = pool, max_steps
+        self._copies = range(len(pool.connections))
         self._behaviors: dict[str, Behavior] = {}  # under Unity's names
         self._camera: SensorCamera | None = None
         self._to_restart: set[int] = set()
-        self._opening: Mapping[str, Step] | None = self._advance(everyone=True)
+        self._first_steps: Mapping[str, Step] | None = self._advance(wait_for_all=True)
         atexit.register(self.close)
 
     def reset(self) -> Mapping[str, Step]:
-        opening, self._opening = self._opening, None
-        if opening:
-            return opening
+        first_steps, self._first_steps = self._first_steps, None
+        if first_steps:
+            return first_steps
         self._to_restart.clear()
         for behavior in self._behaviors.values():
-            behavior.roster = AgentTracker()
-        for seat in self._fleet.seats:
-            seat.player.reset()
-        return self._advance(everyone=True)
+            behavior.agents = AgentTracker()
+        for connection in self._pool.connections:
+            connection.player.reset()
+        return self._advance(wait_for_all=True)
 
     def step(self, actions: Mapping[str, Array]) -> Mapping[str, Step]:
-        self._opening = None
-        answers: list[dict[str, tuple[Array, Array]]] = [{} for _ in self._copies]
+        self._first_steps = None
+        replies: list[dict[str, tuple[Array, Array]]] = [{} for _ in self._copies]
         for behavior in self._behaviors.values():
-            if behavior.roster.waiting:
-                for copy, share in behavior.shares(actions[behavior.name]):
-                    answers[copy][behavior.unity_name] = share
-        for seat, answer in zip(self._fleet.seats, answers, strict=True):
-            if seat.player.awaits_answer:
-                seat.player.step(answer)
-        return self._advance(everyone=False)
+            if behavior.agents.waiting:
+                for copy, rows in behavior.split_actions(actions[behavior.name]):
+                    replies[copy][behavior.unity_name] = rows
+        for connection, reply in zip(self._pool.connections, replies, strict=True):
+            if connection.player.awaits_reply:
+                connection.player.step(reply)
+        return self._advance(wait_for_all=False)
 
     def set_parameters(self, parameters: Mapping[str, Parameter], restart: bool = False) -> None:
-        known = self._fleet.parameters
-        if changed := {name: it for name, it in parameters.items() if known.get(name) != it}:
-            self._fleet.set_parameters(changed)
-            self._opening = None  # those episodes began without them
+        known = self._pool.parameters
+        if changed := {key: value for key, value in parameters.items() if known.get(key) != value}:
+            self._pool.set_parameters(changed)
+            self._first_steps = None  # those episodes began without them
         if restart:
             self._to_restart.update(self._copies)
 
     def statistics(self) -> Mapping[str, float]:
-        return self._fleet.statistics.take()
+        return self._pool.statistics.take()
 
     def save_logs(self, folder: Path) -> None:
-        for log in self._fleet.logs:
+        for log in self._pool.logs:
             log.save(folder)
 
     def render(self) -> Array:
         if self._camera is None:
             raise UserError("The Unity scene has no camera sensor to film through.")
-        if self._fleet.blind:
+        if self._pool.no_graphics:
             raise UserError("With graphics set to false, a camera's pictures are blank.")
-        return self._camera.picture()
+        return self._camera.render()
 
     def close(self) -> None:
         atexit.unregister(self.close)
-        self._fleet.close()
+        self._pool.close()
 
-    def _advance(self, everyone: bool) -> Mapping[str, Step]:
-        """Run until there is some row, or until `everyone` of the copies waits for actions."""
+    def _advance(self, wait_for_all: bool) -> Mapping[str, Step]:
+        """Run until there is a row or, with `wait_for_all`, until every copy waits for actions."""
         behaviors = self._behaviors.values()
         for behavior in behaviors:
-            behavior.roster.next_tick()
+            behavior.agents.next_tick()
         while True:
-            for copy, reports in self._fleet.arrivals():
+            for copy, reports in self._pool.receive():
                 if reports is None:
-                    self._cut_short(copy)
+                    self._truncate(copy)
                 else:
-                    self._record(copy, reports)
-            if not everyone and any(it.roster.waiting or it.roster.ended for it in behaviors):
+                    self._process(copy, reports)
+            trackers = [behavior.agents for behavior in behaviors]
+            if not wait_for_all and any(agents.waiting or agents.ended for agents in trackers):
                 break
-            deciding = {episode.copy for it in behaviors for episode in it.roster.waiting}
+            deciding = {episode.copy for agents in trackers for episode in agents.waiting}
             if len(deciding) == len(self._copies):
                 break
-            for copy, seat in enumerate(self._fleet.seats):
-                if seat.player.awaits_answer and copy not in deciding:
-                    seat.player.step({})
-        steps = {it.name: step for it in behaviors if (step := it.step())}
+            for copy, connection in enumerate(self._pool.connections):
+                if connection.player.awaits_reply and copy not in deciding:
+                    connection.player.step({})
+        steps = {behavior.name: step for behavior in behaviors if (step := behavior.step())}
         if self._camera:
-            self._camera.watch(steps)
+            self._camera.update(steps)
         return steps
 
-    def _record(self, copy: int, reports: Reports) -> None:
-        fleet = self._fleet
-        player = fleet.seats[copy].player
+    def _process(self, copy: int, reports: Reports) -> None:
+        pool = self._pool
+        player = pool.connections[copy].player
         for name in [name for name in reports if name not in self._behaviors]:
-            self._introduce(player.brains[name], reports[name][0], player.package_version)
-        if self._camera and fleet.blind and fleet.options.graphics is None:
-            _notice("The scene has a camera sensor, so the build starts again with graphics.")
-            fleet.turn_on_graphics()
-            for each in self._copies:
-                self._cut_short(each)
+            self._add_behavior(player.behaviors[name], reports[name][0], player.package_version)
+        if self._camera and pool.no_graphics and pool.options.graphics is None:
+            warn("The scene has a camera sensor, so the build starts again with graphics.")
+            pool.turn_on_graphics()
+            for restarted in self._copies:
+                self._truncate(restarted)
             return
         for name, infos in reports.items():
-            self._behaviors[name].roster.record(copy, infos)
-        if copy in self._to_restart or self._is_overdue(copy):
-            self._cut_short(copy)
+            self._behaviors[name].agents.update(copy, infos)
+        if copy in self._to_restart or self._reached_max_steps(copy):
+            self._truncate(copy)
             player.reset()
 
-    def _cut_short(self, copy: int) -> None:
+    def _truncate(self, copy: int) -> None:
         self._to_restart.discard(copy)
         for behavior in self._behaviors.values():
-            behavior.roster.cut_short(copy)
+            behavior.agents.truncate(copy)
 
-    def _is_overdue(self, copy: int) -> bool:
+    def _reached_max_steps(self, copy: int) -> bool:
         return self._max_steps is not None and any(
             episode.copy == copy and episode.steps >= self._max_steps
             for behavior in self._behaviors.values()
-            for episode in behavior.roster.waiting
+            for episode in behavior.agents.waiting
         )
 
-    def _introduce(self, brain: Brain, example: AgentInfo, package_version: str | None) -> None:
-        options = self._fleet.options
-        behavior = Behavior(brain, example, package_version, options)
+    def _add_behavior(
+        self, parameters: BehaviorParameters, example: AgentInfo, version: str | None
+    ) -> None:
+        options = self._pool.options
+        behavior = Behavior(parameters, example, version, options)
         if not self._behaviors:
-            _note_version(package_version, options.package_version, behavior)
-        cameras = {key: it for key, it in behavior.decoders.items() if it.is_camera}
-        if self._fleet.blind and options.graphics is not None:
+            _warn_about_version(version, options.package_version, behavior)
+        cameras = {key: decoder for key, decoder in behavior.decoders.items() if decoder.is_camera}
+        if self._pool.no_graphics and options.graphics is not None:
             _require_no_camera(behavior.name, cameras)
-        self._behaviors[brain.brain_name], self.specs[behavior.name] = behavior, behavior.spec
+        self._behaviors[parameters.brain_name], self.specs[behavior.name] = behavior, behavior.spec
         if cameras and self._camera is None:
             self._camera = SensorCamera(behavior.name, *next(iter(cameras.items())))
 
 
-def _note_version(reported: str | None, wanted: str | None, behavior: Behavior) -> None:
+def _warn_about_version(reported: str | None, wanted: str | None, behavior: Behavior) -> None:
     if reported and wanted and package.release(reported) != package.release(wanted):
-        _notice(f"The player has package {reported}. Brains are for package_version, {wanted}.")
-    if not (reported or wanted) and any(it.sends_chw for it in behavior.decoders.values()):
-        _notice(
+        warn(f"The player has package {reported}. Brains are for package_version, {wanted}.")
+    decoders = behavior.decoders.values()
+    if not (reported or wanted) and any(decoder.sends_chw for decoder in decoders):
+        warn(
             "The player names no package version, so its pictures are read as it declares them. "
             "If it has com.unity.ml-agents 3.0 to 4.0.0, give that with --set package_version."
         )
 
 
-def _require_no_camera(behavior: str, pictures: Mapping[str, Decoder]) -> None:
-    """With graphics turned off. Where a name does not tell, the user is taken to know."""
-    for key, decoder in pictures.items():
+def _require_no_camera(behavior: str, cameras: Mapping[str, Decoder]) -> None:
+    """Refuse a camera when graphics are off. If a sensor's name is ambiguous, only warn."""
+    for key, decoder in cameras.items():
         if decoder.is_named_camera:
             raise UserError(
                 f"With graphics set to false, the camera {decoder.name} of {behavior} would be "
                 "blank. Add --set graphics=true."
             )
-        _notice(
+        warn(
             f"{behavior} runs with no graphics. If its sensor {decoder.name or key} is a camera, "
             "it is blank: --set graphics=true."
         )

@@ -1,7 +1,6 @@
-"""Unity's observations, decoded into arrays."""
+"""Decoding Unity's observations into arrays."""
 
 import io
-import logging
 import math
 import re
 from collections.abc import Sequence
@@ -12,12 +11,13 @@ import numpy as np
 from PIL import Image
 
 from ..batch import Array, Sensor
+from ..errors import warn
 from . import package
 from .transport import protocol
 from .transport.protocol import Observation
 
 _PNG_END = b"\0\0\0\0IEND\xaeB`\x82"
-# The wire does not give a sensor's type, so go by the names that Unity's own sensors get.
+# The protocol does not give a sensor's type, so go by the names that Unity's own sensors get.
 _GRID_ENDING = re.compile(r"(-onehot| \(cells\)| \(special\))$", re.IGNORECASE)
 _GRID = re.compile("grid ?sensor|match3", re.IGNORECASE)
 _CAMERA = re.compile("camera|texture", re.IGNORECASE)
@@ -31,11 +31,11 @@ class Decoder:
     shape: tuple[int, ...]  # as the scene declares it
     compressed: bool
     declares_chw: bool
-    sends_chw: bool  # its floats, which may not come as they are declared
+    sends_chw: bool  # the actual layout of its floats, which may differ from the declared one
     entities: bool  # a buffer sensor, with a varying number of rows
     mapping: tuple[int, ...]  # where each channel of the PNGs goes; -1 is padding
-    # Where a PNG has one channel, a grid puts it in red, and a grey camera's is the colors' mean.
-    # This is None for as long as neither its name nor a picture has ruled out a grid.
+    # With one channel, a grid uses the PNG's red, and a grey camera is the mean of its colors. This
+    # is None until the sensor's name or an image has ruled out a grid.
     one_tag_grid: bool | None = False
     _has_warned: bool = False
 
@@ -43,19 +43,19 @@ class Decoder:
     def of(
         cls, example: Observation, package_version: str | None, is_grid: bool | None = None
     ) -> Self:
-        """With no version, floats are taken to come as they are declared."""
+        """With no package version, floats are assumed to be laid out as declared."""
         shape, release = tuple(example.shape), package.release(package_version)
         compressed = example.compression_type == protocol.PNG
         declares = sends = tuple(example.dimension_properties) == protocol.CHANNELS_FIRST
         if compressed and not any(example.dimension_properties):
-            declares = _unpack(example.compressed_data).shape[:2] != shape[:2]
+            declares = _unpack_pngs(example.compressed_data).shape[:2] != shape[:2]
         elif release and len(shape) == 3 and not compressed:
             declares = release >= package.FIRST_TO_DECLARE_CHW
             sends = release >= package.FIRST_TO_SEND_CHW
         mapping = tuple(example.compressed_channel_mapping)
         entities = len(shape) == 2 and protocol.VARIABLE_SIZE in example.dimension_properties
         decoder = cls(example.name, shape, compressed, declares, sends, entities, mapping)
-        if compressed and any(len(it) > 1 for it in decoder._sources()):
+        if compressed and any(len(source) > 1 for source in decoder._sources()):
             decoder.one_tag_grid = decoder._guess_grid(example) if is_grid is None else is_grid
         return decoder
 
@@ -64,7 +64,7 @@ class Decoder:
         if len(self.shape) != 3:
             return Sensor(self.shape, form="entities" if self.entities else "flat")
         shape = self._decoded_shape
-        # Every package feeds a brain [C, H, W], whatever it declares.
+        # Every package feeds a model [C, H, W], whatever it declares.
         if self.compressed:
             return Sensor(shape, "uint8", channels_first=True, one_tag_grid=self.one_tag_grid)
         return Sensor(shape, form="grid", channels_first=True)
@@ -76,16 +76,16 @@ class Decoder:
 
     @property
     def is_camera(self) -> bool:
-        """Or may be one."""
+        """Whether it is a camera, or might be one."""
         is_grid = _GRID_ENDING.search(self.name) or _GRID.search(self.name)
         return self.is_named_camera or (len(self.shape) == 3 and not is_grid)
 
     def decode(self, observations: Sequence[Observation]) -> Array:
-        """A row for each agent, or a ValueError that says what is wrong with them."""
-        return self._pictures(observations) if self.compressed else self._numbers(observations)
+        """Return a row for each agent, or raise a ValueError that says what is wrong."""
+        return (self._decode_pngs if self.compressed else self._decode_floats)(observations)
 
     def as_rgb(self, row: Array) -> Array:
-        """The newest frame in a camera's decoded row, as uint8 [H, W, 3]."""
+        """Return the newest frame in a camera's decoded row, as uint8 [H, W, 3]."""
         if not self.compressed:
             row = (row.clip(0, 1) * 255).round().astype(np.uint8)
         newest = self.mapping[-3:] or ((-3, -2, -1) if row.shape[-1] % 3 == 0 else (-1, -1, -1))
@@ -95,8 +95,8 @@ class Decoder:
     def _decoded_shape(self) -> tuple[int, ...]:
         return (*self.shape[1:], self.shape[0]) if self.declares_chw else self.shape
 
-    def _numbers(self, observations: Sequence[Observation]) -> Array:
-        # A packed float list ends in its raw bytes. Taking those makes no Python float at all.
+    def _decode_floats(self, observations: Sequence[Observation]) -> Array:
+        # A packed float list ends in its raw bytes. Reading those avoids making Python floats.
         size = math.prod(self.shape)
         chunks = []
         for observation in observations:
@@ -111,28 +111,26 @@ class Decoder:
             return np.moveaxis(rows.reshape(len(chunks), *self.shape), 1, -1)
         return rows.reshape(len(chunks), *self._decoded_shape)
 
-    def _pictures(self, observations: Sequence[Observation]) -> Array:
+    def _decode_pngs(self, observations: Sequence[Observation]) -> Array:
         if self.one_tag_grid is None and any(map(_has_color, observations)):
             self.one_tag_grid = False
         shape = self._decoded_shape
         rows = np.empty((len(observations), *shape), np.uint8)
         for row, observation in zip(rows, observations, strict=True):
-            picture = self._select(_unpack(observation.compressed_data))
-            if picture.shape != shape:
-                raise ValueError(
-                    f"has a picture of shape {picture.shape} where it declared {shape}"
-                )
-            row[:] = picture
+            image = self._select_channels(_unpack_pngs(observation.compressed_data))
+            if image.shape != shape:
+                raise ValueError(f"has an image of shape {image.shape} where it declared {shape}")
+            row[:] = image
         if self.one_tag_grid is None and not self._has_warned and rows.any():
             self._has_warned = True
-            logging.getLogger("troupe").warning(
+            warn(
                 f"Taking the sensor {self.name} for a grid while it shows only red. If it is a "
                 "grey camera, add --set one_tag_grids=none."
             )
         return rows
 
-    def _select(self, planes: Array) -> Array:
-        """The sensor's own channels. A PNG always has three, even for a grey camera."""
+    def _select_channels(self, planes: Array) -> Array:
+        """Pick the sensor's own channels. A PNG always has three, even for a grey camera."""
         sources, missing = self._sources(), len(self.mapping) - planes.shape[-1]
         if missing > 0 and not planes[..., :3].any():
             # Before 4.1.0 a stack's frames from before the episode are one blank PNG each, even
@@ -145,7 +143,7 @@ class Decoder:
         return np.stack([planes[..., source].mean(axis=-1) for source in sources], axis=-1).round()
 
     def _sources(self) -> list[list[int]]:
-        """For each of the sensor's channels, those of the PNGs that make it."""
+        """List the PNG channels that make up each of the sensor's channels."""
         channels = self._decoded_shape[-1]
         mapping = self.mapping or ((0, 0, 0) if channels == 1 else tuple(range(channels)))
         return [[i for i, to in enumerate(mapping) if to == c] for c in range(channels)]
@@ -158,13 +156,13 @@ class Decoder:
 
 
 def _has_color(observation: Observation) -> bool:
-    """Other than red."""
-    planes = _unpack(observation.compressed_data)
+    """Return whether the image has any color other than red."""
+    planes = _unpack_pngs(observation.compressed_data)
     return bool(planes[..., 1::3].any() or planes[..., 2::3].any())
 
 
-def _unpack(data: bytes) -> Array:
-    """One or more PNGs, laid end to end, as uint8 [H, W, 3 x PNGs]."""
+def _unpack_pngs(data: bytes) -> Array:
+    """Decode one or more concatenated PNGs to uint8 [H, W, 3 x PNGs]."""
     files = [io.BytesIO(part + _PNG_END) for part in data.split(_PNG_END)[:-1] or [data]]
     try:
         return np.dstack([np.asarray(Image.open(f, formats=["PNG"]).convert("RGB")) for f in files])

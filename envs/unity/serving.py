@@ -16,7 +16,7 @@ from .transport.protocol import AgentInfo, Message
 
 PACKAGE_VERSION = "4.0.1"  # the com.unity.ml-agents whose layouts it has
 _TEAM = "?team=0"
-_HELLO = {
+_HANDSHAKE = {
     "name": "troupe stand-in",
     "communication_version": protocol.VERSION,
     "package_version": PACKAGE_VERSION,
@@ -43,11 +43,11 @@ class _TrainerLeftError(Exception):
 
 
 class Line:
-    """The connection to a trainer."""
+    """A player's connection to a trainer."""
 
     def __init__(self, port: int, wait: float) -> None:
         options = (
-            *protocol.NO_SIZE_CAP,
+            *protocol.NO_SIZE_LIMIT,
             ("grpc.enable_http_proxy", 0),
             ("grpc.initial_reconnect_backoff_ms", 100),
             ("grpc.max_reconnect_backoff_ms", 500),
@@ -59,16 +59,16 @@ class Line:
 
     def greet(self) -> int:
         """Shake hands, and return the trainer's seed."""
-        hello = _message(unity_output={"rl_initialization_output": _HELLO})
-        seed: int = self.exchange(hello.SerializeToString()).rl_initialization_input.seed
+        handshake = _message(unity_output={"rl_initialization_output": _HANDSHAKE})
+        seed: int = self.exchange(handshake.SerializeToString()).rl_initialization_input.seed
         self.exchange(_message().SerializeToString())  # answered by the first reset
         return seed
 
     def exchange(self, message: bytes) -> Any:
         """Send a message, and return the UnityInputProto that answers it."""
-        patience = {} if self._wait is None else {"wait_for_ready": True, "timeout": self._wait}
+        options = {} if self._wait is None else {"wait_for_ready": True, "timeout": self._wait}
         try:
-            answer = self._call(message, **patience)
+            data = self._call(message, **options)
         except grpc.RpcError:
             if self._wait is None:
                 raise _TrainerLeftError from None
@@ -77,7 +77,7 @@ class Line:
                 "with `python run.py -u`, or give its port with --mlagents-port."
             ) from None
         self._wait = None
-        reply = protocol.UnityMessage.FromString(answer)
+        reply = protocol.UnityMessage.FromString(data)
         command = reply.unity_input.rl_input.command
         if reply.header.status != protocol.OPEN or command == protocol.QUIT:
             raise _TrainerLeftError
@@ -86,7 +86,7 @@ class Line:
     def close(self) -> None:
         if self._wait is None:
             with suppress(grpc.RpcError):
-                self._call(protocol.farewell().SerializeToString(), timeout=1.0)
+                self._call(protocol.close_message().SerializeToString(), timeout=1.0)
         self._channel.close()
 
 
@@ -94,22 +94,20 @@ class _Reporter:
     """Tells a trainer about an Env's steps, and collects its actions."""
 
     def __init__(self, env: Env, line: Line, turns: int) -> None:
-        self._env = env
-        self._line = line
-        self._turns = turns
-        self._introduced: set[str] = set()
+        self._env, self._line, self._turns = env, line, turns
+        self._announced: set[str] = set()
 
     def ask(self, steps: Mapping[str, Step]) -> dict[str, Array] | None:
-        """The actions for these steps, or None if the trainer resets the scene instead."""
+        """Return the actions for these steps, or None if the trainer resets the scene instead."""
         specs = self._env.specs
-        answers: dict[str, dict[int, list[float]]] = {name: {} for name in steps}
+        replies: dict[str, dict[int, list[float]]] = {name: {} for name in steps}
         for turn in range(self._turns):
-            rows = {n: np.flatnonzero(s.slots % self._turns == turn) for n, s in steps.items()}
-            rows = {name: indices for name, indices in rows.items() if len(indices)}
+            in_turn = {name: step.slots % self._turns == turn for name, step in steps.items()}
+            rows = {name: np.flatnonzero(mask) for name, mask in in_turn.items() if mask.any()}
             if not rows:
                 continue
-            message = report(specs, steps, rows, newcomers=rows.keys() - self._introduced)
-            self._introduced.update(rows)
+            message = report(specs, steps, rows, newcomers=rows.keys() - self._announced)
+            self._announced.update(rows)
             command = self._line.exchange(message.SerializeToString()).rl_input
             if command.command == protocol.RESET:
                 return None
@@ -117,10 +115,10 @@ class _Reporter:
                 waiting = indices[indices >= len(steps[name].terminated)].tolist()
                 actions = command.agent_actions[name + _TEAM].value
                 for row, action in zip(waiting, actions, strict=True):
-                    answers[name][row] = action.continuous_actions[:] + action.discrete_actions[:]
+                    replies[name][row] = action.continuous_actions[:] + action.discrete_actions[:]
         return {
-            name: _within_bounds(specs[name], [by_row[row] for row in sorted(by_row)])
-            for name, by_row in answers.items()
+            name: _rescale(specs[name], [by_row[row] for row in sorted(by_row)])
+            for name, by_row in replies.items()
             if by_row
         }
 
@@ -131,15 +129,15 @@ def report(
     rows: Mapping[str, Array],
     newcomers: Iterable[str],
 ) -> Message:
-    """The message that tells of these `rows` of each step, and introduces new behaviors."""
+    """Build the message that reports these `rows` of each step, and announces new behaviors."""
     message = _message()
     output = message.unity_output
     for name in newcomers:
-        output.rl_initialization_output.brain_parameters.add(**_brain(name, specs[name]))
+        output.rl_initialization_output.brain_parameters.add(**_parameters(name, specs[name]))
     for name, indices in rows.items():
         infos = output.rl_output.agentInfos[name + _TEAM].value
         for row in indices.tolist():
-            _describe(infos.add(), specs[name], steps[name], row)
+            _fill_info(infos.add(), specs[name], steps[name], row)
     return message
 
 
@@ -147,7 +145,7 @@ def _message(**content: object) -> Message:
     return protocol.UnityMessage(header={"status": protocol.OPEN}, **content)
 
 
-def _brain(name: str, spec: Spec) -> dict[str, object]:
+def _parameters(name: str, spec: Spec) -> dict[str, object]:
     actions = {
         "num_continuous_actions": len(spec.low),
         "num_discrete_actions": len(spec.branches),
@@ -156,7 +154,7 @@ def _brain(name: str, spec: Spec) -> dict[str, object]:
     return {"brain_name": name + _TEAM, "is_training": True, "action_spec": actions}
 
 
-def _describe(info: AgentInfo, spec: Spec, step: Step, row: int) -> None:
+def _fill_info(info: AgentInfo, spec: Spec, step: Step, row: int) -> None:
     info.id = int(step.slots[row])
     info.reward = float(step.rewards[row])
     if row < len(step.terminated):
@@ -171,7 +169,7 @@ def _describe(info: AgentInfo, spec: Spec, step: Step, row: int) -> None:
 
 
 def _encode(sensor: Sensor, value: Array) -> dict[str, object]:
-    """The fields of an ObservationProto. Pictures go as PNGs, and categories as one-hot vectors."""
+    """Return an ObservationProto's fields. Images go as PNGs, and categories as one-hot vectors."""
     if sensor.dtype == "uint8":
         height, width, channels = sensor.shape
         padding = -channels % 3
@@ -199,7 +197,7 @@ def _encode(sensor: Sensor, value: Array) -> dict[str, object]:
     }
 
 
-def _within_bounds(spec: Spec, rows: list[list[float]]) -> Array:
+def _rescale(spec: Spec, rows: list[list[float]]) -> Array:
     """Unity's actions span -1 to 1. Stretch them over each range that has two ends."""
     actions = np.array(rows, np.float32)
     low, high = np.array(spec.low), np.array(spec.high)

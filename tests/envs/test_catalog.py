@@ -98,7 +98,7 @@ def test_no_id_that_runs_is_taken_for_another():
     moved = set()
     for name in [*gymnasium.registry]:
         try:
-            found = {envs.locate(it).name for it in (name, name.upper())}
+            found = {envs.locate(spelling).name for spelling in (name, name.upper())}
         except UserError:
             found = set()
         moved |= {name} if found != {name} else set()
@@ -117,7 +117,7 @@ def test_no_id_that_runs_is_taken_for_another():
         ("Pendulum-v0", "Pendulum-v1"),
     ],
 )
-def test_an_id_that_no_longer_runs_becomes_the_newest_with_one_notice(old, new, caplog):
+def test_an_id_that_no_longer_runs_becomes_the_newest_with_one_warning(old, new, caplog):
     with envs.make(old, 1) as env:
         assert env.name == new
     assert caplog.messages == [f"{old} no longer runs in Gymnasium: using {new}."]
@@ -132,12 +132,12 @@ def test_a_class_that_a_file_lacks_does_not_become_gymnasiums_task_of_that_name(
 
 @pytest.mark.parametrize("given", [{"port": 5004}, {"host": "localhost"}, {"scene": "Hills"}])
 @pytest.mark.parametrize("name", ["walker", "CartPole-v1"])
-def test_unitys_arguments_get_a_notice_elsewhere(name, given, caplog):
+def test_unitys_arguments_get_a_warning_elsewhere(name, given, caplog):
     envs.make(name, 1, **given).close()
     assert f"{name} has no use for a Unity {next(iter(given))}." in caplog.text
 
 
-def test_another_packages_old_version_stands(monkeypatch, caplog):
+def test_another_packages_old_version_is_kept(monkeypatch, caplog):
     for name in ("Maze-v0", "Maze-v1"):
         spec = gymnasium.envs.registration.EnvSpec(name, "mazes:Maze")
         monkeypatch.setitem(gymnasium.registry, name, spec)

@@ -21,7 +21,9 @@ def play(env, ticks, seed):
         choices = random.integers(spec.branches, size=(3, len(spec.branches)))
         step = env.step({behavior: np.hstack([moves, choices], dtype=np.float32)})[behavior]
         columns = step.slots, step.rewards, step.terminated, step.shaping
-        rows.append([np.asarray(it).tolist() for it in (*columns, *step.observations.values())])
+        rows.append(
+            [np.asarray(array).tolist() for array in (*columns, *step.observations.values())]
+        )
     return rows
 
 
@@ -31,9 +33,9 @@ def play(env, ticks, seed):
     [
         *TASKS,
         *("walker", "walker-curved", "CartPole-v1", "Blackjack-v1", "gymnasium:Hopper-v5"),
-        *(f"{TOYS}:{it}" for it in ("Dice", "OwnStreams")),
+        *(f"{TOYS}:{toy}" for toy in ("Dice", "OwnGenerators")),
     ],
-    ids=lambda it: it.rpartition(":")[2],
+    ids=lambda name: name.rpartition(":")[2],
 )
 def test_a_rewound_environment_repeats_the_original(name, ticks):
     with envs.make(name, 3, 1, max_steps=30) as one, envs.make(name, 3, 2, max_steps=30) as two:
@@ -54,8 +56,8 @@ def test_snapshots_pass_between_any_numbers_of_processes_and_can_be_taken_again(
         assert play(one, 40, seed=2) == play(three, 40, seed=2)
 
 
-@pytest.mark.parametrize("toy", ["GlobalDice", "Veteran"])
-def test_an_episode_that_does_not_repeat_is_found_out(toy):
+@pytest.mark.parametrize("toy", ["GlobalDice", "Stateful"])
+def test_an_episode_that_does_not_repeat_is_detected(toy):
     with VectorEnv(f"{TOYS}:{toy}", 3, max_steps=5) as one, VectorEnv(f"{TOYS}:{toy}", 3) as two:
         one.reset()
         play(one, 23, seed=0)
@@ -70,5 +72,5 @@ def test_only_the_actions_of_open_episodes_are_kept_and_only_so_many(monkeypatch
         play(env, 11, seed=0)
         assert env.snapshot() is None
         play(env, 4, seed=0)
-        assert [it["actions"].shape for it in env.snapshot()] == [(3, 1)] * 3
-        assert len(env._share._actions) == 3
+        assert [copy["actions"].shape for copy in env.snapshot()] == [(3, 1)] * 3
+        assert len(env._shard._actions) == 3

@@ -32,12 +32,12 @@ class Counter(Env):
 
     def render(self):
         self.drawn.append(self.tick)
-        picture = np.zeros((20, 30, 3), np.uint8)
-        picture[:10, 15:, 0] = self.tick
-        return picture
+        image = np.zeros((20, 30, 3), np.uint8)
+        image[:10, 15:, 0] = self.tick
+        return image
 
-    def twin(self, seed):
-        return Counter(fps=seed)
+    def twin_recipe(self, seed):
+        return lambda: Counter(fps=seed)
 
     def close(self):
         self.closed = True
@@ -55,7 +55,7 @@ class Clock:
 
 @pytest.fixture(autouse=True)
 def clock(monkeypatch):
-    """A pretend display and a pretend clock."""
+    """Provide a fake display and a fake clock."""
     monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
     monkeypatch.setattr(window, "has_display", lambda: True)
     monkeypatch.setattr(window, "time", Clock())
@@ -71,7 +71,7 @@ def on_screen():
     return pygame.surfarray.array3d(pygame.display.get_surface()).swapaxes(0, 1)
 
 
-def test_the_window_shows_the_latest_picture_the_right_way_up():
+def test_the_window_shows_the_latest_image_the_right_way_up():
     with Window(Counter()) as shown:
         assert run(shown, 5) == [1, 2, 3, 4, 5]
         np.testing.assert_array_equal(on_screen(), shown.render())
@@ -86,7 +86,7 @@ def test_nothing_is_shown_until_enough_episodes_have_ended():
     assert env.drawn[1:] == [6, 7]  # after one that shows that it can draw
 
 
-def test_pictures_are_paced_by_simulated_time_and_a_pause_is_not_made_up_for(clock):
+def test_images_are_paced_by_simulated_time_and_a_pause_is_not_made_up_for(clock):
     with Window(Counter(fps=10)) as shown:
         run(shown, 1)
         clock.sleep(60)
@@ -123,11 +123,11 @@ def test_the_window_comes_back_after_another_task_shuts_pygame_down():
 
 
 def test_an_env_that_cannot_render_is_refused_at_the_start():
-    class Blind(Counter):
+    class NoCamera(Counter):
         def render(self):
             raise UserError("This scene has no camera.")
 
-    with Window(Blind(), from_episode=99) as shown, pytest.raises(UserError, match="no camera"):
+    with Window(NoCamera(), from_episode=99) as shown, pytest.raises(UserError, match="no camera"):
         shown.reset()
 
 
@@ -144,7 +144,7 @@ def test_with_no_display_the_error_offers_a_video(monkeypatch):
         Window(Counter())
 
 
-def test_the_window_stands_in_for_its_env():
+def test_the_window_forwards_to_its_env():
     env = Counter()
     with Window(env) as shown:
         env.specs = {"latecomer": None}

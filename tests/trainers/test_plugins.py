@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import trainers
-from tests.envs.gymnasium import test_tweaks
+from tests.envs.gymnasium import test_task_options as test_tweaks
 from tests.trainers import toys
 from tests.trainers.algorithms import test_learning
 from tests.trainers.command.test_runs import POLE, config, names

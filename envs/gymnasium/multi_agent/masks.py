@@ -19,8 +19,9 @@ def without_mask(space: object) -> object:
 
 
 def read(name: str, branches: Sequence[int], observation: object, info: object) -> Array | None:
-    """bool [sum(branches)]. A branch with no choice left allows all, since one has to be made."""
-    given = [it[KEY] for it in (observation, info) if isinstance(it, Mapping) and KEY in it]
+    """Return the mask, bool [sum(branches)]. A branch with no allowed choice allows them all."""
+    sources = [source for source in (observation, info) if isinstance(source, Mapping)]
+    given = [source[KEY] for source in sources if KEY in source]
     if not branches or not given or given[0] is None:
         return None
     try:

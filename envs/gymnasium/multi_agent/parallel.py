@@ -1,4 +1,4 @@
-"""One copy of a PettingZoo parallel environment, held to the API."""
+"""One copy of a PettingZoo parallel environment. Any breach of the API becomes a UserError."""
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
@@ -16,32 +16,33 @@ from ..factory import EnvFactory
 from ..failures import explain
 from ..spaces import Spaces
 from . import masks
-from .behaviors import roles
+from .behaviors import group_agents
 
-_MEMBERS = ("possible_agents", "observation_space", "action_space", "reset", "step")
-_RESETS = "(observations, infos), each a dict by agent"
-_STEPS = "(observations, rewards, terminations, truncations, infos), each a dict by agent"
+ByAgent = Mapping[Any, Any]
+_REQUIRED = ("possible_agents", "observation_space", "action_space", "reset", "step")
+_RESET_RESULT = "(observations, infos), each a dict by agent"
+_STEP_RESULT = "(observations, rewards, terminations, truncations, infos), each a dict by agent"
 
 
 @dataclass(eq=False, slots=True)
 class AgentSlot:
-    """One of `possible_agents`, as of its latest report."""
+    """One of `possible_agents`, with its latest observation."""
 
     agent: Hashable
     behavior: str
     rank: int  # among its behavior's agents in this copy
     columns: slice  # of its action, in the copy's row
     spaces: Spaces
-    is_dict: bool  # its observation space
-    lens: Preprocessor | None
+    is_dict: bool  # whether its observation space is a Dict
+    preprocessor: Preprocessor | None = None
     present: bool = False
-    seen: list[Array] = field(default_factory=list)
+    observation: list[Array] = field(default_factory=list)
     mask: Array | None = None
 
 
-class Report(NamedTuple):
-    seat: AgentSlot
-    seen: list[Array]
+class AgentStep(NamedTuple):
+    slot: AgentSlot
+    observation: list[Array]
     mask: Array | None
     reward: float = 0.0
     cost: float = 0.0
@@ -49,109 +50,111 @@ class Report(NamedTuple):
 
 
 class MultiAgentCopy(EnvCopy):
-    """A row has every seat's action, behavior after behavior. Those of empty seats are not read."""
+    """A row has every slot's action, behavior after behavior. Absent agents' columns are unused."""
 
-    def __init__(self, recipe: EnvFactory, env: Any, seed: int) -> None:
-        super().__init__(recipe, env, seed)
-        _require_parallel(recipe, env)
+    def __init__(self, factory: EnvFactory, env: Any, seed: int) -> None:
+        super().__init__(factory, env, seed)
+        _require_parallel(factory, env)
         self.specs: dict[str, Spec] = {}
         self.spaces: dict[str, Spaces] = {}
-        self.sizes: dict[str, int] = {}  # seats, by behavior
-        self._seats: dict[Hashable, AgentSlot] = {}
+        self.sizes: dict[str, int] = {}  # the number of slots, by behavior
+        self._slots: dict[Hashable, AgentSlot] = {}
         self._width = 0
-        lensed = {*recipe.tweaks.in_use()} - {"env_kwargs"}
-        for behavior, role in roles(recipe.name, env).items():
-            label = f"'{behavior}' of {recipe.name}"
-            own = Spaces(label, masks.without_mask(role.observation_space), role.action_space)
-            is_dict = isinstance(role.observation_space, spaces.Dict)
-            for rank, agent in enumerate(role.agents):
-                lens = Preprocessor(label, own.spec.observations, recipe.tweaks) if lensed else None
-                start = self._width
-                self._width += len(own.spec.low) + len(own.spec.branches)
-                columns = slice(start, self._width)
-                self._seats[agent] = AgentSlot(agent, behavior, rank, columns, own, is_dict, lens)
-            sensors = lens.sensors if lens else own.spec.observations
-            self.specs[behavior] = replace(own.spec, observations=sensors, team=role.team)
-            self.spaces[behavior], self.sizes[behavior] = own, len(role.agents)
+        options = factory.options
+        for behavior, group in group_agents(factory.name, env).items():
+            label, space = f"'{behavior}' of {factory.name}", group.observation_space
+            shared = Spaces(label, masks.without_mask(space), group.action_space)
+            spec, is_dict = shared.spec, isinstance(space, spaces.Dict)
+            for rank, agent in enumerate(group.agents):
+                columns = slice(self._width, self._width + spec.action_width)
+                self._width = columns.stop
+                slot = AgentSlot(agent, behavior, rank, columns, shared, is_dict)
+                self._slots[agent] = slot
+                if options.needs_preprocessor:
+                    slot.preprocessor = Preprocessor(label, spec.observations, options)
+            sensors = slot.preprocessor.sensors if slot.preprocessor else spec.observations
+            self.specs[behavior] = replace(spec, observations=sensors, team=group.team)
+            self.spaces[behavior], self.sizes[behavior] = shared, len(group.agents)
 
-    def reset(self) -> list[Report]:
-        observations, info = self._open(_RESETS)
+    def reset(self) -> list[AgentStep]:
+        observations, info = self._reset_env(_RESET_RESULT)
         if not isinstance(observations, Mapping):
-            raise self._broke(f"its reset() must return {_RESETS}")
-        if not (listed := self._listed()):
-            raise self._broke("its reset() must list in `agents` those that begin the episode")
-        for seat in self._seats.values():
-            seat.present = False
-        return [self._see(it, observations, info) for it in self._seats.values() if it in listed]
+            raise self._api_error(f"its reset() must return {_RESET_RESULT}")
+        if not (active := self._active()):
+            raise self._api_error("its reset() must list in `agents` those that begin the episode")
+        slots = self._slots.values()
+        for slot in slots:
+            slot.present = False
+        return [self._observe(slot, observations, info) for slot in slots if slot in active]
 
-    def step(self, row: Array) -> tuple[list[Report], list[Report]]:
-        """Those who left, and those who wait. Once nobody waits, the episode is over."""
+    def step(self, row: Array) -> tuple[list[AgentStep], list[AgentStep]]:
+        """Return the agents that ended and those that wait. If none waits, the episode is over."""
         observations, rewards, terminations, truncations, info = self._step(row)
         self.steps += 1
-        listed = self._listed() if self.steps < self._time_limit else set()
-        left: list[Report] = []
-        waiting: list[Report] = []
-        for agent, seat in self._seats.items():
+        active = self._active() if self.steps < self._time_limit else set()
+        ended: list[AgentStep] = []
+        waiting: list[AgentStep] = []
+        for agent, slot in self._slots.items():
             reward, terminated, truncated = self._outcome(agent, rewards, terminations, truncations)
-            stays = seat in listed and not (terminated or truncated)
-            if not seat.present:
+            stays = slot in active and not (terminated or truncated)
+            if not slot.present:
                 if stays:
-                    waiting.append(self._see(seat, observations, info))
+                    waiting.append(self._observe(slot, observations, info))
                 continue
             if stays or observations.get(agent) is not None:
-                self._see(seat, observations, info)  # or else the one before has to stand in
-            self._earned += reward
-            own = info.get(agent)
-            cost = infos.cost(own) if isinstance(own, dict) and own else 0.0
-            report = Report(seat, seat.seen, seat.mask, reward, cost, terminated)
-            (waiting if stays else left).append(report)
-            seat.present = stays
-        self._log(info)
-        return left, waiting
+                self._observe(slot, observations, info)  # or else its last observation is reused
+            self._return += reward
+            agent_info = info.get(agent)
+            cost = infos.cost(agent_info) if isinstance(agent_info, dict) and agent_info else 0.0
+            agent_step = AgentStep(slot, slot.observation, slot.mask, reward, cost, terminated)
+            (waiting if stays else ended).append(agent_step)
+            slot.present = stays
+        self._record_infos(info)
+        return ended, waiting
 
     def replay(self, row: Array) -> bool:
         return len(row) == self._width and bool(self.step(row)[1])
 
-    def idle_row(self) -> list[float]:
+    def noop_actions(self) -> list[float]:
         row: list[float] = []
-        for seat in self._seats.values():
-            spec = seat.spaces.spec
-            allowed = np.ones(sum(spec.branches)) if seat.mask is None else seat.mask
+        for slot in self._slots.values():
+            spec = slot.spaces.spec
+            allowed = np.ones(sum(spec.branches)) if slot.mask is None else slot.mask
             branches = np.split(allowed, np.cumsum(spec.branches, dtype=int))[:-1]
-            row += [*np.clip(0, spec.low, spec.high), *(float(it.argmax()) for it in branches)]
+            row += [*np.clip(0, spec.low, spec.high), *(float(mask.argmax()) for mask in branches)]
         return row
 
-    def bookmark(self) -> dict[str, Any]:
-        seats = [seat for seat in self._seats.values() if seat.present]
-        self._seen = [part for seat in seats for part in seat.seen]
-        present = {it: [seat.rank for seat in seats if seat.behavior == it] for it in self.specs}
-        return {**super().bookmark(), "present": present}
+    def snapshot(self) -> dict[str, Any]:
+        slots = [slot for slot in self._slots.values() if slot.present]
+        self._observation = [part for slot in slots for part in slot.observation]
+        ranks = {key: [slot.rank for slot in slots if slot.behavior == key] for key in self.specs}
+        return {**super().snapshot(), "present": ranks}
 
-    def _step(self, row: Array) -> tuple[Mapping[Any, Any], ...]:
+    def _step(self, row: Array) -> tuple[ByAgent, ...]:
         actions = {
-            agent: seat.spaces.spell_actions(row[None, seat.columns])[0]
-            for agent, seat in self._seats.items()
-            if seat.present
+            agent: slot.spaces.to_env_actions(row[None, slot.columns])[0]
+            for agent, slot in self._slots.items()
+            if slot.present
         }
         try:
             result = self.env.step(actions)
         except Exception as error:
             raise explain(self._name, "in step()", error) from error
-        fits = isinstance(result, tuple | list) and len(result) == 5
-        if not (fits and all(isinstance(it, Mapping) for it in result)):
-            raise self._broke(f"its step() must return {_STEPS}")
+        is_five = isinstance(result, tuple | list) and len(result) == 5
+        if not (is_five and all(isinstance(part, Mapping) for part in result)):
+            raise self._api_error(f"its step() must return {_STEP_RESULT}")
         return tuple(result)
 
-    def _listed(self) -> set[AgentSlot]:
+    def _active(self) -> set[AgentSlot]:
         try:
-            return {self._seats[agent] for agent in self.env.agents}
-        except KeyError as stranger:
-            raise self._broke(f"its agent {stranger} must be in possible_agents") from None
+            return {self._slots[agent] for agent in self.env.agents}
+        except KeyError as unknown:
+            raise self._api_error(f"its agent {unknown} must be in possible_agents") from None
         except (AttributeError, TypeError):
-            raise self._broke("it must list in `agents` those that are playing") from None
+            raise self._api_error("it must list in `agents` those that are playing") from None
 
-    def _outcome(self, agent: Hashable, *results: Mapping[Any, Any]) -> tuple[float, bool, bool]:
-        reward, terminated, truncated = [it.get(agent, False) for it in results]
+    def _outcome(self, agent: Hashable, *results: ByAgent) -> tuple[float, bool, bool]:
+        reward, terminated, truncated = [part.get(agent, False) for part in results]
         try:
             number = float(reward.item() if hasattr(reward, "item") else reward)
             return number, bool(terminated), bool(truncated)
@@ -161,44 +164,44 @@ class MultiAgentCopy(EnvCopy):
                 f"truncated {truncated!r}. Make step() give each agent one number and two booleans."
             ) from error
 
-    def _see(
-        self, seat: AgentSlot, observations: Mapping[Any, Any], info: Mapping[Any, Any]
-    ) -> Report:
-        if (seen := observations.get(seat.agent)) is None:
-            raise self._broke(f"{seat.agent!r} is in `agents`, so it must get an observation")
-        seat.mask = masks.read(self._name, seat.spaces.spec.branches, seen, info.get(seat.agent))
-        # Often the space describes only what comes beside the mask.
-        if not seat.is_dict and isinstance(seen, dict) and masks.KEY in seen:
-            seen = seen.get("observation")
-        parts = seat.spaces.read(seen)
-        seat.seen = seat.lens.see(parts, first=not seat.present) if seat.lens else parts
-        seat.present = True
-        return Report(seat, seat.seen, seat.mask)
+    def _observe(self, slot: AgentSlot, observations: ByAgent, info: ByAgent) -> AgentStep:
+        if (observation := observations.get(slot.agent)) is None:
+            raise self._api_error(f"{slot.agent!r} is in `agents`, so it must get an observation")
+        branches = slot.spaces.spec.branches
+        slot.mask = masks.read(self._name, branches, observation, info.get(slot.agent))
+        # The space often describes only the observation that comes with the mask.
+        if not slot.is_dict and isinstance(observation, dict) and masks.KEY in observation:
+            observation = observation.get("observation")
+        slot.observation = slot.spaces.read(observation)
+        if slot.preprocessor:
+            slot.observation = slot.preprocessor.process(slot.observation, first=not slot.present)
+        slot.present = True
+        return AgentStep(slot, slot.observation, slot.mask)
 
-    def _log(self, info: Mapping[Any, Any]) -> None:
+    def _record_infos(self, info: ByAgent) -> None:
         for key, value in info.items():
-            if key not in self._seats:
+            if key not in self._slots:
                 infos.add(self.infos, {key: value})
             elif isinstance(value, dict) and value:
-                infos.add(self.infos, {name: it for name, it in value.items() if name != masks.KEY})
+                infos.add(self.infos, {name: value[name] for name in value if name != masks.KEY})
 
-    def _broke(self, rule: str) -> UserError:
+    def _api_error(self, rule: str) -> UserError:
         return UserError(f"{self._name} departs from PettingZoo's parallel API: {rule}.")
 
 
-def _require_parallel(recipe: EnvFactory, env: object) -> None:
-    name = recipe.name
+def _require_parallel(factory: EnvFactory, env: object) -> None:
+    name = factory.name
     if hasattr(type(env), "agent_iter"):
         raise UserError(
             f"{name} takes turns (PettingZoo's AEC API), and troupe needs the parallel API. Name "
             f"{name.rpartition(':')[0]}:parallel_env if there is one, or else a function that "
             "wraps it in pettingzoo.utils.aec_to_parallel."
         )
-    if missing := [member for member in _MEMBERS if not hasattr(env, member)]:
+    if missing := [member for member in _REQUIRED if not hasattr(env, member)]:
         raise UserError(
             f"{name} made a {type(env).__name__} with no {' or '.join(missing)}. "
-            f"It needs {', '.join(_MEMBERS)} from the start, as in pettingzoo.ParallelEnv."
+            f"It needs {', '.join(_REQUIRED)} from the start, as in pettingzoo.ParallelEnv."
         )
     for setting in ("action_repeat", "idle_steps"):
-        if setting in recipe.tweaks.in_use():
+        if setting in factory.options.in_use():
             raise UserError(f"{setting} is for tasks with one agent, not {name}. Leave it out.")

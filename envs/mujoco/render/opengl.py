@@ -1,4 +1,4 @@
-"""MuJoCo's own renderer, tuned so that a software driver films a crowd quickly."""
+"""MuJoCo's own renderer, tuned so that a software driver draws many copies quickly."""
 
 import copy
 import importlib
@@ -10,19 +10,19 @@ import numpy as np
 
 from ...batch import Array
 from ...errors import UserError
-from .scene import FOG, SKY, SUN, Floor, View, colours, dress
+from .scene import FOG, SKY, SUN, Floor, View, color_copy, colors
 
 _MAX_GEOMS = 10_000
 _STATIC, _MOVING = mujoco.mjtCatBit.mjCAT_STATIC, mujoco.mjtCatBit.mjCAT_DYNAMIC
 
 
 class OpenGLRenderer:
-    """Lives in a worker: it silences the whole process, and changes the model it is given."""
+    """Must run in a worker: it silences the whole process, and modifies the model it is given."""
 
     def __init__(self, backend: str, model: mujoco.MjModel, width: int, height: int) -> None:
-        with Path(os.devnull).open("w") as nowhere:  # drivers complain from C, even as they exit
-            os.dup2(nowhere.fileno(), 1)
-            os.dup2(nowhere.fileno(), 2)
+        with Path(os.devnull).open("w") as devnull:  # drivers complain from C, even as they exit
+            os.dup2(devnull.fileno(), 1)
+            os.dup2(devnull.fileno(), 2)
         mujoco.set_mju_user_warning(print)  # or MuJoCo leaves a log file in the user's folder
         _restyle(model, width, height)
         self._model = model
@@ -33,8 +33,8 @@ class OpenGLRenderer:
             texels = self._floor.texels  # black squares would hide the shadows
             texels[:] = np.maximum(texels, 0.8 * texels.max(axis=0))
             self._silhouette.geom_matid = -1
-            self._silhouette.geom_rgba = colours(model)
-            self._silhouette.geom_rgba[:, :3] = 0.58 * self._floor.colour
+            self._silhouette.geom_rgba = colors(model)
+            self._silhouette.geom_rgba[:, :3] = 0.58 * self._floor.color
         self._options = mujoco.MjvOption()
         self._options.sitegroup = 0
         self._viewport = mujoco.MjrRect(0, 0, width, height)
@@ -48,13 +48,13 @@ class OpenGLRenderer:
             self._driver = importlib.reload(loader).GLContext(width, height)
             self._driver.make_current()
             self._context = self._upload()
-        except Exception as problem:  # each backend fails with a type of its own
-            raise UserError(f"MUJOCO_GL={backend} does not work: {problem}") from None
+        except Exception as error:  # each backend fails with a type of its own
+            raise UserError(f"MUJOCO_GL={backend} does not work: {error}") from None
 
     def draw(self, qpos: Array, view: View) -> Array:
-        """The world, with a copy of the moving bodies at each qpos [N, nq], as uint8 [H, W, 3]."""
+        """Draw the world with the moving bodies at each qpos [N, nq], as uint8 [H, W, 3]."""
         model, data, scene = self._model, self._data, self._scene
-        # The fog reaches a number of extents, and is fixed when the model is uploaded.
+        # The fog's distance is in units of the extent, and is fixed when the model is uploaded.
         if not 0.8 < view.distance / model.stat.extent < 1.25:
             model.stat.extent = view.distance
             self._context.free()
@@ -65,19 +65,19 @@ class OpenGLRenderer:
         mujoco.mj_kinematics(model, data)
         mujoco.mjv_updateScene(model, data, self._options, None, camera, _STATIC, scene)
         self._slide_planes(view)
-        self._hang_sky(view)
-        self._light()
-        for number, pose in enumerate(qpos):
+        self._add_sky(view)
+        self._set_lights()
+        for index, pose in enumerate(qpos):
             data.qpos = pose
             mujoco.mj_kinematics(model, data)
-            dress(model, number)
+            color_copy(model, index)
             self._add_bodies(model)
             if self._floor:
                 self._add_shadows(self._floor, view)
-        picture = np.empty((self._viewport.height, self._viewport.width, 3), np.uint8)
+        image = np.empty((self._viewport.height, self._viewport.width, 3), np.uint8)
         mujoco.mjr_render(self._viewport, scene, self._context)
-        mujoco.mjr_readPixels(picture, None, self._viewport, self._context)
-        return picture[::-1].copy()
+        mujoco.mjr_readPixels(image, None, self._viewport, self._context)
+        return image[::-1].copy()
 
     def _upload(self) -> mujoco.MjrContext:
         context = mujoco.MjrContext(self._model, mujoco.mjtFontScale.mjFONTSCALE_50)
@@ -93,36 +93,36 @@ class OpenGLRenderer:
 
         A shadow map is grainier, and takes a software driver longer than all the rest.
         """
-        centres = self._data.geom_xpos
-        spots = floor.shadow(centres)
+        centers = self._data.geom_xpos
+        spots = floor.shadow(centers)
         normals = np.ones_like(spots)
         normals[:, :2] = (spots[:, 2:] - floor.height(spots[:, None] + np.eye(2, 3) / 10)) * 10
         normals /= (normals @ SUN)[:, None]
-        squash = np.eye(3) - 0.999 * SUN[:, None] * normals[:, None]  # singular, it would not light
+        squash = np.eye(3) - 0.999 * SUN[:, None] * normals[:, None]  # a singular one is not lit
         self._data.geom_xmat = (squash @ self._data.geom_xmat.reshape(-1, 3, 3)).reshape(-1, 9)
-        # Clear of the floor, yet under a geom that lies flat on it.
-        spots[:, 2] += np.minimum(0.001 * view.distance, (centres - spots)[:, 2] / 3)
+        # Lift shadows off the floor, but keep them under a geom that lies flat on it.
+        spots[:, 2] += np.minimum(0.001 * view.distance, (centers - spots)[:, 2] / 3)
         self._data.geom_xpos = spots
         self._add_bodies(self._silhouette)
 
     def _slide_planes(self, view: View) -> None:
-        """A plane is endless to the physics, so keep it under the view, moving by whole tiles."""
+        """Keep each plane, which is infinite to the physics, under the view. It moves by tiles."""
         for geom in self._scene.geoms[: self._scene.ngeom]:
             if geom.type == mujoco.mjtGeom.mjGEOM_PLANE and geom.texid >= 0 and all(geom.size[:2]):
                 tile = 2 / geom.texrepeat * (1 if geom.texuniform else geom.size[:2])
                 axes = geom.mat[:, :2]
                 geom.pos += axes @ (tile * np.round((view.lookat - geom.pos) @ axes / tile))
 
-    def _hang_sky(self, view: View) -> None:
-        """A backdrop so deep in the fog that it takes its colour, and hides the floor's edge."""
+    def _add_sky(self, view: View) -> None:
+        """Add a backdrop deep enough in the fog to take its color. It hides the floor's edge."""
         depth = FOG[1] * self._model.stat.extent
         backdrop = self._scene.geoms[self._scene.ngeom]
         size, middle = np.array([9 * depth, 9 * depth, 1e-3]), view.eye + depth * view.axes[2]
-        turn = (view.axes.T * (1, 1, -1)).ravel()
-        mujoco.mjv_initGeom(backdrop, mujoco.mjtGeom.mjGEOM_BOX, size, middle, turn, np.ones(4))
+        rotation = (view.axes.T * (1, 1, -1)).ravel()
+        mujoco.mjv_initGeom(backdrop, mujoco.mjtGeom.mjGEOM_BOX, size, middle, rotation, np.ones(4))
         self._scene.ngeom += 1
 
-    def _light(self) -> None:
+    def _set_lights(self) -> None:
         self._scene.nlight = 2
         headlight, sun = self._scene.lights[:2]
         sun.type, sun.dir = mujoco.mjtLightType.mjLIGHT_DIRECTIONAL, -SUN
@@ -131,7 +131,7 @@ class OpenGLRenderer:
 
 
 def _restyle(model: mujoco.MjModel, width: int, height: int) -> None:
-    """Give every model the same daylight, and no more triangles than a small picture shows."""
+    """Give every model the same daylight, and no more triangles than a small image shows."""
     visual = model.vis
     visual.global_.offwidth, visual.global_.offheight = width, height
     visual.quality.offsamples, visual.quality.shadowsize = 4, 0

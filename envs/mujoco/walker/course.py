@@ -36,7 +36,7 @@ class Course:
         self.model = world.compile()
 
     def height(self, points: Array) -> Array:
-        """The ground's height under each of `points` [..., 3], between the grid's corners."""
+        """Interpolate the ground's height under each of `points` [..., 3]."""
         if self._heights is None:
             return np.zeros(points.shape[:-1])
         x = np.clip(points[..., 0] - _X[0], 0, len(_X) - 1.001)
@@ -48,7 +48,7 @@ class Course:
 
 
 def _hills() -> Array:
-    """Heights [y, x] that span one metre, and are zero around the start."""
+    """Return heights [y, x] that span one metre, and are zero around the start."""
     x, y = np.meshgrid(_X, _Y)
     waves = sum(
         length * np.sin(2 * np.pi * (x * np.cos(heading) + y * np.sin(heading)) / length)

@@ -10,7 +10,8 @@ from mujoco.batch import Batch
 
 from ...batch import Array, Env, Sensor, Spec, Step
 from ...runtime import system
-from ..render.camera import Camera, View
+from ..render.camera import Camera
+from ..render.scene import View
 from .course import FINISH, Course
 from .gait import BOUNCE, STRIDE, gait_bonus
 from .ragdoll import HIP_HEIGHT, JOINTED, PARTS
@@ -58,20 +59,18 @@ class Walker(Env):
         self._torques = self.batch.expand("actuator_forcerange")
         self._camera = Camera(self.course.model)
         self._random = np.random.default_rng(seed)
-        self._limit = min(max_steps or 1000, 1000)
+        self._time_limit = min(max_steps or 1000, 1000)
         self._slots = np.arange(copies)
-        self._age = np.zeros(copies, np.int64)
-        self._first_beat = np.zeros(copies, np.int64)
-        self._aloft = np.zeros((copies, 2), np.int64)  # physics steps since each foot touched
+        self._steps = np.zeros(copies, np.int64)
+        self._initial_phase = np.zeros(copies, np.int64)
+        self._airborne = np.zeros((copies, 2), np.int64)  # physics steps since each foot touched
         self._actions = np.zeros((copies, _ACTIONS), np.float32)
 
     def reset(self) -> dict[str, Step]:
         self._restart(self._slots)
-        nothing = np.zeros(len(self._slots), np.float32)
+        zeros, no_endings = np.zeros(len(self._slots), np.float32), np.zeros(0, bool)
         observations = {"observation": self._observe()}
-        return {
-            BEHAVIOR: Step(self._slots, observations, nothing, np.zeros(0, bool), None, nothing)
-        }
+        return {BEHAVIOR: Step(self._slots, observations, zeros, no_endings, shaping=zeros)}
 
     def step(self, actions: Mapping[str, Array]) -> dict[str, Step]:
         self.drive(actions[BEHAVIOR])
@@ -79,22 +78,22 @@ class Walker(Env):
         for _ in range(SUBSTEPS):
             self.batch.step(stage=_KINEMATICS)
             planted = self.parts[:, FEET, _CONTACT] > 0
-            bounces += (planted & (self._aloft > 0) & (self._aloft <= BOUNCE)).sum(1)
-            self._aloft = np.where(planted, 0, self._aloft + 1)
-        self._age += 1
+            bounces += (planted & (self._airborne > 0) & (self._airborne <= BOUNCE)).sum(1)
+            self._airborne = np.where(planted, 0, self._airborne + 1)
+        self._steps += 1
 
         arrived = self.parts[:, HIPS, _POSITION][:, 0] >= FINISH
         terminated = arrived | self.parts[:, _NOT_FEET, _CONTACT].any(1)
-        ended = np.flatnonzero(terminated | (self._age >= self._limit))
-        slots, seen = self._slots, self._observe()
+        ended = np.flatnonzero(terminated | (self._steps >= self._time_limit))
+        slots, observed = self._slots, self._observe()
         rewards, shaping = self._reward(arrived), self._gait_bonus(bounces)
         if len(ended):
             self._restart(ended)
             slots = np.concatenate([ended, slots])
-            seen = np.concatenate([seen[ended], self._observe()])
+            observed = np.concatenate([observed[ended], self._observe()])
             rewards, shaping = rewards[slots], shaping[slots]
             rewards[len(ended) + ended] = shaping[len(ended) + ended] = 0
-        step = Step(slots, {"observation": seen}, rewards, terminated[ended], None, shaping)
+        step = Step(slots, {"observation": observed}, rewards, terminated[ended], None, shaping)
         return {BEHAVIOR: step}
 
     def drive(self, actions: Array) -> None:
@@ -107,19 +106,19 @@ class Walker(Env):
     def render(self) -> Array:
         x, y, _ = middle = np.median(self._qpos[:, :3], axis=0)
         lookat = (x, y, float(self.course.height(middle)) + 0.7)
-        return self._camera.shoot(self._qpos, View(lookat, 10.0, 120.0, -12.0))
+        return self._camera.render(self._qpos, View(lookat, 10.0, 120.0, -12.0))
 
     def twin_recipe(self, seed: int) -> Callable[[], Env]:
-        return partial(Walker, self.name, 16, seed, self._limit)
+        return partial(Walker, self.name, 16, seed, self._time_limit)
 
     def snapshot(self) -> dict[str, Any]:
-        arrays = {name: array.copy() for name, array in self._changing().items()}
+        arrays = {name: array.copy() for name, array in self._state_arrays().items()}
         return {**arrays, "random": self._random.bit_generator.state}
 
     def rewind(self, snapshot: Mapping[str, Any]) -> bool:
-        if snapshot["physics"].shape != self.batch.state.shape:  # another MuJoCo wrote it
+        if snapshot["physics"].shape != self.batch.state.shape:  # another MuJoCo version wrote it
             return False
-        for name, array in self._changing().items():
+        for name, array in self._state_arrays().items():
             array[:] = snapshot[name]
         self._random.bit_generator.state = snapshot["random"]
         return True
@@ -127,17 +126,17 @@ class Walker(Env):
     def close(self) -> None:
         self._camera.close()
 
-    def _changing(self) -> dict[str, Array]:
-        """What one step leaves for the next."""
+    def _state_arrays(self) -> dict[str, Array]:
+        """Return the arrays that carry over from one step to the next, under their stored keys."""
         return {
             "physics": self.batch.state,
-            "age": self._age,
-            "first_beat": self._first_beat,
-            "aloft": self._aloft,
+            "age": self._steps,
+            "first_beat": self._initial_phase,
+            "aloft": self._airborne,
         }
 
     def _restart(self, slots: Array) -> None:
-        """Stand the ragdolls on their marks in a 4 x 4 block, each in a slightly new pose."""
+        """Stand the ragdolls at their places in a 4 x 4 grid, each in a slightly random pose."""
         self.batch.reset(slots, stage=mujoco.mjtStage.mjSTAGE_NONE.value)
         rank, lane = slots // 4 % 4, slots % 4
         self._qpos[slots, 0] = -1.8 * rank - 0.4 * lane
@@ -145,15 +144,15 @@ class Walker(Env):
         self._qpos[slots, 2] = HIP_HEIGHT
         pose = self._random.normal(_REST, 0.03, (len(slots), _HINGES))
         self._qpos[slots[:, None], self._angles] = pose
-        self._first_beat[slots] = self._random.integers(STRIDE, size=len(slots))
-        self._age[slots] = self._actions[slots] = self._aloft[slots] = 0
+        self._initial_phase[slots] = self._random.integers(STRIDE, size=len(slots))
+        self._steps[slots] = self._actions[slots] = self._airborne[slots] = 0
         self.batch.forward(slots)
 
     def _phase(self) -> Array:
-        return (self._first_beat + self._age) % STRIDE / STRIDE
+        return (self._initial_phase + self._steps) % STRIDE / STRIDE
 
     def _observe(self) -> Array:
-        """[copies, 212], along the course's axes; the goal lies toward +x."""
+        """Return the observations [copies, 212], along the course's axes. The goal is toward +x."""
         parts = self.parts.astype(np.float32)
         hips = self.parts[:, HIPS, _POSITION]
         parts[..., _CONTACT] = parts[..., _CONTACT] > 0

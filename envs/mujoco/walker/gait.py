@@ -1,4 +1,4 @@
-"""A hint that makes the Walker's gait look human. It is never part of the reported return.
+"""A shaping reward that makes the Walker's gait look human. Reported returns leave it out.
 
 The task's own reward is best met by a backward-leaning scurry of eight steps a second. Here the
 ragdoll also earns a little for keeping time with a stride clock, which it can observe.
@@ -25,30 +25,30 @@ def gait_bonus(
     bounces: Array,
     speed: Array,
 ) -> Array:
-    """A bonus [N] of at most 0.4 a decision.
+    """Return a bonus [N] of at most 0.4 per decision.
 
     phase [N] is the clock in strides; the left foot should land at 0 and the right at 1/2.
     feet and hands [N, 2, 3] are offsets from the hips, left then right, and trunk [N, 3] is the
     head's. lift and planted [N, 2] are each foot's clearance and contact. speed [N] is forward,
     and bounces [N] counts those of both feet in this decision.
     """
-    own = (phase[:, None] + (0, 0.5)) % 1
-    swing = np.maximum(own - _STANCE, 0) / (1 - _STANCE)
-    in_time = (planted == (own < _STANCE)).mean(1)
+    foot_phase = (phase[:, None] + (0, 0.5)) % 1
+    swing = np.maximum(foot_phase - _STANCE, 0) / (1 - _STANCE)
+    in_time = (planted == (foot_phase < _STANCE)).mean(1)
     # A foot that leaves the ground slowly scuffs its toe.
-    lifted = _near(lift - _LIFT * np.sqrt(np.sin(np.pi * swing)), 0.05).mean(1)
+    lifted = _closeness(lift - _LIFT * np.sqrt(np.sin(np.pi * swing)), 0.05).mean(1)
     # Each foot leads as it lands, and the hand on the other side swings with it.
     lead = np.cos(2 * np.pi * (phase + 0.05))
-    striding = _near(feet[:, 0, 0] - feet[:, 1, 0] - 0.7 * lead, 0.4)
-    swinging = _near(hands[:, 1, 0] - hands[:, 0, 0] - 0.35 * lead, 0.25)
-    narrow = _near(feet[:, 0, 1] - feet[:, 1, 1] - 0.18, 0.15)
-    upright = _near(np.hypot(trunk[:, 0] - 0.05, trunk[:, 1]), 0.12)
+    striding = _closeness(feet[:, 0, 0] - feet[:, 1, 0] - 0.7 * lead, 0.4)
+    swinging = _closeness(hands[:, 1, 0] - hands[:, 0, 0] - 0.35 * lead, 0.25)
+    narrow = _closeness(feet[:, 0, 1] - feet[:, 1, 1] - 0.18, 0.15)
+    upright = _closeness(np.hypot(trunk[:, 0] - 0.05, trunk[:, 1]), 0.12)
     style = 0.2 * (in_time + lifted + striding + upright) + 0.1 * (swinging + narrow)
-    # Marching on the spot must not pay, and neither must breaking into a sprint.
+    # Neither marching on the spot nor sprinting should earn the bonus.
     pace = np.minimum(speed, 3 * _PACE - 2 * speed) / _PACE
     return np.asarray(style * (0.2 + 0.2 * pace) - 0.15 * bounces * pace.clip(0), np.float32)
 
 
-def _near(error: Array, tolerance: float) -> Array:
-    """1 at no error and 1/2 at the tolerance, with a tail that still slopes far away."""
+def _closeness(error: Array, tolerance: float) -> Array:
+    """Return 1 at no error and 1/2 at the tolerance, with a tail that still slopes far away."""
     return np.asarray(1 / (1 + np.square(error / tolerance)))

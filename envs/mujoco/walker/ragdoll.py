@@ -13,7 +13,7 @@ HIP_HEIGHT = 0.94
 
 @dataclass(frozen=True)
 class Hinge:
-    """An action of -1 to 1 asks for `rest` -+ `scale` degrees, within `limits`."""
+    """An action from -1 to 1 sets a target of `rest` -+ `scale` degrees, within `limits`."""
 
     axis: Vector
     rest: float
@@ -29,7 +29,7 @@ class Part:
     mass: float
     size: tuple[float, ...]  # radius of a capsule or sphere, or half-sizes of a box
     ends: tuple[Vector, ...]  # both ends of a capsule, else the centre
-    motor: Vector = (0, 0, 0)  # gain, damping, most torque
+    motor: Vector = (0, 0, 0)  # gain, damping, maximum torque
     hinges: tuple[Hinge, ...] = ()
 
 
@@ -41,8 +41,8 @@ def _down(length: float) -> tuple[Vector, Vector]:
     return (0, 0, -0.03), (0, 0, -length)
 
 
-def _right(left: Part) -> Part:
-    """The mirror image, so that equal actions give a symmetric pose."""
+def _mirror(left: Part) -> Part:
+    """Mirror a left part to the right, so that equal actions give a symmetric pose."""
     x, y, z = left.at
     return replace(
         left,
@@ -80,7 +80,7 @@ _LEFT = (
     Part("left hand", "left forearm", (0, 0, -0.25), 0.4, (0.045,), ((0, 0, -0.03),)),
 )
 # fmt: on
-PARTS = (*_TRUNK, *_LEFT, *map(_right, _LEFT))
+PARTS = (*_TRUNK, *_LEFT, *map(_mirror, _LEFT))
 JOINTED = tuple(part for part in PARTS if part.hinges)
 
 
@@ -102,12 +102,12 @@ def add_ragdoll(world: mujoco.MjSpec) -> None:
                 target=name, trntype=mujoco.mjtTrn.mjTRN_JOINT, forcerange=(-torque, torque)
             )
             motor.set_to_position(kp=gain)
-        this = {"objtype": mujoco.mjtObj.mjOBJ_BODY, "objname": part.name}
+        target = {"objtype": mujoco.mjtObj.mjOBJ_BODY, "objname": part.name}
         touching = 1 << mujoco.mjtConDataField.mjCONDATA_FOUND.value
-        world.add_sensor(type=mujoco.mjtSensor.mjSENS_CONTACT, intprm=(touching, 0, 1), **this)
-        world.add_sensor(type=mujoco.mjtSensor.mjSENS_FRAMELINVEL, **this)
-        world.add_sensor(type=mujoco.mjtSensor.mjSENS_FRAMEANGVEL, **this)
-        world.add_sensor(type=mujoco.mjtSensor.mjSENS_FRAMEPOS, **this)
+        world.add_sensor(type=mujoco.mjtSensor.mjSENS_CONTACT, intprm=(touching, 0, 1), **target)
+        world.add_sensor(type=mujoco.mjtSensor.mjSENS_FRAMELINVEL, **target)
+        world.add_sensor(type=mujoco.mjtSensor.mjSENS_FRAMEANGVEL, **target)
+        world.add_sensor(type=mujoco.mjtSensor.mjSENS_FRAMEPOS, **target)
 
 
 def _add_shape(body: mujoco.MjsBody, part: Part) -> None:

@@ -24,29 +24,24 @@ class BuildProcess(system.Dependent):
         command = [*_launcher(build), *arguments]
         if "-logfile" not in map(str.lower, arguments):
             command += ["-logFile", str(log.engine)]
-        variables = {**os.environ, **({"DISPLAY": display} if display else {})}
-        # Unity would otherwise dial even this machine through a proxy.
-        direct = variables.get("no_grpc_proxy") or variables.get("no_proxy")
-        variables["no_proxy"] = variables["no_grpc_proxy"] = ",".join(
-            filter(None, [direct, "localhost,127.0.0.1"])
-        )
+        environ = {**os.environ, **({"DISPLAY": display} if display else {})}
+        # Unity would otherwise connect through a proxy, even to this machine.
+        bypassed = environ.get("no_grpc_proxy") or environ.get("no_proxy")
+        hosts = ",".join(filter(None, [bypassed, "localhost,127.0.0.1"]))
+        environ["no_proxy"] = environ["no_grpc_proxy"] = hosts
         try:
             with log.console.open("wb") as output:
-                super().__init__(command, stdout=output, stderr=output, env=variables)
+                super().__init__(command, stdout=output, stderr=output, env=environ)
         except OSError as error:
             raise _cannot_start(command[0], error) from None
 
-    def fate(self, wait: float = 0.0) -> str | None:
-        """How it ended, or None if it still runs after `wait` seconds."""
+    def exit_reason(self, wait: float = 0.0) -> str | None:
+        """Describe how it ended, or return None if it still runs after `wait` seconds."""
         with suppress(subprocess.TimeoutExpired):
             self.process.wait(wait)
-        match self.process.returncode:
-            case None:
-                return None
-            case status if status < 0:
-                return f"was killed by signal {-status}"
-            case status:
-                return f"exited with status {status}"
+        if (status := self.process.returncode) is None:
+            return None
+        return f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
 
 
 def _launcher(build: Path) -> list[str]:
@@ -63,7 +58,6 @@ def _launcher(build: Path) -> list[str]:
 
 def _cannot_start(program: str, error: OSError) -> UserError:
     if isinstance(error, PermissionError):
-        return UserError(
-            f"{program} may not be run. Allow it with: chmod +x {shlex.quote(program)}"
-        )
+        fix = f"chmod +x {shlex.quote(program)}"
+        return UserError(f"{program} may not be run. Allow it with: {fix}")
     return UserError(f"{program} cannot run here ({error.strerror}). {_REBUILD}")

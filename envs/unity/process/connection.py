@@ -1,24 +1,22 @@
-"""One copy of a scene: its port, whoever plays there now, and what to say if that one fails."""
+"""One copy of a scene: its port, its current player, and the diagnosis if that player fails."""
 
-import logging
 import math
 from dataclasses import dataclass
 
-from ...errors import UserError
+from ...errors import UserError, warn
 from ...runtime import system
 from ..transport.listener import Listener
 from ..transport.session import PlayerSession, PlayerState
 from .build import BuildProcess
 
-POLL_SECONDS = 0.25
-SECONDS_TO_NOTICE = 30.0
-SECONDS_TO_QUIT = 5.0
+POLL_INTERVAL = 0.25  # these are all in seconds
+WARN_AFTER = 30.0
+QUIT_TIMEOUT = 5.0
 BUILD_TIMEOUT = 120.0
-EDITOR_TIMEOUTS = {PlayerState.ABSENT: 1800.0, PlayerState.PLAYING: math.inf}  # people press Pause
+# A playing editor has no timeout, because people press Pause.
+EDITOR_TIMEOUTS = {PlayerState.DISCONNECTED: 1800.0, PlayerState.PLAYING: math.inf}
 FIRST_DECISION_TIMEOUT = 300.0
-_CHECK_AGENTS = (
-    "check that an agent's Behavior Type is Default and that it has a Decision Requester."
-)
+_CHECK = "check that an agent's Behavior Type is Default and that it has a Decision Requester."
 
 
 class StoppedError(UserError, EOFError):
@@ -31,46 +29,44 @@ class Connection:
     player: PlayerSession
     process: BuildProcess | None  # None for the editor
     timeout: float | None
-    # Polls are counted, not timed, so a laptop that slept does not wake to a time-out.
-    quiet_polls: int = 0
+    # Polls are counted instead of timed, so a laptop that slept does not wake to a timeout.
+    silent_polls: int = 0
 
     def poll(self) -> str | None:
-        """What is wrong, if anything. A stopped editor raises, since nothing can be done."""
-        stage, process = self.player.stage, self.process
+        """Describe what is wrong, if anything. A stopped editor raises, as it cannot restart."""
+        state, process = self.player.state, self.process
         if process is None:
             # An editor that crashes between two calls leaves no trace in gRPC.
-            silent = self.quiet_polls and stage is not PlayerState.ABSENT
-            if stage is PlayerState.LEFT or (
-                silent and system.has_no_connections(self.listener.port)
-            ):
+            silent = self.silent_polls and state is not PlayerState.DISCONNECTED
+            crashed = silent and system.has_no_connections(self.listener.port)
+            if state is PlayerState.CLOSED or crashed:
                 raise StoppedError("The Unity editor stopped playing.")
-        elif stage is PlayerState.LEFT:
-            return f"The Unity build {process.name} {process.fate(SECONDS_TO_QUIT) or 'quit'}."
-        elif fate := process.fate():
-            when = " before it connected" if stage is PlayerState.ABSENT else ""
-            return f"The Unity build {process.name} {fate}{when}."
-        if self.player.awaits_answer:
+        elif state is PlayerState.CLOSED:
+            return f"The Unity build {process.name} {process.exit_reason(QUIT_TIMEOUT) or 'quit'}."
+        elif exit_reason := process.exit_reason():
+            when = " before it connected" if state is PlayerState.DISCONNECTED else ""
+            return f"The Unity build {process.name} {exit_reason}{when}."
+        if self.player.awaits_reply:
             return None
-        self.quiet_polls += 1
-        if self.quiet_polls * POLL_SECONDS > self._patience():
-            return self._silence()
-        if self.quiet_polls == math.ceil(SECONDS_TO_NOTICE / POLL_SECONDS):
-            logging.getLogger("troupe").warning(f"Still waiting for Unity. {self._advice()}")
+        self.silent_polls += 1
+        if self.silent_polls * POLL_INTERVAL > self._timeout():
+            return self._timeout_message()
+        if self.silent_polls == math.ceil(WARN_AFTER / POLL_INTERVAL):
+            warn(f"Still waiting for Unity. {self._advice()}")
         return None
 
     def error(self, problem: str) -> UserError:
-        return UserError(f"{problem} {self.process.log.ending()}" if self.process else problem)
+        return UserError(f"{problem} {self.process.log.tail()}" if self.process else problem)
 
-    def _patience(self) -> float:
+    def _timeout(self) -> float:
         if self.timeout is not None:
             return self.timeout
-        if self.process:
-            return BUILD_TIMEOUT
-        return EDITOR_TIMEOUTS.get(self.player.stage, FIRST_DECISION_TIMEOUT)
+        editor_timeout = EDITOR_TIMEOUTS.get(self.player.state, FIRST_DECISION_TIMEOUT)
+        return BUILD_TIMEOUT if self.process else editor_timeout
 
-    def _silence(self) -> str:
-        wait, port = f"in {self._patience():g} s", self.listener.port
-        if self.player.stage is not PlayerState.ABSENT:
+    def _timeout_message(self) -> str:
+        wait, port = f"in {self._timeout():g} s", self.listener.port
+        if self.player.state is not PlayerState.DISCONNECTED:
             problem = f"No agent in the Unity scene asked for a decision {wait}."
         elif self.process:
             problem = f"{self.process.name} did not connect to port {port} {wait}."
@@ -79,8 +75,8 @@ class Connection:
         return f"{problem} {self._advice()}"
 
     def _advice(self) -> str:
-        if self.player.stage is PlayerState.PLAYING:
+        if self.player.state is PlayerState.PLAYING:
             return "If it is only slow, raise timeout." if self.process else "Is it paused?"
-        if self.player.stage is PlayerState.ABSENT and not self.process:
-            return f"Press Play, and {_CHECK_AGENTS} Behind a proxy, add localhost to no_proxy."
-        return f"In the scene, {_CHECK_AGENTS}"
+        if self.player.state is PlayerState.DISCONNECTED and not self.process:
+            return f"Press Play, and {_CHECK} Behind a proxy, add localhost to no_proxy."
+        return f"In the scene, {_CHECK}"

@@ -1,4 +1,4 @@
-"""Finds the Unity build that a name or a path means."""
+"""Finding the Unity build that a name or a path refers to."""
 
 import difflib
 import re
@@ -17,7 +17,7 @@ _PATH_START = re.compile(rf"([A-Za-z]:|\.\.?|~|{FOLDER})?[/\\]")
 
 
 def find_build(name: str) -> Path | None:
-    """The absolute path of the build called `name`, or None if that is not a name for a build.
+    """Return the absolute path of the build called `name`, or None if it names no build.
 
     A name that can only be the path of a build, but leads to none, is a UserError.
     """
@@ -27,7 +27,7 @@ def find_build(name: str) -> Path | None:
         if _is_build(candidate):
             return candidate.absolute()
     path = Path(name)
-    if path.suffix == ".py":  # may as well be a user's own environment
+    if path.suffix == ".py":  # it could also be a user's Python environment
         if path.parts[0] != FOLDER or path.exists():
             return None
     elif path.suffix not in SUFFIXES and not _PATH_START.match(name):
@@ -36,9 +36,9 @@ def find_build(name: str) -> Path | None:
 
 
 def build_names() -> list[str]:
-    """The builds under `unity_builds/`, by the short names that `find_build` takes."""
+    """List the builds under `unity_builds/`, by the short names that `find_build` takes."""
     entries = [entry for folder in _folders() for entry in folder.glob("*")]
-    return sorted({entry.stem for entry in entries if any(map(_is_build, _spellings(entry)))})
+    return sorted({entry.stem for entry in entries if any(map(_is_build, _variants(entry)))})
 
 
 def _folders() -> list[Path]:
@@ -49,13 +49,13 @@ def _candidates(name: str) -> Iterator[Path]:
     path = Path(name).expanduser() if name.startswith("~/") else Path(name)
     # A bare word leaves out its suffix only under unity_builds/, so that a file that happens to
     # lie in the working directory does not take over the name of another environment.
-    yield from [path] if path.name == name else _spellings(path)
+    yield from [path] if path.name == name else _variants(path)
     short = path.relative_to(FOLDER) if path.is_relative_to(FOLDER) else path
     for folder in _folders():
-        yield from _spellings(folder / short)
+        yield from _variants(folder / short)
 
 
-def _spellings(path: Path) -> Iterator[Path]:
+def _variants(path: Path) -> Iterator[Path]:
     """`Roller` may be that file, `Roller.x86_64`, `Roller/Roller.x86_64`, and so on."""
     for suffix in ("", *SUFFIXES, ".py"):
         yield path.parent / (path.name + suffix)
@@ -83,6 +83,5 @@ def _advice(path: Path) -> str:
     nearest = inside or [known[name] for name in difflib.get_close_matches(path.stem, known)]
     if nearest:
         return f"Did you mean {nearest[0]}?"
-    return (
-        f"Give the path of its executable, or a name under {FOLDER}/: {', '.join(build_names())}."
-    )
+    names = ", ".join(build_names())
+    return f"Give the path of its executable, or a name under {FOLDER}/: {names}."

@@ -1,4 +1,4 @@
-"""What builds write. They start before there is a run folder, so it goes to a temporary one."""
+"""Builds' logs. A build starts before the run folder exists, so it logs to a temporary one."""
 
 import errno
 import shutil
@@ -9,7 +9,7 @@ _LAST_LINES = 15
 
 
 class Log:
-    """One launch of one copy."""
+    """The log of one launch of one copy."""
 
     def __init__(self, copy: int) -> None:
         self._copy = copy
@@ -19,14 +19,14 @@ class Log:
         self.console = Path(self._folder.name, "console")
         self._saved = {self.engine: 0, self.console: 0}  # bytes
 
-    def ending(self) -> str:
-        """Its last words, to append to an error message."""
-        lines = [line for path in self._saved for line in _tail(path)[-_LAST_LINES:]]
+    def tail(self) -> str:
+        """Format the last lines for an error message."""
+        lines = [line for path in self._saved for line in _last_lines(path)[-_LAST_LINES:]]
         return "\n  ".join(["Its log ends:", *lines]) if lines else "Its log is empty."
 
     def mentions(self, text: str) -> bool:
-        """Whether `text` stands near its end."""
-        return any(text in line for path in self._saved for line in _tail(path))
+        """Return whether `text` appears near the end."""
+        return any(text in line for path in self._saved for line in _last_lines(path))
 
     def save(self, folder: Path) -> None:
         """Append what is new to the copy's file in `folder`."""
@@ -45,7 +45,7 @@ class Log:
         self._folder.cleanup()
 
 
-def _tail(path: Path) -> list[str]:
+def _last_lines(path: Path) -> list[str]:
     if not path.exists():
         return []
     with path.open("rb") as file:

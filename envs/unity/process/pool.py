@@ -1,6 +1,5 @@
-"""The players of one scene: starting them, hearing whichever is ready, and replacing the dead."""
+"""The players of one scene: launching them, receiving their ticks and restarting failed ones."""
 
-import logging
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, suppress
@@ -8,7 +7,7 @@ from pathlib import Path
 from queue import Empty, SimpleQueue
 
 from ...batch import Parameter
-from ...errors import UserError
+from ...errors import UserError, warn
 from ...runtime import system
 from .. import channels
 from ..options import UnityOptions
@@ -16,22 +15,20 @@ from ..transport import protocol
 from ..transport.listener import BusyPortError, Listener, PendingCall
 from ..transport.session import PlayerSession, PlayerState, Reports
 from .build import BuildProcess
-from .connection import POLL_SECONDS, SECONDS_TO_QUIT, Connection, StoppedError
+from .connection import POLL_INTERVAL, QUIT_TIMEOUT, Connection, StoppedError
 from .display import VirtualDisplay
 from .logs import Log
 
 EDITOR_PORT = 5004
 FIRST_BUILD_PORT = 5005
 
-_notice = logging.getLogger("troupe").warning
-
 
 class PlayerPool:
     def __init__(self, build: Path | None, options: UnityOptions) -> None:
         """Open the ports, and start the copies of `build`. None stands for the editor."""
         self.build, self.options = build, options
-        self.blind = build is not None and not (options.show or options.graphics)
-        self.seats: list[Connection] = []
+        self.no_graphics = build is not None and not (options.show or options.graphics)
+        self.connections: list[Connection] = []
         self.statistics = channels.Statistics()
         self.logs: list[Log] = []
         self.parameters = dict(options.parameters)
@@ -40,7 +37,7 @@ class PlayerPool:
         self._display: str | None = None
         self._package_versions: set[str | None] = set()
         self._restarts = 0
-        self._has_played = self._closed = False
+        self._has_started = self._closed = False
         self._next_poll = 0.0
         try:
             self._open()
@@ -48,49 +45,49 @@ class PlayerPool:
             self.close()
             raise
 
-    def arrivals(self) -> Iterator[tuple[int, Reports | None]]:
-        """The ticks that are ready, at most one for each copy, after a short wait for the first.
+    def receive(self) -> Iterator[tuple[int, Reports | None]]:
+        """Yield the ticks that are ready, at most one per copy, after a short wait for the first.
 
-        None in place of a tick says that the copy had to be started again.
+        None in place of a tick means that the copy was restarted.
         """
         if self._closed:
             raise UserError("This Unity scene has been closed. Connect again to go on.")
         if time.monotonic() >= self._next_poll:
             yield from ((copy, None) for copy in self._poll())
         with suppress(Empty):
-            first = self._inbox.get(timeout=POLL_SECONDS)
+            first = self._inbox.get(timeout=POLL_INTERVAL)
             for call in [first, *(self._inbox.get() for _ in range(self._inbox.qsize()))]:
                 yield from self._deliver(call)
 
     def set_parameters(self, parameters: Mapping[str, Parameter]) -> None:
         self.parameters |= parameters
-        for seat in self.seats:
-            seat.player.outbox += channels.parameters(parameters, seat.player.seed)
+        for connection in self.connections:
+            connection.player.outbox += channels.parameters(parameters, connection.player.seed)
 
     def turn_on_graphics(self) -> None:
-        """Start every copy again, now able to draw."""
-        self.blind = False
+        """Restart every copy with graphics."""
+        self.no_graphics = False
         self._find_display()
-        for copy in range(len(self.seats)):
-            self._replace(copy)
+        for copy in range(len(self.connections)):
+            self._restart(copy)
 
     def close(self) -> None:
         self._closed = True
         with self._resources, ExitStack() as processes:
-            for seat in self.seats:
-                if seat.process:
-                    connected = seat.player.stage is not PlayerState.ABSENT
-                    processes.callback(seat.process.stop, SECONDS_TO_QUIT if connected else 0.0)
-                seat.player.dismiss()
+            for connection in self.connections:
+                if connection.process:
+                    connected = connection.player.state is not PlayerState.DISCONNECTED
+                    processes.callback(connection.process.stop, QUIT_TIMEOUT if connected else 0.0)
+                connection.player.close()
             while not self._inbox.empty():
-                self._inbox.get().answer(protocol.farewell())
-            for seat in self.seats:
-                seat.listener.stop()
+                self._inbox.get().reply(protocol.close_message())
+            for connection in self.connections:
+                connection.listener.stop()
 
     def _open(self) -> None:
         if self.build and self.options.show and not system.has_display():
             raise UserError("-g needs a display, and there is none. Leave it out on a server.")
-        if self.build and not self.blind:
+        if self.build and not self.no_graphics:
             self._find_display()
         port = self.options.port
         if port is None:
@@ -98,13 +95,13 @@ class PlayerPool:
         for _ in range(self.options.copies):
             listener = self._listen(port)
             self._resources.callback(listener.close)
-            self.seats.append(self._seat(len(self.seats), listener))
+            self.connections.append(self._launch(len(self.connections), listener))
             port = listener.port + 1
         if not self.build:
-            _notice(f"Waiting for Play in the Unity editor on port {port - 1}")
+            warn(f"Waiting for Play in the Unity editor on port {port - 1}")
 
     def _listen(self, port: int) -> Listener:
-        """The editor dials one port only. A build is told which, so it can skip the busy ones."""
+        """A build is told its port, so it can skip busy ones. The editor tries only one."""
         while True:
             try:
                 return Listener(self.options.host, port, self._inbox)
@@ -112,7 +109,7 @@ class PlayerPool:
                 if not self.build:
                     raise
                 if port == self.options.port:
-                    _notice(f"Port {port} is in use, so the build gets the next free one.")
+                    warn(f"Port {port} is in use, so the build gets the next free one.")
                 port += 1
 
     def _find_display(self) -> None:
@@ -120,15 +117,15 @@ class PlayerPool:
             display = VirtualDisplay()
             self._resources.callback(display.close)
             self._display = display.name
-            _notice(f"The build draws on the virtual display {display.name}.")
+            warn(f"The build draws on the virtual display {display.name}.")
 
-    def _seat(self, copy: int, listener: Listener) -> Connection:
+    def _launch(self, copy: int, listener: Listener) -> Connection:
         options = self.options
-        # A build that starts again must not replay the episodes that it has shown already.
+        # A restarted build gets a new seed, so that it does not repeat its episodes.
         seed = options.seed + copy + options.copies * self._restarts
         player = PlayerSession(seed, options, self.statistics)
         player.outbox = channels.engine(options) + channels.parameters(self.parameters, seed)
-        listener.hand_to(player)
+        listener.assign(player)
         process = None
         if self.build:
             self.logs.append(log := Log(copy))
@@ -140,29 +137,28 @@ class PlayerPool:
         options = self.options
         arguments = ["--mlagents-port", str(port)]
         arguments += [] if options.show else ["-batchmode"]
-        arguments += ["-nographics"] if self.blind else []
+        arguments += ["-nographics"] if self.no_graphics else []
         arguments += ["--mlagents-scene-name", options.scene] if options.scene else []
         return [*arguments, *options.player_args]
 
     def _deliver(self, call: PendingCall) -> Iterator[tuple[int, Reports]]:
-        for copy, seat in enumerate(self.seats):
-            if seat.player is call.addressee:
-                before = seat.player.stage
-                reports = seat.player.take(call)
-                playing = seat.player.stage is PlayerState.PLAYING
-                if (playing and reports) or seat.player.stage is not before:
-                    seat.quiet_polls = 0
-                if seat.player.stage is PlayerState.LEFT:
+        for copy, connection in enumerate(self.connections):
+            if (player := connection.player) is call.session:
+                before, reports = player.state, player.handle(call)
+                playing = player.state is PlayerState.PLAYING
+                if (playing and reports) or player.state is not before:
+                    connection.silent_polls = 0
+                if player.state is PlayerState.CLOSED:
                     self._next_poll = 0.0
                 if reports is not None:
-                    self._require_one_package(seat.player)
-                    self._has_played |= playing
+                    self._require_one_package(player)
+                    self._has_started |= playing
                     yield copy, reports
                 return
         call.refuse()  # its process has been replaced
 
     def _require_one_package(self, player: PlayerSession) -> None:
-        """A build that starts again may have been rebuilt, and then lay its pictures out anew."""
+        """A restarted build may have been rebuilt with a package that has another image layout."""
         self._package_versions.add(player.package_version)
         if len(self._package_versions) > 1:
             raise UserError(
@@ -171,44 +167,45 @@ class PlayerPool:
             )
 
     def _poll(self) -> Iterator[int]:
-        """Replace each build that has failed, and yield its number."""
-        self._next_poll = time.monotonic() + POLL_SECONDS
-        for copy, seat in enumerate(self.seats):
-            if self.options.show and seat.process and seat.player.stage is PlayerState.LEFT:
-                raise StoppedError(f"The window of {seat.process.name} was closed.")
-            if not (problem := seat.poll()):
+        """Restart each build that has failed, and yield its index."""
+        self._next_poll = time.monotonic() + POLL_INTERVAL
+        for copy, connection in enumerate(self.connections):
+            has_closed = connection.player.state is PlayerState.CLOSED
+            if self.options.show and connection.process and has_closed:
+                raise StoppedError(f"The window of {connection.process.name} was closed.")
+            if not (problem := connection.poll()):
                 continue
-            if self._may_need_graphics(seat):
-                self._retry_with_graphics(seat, problem)
-                yield from range(len(self.seats))
+            if self._may_need_graphics(connection):
+                self._retry_with_graphics(connection, problem)
+                yield from range(len(self.connections))
                 return
-            if not (self.build and self._has_played):
-                raise seat.error(problem)
+            if not (self.build and self._has_started):
+                raise connection.error(problem)
             if self._restarts >= self.options.restarts:
-                raise seat.error(f"{problem} All {self._restarts} restarts are used up.")
+                raise connection.error(f"{problem} All {self._restarts} restarts are used up.")
             self._restarts += 1
-            _notice(f"{problem} Restart {self._restarts} of at most {self.options.restarts}.")
-            self._replace(copy)
+            warn(f"{problem} Restart {self._restarts} of at most {self.options.restarts}.")
+            self._restart(copy)
             yield copy
 
-    def _may_need_graphics(self, seat: Connection) -> bool:
-        """With -nographics, a camera can crash a build before it has told of its sensors."""
-        process = seat.process
-        if not (process and process.fate() and self.blind and self.options.graphics is None):
+    def _may_need_graphics(self, connection: Connection) -> bool:
+        """With -nographics, a camera can crash a build before it has reported its sensors."""
+        process, may_turn_on = connection.process, self.options.graphics is None
+        if not (process and process.exit_reason() and self.no_graphics and may_turn_on):
             return False
-        at_first_report = seat.player.stage is PlayerState.STARTING and not self._has_played
+        at_first_report = connection.player.state is PlayerState.STARTING and not self._has_started
         return at_first_report or process.log.mentions("GraphicsDeviceType is Null")
 
-    def _retry_with_graphics(self, seat: Connection, problem: str) -> None:
-        _notice(f"{problem} A camera sensor can cause that, so it starts again with graphics.")
+    def _retry_with_graphics(self, connection: Connection, problem: str) -> None:
+        warn(f"{problem} A camera sensor can cause that, so it starts again with graphics.")
         try:
             self.turn_on_graphics()
         except UserError as error:
-            raise seat.error(str(error)) from None
+            raise connection.error(str(error)) from None
 
-    def _replace(self, copy: int) -> None:
-        old = self.seats[copy]
+    def _restart(self, copy: int) -> None:
+        old = self.connections[copy]
         assert old.process
         old.process.stop(wait=0.0)
-        old.player.dismiss()
-        self.seats[copy] = self._seat(copy, old.listener)
+        old.player.close()
+        self.connections[copy] = self._launch(copy, old.listener)

@@ -50,7 +50,7 @@ class _Loader(SourceFileLoader):
 
 
 def _description(source: Path) -> bytes:
-    """The bytes that a generated module spells as `serialized_pb=_b('...')`."""
+    """Extract the bytes that a generated module passes as `serialized_pb=_b('...')`."""
     for node in ast.walk(ast.parse(source.read_bytes())):
         match node:
             case ast.keyword("serialized_pb", ast.Call(args=[ast.Constant(str(text))])):

@@ -1,4 +1,4 @@
-"""The gRPC server that one Unity player dials."""
+"""The gRPC server that one Unity player connects to."""
 
 import errno
 import os
@@ -16,7 +16,7 @@ from ...errors import UserError
 from . import protocol
 from .protocol import Message
 
-# No child of ours uses gRPC, which would otherwise print a complaint whenever ffmpeg starts.
+# No child process uses gRPC, which would otherwise print a warning whenever ffmpeg starts.
 os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
 
 
@@ -25,17 +25,17 @@ class BusyPortError(UserError):
 
 
 class PendingCall:
-    """One message from a player, which stands still until it has an answer."""
+    """One message from a player, which blocks until it gets a reply."""
 
-    def __init__(self, request: bytes, addressee: object) -> None:
-        self.request, self.addressee = request, addressee
-        self.answers: SimpleQueue[bytes | None] = SimpleQueue()
+    def __init__(self, request: bytes, session: object) -> None:
+        self.request, self.session = request, session
+        self.replies: SimpleQueue[bytes | None] = SimpleQueue()
 
-    def answer(self, message: Message) -> None:
-        self.answers.put(message.SerializeToString())
+    def reply(self, message: Message) -> None:
+        self.replies.put(message.SerializeToString())
 
     def refuse(self) -> None:
-        self.answers.put(None)
+        self.replies.put(None)
 
 
 class Listener:
@@ -43,15 +43,15 @@ class Listener:
 
     def __init__(self, host: str, port: int, inbox: SimpleQueue[PendingCall]) -> None:
         self.port = port
-        self._addressee: object = None
+        self._session: object = None
         self._inbox = inbox
         address = _free_address(host, port)
         self._threads = _DaemonThreads(2)  # one for the player, one to turn others away
         handler = grpc.method_handlers_generic_handler(
-            protocol.SERVICE, {protocol.METHOD: grpc.unary_unary_rpc_method_handler(self._hold)}
+            protocol.SERVICE, {protocol.METHOD: grpc.unary_unary_rpc_method_handler(self._handle)}
         )
         # By default gRPC shares a busy port, and a player then reaches either trainer.
-        options = (*protocol.NO_SIZE_CAP, ("grpc.so_reuseport", 0))
+        options = (*protocol.NO_SIZE_LIMIT, ("grpc.so_reuseport", 0))
         self._server = grpc.server(self._threads, handlers=[handler], options=options)
         try:
             self._server.add_insecure_port(address)
@@ -59,33 +59,33 @@ class Listener:
             self._threads.shutdown()
             raise _busy(port) from None
 
-    def hand_to(self, addressee: object) -> None:
-        """Mark the calls that come from now on. None comes before the first time."""
-        first, self._addressee = self._addressee is None, addressee
+    def assign(self, session: object) -> None:
+        """Route later calls to `session`. The server starts with the first assignment."""
+        first, self._session = self._session is None, session
         if first:
             self._server.start()
 
     def stop(self) -> None:
-        """Take no more calls. A player that finds nobody quits by itself."""
+        """Accept no more calls. A player that finds no trainer quits by itself."""
         self._server.stop(grace=1.0)
 
     def close(self) -> None:
-        """Wait until the port is free."""
+        """Stop, and wait until the port is free."""
         self._server.stop(grace=1.0).wait()
         self._threads.shutdown()
 
-    def _hold(self, request: bytes, context: grpc.ServicerContext) -> bytes | None:
-        call, answer = PendingCall(request, self._addressee), None
+    def _handle(self, request: bytes, context: grpc.ServicerContext) -> bytes | None:
+        call, reply = PendingCall(request, self._session), None
         if context.add_callback(call.refuse):  # which runs if the player hangs up
             self._inbox.put(call)
-            answer = call.answers.get()
-        if answer is None:
+            reply = call.replies.get()
+        if reply is None:
             context.abort(grpc.StatusCode.UNAVAILABLE, "This trainer has another player.")
-        return answer
+        return reply
 
 
 class _DaemonThreads(Executor):
-    """Python joins the standard pool at exit, and would wait for ever on an unanswered call."""
+    """The standard pool is joined at exit, which would wait forever on an unanswered call."""
 
     def __init__(self, count: int) -> None:
         self._count = count
@@ -109,14 +109,14 @@ class _DaemonThreads(Executor):
 
 
 def _free_address(host: str, port: int) -> str:
-    """The address as gRPC spells it. A plain socket tries it first, as gRPC gives no reason."""
+    """Format the address for gRPC, after trying it with a plain socket, which says why it fails."""
     if not 0 < port < 2**16:
         raise UserError(f"There is no port {port}. Give -p a number from 1 to 65535.")
     ipv6 = ":" in host
     try:
         family = socket.AF_INET6 if ipv6 else socket.AF_INET
-        with socket.create_server((host, port), family=family) as trial:
-            number = trial.getsockname()[0]
+        with socket.create_server((host, port), family=family) as probe:
+            ip = probe.getsockname()[0]
     except OSError as error:
         if error.errno == errno.EADDRINUSE:
             raise _busy(port) from None
@@ -124,7 +124,7 @@ def _free_address(host: str, port: int) -> str:
             f"Cannot listen on {host}, port {port}: {error.strerror}. "
             "Give --host an address of this machine, and -p a port above 1023."
         ) from None
-    return f"[{number}]:{port}" if ipv6 else f"{number}:{port}"
+    return f"[{ip}]:{port}" if ipv6 else f"{ip}:{port}"
 
 
 def _busy(port: int) -> BusyPortError:

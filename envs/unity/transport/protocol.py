@@ -1,4 +1,4 @@
-"""The ML-Agents messages, and those of them that a trainer writes."""
+"""The ML-Agents message types, and the messages that a trainer sends."""
 
 from collections.abc import Mapping
 from typing import Any, TypeAlias
@@ -10,13 +10,13 @@ from . import compat
 Message: TypeAlias = Any  # UnityMessageProto
 AgentInfo: TypeAlias = Any  # AgentInfoProto
 Observation: TypeAlias = Any  # ObservationProto
-Brain: TypeAlias = Any  # BrainParametersProto
+BehaviorParameters: TypeAlias = Any  # BrainParametersProto
 
 UnityMessage = compat.load("communicator_objects.unity_message_pb2").UnityMessageProto
 
 SERVICE = "communicator_objects.UnityToExternalProto"
 METHOD = "Exchange"
-NO_SIZE_CAP = (("grpc.max_receive_message_length", -1), ("grpc.max_send_message_length", -1))
+NO_SIZE_LIMIT = (("grpc.max_receive_message_length", -1), ("grpc.max_send_message_length", -1))
 
 VERSION = "1.5.0"
 CAPABILITIES = {
@@ -30,12 +30,12 @@ CAPABILITIES = {
 OPEN, CLOSED = 200, 400  # a header's status
 STEP, RESET, QUIT = 0, 1, 2  # a trainer's commands
 PNG = 1  # an observation's compression
-CHANNELS_FIRST = 1, 2, 2  # a picture's dimension properties
+CHANNELS_FIRST = 1, 2, 2  # an image's dimension properties
 VARIABLE_SIZE = 4  # a dimension's property
 
 
-def greeting(seed: int, areas: int) -> Message:
-    """The answer to a player's first call."""
+def handshake(seed: int, areas: int) -> Message:
+    """Build the reply to a player's first call."""
     parameters = {
         "seed": seed % 2**31,
         "communication_version": VERSION,
@@ -49,13 +49,13 @@ def greeting(seed: int, areas: int) -> Message:
 
 
 def reset(side_channel: bytes) -> Message:
-    """The command to reset the whole scene."""
+    """Build the command to reset the whole scene."""
     command = {"command": RESET, "side_channel": side_channel}
     return UnityMessage(header={"status": OPEN}, unity_input={"rl_input": command})
 
 
 def step(actions: Mapping[str, tuple[Array, Array]], side_channel: bytes, legacy: bool) -> Message:
-    """The command to go on, with each behavior's continuous and discrete actions, [agents, n].
+    """Build a step command with each behavior's continuous and discrete actions, [agents, n].
 
     A `legacy` player, from before version 1.3, reads both kinds from one list of floats.
     """
@@ -73,6 +73,6 @@ def step(actions: Mapping[str, tuple[Array, Array]], side_channel: bytes, legacy
     return message
 
 
-def farewell() -> Message:
-    """The last message, from either side. It makes a player quit."""
+def close_message() -> Message:
+    """Build the last message, which either side may send. It makes a player quit."""
     return UnityMessage(header={"status": CLOSED})

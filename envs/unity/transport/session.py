@@ -1,88 +1,87 @@
-"""The conversation with one Unity player, which is the editor or one launch of a build."""
+"""The protocol session with one Unity player, which is the editor or one launch of a build."""
 
-import logging
 from collections.abc import Mapping, Sequence
 from enum import Enum, auto
-from itertools import chain
 
 from ...batch import Array
-from ...errors import UserError
+from ...errors import UserError, warn
 from .. import package
 from ..channels import Statistics
 from ..options import UnityOptions
 from . import protocol
 from .listener import PendingCall
-from .protocol import AgentInfo, Brain, Message
+from .protocol import AgentInfo, BehaviorParameters, Message
 
 Reports = Mapping[str, Sequence[AgentInfo]]  # under Unity's name for each behavior
 
 
 class PlayerState(Enum):
-    ABSENT = auto()
-    GREETED = auto()  # its next call is empty, and is answered by the first reset
+    DISCONNECTED = auto()
+    CONNECTED = auto()  # its next call is empty, and is answered by the first reset
     STARTING = auto()  # no agent has asked for a decision yet
     PLAYING = auto()
-    LEFT = auto()  # it said goodbye
+    CLOSED = auto()  # it sent its last message
 
 
 class PlayerSession:
-    """Deals with the handshake by itself. Each tick is answered by one `step` or `reset`."""
+    """Handles the handshake by itself. Each tick is answered by one `step` or `reset`."""
 
     def __init__(self, seed: int, options: UnityOptions, statistics: Statistics) -> None:
         self.seed = seed
-        self.stage = PlayerState.ABSENT
-        self.package_version: str | None = None  # once it has said
-        self.brains: dict[str, Brain] = {}  # each behavior's actions, once an agent has reported
-        self.outbox = b""  # side-channel data for the next answer
+        self.state = PlayerState.DISCONNECTED
+        self.package_version: str | None = None  # known after the handshake
+        self.behaviors: dict[str, BehaviorParameters] = {}  # known once one of its agents reports
+        self.outbox = b""  # side-channel data for the next reply
         self._options, self._statistics = options, statistics
         self._call: PendingCall | None = None
         self._legacy = False
-        self._reset_due = False
+        self._reset_pending = False
 
     @property
-    def awaits_answer(self) -> bool:
+    def awaits_reply(self) -> bool:
         return self._call is not None
 
-    def take(self, call: PendingCall) -> Reports | None:
-        """The reports in a call, or None if it was not a tick."""
+    def handle(self, call: PendingCall) -> Reports | None:
+        """Return the agents' reports in a call, or None if it was not a tick."""
         message = protocol.UnityMessage.FromString(call.request)
         output = message.unity_output
-        hello = output.HasField("rl_initialization_output") and not output.HasField("rl_output")
-        if hello != (self.stage is PlayerState.ABSENT):
-            if hello:
-                logging.getLogger("troupe").warning("Turned away a second Unity player.")
+        has_field = output.HasField
+        is_handshake = has_field("rl_initialization_output") and not has_field("rl_output")
+        if is_handshake != (self.state is PlayerState.DISCONNECTED):
+            if is_handshake:
+                warn("Turned away a second Unity player.")
             call.refuse()
             return None
         self._call = call
         if message.header.status != protocol.OPEN:
-            self.dismiss()
-            self.stage = PlayerState.LEFT
-        elif hello:
-            self._greet(output.rl_initialization_output)
-        elif self.stage is PlayerState.GREETED:
-            self.stage = PlayerState.STARTING
+            self.close()
+            self.state = PlayerState.CLOSED
+        elif is_handshake:
+            self._handshake(output.rl_initialization_output)
+        elif self.state is PlayerState.CONNECTED:
+            self.state = PlayerState.STARTING
             self.reset()
         else:
             return self._tick(output)
         return None
 
     def step(self, actions: Mapping[str, tuple[Array, Array]]) -> None:
-        self._answer(protocol.step(actions, self.outbox, self._legacy))
+        self._reply(protocol.step(actions, self.outbox, self._legacy))
         self.outbox = b""
 
     def reset(self) -> None:
         """Reset the scene, now or at its next tick, which is then not reported."""
-        self._reset_due = not self.awaits_answer
-        if self.awaits_answer:
-            self._answer(protocol.reset(self.outbox))
+        self._reset_pending = not self.awaits_reply
+        if self.awaits_reply:
+            self._reply(protocol.reset(self.outbox))
             self.outbox = b""
 
-    def dismiss(self) -> None:
-        if self.awaits_answer:
-            self._answer(protocol.farewell())
+    def close(self) -> None:
+        if self.awaits_reply:
+            self._reply(protocol.close_message())
 
-    def _greet(self, hello: Message) -> None:
-        version, reported = hello.communication_version, hello.package_version
+    def _handshake(self, initialization: Message) -> None:
+        version, reported = initialization.communication_version, initialization.package_version
         major, _, rest = version.partition(".")
         if major != "1":
             raise UserError(
@@ -98,26 +97,25 @@ class PlayerSession:
             )
         self.package_version = reported if package.release(reported) else None
         self._legacy = rest.partition(".")[0] in ("0", "1", "2")
-        self.stage = PlayerState.GREETED
-        self._answer(protocol.greeting(self.seed, self._options.areas))
+        self.state = PlayerState.CONNECTED
+        self._reply(protocol.handshake(self.seed, self._options.areas))
 
     def _tick(self, output: Message) -> Reports | None:
-        for brain in output.rl_initialization_output.brain_parameters:
-            self.brains[brain.brain_name] = brain
+        for parameters in output.rl_initialization_output.brain_parameters:
+            self.behaviors[parameters.brain_name] = parameters
         self._statistics.read(output.rl_output.side_channel)
-        if self._reset_due:
+        if self._reset_pending:
             self.reset()
             return None
         sent = output.rl_output.agentInfos
         reports = {name: infos for name in sorted(sent) if (infos := list(sent[name].value))}
         # An agent that never asks for a decision still reports when it reaches its Max Step.
-        if self.stage is PlayerState.STARTING and not all(
-            it.done for it in chain(*reports.values())
-        ):
-            self.stage = PlayerState.PLAYING
+        deciding = (not info.done for infos in reports.values() for info in infos)
+        if self.state is PlayerState.STARTING and any(deciding):
+            self.state = PlayerState.PLAYING
         return reports
 
-    def _answer(self, message: Message) -> None:
+    def _reply(self, message: Message) -> None:
         call, self._call = self._call, None
         assert call
-        call.answer(message)
+        call.reply(message)

@@ -5,10 +5,9 @@ from gymnasium import spaces
 
 
 class Shifts:
-    """Each agent is there from its first tick to its last, and is paid its action.
+    """Each agent is present from its first tick to its last, and its reward is its action.
 
-    It sees the tick and its own place in the list. Action 2 terminates it, and its last tick
-    cuts it short.
+    It observes the tick and its own index. Action 2 terminates it, and its last tick truncates it.
     """
 
     def __init__(self, shifts=(("a_0", 0, 3), ("a_1", 0, 2), ("b_0", 1, 3)), teams=None, wide=()):
@@ -30,17 +29,23 @@ class Shifts:
         assert {*actions} == {*self.agents}
         self.tick += 1
         seen = self.agents + self.arrivals()
-        rewards = {it: actions.get(it, 50) for it in seen}
-        fell = {it: actions.get(it) == 2 for it in seen}
-        late = {it: self.tick == self.shifts[it][1] for it in seen}
-        self.agents = [it for it in seen if not (fell[it] or late[it])]
-        return self.observe(seen), rewards, fell, late, {it: {"paid": rewards[it]} for it in seen}
+        rewards = {agent: actions.get(agent, 50) for agent in seen}
+        terminated = {agent: actions.get(agent) == 2 for agent in seen}
+        truncated = {agent: self.tick == self.shifts[agent][1] for agent in seen}
+        self.agents = [agent for agent in seen if not (terminated[agent] or truncated[agent])]
+        return (
+            self.observe(seen),
+            rewards,
+            terminated,
+            truncated,
+            {agent: {"paid": rewards[agent]} for agent in seen},
+        )
 
     def arrivals(self):
         return [agent for agent, (first, _) in self.shifts.items() if first == self.tick]
 
     def observe(self, agents):
-        return {it: [self.tick, self.possible_agents.index(it)] for it in agents}
+        return {agent: [self.tick, self.possible_agents.index(agent)] for agent in agents}
 
 
 class Masked(Shifts):
@@ -91,24 +96,24 @@ class Bazaar:
 
     def step(self, actions):
         draw = self.random.random
-        here = [it for it in self.possible_agents if it in actions or draw() < 0.15]
-        rewards = {it: np.sum(actions.get(it, 0)) + draw() for it in here}
-        fell, late = ({it: draw() < 0.15 for it in here} for _ in range(2))
+        here = [agent for agent in self.possible_agents if agent in actions or draw() < 0.15]
+        rewards = {agent: np.sum(actions.get(agent, 0)) + draw() for agent in here}
+        terminated, truncated = ({agent: draw() < 0.15 for agent in here} for _ in range(2))
         extra = {"action_mask": (np.array([0, 1]), np.array([1, 0, 1])), "cost": 2}
-        infos = {it: extra if draw() < 0.2 else {} for it in here}
-        self.agents = [it for it in here if not (fell[it] or late[it])]
-        return {it: [rewards[it]] for it in here}, rewards, fell, late, infos
+        infos = {agent: extra if draw() < 0.2 else {} for agent in here}
+        self.agents = [agent for agent in here if not (terminated[agent] or truncated[agent])]
+        return {agent: [rewards[agent]] for agent in here}, rewards, terminated, truncated, infos
 
 
-class Spoilt(Shifts):
-    """What `step` returns goes through `spoil`, with the environment."""
+class Corrupted(Shifts):
+    """What `step` returns goes through `corrupt`, with the environment."""
 
-    def __init__(self, spoil):
+    def __init__(self, corrupt):
         super().__init__()
-        self.spoil = spoil
+        self.corrupt = corrupt
 
     def step(self, actions):
-        return self.spoil(self, *super().step(actions))
+        return self.corrupt(self, *super().step(actions))
 
 
 class Turns(Shifts):
@@ -126,7 +131,7 @@ class Nameless(Shifts):
         pass
 
 
-class Painted(Shifts):
+class Rendered(Shifts):
     def __init__(self, render_mode=None):
         super().__init__()
         self.metadata = {"render_modes": ["rgb_array"], "render_fps": 7}
@@ -136,5 +141,5 @@ class Painted(Shifts):
         return np.full((2, 4, 3), self.tick, np.uint8) if self.render_mode else None
 
 
-def painted(**options):
-    return Painted(**options)
+def rendered(**options):
+    return Rendered(**options)

@@ -28,7 +28,9 @@ def mpe(module, copies=3, seed=0, **arguments):
 
 
 def act(env, **actions):
-    return env.step({name: np.array(it, np.float32)[:, None] for name, it in actions.items()})
+    return env.step(
+        {name: np.array(values, np.float32)[:, None] for name, values in actions.items()}
+    )
 
 
 def rows(steps):
@@ -36,9 +38,14 @@ def rows(steps):
     return {
         name: tuple(
             column.tolist()
-            for column in (it.slots, it.observations["observation"], it.rewards, it.terminated)
+            for column in (
+                step.slots,
+                step.observations["observation"],
+                step.rewards,
+                step.terminated,
+            )
         )
-        for name, it in steps.items()
+        for name, step in steps.items()
     }
 
 
@@ -76,24 +83,24 @@ def play(env, steps, ticks, seed):
 def test_agents_with_one_stem_and_equal_spaces_are_one_behavior(agents, wide, slots):
     with crowd(*agents, wide=wide) as env:
         assert [*env.specs] == [*slots]
-        assert {name: len(it.slots) for name, it in env.reset().items()} == slots
+        assert {name: len(step.slots) for name, step in env.reset().items()} == slots
 
 
 def test_teams_split_a_behavior_and_groups_join_a_copys_team_across_behaviors():
     teams = {"a_0": 0, "a_1": 7, "a_2": 0, "b_0": 7}
     with crowd(*teams, copies=2, teams=teams) as env:
         steps = env.reset()
-    assert {name: it.team for name, it in env.specs.items()} == {
+    assert {name: spec.team for name, spec in env.specs.items()} == {
         "a": 0,
         "a?team=7": 7,
         "b?team=7": 7,
     }
-    assert [it.groups.tolist() for it in steps.values()] == [[1, 1, 3, 3], [2, 4], [2, 4]]
-    assert [it.slots.tolist() for it in steps.values()] == [[0, 1, 2, 3], [0, 1], [0, 1]]
-    assert all(it.group_rewards is None and it.masks is None for it in steps.values())
+    assert [step.groups.tolist() for step in steps.values()] == [[1, 1, 3, 3], [2, 4], [2, 4]]
+    assert [step.slots.tolist() for step in steps.values()] == [[0, 1, 2, 3], [0, 1], [0, 1]]
+    assert all(step.group_rewards is None and step.masks is None for step in steps.values())
 
 
-def test_teams_that_name_no_agent_are_passed_over_and_half_given_ones_are_refused():
+def test_teams_that_name_no_agent_are_ignored_and_partial_ones_are_refused():
     with crowd("a_0", "a_1", teams={"red": ["a_0"], "blue": ["a_1"]}) as env:
         assert [*env.specs] == ["a"]
     with pytest.raises(UserError, match=r"puts 'a_1' on team None.*whole number"):
@@ -127,7 +134,7 @@ def test_each_action_reaches_its_own_agent_when_copies_have_different_ones():
     assert (step.slots.tolist(), step.rewards.tolist()) == ([1, 2, 3], [4, 1, 3])
 
 
-def test_max_steps_cuts_everyone_short_and_admits_nobody():
+def test_max_steps_truncates_every_agent_and_admits_no_agent():
     with toy("Shifts", max_steps=1) as env:
         env.reset()
         assert rows(act(env, a=[2, 1])) == {
@@ -135,12 +142,12 @@ def test_max_steps_cuts_everyone_short_and_admits_nobody():
         }
 
 
-def test_an_agent_that_vanishes_without_a_word_is_cut_short_where_it_was_last_seen():
+def test_an_agent_that_vanishes_silently_is_truncated_where_it_was_last_seen():
     def vanish(env, *results):
         env.agents.remove("a_0")
-        return [{key: it for key, it in part.items() if key != "a_0"} for part in results]
+        return [{key: value for key, value in part.items() if key != "a_0"} for part in results]
 
-    with toy("Spoilt", spoil=vanish) as env:
+    with toy("Corrupted", corrupt=vanish) as env:
         env.reset()
         assert rows(act(env, a=[1, 1]))["a"] == ([0, 1], [[0, 0], [1, 1]], [0, 1], [False])
 
@@ -150,11 +157,11 @@ def test_an_action_mask_is_a_mask_and_no_sensor(where):
     with toy("Masked", 2, where=where) as env:
         assert [*env.specs["a"].observations] == ["observation"]
         steps = [env.reset(), *(act(env, a=[tick, tick]) for tick in range(3))]
-    masks = [it["a"].masks[::2].astype(int).tolist() for it in steps]
+    masks = [tick["a"].masks[::2].astype(int).tolist() for tick in steps]
     assert masks == [[[1, 0, 0]], [[0, 1, 0]], [[0, 0, 1]], [[1, 1, 1], [1, 0, 0]]]
 
 
-def test_timing_a_copy_keeps_to_its_masks(monkeypatch):
+def test_timing_a_copy_respects_its_masks(monkeypatch):
     monkeypatch.setattr(envs.runtime.system, "cores", lambda: 2)
     with toy("Masked", 2) as env:
         assert env.reset()["a"].slots.tolist() == [0, 1]
@@ -169,10 +176,10 @@ def test_each_agent_has_its_own_stack_of_frames_from_when_it_joins():
     assert steps["b"][1] == [[[1, 2], [1, 2]]]
 
 
-@pytest.mark.parametrize("tweak", ["action_repeat", "idle_steps", "resize"])
-def test_a_tweak_that_cannot_apply_is_refused(tweak):
-    with pytest.raises(UserError, match=rf"{tweak}.*Leave it out"):
-        envs.make(f"{TOYS}:Shifts", 1, **{tweak: 2})
+@pytest.mark.parametrize("option", ["action_repeat", "idle_steps", "resize"])
+def test_an_option_that_cannot_apply_is_refused(option):
+    with pytest.raises(UserError, match=rf"{option}.*Leave it out"):
+        envs.make(f"{TOYS}:Shifts", 1, **{option: 2})
 
 
 def test_workers_give_the_same_bits_as_one_process_and_take_over_its_snapshots():
@@ -184,9 +191,9 @@ def test_workers_give_the_same_bits_as_one_process_and_take_over_its_snapshots()
         play(two, steps, 5, seed=1)
         assert two.rewind(one.snapshot())
         assert play(one, steps, 30, seed=2)[1] == play(two, steps, 30, seed=2)[1]
-    masks = {tuple(row) for it in seen for row in it["masks"] or ()}
+    masks = {tuple(row) for step in seen for row in step["masks"] or ()}
     assert masks == {(False, True, True, False, True), (True,) * 5}
-    assert {cost for it in seen for cost in it["costs"] or ()} == {0, 2}
+    assert {cost for step in seen for cost in step["costs"] or ()} == {0, 2}
     assert 60 < len(seen) < 180  # some behaviors were silent on some ticks
 
 
@@ -198,8 +205,8 @@ def test_a_snapshot_of_other_agents_does_not_rewind(ticks):
         assert not three.rewind(one.snapshot())
 
 
-@pytest.mark.parametrize("name", ["Painted", "painted"])
-def test_the_first_copy_is_drawn_even_if_its_maker_takes_bare_keywords(name):
+@pytest.mark.parametrize("name", ["Rendered", "rendered"])
+def test_the_first_copy_is_drawn_even_if_its_constructor_takes_bare_keywords(name):
     with toy(name, 2) as env:
         env.reset()
         act(env, a=[0] * 4)
@@ -220,20 +227,35 @@ def test_another_api_is_named_with_the_fix(name, message):
 
 
 @pytest.mark.parametrize(
-    ("spoil", "message"),
+    ("corrupt", "message"),
     [
-        (lambda env, *it: it[:4], r"step\(\) must return \(observations, rewards, terminations"),
-        (lambda env, *it: (it[0], 1.0, *it[2:]), "each a dict by agent"),
-        (lambda env, *it: (it[0], {"a_1": None}, *it[2:]), "gave 'a_1' reward None"),
-        (lambda env, *it: ({}, *it[1:]), "'a_0' is in `agents`, so it must get an observation"),
-        (lambda env, *it: ({"a_0": [1]}, *it[1:]), r"from 'a' of .* shape \(1,\), not \(2,\)"),
-        (lambda env, *it: (*it[:4], {"a_0": {"action_mask": [1]}}), "each of its 3 choices"),
-        (lambda env, *it: env.agents.append("c") or it, "'c' must be in possible_agents"),
-        (lambda env, *it: 1 / 0, r"in step\(\), at .*test_parallel.py, line \d+. ZeroDivision"),
+        (
+            lambda env, *result: result[:4],
+            r"step\(\) must return \(observations, rewards, terminations",
+        ),
+        (lambda env, *result: (result[0], 1.0, *result[2:]), "each a dict by agent"),
+        (lambda env, *result: (result[0], {"a_1": None}, *result[2:]), "gave 'a_1' reward None"),
+        (
+            lambda env, *result: ({}, *result[1:]),
+            "'a_0' is in `agents`, so it must get an observation",
+        ),
+        (
+            lambda env, *result: ({"a_0": [1]}, *result[1:]),
+            r"from 'a' of .* shape \(1,\), not \(2,\)",
+        ),
+        (
+            lambda env, *result: (*result[:4], {"a_0": {"action_mask": [1]}}),
+            "each of its 3 choices",
+        ),
+        (lambda env, *result: env.agents.append("c") or result, "'c' must be in possible_agents"),
+        (
+            lambda env, *result: 1 / 0,
+            r"in step\(\), at .*test_multi_agent.py, line \d+. ZeroDivision",
+        ),
     ],
 )
-def test_a_mistake_in_a_step_is_named(spoil, message):
-    with toy("Spoilt", spoil=spoil) as env:
+def test_a_mistake_in_a_step_is_named(corrupt, message):
+    with toy("Corrupted", corrupt=corrupt) as env:
         env.reset()
         with pytest.raises(UserError, match=message):
             act(env, a=[0, 0])
@@ -241,7 +263,7 @@ def test_a_mistake_in_a_step_is_named(spoil, message):
 
 def test_copies_play_mpes_own_episodes_from_their_seeds():
     with mpe(SPEAKER, 2, seed=5) as env:
-        assert {name: it.branches for name, it in env.specs.items()} == {
+        assert {name: spec.branches for name, spec in env.specs.items()} == {
             "speaker": (3,),
             "listener": (5,),
         }
@@ -283,7 +305,7 @@ def test_mpe_is_drawn():
         ("mpe2.simple_spread_v3:parallel_env", f"Did you mean '{SPREAD}'"),
     ],
 )
-def test_a_near_miss_in_mpe_gets_the_name_that_works(name, message):
+def test_a_wrong_name_in_mpe_gets_the_name_that_works(name, message):
     pytest.importorskip("mpe2")
     with pytest.raises(UserError, match=message):
         envs.make(name, 1)

@@ -63,14 +63,14 @@ def test_nested_spaces_are_named_by_key_and_index():
         ),
     ],
 )
-def test_an_action_is_spelt_as_its_space_wants(space, fields, row, action):
+def test_an_action_is_converted_to_its_spaces_format(space, fields, row, action):
     spaces = Spaces("Toy", COIN, space)
     assert spaces.spec == Spec(spaces.spec.observations, **fields)
     rows = np.array([row], np.float32)
-    (spelt,) = spaces.spell_actions(rows)
-    assert space.contains(spelt)
-    assert np.array(spelt).tolist() == action
-    assert not np.shares_memory(spelt, rows)
+    (converted,) = spaces.to_env_actions(rows)
+    assert space.contains(converted)
+    assert np.array(converted).tolist() == action
+    assert not np.shares_memory(converted, rows)
 
 
 @pytest.mark.parametrize(

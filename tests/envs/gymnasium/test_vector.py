@@ -40,7 +40,7 @@ def test_copies_play_gymnasiums_own_episodes_from_their_seeds():
     assert endings >= 2
 
 
-class Toll(gymnasium.Env):
+class Costly(gymnasium.Env):
     """An action costs its own number, and a 2 ends the episode."""
 
     observation_space = action_space = gymnasium.spaces.Discrete(3)
@@ -54,7 +54,7 @@ class Toll(gymnasium.Env):
 
 @pytest.mark.parametrize("processes", [1, pytest.param(2, marks=pytest.mark.slow)])
 def test_costs_come_from_the_info_in_the_rows_of_their_rewards(processes):
-    with VectorEnv(f"{__file__}:Toll", 4, processes=processes) as env:
+    with VectorEnv(f"{__file__}:Costly", 4, processes=processes) as env:
         env.reset()
         assert act(env, 0, 0, 1, 2).costs.tolist() == [2, 0, 0, 1, 0]
         assert act(env, 0, 0, 0, 0).costs is None
@@ -140,8 +140,8 @@ def test_a_mistake_in_an_environment_is_named(toy, message):
         act(env, 0, 0)
 
 
-def test_render_shows_copy_zero_and_a_twin_is_apart_from_it():
-    with VectorEnv(f"{TOYS}:Painted", 2, processes=1) as env, env.twin(seed=1) as twin:
+def test_render_shows_copy_zero_and_a_twin_is_independent():
+    with VectorEnv(f"{TOYS}:Rendered", 2, processes=1) as env, env.twin(seed=1) as twin:
         env.reset()
         act(env, 0, 1)
         assert twin.reset()["agent"].slots.tolist() == [0]
@@ -149,7 +149,7 @@ def test_render_shows_copy_zero_and_a_twin_is_apart_from_it():
         assert not twin.render().any()
 
 
-@pytest.mark.parametrize("toy", ["Counter", "Shy"])
+@pytest.mark.parametrize("toy", ["Counter", "RefusesRenderMode"])
 def test_an_environment_that_cannot_draw_says_so(toy):
     with envs.make(f"{TOYS}:{toy}", 1) as env:
         env.reset()
@@ -158,7 +158,7 @@ def test_an_environment_that_cannot_draw_says_so(toy):
 
 
 @pytest.mark.parametrize("name", ["CartPole-v1", "Pusher-v5", "HalfCheetah-v5"])
-def test_pictures_need_no_display_and_leave_no_trace(name, tmp_path):
+def test_images_need_no_display_and_leave_no_trace(name, tmp_path):
     code = f"""if True:
         import logging, envs
         logging.disable()
@@ -185,7 +185,7 @@ def test_a_hang_here_or_in_a_worker_is_reported_with_its_line(actions):
             act(env, *actions)
 
 
-def test_a_worker_too_stuck_to_report_is_given_up_on_and_killed():
+def test_a_worker_too_stuck_to_report_times_out_and_is_killed():
     with VectorEnv(f"{TOYS}:Stuck", 2, processes=2, timeout=1) as env:
         env.reset()
         process = env._workers[0].process
@@ -200,7 +200,7 @@ def test_many_quick_steps_do_not_add_up_to_a_hang():
         assert [act(env, 0) for _ in range(800)][-1].rewards == [8000]
 
 
-def test_a_long_wait_gets_one_notice_with_its_line(monkeypatch, caplog):
+def test_a_long_wait_gets_one_warning_with_its_line(monkeypatch, caplog):
     monkeypatch.setattr("envs.runtime.watchdog.WARN_AFTER", 0.1)
     with VectorEnv(f"{TOYS}:Stuck", 1, timeout=1) as env, pytest.raises(UserError):
         env.reset()

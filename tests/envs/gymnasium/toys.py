@@ -37,7 +37,7 @@ class Slow(Counter):
         return super().step(action)
 
 
-class Painted(Counter):
+class Rendered(Counter):
     def __init__(self, render_mode=None):
         super().__init__()
         self.render_mode = render_mode
@@ -47,7 +47,7 @@ class Painted(Counter):
         return np.full((4, 6, 4), self.count[0], np.uint8)
 
 
-class Shy(Counter):
+class RefusesRenderMode(Counter):
     def __init__(self, render_mode=None):
         super().__init__()
         assert render_mode is None
@@ -69,7 +69,7 @@ class Dice(gymnasium.Env):
         return {"face": self.np_random.integers(1, 7), "noise": self.np_random.normal(size=2)}
 
 
-class OwnStreams(Dice):
+class OwnGenerators(Dice):
     """Draws from generators of every kind, and from a map that its seed made."""
 
     def reset(self, *, seed=None, options=None):
@@ -88,7 +88,7 @@ class GlobalDice(Dice):
         return {"face": 6, "noise": np.random.normal(size=2)}
 
 
-class Veteran(Dice):
+class Stateful(Dice):
     """Remembers earlier episodes."""
 
     rolls = 0
@@ -112,7 +112,7 @@ class Stuck(Counter):
         return super().step(0)
 
 
-class StuckAtTheEnds(Painted):
+class StuckAtTheEnds(Rendered):
     def __init__(self, render_mode=None, early=False):
         super().__init__(render_mode)
         time.sleep(1000 * early)

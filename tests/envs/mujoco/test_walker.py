@@ -42,7 +42,7 @@ def test_the_reward_of_a_ragdoll_in_flight_is_the_sum_of_its_terms():
 def test_a_fall_is_terminal_and_carries_its_last_observation():
     with Walker(copies=1) as env:
         env.reset()
-        step = next(it for it in (stand(env) for _ in range(200)) if len(it.terminated))
+        step = next(step for step in (stand(env) for _ in range(200)) if len(step.terminated))
     last, first = step.observations["observation"]
     touching = last[:160].reshape(16, 10)[:, 0]
     assert step.terminated.tolist() == [True]
@@ -51,7 +51,7 @@ def test_a_fall_is_terminal_and_carries_its_last_observation():
     assert step.rewards[1] == step.shaping[1] == 0
 
 
-def test_the_finish_line_pays_1000_and_ends_the_episode():
+def test_the_finish_line_rewards_1000_and_ends_the_episode():
     with Walker(copies=2) as env:
         env.reset()
         env.batch.qpos[1, 0] = 100.5
@@ -60,7 +60,7 @@ def test_the_finish_line_pays_1000_and_ends_the_episode():
     assert step.rewards == pytest.approx([1000, 0, 0], abs=0.1)
 
 
-def test_the_time_limit_only_cuts_an_episode_short():
+def test_the_time_limit_only_truncates_an_episode():
     with Walker(copies=1, max_steps=3) as env:
         env.reset()
         assert [stand(env).terminated.tolist() for _ in range(4)] == [[], [], [False], []]
@@ -73,7 +73,7 @@ def test_strength_gives_a_tenth_to_all_of_a_joints_torque():
 
 
 @pytest.mark.parametrize("name", ["walker", "walker-curved"])
-def test_thrashing_never_makes_the_simulation_diverge(name):
+def test_random_flailing_never_makes_the_simulation_diverge(name):
     random = np.random.default_rng(0)
     with Walker(name) as env:
         env.reset()
@@ -89,7 +89,8 @@ def test_the_hills_span_a_metre_and_their_heights_are_mujocos_own():
     mujoco.mj_forward(course.model, data)
     points = random.uniform((5, -35, 5), (120, 35, 5), (300, 3))
     drops = [
-        mujoco.mj_rayHfield(course.model, data, 0, it, np.array([0, 0, -1.0])) for it in points
+        mujoco.mj_rayHfield(course.model, data, 0, point, np.array([0, 0, -1.0]))
+        for point in points
     ]
     assert course.height(points) == pytest.approx(5 - np.array(drops), abs=0.01)
     assert 0.8 < np.ptp(course.height(points)) <= 1

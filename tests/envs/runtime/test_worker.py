@@ -65,7 +65,7 @@ def call(worker, method, *arguments):
     return worker.receive()
 
 
-def test_calls_are_answered_in_order_by_one_object_with_its_own_variables(start):
+def test_calls_are_answered_in_order_by_one_object_with_its_own_environment_variables(start):
     worker = start(10, environ={"COLOUR": "teal"})
     worker.send("add", 1)
     worker.send("add", 2)
@@ -73,7 +73,7 @@ def test_calls_are_answered_in_order_by_one_object_with_its_own_variables(start)
     assert call(worker, "variable", "COLOUR") == "teal"
 
 
-def test_errors_reach_the_caller_and_the_worker_lives_on(start):
+def test_errors_reach_the_caller_and_the_worker_survives(start):
     worker = start(0)
     with pytest.raises(UserError, match=r"^Not like that\.$"):
         call(worker, "refuse")

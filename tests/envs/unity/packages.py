@@ -1,6 +1,6 @@
-"""What each com.unity.ml-agents sends a trainer and feeds a brain, by the index sums of its C#.
+"""What each com.unity.ml-agents sends a trainer and feeds a model, indexed as its C# does.
 
-A sensor's values are a picture [H, W, C] or a table [rows, columns].
+A sensor's values are an image [H, W, C] or a table [rows, columns].
 """
 
 import itertools
@@ -15,33 +15,33 @@ MISORDERED = ("3.0.0-exp.1", "3.0.0", "4.0.0")
 ORDERED = ("4.0.1", "4.1.0", "10.0.0")
 
 
-def declared(package, picture):
-    height, width, channels = picture.shape
+def declared(package, image):
+    height, width, channels = image.shape
     if package in BARRACUDA:
         return {"shape": [height, width, channels], "dimension_properties": [2, 2, 1]}
     return {"shape": [channels, height, width], "dimension_properties": [1, 2, 2]}
 
 
-def floats(package, picture):
-    height, width, channels = picture.shape
-    wire = [None] * picture.size
-    for (h, w, c), value in np.ndenumerate(picture):
+def floats(package, image):
+    height, width, channels = image.shape
+    wire = [None] * image.size
+    for (h, w, c), value in np.ndenumerate(image):
         is_chw = package in ORDERED
         wire[(c * height + h) * width + w if is_chw else (h * width + w) * channels + c] = value
-    return vector(*wire, name="GridSensor-OneHot", **declared(package, picture))
+    return vector(*wire, name="GridSensor-OneHot", **declared(package, image))
 
 
-def one_tag_png(package, picture, name="Eyes-OneHot"):
+def one_tag_png(package, image, name="Eyes-OneHot"):
     """Each channel is a frame of a stack."""
-    frames = [np.dstack([255 * it, 0 * it, 0 * it]) for it in np.moveaxis(picture, -1, 0)]
+    frames = [np.dstack([255 * plane, 0 * plane, 0 * plane]) for plane in np.moveaxis(image, -1, 0)]
     mapping = np.arange(len(frames)).repeat(3).tolist() if frames[1:] else []
-    return png(*frames, name=name, compressed_channel_mapping=mapping, **declared(package, picture))
+    return png(*frames, name=name, compressed_channel_mapping=mapping, **declared(package, image))
 
 
-def grey_png(package, picture, name="CameraSensor"):
-    """Of colors whose mean is the picture."""
-    colors = np.dstack([510 * picture, 255 * picture, 0 * picture]).round()
-    return png(colors, name=name, **declared(package, picture))
+def grey_png(package, image, name="CameraSensor"):
+    """Encode colors whose mean is the image."""
+    colors = np.dstack([510 * image, 255 * image, 0 * image]).round()
+    return png(colors, name=name, **declared(package, image))
 
 
 def table(package, rows):
@@ -66,11 +66,11 @@ SHAPES[buffer] = SHAPES[table]
 
 
 def sights(sensors, count=4, shapes=SHAPES):
-    """For each of so many ticks, the values of each sensor."""
+    """Draw the values of each sensor for `count` ticks."""
     random = np.random.default_rng(0)
     levels = {one_tag_png: [0, 1], grey_png: [0, 0.2, 0.4]}
     return [
-        [random.choice(levels.get(it, np.arange(9) / 8), shapes[it]) for it in sensors]
+        [random.choice(levels.get(sensor, np.arange(9) / 8), shapes[sensor]) for sensor in sensors]
         for _ in range(count)
     ]
 
@@ -87,10 +87,10 @@ def scene(package, sensors, shapes=SHAPES):
 
 
 def in_the_game(brain, package, sensors, shapes=SHAPES):
-    """An exported brain's action for each of the `sights`."""
+    """Return an exported model's action for each of the `sights`."""
     session = onnxruntime.InferenceSession(brain)
     feeds = [
         {f"obs_{index}": fed(package, values) for index, values in enumerate(sight)}
         for sight in sights(sensors, shapes=shapes)
     ]
-    return [session.run(["deterministic_continuous_actions"], it)[0].item() for it in feeds]
+    return [session.run(["deterministic_continuous_actions"], feed)[0].item() for feed in feeds]

@@ -1,4 +1,4 @@
-"""Players that say what a test tells them to. They share no code with the stand-in."""
+"""Players that send the messages that a test scripts. They share no code with the stand-in."""
 
 import io
 import socket
@@ -30,10 +30,10 @@ def vector(*values, shape=None, **fields):
     return {"shape": shape or [len(values)], "float_data": {"data": values}, **fields}
 
 
-def png(*pictures, shape, **fields):
+def png(*images, shape, **fields):
     data = io.BytesIO()
-    for picture in pictures:
-        Image.fromarray(np.asarray(picture, np.uint8)).save(data, "PNG")
+    for image in images:
+        Image.fromarray(np.asarray(image, np.uint8)).save(data, "PNG")
     return {"shape": shape, "compression_type": 1, "compressed_data": data.getvalue(), **fields}
 
 

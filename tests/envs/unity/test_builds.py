@@ -76,7 +76,7 @@ def test_a_missing_build_is_an_error_with_the_nearest_name(name, advice):
     assert advice in str(error.value)
 
 
-def test_the_names_on_offer_are_those_of_builds():
+def test_the_listed_names_are_those_of_builds():
     names = set(build_names())
     assert names >= {"Maze", "Pond", "Roller", "stand_in"}
     assert "README" not in names

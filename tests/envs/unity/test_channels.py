@@ -48,27 +48,27 @@ def test_parameters_reach_the_player_before_the_first_episodes_that_count():
         idle(env, steps)
     sent = parameters_in(player.commands[0])
     assert (player.commands[0].command, sent.pop("mass")) == (RESET, 0.5)
-    assert {name: (it[0], *it[2:]) for name, it in sent.items()} == samplers
-    assert len({it[1] for it in sent.values()}) == 3  # each has a seed of its own
+    assert {name: (fields[0], *fields[2:]) for name, fields in sent.items()} == samplers
+    assert len({fields[1] for fields in sent.values()}) == 3  # each has a seed of its own
     assert steps["Ball"].observations["obs_0"].tolist() == [[2]]
     assert not player.commands[1].side_channel
 
 
-def test_new_parameters_can_restart_the_scene_and_cut_its_episodes_short():
+def test_new_parameters_can_restart_the_scene_and_truncate_its_episodes():
     with playing([[decides(1, tick)] for tick in range(3)]) as (env, player):
         steps = env.reset()
         env.set_parameters({"wall": 4}, restart=True)
         steps = idle(env, steps)
         assert steps["Ball"].terminated.tolist() == [False]
         assert idle(env, steps)["Ball"].observations["obs_0"].tolist() == [[2]]
-    assert [it.command for it in player.commands] == [STEP, RESET]
+    assert [reply.command for reply in player.commands] == [STEP, RESET]
     assert parameters_in(player.commands[0]) == {"wall": 4}
 
 
 def test_statistics_add_up_by_their_own_rule_until_they_are_taken():
     rules = {"mean": AVERAGE, "last": MOST_RECENT, "sum": SUM, "spread": HISTOGRAM}
     first, second, bad = (
-        records(*((n, it, r) for n, r in rules.items())) for it in (1, 4, math.nan)
+        records(*((n, value, r) for n, r in rules.items())) for value in (1, 4, math.nan)
     )
     with playing([first, [decides(1)], second, bad, [decides(1)]]) as (env, _):
         idle(env, env.reset())
@@ -76,7 +76,7 @@ def test_statistics_add_up_by_their_own_rule_until_they_are_taken():
         assert env.statistics() == {}
 
 
-def test_a_games_own_channel_gets_one_notice(caplog):
+def test_a_games_own_channel_gets_one_warning(caplog):
     def chatter(player):
         player.side_channel = uuid.UUID(int=7).bytes_le + struct.pack("<i2s", 2, b"hi")
 
@@ -84,7 +84,7 @@ def test_a_games_own_channel_gets_one_notice(caplog):
     assert caplog.text.count(f"Ignoring the game's own side channel {uuid.UUID(int=7)}") == 1
 
 
-def test_a_torn_message_is_explained():
+def test_a_truncated_message_is_explained():
     def tears(player):
         player.side_channel = uuid.UUID(int=7).bytes_le + struct.pack("<i", -5)
 

@@ -36,8 +36,8 @@ BESIDE += [(decides(1, 4, 7), 1)]
 
 def pairs(data):
     return [
-        (it["observations"][0][:-1, 0].tolist(), (4 * it["actions"][:, 0]).tolist())
-        for it in data["episodes"]
+        (episode["observations"][0][:-1, 0].tolist(), (4 * episode["actions"][:, 0]).tolist())
+        for episode in data["episodes"]
     ]
 
 
@@ -53,8 +53,8 @@ def test_each_observation_gets_the_action_that_followed_it(tmp_path, records, na
     data = envs.read_demo(tmp_path / "a.demo")
     assert (data["behavior"], data["late"]) == ("Ball", records is not BESIDE)
     assert pairs(data) == [([1, 2], [1, 2]), ([3], [3])]
-    assert [it["rewards"].tolist() for it in data["episodes"]] == [[5, 6], [7]]
-    assert [it["terminated"] for it in data["episodes"]] == [True, False]
+    assert [episode["rewards"].tolist() for episode in data["episodes"]] == [[5, 6], [7]]
+    assert [episode["terminated"] for episode in data["episodes"]] == [True, False]
     assert pairs(envs.read_demo(tmp_path / "a.demo", late=records is BESIDE)) != pairs(data)
 
 
@@ -84,7 +84,9 @@ def test_a_real_recording_has_its_scenes_spec(name):
     behavior, sensors, continuous, branches = RECORDINGS[name]
     data = envs.read_demo(DEMOS / f"{name}.demo")
     assert (data["behavior"], [*data["spec"].observations.values()]) == (behavior, sensors)
-    assert {it["actions"].shape[1] for it in data["episodes"]} == {continuous + len(branches)}
+    assert {episode["actions"].shape[1] for episode in data["episodes"]} == {
+        continuous + len(branches)
+    }
     assert data["late"] == (name in ("ExpertPyramid", "test", "testhybridvis"))
 
 
@@ -93,8 +95,10 @@ def test_a_real_recording_has_its_scenes_spec(name):
 def test_a_real_platform_tilts_as_the_action_beside_it_says(name):
     def match(late):
         episodes = envs.read_demo(DEMOS / f"{name}.demo", late)["episodes"]
-        tilts = np.concatenate([np.diff(it["observations"][0][:-1, 0]) for it in episodes])
-        actions = np.concatenate([it["actions"][:-1, 0] for it in episodes])
+        tilts = np.concatenate(
+            [np.diff(episode["observations"][0][:-1, 0]) for episode in episodes]
+        )
+        actions = np.concatenate([episode["actions"][:-1, 0] for episode in episodes])
         return np.corrcoef(tilts, actions)[0, 1]
 
     assert match(None) > 0.99 > 0.7 > match(name != "test")
@@ -121,8 +125,8 @@ def test_a_last_action_that_an_early_recorder_lost_is_not_made_up(tmp_path):
 def test_a_real_recording_that_has_its_last_actions_keeps_them(name, endings):
     infos, *_ = read(name, limit=10_000)
     episodes = envs.read_demo(DEMOS / f"{name}.demo")["episodes"]
-    last_rewards = [it["rewards"][-1] for it in episodes[:endings]]
-    assert last_rewards == [it.reward for it in infos[1:] if it.done]
+    last_rewards = [episode["rewards"][-1] for episode in episodes[:endings]]
+    assert last_rewards == [info.reward for info in infos[1:] if info.done]
 
 
 @with_unitys_files

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+import envs
 from envs import unity
 from envs.errors import UserError
 from envs.unity.process import connection, pool
@@ -77,15 +78,15 @@ def test_the_trainer_listens_on_loopback_only():
     ("options", "message"),
     [
         ({"copies": 2}, "editor plays one copy"),
-        ({"copies": 0}, "-c 1 or more"),
+        ({"copies": 0}, "copies must be a whole number, 1 or more"),
         ({"port": 70000}, "no port 70000"),
         ({"speed": 2}, "takes no 'speed'"),
-        ({"max_steps": 0}, "--max-step 1 or more"),
+        ({"max_steps": 0}, "max_steps must be a whole number, 1 or more"),
     ],
 )
 def test_an_impossible_option_is_refused_at_once(options, message):
     with pytest.raises(UserError, match=message):
-        unity.connect(None, **options)
+        envs.make("unity", **options)
 
 
 def test_another_major_version_is_refused():
@@ -98,14 +99,14 @@ def test_another_major_version_is_refused():
     [[falls_silent], iter(list, None), [[ends(1, cut=True)], falls_silent]],
     ids=["silent", "empty", "only an ending"],
 )
-def test_a_scene_where_nobody_decides_times_out(ticks, monkeypatch):
+def test_a_scene_where_no_agent_decides_times_out(ticks, monkeypatch):
     monkeypatch.setattr(connection, "FIRST_DECISION_TIMEOUT", 1)
     with pytest.raises(UserError, match=r"No agent .* decision in 1 s.* Decision Requester"):
         history(ticks, count=1, timeout=None)
 
 
 def test_play_may_be_pressed_late_and_the_editor_paused_for_any_time(monkeypatch, caplog):
-    for limit in ("BUILD_TIMEOUT", "FIRST_DECISION_TIMEOUT", "SECONDS_TO_NOTICE"):
+    for limit in ("BUILD_TIMEOUT", "FIRST_DECISION_TIMEOUT", "WARN_AFTER"):
         monkeypatch.setattr(connection, limit, 0.75)
     ticks = [[decides(1)], lambda _: time.sleep(2), [decides(1, 5)]]
     threading.Timer(2, ScriptedPlayer(port := free_port(), ticks).run).start()
@@ -124,12 +125,12 @@ def test_a_stopped_editor_is_an_error_from_then_on():
 
 
 @on_linux
-def test_an_editor_that_crashes_without_a_word_is_noticed():
+def test_an_editor_that_crashes_silently_is_warningd():
     with pytest.raises(UserError, match="editor stopped"):
         history([[decides(1)], crashes])
 
 
-def test_a_second_player_is_turned_away():
+def test_a_second_player_is_refused():
     def another_presses_play(player):
         other = ScriptedPlayer(player.port, [[decides(5, 99)]])
         other.run()

@@ -7,15 +7,15 @@ from tests.envs.unity.scripted import RESET, STEP, actions, decides, ends, histo
 
 
 def rows(steps, behavior="Ball"):
-    """(slot, observation, reward, fate) for each row."""
+    """(slot, observation, reward, outcome) for each row."""
     step = steps[behavior]
-    fates = ["terminated" if terminated else "cut" for terminated in step.terminated]
-    fates += ["waits"] * (len(step.slots) - len(fates))
+    outcomes = ["terminated" if terminated else "cut" for terminated in step.terminated]
+    outcomes += ["waits"] * (len(step.slots) - len(outcomes))
     seen = step.observations["obs_0"][:, 0]
-    return list(zip(step.slots, seen, step.rewards, fates, strict=True))
+    return list(zip(step.slots, seen, step.rewards, outcomes, strict=True))
 
 
-def test_the_first_reset_hands_over_the_first_tick_that_had_agents():
+def test_the_first_reset_returns_the_first_tick_that_had_agents():
     with playing([[], [ends(3)], [decides(70, 1), decides(90, 2)]]) as (env, player):
         assert list(env.specs) == ["Ball"]
         assert rows(env.reset()) == [(0, 1, 0, "waits"), (1, 2, 0, "waits")]
@@ -79,17 +79,17 @@ def test_a_restarted_agent_gets_its_own_slot_back():
 
 
 def test_slots_stay_small_and_distinct_as_agents_come_and_go():
-    random, roster, alive = np.random.default_rng(0), AgentTracker(), set()
+    random, tracker, alive = np.random.default_rng(0), AgentTracker(), set()
     for newcomer in range(5000):
         leavers = [agent for agent in alive if len(alive) == 8 or random.random() < 0.2]
         alive = alive - set(leavers) | {newcomer}
         reports = [*map(decides, alive), *map(ends, leavers)]
         output = {"rl_output": {"agentInfos": {"Ball": {"value": reports}}}}
-        roster.next_tick()
-        roster.record(
+        tracker.next_tick()
+        tracker.update(
             0, UnityMessage(unity_output=output).unity_output.rl_output.agentInfos["Ball"].value
         )
-        slots = {episode.slot for episode in roster.waiting}
+        slots = {episode.slot for episode in tracker.waiting}
         assert len(slots) == len(alive)
         assert max(slots) < 8
 
@@ -123,7 +123,7 @@ def test_a_tick_with_only_endings_needs_no_actions():
     assert not player.commands[1].agent_actions
 
 
-def test_a_step_runs_through_ticks_where_nobody_reports():
+def test_a_step_runs_through_ticks_where_no_agent_reports():
     steps = history([[decides(1)], [], {}, [ends(9)], [decides(1, 5, 2)]], count=2)
     assert rows(steps[1]) == [(0, 5, 2, "waits")]
 
@@ -144,8 +144,8 @@ def test_teams_groups_and_group_rewards_reach_the_trainer():
     with playing([{"Ball?team=3": first}, {"Ball?team=3": second}]) as (env, _):
         steps = [opening := env.reset(), idle(env, opening)]
     assert env.specs["Ball?team=3"].team == 3
-    assert [it["Ball?team=3"].groups.tolist() for it in steps] == [[4, 0], [4, 0]]
-    assert [it["Ball?team=3"].group_rewards.tolist() for it in steps] == [[0, 0], [2, 0]]
+    assert [tick["Ball?team=3"].groups.tolist() for tick in steps] == [[4, 0], [4, 0]]
+    assert [tick["Ball?team=3"].group_rewards.tolist() for tick in steps] == [[0, 0], [2, 0]]
     assert steps[1]["Ball?team=3"].rewards.tolist() == [1, 0]
 
 
@@ -182,7 +182,7 @@ def test_a_mask_is_true_where_a_choice_is_allowed():
     assert steps["Ball"].masks.tolist() == [[False, True, True, True, False], [True] * 5]
 
 
-def test_max_steps_resets_the_scene_and_cuts_every_open_episode_short():
+def test_max_steps_resets_the_scene_and_truncates_every_open_episode():
     ticks = [
         [decides(1, 10), decides(2, 20), decides(3, 30)],
         [decides(1, 11, 1), decides(2, 21, 1)],

@@ -20,14 +20,14 @@ CELLS = RANDOM.integers(2, size=(5, 5, 4))
 
 def decoded(*observations, **options):
     [steps] = history([[decides(1, observations=observations)]], **options)
-    return [it[0] for it in steps["Ball"].observations.values()]
+    return [batch[0] for batch in steps["Ball"].observations.values()]
 
 
 @pytest.mark.parametrize("package", [*BARRACUDA, *MISORDERED, *ORDERED])
-def test_an_uncompressed_picture_arrives_as_the_sensor_saw_it(package):
-    seen = decoded(*(floats(package, it) for it in PICTURES), package=package)
-    for ours, picture in zip(seen, PICTURES, strict=True):
-        np.testing.assert_array_equal(ours, picture, strict=True)
+def test_an_uncompressed_image_arrives_as_the_sensor_saw_it(package):
+    seen = decoded(*(floats(package, image) for image in PICTURES), package=package)
+    for ours, image in zip(seen, PICTURES, strict=True):
+        np.testing.assert_array_equal(ours, image, strict=True)
 
 
 @pytest.mark.parametrize(("reported", "given"), [("3.0.0", "4.0.1"), ("", "3.0.0")])
@@ -40,15 +40,15 @@ def test_the_setting_counts_only_where_the_player_does_not_say(reported, given):
 @pytest.mark.parametrize("name", ["GridSensor-OneHot", "CameraRig-OneHot", "Occupancy"])
 def test_a_png_grid_with_one_tag_has_its_full_values_stacked_or_not(package, name):
     stacks = [CELLS[..., :frames] for frames in (1, 2, 3)]
-    seen = decoded(*(one_tag_png(package, it, name) for it in stacks), package=package)
-    assert [it.tolist() for it in seen] == [(255 * it).tolist() for it in stacks]
+    seen = decoded(*(one_tag_png(package, stack, name) for stack in stacks), package=package)
+    assert [image.tolist() for image in seen] == [(255 * image).tolist() for image in stacks]
 
 
 def test_a_grey_camera_is_the_mean_of_its_colors_even_where_all_is_red():
     cells = CELLS[..., :1]
     renamed = [grey_png("4.0.1", cells * 0.4, name) for name in ("Eyes", "GridSensorView")]
     *colorful, red = decoded(*renamed, one_tag_png("4.0.1", cells, "CameraSensor"))
-    assert [it.tolist() for it in colorful] == [(102 * cells).tolist()] * 2
+    assert [image.tolist() for image in colorful] == [(102 * cells).tolist()] * 2
     assert red.tolist() == (85 * cells).tolist()
 
 
@@ -58,12 +58,12 @@ def test_a_camera_with_a_name_of_its_own_that_sees_only_red_is_no_grid():
     assert seen.tolist() == (85 * wide).tolist()
     red, colorful = one_tag_png("4.0.1", square, "Eye"), grey_png("4.0.1", 0.4 * square, "Eye")
     assert decoded(red, one_tag_grids="none")[0].tolist() == (85 * square).tolist()
-    ticks = history([[decides(1, observations=[it])] for it in (colorful, red)])
+    ticks = history([[decides(1, observations=[frame])] for frame in (colorful, red)])
     assert ticks[-1]["Ball"].observations["obs_0"].tolist() == [(85 * square).tolist()]
 
 
 @pytest.mark.parametrize("version", [*MISORDERED, *ORDERED])
-def test_stored_brains_and_live_pictures_go_by_the_same_release(version):
+def test_stored_policies_and_live_images_go_by_the_same_release(version):
     assert sends_hwc(version) == (version in MISORDERED)
 
 
@@ -78,7 +78,7 @@ def test_a_stack_of_grids_with_four_tags_is_read_from_an_episodes_first_step():
 
 
 @pytest.mark.parametrize("package", ["1.0.8", "1.9.1-preview"])
-def test_a_package_that_cannot_load_the_brain_is_refused_at_the_handshake(package):
+def test_a_package_that_cannot_load_the_exported_model_is_refused_at_the_handshake(package):
     with pytest.raises(UserError, match=f"{package}, which cannot load .* Upgrade it to 2.0.1"):
         history([], package=package)
 

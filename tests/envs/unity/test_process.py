@@ -42,18 +42,18 @@ def test_copies_share_a_behavior_skip_busy_ports_and_leave_no_process(tmp_path, 
         taken = busy.getsockname()[1]
         with unity.connect(build := echo(tmp_path), copies=2, seed=5, port=taken) as env:
             steps = env.reset()
-            answers = {slot: it + 0.5 for slot, it in zip((0, 1), seen(steps), strict=True)}
+            answers = {slot: seed + 0.5 for slot, seed in zip((0, 1), seen(steps), strict=True)}
             assert sorted(seen(steps)) == [5, 6]
             heard = {}
             while len(heard) < 2:
                 slots = steps["Ball"].slots.tolist()
-                steps = env.step({"Ball": np.float32([[answers[it]] for it in slots])})
+                steps = env.step({"Ball": np.float32([[answers[slot]] for slot in slots])})
                 heard |= zip(steps["Ball"].slots.tolist(), seen(steps), strict=True)
     assert heard == answers
     assert (env.name, env.kind) == (str(build), "unity")
-    assert [it["port"] > taken for it in launches(build)] == [True, True]
+    assert [launch["port"] > taken for launch in launches(build)] == [True, True]
     assert f"Port {taken} is in use, so the build gets the next free one." in caplog.messages
-    assert all(has_ended(it["pid"], patience=1) for it in launches(build))
+    assert all(has_ended(launch["pid"], patience=1) for launch in launches(build))
 
 
 def test_no_copy_waits_for_the_slowest(tmp_path):
@@ -81,8 +81,8 @@ def test_a_build_runs_headless_with_its_arguments_and_out_of_reach_of_ctrl_c(tmp
     assert started["arguments"][2:8] == expected
 
 
-def test_a_shown_build_is_filmed_and_one_that_hangs_is_killed(tmp_path, monkeypatch, a_display):
-    monkeypatch.setattr(pool, "SECONDS_TO_QUIT", 0.1)
+def test_a_shown_build_is_rendered_and_one_that_hangs_is_killed(tmp_path, monkeypatch, a_display):
+    monkeypatch.setattr(pool, "QUIT_TIMEOUT", 0.1)
     with connect(
         build := echo(tmp_path, f"{CAMERA}def after(): time.sleep(600)"), show=True
     ) as env:
@@ -110,7 +110,7 @@ def test_a_build_with_a_camera_starts_again_with_graphics(tmp_path, a_display):
 
 
 @pytest.mark.parametrize("tick", [0, 2])
-def test_a_camera_that_crashes_a_blind_build_gets_graphics_too(tmp_path, a_display, tick):
+def test_a_camera_that_crashes_a_headless_build_gets_graphics_too(tmp_path, a_display, tick):
     crash = f"""
 def before(tick):
     if tick == {tick} and "-nographics" in sys.argv:
@@ -121,10 +121,10 @@ def before(tick):
         steps = env.reset()
         for _ in range(5):
             steps = idle(env, steps)
-    assert ["-nographics" in it["arguments"] for it in launches(build)] == [True, False]
+    assert ["-nographics" in launch["arguments"] for launch in launches(build)] == [True, False]
 
 
-def test_a_build_dials_past_any_proxy(tmp_path, monkeypatch):
+def test_a_build_bypasses_any_proxy(tmp_path, monkeypatch):
     monkeypatch.setenv("no_proxy", "example.test")
     with pytest.raises(UserError, match=r"example\.test,localhost,127\.0\.0\.1$"):
         connect(shell_script(tmp_path / "Game.x86_64", "echo $no_proxy"))
@@ -151,7 +151,7 @@ def test_with_no_virtual_display_a_camera_is_an_error(
         connect(echo(tmp_path, CAMERA))
 
 
-def test_graphics_can_be_refused_and_then_nothing_blank_is_filmed(tmp_path, no_display, caplog):
+def test_graphics_can_be_refused_and_then_nothing_blank_is_rendered(tmp_path, no_display, caplog):
     with (
         connect(echo(tmp_path, CAMERA), graphics=False) as env,
         pytest.raises(UserError, match="pictures are blank"),
@@ -181,7 +181,7 @@ def test_a_killed_build_is_restarted_a_bounded_number_of_times(tmp_path, caplog)
 def test_a_build_that_hangs_in_mid_run_is_replaced(tmp_path):
     build = echo(tmp_path, "def before(tick): time.sleep(600 * tick)")
     with connect(build) as env:
-        env._fleet.seats[0].timeout = 0.5
+        env._pool.connections[0].timeout = 0.5
         assert seen(idle(env, idle(env, env.reset()))) == [1]
         assert has_ended(launches(build)[0]["pid"], patience=1)
 

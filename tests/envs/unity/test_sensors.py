@@ -57,14 +57,14 @@ PICTURES = {
 @pytest.mark.parametrize(("sent", "expected", "filmed"), PICTURES.values(), ids=PICTURES)
 def test_a_png_camera_becomes_bytes_with_channels_last(sent, expected, filmed):
     with playing([[sees(vector(0), sent)]]) as (env, _):
-        pictures = env.reset()["Ball"].observations["obs_1"]
+        images = env.reset()["Ball"].observations["obs_1"]
         sensor = Sensor(expected.shape, "uint8", channels_first=True)
         assert env.specs["Ball"].observations["obs_1"] == sensor
-        np.testing.assert_array_equal(pictures, expected[None], strict=True)
+        np.testing.assert_array_equal(images, expected[None], strict=True)
         np.testing.assert_array_equal(env.render(), filmed, strict=True)
 
 
-def test_an_uncompressed_camera_is_filmed_too():
+def test_an_uncompressed_camera_is_rendered_too():
     values = np.moveaxis(FIRST, -1, 0).ravel() / 255
     with playing([[sees(vector(*values, shape=[3, 4, 5], name="CameraSensor", **CHW))]]) as (
         env,
@@ -75,14 +75,14 @@ def test_an_uncompressed_camera_is_filmed_too():
 
 def test_a_message_may_exceed_four_megabytes():
     noise = np.random.default_rng(0).integers(256, size=(300, 300, 3), dtype=np.uint8)
-    picture = png(noise, shape=noise.shape)
-    [steps] = history([[sees(picture, agent=agent) for agent in range(20)]])
-    assert 20 * len(picture["compressed_data"]) > 4 * 2**20
+    image = png(noise, shape=noise.shape)
+    [steps] = history([[sees(image, agent=agent) for agent in range(20)]])
+    assert 20 * len(image["compressed_data"]) > 4 * 2**20
     np.testing.assert_array_equal(steps["Ball"].observations["obs_0"][19], noise)
 
 
-def test_the_film_stays_with_one_agent_until_that_is_gone(monkeypatch):
-    monkeypatch.setattr(camera, "PATIENCE", 2)
+def test_the_video_stays_with_one_agent_until_that_is_gone(monkeypatch):
+    monkeypatch.setattr(camera, "MAX_ABSENCES", 2)
     one, two = (sees(png(p, shape=[4, 5, 3]), agent=a) for a, p in [(1, FIRST), (2, SECOND)])
     ticks = [[one, two], [two, one], [two], [{**one, "done": True}], [two], [two], [two]]
     with playing(ticks) as (env, _):

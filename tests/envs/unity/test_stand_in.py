@@ -42,8 +42,8 @@ class Toy(Env):
 
     def report(self, slots, seen, terminated):
         slots = np.array(slots)
-        pictures = np.arange(40, dtype=np.uint8).reshape(1, 2, 5, 4).repeat(len(slots), axis=0)
-        observations = {"action": seen, "picture": pictures, "slot": slots}
+        images = np.arange(40, dtype=np.uint8).reshape(1, 2, 5, 4).repeat(len(slots), axis=0)
+        observations = {"action": seen, "picture": images, "slot": slots}
         masks = np.stack([slots >= 0, slots > 0], axis=1)
         rewards = np.ones(len(slots), np.float32)
         return {"Toy": Step(slots, observations, rewards, np.array(terminated, bool), masks)}

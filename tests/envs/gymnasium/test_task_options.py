@@ -40,15 +40,15 @@ class Screen(gymnasium.Env):
         return self.look(), self.count, self.count == 5, False, info
 
     def look(self):
-        picture = np.full((4, 6, 3), 255, np.uint8)
-        picture[:, :3, 1:], picture[2:] = 0, self.count
-        return {"count": self.count, "picture": picture}
+        image = np.full((4, 6, 3), 255, np.uint8)
+        image[:, :3, 1:], image[2:] = 0, self.count
+        return {"count": self.count, "picture": image}
 
 
 def test_a_stack_starts_full_of_the_first_frame_and_never_spans_episodes():
     with envs.make(SCREEN, 1, frame_stack=3) as env:
         steps = [env.reset()["agent"], *(act(env, 0) for _ in range(5))]
-    counts = np.concatenate([it.observations["count"] for it in steps]).tolist()
+    counts = np.concatenate([step.observations["count"] for step in steps]).tolist()
     assert counts == [[0, 0, 0], [0, 0, 1], [0, 1, 2], [1, 2, 3], [2, 3, 4], [3, 4, 5], [0, 0, 0]]
     assert steps[2].observations["picture"][0, -1, 0].tolist() == [0] * 3 + [1] * 3 + [2] * 3
     sensors = {"count": Sensor((3,), "int64", (0, 9)), "picture": Sensor((4, 6, 9), "uint8")}
@@ -56,16 +56,16 @@ def test_a_stack_starts_full_of_the_first_frame_and_never_spans_episodes():
 
 
 @pytest.mark.parametrize(
-    ("tweaks", "picture"),
+    ("options", "image"),
     [
         ({"resize": 2}, [[[255, 0, 0], [255] * 3], [[0] * 3] * 2]),
         ({"resize": (1, 2), "grayscale": True}, [[[38], [128]]]),  # red's luma is 76
     ],
 )
-def test_pictures_are_resized_and_grayed_and_stay_bytes(tweaks, picture):
-    with envs.make(SCREEN, 1, **tweaks) as env:
+def test_images_are_resized_and_grayed_and_stay_bytes(options, image):
+    with envs.make(SCREEN, 1, **options) as env:
         (seen,) = env.reset()["agent"].observations["picture"]
-    assert (seen.tolist(), seen.dtype) == (picture, np.uint8)
+    assert (seen.tolist(), seen.dtype) == (image, np.uint8)
     assert env.specs["agent"].observations["picture"].shape == seen.shape
 
 
@@ -87,16 +87,16 @@ def test_numbers_in_info_are_averaged_between_reports(processes):
 
 
 @pytest.mark.parametrize("name", ["Hopper-v5", "Ant-v5", "Humanoid-v5", "Swimmer-v5"])
-def test_a_batched_tasks_figures_are_gymnasiums(name):
-    figures = []
+def test_a_batched_tasks_metrics_are_gymnasiums(name):
+    metrics = []
     for spelling in (name, f"gymnasium:{name}"):
         with envs.make(spelling, 1) as env:
             env.reset()
             for _ in range(5):
                 act(env, [0.3] * len(env.specs["agent"].low))
-            figures.append(env.statistics())
-    assert figures[0] == pytest.approx(
-        {it: figures[1][it] for it in ("info/x_velocity", "info/reward_ctrl")}
+            metrics.append(env.statistics())
+    assert metrics[0] == pytest.approx(
+        {key: metrics[1][key] for key in ("info/x_velocity", "info/reward_ctrl")}
     )
 
 
@@ -107,13 +107,13 @@ def test_env_kwargs_reach_gymnasium_and_take_a_task_off_the_batched_path(caplog)
     with envs.make("Hopper-v5", 1, env_kwargs=options) as env, env.twin(0) as twin:
         for each in (env, twin):
             each.reset()
-        rewards = [act(it, [0, 0, 0]).rewards.item() for it in (env, twin)]
+        rewards = [act(instance, [0, 0, 0]).rewards.item() for instance in (env, twin)]
     assert rewards == pytest.approx([plain.step(np.zeros(3))[1]] * 2)
     assert caplog.text.count("runs on plain Gymnasium") == 1
 
 
 @pytest.mark.parametrize(
-    ("name", "tweaks", "message"),
+    ("name", "options", "message"),
     [
         ("CartPole-v1", {"env_kwargs": {"colour": 1}}, "takes no 'colour'. Check env_kwargs"),
         ("CartPole-v1", {"resize": 8}, "observes no picture"),
@@ -124,9 +124,9 @@ def test_env_kwargs_reach_gymnasium_and_take_a_task_off_the_batched_path(caplog)
         (f"{TOYS}:Counter", {"frame_stack": 0}, "frame_stack must be a whole number"),
     ],
 )
-def test_a_tweak_that_cannot_apply_is_refused(name, tweaks, message):
+def test_an_option_that_cannot_apply_is_refused(name, options, message):
     with pytest.raises(UserError, match=message):
-        envs.make(name, 1, **tweaks)
+        envs.make(name, 1, **options)
 
 
 FAMILIES = {
@@ -158,20 +158,20 @@ def test_car_racing_draws_only_what_is_seen_and_that_is_as_plain_gymnasium_draws
     pytest.importorskip("Box2D")
     options, action = {"max_episode_steps": 10}, np.array([0.2, 1, 0], np.float32)
     plain = gymnasium.make("CarRacing-v3", **options)
-    pictures = [plain.reset(seed=copy_seeds(0, 1)[0])[0]]
-    pictures += [plain.step(action)[0] for _ in range(10)]
+    images = [plain.reset(seed=copy_seeds(0, 1)[0])[0]]
+    images += [plain.step(action)[0] for _ in range(10)]
     kind, drawn = type(plain.unwrapped), []
     draw = kind._render
-    monkeypatch.setattr(kind, "_render", lambda *it: drawn.append(it) or draw(*it))
+    monkeypatch.setattr(kind, "_render", lambda *args: drawn.append(args) or draw(*args))
     with envs.make("CarRacing-v3", 1, action_repeat=4, env_kwargs=options) as env:
         drawn.clear()
         steps = [env.reset()["agent"], *(act(env, action) for _ in range(3))]
     seen = [step.observations["observation"][0] for step in steps]
-    assert np.array_equal(seen, [pictures[it] for it in (0, 4, 8, 10)])
+    assert np.array_equal(seen, [images[tick] for tick in (0, 4, 8, 10)])
     assert len(drawn) == 5  # with the next episode's first
 
 
-class Paydays(gymnasium.Env):
+class SparseReward(gymnasium.Env):
     observation_space, action_space = Discrete(1), Discrete(2)
 
     def reset(self, *, seed=None, options=None):
@@ -183,14 +183,14 @@ class Paydays(gymnasium.Env):
         return 0, {2: 1, 5: 1, 6: -1}.get(self.day, 0), self.day == 20, False, {}
 
 
-def test_an_unpaid_episode_is_cut_short_in_training_and_not_in_a_test(troupe):
-    with envs.make(f"{__file__}:Paydays", 1, idle_steps=3) as env:
+def test_an_episode_without_reward_is_truncated_in_training_and_not_in_a_test(troupe):
+    with envs.make(f"{__file__}:SparseReward", 1, idle_steps=3) as env:
         env.reset()
         endings = [act(env, [0]).terminated.tolist() for _ in range(16)]
     assert endings == ([[]] * 7 + [[False]]) * 2
-    with envs.make(f"{__file__}:Paydays", 1, idle_steps=4, action_repeat=2) as env:
-        env.reset()  # of these three decisions, only the first nets any pay
+    with envs.make(f"{__file__}:SparseReward", 1, idle_steps=4, action_repeat=2) as env:
+        env.reset()  # only the first of these three decisions has a positive reward
         assert [len(act(env, [0]).terminated) for _ in range(3)] == [0, 0, 1]
     small = "-n a -c 1 -t 1 --set rollout=32 --set video_seconds=0 --set idle_steps=3 --json"
-    assert '"length_mean": 8.0' in troupe(small, "-e", f"{__file__}:Paydays")[1]
+    assert '"length_mean": 8.0' in troupe(small, "-e", f"{__file__}:SparseReward")[1]
     assert '"length_mean": 20.0' in troupe("-i -n a --json")[1]
