@@ -12,7 +12,7 @@ import pytest
 from envs import unity
 from envs.batch import Env, Sensor, Spec, Step
 from envs.errors import UserError
-from envs.mujoco.walker import Walker
+from envs.mujoco.walker.env import Walker
 from envs.unity.serving import serve
 from tests.envs.unity.scripted import free_port, idle
 
@@ -42,8 +42,8 @@ class Toy(Env):
 
     def report(self, slots, seen, terminated):
         slots = np.array(slots)
-        pictures = np.arange(40, dtype=np.uint8).reshape(1, 2, 5, 4).repeat(len(slots), axis=0)
-        observations = {"action": seen, "picture": pictures, "slot": slots}
+        images = np.arange(40, dtype=np.uint8).reshape(1, 2, 5, 4).repeat(len(slots), axis=0)
+        observations = {"action": seen, "picture": images, "slot": slots}
         masks = np.stack([slots >= 0, slots > 0], axis=1)
         rewards = np.ones(len(slots), np.float32)
         return {"Toy": Step(slots, observations, rewards, np.array(terminated, bool), masks)}

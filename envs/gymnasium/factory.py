@@ -1,0 +1,98 @@
+"""Building a Gymnasium or PettingZoo environment from its name."""
+
+import contextlib
+import inspect
+import re
+from collections.abc import Callable
+from copy import deepcopy
+from dataclasses import dataclass, field
+from typing import Any
+
+import gymnasium
+
+from ..errors import UserError
+from ..preprocessing import TaskOptions
+from . import registry, third_party
+from .failures import explain
+
+_RGB_ARRAY = {"render_mode": "rgb_array"}
+
+
+@dataclass(frozen=True)
+class EnvFactory:
+    """Everything that a process needs to build a copy."""
+
+    name: str
+    max_steps: int | None = None
+    timeout: float | None = None
+    options: TaskOptions = field(default_factory=TaskOptions)
+
+    def build(self, renderable: bool) -> Any:
+        if renderable:
+            with contextlib.suppress(Exception):  # one that cannot render can still be trained
+                return self._build(renderable=True)
+        try:
+            return self._build(renderable=False)
+        except Exception as error:
+            if self.options.env_kwargs and (key := _unexpected_keyword(error)):
+                raise UserError(f"{self.name} takes no '{key}'. Check env_kwargs.") from error
+            raise explain(self.name, "to start", error) from error
+
+    def _build(self, renderable: bool) -> Any:
+        third_party.register(self.name)
+        creator, kwargs = registry.resolve(self.name), deepcopy(dict(self.options.env_kwargs))
+        if not isinstance(creator, str):
+            arguments = (_render_option(creator) if renderable else {}) | kwargs
+            env = creator(**arguments)
+            # PettingZoo's functions take bare **kwargs, so only the instance lists its modes.
+            if renderable and "render_mode" not in arguments and _could_render(env, creator):
+                getattr(env, "close", lambda: None)()
+                env = creator(**_RGB_ARRAY, **deepcopy(dict(self.options.env_kwargs)))
+            return third_party.adapt(env)
+        spec = gymnasium.spec(creator)
+        entry: Any = spec.entry_point
+        if isinstance(entry, str):
+            entry = gymnasium.envs.registration.load_env_creator(entry)
+        arguments = _render_option(entry) if renderable and entry else {}
+        arguments |= {"disable_env_checker": True, **kwargs}
+        if self.max_steps:
+            arguments["max_episode_steps"] = -1  # the copy enforces that limit itself
+        return third_party.adapt(gymnasium.make(spec, **arguments))
+
+
+def is_multi_agent(env: object) -> bool:
+    """In PettingZoo's API, a space is a method that takes an agent."""
+    space = getattr(env, "observation_space", None)
+    return callable(space) or (space is None and hasattr(env, "possible_agents"))
+
+
+def _could_render(env: object, creator: Callable[..., Any]) -> bool:
+    declares_images = is_multi_agent(env) and "rgb_array" in _render_modes(env)
+    return declares_images and accepts(creator, "render_mode")
+
+
+def _render_modes(owner: object) -> Any:
+    metadata = getattr(owner, "metadata", None)
+    return (metadata.get("render_modes") if isinstance(metadata, dict) else None) or ()
+
+
+def _unexpected_keyword(error: Exception) -> str | None:
+    match = re.search(r"unexpected keyword argument '(\w+)'", str(error))
+    return match[1] if match and isinstance(error, TypeError) else None
+
+
+def _render_option(creator: Callable[..., Any]) -> dict[str, Any]:
+    """Return the `render_mode` argument for `creator`, if it takes one and can render images."""
+    modes = _render_modes(creator)
+    # Bare **kwargs may be passed on to anything, so they count only if rgb_array is declared.
+    accepted = accepts(creator, "render_mode", by_kwargs=bool(modes))
+    return {**_RGB_ARRAY} if accepted and (not modes or "rgb_array" in modes) else {}
+
+
+def accepts(function: Callable[..., Any], keyword: str, by_kwargs: bool = True) -> bool:
+    try:
+        parameters = inspect.signature(function).parameters
+    except ValueError:  # compiled code may have no signature
+        return False
+    has_kwargs = any(item.kind is item.VAR_KEYWORD for item in parameters.values())
+    return keyword in parameters or (by_kwargs and has_kwargs)

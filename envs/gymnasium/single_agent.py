@@ -1,0 +1,146 @@
+"""Gymnasium environments, which have one agent in each copy."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ..batch import Array, Step
+from ..errors import UserError
+from ..preprocessing import Preprocessor
+from . import infos, third_party
+from .episode_replay import EnvCopy
+from .factory import EnvFactory
+from .failures import explain
+from .spaces import Spaces
+
+_REQUIRED = ("observation_space", "action_space", "reset", "step")
+_STEP_RULE = "its step() must return (observation, reward, terminated, truncated, info)"
+
+
+class SingleAgentCopy(EnvCopy):
+    """One copy. Any breach of Gymnasium's API is reported as a UserError."""
+
+    def __init__(self, factory: EnvFactory, env: Any, seed: int) -> None:
+        super().__init__(factory, env, seed)
+        name, options = factory.name, factory.options
+        self._repeats = range(options.action_repeat)
+        self._max_idle = options.idle_steps or math.inf
+        self._idle_steps = 0  # the environment's own steps since the last positive reward
+        self.cost = 0.0  # of the last step
+        if missing := [member for member in _REQUIRED if not hasattr(env, member)]:
+            raise UserError(
+                f"{name} made a {type(env).__name__} with no {' or '.join(missing)}. "
+                f"An environment needs {', '.join(_REQUIRED)}, as in gymnasium.Env."
+            )
+        self._render = third_party.defer_rendering(env) if options.action_repeat > 1 else None
+        self.spaces = Spaces(name, env.observation_space, env.action_space)
+        self.spec, self._preprocessor = self.spaces.spec, None
+        if options.needs_preprocessor:
+            self._preprocessor = Preprocessor(name, self.spec.observations, options)
+            self.spec = replace(self.spec, observations=self._preprocessor.sensors)
+
+    def reset(self) -> list[Array]:
+        self._idle_steps = 0
+        return self._observe(self._reset_env("(observation, info), with info a dict")[0])
+
+    def step(self, action: Any) -> tuple[list[Array], float, bool, bool]:
+        """Return the observation, the reward, and whether the episode terminated or truncated."""
+        total = self.cost = 0.0
+        for _ in self._repeats:
+            observation, reward, terminated, truncated = self._step_once(action)
+            total += reward
+            if terminated or truncated:
+                break
+        self.steps += 1
+        self._return += total
+        self._idle_steps = 0 if total > 0 else self._idle_steps + len(self._repeats)
+        timed_out = self.steps >= self._time_limit or self._idle_steps >= self._max_idle
+        return self._observe(observation), total, terminated, truncated or timed_out
+
+    def replay(self, row: Array) -> bool:
+        *_, terminated, truncated = self.step(*self.spaces.to_env_actions(row[None]))
+        return not (terminated or truncated)
+
+    def noop_actions(self) -> list[float]:
+        return [*np.clip(0, self.spec.low, self.spec.high), *(0 for _ in self.spec.branches)]
+
+    def _observe(self, observation: Any) -> list[Array]:
+        try:
+            observation = self._render() if self._render else observation
+        except Exception as error:
+            raise explain(self._name, "while drawing", error) from error
+        self._observation = self.spaces.read(observation)
+        if self._preprocessor:
+            self._observation = self._preprocessor.process(self._observation, first=not self.steps)
+        return self._observation
+
+    def _step_once(self, action: Any) -> tuple[Any, float, bool, bool]:
+        try:
+            result = self.env.step(action)
+        except Exception as error:
+            if "not enough values to unpack (expected 5" in str(error):  # inside a wrapper
+                raise self._api_error(_STEP_RULE) from error
+            raise explain(self._name, "in step()", error) from error
+        if not isinstance(result, tuple | list) or len(result) != 5:
+            raise self._api_error(_STEP_RULE)
+        observation, reward, terminated, truncated, info = result
+        if isinstance(info, dict) and info:
+            infos.add(self.infos, info)
+            self.cost += infos.cost(info)
+        try:
+            reward = float(reward.item() if hasattr(reward, "item") else reward)
+            return observation, reward, bool(terminated), bool(truncated)
+        except (TypeError, ValueError) as error:
+            raise UserError(
+                f"{self._name} returned reward {result[1]!r}, terminated {result[2]!r} and "
+                f"truncated {result[3]!r}. Make step() return one number and two booleans."
+            ) from error
+
+    def _api_error(self, rule: str) -> UserError:
+        return UserError(f"{self._name} seems to follow the old Gym API. In Gymnasium's, {rule}.")
+
+
+class SingleAgent:
+    """Steps copies as one batch. It resets them itself, as Gymnasium's auto-reset modes vary."""
+
+    def __init__(self, copies: Mapping[int, SingleAgentCopy]) -> None:
+        self._slots, self._copies = [*copies], [*copies.values()]
+        self._spaces = self._copies[0].spaces
+        self.specs = {"agent": self._copies[0].spec}
+
+    def reset(self) -> dict[str, Step]:
+        observations = [copy.reset() for copy in self._copies]
+        return {"agent": self._batch(self._slots, observations, [0.0] * len(observations), [])}
+
+    def step(self, actions: Array) -> dict[str, Step]:
+        observations, rewards = [], []
+        ended, last_observations, last_rewards, terminations = [], [], [], []
+        converted = self._spaces.to_env_actions(actions)
+        for slot, copy, action in zip(self._slots, self._copies, converted, strict=True):
+            observation, reward, terminated, truncated = copy.step(action)
+            if terminated or truncated:
+                ended.append(slot)
+                last_observations.append(observation)
+                last_rewards.append(reward)
+                terminations.append(terminated)
+                observation, reward = copy.reset(), 0.0
+            observations.append(observation)
+            rewards.append(reward)
+        slots, rows = ended + self._slots, last_observations + observations
+        step = self._batch(slots, rows, last_rewards + rewards, terminations)
+        if not any(copy.cost for copy in self._copies):
+            return {"agent": step}
+        costs = {slot: copy.cost for slot, copy in zip(self._slots, self._copies, strict=True)}
+        last_costs = [costs.pop(slot) for slot in ended]
+        column = last_costs + [costs.get(slot, 0.0) for slot in self._slots]
+        return {"agent": replace(step, costs=np.array(column, np.float32))}
+
+    def _batch(
+        self, slots: list[int], rows: list[list[Array]], rewards: list[float], endings: list[bool]
+    ) -> Step:
+        observations, terminated = self._spaces.stack(rows), np.array(endings, bool)
+        ids = np.array(slots, np.int64)
+        return Step(ids, observations, np.array(rewards, np.float32), terminated)

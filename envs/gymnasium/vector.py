@@ -1,0 +1,208 @@
+"""Copies of a Gymnasium or PettingZoo environment, split between this process and workers."""
+
+import contextlib
+import math
+import statistics
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ..batch import Array, Env, Step
+from ..errors import UserError, warn
+from ..preprocessing import TaskOptions
+from ..runtime import system
+from ..runtime.watchdog import DEFAULT_TIMEOUT, Watchdog
+from ..runtime.worker import Worker
+from ..seeds import copy_seeds
+from . import infos
+from .factory import EnvFactory
+from .multi_agent.batching import ActionRouter, MultiAgent
+from .render import Renderer
+from .shard import Shard
+
+WORKER_OVERHEAD = 500e-6  # seconds that each worker adds to a tick, in pickling, waking and merging
+
+# Each worker has one core, so its libraries' thread pools would only slow the other workers.
+_ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
+
+
+class VectorEnv(Env):
+    """The results do not depend on `processes`, which by default is chosen for speed."""
+
+    kind = "gymnasium"
+
+    def __init__(
+        self,
+        name: str,
+        copies: int = 16,
+        seed: int = 0,
+        max_steps: int | None = None,
+        processes: int | None = None,
+        timeout: float | None = None,
+        options: TaskOptions | None = None,
+    ) -> None:
+        self.name = name
+        self._factory = factory = EnvFactory(name, max_steps, timeout, options or TaskOptions())
+        self._workers: list[Worker] = []
+        self._pending: list[Worker] = []
+        seeds = copy_seeds(seed, copies)
+        processes = min(processes or _fastest_processes(factory, copies), copies)
+        if not self._start(seeds, processes):
+            self._start(seeds, 1)
+        # A worker reports its own hang, with the line. This catches one that cannot even do that.
+        self._watchdog = Watchdog(f"A worker for {name}", 2 * (timeout or DEFAULT_TIMEOUT))
+        self._renderer = Renderer(name, self._shard.copies[0].env)
+        agents = self._shard.agents
+        self._router = ActionRouter(agents, copies) if isinstance(agents, MultiAgent) else None
+        self.specs = agents.specs
+        self.fps = self._renderer.fps / factory.options.action_repeat
+
+    @property
+    def processes(self) -> int:
+        return 1 + len(self._workers)
+
+    def reset(self) -> Mapping[str, Step]:
+        self._send("reset", [()] * len(self._workers))
+        return self._gather(self._shard.reset())
+
+    def step(self, actions: Mapping[str, Array]) -> Mapping[str, Step]:
+        table = self._router.rows(actions) if self._router else actions["agent"]
+        local, *remote = (table[rows] for rows in self._rows)
+        self._send("step", [(rows,) for rows in remote])
+        return self._gather(self._shard.step(local))
+
+    def render(self) -> Array:
+        with self._shard.watchdog:
+            return self._renderer.render()
+
+    def statistics(self) -> Mapping[str, float]:
+        """Return the mean of each number in the steps' `info`."""
+        if self._pending:  # an error interrupted the last call, and a worker may still be stuck
+            return {}
+        self._send("take_infos", [()] * len(self._workers))
+        shards = [self._shard.take_infos(), *self._receive()]
+        return infos.means(copy for shard in shards for copy in shard)
+
+    def twin_recipe(self, seed: int) -> Callable[[], Env]:
+        max_steps, timeout = self._factory.max_steps, self._factory.timeout
+        options = replace(self._factory.options, idle_steps=None)  # a video shows whole episodes
+        return partial(VectorEnv, self.name, 1, seed, max_steps, 1, timeout, options)
+
+    def snapshot(self) -> list[dict[str, Any]] | None:
+        """Return an entry for each copy, so that any number of processes can rewind to it."""
+        self._send("snapshot", [()] * len(self._workers))
+        shards = [self._shard.snapshot(), *self._receive()]
+        return None if None in shards else [copy for shard in shards for copy in shard or ()]
+
+    def rewind(self, snapshot: Sequence[Mapping[str, Any]]) -> bool:
+        local, *remote = (snapshot[rows] for rows in self._rows)
+        self._send("rewind", [(copies,) for copies in remote])
+        restored = [self._shard.rewind(local), *(self._pending.pop(0).receive() for _ in remote)]
+        if all(restored) and self._router:
+            self._router.restore(snapshot)
+        return all(restored)
+
+    def close(self) -> None:
+        self._watchdog.close()
+        self._close_workers()
+        self._renderer.close()
+        self._shard.close()
+
+    def _start(self, seeds: list[int], processes: int) -> bool:
+        """Build every shard. Return False if workers cannot, as when a script registered the id."""
+        groups = [group.tolist() for group in np.array_split(range(len(seeds)), processes)]
+        self._rows = [slice(group[0], group[-1] + 1) for group in groups]
+        local, *remote = ({slot: seeds[slot] for slot in group} for group in groups)
+        with contextlib.ExitStack() as undo:
+            undo.callback(self._close_workers)
+            for shard in remote:
+                self._workers.append(Worker(Shard, self._factory, shard, environ=_ONE_THREAD))
+            self._shard = Shard(self._factory, local)
+            undo.callback(self._shard.close)
+            try:
+                for worker in self._workers:
+                    worker.receive()
+            except UserError as error:
+                warn(f"Stepping all copies in one process, because a worker could not: {error}")
+                return False
+            undo.pop_all()
+        return True
+
+    def _send(self, method: str, arguments: Sequence[tuple[Any, ...]]) -> None:
+        while self._pending:  # an error interrupted the last call, so these replies are stale
+            with contextlib.suppress(UserError):
+                self._pending.pop().receive()
+        for worker, worker_arguments in zip(self._workers, arguments, strict=True):
+            worker.send(method, *worker_arguments)
+            self._pending.append(worker)
+
+    def _receive(self) -> list[Any]:
+        with self._watchdog:
+            return [self._pending.pop(0).receive() for _ in self._workers]
+
+    def _gather(self, steps: Mapping[str, Step]) -> Mapping[str, Step]:
+        if self._workers:
+            shards = [steps, *self._receive()]
+            parts = {key: [shard[key] for shard in shards if key in shard] for key in self.specs}
+            steps = {name: _merge(part) for name, part in parts.items() if part}
+        if self._router:
+            self._router.track(steps)
+        return steps
+
+    def _close_workers(self) -> None:
+        for worker in self._workers:
+            worker.disconnect()
+        while self._workers:
+            self._workers.pop().close()
+
+
+def _merge(steps: Sequence[Step]) -> Step:
+    """Merge the steps of several shards, with all the episode endings first."""
+    counts = [len(step.terminated) for step in steps]
+
+    def join(columns: list[Array]) -> Array:
+        endings = [column[:count] for column, count in zip(columns, counts, strict=True)]
+        waiting = [column[count:] for column, count in zip(columns, counts, strict=True)]
+        return np.concatenate(endings + waiting)
+
+    def optional(columns: list[Array | None], fill: float) -> Array | None:
+        """Join a column that some shards lack, with `fill` in their rows."""
+        if (like := next((column for column in columns if column is not None), None)) is None:
+            return None
+        blanks = [np.full((len(step.slots), *like.shape[1:]), fill, like.dtype) for step in steps]
+        pairs = zip(columns, blanks, strict=True)
+        return join([blank if column is None else column for column, blank in pairs])
+
+    return Step(
+        join([step.slots for step in steps]),
+        {key: join([step.observations[key] for step in steps]) for key in steps[0].observations},
+        join([step.rewards for step in steps]),
+        np.concatenate([step.terminated for step in steps]),
+        optional([step.masks for step in steps], True),
+        groups=optional([step.groups for step in steps], 0),
+        costs=optional([step.costs for step in steps], 0),
+    )
+
+
+def _fastest_processes(factory: EnvFactory, copies: int) -> int:
+    if (limit := min(system.cores(), copies)) == 1:
+        return 1
+    step, counts = _seconds_per_step(factory), range(1, limit + 1)
+    return min(counts, key=lambda count: math.ceil(copies / count) * step + count * WORKER_OVERHEAD)
+
+
+def _seconds_per_step(factory: EnvFactory) -> float:
+    """Time a few steps of a throwaway copy, and return the median."""
+    times: list[float] = []
+    with contextlib.closing(Shard(factory, {1: 0})) as shard:
+        shard.reset()
+        while len(times) < 20 and sum(times[1:]) < 0.05:  # the first may have to warm up
+            actions = np.array([shard.copies[0].noop_actions()], np.float32)
+            start = time.perf_counter()
+            shard.step(actions)
+            times.append(time.perf_counter() - start)
+    return statistics.median_low(times)
