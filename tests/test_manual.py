@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+import envs
+import trainers
 from tests.envs.unity.scripted import ScriptedPlayer, decides, ends, free_port
 from tests.envs.unity.test_demo import LATE, demo
 from tests.trainers.config.test_trainer_file import FILES
@@ -103,3 +105,11 @@ def test_every_link_leads_to_a_page_and_a_heading():
             target = page.parent / path if path else page
             assert target.exists(), f"{page}: {link}"
             assert not heading or heading in anchors(target), f"{page}: {link}"
+
+
+@pytest.mark.parametrize("package", [envs, trainers])
+def test_the_api_reference_has_every_public_name(package):
+    page = PAGES["docs/reference/api.md"]
+    for name in package.__all__:
+        assert getattr(package, name)
+        assert re.search(rf"`(\w+\.)?{name}[`(]", page), name

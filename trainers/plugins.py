@@ -15,6 +15,7 @@ CLASSES = (*MODULES, "reward_bonus")
 SETTINGS = ("algorithm", *CLASSES, "callbacks")  # the settings that can name a user's class
 # True inside `explaining`, which surrounds every call into a user's class.
 in_users_code = ContextVar("in_users_code", default=False)
+_loaded: list[object] = []  # a named file may have imported its class from a neighbour
 
 
 def names_code(name: object) -> bool:
@@ -23,7 +24,7 @@ def names_code(name: object) -> bool:
 
 def is_users(cls: type) -> bool:
     """Return whether the class comes from a user's file that troupe has imported."""
-    return user_code.defines(cls)
+    return user_code.defines(cls) or cls in _loaded
 
 
 def named_in(values: object) -> dict[str, str]:
@@ -69,7 +70,9 @@ def load(name: str) -> Any:
         owners = {key: getattr(value, "__module__", "") for key, value in vars(module).items()}
         defined = [key for key, owner in owners.items() if owner == module.__name__]
         raise unknown(f"class in {path}:", attribute, defined)
-    return getattr(module, attribute)
+    if (found := getattr(module, attribute)) not in _loaded:
+        _loaded.append(found)
+    return found
 
 
 @contextlib.contextmanager

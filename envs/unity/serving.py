@@ -30,7 +30,11 @@ def serve(make: Callable[[int], Env], port: int, *, turns: int = 1, wait: float 
     With several `turns`, the agents report in that many groups, on different ticks. The trainer
     has `wait` seconds to start listening.
     """
-    with closing(Line(port, wait)) as line, suppress(_TrainerLeftError), make(line.greet()) as env:
+    with (
+        closing(TrainerClient(port, wait)) as line,
+        suppress(_TrainerLeftError),
+        make(line.greet()) as env,
+    ):
         reporter = _Reporter(env, line, turns)
         steps = env.reset()
         while True:
@@ -42,7 +46,7 @@ class _TrainerLeftError(Exception):
     """The trainer said to quit, or is gone. Unity quits in both cases."""
 
 
-class Line:
+class TrainerClient:
     """A player's connection to a trainer."""
 
     def __init__(self, port: int, wait: float) -> None:
@@ -93,7 +97,7 @@ class Line:
 class _Reporter:
     """Tells a trainer about an Env's steps, and collects its actions."""
 
-    def __init__(self, env: Env, line: Line, turns: int) -> None:
+    def __init__(self, env: Env, line: TrainerClient, turns: int) -> None:
         self._env, self._line, self._turns = env, line, turns
         self._announced: set[str] = set()
 

@@ -8,17 +8,26 @@ from pathlib import Path
 import pytest
 
 import trainers
-from tests.envs.gymnasium import test_task_options as test_tweaks
+from tests.envs.gymnasium import test_task_options
 from tests.trainers import toys
 from tests.trainers.algorithms import test_learning
 from tests.trainers.command.test_runs import POLE, config, names
-from tests.trainers.runs import assert_same, signal_at
+from tests.trainers.runs import assert_same, learned, rows, signal_at
 
 PAGE = (Path(__file__).parents[2] / "docs/extending.md").read_text("utf-8")
 EXAMPLES = re.findall(
     r"```python\n# (\S+)\n(.*?)```\n\n```\npython run.py (.*?)\n", PAGE, re.DOTALL
 )
 QUICK = "-c 8 --set rollout=32 --set epochs=4 --set lr=3e-3 --set gamma=0.5 --set video_seconds=0"
+REPLAY = "-c 2 --prefill-steps 100 --set hidden=[32,32] --set batch_size=64 --set video_seconds=0"
+SIGN = f"{toys.__file__}:Sign"
+COMMANDS = {name: line for name, _, line in EXAMPLES}
+# For each example, a task that it can learn within the budget.
+TASKS = {
+    "tiny.py": f"-e {test_learning.__file__}:Lamp {QUICK} -t 12",
+    "td3_bc.py": f"-e {toys.__file__}:Mirror {REPLAY} --set gamma=0.5 -t 600",
+    **dict.fromkeys(["residual.py", "awr.py", "counts.py"], f"-e {SIGN} {QUICK} -t 12"),
+}
 
 
 @pytest.fixture(autouse=True)
@@ -27,29 +36,92 @@ def files(troupe):
         Path(name).write_text(code)
 
 
-def test_the_page_has_three_short_examples():
-    assert [code.count("\n") < 39 for _, code, _ in EXAMPLES] == [True] * 3
+def test_every_example_on_the_page_is_run():
+    assert len(COMMANDS) == PAGE.count("```python")
+    assert COMMANDS.keys() == {*TASKS, "clone.py", "plateau.py"}
 
 
-@pytest.mark.parametrize("line", [it[2] for it in EXAMPLES])
-def test_an_example_learns_resumes_exactly_and_exports(troupe, monkeypatch, line):
-    task = f"{test_learning.__file__}:Lamp" if "encoder" in line else f"{toys.__file__}:Sign"
-    line = f"{re.sub(r'-e [^ ]+|--set resize=48', '', line)} -e {task} {QUICK} -t 12"
+def score(troupe, run):
+    return json.loads(troupe(f"-i --load {run} --json")[1].splitlines()[-1])["return_mean"]
+
+
+@pytest.mark.parametrize("name", TASKS)
+def test_an_example_learns_resumes_exactly_and_exports(troupe, monkeypatch, name):
+    line = f"{re.sub(r'-e [^ ]+|--set resize=48', '', COMMANDS[name])} {TASKS[name]}"
     assert troupe(f"{line} -n alone")[0] == 0
     signal_at(monkeypatch, 100)
     assert (troupe(f"{line} -n a")[0], troupe("--resume")[0]) == (130, 0)
     assert_same("a", "alone")
-    assert json.loads(troupe("-i --load a --json")[1].splitlines()[-1])["return_mean"] > 4.5
+    assert score(troupe, "a") > 4.5
+    if name not in ("tiny.py", "residual.py"):  # a policy needs only those
+        Path(name).unlink()
     assert troupe("--load a --export a.onnx")[0] == 0
 
 
+def test_the_offline_example_clones_an_expert(troupe):
+    troupe(f"-e {SIGN} {QUICK} -t 12 -n expert")
+    troupe("-i --load expert --iter 50 --record expert.npz")
+    line = f"{COMMANDS['clone.py']} -e {SIGN} --set video_seconds=0"
+    assert troupe(f"{line} -t 200 -n alone")[0] == 0
+    assert (troupe(f"{line} -t 100 -n a")[0], troupe("--resume -t 200")[0]) == (0, 0)
+    assert learned("a") == learned("alone")
+    assert score(troupe, "a") > 4.5
+
+
+def test_the_callback_example_stops_a_run_that_has_stopped_improving(troupe):
+    line = f"{COMMANDS['plateau.py']} -c 1 -t 99 -n a --max-step 2 --set rollout=4"
+    assert troupe(f"{line} --set video_seconds=0")[0] == 0
+    assert rows("a")[-1]["updates"] == "21"  # every return is 2, so only the first improves
+
+
+@pytest.mark.parametrize("more", ["--set prioritized=true --set n_step=3", "-r"])
+def test_an_off_policy_algorithm_and_a_bonus_work_with_the_shared_options(troupe, more):
+    Path("imported.py").write_text("from counts import CountBonus")
+    line = f"{COMMANDS['td3_bc.py']} {REPLAY} --set reward_bonus=imported.py:CountBonus {more}"
+    line += " --set priority_correction=1"  # or it would follow the budget
+    assert troupe(f"{line} -t 8 -n alone")[0] == 0
+    assert (troupe(f"{line} -t 4 -n a")[0], troupe("--resume -t 8")[0]) == (0, 0)
+    assert learned("a") == learned("alone")
+    assert 0 < float(rows("a")[-1]["reward_bonus"]) <= 0.1
+
+
+@pytest.mark.parametrize(
+    ("settings", "policy", "task"),
+    [
+        ("ValueBased", "QPolicy", "CartPole-v1"),
+        ("ActorCritic", "SquashedGaussianPolicy", "Pendulum-v1"),
+        ("DeterministicActorCritic", "DeterministicPolicy", "Pendulum-v1"),
+    ],
+)
+def test_an_off_policy_algorithms_settings_decide_its_policy(troupe, settings, policy, task):
+    code = (
+        "from troupe import trainers\n"
+        f"class Own:\n Settings = trainers.{settings}\n"
+        " def __init__(self, *given): self.policy = trainers.POLICY(*given)\n"
+        " def update(self, batch, progress): pass\n"
+    )
+    Path("right.py").write_text(code.replace("POLICY", policy))
+    other = "DeterministicPolicy" if "Squashed" in policy else "SquashedGaussianPolicy"
+    Path("wrong.py").write_text(code.replace("POLICY", other))
+    line = f"-e {task} {REPLAY} -t 2"
+    assert troupe(f"{line} -a right.py:Own -n a")[0] == 0
+    status, _, err = troupe(f"{line} -a right.py:Own --set prioritized=true")
+    assert (status, "needs update() to return 'error'" in err) == (2, True)
+    Path("right.py").unlink()
+    assert type(trainers.load("a")).__name__ == policy
+    status, _, err = troupe(f"{line} -a wrong.py:Own")
+    assert (status, "wrong.py:Own" in err) == (2, True)
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("line", [it[2] for it in EXAMPLES])
-def test_an_examples_own_command_runs_with_seeds_memory_and_videos(troupe, line):
-    if "CarRacing" in line:
+@pytest.mark.parametrize("name", [*TASKS, "plateau.py"])
+def test_an_examples_own_command_runs_with_seeds_memory_and_videos(troupe, name):
+    if "CarRacing" in (line := COMMANDS[name]):
         pytest.importorskip("Box2D")
-    small = "-c 2 -t 2 -m 2 -r -n a --set rollout=8 --video-frequency 1 --set video_seconds=0.1"
-    assert troupe(f"{line} {small}")[0] == 0
+    small = "-c 2 -t 2 -m 2 -r -n a --video-frequency 1 --set video_seconds=0.1"
+    if name == "td3_bc.py":
+        small += " --prefill-steps 0 --set updates_per_frame=0.0625"
+    assert troupe(f"{line} {small} --set rollout=8")[0] == 0
     assert names("save_model/a/seed-1/videos") == ["16.mp4", "32.mp4"]
 
 
@@ -63,8 +135,8 @@ def test_an_algorithm_may_use_torchs_optimizers_and_plain_settings(troupe, monke
         "    class Settings(trainers.OnPolicy):\n"
         "        shift: float = 0.5\n"
         "        sizes: list[int] | None = None\n"
-        "    def __init__(self, layout, settings, generator):\n"
-        "        self.policy, self.seen = trainers.Policy(layout, settings, generator), []\n"
+        "    def __init__(self, spec, settings, generator):\n"
+        "        self.policy, self.seen = trainers.Policy(spec, settings, generator), []\n"
         "        self.optimizer = torch.optim.RMSprop(self.policy.parameters())\n"
         "        self.settings, self.best, self.last = settings, -math.inf, None\n"
         "        self.decay = torch.optim.lr_scheduler.StepLR(self.optimizer, 1)\n"
@@ -94,7 +166,7 @@ def test_an_encoder_may_flatten_with_view(troupe):
         "class Flat(nn.Identity):\n"
         "    def forward(self, x): return x.view(len(x), -1)"
     )
-    line = f"-e {test_tweaks.SCREEN} -c 2 -t 1 --set rollout=4 --set video_seconds=0"
+    line = f"-e {test_task_options.SCREEN} -c 2 -t 1 --set rollout=4 --set video_seconds=0"
     assert troupe(f"{line} --set encoder=flat.py:Flat")[0] == 0
 
 
@@ -151,7 +223,7 @@ def test_a_checkpoint_from_elsewhere_runs_only_code_that_is_named(troupe):
         (
             "-a bad.py:Own",
             "from troupe.trainers.algorithms.ppo import PPO\nclass Own(PPO):\n"
-            " def __init__(self, *it): super().__init__(*it); self.kinds = {1}",
+            " def __init__(self, *given): super().__init__(*given); self.kinds = {1}",
             "Own.kinds holds a set, which cannot be saved. If it never changes, call it _kinds.",
         ),
         ("-a bad.py:Own", "class Own: pass", "needs an `update` method"),

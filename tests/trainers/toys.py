@@ -102,6 +102,16 @@ class Sign(gymnasium.Env):
         return np.array([self.number], np.float32)
 
 
+class Mirror(Sign):
+    """Repeat a number, five times. The best return is 5."""
+
+    action_space = gymnasium.spaces.Box(-1, 1, (1,))
+
+    def step(self, action):
+        reward, self.age = 1 - abs(float(action[0]) - self.number), self.age + 1
+        return self.look(), reward, self.age == 5, False, {}
+
+
 def spec(width=3, continuous=2, branches=()):
     bounds = (-1.0,) * continuous, (1.0,) * continuous
     return Spec({"observation": Sensor((width,))}, *bounds, branches)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ...errors import UserError
 from ...runtime import system
-from .logs import Log
+from .logs import PlayerLog
 
 _MADE_FOR = {".exe": "Windows", ".app": "macOS"}
 _REBUILD = "Build the scene for this operating system."
@@ -18,7 +18,7 @@ _REBUILD = "Build the scene for this operating system."
 
 class BuildProcess(system.Dependent):
     def __init__(
-        self, build: Path, arguments: Sequence[str], log: Log, display: str | None
+        self, build: Path, arguments: Sequence[str], log: PlayerLog, display: str | None
     ) -> None:
         self.name, self.log = build.name, log
         command = [*_launcher(build), *arguments]

@@ -8,7 +8,7 @@ from pathlib import Path
 _LAST_LINES = 15
 
 
-class Log:
+class PlayerLog:
     """The log of one launch of one copy."""
 
     def __init__(self, copy: int) -> None:

@@ -17,7 +17,7 @@ from ..transport.session import PlayerSession, PlayerState, Reports
 from .build import BuildProcess
 from .connection import POLL_INTERVAL, QUIT_TIMEOUT, Connection, StoppedError
 from .display import VirtualDisplay
-from .logs import Log
+from .logs import PlayerLog
 
 EDITOR_PORT = 5004
 FIRST_BUILD_PORT = 5005
@@ -30,7 +30,7 @@ class PlayerPool:
         self.no_graphics = build is not None and not (options.show or options.graphics)
         self.connections: list[Connection] = []
         self.statistics = channels.Statistics()
-        self.logs: list[Log] = []
+        self.logs: list[PlayerLog] = []
         self.parameters = dict(options.parameters)
         self._inbox: SimpleQueue[PendingCall] = SimpleQueue()
         self._resources = ExitStack()
@@ -128,7 +128,7 @@ class PlayerPool:
         listener.assign(player)
         process = None
         if self.build:
-            self.logs.append(log := Log(copy))
+            self.logs.append(log := PlayerLog(copy))
             self._resources.callback(log.discard)
             process = BuildProcess(self.build, self._arguments(listener.port), log, self._display)
         return Connection(listener, player, process, options.timeout)
