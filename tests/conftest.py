@@ -37,6 +37,10 @@ def troupe(tmp_path, monkeypatch, capsys, caplog):
         caplog.clear()
         status = run.main([*line.split(), *map(str, more)])
         out, err = capsys.readouterr()
-        return status, out, err + "".join(f"{it}\n" for it in caplog.messages if it not in err)
+        return (
+            status,
+            out,
+            err + "".join(f"{text}\n" for text in caplog.messages if text not in err),
+        )
 
     return call

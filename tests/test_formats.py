@@ -36,13 +36,17 @@ def scene():
         crowd = vector(tick, 1, 0, 0, shape=[2, 2], dimension_properties=[4, 1])
         sensors = {"ppo": [vector(tick), picture], "trpo": [crowd], "npg": [vector(tick)]}
         sensors["vpg"] = sensors["npg"]
-        yield {f"{it}?team=0": [decides(1, reward=1, observations=sensors[it])] for it in sensors}
+        yield {
+            f"{name}?team=0": [decides(1, reward=1, observations=sensors[name])] for name in sensors
+        }
 
 
 def replay_scene():
     """For the run named `replay`. A behavior for each algorithm but CURL."""
     for tick in range(100):
-        yield {f"{it}?team=0": [decides(1, tick / 9, reward=1)] for it in REPLAY if it != "curl"}
+        yield {
+            f"{name}?team=0": [decides(1, tick / 9, reward=1)] for name in REPLAY if name != "curl"
+        }
 
 
 def curl_scene():
@@ -55,25 +59,30 @@ def team_scene():
     """For the run named `teams`, which plays itself. All are in one group, and one has a rival."""
     for tick in range(100):
         report = decides(1, tick / 9, reward=1, group_id=1, done=tick % 5 == 4)
-        yield {it: [report] for it in [*(f"{it}?team=0" for it in TEAMS + SKILLS), "poca?team=1"]}
+        yield {
+            name: [report]
+            for name in [*(f"{name}?team=0" for name in TEAMS + SKILLS), "poca?team=1"]
+        }
 
 
 def duel_scene():
     """For the run named `duel`, in which only POCA plays itself."""
     for tick in range(100):
         report = decides(1, tick / 9, reward=1, group_id=1, done=tick % 5 == 4)
-        yield {it: [report] for it in ("poca?team=0", "poca?team=1", "sac?team=0")}
+        yield {name: [report] for name in ("poca?team=0", "poca?team=1", "sac?team=0")}
 
 
 def test_the_current_versions_have_a_stored_run_and_every_algorithm_has_one():
     stored = [yaml.safe_load((run / "config.yaml").read_text()) for run in RUNS]
-    brains = [brain for it in stored for brain in it.get("behaviors", {"": it}).values()]
-    assert {it["algorithm"] for it in brains} == {*algorithms.CLASSES}
-    assert max(it["version"] for it in stored) == schema.VERSION
+    sections = [
+        section for config in stored for section in config.get("behaviors", {"": config}).values()
+    ]
+    assert {section["algorithm"] for section in sections} == {*algorithms.CLASSES}
+    assert max(config["version"] for config in stored) == schema.VERSION
     assert FORMATS / f"v{format.VERSION}" in {run.parent for run in RUNS}
 
 
-@pytest.mark.parametrize("run", RUNS, ids=lambda it: f"{it.parent.name}-{it.name}")
+@pytest.mark.parametrize("run", RUNS, ids=lambda run: f"{run.parent.name}-{run.name}")
 def test_a_stored_brain_acts_as_it_did(run):
     for behavior, (observation, action) in json.loads((run / "acts.json").read_text()).items():
         assert trainers.load(run, behavior).act(observation) == pytest.approx(action, rel=1e-4)
@@ -83,8 +92,8 @@ def test_a_stored_brain_acts_as_it_did(run):
 def test_a_stored_replay_is_learned_from_again(troupe, name):
     shutil.copytree(FORMATS / "v3" / name, "save_model/a")
     before, scenes = column("a", "error"), {"replay": replay_scene(), "curl": curl_scene()}
-    brain = actions(branches=[2]) if name == "replay" else None
-    (player := ScriptedPlayer(free_port(), scenes[name], brain)).start()
+    behavior = actions(branches=[2]) if name == "replay" else None
+    (player := ScriptedPlayer(free_port(), scenes[name], behavior)).start()
     assert troupe(f"--resume -t {2 * len(before)} -p {player.port}")[0] == 0
     after = column("a", "error")
     assert (after[: len(before)], len(after)) == (before, 2 * len(before))
@@ -92,8 +101,8 @@ def test_a_stored_replay_is_learned_from_again(troupe, name):
 
 @pytest.mark.parametrize(
     "run",
-    [it for it in RUNS if it.parent.name in ("v1", "v2")],
-    ids=lambda it: f"{it.parent.name}-{it.name}",
+    [run for run in RUNS if run.parent.name in ("v1", "v2")],
+    ids=lambda run: f"{run.parent.name}-{run.name}",
 )
 def test_a_stored_run_resumes_and_keeps_its_rows(troupe, run):
     shutil.copytree(run, "save_model/a")
@@ -144,10 +153,10 @@ def test_a_stored_imitation_goes_on_with_its_stored_demonstrations(troupe, name)
 
 @pytest.mark.parametrize("version", range(1, npz.VERSION + 1))
 def test_stored_demonstrations_are_read_whole(version):
-    shown = reading.read(str(FORMATS / f"demonstrations/v{version}.npz"))
-    assert (shown.task["env"], shown.spec.branches) == ("CartPole-v1", (2,))
-    assert [it.rewards.tolist() for it in shown.episodes] == [[1] * 4] * 2
-    for episode in shown.episodes:
+    demos = reading.read(str(FORMATS / f"demonstrations/v{version}.npz"))
+    assert (demos.task["env"], demos.spec.branches) == ("CartPole-v1", (2,))
+    assert [episode.rewards.tolist() for episode in demos.episodes] == [[1] * 4] * 2
+    for episode in demos.episodes:
         wanted = trainers.load("cartpole").act(episode.observations[0][:-1])
         assert episode.actions.ravel().tolist() == wanted.tolist()
 
@@ -168,7 +177,7 @@ def test_a_preset_does_not_fill_in_what_format_1_lacks(troupe, monkeypatch):
 def test_a_config_file_of_format_1_keeps_its_task_as_it_was(troupe, monkeypatch):
     monkeypatch.setattr(presets, "matching", lambda *_: [{"frame_stack": 2, "reward_scale": 3}])
     out = troupe("--print-config --config-file", str(FORMATS / "v1/pendulum/config.yaml"))[1]
-    assert [yaml.safe_load(out)[it] for it in ("frame_stack", "reward_scale")] == [1, 1]
+    assert [yaml.safe_load(out)[key] for key in ("frame_stack", "reward_scale")] == [1, 1]
     assert yaml.safe_load(troupe("--print-config -e Pendulum-v1")[1])["frame_stack"] == 2
 
 
@@ -176,6 +185,6 @@ def test_a_config_file_of_format_1_keeps_its_task_as_it_was(troupe, monkeypatch)
 def test_a_stored_group_resumes_and_plots(troupe):
     shutil.copytree(FORMATS / "v2/group", "save_model/g")
     assert troupe("--resume -n g -t 3")[0] == troupe("--plot g")[0] == 0
-    assert [column(f"g/seed-{it}", "updates") for it in (0, 1)] == [["1", "2", "3"]] * 2
+    assert [column(f"g/seed-{seed}", "updates") for seed in (0, 1)] == [["1", "2", "3"]] * 2
     starts = yaml.safe_load(Path("save_model/g/seed-0/about.yaml").read_text())["starts"]
-    assert [it["frames"] for it in starts] == [0, 8]
+    assert [start["frames"] for start in starts] == [0, 8]

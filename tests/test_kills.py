@@ -43,7 +43,7 @@ def moments(dice):
 
 
 @pytest.mark.parametrize(
-    "seed", [0, *(pytest.param(it, marks=pytest.mark.slow) for it in range(1, 10))]
+    "seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 10))]
 )
 def test_a_run_that_is_killed_five_times_ends_as_one_left_alone(troupe, seed):
     def line():

@@ -16,7 +16,7 @@ from tests.trainers.config.test_trainer_file import FILES
 
 ROOT = Path(__file__).parents[1]
 DOCS = [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]
-PAGES = {it.relative_to(ROOT).as_posix(): it.read_text("utf-8") for it in DOCS}
+PAGES = {path.relative_to(ROOT).as_posix(): path.read_text("utf-8") for path in DOCS}
 del PAGES["docs/results.md"], PAGES["docs/extending.md"]  # which their own tests run
 NEEDS = {"mpe2.": "mpe2", "--ray": "ray"}
 
@@ -24,7 +24,7 @@ NEEDS = {"mpe2.": "mpe2", "--ray": "ray"}
 def commands(page):
     """Without those that have a placeholder."""
     found = re.findall(r"python run\.py([^#`&\n]*)", page)
-    return [it.strip() for it in found if not re.search(r"\b[A-Z]{4,}\b", it)]
+    return [line.strip() for line in found if not re.search(r"\b[A-Z]{4,}\b", line)]
 
 
 def game():
@@ -67,7 +67,7 @@ def test_a_pages_commands_work(troupe, name):
         shutil.copytree(FILES, "config")
     skipped = []
     for number, line in enumerate(commands(page)):
-        lacks = any(it in line and not importlib.util.find_spec(NEEDS[it]) for it in NEEDS)
+        lacks = any(word in line and not importlib.util.find_spec(NEEDS[word]) for word in NEEDS)
         if lacks or ("config/" in line and not FILES.is_dir()):
             skipped.append(line)
             continue
@@ -76,7 +76,7 @@ def test_a_pages_commands_work(troupe, name):
             shutil.rmtree(Path("save_model", flags[flags.index("-n") + 1]), ignore_errors=True)
         if {"-u", "-ugi"} & {*flags} or "--resume -n roller" in line:
             behavior = re.search(r"config/\w+/(\w+)|$", line)[1] or "Ball"
-            player = ScriptedPlayer(free_port(), ({f"{behavior}?team=0": it} for it in game()))
+            player = ScriptedPlayer(free_port(), ({f"{behavior}?team=0": tick} for tick in game()))
             player.start()
             flags += ["-p", player.port]
         try:
@@ -89,12 +89,12 @@ def test_a_pages_commands_work(troupe, name):
 
 
 def links(text):
-    return [it for it in re.findall(r"\]\((\S+?)\)", text) if not it.startswith("http")]
+    return [link for link in re.findall(r"\]\((\S+?)\)", text) if not link.startswith("http")]
 
 
 def anchors(page):
     headings = re.findall(r"^#+ (.+)", page.read_text("utf-8"), re.MULTILINE)
-    return [re.sub(r"[^\w -]", "", it).lower().replace(" ", "-") for it in headings]
+    return [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]
 
 
 def test_every_link_leads_to_a_page_and_a_heading():

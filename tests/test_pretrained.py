@@ -24,7 +24,7 @@ TINY = "-t 1 -c 2 --set rollout=8 --set video_seconds=0"
 def test_the_readme_lists_them_all_and_they_fit_in_10_mb():
     assert sorted(STATED) == pretrained.names()
     assert len(STATED) == 11
-    assert sum(it.stat().st_size for it in pretrained.FOLDER.iterdir()) < 10**7
+    assert sum(path.stat().st_size for path in pretrained.FOLDER.iterdir()) < 10**7
 
 
 @pytest.mark.parametrize("name", STATED)
@@ -35,11 +35,11 @@ def test_each_holds_weights_alone_and_the_command_that_made_it(name):
     for setting, flag in {"algorithm": "-a", "env": "-e", "seed": "--seed"}.items():
         assert str(checkpoint.config[setting]) == words[words.index(flag) + 1]
     [saved] = checkpoint.behaviors.values()
-    assert not [it for it, _ in state.leaves(saved["state"]) if "optimizer" in it]
+    assert not [value for value, _ in state.leaves(saved["state"]) if "optimizer" in value]
 
 
 @pytest.mark.parametrize(
-    "name", [pytest.param(it, marks=[pytest.mark.slow] * (it in SLOW)) for it in STATED]
+    "name", [pytest.param(name, marks=[pytest.mark.slow] * (name in SLOW)) for name in STATED]
 )
 def test_each_earns_its_stated_score_on_other_episodes(troupe, name):
     """The margin is for falls, which another processor's rounding deals out differently."""
@@ -80,7 +80,7 @@ def test_a_new_run_starts_from_its_policy_and_critic(troupe):
 def test_one_is_filmed_and_exported(troupe):
     line = "--load cartpole --video a.mp4 --export a.onnx --set video_seconds=0.2"
     assert troupe(line)[0] == 0
-    assert min(Path(it).stat().st_size for it in ("a.mp4", "a.onnx")) > 1000
+    assert min(Path(name).stat().st_size for name in ("a.mp4", "a.onnx")) > 1000
 
 
 @pytest.mark.parametrize(

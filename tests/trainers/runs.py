@@ -22,7 +22,11 @@ def points(run):
     """Every scalar in its logs, repeats included, as TensorBoard's own reader gives them."""
     logs = sorted(Path("save_model", run, "logs").iterdir())
     events = [event for log in logs for event in LegacyEventFileLoader(str(log)).Load()]
-    return [(event.step, it.tag, it.simple_value) for event in events for it in event.summary.value]
+    return [
+        (event.step, value.tag, value.simple_value)
+        for event in events
+        for value in event.summary.value
+    ]
 
 
 def curve(run, tag):
@@ -33,8 +37,8 @@ def learned(run, label="last"):
     """Weights, optimizers, normalizers, random streams and counters, bit for bit."""
     checkpoint = recovery.read(Path("save_model", run, "checkpoints", f"{label}.pt"))
     return {
-        name: it.numpy().tobytes() if isinstance(it, torch.Tensor) else it
-        for name, it in state.leaves(checkpoint.behaviors)
+        name: value.numpy().tobytes() if isinstance(value, torch.Tensor) else value
+        for name, value in state.leaves(checkpoint.behaviors)
         if ".state." in name
     }
 
@@ -70,4 +74,4 @@ def before_updates(monkeypatch, actions):
 
 
 def contents(folder):
-    return {it: it.read_bytes() for it in Path(folder).rglob("*") if it.is_file()}
+    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
