@@ -22,11 +22,11 @@ CLASSES = {
     "vpg": "vpg.VPG",
     "a2c": "a2c.A2C",
     "vmpo": "vmpo.VMPO",
-    "qs": "qs.algorithm.Tabular",
+    "qs": "qs.TabularQ",
     "dqn": "dqn.DQN",
-    "ddqn": "dqn.Double",
-    "dddqn": "dqn.Dueling",
-    "bootstrappeddqn": "bootstrappeddqn.Bootstrapped",
+    "ddqn": "dqn.DoubleDQN",
+    "dddqn": "dqn.DuelingDQN",
+    "bootstrappeddqn": "bootstrappeddqn.BootstrappedDQN",
     "sql": "sql.SoftQ",
     "maxsqn": "maxsqn.MaxSQN",
     "c51": "c51.C51",
@@ -36,7 +36,7 @@ CLASSES = {
     "ac": "ac.AC",
     "dpg": "ddpg.DPG",
     "ddpg": "ddpg.DDPG",
-    "pd_ddpg": "pd_ddpg.PrimalDual",
+    "pd_ddpg": "pd_ddpg.PrimalDualDDPG",
     "td3": "td3.TD3",
     "sac": "sac.SAC",
     "sac_v": "sac_v.SACV",
@@ -44,8 +44,8 @@ CLASSES = {
     "curl": "curl.CURL",
     "bc": "bc.BC",
     "gail": "gail.GAIL",
-    "sqil": "sqil.algorithm.SQIL",
-    "adril": "sqil.algorithm.AdRIL",
+    "sqil": "sqil.SQIL",
+    "adril": "sqil.AdRIL",
     "advil": "advil.AdVIL",
     "ma_dpg": "ma_ddpg.algorithm.MADPG",
     "ma_ddpg": "ma_ddpg.algorithm.MADDPG",
@@ -67,13 +67,13 @@ def is_known(name: str) -> bool:
 
 
 def canonical(name: str) -> str:
-    """The algorithm's own name, from any spelling of it."""
+    """The algorithm's canonical name, from any alias or letter case."""
     if plugins.names_code(name):
         return plugins.canonical(name)
-    spelt = _ALIASES.get(name.lower(), name.lower())
-    if spelt not in CLASSES:
+    resolved = _ALIASES.get(name.lower(), name.lower())
+    if resolved not in CLASSES:
         raise unknown("algorithm", name, [*CLASSES, *_ALIASES], f"Choose {', '.join(CLASSES)}.")
-    return spelt
+    return resolved
 
 
 def find(name: str) -> type[Algorithm]:
@@ -90,9 +90,9 @@ def is_centralized(name: str) -> bool:
 
 
 def policy_of(stored: Mapping[str, Any]) -> tuple[Any, Any]:
-    """From stored settings: what builds their policy, and the class of settings that it takes.
+    """The policy's constructor and its settings class, from a checkpoint's stored settings.
 
-    A user's algorithm is not run to find out.
+    A user's algorithm is not imported to find them.
     """
     if plugins.names_code(stored["algorithm"]):
         return custom.policy_of(stored)
@@ -124,8 +124,8 @@ def _require_support(name: str, behavior: str, spec: Spec) -> None:
     if not any(math.prod(sensor.shape) for sensor in spec.observations.values()):
         raise UserError(f"'{behavior}' has no observations. Give it at least one sensor.")
     if missing := kinds - set(find(name).actions):
-        able = [other for other in CLASSES if kinds <= set(find(other).actions)]
+        capable = [other for other in CLASSES if kinds <= set(find(other).actions)]
         raise UserError(
             f"{name} cannot learn the {missing.pop()} actions of '{behavior}'. "
-            f"Choose {', '.join(able)}."
+            f"Choose {', '.join(capable)}."
         )

@@ -1,7 +1,7 @@
 """Adversarial value-moment imitation (Swamy et al. 2021, arXiv 2103.03236).
 
-It uses Adam and a penalty on the critic's squared slope, where the paper has optimistic Adam and
-holds the slope at 1.
+It uses Adam and a zero-centered gradient penalty, where the paper has optimistic Adam and holds
+the gradient's norm at 1.
 """
 
 from dataclasses import dataclass
@@ -10,17 +10,14 @@ import torch
 from torch import Tensor
 
 from ..batches import OfflineBatch, Transitions
-from ..contract import Spec, UserError
+from ..contract import UserError
 from ..experience.offline import OfflineBuffer
 from ..networks.discriminator import Discriminator
 from ..networks.distributions.action_likelihood import one_hot_actions, typical
-from ..optim.adam import Adam
-from ..optim.compile import compilable
 from ..policies.policy import Policy
 from ..setting_fields import setting
 from ..settings import Offline
-from ..state_keys import state_keys
-from .base import Algorithm, Metrics
+from .base import Adam, Algorithm, Metrics, Spec, compilable, state_keys
 
 
 class AdVIL(Algorithm):
@@ -32,8 +29,8 @@ class AdVIL(Algorithm):
         betas: tuple[float, float] = (0.5, 0.999)
         anneal: bool = True
         critic_lr: float = setting(1e-3, "The critic's learning rate")
-        penalty: float = setting(0.5, "Weight of the critic's squared slope")
-        gap_weight: float = setting(0.2, "Weight of the squared gap to the expert's action")
+        penalty: float = setting(0.5, "Weight of the critic's gradient penalty")
+        gap_weight: float = setting(0.2, "Weight of the squared error from the expert's action")
         DEFAULT_UPDATES = 4000
 
     Buffer = OfflineBuffer
@@ -49,31 +46,27 @@ class AdVIL(Algorithm):
         self.critic_optimizer = Adam(self.discriminator, self.critic_loss, settings)
 
     def update(self, offline: OfflineBatch, progress: float) -> Metrics:
-        batch, settings, annealing = (
-            offline.transitions,
-            self.settings,
-            self.settings.annealing(progress),
-        )
-        shares = torch.rand(len(batch.choices), 1, generator=self.generator).to(self.policy.device)
-        gap = self.critic_optimizer.step((batch, shares), settings.critic_lr * annealing)
+        batch, settings = offline.transitions, self.settings
+        annealing = settings.annealing(progress)
+        mix = torch.rand(len(batch.choices), 1, generator=self.generator).to(self.policy.device)
+        gap = self.critic_optimizer.step((batch, mix), settings.critic_lr * annealing)
         error = self.optimizer.step((batch,), lr := settings.lr * annealing)
         return {"lr": lr, "gap": gap, "error": error}
 
     @compilable
-    def critic_loss(self, batch: Transitions, shares: Tensor) -> tuple[Tensor, Tensor]:
-        """It widens E[f(s, pi(s)) - f(s, a)], and pays for its slope between the two actions."""
+    def critic_loss(self, batch: Transitions, mix: Tensor) -> tuple[Tensor, Tensor]:
+        """Maximizes E[f(s, pi(s)) - f(s, a)], with a gradient penalty between the two actions."""
         with torch.no_grad():
-            own, shown = self._actions(batch)
-        gap = (self._cost(batch, own) - self._cost(batch, shown)).mean()
-        between = batch.inputs.extended(own.lerp(shown, shares))
-        return self.settings.penalty * self.discriminator.with_gradient_penalty(between)[
-            1
-        ].mean() - gap, gap
+            own, expert = self._actions(batch)
+        gap = (self._cost(batch, own) - self._cost(batch, expert)).mean()
+        interpolated = batch.inputs.extended(own.lerp(expert, mix))
+        _, penalties = self.discriminator.with_gradient_penalty(interpolated)
+        return self.settings.penalty * penalties.mean() - gap, gap
 
     @compilable
     def loss(self, batch: Transitions) -> tuple[Tensor, Tensor]:
-        own, shown = self._actions(batch)
-        error = (own - shown).square().mean()
+        own, expert = self._actions(batch)
+        error = (own - expert).square().mean()
         return self._cost(batch, own).mean() + self.settings.gap_weight * error, error
 
     def _actions(self, batch: Transitions) -> tuple[Tensor, Tensor]:

@@ -1,12 +1,27 @@
-"""What the training loop asks of an algorithm."""
+"""What the training loop asks of an algorithm, and what the algorithms of one family share.
+
+It also re-exports the five names that nearly every algorithm is written with.
+"""
 
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-from torch import Tensor
+import torch
+from torch import Tensor, nn
 
+from ..batches import Transitions
+from ..contract import Spec as Spec
+from ..critics.action_value import ActionCritics, CriticEncoder, td_loss
+from ..critics.value import Critic
+from ..experience.replay import ReplayBuffer
+from ..experience.rollout import RolloutBuffer
+from ..optim.adam import Adam as Adam
+from ..optim.compile import compilable as compilable
+from ..optim.target import TargetNetwork as TargetNetwork
 from ..policies import policy as policies
-from ..settings import AlgorithmSettings
+from ..policies.actor_critic import ActorPolicy
+from ..settings import ActorCritic, AlgorithmSettings, OnPolicy
+from ..state_keys import state_keys as state_keys
 
 Metrics = dict[str, float | Tensor]
 
@@ -14,14 +29,12 @@ Metrics = dict[str, float | Tensor]
 class Algorithm:
     """A policy and the rule that updates it. `STATE` declares what a checkpoint stores of it.
 
-    It is built from a behavior's `Spec`, its `Settings`, and the generator of its randomness.
+    It is built from a behavior's `Spec`, its `Settings`, and a random number generator.
     """
 
     Settings: ClassVar[type[AlgorithmSettings]]
     Buffer: ClassVar[Any]  # the class of `Buffer` that serves its batches
-    Policy: ClassVar[Any] = (
-        policies.Policy
-    )  # builds a policy like its own, to load a checkpoint into
+    Policy: ClassVar[Any] = policies.Policy  # builds an untrained policy, to load weights into
     actions: ClassVar[tuple[str, ...]] = ("continuous", "discrete")  # the kinds that it can learn
     observations: ClassVar[str] = "any"  # as --list describes them
     # Whether its critics see the agents of other behaviors. Its constructor is then also given
@@ -37,3 +50,52 @@ class Algorithm:
     def stops_early(self) -> bool:
         """Whether further updates would only overfit."""
         return False
+
+
+class OnPolicyAlgorithm(Algorithm):
+    """A policy and a separate value critic, which learn from fresh rollouts."""
+
+    Buffer = RolloutBuffer
+    Critic: ClassVar[Any] = Critic
+    STATE = state_keys("policy", "critic")
+
+    def __init__(self, spec: Spec, settings: OnPolicy, generator: torch.Generator) -> None:
+        self.settings = settings
+        self.policy = policies.Policy(spec, settings, generator)
+        self.critic = self.Critic(spec, settings, generator)
+
+
+class OffPolicyActorCritic(Algorithm):
+    """An actor, and Q critics that regress on a TD target. They learn from a replay buffer."""
+
+    Buffer = ReplayBuffer
+    CRITICS = 1
+    STATE = state_keys("generator", "policy", "critics", "optimizer", "critic_optimizer")
+    policy: ActorPolicy
+
+    def __init__(self, policy: ActorPolicy, settings: ActorCritic, generator: torch.Generator):
+        self.policy, self.settings, self.generator = policy, settings, generator
+        encoder = self.critic_encoder()
+        self.critics = ActionCritics(policy, settings, generator, self.CRITICS, encoder)
+        self.critic_target: TargetNetwork[nn.Module] = TargetNetwork(self.critics)
+        self.optimizer = Adam(policy.network.without_encoders(), self.actor_loss, settings)
+        self.critic_optimizer = Adam(self.critics, self.critic_loss, settings)
+
+    def critic_encoder(self) -> CriticEncoder:
+        return CriticEncoder(self.policy, self.settings, self.generator)
+
+    @compilable
+    def critic_loss(self, batch: Transitions, noise: Any) -> tuple[Tensor, Tensor]:
+        """The mean squared TD error, and each row's absolute TD error, [B]."""
+        with torch.no_grad():
+            targets = self.td_target(batch, noise)
+        values = self.critics(batch.inputs, self.policy.stored_action(batch.choices))
+        return td_loss(values, targets, batch)
+
+    def td_target(self, batch: Transitions, noise: Any) -> Tensor:
+        """[B] or [critics, B]. `update` samples any `noise`, as a compiled loss cannot."""
+        raise NotImplementedError
+
+    def actor_loss(self, batch: Transitions, noise: Any) -> tuple[Tensor, Tensor]:
+        """The loss, and a tensor for the optimizer's step to return."""
+        raise NotImplementedError

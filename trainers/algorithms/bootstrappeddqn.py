@@ -10,64 +10,52 @@ from ..batches import Transitions
 from ..contract import Spec
 from ..policies.q_policy import Noise, QPolicy
 from ..setting_fields import TINY, setting, structural
-from .dqn import DQN, Double, backed_up
+from .dqn import DQN, DoubleDQN, Losses, td_target
 
 
-class Heads(QPolicy):
-    """Its atoms are heads. An agent follows one for a whole episode, and a test their mean."""
+class EnsembleQPolicy(QPolicy):
+    """Its atoms are heads. An agent follows one for a whole episode, and a test uses their mean."""
 
-    exploration_width = 1  # the head, counted from 1
+    exploration_width = 1  # the agent's head, counted from 1
 
     def __init__(
-        self, spec: Spec, settings: "Bootstrapped.Settings", generator: torch.Generator
+        self, spec: Spec, settings: "BootstrappedDQN.Settings", generator: torch.Generator
     ) -> None:
         super().__init__(spec, settings, generator)
-        self.extras, self._share = {"head_mask": settings.atoms}, settings.head_share
+        self.extras, self._mask_probability = {"head_mask": settings.atoms}, settings.head_share
 
     def exploratory_actions(
-        self,
-        outputs: Tensor,
-        masks: Tensor | None,
-        exploration_state: Tensor,
-        generator: torch.Generator,
+        self, outputs: Tensor, masks: Tensor | None, state: Tensor, generator: torch.Generator
     ) -> tuple[Tensor, Tensor]:
-        new = (
-            torch.randint(self.atoms, exploration_state.shape, generator=generator).to(self.device)
-            + 1
-        )
-        exploration_state = exploration_state.where(exploration_state > 0, new)
-        own = torch.take_along_dim(
-            self.noisy_returns(outputs, generator), exploration_state.long()[..., None, None] - 1, 3
-        )
-        return self.greedy(own, masks).float(), exploration_state
+        new_heads = torch.randint(self.atoms, state.shape, generator=generator).to(self.device) + 1
+        heads, returns = state.where(state > 0, new_heads), self.noisy_returns(outputs, generator)
+        head_returns = returns.take_along_dim(heads.long()[..., None, None] - 1, 3)
+        return self.greedy(head_returns, masks).float(), heads
 
     def extra_columns(
         self, outputs: Tensor, masks: Tensor | None, actions: Tensor, generator: torch.Generator
     ) -> list[Tensor]:
-        """Which heads will learn from this row."""
+        """The bootstrap mask, [B, K]: which heads will learn from each transition."""
         draws = torch.rand(len(actions), self.atoms, generator=generator)
-        return [(draws < self._share).float().to(self.device)]
+        return [(draws < self._mask_probability).float().to(self.device)]
 
 
-class Bootstrapped(DQN):
+class BootstrappedDQN(DQN):
     """DQN with an ensemble of bootstrapped heads for exploration (Osband et al. 2016)."""
 
     @dataclass(frozen=True)
-    class Settings(Double.Settings):
-        atoms: int = structural(10, "Heads", 1, 256)
-        head_share: float = setting(0.5, "The chance that a head learns from a row", TINY, 1)
+    class Settings(DoubleDQN.Settings):
+        atoms: int = structural(10, "Number of bootstrap heads", 1, 256)
+        head_share: float = setting(0.5, "Probability that a head trains on a transition", TINY, 1)
 
-    Policy = Heads
+    Policy = EnsembleQPolicy
 
-    def of_best(self, returns: Tensor, judged: Tensor, masks: Tensor | None) -> Tensor:
-        """Each head backs up its own best action."""
-        barred = self.policy.branches.masked(torch.zeros_like(judged[..., 0]), masks)
-        return returns.gather(2, (judged + barred[..., None]).argmax(2, keepdim=True)).squeeze(2)
+    def gather_greedy(self, returns: Tensor, scores: Tensor, masks: Tensor | None) -> Tensor:
+        """Each head has its own greedy action."""
+        penalty = self.policy.branches.masked(torch.zeros_like(scores[..., 0]), masks)
+        return returns.gather(2, (scores + penalty[..., None]).argmax(2, keepdim=True)).squeeze(2)
 
-    def compare(
-        self, predicted: Tensor, future: Tensor, batch: Transitions, noise: Noise
-    ) -> tuple[Tensor, Tensor]:
-        wanted, learns = backed_up(future, batch), batch.extras["head_mask"][:, None]
-        losses = huber_loss(predicted, wanted, reduction="none", delta=self.settings.huber)
-        errors = (predicted.detach() - wanted).abs()
-        return (learns * losses).mean((1, 2)), (learns * errors).mean((1, 2))
+    def td_losses(self, q: Tensor, next_q: Tensor, batch: Transitions, noise: Noise) -> Losses:
+        targets, mask = td_target(batch, next_q), batch.extras["head_mask"][:, None]
+        losses = huber_loss(q, targets, reduction="none", delta=self.settings.huber)
+        return (mask * losses).mean((1, 2)), (mask * (q.detach() - targets).abs()).mean((1, 2))

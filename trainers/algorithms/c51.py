@@ -9,24 +9,24 @@ from ..batches import Transitions
 from ..contract import Spec, UserError
 from ..policies.q_policy import Noise, QPolicy
 from ..setting_fields import fixed, structural
-from .dqn import DQN, backed_up
+from .dqn import DQN, Losses, td_target
 
 
-def projected(places: Tensor, masses: Tensor, support: Tensor) -> Tensor:
-    """Each mass [..., K], shared between the two atoms that are nearest to its place (eq. 7)."""
+def project(values: Tensor, masses: Tensor, support: Tensor) -> Tensor:
+    """Split the mass at each of `values` [..., K] between the two nearest atoms (eq. 7)."""
     last = len(support) - 1
-    places = ((places - support[0]) / (support[1] - support[0])).clamp(0, last)
-    if not places.is_cpu:  # a GPU would add up a scatter in another order each time
-        nearness = 1 - (places[..., None] - torch.arange(last + 1, device=places.device)).abs_()
-        return (masses[..., None, :] @ nearness.relu_()).squeeze(-2)
-    below = places.nan_to_num().clamp_max(last - 1).long().expand_as(masses)
-    upper = masses * (places - below)
-    sums = torch.zeros_like(masses).scatter_add(-1, below, masses - upper)
-    return sums.scatter_add(-1, below + 1, upper)
+    index = ((values - support[0]) / (support[1] - support[0])).clamp(0, last)
+    if not index.is_cpu:  # scatter_add is not deterministic on a GPU
+        weights = 1 - (index[..., None] - torch.arange(last + 1, device=index.device)).abs_()
+        return (masses[..., None, :] @ weights.relu_()).squeeze(-2)
+    lower = index.nan_to_num().clamp_max(last - 1).long().expand_as(masses)
+    upper_masses = masses * (index - lower)
+    sums = torch.zeros_like(masses).scatter_add(-1, lower, masses - upper_masses)
+    return sums.scatter_add(-1, lower + 1, upper_masses)
 
 
-class Histogram(QPolicy):
-    """Its atoms are the logits of evenly spaced returns."""
+class CategoricalQPolicy(QPolicy):
+    """Its atoms are the logits of a distribution over evenly spaced returns."""
 
     support: Tensor
 
@@ -46,22 +46,20 @@ class C51(DQN):
 
     @dataclass(frozen=True)
     class Settings(DQN.Settings):
-        atoms: int = structural(51, "Bins in the histogram", 2, 1024)
+        atoms: int = structural(51, "Number of atoms of the return distribution", 2, 1024)
         support: tuple[float, float] = structural(
-            (-100.0, 100.0), "The lowest and highest discounted return", -1e9, 1e9
+            (-100.0, 100.0), "Lowest and highest atom (Vmin and Vmax)", -1e9, 1e9
         )
         huber: float = fixed(1.0)
 
-    Policy = Histogram
-    policy: Histogram
+    Policy = CategoricalQPolicy
+    policy: CategoricalQPolicy
 
-    def compare(
-        self, predicted: Tensor, future: Tensor, batch: Transitions, noise: Noise
-    ) -> tuple[Tensor, Tensor]:
-        """The KL divergence, which Rainbow also takes as the priority."""
+    def td_losses(self, q: Tensor, next_q: Tensor, batch: Transitions, noise: Noise) -> Losses:
+        """The KL divergence from the projected target, [B], which is also Rainbow's priority."""
         support = self.policy.support
-        wanted = projected(backed_up(support, batch), future.softmax(2), support)
-        kl = (torch.xlogy(wanted, wanted) - wanted * predicted.log_softmax(2)).sum(2).mean(1)
+        targets = project(td_target(batch, support), next_q.softmax(2), support)
+        kl = (torch.xlogy(targets, targets) - targets * q.log_softmax(2)).sum(2).mean(1)
         return kl, kl.detach().relu()
 
 

@@ -1,6 +1,6 @@
 """Contrastive unsupervised representations (Srinivas et al. 2020, arXiv 2004.04136).
 
-Its views are random shifts, where the paper has crops.
+It augments images by random shifts, where the paper uses random crops.
 """
 
 from dataclasses import dataclass
@@ -9,16 +9,12 @@ import torch
 from torch import Tensor, nn
 
 from ..batches import Inputs, Transitions
-from ..contract import Spec, UserError
+from ..contract import UserError
 from ..critics.action_value import FEATURES
 from ..networks.augment import shifted
 from ..networks.mlp import linear
-from ..optim.adam import Adam
-from ..optim.compile import compilable
-from ..optim.target import TargetNetwork
 from ..setting_fields import setting
-from ..state_keys import state_keys
-from .base import Metrics
+from .base import Adam, Metrics, Spec, TargetNetwork, compilable, state_keys
 from .sac import SAC
 
 
@@ -28,29 +24,29 @@ class CURL(SAC):
     @dataclass(frozen=True)
     class Settings(SAC.Settings):
         batch_size: int = 128
-        augment_shift: int = setting(4, "The most pixels that a view moves", 1, 256)
+        augment_shift: int = setting(4, "Largest random shift of an image, in pixels", 1, 256)
         contrast: float = setting(1.0, "Weight of the contrastive loss")
-        key_tau: float = setting(0.05, "As tau, for the encoder of the keys", 0, 1)
+        key_tau: float = setting(0.05, "Polyak averaging rate of the key encoder", 0, 1)
 
     settings: Settings
     actions = ("continuous",)
     observations = "must include an image"
-    STATE = state_keys("keys", "bilinear")
+    STATE = state_keys("bilinear", keys="key_encoder")
 
     def __init__(self, spec: Spec, settings: Settings, generator: torch.Generator) -> None:
         if not any(sensor.is_picture for sensor in spec.encoded):
             raise UserError("curl learns from pictures, and the task has none. Choose -a sac.")
         super().__init__(spec, settings, generator)
-        self.keys = TargetNetwork(self.critics.encoder)
+        self.key_encoder = TargetNetwork(self.critics.encoder)
         self.bilinear = linear(FEATURES, FEATURES, 0.1, generator)
         both = nn.ModuleList([self.critics, self.bilinear])
         self.critic_optimizer = Adam(both, self.critic_loss, settings)
 
     def update(self, batch: Transitions, progress: float) -> Metrics:
-        queries, later, keys = map(self.view, (batch.inputs, batch.next_inputs, batch.inputs))
+        queries, later, keys = map(self.augment, (batch.inputs, batch.next_inputs, batch.inputs))
         views = batch._replace(inputs=queries, next_inputs=later, extras={"keys": keys})
         metrics = super().update(views, progress)
-        self.keys.update(self.settings.key_tau)
+        self.key_encoder.update(self.settings.key_tau)
         return metrics
 
     @compilable
@@ -59,11 +55,11 @@ class CURL(SAC):
         return loss + self.settings.contrast * self.contrastive_loss(batch), errors
 
     def contrastive_loss(self, batch: Transitions) -> Tensor:
-        """InfoNCE (eq. 4): among the keys of all rows' other views, a query should find its own."""
+        """InfoNCE (eq. 4): a query's positive is the other view of its own row."""
         with torch.no_grad():
-            keys = self.keys.module.features(batch.extras["keys"])
-        scores = self.bilinear(self.critics.encoder.features(batch.inputs)) @ keys.T
-        return -batch.mean(scores.log_softmax(1).diagonal())
+            keys = self.key_encoder.module.features(batch.extras["keys"])
+        logits = self.bilinear(self.critics.encoder.features(batch.inputs)) @ keys.T
+        return -batch.mean(logits.log_softmax(1).diagonal())
 
-    def view(self, inputs: Inputs) -> Inputs:
+    def augment(self, inputs: Inputs) -> Inputs:
         return shifted(inputs, self.policy.spec, self.settings.augment_shift, self.generator)

@@ -17,8 +17,8 @@ from ..settings import FAMILIES, DeterministicActorCritic, OffPolicy, PolicySett
 from .base import Algorithm
 
 _BUFFERS = {"on_policy": RolloutBuffer, "off_policy": ReplayBuffer, "offline": OfflineBuffer}
-# Its settings decide which policy it has, so that a checkpoint loads without running its code.
-_OFF_POLICY = {
+# A user's settings decide the policy's class, so a checkpoint loads without running their code.
+_OFF_POLICIES = {
     ValueBased: QPolicy,
     DeterministicActorCritic: DeterministicPolicy,
     OffPolicy: SquashedGaussianPolicy,
@@ -40,8 +40,8 @@ def load(name: str) -> type[Algorithm]:
 
 
 def policy_of(stored: Mapping[str, Any]) -> tuple[type[Policy], type]:
-    """Its policy's class and the group of settings that builds one, from its stored settings."""
-    for group, policy in _OFF_POLICY.items():
+    """The policy's class and its settings class, from a checkpoint's stored settings."""
+    for group, policy in _OFF_POLICIES.items():
         if fields(group).keys() <= stored.keys():
             return policy, group
     return Policy, PolicySettings
@@ -49,7 +49,7 @@ def policy_of(stored: Mapping[str, Any]) -> tuple[type[Policy], type]:
 
 @functools.cache
 def _with_defaults(cls: Any) -> type[Algorithm]:
-    """A subclass of it, with whatever it does not declare itself."""
+    """A subclass of a user's class, with defaults for the members that it does not declare."""
     actions = ("discrete",) if issubclass(cls.Settings, ValueBased) else Algorithm.actions
     defaults = {"Buffer": _BUFFERS[cls.Settings.FAMILY], "actions": actions}
     own = {name: getattr(cls, name, default) for name, default in defaults.items()}

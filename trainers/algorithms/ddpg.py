@@ -1,27 +1,21 @@
 """The deterministic policy gradient (Silver et al. 2014), and DDPG (arXiv 1509.02971)."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from ..batches import Transitions
-from ..contract import Spec
-from ..critics.action_value import ActionCritics, CriticEncoder, td_loss
-from ..experience.replay import ReplayBuffer
-from ..optim.adam import Adam
-from ..optim.compile import compilable
-from ..optim.target import TargetNetwork
 from ..policies.actor_critic import Action, DeterministicPolicy
 from ..setting_fields import fixed
 from ..settings import DeterministicActorCritic
-from ..state_keys import state_keys
-from .base import Algorithm, Metrics
+from .base import Metrics, OffPolicyActorCritic, Spec, TargetNetwork, compilable, state_keys
 
-_LOGIT_COST = 1e-3  # or a softmax that has once made up its mind has no gradient left
+_LOGIT_PENALTY = 1e-3  # without it, a saturated softmax has no gradient left
 
 
-class DDPG(Algorithm):
+class DDPG(OffPolicyActorCritic):
     """Deterministic policy gradient with replay and target networks (Lillicrap et al. 2016)."""
 
     @dataclass(frozen=True)
@@ -29,61 +23,46 @@ class DDPG(Algorithm):
         pass
 
     Policy = DeterministicPolicy
-    Buffer = ReplayBuffer
-    CRITICS = 1
-    STATE = state_keys(
-        "generator", "policy", "critics", "target", "critic_target", "optimizer", "critic_optimizer"
-    )
+    STATE = state_keys("critic_target", target="actor_target")
     policy: DeterministicPolicy
 
     def __init__(self, spec: Spec, settings: Settings, generator: torch.Generator) -> None:
-        self.settings, self.generator = settings, generator
-        self.policy = policy = DeterministicPolicy(spec, settings, generator)
-        self.critics = ActionCritics(
-            policy, settings, generator, self.CRITICS, self.critic_encoder()
-        )
-        self.target = TargetNetwork(policy.network, shared=policy.network.encoders)
-        self.critic_target = TargetNetwork(self.critics)
-        self.optimizer = Adam(policy.network.without_encoders(), self.loss, settings)
-        self.critic_optimizer = Adam(self.critics, self.critic_loss, settings)
-
-    def critic_encoder(self) -> CriticEncoder:
-        """What the critics know of a state."""
-        return CriticEncoder(self.policy, self.settings, self.generator)
+        policy = DeterministicPolicy(spec, settings, generator)
+        self.actor_target = TargetNetwork(policy.network, shared=policy.network.encoders)
+        super().__init__(policy, settings, generator)
 
     def update(self, batch: Transitions, progress: float) -> Metrics:
         lr, critic_lr = self.settings.rates(progress)
-        errors = self.critic_optimizer.step((batch,), critic_lr)
-        self.improve(batch, lr)
+        errors = self.critic_optimizer.step((batch, None), critic_lr)
+        self.update_actor_and_targets(batch, lr)
         return {"lr": lr, "error": errors}
 
-    def improve(self, batch: Transitions, lr: float) -> Tensor:
-        """Step the actor, and let the targets follow. Returns the critics' mean values."""
-        values = self.optimizer.step((batch,), lr)
-        self.target.update(self.settings.tau)
+    def update_actor_and_targets(self, batch: Transitions, lr: float) -> Tensor:
+        """Returns the mean value by each critic that `actor_objective` uses."""
+        values = self.optimizer.step((batch, None), lr)
+        self.actor_target.update(self.settings.tau)
         self.critic_target.update(self.settings.tau)
         return values
 
-    @compilable
-    def critic_loss(self, batch: Transitions, *noise: Tensor) -> tuple[Tensor, Tensor]:
-        with torch.no_grad():
-            future = self.critic_target.module(batch.next_inputs, self.next_action(batch))
-        values = self.critics(batch.inputs, self.policy.stored_action(batch.choices))
-        return td_loss(values, batch.rewards + batch.discounts * future, batch)
+    def td_target(self, batch: Transitions, noise: Any) -> Tensor:
+        """r + gamma Q'(s', mu'(s')), [1, B], where Q' and mu' are the target networks."""
+        next_values: Tensor = self.critic_target.module(batch.next_inputs, self.next_action(batch))
+        return batch.rewards + batch.discounts * next_values
 
     def next_action(self, batch: Transitions) -> Action:
-        return self.policy.action(self.target.module(batch.next_inputs), batch.next_masks)
+        return self.policy.action(self.actor_target.module(batch.next_inputs), batch.next_masks)
 
     @compilable
-    def loss(self, batch: Transitions) -> tuple[Tensor, Tensor]:
+    def actor_loss(self, batch: Transitions, noise: None) -> tuple[Tensor, Tensor]:
         outputs = self.policy.network(batch.inputs)
-        gain, values = self.gain(batch, self.policy.action(outputs, batch.masks))
+        objective, values = self.actor_objective(batch, self.policy.action(outputs, batch.masks))
         if self.policy.branches.count:
-            gain = gain - _LOGIT_COST * self.policy.logits(outputs).square().sum((1, 2))
-        return -batch.mean(gain), (batch.weights * values).sum(1) / batch.weights.sum()
+            penalty = self.policy.logits(outputs).square().sum((1, 2))
+            objective = objective - _LOGIT_PENALTY * penalty
+        return -batch.mean(objective), (batch.weights * values).sum(1) / batch.weights.sum()
 
-    def gain(self, batch: Transitions, action: Action) -> tuple[Tensor, Tensor]:
-        """What the actor climbs, [B], and the values that it is made of."""
+    def actor_objective(self, batch: Transitions, action: Action) -> tuple[Tensor, Tensor]:
+        """Q(s, mu(s)), [B], and the critics' values that it is computed from."""
         values = self.critics(batch.inputs, action, count=1)
         return values[0], values
 

@@ -1,4 +1,7 @@
-"""Deep Q-learning (Mnih et al. 2015), double (arXiv 1509.06461) and dueling (1511.06581)."""
+"""Deep Q-learning (Mnih et al. 2015), double (arXiv 1509.06461) and dueling (1511.06581).
+
+Shapes are as in `QPolicy`: B rows, D branches, A choices and K atoms. DQN itself has one atom.
+"""
 
 from dataclasses import dataclass
 from typing import ClassVar
@@ -8,16 +11,18 @@ from torch import Tensor
 from torch.nn.functional import huber_loss
 
 from ..batches import Transitions
-from ..contract import Spec
 from ..experience.replay import ReplayBuffer
-from ..optim.adam import Adam
-from ..optim.compile import compilable
-from ..optim.target import TargetNetwork
 from ..policies.q_policy import Noise, QPolicy, gather_choices
 from ..setting_fields import TINY, setting
 from ..settings import ValueBased
-from ..state_keys import state_keys
-from .base import Algorithm, Metrics
+from .base import Adam, Algorithm, Metrics, Spec, TargetNetwork, compilable, state_keys
+
+Losses = tuple[Tensor, Tensor]  # a loss, and the TD errors that set priorities
+
+
+def td_target(batch: Transitions, next_values: Tensor) -> Tensor:
+    """r + gamma * next_values, [B, D, K]."""
+    return torch.addcmul(batch.rewards[:, None, None], batch.discounts[:, None, None], next_values)
 
 
 class DQN(Algorithm):
@@ -25,9 +30,9 @@ class DQN(Algorithm):
 
     @dataclass(frozen=True)
     class Settings(ValueBased):
-        target_period: int = setting(100, "Updates between renewals of the target network", 1)
-        double: bool = setting(False, "The online network chooses what the target network values")
-        huber: float = setting(1.0, "An error's loss grows in a straight line past this", TINY)
+        target_period: int = setting(100, "Updates between target network updates", 1)
+        double: bool = setting(False, "Use double Q-learning targets")
+        huber: float = setting(1.0, "Threshold of the Huber loss", TINY)
 
     Policy: ClassVar[type[QPolicy]] = QPolicy
     Buffer = ReplayBuffer
@@ -43,47 +48,42 @@ class DQN(Algorithm):
 
     def update(self, batch: Transitions, progress: float) -> Metrics:
         lr = self.settings.lr * self.settings.annealing(progress)
-        noise = tuple(self.policy.noise(1, self.generator) for _ in range(2))
-        errors = self.optimizer.step((batch, *noise), lr)
+        noise, next_noise = (self.policy.noise(1, self.generator) for _ in range(2))
+        errors = self.optimizer.step((batch, noise, next_noise), lr)
         if self.optimizer.steps % self.settings.target_period == 0:
             self.target.update(1)
         return {"lr": lr, "error": errors}
 
     @compilable
-    def loss(self, batch: Transitions, noise: Noise, next_noise: Noise) -> tuple[Tensor, Tensor]:
-        """And each row's error. Shapes are as in `QPolicy`."""
-        predicted = gather_choices(self.policy.returns(batch.inputs, noise), batch.choices)
+    def loss(self, batch: Transitions, noise: Noise, next_noise: Noise) -> Losses:
+        q = self.values(batch, noise)
         with torch.no_grad():
-            future = self.future(batch, next_noise)
-        losses, errors = self.compare(predicted, future, batch, noise)
+            next_q = self.next_values(batch, next_noise)
+        losses, errors = self.td_losses(q, next_q, batch, noise)
         return batch.mean(losses), errors
 
-    def future(self, batch: Transitions, noise: Noise) -> Tensor:
-        """The next state's return, [B, D, K]."""
-        returns = judged = self.target.module.returns(batch.next_inputs, noise)
-        if self.settings.double:
-            judged = self.policy.returns(batch.next_inputs, noise)
-        return self.of_best(returns, judged, batch.next_masks)
+    def values(self, batch: Transitions, noise: Noise) -> Tensor:
+        """Q(s, a) of the stored actions, [B, D, K]."""
+        return gather_choices(self.policy.returns(batch.inputs, noise), batch.choices)
 
-    def of_best(self, returns: Tensor, judged: Tensor, masks: Tensor | None) -> Tensor:
-        """The `returns` of the legal action that is `judged` best."""
-        return gather_choices(returns, self.policy.greedy(judged, masks))
+    def next_values(self, batch: Transitions, noise: Noise) -> Tensor:
+        """The target network's Q(s', a'), [B, D, K]. With `double`, the online network picks a'."""
+        target = self.target.module.returns(batch.next_inputs, noise)
+        scores = self.policy.returns(batch.next_inputs, noise) if self.settings.double else target
+        return self.gather_greedy(target, scores, batch.next_masks)
 
-    def compare(
-        self, predicted: Tensor, future: Tensor, batch: Transitions, noise: Noise
-    ) -> tuple[Tensor, Tensor]:
-        """Each row's loss and error, [B]."""
-        wanted = backed_up(future, batch)
-        losses = huber_loss(predicted, wanted, reduction="none", delta=self.settings.huber)
-        return losses.mean((1, 2)), (predicted.detach() - wanted).abs().mean((1, 2))
+    def gather_greedy(self, returns: Tensor, scores: Tensor, masks: Tensor | None) -> Tensor:
+        """The `returns` of the allowed action that is best by `scores`. Both are [B, D, A, K]."""
+        return gather_choices(returns, self.policy.greedy(scores, masks))
 
-
-def backed_up(future: Tensor, batch: Transitions) -> Tensor:
-    """r + gamma * future, [B, D, K]."""
-    return torch.addcmul(batch.rewards[:, None, None], batch.discounts[:, None, None], future)
+    def td_losses(self, q: Tensor, next_q: Tensor, batch: Transitions, noise: Noise) -> Losses:
+        """Each row's Huber loss and absolute TD error, [B]."""
+        targets = td_target(batch, next_q)
+        losses = huber_loss(q, targets, reduction="none", delta=self.settings.huber)
+        return losses.mean((1, 2)), (q.detach() - targets).abs().mean((1, 2))
 
 
-class Double(DQN):
+class DoubleDQN(DQN):
     """DQN with double Q-learning targets (van Hasselt et al. 2016)."""
 
     @dataclass(frozen=True)
@@ -91,9 +91,9 @@ class Double(DQN):
         double: bool = True
 
 
-class Dueling(DQN):
+class DuelingDQN(DQN):
     """Double DQN with a dueling network (Wang et al. 2016)."""
 
     @dataclass(frozen=True)
-    class Settings(Double.Settings):
+    class Settings(DoubleDQN.Settings):
         dueling: bool = True

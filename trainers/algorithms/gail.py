@@ -12,4 +12,4 @@ class GAIL(PPO):
     class Settings(PPO.Settings):
         gail_weight: float = 1.0
         reward_scale: float = 0.0
-        PARENT = "ppo"  # whose sections of a config or a preset it reads too
+        PARENT = "ppo"  # it also reads PPO's section of a config or a preset

@@ -10,7 +10,7 @@ from ..policies.options import OptionPolicy
 from .ppoc import PPOC
 
 
-class Interested(OptionPolicy):
+class InterestOptionPolicy(OptionPolicy):
     """An option starts in proportion to I(s, o) pi(o | s), where its interest I is in [0, 1]."""
 
     SCORES = 2
@@ -23,12 +23,12 @@ class Interested(OptionPolicy):
 class IOC(PPOC):
     """PPOC with a learned interest function for each option (Khetarpal et al. 2020)."""
 
-    Policy = Interested
+    Policy = InterestOptionPolicy
 
-    def starting(self, inputs: Inputs, outputs: Tensor, advantages: OptionAdvantages) -> Tensor:
+    def start_term(self, inputs: Inputs, outputs: Tensor, advantages: OptionAdvantages) -> Tensor:
         """The interest gradient, beta sum_o Q(s, o) grad pi_I(o | s) (theorem 1).
 
-        A state counts only as far as an option starts there.
+        Each state is weighted by the probability that a new option starts there.
         """
-        ending = self.policy.termination(inputs, outputs).detach().squeeze(1)
-        return ending * super().starting(inputs, outputs, advantages)
+        beta = self.policy.termination(inputs, outputs).detach().squeeze(1)
+        return beta * super().start_term(inputs, outputs, advantages)

@@ -16,26 +16,26 @@ from .qrdqn import QRDQN, midpoints
 _COSINES = 64
 
 
-class Implicit(QPolicy):
-    """Its atoms are quantiles at whatever fractions it is asked for, or else evenly spaced ones."""
+class ImplicitQuantilePolicy(QPolicy):
+    """Its atoms are quantiles at the noise's fractions, or without any, at evenly spaced ones."""
 
     def __init__(self, spec: Spec, settings: ValueBased, generator: torch.Generator) -> None:
-        one_at_a_time = dataclasses.replace(settings, atoms=1)
-        super().__init__(spec, one_at_a_time, generator)
+        one_quantile = dataclasses.replace(settings, atoms=1)
+        super().__init__(spec, one_quantile, generator)
         self.atoms, width = settings.atoms, settings.hidden[-2:][0]
         self.embed = linear(_COSINES, width, math.sqrt(2), generator, settings.orthogonal)
 
     def from_features(self, features: Tensor, noise: Noise = NO_NOISE) -> Tensor:
-        """Each fraction scales the state's features by its own embedding (eq. 4)."""
+        """The features are multiplied by each fraction's cosine embedding (eq. 4)."""
         weights, fractions = noise
         fractions = midpoints(self.atoms, self.device) if fractions is None else fractions
         angles = math.pi * fractions[0, :, None] * torch.arange(_COSINES, device=self.device)
-        mixed = features.relu()[:, None] * self.embed(angles.cos()).relu()
-        outputs = self.output_layers(mixed, None if weights is None else weights[:, None])
+        embedded = features.relu()[:, None] * self.embed(angles.cos()).relu()
+        outputs = self.output_layers(embedded, None if weights is None else weights[:, None])
         return self.from_outputs(outputs.transpose(1, 2))
 
     def noise(self, rows: int, generator: torch.Generator) -> Noise:
-        """One fraction from each of `atoms` even strata, so that their mean varies little."""
+        """One fraction from each of `atoms` equal strata, which lowers the variance."""
         fractions = torch.arange(self.atoms) + torch.rand(1, self.atoms, generator=generator)
         return Noise(super().noise(rows, generator).weights, fractions.to(self.device) / self.atoms)
 
@@ -47,4 +47,4 @@ class IQN(QRDQN):
     class Settings(QRDQN.Settings):
         atoms: int = 8
 
-    Policy = Implicit
+    Policy = ImplicitQuantilePolicy

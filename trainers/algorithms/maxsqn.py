@@ -4,13 +4,8 @@ import torch
 from torch import Tensor, nn
 
 from ..batches import Transitions
-from ..contract import Spec
-from ..optim.adam import Adam
-from ..optim.compile import compilable
-from ..optim.target import TargetNetwork
 from ..policies.q_policy import Noise, gather_choices
-from ..state_keys import state_keys
-from .base import Metrics
+from .base import Adam, Metrics, Spec, TargetNetwork, state_keys
 from .sql import SoftQ
 
 
@@ -31,21 +26,16 @@ class MaxSQN(SoftQ):
             self.twin_target.update(1)
         return metrics
 
-    @compilable
-    def loss(self, batch: Transitions, noise: Noise, next_noise: Noise) -> tuple[Tensor, Tensor]:
-        twins = (it.returns(batch.inputs, noise) for it in (self.policy, self.twin))
-        predicted = torch.cat([gather_choices(it, batch.choices) for it in twins], 2)
-        with torch.no_grad():
-            future = self.future(batch, next_noise).expand_as(predicted)
-        losses, errors = self.compare(predicted, future, batch, noise)
-        return batch.mean(losses), errors
+    def values(self, batch: Transitions, noise: Noise) -> Tensor:
+        """Each twin's Q(s, a), [B, D, 2]."""
+        twins = (network.returns(batch.inputs, noise) for network in (self.policy, self.twin))
+        return torch.cat([gather_choices(returns, batch.choices) for returns in twins], 2)
 
-    def future(self, batch: Transitions, noise: Noise) -> Tensor:
+    def next_values(self, batch: Transitions, noise: Noise) -> Tensor:
+        """min_i max_a Q_i(s', a) + alpha H(pi(s')), the same for both twins: [B, D, 2]."""
         alpha, masked = self.settings.alpha, self.policy.branches.masked
-        first, second = (
-            it.module.returns(batch.next_inputs, noise).squeeze(3)
-            for it in (self.target, self.twin_target)
-        )
-        best = torch.minimum(*(masked(it, batch.next_masks).amax(2) for it in (first, second)))
+        first = self.target.module.returns(batch.next_inputs, noise).squeeze(3)
+        second = self.twin_target.module.returns(batch.next_inputs, noise).squeeze(3)
+        best = torch.minimum(*(masked(q, batch.next_masks).amax(2) for q in (first, second)))
         log_probs = masked(first / alpha, batch.next_masks).log_softmax(2)
-        return (best - alpha * (log_probs.exp() * log_probs).sum(2))[:, :, None]
+        return (best - alpha * (log_probs.exp() * log_probs).sum(2))[:, :, None].expand(-1, -1, 2)

@@ -2,8 +2,8 @@
 
 Unlike the papers', these and their relatives use Adam, standardized advantages and a separate
 critic, with returns by GAE from the value on arrival. Options share their hidden layers, and their
-spread unless that follows the state. OC has no replay or target network, and values a state by its
-epsilon-greedy mean, not its best.
+std unless it is state-dependent. OC has no replay or target network, and values a state by the
+epsilon-greedy mean over options instead of the maximum.
 """
 
 from dataclasses import dataclass
@@ -13,21 +13,17 @@ import torch
 from torch import Tensor
 
 from ..batches import Inputs, Rollout
-from ..contract import Spec
 from ..critics.option_value import OptionAdvantages, OptionCritic
 from ..experience.rollout import RolloutBuffer
 from ..networks.distributions.discrete import Categorical
-from ..optim.adam import Adam
-from ..optim.compile import compilable
 from ..policies.options import OptionPolicy, OptionValues
 from ..setting_fields import fixed, setting
 from ..settings import OptionSettings
-from ..state_keys import state_keys
-from .base import Algorithm
+from .base import Adam, Algorithm, Spec, compilable, state_keys
 
 
-class EpsilonGreedy(OptionPolicy):
-    """Starts the option with the highest value, or in training sometimes any."""
+class EpsilonGreedyOptionPolicy(OptionPolicy):
+    """Starts the option with the highest value, or in training sometimes a random one."""
 
     def __init__(self, spec: Spec, settings: "OC.Settings", generator: torch.Generator) -> None:
         super().__init__(spec, settings, generator)
@@ -52,12 +48,11 @@ class OC(Algorithm):
         lr: float = 2e-3
         epochs: int = 2
         entropy: float = setting(0.01, "Weight of the entropy bonus")
-        option_epsilon: float = setting(0.2, "The share of options that start at random", 0, 0.999)
-        margin: float = setting(0.002, "Reward by which an option must be worse, to end")
-
+        option_epsilon: float = setting(0.2, "Probability of starting a random option", 0, 0.999)
+        margin: float = setting(0.002, "Margin added to the advantage of continuing an option")
         deliberation_cost: float = fixed(0.0)
 
-    Policy: ClassVar[type[OptionPolicy]] = EpsilonGreedy
+    Policy: ClassVar[type[OptionPolicy]] = EpsilonGreedyOptionPolicy
     Buffer = RolloutBuffer
     STATE = state_keys("generator", "policy", "critic", "optimizer")
     policy: OptionPolicy
@@ -75,10 +70,10 @@ class OC(Algorithm):
         with torch.no_grad():
             outputs = self.policy.network(rollout.inputs)
             old = self.policy.intra_option(outputs, advantages.option, rollout.masks).detach()
-        self.improve(rollout, old.log_prob(rollout.choices), advantages, lr)
+        self.update_policy(rollout, old.log_prob(rollout.choices), advantages, lr)
         return {"lr": lr, "entropy": old.entropy().mean().item(), **metrics}
 
-    def improve(
+    def update_policy(
         self, rollout: Rollout, log_probs: Tensor, advantages: OptionAdvantages, lr: float
     ) -> None:
         batch = rollout.inputs, rollout.masks, rollout.choices, log_probs, *advantages
@@ -95,16 +90,17 @@ class OC(Algorithm):
     ) -> Tensor:
         policy, advantages = self.policy, OptionAdvantages(*columns)
         outputs = policy.network(inputs)
-        within = policy.intra_option(outputs, advantages.option, masks)
-        acting = self.acting(within.log_prob(choices) - old_log_probs, advantages.of_action)
-        acting = acting + self.settings.entropy * within.entropy()
-        return -(acting + self.switching(inputs, outputs, advantages)).mean()
+        distribution = policy.intra_option(outputs, advantages.option, masks)
+        log_ratio = distribution.log_prob(choices) - old_log_probs
+        objective = self.action_term(log_ratio, advantages.of_action)
+        objective = objective + self.settings.entropy * distribution.entropy()
+        return -(objective + self.option_term(inputs, outputs, advantages)).mean()
 
-    def acting(self, log_ratio: Tensor, advantages: Tensor) -> Tensor:
+    def action_term(self, log_ratio: Tensor, advantages: Tensor) -> Tensor:
         """[B], whose gradient is the intra-option policy gradient, A grad log pi (theorem 1)."""
         return log_ratio * advantages
 
-    def switching(self, inputs: Inputs, outputs: Tensor, advantages: OptionAdvantages) -> Tensor:
+    def option_term(self, inputs: Inputs, outputs: Tensor, advantages: OptionAdvantages) -> Tensor:
         """[B], whose gradient is the termination gradient, -A(s, o) grad beta (theorem 2)."""
         return -(self.policy.termination(inputs, outputs) * advantages.of_continuing).squeeze(1)
 
@@ -116,6 +112,5 @@ class AOC(OC):
     class Settings(OC.Settings):
         rollout: int = 8
         gae_lambda: float = 1.0
-        deliberation_cost: float = setting(0.002, "Reward lost when an option ends")
-
+        deliberation_cost: float = setting(0.002, "Cost of terminating an option")
         margin: float = fixed(0.0)

@@ -1,51 +1,44 @@
 """Proximal policy optimization (Schulman et al. 2017, arXiv 1707.06347)."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import torch
 from torch import Tensor
 
 from ..batches import Inputs, Rollout
-from ..contract import Spec, UserError
-from ..critics.value import Critic
-from ..experience.rollout import RolloutBuffer
+from ..contract import UserError
 from ..networks.augment import shifted
 from ..networks.distributions.base import Distribution
-from ..optim.adam import Adam
-from ..optim.compile import compilable
-from ..policies.policy import Policy
 from ..setting_fields import TINY, setting
 from ..settings import OnPolicy
-from ..state_keys import state_keys
-from .base import Algorithm
+from .base import Adam, OnPolicyAlgorithm, Spec, compilable, state_keys
 
 
 def clipped_surrogate(ratio: Tensor, advantage: Tensor, clip: float, rollback: float = 0) -> Tensor:
-    """The pessimistic objective per sample, [B] (eq. 7).
+    """min(r A, clip(r, 1 - clip, 1 + clip) A) per sample, [B] (eq. 7).
 
-    The smaller of r A and clip(r) A is A times r held on one side only: below 1 + clip where A is
-    positive, and above 1 - clip where it is negative. With `rollback`, what lies past that is not
-    only unpaid but charged for (Wang et al. 2019, arXiv 1903.07940).
+    That equals min(r A, A + clip |A|). With `rollback`, the objective falls beyond the clip range
+    instead of staying flat (Wang et al. 2019, arXiv 1903.07940).
     """
-    gain = ratio * advantage
-    held = gain.clamp_max(torch.add(advantage, advantage.abs(), alpha=clip))
-    return held - rollback * (gain - held) if rollback else held
+    surrogate = ratio * advantage
+    clipped = surrogate.clamp_max(torch.add(advantage, advantage.abs(), alpha=clip))
+    return clipped - rollback * (surrogate - clipped) if rollback else clipped
 
 
-class PPO(Algorithm):
+class PPO(OnPolicyAlgorithm):
     """Policy gradient with a clipped surrogate objective (Schulman et al. 2017)."""
 
     @dataclass(frozen=True)
     class Settings(OnPolicy):
-        clip: float = setting(0.2, "How far a probability ratio may gainfully leave 1", TINY, 1000)
+        clip: float = setting(0.2, "PPO's clip range", TINY, 1000)
         entropy: float = setting(0.0, "Weight of the entropy bonus")
-        adapt_kl: float | None = setting(None, "Steer lr so that an update has this KL", TINY)
-        kl_stop: float | None = setting(None, "Skip the epochs after the KL passes this", TINY)
-        recompute_advantages: bool = setting(False, "Ask the critic again in each epoch")
-        rollback: float = setting(0.0, "Slope that pulls a ratio back inside the clip")
-        augment: float = setting(0.0, "Weight of the KL between a picture and a shifted copy")
-        augment_shift: int = setting(4, "The most pixels that such a copy moves", 1, 256)
+        adapt_kl: float | None = setting(None, "Adapt lr toward this KL per update", TINY)
+        kl_stop: float | None = setting(None, "End an update once its KL exceeds this", TINY)
+        recompute_advantages: bool = setting(False, "Recompute advantages before each epoch")
+        rollback: float = setting(0.0, "Slope of the rollback penalty outside the clip range")
+        augment: float = setting(0.0, "Weight of the policy's KL on randomly shifted images")
+        augment_shift: int = setting(4, "Largest random shift of an image, in pixels", 1, 256)
         ALIASES: ClassVar = {
             "epsilon": "clip",
             "lambda_": "gae_lambda",
@@ -53,45 +46,40 @@ class PPO(Algorithm):
             "hidden_units": "hidden",
         }
 
-    Buffer = RolloutBuffer
-    Critic: Any = Critic
-    STATE = state_keys("generator", "policy", "critic", "optimizer", "lr_factor")
+    settings: Settings
+    STATE = state_keys("generator", "optimizer", "lr_factor")
 
     def __init__(self, spec: Spec, settings: Settings, generator: torch.Generator) -> None:
         if settings.augment and not any(sensor.is_picture for sensor in spec.encoded):
-            raise UserError("augment is for pictures, and the task has none. Leave it out.")
-        self.settings, self.generator = settings, generator
-        self.policy = Policy(spec, settings, generator)
-        self.critic = self.Critic(spec, settings, generator)
-        self.optimizer = Adam(self.policy, self.loss, settings)
-        self.lr_factor = 1.0
+            raise UserError("augment needs image observations, and there are none. Leave it out.")
+        super().__init__(spec, settings, generator)
+        self.generator, self.optimizer = generator, Adam(self.policy, self.loss, settings)
+        self.lr_factor = 1.0  # which `adapt_kl` adjusts
 
     def update(self, rollout: Rollout, progress: float) -> dict[str, float]:
         settings, annealing = self.settings, self.settings.annealing(progress)
         lr = settings.lr * (self.lr_factor if settings.adapt_kl else annealing)
         metrics = {"lr": lr}
 
-        def now() -> Distribution:
+        def current() -> Distribution:
             with torch.no_grad():
                 return self.policy.distribution(rollout.inputs, rollout.masks).detach()
 
-        def too_far() -> bool:
-            return bool(settings.kl_stop and old.kl(now()).mean() > settings.kl_stop)
-
-        old = now()
+        old = current()
         old_log_probs = old.log_prob(rollout.choices)
-        epochs = 1 if settings.recompute_advantages else settings.epochs  # for each estimate
+        epochs = 1 if settings.recompute_advantages else settings.epochs  # per advantage estimate
         for _ in range(settings.epochs // epochs):
+            # The critic estimates the advantages, and fits the returns while the block runs.
             with self.critic.learning(rollout, progress, metrics, epochs) as advantages:
                 for _ in range(epochs):
-                    if too_far():
+                    if settings.kl_stop and old.kl(current()).mean() > settings.kl_stop:
                         break
                     self._epoch(rollout, old_log_probs, advantages, lr)
-        new = now()
+        new = current()
         kl = old.kl(new).mean().item()
         if settings.adapt_kl:
-            nudge = (settings.adapt_kl * annealing / max(kl, TINY)) ** 0.25
-            self.lr_factor = min(self.lr_factor * min(max(nudge, 0.67), 1.5), 30.0)
+            correction = (settings.adapt_kl * annealing / max(kl, TINY)) ** 0.25
+            self.lr_factor = min(self.lr_factor * min(max(correction, 0.67), 1.5), 30.0)
         return {**metrics, "kl": kl, "entropy": new.entropy().mean().item()}
 
     @compilable

@@ -12,12 +12,12 @@ from ..batches import Inputs, Rollout
 from ..critics.option_value import OptionAdvantages
 from ..networks.distributions.discrete import Categorical
 from ..policies.options import OptionPolicy
-from ..setting_fields import fixed, setting
+from ..setting_fields import TINY, fixed, setting
 from .oc import AOC
 from .ppo import clipped_surrogate
 
 
-class Softmax(OptionPolicy):
+class SoftmaxOptionPolicy(OptionPolicy):
     """Its policy over options is learned."""
 
     SCORES = 1
@@ -36,15 +36,14 @@ class PPOC(AOC):
         lr: float = 3e-4
         epochs: int = 10
         entropy: float = 0.0
-        clip: float = 0.2
-        option_entropy: float = setting(0.1, "Weight of the entropy of the policy over options")
-
+        clip: float = setting(0.2, "PPO's clip range", TINY, 1000)
+        option_entropy: float = setting(0.1, "Entropy weight of the policy over options")
         option_epsilon: float = fixed(0.0)
 
-    Policy: ClassVar[type[OptionPolicy]] = Softmax
+    Policy: ClassVar[type[OptionPolicy]] = SoftmaxOptionPolicy
     settings: Settings
 
-    def improve(
+    def update_policy(
         self, rollout: Rollout, log_probs: Tensor, advantages: OptionAdvantages, lr: float
     ) -> None:
         columns = rollout.inputs, rollout.masks, rollout.choices, log_probs, *advantages
@@ -52,15 +51,15 @@ class PPOC(AOC):
             for batch in rollout.minibatches(columns, self.settings.batch_size, self.generator):
                 self.optimizer.step(batch, lr)
 
-    def acting(self, log_ratio: Tensor, advantages: Tensor) -> Tensor:
+    def action_term(self, log_ratio: Tensor, advantages: Tensor) -> Tensor:
         return clipped_surrogate(log_ratio.exp(), advantages, self.settings.clip)
 
-    def switching(self, inputs: Inputs, outputs: Tensor, advantages: OptionAdvantages) -> Tensor:
-        ending = super().switching(inputs, outputs, advantages)
-        return ending + self.starting(inputs, outputs, advantages)
+    def option_term(self, inputs: Inputs, outputs: Tensor, advantages: OptionAdvantages) -> Tensor:
+        termination = super().option_term(inputs, outputs, advantages)
+        return termination + self.start_term(inputs, outputs, advantages)
 
-    def starting(self, inputs: Inputs, outputs: Tensor, advantages: OptionAdvantages) -> Tensor:
-        """[B], whose gradient is that of the policy over options."""
-        starts = self.policy.over_options(inputs, outputs)
-        gain = (starts.log_probs.exp() * advantages.of_options).sum(1)
-        return gain + self.settings.option_entropy * starts.entropy()
+    def start_term(self, inputs: Inputs, outputs: Tensor, advantages: OptionAdvantages) -> Tensor:
+        """sum_o pi(o | s) A(s, o) plus an entropy bonus, [B], for the policy over options."""
+        distribution = self.policy.over_options(inputs, outputs)
+        advantage = (distribution.log_probs.exp() * advantages.of_options).sum(1)
+        return advantage + self.settings.option_entropy * distribution.entropy()

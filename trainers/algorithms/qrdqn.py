@@ -9,20 +9,20 @@ from torch.nn.functional import smooth_l1_loss
 from ..batches import Transitions
 from ..policies.q_policy import Noise
 from ..setting_fields import structural
-from .dqn import DQN, backed_up
+from .dqn import DQN, Losses, td_target
 
 
 def midpoints(count: int, device: torch.device) -> Tensor:
-    """The fractions whose quantiles best stand for a distribution, [1, count] (lemma 2)."""
+    """The fractions whose quantiles best approximate a distribution, [1, count] (lemma 2)."""
     return ((torch.arange(count, device=device) + 0.5) / count)[None]
 
 
-def quantile_loss(quantiles: Tensor, fractions: Tensor, samples: Tensor, huber: float) -> Tensor:
-    """Of quantiles [B, D, K] at `fractions` [1, K], against samples [B, D, K]: [B] (eq. 10)."""
-    guesses, samples = torch.broadcast_tensors(quantiles[..., None], samples[:, :, None])
+def quantile_loss(quantiles: Tensor, fractions: Tensor, targets: Tensor, huber: float) -> Tensor:
+    """The quantile Huber loss, [B] (eq. 10). `fractions` is [1, K], and the others [B, D, K]."""
+    quantiles, targets = torch.broadcast_tensors(quantiles[..., None], targets[:, :, None])
     fractions = fractions[:, None, :, None]
-    slopes = torch.where(samples < guesses, 1 - fractions, fractions)
-    losses = slopes * smooth_l1_loss(guesses, samples, reduction="none", beta=huber)
+    weights = torch.where(targets < quantiles, 1 - fractions, fractions)
+    losses = weights * smooth_l1_loss(quantiles, targets, reduction="none", beta=huber)
     return losses.mean((1, 2, 3))
 
 
@@ -31,13 +31,10 @@ class QRDQN(DQN):
 
     @dataclass(frozen=True)
     class Settings(DQN.Settings):
-        atoms: int = structural(16, "Quantiles of an action's return", 1, 1024)
+        atoms: int = structural(16, "Number of quantiles per action", 1, 1024)
 
-    def compare(
-        self, predicted: Tensor, future: Tensor, batch: Transitions, noise: Noise
-    ) -> tuple[Tensor, Tensor]:
-        fractions = noise.fractions
-        if fractions is None:
-            fractions = midpoints(self.settings.atoms, predicted.device)
-        losses = quantile_loss(predicted, fractions, backed_up(future, batch), self.settings.huber)
+    def td_losses(self, q: Tensor, next_q: Tensor, batch: Transitions, noise: Noise) -> Losses:
+        if (fractions := noise.fractions) is None:
+            fractions = midpoints(self.settings.atoms, q.device)
+        losses = quantile_loss(q, fractions, td_target(batch, next_q), self.settings.huber)
         return losses, losses.detach()

@@ -6,13 +6,8 @@ import torch
 from torch import Tensor, nn
 
 from ..batches import Transitions
-from ..contract import Spec
-from ..critics.action_value import td_loss
 from ..networks.network import hidden_layers
-from ..optim.adam import Adam
-from ..optim.compile import compilable
-from ..optim.target import TargetNetwork
-from ..state_keys import state_keys
+from .base import Adam, Spec, TargetNetwork, compilable, state_keys
 from .sac import SAC
 
 
@@ -27,20 +22,24 @@ class SACV(SAC):
 
     def __init__(self, spec: Spec, settings: Settings, generator: torch.Generator) -> None:
         super().__init__(spec, settings, generator)
-        senses = self.critics.encoder
-        self.value = nn.Sequential(senses, hidden_layers(settings, senses.width, 1, 1.0, generator))
-        self.target = TargetNetwork(self.value)
+        encoder = self.critics.encoder
+        head = hidden_layers(settings, encoder.width, 1, 1.0, generator)
+        self.value = nn.Sequential(encoder, head)
+        self.critic_target = TargetNetwork(self.value)
         both = nn.ModuleList([self.critics, self.value])
         self.critic_optimizer = Adam(both, self.critic_loss, settings)
 
+    def td_target(self, batch: Transitions, noise: Tensor) -> Tensor:
+        """r + gamma V(s'), [B], by the target value network."""
+        next_values: Tensor = self.critic_target.module(batch.next_inputs).squeeze(1)
+        return batch.rewards + batch.discounts * next_values
+
     @compilable
     def critic_loss(self, batch: Transitions, noise: Tensor) -> tuple[Tensor, Tensor]:
-        """Equations 7 and 5."""
+        """The loss of Q (eq. 7), plus the squared error of V from the soft value (eq. 5)."""
         with torch.no_grad():
-            future = self.target.module(batch.next_inputs).squeeze(1)
-            draw = self.policy.sample(batch.inputs, batch.masks, noise)
-            soft_value = self.soft_value(self.critics, batch.inputs, draw)
-        values = self.critics(batch.inputs, self.policy.stored_action(batch.choices))
-        loss, errors = td_loss(values, batch.rewards + batch.discounts * future, batch)
-        gap = self.value(batch.inputs).squeeze(1) - soft_value
-        return loss + batch.mean(gap.square()), errors
+            sample = self.policy.sample(batch.inputs, batch.masks, noise)
+            soft_value = self.soft_value(self.critics, batch.inputs, sample)
+        loss, errors = super().critic_loss(batch, noise)
+        value_errors = self.value(batch.inputs).squeeze(1) - soft_value
+        return loss + batch.mean(value_errors.square()), errors

@@ -12,22 +12,18 @@ from ..setting_fields import fixed, setting
 from .dqn import DQN
 
 
-class Soft(QPolicy):
-    """It explores by the softmax of Q / alpha."""
+class BoltzmannPolicy(QPolicy):
+    """It explores by sampling from softmax(Q / alpha)."""
 
     def __init__(self, spec: Spec, settings: "SoftQ.Settings", generator: torch.Generator) -> None:
         super().__init__(spec, settings, generator)
         self._alpha = settings.alpha
 
     def exploratory_actions(
-        self,
-        outputs: Tensor,
-        masks: Tensor | None,
-        exploration_state: Tensor,
-        generator: torch.Generator,
+        self, outputs: Tensor, masks: Tensor | None, state: Tensor, generator: torch.Generator
     ) -> tuple[Tensor, Tensor]:
         logits = self.values(self.noisy_returns(outputs, generator)) / self._alpha
-        return self.branches.sample(logits, masks, generator), exploration_state
+        return self.branches.sample(logits, masks, generator), state
 
 
 class SoftQ(DQN):
@@ -35,14 +31,14 @@ class SoftQ(DQN):
 
     @dataclass(frozen=True)
     class Settings(DQN.Settings):
-        alpha: float = setting(0.05, "Reward for each nat of entropy", 1e-4)
+        alpha: float = setting(0.05, "Temperature: the weight of the entropy bonus", 1e-4)
         double: bool = fixed(False)
 
-    Policy = Soft
+    Policy = BoltzmannPolicy
     settings: Settings
 
-    def future(self, batch: Transitions, noise: Noise) -> Tensor:
-        """Equation 5."""
+    def next_values(self, batch: Transitions, noise: Noise) -> Tensor:
+        """V(s') = alpha logsumexp(Q(s', a) / alpha) by the target network, [B, D, 1] (eq. 5)."""
         alpha, values = self.settings.alpha, self.target.module.returns(batch.next_inputs, noise)
         logits = self.policy.branches.masked(values.squeeze(3) / alpha, batch.next_masks)
         return alpha * logits.logsumexp(2, keepdim=True)

@@ -8,7 +8,7 @@ from ..policies.actor_critic import SampledAction
 from ..setting_fields import setting
 from .sac import SAC
 
-_LARGEST_POWER = 10.0  # a density has no bound
+_MAX_EXPONENT = 10.0  # since a density is unbounded
 
 
 class TAC(SAC):
@@ -16,14 +16,14 @@ class TAC(SAC):
 
     @dataclass(frozen=True)
     class Settings(SAC.Settings):
-        entropic_index: float = setting(1.5, "At 1, the entropy is Shannon's", 0.1, 10)
+        entropic_index: float = setting(1.5, "Tsallis index q; 1 gives Shannon entropy", 0.1, 10)
 
     settings: Settings
 
-    def bonus(self, draw: SampledAction) -> Tensor:
-        """-ln_q pi = (1 - pi^(q - 1)) / (q - 1), with the mean over discrete choices taken."""
+    def entropy_bonus(self, sample: SampledAction) -> Tensor:
+        """-ln_q pi = (1 - pi^(q - 1)) / (q - 1), [B], in expectation over discrete choices."""
         q = self.settings.entropic_index
         if q == 1:
-            return draw.entropy()
-        power = (q - 1) * draw.log_density + (q * draw.log_probs).logsumexp(2).sum(1)
-        return -power.clamp_max(_LARGEST_POWER).expm1() / (q - 1)
+            return sample.entropy()
+        exponent = (q - 1) * sample.log_density + (q * sample.log_probs).logsumexp(2).sum(1)
+        return -exponent.clamp_max(_MAX_EXPONENT).expm1() / (q - 1)

@@ -6,19 +6,12 @@ import torch
 from torch import Tensor
 
 from ..batches import Inputs, Rollout
-from ..contract import Spec
-from ..critics.value import Critic
-from ..experience.rollout import RolloutBuffer
-from ..optim.adam import Adam
-from ..optim.compile import compilable
-from ..policies.policy import Policy
 from ..setting_fields import setting
 from ..settings import OnPolicy
-from ..state_keys import state_keys
-from .base import Algorithm
+from .base import Adam, OnPolicyAlgorithm, Spec, compilable, state_keys
 
 
-class VPG(Algorithm):
+class VPG(OnPolicyAlgorithm):
     """Vanilla policy gradient with GAE, one step per rollout (Williams 1992)."""
 
     @dataclass(frozen=True)
@@ -27,13 +20,11 @@ class VPG(Algorithm):
         critic_lr: float | None = 1e-3
         entropy: float = setting(0.0, "Weight of the entropy bonus")
 
-    Buffer = RolloutBuffer
-    STATE = state_keys("policy", "critic", "optimizer")
+    settings: Settings
+    STATE = state_keys("optimizer")
 
     def __init__(self, spec: Spec, settings: Settings, generator: torch.Generator) -> None:
-        self.settings = settings
-        self.policy = Policy(spec, settings, generator)
-        self.critic = Critic(spec, settings, generator)
+        super().__init__(spec, settings, generator)
         self.optimizer = Adam(self.policy, self.loss, settings)
 
     def update(self, rollout: Rollout, progress: float) -> dict[str, float]:
@@ -48,6 +39,7 @@ class VPG(Algorithm):
     def loss(
         self, inputs: Inputs, masks: Tensor | None, choices: Tensor, advantages: Tensor
     ) -> Tensor:
+        """-(A log pi(a | s) + entropy bonus), averaged over the rollout."""
         distribution = self.policy.distribution(inputs, masks)
         objective = distribution.log_prob(choices) * advantages
         return -(objective + self.settings.entropy * distribution.entropy()).mean()

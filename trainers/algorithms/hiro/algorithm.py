@@ -10,9 +10,7 @@ import torch
 from torch import Tensor
 
 from ...batches import Inputs, Transitions
-from ...contract import Spec
-from ...state_keys import state_keys
-from ..base import Algorithm, Metrics
+from ..base import Algorithm, Metrics, Spec, state_keys
 from ..td3 import TD3
 from .buffer import GoalSegments, HierarchicalReplayBuffer
 from .policy import HierarchicalPolicy, achieved_goal, levels
@@ -42,33 +40,33 @@ class HIRO(Algorithm):
     def update(self, batch: tuple[Transitions, GoalSegments | None], progress: float) -> Metrics:
         steps, segments = batch
         if segments:
-            errors = self.manager.update(self.for_manager(segments), progress)["error"]
+            errors = self.manager.update(self.manager_batch(segments), progress)["error"]
             self.manager_error = torch.as_tensor(errors).mean()
-        metrics = self.worker.update(steps := self.for_worker(steps), progress)
+        metrics = self.worker.update(steps := self.worker_batch(steps), progress)
         return metrics | {"manager_error": self.manager_error, "miss": -steps.rewards.mean()}
 
-    def for_worker(self, steps: Transitions) -> Transitions:
-        """It observes the goal, and its reward is -|s + g - s'| (eq. 3)."""
-        goal, now, later = steps.extras["goal"], steps.inputs, steps.next_inputs
-        next_goal = goal_transition(achieved_goal(now), goal, achieved_goal(later))
+    def worker_batch(self, steps: Transitions) -> Transitions:
+        """The worker observes the goal, and its reward is -|s + g - s'| (eq. 3)."""
+        goal, inputs, next_inputs = steps.extras["goal"], steps.inputs, steps.next_inputs
+        next_goal = goal_transition(achieved_goal(inputs), goal, achieved_goal(next_inputs))
         return steps._replace(
-            inputs=now.extended(goal),
+            inputs=inputs.extended(goal),
             rewards=-torch.linalg.vector_norm(next_goal, dim=1),
-            next_inputs=later.extended(next_goal),
+            next_inputs=next_inputs.extended(next_goal),
             extras={},
-        ).with_absorbing_states(self.settings.worker_gamma)  # or it would gain by falling over
+        ).with_absorbing_states(self.settings.worker_gamma)  # or ending early would pay
 
     @torch.no_grad()
-    def for_manager(self, segments: GoalSegments) -> Transitions:
-        """Its action is the best of ten goals: the old, the achieved, and samples (sec. 3.3)."""
-        whole = segments.whole
-        change = achieved_goal(whole.next_inputs) - achieved_goal(whole.inputs)
+    def manager_batch(self, segments: GoalSegments) -> Transitions:
+        """Off-policy correction: the best of the old, the achieved and sampled goals (sec. 3.3)."""
+        batch = segments.transitions
+        change = achieved_goal(batch.next_inputs) - achieved_goal(batch.inputs)
         noise = self.policy.normal(_CANDIDATES, *change.shape, generator=self.generator)
-        candidates = torch.stack([whole.extras["goal"], change, *(change + _CANDIDATE_STD * noise)])
-        return whole._replace(
-            inputs=Inputs(whole.inputs.vector),
+        candidates = torch.stack([batch.extras["goal"], change, *(change + _CANDIDATE_STD * noise)])
+        return batch._replace(
+            inputs=Inputs(batch.inputs.vector),
             choices=relabeled_goals(candidates.clamp(-1, 1), segments, self.policy.worker_actions),
-            next_inputs=Inputs(whole.next_inputs.vector),
+            next_inputs=Inputs(batch.next_inputs.vector),
             extras={},
         )
 
@@ -81,7 +79,7 @@ def goal_transition(achieved: Tensor, goal: Tensor, next_achieved: Tensor) -> Te
 def relabeled_goals(
     candidates: Tensor, segments: GoalSegments, worker: Callable[[Tensor, Tensor], Tensor]
 ) -> Tensor:
-    """Of goals [K, N, G], those [N, G] for which the worker would act most as it did (eq. 5)."""
+    """The goals [N, G] among `candidates` [K, N, G] that best explain the actions (eq. 5)."""
     achieved = achieved_goal(segments.inputs)
     goals = goal_transition(achieved[0], candidates[:, None], achieved)  # [K, C, N, G]
     states = segments.inputs.vector.expand(len(candidates), -1, -1, -1)

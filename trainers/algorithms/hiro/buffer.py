@@ -1,4 +1,4 @@
-"""One ring that serves two levels: transitions to the worker, and goal segments to the manager."""
+"""One replay buffer for both levels: transitions for the worker, and segments for the manager."""
 
 import dataclasses
 from collections.abc import Iterator
@@ -9,7 +9,6 @@ from torch import Tensor
 
 from ...batches import Inputs, Transitions, map_tensors
 from ...experience.buffer import BufferSpec, InputPipeline, Relabel
-from ...experience.expert import ExpertBuffer
 from ...experience.replay import ReplayBuffer
 from ...experience.sampler import Sampler
 from ...experience.tape import NOWHERE
@@ -19,16 +18,16 @@ from .settings import HIROSettings
 
 
 class GoalSegments(NamedTuple):
-    """N times that a goal was set, each with the C steps that pursued it."""
+    """N goals that the manager set, each with the C steps that pursued it."""
 
-    whole: Transitions  # from there to where the next goal was due, or the episode ended
+    transitions: Transitions  # to where the next goal was due, or the episode ended
     inputs: Inputs  # [C, N, ...]
     actions: Tensor  # [C, N, continuous]
     valid: Tensor  # [C, N], false for the steps that a short segment lacks
 
 
 class HierarchicalReplayBuffer(ReplayBuffer):
-    """An update is given the worker's transitions, and the manager's segments if they are due.
+    """A batch has the worker's transitions, and the manager's segments when they are due.
 
     Priorities are the worker's. The environment's rewards, and any bonus, are the manager's.
     """
@@ -36,11 +35,7 @@ class HierarchicalReplayBuffer(ReplayBuffer):
     STATE = state_keys("updates", "manager_reward_metrics")
 
     def __init__(
-        self,
-        columns: BufferSpec,
-        pipeline: InputPipeline,
-        settings: HIROSettings,
-        expert: ExpertBuffer | None = None,
+        self, columns: BufferSpec, pipeline: InputPipeline, settings: HIROSettings, expert: None
     ) -> None:
         worker = dataclasses.replace(settings, gamma=settings.worker_gamma)
         super().__init__(columns, pipeline, worker)
@@ -69,10 +64,9 @@ class HierarchicalReplayBuffer(ReplayBuffer):
         if not len(starts):
             return None
         starts, weights = np.resize(starts, count), np.ones(count, np.float32)
-        _, whole = sampler.gather(starts, weights, self.random, self._bonus(relabel))
+        _, transitions = sampler.gather(starts, weights, self.random, self._bonus(relabel))
         path = ring.forward(starts, self._goal_steps)
         rows = path[:-1]
-        inputs = map_tensors(
-            lambda flat: flat.unflatten(0, rows.shape), sampler.inputs(rows.ravel())
-        )
-        return GoalSegments(whole, inputs, sampler.choices(rows), sampler.tensor(rows != path[1:]))
+        flat, valid = sampler.inputs(rows.ravel()), sampler.tensor(rows != path[1:])
+        inputs = map_tensors(lambda column: column.unflatten(0, rows.shape), flat)
+        return GoalSegments(transitions, inputs, sampler.choices(rows), valid)

@@ -29,14 +29,12 @@ def levels(spec: Spec, settings: HIROSettings) -> list[tuple[Spec, HIROSettings]
         return Spec({"state": Sensor((width,))}, (-1.0,) * actions, (1.0,) * actions)
 
     manager = dataclasses.replace(settings, action_noise=settings.goal_noise, noise_correlation=0.0)
-    return [
-        (level(spec.width, goals), manager),
-        (level(spec.width + goals, spec.continuous), settings),
-    ]
+    worker_spec = level(spec.width + goals, spec.continuous)
+    return [(level(spec.width, goals), manager), (worker_spec, settings)]
 
 
 class HierarchicalPolicy(ExplorationPolicy):
-    """Its memory is the achieved goal that it aims for, and the steps left until the next goal."""
+    """Its memory is the target point in goal space, and the steps left until the next goal."""
 
     is_stochastic = False
     SPREAD = "fixed"
@@ -47,17 +45,20 @@ class HierarchicalPolicy(ExplorationPolicy):
         spec: Spec,
         settings: HIROSettings,
         generator: torch.Generator,
-        given: Sequence[DeterministicPolicy] = (),
+        trained: Sequence[DeterministicPolicy] = (),
     ) -> None:
-        """The two levels are new, unless they are `given`."""
+        """It builds the manager and the worker, unless the algorithm gives its own as `trained`."""
         super().__init__(spec, settings, generator, network=nn.Identity())
-        self.manager, self.worker = given or [
+        self.manager, self.worker = trained or [
             DeterministicPolicy(*level, generator) for level in levels(spec, settings)
         ]
         self.register_buffer("goal_projection", _goal_projection(spec, settings), persistent=False)
-        self._goals, self._goal_steps = self.manager.spec.continuous, settings.goal_steps
-        self.extras = {"goal": self._goals, "steps_left": 1}
-        self.memory_width, self.exploration_width = self._goals + 1, self.worker.exploration_width
+        self._goal_width, self._goal_steps = self.manager.spec.continuous, settings.goal_steps
+        self.extras = {"goal": self._goal_width, "steps_left": 1}
+        self.memory_width, self.exploration_width = (
+            self._goal_width + 1,
+            self.worker.exploration_width,
+        )
 
     def inputs(self, observations: Observations, memory: Tensor | None = None) -> Inputs:
         inputs = super().inputs(observations, memory)
@@ -66,12 +67,12 @@ class HierarchicalPolicy(ExplorationPolicy):
     def choose(self, inputs: Inputs, masks: Tensor | None, noise: Tensor) -> tuple[Tensor, Tensor]:
         assert inputs.memory is not None
         achieved, proposal = achieved_goal(inputs), _deterministic(self.manager, inputs.vector)
-        goal, steps_left = self._next_goal(achieved, inputs.memory, proposal)
+        goal, steps_left = self._goal(achieved, inputs.memory, proposal)
         actions = self.worker_actions(inputs.vector, goal)
         return torch.cat([actions, achieved + goal, steps_left], 1), actions
 
     def worker_actions(self, state: Tensor, goal: Tensor) -> Tensor:
-        """Without exploration noise."""
+        """The worker's actions, without exploration noise."""
         return _deterministic(self.worker, torch.cat([state, goal], 1))
 
     def explore(
@@ -86,18 +87,16 @@ class HierarchicalPolicy(ExplorationPolicy):
         achieved = achieved_goal(inputs)
         memory, noise = columns(state, [self.memory_width, self.exploration_width])
         proposal, _ = self._explore(self.manager, inputs, torch.zeros_like(achieved), generator)
-        goal, steps_left = self._next_goal(achieved, memory, proposal)
+        goal, steps_left = self._goal(achieved, memory, proposal)
         actions, noise = self._explore(self.worker, inputs.extended(goal), noise, generator)
         stored, new_state = [actions, goal, steps_left], [achieved + goal, steps_left, noise]
         return torch.cat(stored + new_state, 1), actions
 
-    def _next_goal(
-        self, achieved: Tensor, memory: Tensor, proposal: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        """The goal, which is the manager's `proposal` if one is due, and the steps left after."""
-        aim, steps_left = columns(memory, [self._goals, 1])
-        due = (1 - steps_left).clamp(0, 1)  # Unity's own models have no Where
-        goal = due * proposal + (1 - due) * (aim - achieved)
+    def _goal(self, achieved: Tensor, memory: Tensor, proposal: Tensor) -> tuple[Tensor, Tensor]:
+        """The goal, which is the manager's `proposal` if one is due, and its remaining steps."""
+        target, steps_left = columns(memory, [self._goal_width, 1])
+        due = (1 - steps_left).clamp(0, 1)  # Unity's own models have no Where operator
+        goal = due * proposal + (1 - due) * (target - achieved)
         return goal, steps_left + due * self._goal_steps - 1
 
     def _explore(
@@ -120,18 +119,18 @@ def _goal_projection(spec: Spec, settings: HIROSettings) -> Tensor:
     """The matrix that takes raw observations to achieved goals, [width, goals]."""
     if spec.encoded:
         raise UserError(
-            f"A goal is a change in plain numbers, and the task has a sensor {spec.encoded[0]}. "
+            f"HIRO needs vector observations, and the task has a sensor {spec.encoded[0]}. "
             "Remove that, or choose -a td3."
         )
-    chosen, ranges = [*(settings.goal_columns or range(spec.width))], settings.goal_range
-    if max(chosen) >= spec.width:
+    indices, ranges = [*(settings.goal_columns or range(spec.width))], settings.goal_range
+    if max(indices) >= spec.width:
         raise UserError(
-            f"goal_columns has {max(chosen)}, and the observation has {spec.width} numbers. "
+            f"goal_columns has {max(indices)}, and the observation has {spec.width} numbers. "
             f"Choose from 0 to {spec.width - 1}."
         )
-    if len(ranges) not in (1, len(chosen)):
+    if len(ranges) not in (1, len(indices)):
         raise UserError(
-            f"goal_range has {len(ranges)} numbers, and a goal has {len(chosen)}. "
+            f"goal_range has {len(ranges)} numbers, and a goal has {len(indices)}. "
             "Give one for all, or one for each."
         )
-    return torch.eye(spec.width)[:, chosen] / torch.tensor(ranges)
+    return torch.eye(spec.width)[:, indices] / torch.tensor(ranges)

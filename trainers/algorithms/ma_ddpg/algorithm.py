@@ -1,7 +1,7 @@
 """Multi-agent DDPG (Lowe et al. 2017, arXiv 1706.02275), and multi-agent TD3 (1910.01465).
 
-Agents of one behavior share an actor and a critic. That adds up a code for each teammate, where the
-papers have a fixed place for each.
+Agents of one behavior share an actor and a critic. The critic sums its teammates' embeddings,
+where the papers concatenate them in a fixed order.
 """
 
 from collections.abc import Mapping, Sequence
@@ -11,10 +11,9 @@ import torch
 from torch import Tensor
 
 from ...batches import Transitions
-from ...contract import Spec
 from ...critics.action_value import CriticEncoder
 from ...setting_fields import fixed
-from ..base import Metrics
+from ..base import Metrics, Spec
 from ..ddpg import DDPG
 from ..td3 import TD3
 from .buffer import Teammates, TeamReplayBuffer
@@ -32,11 +31,7 @@ class MADDPG(DDPG):
     is_centralized = True
 
     def __init__(
-        self,
-        spec: Spec,
-        settings: Settings,
-        generator: torch.Generator,
-        team: Sequence[Spec] = (),
+        self, spec: Spec, settings: Settings, generator: torch.Generator, team: Sequence[Spec] = ()
     ) -> None:
         self._specs, self._team = team, list[MADDPG]()
         super().__init__(spec, settings, generator)
@@ -48,22 +43,25 @@ class MADDPG(DDPG):
         return TeamEncoder(self.policy, self.settings, self.generator, self._specs)
 
     def update(self, batch: Transitions, progress: float) -> Metrics:
-        """Teammates' actions are the stored ones, and next those of their own target actors."""
+        """Teammates take their stored actions in s, and their target actors' actions in s'."""
         pairs = zip(self._team, batch.next_inputs.teammates, strict=True)
-        later = tuple(mates and self.foreseen(mates, theirs) for theirs, mates in pairs)
-        batch = batch._replace(next_inputs=batch.next_inputs._replace(teammates=later))
+        teammates = tuple(
+            group and self.with_target_actions(group, owner) for owner, group in pairs
+        )
+        batch = batch._replace(next_inputs=batch.next_inputs._replace(teammates=teammates))
         return super().update(batch, progress)
 
     @torch.no_grad()
-    def foreseen(self, mates: Teammates, theirs: "MADDPG") -> Teammates:
-        """Equation 6."""
-        outputs = theirs.target.module(mates.flat_inputs())
-        masks = None if mates.masks is None else mates.masks.flatten(0, 1)
-        values, shares = theirs.policy.action(outputs, masks)
-        actions = torch.cat([self.blurred(values), shares.argmax(2).float()], 1)
-        return mates._replace(actions=actions.view_as(mates.actions))
+    def with_target_actions(self, teammates: Teammates, owner: "MADDPG") -> Teammates:
+        """The teammates, with the actions of their own behavior's target actor (eq. 6)."""
+        outputs = owner.actor_target.module(teammates.flat_inputs())
+        masks = None if teammates.masks is None else teammates.masks.flatten(0, 1)
+        values, probs = owner.policy.action(outputs, masks)
+        actions = torch.cat([self.smooth_teammate_actions(values), probs.argmax(2).float()], 1)
+        return teammates._replace(actions=actions.view_as(teammates.actions))
 
-    def blurred(self, values: Tensor) -> Tensor:
+    def smooth_teammate_actions(self, values: Tensor) -> Tensor:
+        """Only MATD3 applies target policy smoothing."""
         return values
 
 
@@ -82,5 +80,5 @@ class MATD3(MADDPG, TD3):
     class Settings(MADDPG.Settings, TD3.Settings):
         pass
 
-    def blurred(self, values: Tensor) -> Tensor:
+    def smooth_teammate_actions(self, values: Tensor) -> Tensor:
         return self.smoothed(values, self.policy.normal(*values.shape, generator=self.generator))

@@ -1,9 +1,7 @@
-"""Replay in which each row knows its group's, also in the replays of other behaviors."""
+"""A replay buffer that links each row to its teammates' rows, in any behavior's buffer."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Collection, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from collections.abc import Collection, Mapping
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from torch import Tensor
@@ -11,20 +9,16 @@ from torch import Tensor
 from ...batches import Inputs, Transitions, map_tensors
 from ...contract import Step
 from ...experience.buffer import BufferSpec, InputPipeline
-from ...experience.expert import ExpertBuffer
 from ...experience.groups import GroupMembership, GroupSnapshot, Links
 from ...experience.memory_limit import Footprint
 from ...experience.priorities import Priorities
 from ...experience.replay import ReplayBuffer
 from ...experience.sampler import Bonus, Sampler
 from ...experience.tape import NOWHERE
+from ...settings import OffPolicy
 from ...state_keys import state_keys
 
-if TYPE_CHECKING:
-    from ...batches import Inputs
-    from ...settings import OffPolicy
-
-_BYTES_A_UNIT = 64  # of a teammate's encoder in one update, with its targets and gradients
+_BYTES_PER_UNIT = 64  # of a teammate's encoder in one update, with its targets and gradients
 
 
 class Teammates(NamedTuple):
@@ -36,7 +30,7 @@ class Teammates(NamedTuple):
     present: Tensor
 
     def flat_inputs(self) -> Inputs:
-        """With N M rows."""
+        """The inputs, flattened to N M rows."""
         inputs: Inputs = map_tensors(lambda column: column.flatten(0, 1), self.inputs)
         return inputs
 
@@ -50,17 +44,13 @@ class TeamReplayBuffer(ReplayBuffer):
     STATE = state_keys("membership", "links")
 
     def __init__(
-        self,
-        columns: BufferSpec,
-        pipeline: InputPipeline,
-        settings: OffPolicy,
-        expert: ExpertBuffer | None = None,
+        self, columns: BufferSpec, pipeline: InputPipeline, settings: OffPolicy, expert: Any = None
     ) -> None:
         super().__init__(columns, pipeline, settings)
         self.membership = GroupMembership()
         self.links: dict[str, Links] = {}
         self._team: Mapping[str, TeamReplayBuffer] = {}
-        self._attendance: GroupSnapshot | None = None
+        self._snapshot: GroupSnapshot | None = None
         self._sampler: _TeamSampler = _TeamSampler(self, columns, pipeline, settings)
 
     def join(self, team: Mapping[str, Self]) -> None:
@@ -70,60 +60,50 @@ class TeamReplayBuffer(ReplayBuffer):
         before = self.tape.latest.copy()
         super().add(step, memory)
         rows = self.tape.newest(len(step.slots))
-        self._attendance = self.membership.note(step, rows, before, self.tape.latest)
+        self._snapshot = self.membership.note(step, rows, before, self.tape.latest)
 
     def footprint(self) -> Footprint:
-        """With its links, and the teammates that its critics see, as far as they are known yet."""
+        """Includes the links and the teammates in a batch, for the largest groups so far."""
         (rows, row_bytes, _), settings = super().footprint(), self._settings
-        mates = {name: links.table.shape[1] for name, links in self.links.items()}
-        held = sum(count * self._team[name]._footprint.row_bytes for name, count in mates.items())
-        encoded = _BYTES_A_UNIT * max(settings.hidden[:1], default=0) * sum(mates.values())
-        batch = (
-            2 * held * self._batches_at_once + encoded
-        )  # now and later, for a row of each minibatch
-        links = 2 * 8 * sum(mates.values())  # a table is copied as it grows
+        counts = {name: links.table.shape[1] for name, links in self.links.items()}
+        held = sum(count * self._team[name]._footprint.row_bytes for name, count in counts.items())
+        encoded = _BYTES_PER_UNIT * max(settings.hidden[:1], default=0) * sum(counts.values())
+        batch = 2 * held * self._batches_at_once + encoded  # for s and s', per minibatch row
+        links = 2 * 8 * sum(counts.values())  # a table is copied as it grows
         return Footprint(rows, row_bytes + links, batch * settings.batch_size)
 
-    def link(self, heard: Collection[str]) -> None:
-        """Once all the behaviors that were `heard` on a tick, and this is one, have added it."""
-        assert self._attendance
+    def link(self, reported: Collection[str]) -> None:
+        """Link a tick's rows, once this and every other `reported` behavior has added it."""
+        assert self._snapshot
         for name, other in self._team.items():
             ring = other.tape
-            theirs = other._attendance if name in heard else None
+            theirs = other._snapshot if name in reported else None
             theirs = theirs or other.membership.silent(ring.latest)
-            for rows, mates in self._attendance.mates_in(theirs):
-                self.links[name].write(
-                    rows, np.where(mates == NOWHERE, NOWHERE, ring.serial(mates))
-                )
+            for rows, teammates in self._snapshot.mates_in(theirs):
+                serials = np.where(teammates == NOWHERE, NOWHERE, ring.serial(teammates))
+                self.links[name].write(rows, serials)
 
     def _prioritize(self, priorities: Priorities, rows: np.ndarray, errors: np.ndarray) -> None:
         """A row that has lost a teammate is not learned from, so its error would never fall."""
-        super()._prioritize(priorities, rows, errors * self.is_whole(rows))
+        super()._prioritize(priorities, rows, errors * self.is_complete(rows))
 
-    def is_whole(self, rows: np.ndarray) -> np.ndarray:
-        """Whether all of each row's teammates are still held."""
-        whole = np.ones(len(rows), bool)
+    def is_complete(self, rows: np.ndarray) -> np.ndarray:
+        """Whether none of each row's teammates has been overwritten."""
+        complete = np.ones(len(rows), bool)
         for name, other in self._team.items():
             serials, oldest = self.links[name].table[rows], other.tape.written - other.tape.size
-            whole &= ((serials == NOWHERE) | (serials >= oldest)).all(1)
-        return whole
+            complete &= ((serials == NOWHERE) | (serials >= oldest)).all(1)
+        return complete
 
-    def company(self, rows: np.ndarray) -> tuple[Teammates | None, ...]:
-        tables = [(self.links[name].table[rows], other) for name, other in self._team.items()]
-        return tuple(other._sampler.mates(it) if it.size else None for it, other in tables)
+    def teammates_of(self, rows: np.ndarray) -> tuple[Teammates | None, ...]:
+        tables = [(self.links[name].table[rows], self._team[name]._sampler) for name in self._team]
+        return tuple(sampler.teammates(links) if links.size else None for links, sampler in tables)
 
 
 class _TeamSampler(Sampler):
-    def __init__(
-        self,
-        replay: TeamReplayBuffer,
-        columns: BufferSpec,
-        pipeline: InputPipeline,
-        settings: OffPolicy,
-    ) -> None:
-        super().__init__(replay.tape, columns, pipeline, settings)
-        self._company: Callable[[np.ndarray], Any] = replay.company
-        self._is_whole = replay.is_whole
+    def __init__(self, replay: TeamReplayBuffer, *sampler_args: Any) -> None:
+        super().__init__(replay.tape, *sampler_args)
+        self._teammates_of, self._is_complete = replay.teammates_of, replay.is_complete
 
     def gather(
         self,
@@ -133,14 +113,14 @@ class _TeamSampler(Sampler):
         bonus: Bonus | None = None,
     ) -> tuple[np.ndarray, Transitions]:
         ends = self._ring.forward(anchors, self._settings.n_step)[-1]
-        now, later = map(self._company, (anchors, ends))
-        rows, batch = super().gather(anchors, weights * self._is_whole(anchors), random, bonus)
+        now, later = map(self._teammates_of, (anchors, ends))
+        rows, batch = super().gather(anchors, weights * self._is_complete(anchors), random, bonus)
         return rows, batch._replace(
             inputs=batch.inputs._replace(teammates=now),
             next_inputs=batch.next_inputs._replace(teammates=later),
         )
 
-    def mates(self, serials: np.ndarray) -> Teammates:
+    def teammates(self, serials: np.ndarray) -> Teammates:
         rows, present = serials % self._ring.size, serials != NOWHERE
         inputs = map_tensors(lambda flat: flat.unflatten(0, rows.shape), self.inputs(rows.ravel()))
         return Teammates(inputs, self.masks(rows), self.choices(rows), self.tensor(present))

@@ -1,7 +1,7 @@
-"""What a centralized critic makes of an agent's teammates."""
+"""How a centralized critic encodes an agent's teammates."""
 
-import dataclasses
 from collections.abc import Sequence
+from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
@@ -17,9 +17,9 @@ from .buffer import Teammates
 
 
 class TeamEncoder(CriticEncoder):
-    """The agent's own senses, and for each behavior a sum over the teammates that have it.
+    """The agent's own features, and for each behavior, the sum of its teammates' embeddings.
 
-    A sum takes any number of them, in any order (Liu et al. 2019, arXiv 1911.00025).
+    A sum is permutation invariant and takes any number of them (Liu et al. 2019, arXiv 1911.00025).
     """
 
     def __init__(
@@ -31,30 +31,27 @@ class TeamEncoder(CriticEncoder):
     ) -> None:
         super().__init__(policy, settings, generator)
         self.width += FEATURES * len(team)
-        self.teammates = nn.ModuleList(_Mate(spec, settings, generator) for spec in team)
+        self.teammates = nn.ModuleList(_Embedding(spec, settings, generator) for spec in team)
 
     def forward(self, inputs: Inputs) -> Tensor:
         own = super().forward(inputs)
         sums = [
-            own.new_zeros(len(own), FEATURES) if mates is None else network(mates)
-            for network, mates in zip(self.teammates, inputs.teammates, strict=True)
+            own.new_zeros(len(own), FEATURES) if group is None else network(group)
+            for network, group in zip(self.teammates, inputs.teammates, strict=True)
         ]
         return torch.cat([own, *sums], 1)
 
 
-class _Mate(nn.Module):
+class _Embedding(nn.Module):
     def __init__(self, spec: Spec, settings: OffPolicy, generator: torch.Generator) -> None:
         super().__init__()
         self._spec = spec
-        action = Sensor((spec.one_hot_width,))
-        sensors = enumerate([*spec.observations.values(), action])
-        acting = dataclasses.replace(spec, observations={str(i): it for i, it in sensors})
-        design = dataclasses.replace(
-            settings, hidden=settings.hidden[:1], network=None, encoder=None
-        )
-        self.network = Network(acting, design, FEATURES, 1.0, generator)
+        sensors = enumerate([*spec.observations.values(), Sensor((spec.one_hot_width,))])
+        with_action = replace(spec, observations={str(index): sensor for index, sensor in sensors})
+        shallow = replace(settings, hidden=settings.hidden[:1], network=None, encoder=None)
+        self.network = Network(with_action, shallow, FEATURES, 1.0, generator)
 
-    def forward(self, mates: Teammates) -> Tensor:
-        actions = one_hot_actions(mates.actions.flatten(0, 1), self._spec)
-        codes = self.network(mates.flat_inputs().extended(actions))
-        return torch.sum(codes.unflatten(0, mates.present.shape) * mates.present[:, :, None], 1)
+    def forward(self, group: Teammates) -> Tensor:
+        actions = one_hot_actions(group.actions.flatten(0, 1), self._spec)
+        embedded = self.network(group.flat_inputs().extended(actions))
+        return torch.sum(embedded.unflatten(0, group.present.shape) * group.present[:, :, None], 1)

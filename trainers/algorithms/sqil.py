@@ -1,0 +1,135 @@
+"""Soft Q imitation learning (Reddy et al. 2020, arXiv 1905.11108), and AdRIL (2103.03236)."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..batches import Transitions, concatenate
+from ..contract import Step
+from ..experience.buffer import BufferSpec, InputPipeline, Relabel
+from ..experience.expert import ExpertBuffer
+from ..experience.replay import ReplayBuffer
+from ..policies.exploration import ExplorationPolicy
+from ..setting_fields import fixed, setting
+from .base import Algorithm, Metrics, Spec, state_keys
+from .sac import SAC
+from .sql import SoftQ
+
+
+class MixedReplayBuffer(ReplayBuffer):
+    """Half of each batch is the expert's, with reward 1. The settings relabel the other half.
+
+    In place of the environment's reward, it stores the round in which a row was collected.
+    """
+
+    _settings: "SQIL.Settings"
+
+    def __init__(
+        self,
+        columns: BufferSpec,
+        pipeline: InputPipeline,
+        settings: "SQIL.Settings",
+        expert: ExpertBuffer,
+    ) -> None:
+        half = replace(settings, batch_size=max(settings.batch_size // 2, 1))
+        super().__init__(columns, pipeline, half)
+        self._expert = expert
+
+    def batches(
+        self, progress: float, limit: float, relabel: Relabel | None
+    ) -> Iterator[Transitions]:
+        return map(self._with_expert, super().batches(progress, limit, relabel))
+
+    def _rewards(self, step: Step) -> np.ndarray:
+        return np.full(len(step.slots), self._settings.round_after(self.frames), np.float32)
+
+    def _with_expert(self, own: Transitions) -> Transitions:
+        settings = self._settings
+        expert = self._expert.sample(len(own.rewards), settings.gamma)
+        rewards = settings.own_rewards(own.rewards, settings.round_after(self.frames))
+        fraction = 0.5
+        if not settings.balanced:
+            fraction = len(self._expert) / (len(self._expert) + self.tape.decisions)
+        expert = expert._replace(rewards=expert.rewards + 1, weights=2 * fraction * expert.weights)
+        own = own._replace(rewards=rewards, weights=2 * (1 - fraction) * own.weights)
+        batch: Transitions = concatenate(_masked_like(expert, own), _masked_like(own, expert))
+        return batch.with_absorbing_states(settings.gamma)
+
+
+def _masked_like(batch: Transitions, other: Transitions) -> Transitions:
+    """If only `other` has action masks, `batch` gets masks that allow everything."""
+    if batch.masks is not None or other.masks is None:
+        return batch
+    return batch._replace(masks=(allowed := torch.ones_like(other.masks)), next_masks=allowed)
+
+
+class SQIL(Algorithm):
+    """Soft Q-learning or SAC with reward 1 on expert data, and 0 otherwise (Reddy et al. 2020)."""
+
+    @dataclass(frozen=True)
+    class Settings(SoftQ.Settings, SAC.Settings):
+        alpha: float = 0.2
+        # Once the policy acts as the expert does, its own rows cancel half of the reward. With a
+        # longer horizon, the errors in Q outgrow what is left, and the policy collapses.
+        gamma: float = 0.9
+        epsilon: float = 0.0
+        epsilon_frames: int = 0
+        balanced: bool = setting(True, "Weight expert and learner data equally, instead of by size")
+        rnn: bool = fixed(False)
+        n_step: int = fixed(1)
+        prioritized: bool = fixed(False)
+        # It never sees the environment's reward.
+        curiosity: float = fixed(0.0)
+        reward_bonus: str | None = fixed(None)
+        reward_scale: float = fixed(0.0)
+        reward_clip: float | None = fixed(None)
+        shaping: float = fixed(0.0)
+        group_reward: float = fixed(0.0)
+
+        @property
+        def imitates(self) -> bool:
+            return True
+
+        def round_after(self, frames: int) -> int:
+            return 0
+
+        def own_rewards(self, rounds: Tensor, current: int) -> Tensor:
+            """The rewards [B] of the learner's rows, which were collected in these rounds."""
+            return torch.zeros_like(rounds)
+
+    Buffer = MixedReplayBuffer
+    STATE = state_keys("learner", "policy")
+
+    def __init__(self, spec: Spec, settings: Settings, generator: torch.Generator) -> None:
+        self.learner = _base_algorithm(spec)(spec, settings, generator)
+        self.policy = self.learner.policy
+
+    @staticmethod
+    def Policy(spec: Spec, settings: Settings, generator: torch.Generator) -> ExplorationPolicy:
+        return _base_algorithm(spec).Policy(spec, settings, generator)
+
+    def update(self, batch: Transitions, progress: float) -> Metrics:
+        return self.learner.update(batch, progress)
+
+
+class AdRIL(SQIL):
+    """SQIL with negative rewards on the learner's data from earlier rounds (Swamy et al. 2021)."""
+
+    @dataclass(frozen=True)
+    class Settings(SQIL.Settings):
+        PARENT = "sqil"
+        round_frames: int = setting(2000, "Frames per round of reward relabeling", 1)
+
+        def round_after(self, frames: int) -> int:
+            return frames // self.round_frames
+
+        def own_rewards(self, rounds: Tensor, current: int) -> Tensor:
+            """-1/k for the rows of the k past rounds, and 0 for those of the current one."""
+            return (rounds < current) / -max(current, 1)
+
+
+def _base_algorithm(spec: Spec) -> type[SAC] | type[SoftQ]:
+    return SAC if spec.continuous else SoftQ

@@ -1,1 +1,0 @@
-"""Soft Q imitation learning, and AdRIL."""
