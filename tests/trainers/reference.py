@@ -1,4 +1,4 @@
-"""The policy's mathematics again, in float64 with plain torch and `torch.distributions`."""
+"""A reference implementation of the policy, in float64 and with `torch.distributions`."""
 
 import torch
 from torch.distributions import Categorical, Normal, kl_divergence
@@ -6,14 +6,14 @@ from torch.distributions import Categorical, Normal, kl_divergence
 
 def parts(policy, weights, inputs):
     """The distribution of each part of the action, for a flat vector of weights."""
-    shapes = [it.shape for it in policy.parameters()]
-    shares = weights.split([shape.numel() for shape in shapes])
-    log_std, *layers = (share.view(shape) for share, shape in zip(shares, shapes, strict=True))
-    x = inputs[0].double()
+    shapes = [weight.shape for weight in policy.parameters()]
+    pieces = weights.split([shape.numel() for shape in shapes])
+    log_std, *layers = (piece.view(shape) for piece, shape in zip(pieces, shapes, strict=True))
+    x = inputs.vector.double()
     for index in range(0, len(layers), 2):
         x = (x.tanh() if index else x) @ layers[index].T + layers[index + 1]
     mean, *logits = x.split([policy.spec.continuous, *policy.spec.branches], 1)
-    return [Normal(mean, log_std.exp()), *(Categorical(logits=it) for it in logits)]
+    return [Normal(mean, log_std.exp()), *(Categorical(logits=branch) for branch in logits)]
 
 
 def log_prob(policy, weights, inputs, choices):
@@ -30,7 +30,7 @@ def entropy(policy, weights, inputs):
 
 def mean_kl(policy, old, new, inputs):
     pairs = zip(parts(policy, old, inputs), parts(policy, new, inputs), strict=True)
-    return sum(kl_divergence(p, q).sum() for p, q in pairs) / len(inputs[0])
+    return sum(kl_divergence(p, q).sum() for p, q in pairs) / len(inputs.vector)
 
 
 def fisher(policy, weights, inputs):
@@ -40,10 +40,12 @@ def fisher(policy, weights, inputs):
 
 
 def score_gradient(algorithm, weights, rollout):
-    """The policy gradient of one-step episodes, whose advantage is reward less value."""
-    gains = (rollout.rewards - algorithm.critic.values(rollout.inputs)).double()
-    gains = (gains - gains.mean()) / gains.std(correction=0)
+    """The policy gradient of one-step episodes, whose advantage is the reward minus the value."""
+    advantages = (rollout.rewards - algorithm.critic.values(rollout.inputs)).double()
+    advantages = (advantages - advantages.mean()) / advantages.std(correction=0)
     return torch.autograd.functional.jacobian(
-        lambda w: (log_prob(algorithm.policy, w, rollout.inputs, rollout.choices) * gains).mean(),
+        lambda w: (
+            log_prob(algorithm.policy, w, rollout.inputs, rollout.choices) * advantages
+        ).mean(),
         weights,
     )

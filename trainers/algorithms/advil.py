@@ -42,7 +42,7 @@ class AdVIL(Algorithm):
         self.settings, self.generator = settings, generator
         self.policy = Policy(spec, settings, generator)
         self.discriminator = Discriminator(spec, settings, spec.one_hot_width, generator)
-        self.optimizer = Adam(self.policy, self.loss, settings)
+        self.optimizer = Adam(self.policy, self.actor_loss, settings)
         self.critic_optimizer = Adam(self.discriminator, self.critic_loss, settings)
 
     def update(self, offline: OfflineBatch, progress: float) -> Metrics:
@@ -64,7 +64,8 @@ class AdVIL(Algorithm):
         return self.settings.penalty * penalties.mean() - gap, gap
 
     @compilable
-    def loss(self, batch: Transitions) -> tuple[Tensor, Tensor]:
+    def actor_loss(self, batch: Transitions) -> tuple[Tensor, Tensor]:
+        """E[f(s, pi(s))] plus a weighted squared error from the expert's action, and that error."""
         own, expert = self._actions(batch)
         error = (own - expert).square().mean()
         return self._cost(batch, own).mean() + self.settings.gap_weight * error, error

@@ -1,4 +1,4 @@
-"""What tells each of the five from its neighbours, and tasks whose answers are known."""
+"""The imitation algorithms: their update rules, and tasks whose answers are known."""
 
 import dataclasses
 
@@ -12,9 +12,9 @@ from envs import Step
 from tests.trainers.algorithms.test_replay_learning import PACES, Masked
 from tests.trainers.networks.test_recurrent import Recall
 from tests.trainers.toys import IMITATION, Echo, Toy, bandit_rollout, build, spec, stir, vector
-from tests.trainers.training.test_hardware import Everything
-from trainers.algorithms.sqil.buffer import MixedReplayBuffer
-from trainers.batches import Episode, OfflineBatch
+from tests.trainers.training.test_hardware import Everything, device  # noqa: F401 (a fixture)
+from trainers.algorithms.sqil import MixedReplayBuffer
+from trainers.batches import Episode, Inputs, OfflineBatch
 from trainers.config.merge import Layer, merge
 from trainers.demonstrations import npz, reading
 from trainers.demonstrations.episodes import Demonstrations
@@ -26,14 +26,19 @@ from trainers.training.collector import LocalCollector
 from trainers.training.offline import OfflineCollector
 from trainers.training.trainer import Trainer
 
-REPLAYS = {"hidden": [32], "lr": 1e-2, "gamma": 0.5, "batch_size": 64, "updates": 300}
-REPLAYS |= {"updates_per_frame": 0.1, "prefill_steps": 300, "alpha": 0.05, "target_period": 20}
+REPLAY_SETTINGS = {"hidden": [32], "lr": 1e-2, "gamma": 0.5, "batch_size": 64, "updates": 300}
+REPLAY_SETTINGS |= {
+    "updates_per_frame": 0.1,
+    "prefill_steps": 300,
+    "alpha": 0.05,
+    "target_period": 20,
+}
 QUICK = {
     "bc": {"hidden": [32], "lr": 1e-2, "updates": 200},
     "advil": {"hidden": [32], "lr": 3e-3, "critic_lr": 1e-2, "updates": 300, "batch_size": 64},
     "gail": {"hidden": [32], "lr": 1e-2, "gail_lr": 1e-2, "gamma": 0.5, "updates": 20},
-    "sqil": REPLAYS,
-    "adril": REPLAYS | {"round_frames": 500},
+    "sqil": REPLAY_SETTINGS,
+    "adril": REPLAY_SETTINGS | {"round_frames": 500},
 }
 QUICK["gail"] |= {"rollout": 16, "epochs": 4}
 
@@ -50,6 +55,10 @@ def write(path, env, expert, ticks=60):
     return path
 
 
+def expert_buffer(episodes, policy):
+    return ExpertBuffer(episodes, policy.buffer_spec(), policy, 0)
+
+
 def echo(continuous, branches):
     return lambda seen: np.hstack([seen[:, :1]] * continuous + [seen[:, 1:] > 0] * branches)
 
@@ -64,12 +73,12 @@ def score(result, env):
 
 
 @pytest.mark.parametrize(
-    ("algorithm", "continuous"), [*((it, 1) for it in IMITATION), ("sqil", 0), ("adril", 0)]
+    ("algorithm", "continuous"), [*((name, 1) for name in IMITATION), ("sqil", 0), ("adril", 0)]
 )
 def test_it_matches_an_expert_whose_agents_act_on_different_ticks(algorithm, continuous, tmp_path):
     env = Masked(continuous, (2, 3), PACES)
     demos = write(tmp_path / "a.npz", env, echo(continuous, 2))
-    assert score(learn(env, algorithm, demos), env) > 4.2  # acting blindly earns 2.5
+    assert score(learn(env, algorithm, demos), env) > 4.2  # ignoring the observations earns 2.5
 
 
 class Noise(Echo):
@@ -80,7 +89,7 @@ class Noise(Echo):
 @pytest.mark.parametrize("algorithm", IMITATION)
 def test_the_environments_reward_never_reaches_the_weights(algorithm, tmp_path):
     demos = write(tmp_path / "a.npz", Echo(), echo(1, 0))
-    policies = [learn(it, algorithm, demos, updates=3).policy for it in (Echo(), Noise())]
+    policies = [learn(env, algorithm, demos, updates=3).policy for env in (Echo(), Noise())]
     assert torch.equal(*map(vector, policies))
     assert not torch.equal(
         vector(policies[0]), vector(learn(Echo(), algorithm, demos, updates=1).policy)
@@ -89,9 +98,8 @@ def test_the_environments_reward_never_reaches_the_weights(algorithm, tmp_path):
 
 def test_with_a_reward_scale_gail_is_mixed_with_the_environments(tmp_path):
     demos = write(tmp_path / "a.npz", Echo(), lambda seen: -seen[:, :1])  # the worst there is
-    assert (
-        score(learn(Echo(paces=PACES), "gail", demos, reward_scale=1, gail_weight=0.05), Echo()) > 4
-    )
+    result = learn(Echo(paces=PACES), "gail", demos, reward_scale=1, gail_weight=0.05)
+    assert score(result, Echo()) > 4
 
 
 class Door(Toy):
@@ -135,55 +143,60 @@ def test_it_takes_no_step_in_the_environment(algorithm, tmp_path):
     assert (result.frames, score(result, Echo()) > 4.5) == (0, True)
 
 
-def drills(path, **settings):
+def train_bc(path, **settings):
     config = merge("toy", "gymnasium", [Layer({"algorithm": "bc", **QUICK["bc"], **settings})])
     trainer = Trainer(OfflineCollector(Echo()), config, demos=[reading.read(str(path))])
     return trainer, [row["held_out_likelihood"] for rows in trainer.ticks() for row in rows]
 
 
 def test_bcs_held_out_likelihood_rises(tmp_path):
-    _, curve = drills(write(tmp_path / "a.npz", Echo(), echo(1, 0)), lr=3e-4, updates=300)
+    _, curve = train_bc(write(tmp_path / "a.npz", Echo(), echo(1, 0)), lr=3e-4, updates=300)
     assert curve[0] < curve[1] < curve[2]
 
 
-def test_bc_stops_early_on_an_expert_who_is_only_noise_and_keeps_its_best(tmp_path):
+def test_bc_stops_early_on_a_random_expert_and_keeps_its_best_weights(tmp_path):
     noise = np.random.default_rng(0).uniform
     path = write(tmp_path / "a.npz", Echo(), lambda seen: noise(-1, 1, (len(seen), 1)), ticks=6)
     settings = {"held_out": 0.5, "patience": 2, "batch_size": 32, "log_std": -0.5}
-    trainer, curve = drills(path, updates=5000, **settings)
+    trainer, curve = train_bc(path, updates=5000, **settings)
     assert trainer.stopped_early() and np.argmax(curve) == len(curve) - 3
-    best, _ = drills(path, updates=100 * (len(curve) - 2), **settings)
-    assert torch.equal(*(vector(it.policies()["agent"]) for it in (trainer, best)))
+    best, _ = train_bc(path, updates=100 * (len(curve) - 2), **settings)
+    assert torch.equal(*(vector(run.policies()["agent"]) for run in (trainer, best)))
 
 
-def test_the_demonstrations_are_shown_to_the_normalizer_once_even_if_it_is_off(
+def test_the_normalizer_is_updated_from_the_demonstrations_once_even_if_it_is_off(
     tmp_path, monkeypatch
 ):
-    shown = []
-    monkeypatch.setattr(ExpertBuffer, "show_observations", lambda it: shown.append(it))
-    drills(write(tmp_path / "a.npz", Echo(), echo(1, 0)), normalize=False, updates=200)
-    assert len(shown) == 1
+    calls = []
+    monkeypatch.setattr(ExpertBuffer, "update_normalizer", lambda buffer: calls.append(buffer))
+    train_bc(write(tmp_path / "a.npz", Echo(), echo(1, 0)), normalize=False, updates=200)
+    assert len(calls) == 1
 
 
 def test_held_out_episodes_are_whole_and_are_never_learned_from():
     policy = build("bc", spec(1, 1)).policy
-    shown = [Episode([np.full((9, 1), it, "f")], np.zeros((8, 1), "f"), False) for it in range(10)]
-    expert = ExpertBuffer(shown, policy, 0)
+    episodes = [
+        Episode([np.full((9, 1), index, "f")], np.zeros((8, 1), "f"), False) for index in range(10)
+    ]
+    expert = expert_buffer(episodes, policy)
     held_out = expert.hold_out(0.2)
-    kept, held = ({*it.sample(500).inputs.vector.flatten().tolist()} for it in (expert, held_out))
+    kept, held = (
+        {*buffer.sample(500).inputs.vector.flatten().tolist()} for buffer in (expert, held_out)
+    )
     assert (len(kept), len(held), kept & held) == (8, 2, set())
 
 
 def test_of_a_lone_episode_the_end_is_held_out():
-    shown = Episode([np.arange(11, dtype="f")[:, None]], np.zeros((10, 1), "f"), False)
-    expert = ExpertBuffer([shown], build("bc", spec(1, 1)).policy, 0)
+    episode = Episode([np.arange(11, dtype="f")[:, None]], np.zeros((10, 1), "f"), False)
+    expert = expert_buffer([episode], build("bc", spec(1, 1)).policy)
     held, kept = (
-        it.sample(99).inputs.vector.unique().tolist() for it in (expert.hold_out(0.2), expert)
+        buffer.sample(99).inputs.vector.unique().tolist()
+        for buffer in (expert.hold_out(0.2), expert)
     )
     assert (kept, held) == ([*range(8)], [8, 9])
 
 
-def test_bc_with_a_memory_recalls_a_cue(tmp_path):
+def test_recurrent_bc_recalls_a_cue(tmp_path):
     env = Recall()
     demos = write(
         tmp_path / "a.npz", env, lambda seen: (env.cues[env.waiting, None] > 0) * seen[:, 1:]
@@ -193,91 +206,92 @@ def test_bc_with_a_memory_recalls_a_cue(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "design",
+    "head",
     [{}, {"distribution": "beta"}, {"distribution": "tanh_normal", "discrete": "gumbel_softmax"}],
 )
-def test_the_likeliest_actions_are_the_typical_ones(design):
+def test_the_likeliest_actions_are_the_typical_ones(head):
     shape = dataclasses.replace(spec(3, 1, (3, 2)), switches=1)
-    policy = stir(build("ppo", shape, log_std=-3, **design).policy, 0.1)
-    distribution = policy.distribution((torch.ones(1, 3),), None)
+    policy = stir(build("ppo", shape, log_std=-3, **head).policy, 0.1)
+    distribution = policy.distribution(Inputs(torch.ones(1, 3)), None)
     grid = torch.cartesian_prod(torch.linspace(-1, 1, 401), torch.arange(3.0), torch.arange(2.0))
-    each = policy.distribution((torch.ones(len(grid), 3),), None)
+    each = policy.distribution(Inputs(torch.ones(len(grid), 3)), None)
     densities = action_likelihood.log_likelihood(each, grid).exp()
-    mean = (densities[:, None] * action_likelihood.one_hot_actions(grid, shape)).sum(
-        0
-    ) / densities.sum()
+    actions = action_likelihood.one_hot_actions(grid, shape)
+    mean = (densities[:, None] * actions).sum(0) / densities.sum()
     assert_close(mean, action_likelihood.typical(distribution)[0], atol=0.01, rtol=0)
 
 
 def test_without_its_cloning_term_advils_critic_alone_moves_the_policy_to_the_expert():
-    brain = build("advil", spec(1, 1), hidden=(16,), gap_weight=0, lr=3e-3, critic_lr=1e-2)
-    shown = Episode([np.zeros((9, 1), "f")], np.full((8, 1), 0.6, "f"), False)
-    expert = ExpertBuffer([shown], brain.policy, 0)
-    assert abs(brain.policy.act([0])[0]) < 0.01
+    imitator = build("advil", spec(1, 1), hidden=(16,), gap_weight=0, lr=3e-3, critic_lr=1e-2)
+    episode = Episode([np.zeros((9, 1), "f")], np.full((8, 1), 0.6, "f"), False)
+    expert = expert_buffer([episode], imitator.policy)
+    assert abs(imitator.policy.act([0])[0]) < 0.01
     for step in range(200):
-        brain.update(OfflineBatch(expert.sample(8)), step / 200)
-    assert brain.policy.act([0])[0] == pytest.approx(0.6, abs=0.05)
+        imitator.update(OfflineBatch(expert.sample(8)), step / 200)
+    assert imitator.policy.act([0])[0] == pytest.approx(0.6, abs=0.05)
 
 
-def paid(ends, own_ends):
-    """Trained on an expert who sees 1, for rows that see 1 and -1."""
-    brain = build("gail", spec(1, 1), hidden=(16,), gail_lr=0.02, gail_actions=False, gamma=0.9)
-    shown = Episode([np.ones((2, 1), "f")], np.zeros((1, 1), "f"), ends)
-    expert, generator = ExpertBuffer([shown], brain.policy, 0), torch.Generator().manual_seed(0)
-    discriminator = GAILReward(brain.policy, brain.settings, expert, generator)
+def gail_rewards(ends, own_ends):
+    """The rewards of rows that see 1 and -1, after training against an expert that sees 1."""
+    imitator = build("gail", spec(1, 1), hidden=(16,), gail_lr=0.02, gail_actions=False, gamma=0.9)
+    episode = Episode([np.ones((2, 1), "f")], np.zeros((1, 1), "f"), ends)
+    expert, generator = expert_buffer([episode], imitator.policy), torch.Generator().manual_seed(0)
+    transform = GAILReward(imitator.policy, imitator.settings, generator, expert)
     seen = torch.tensor([[1.0]] * 16 + [[-1.0]] * 48)
     rollout = dataclasses.replace(
-        bandit_rollout(brain.policy),
-        **{"inputs": (seen,), "rewards": torch.zeros(64), "terminal": torch.full((64,), own_ends)},
+        bandit_rollout(imitator.policy),
+        inputs=Inputs(seen),
+        rewards=torch.zeros(64),
+        terminal=torch.full((64,), own_ends),
     )
     for _ in range(100):
-        rewards = discriminator.reward(rollout, {}).rewards
+        rewards = transform(rollout, {}).rewards
     return rewards[0].item(), rewards[-1].item()
 
 
-def test_the_discriminator_pays_the_log_of_how_much_likelier_the_expert_is():
-    shared, own = paid(False, False)
+def test_the_gail_reward_is_the_log_density_ratio_of_expert_to_learner():
+    shared, own = gail_rewards(False, False)
     assert shared == pytest.approx(np.log(4), abs=0.3) and own < -2
 
 
-def test_an_ending_is_paid_for_a_whole_horizon_and_has_either_sign():
-    assert paid(True, True)[0] == pytest.approx(10 * np.log(4), abs=3)
-    assert paid(False, True)[0] < -20
+def test_a_terminal_state_is_rewarded_for_a_whole_horizon_with_either_sign():
+    assert gail_rewards(True, True)[0] == pytest.approx(10 * np.log(4), abs=3)
+    assert gail_rewards(False, True)[0] < -20
 
 
-def served(name, frames, ends=False, **settings):
+def sample_batch(name, frames, ends=False, **settings):
     """A batch, in which the expert sees -1 and the learner sees the count of its decisions."""
-    brain = build(name, spec(1, 0, (2,)), normalize=False, prefill_steps=0, gamma=0.9, **settings)
-    shown = Episode([np.full((2, 1), -1, "f")], np.zeros((1, 1), "f"), ends)
-    replay, batches = (
-        MixedReplayBuffer(
-            brain.policy, brain.learner.settings, ExpertBuffer([shown], brain.policy, 0)
-        ),
-        [],
+    imitator = build(
+        name, spec(1, 0, (2,)), normalize=False, prefill_steps=0, gamma=0.9, **settings
     )
+    episode = Episode([np.full((2, 1), -1, "f")], np.zeros((1, 1), "f"), ends)
+    policy, expert = imitator.policy, expert_buffer([episode], imitator.policy)
+    replay = MixedReplayBuffer(policy.buffer_spec(), policy, imitator.learner.settings, expert)
     for frame in range(frames + 1):
         seen = {"observation": np.full((1, 1), frame, "f")}
         replay.add(Step(np.zeros(1, int), seen, np.full(1, 99, "f"), np.zeros(0, bool)))
-    replay.serve(lambda batch: batches.append(batch) or {"error": batch.rewards}, [], 0, 1)
-    return batches[0].inputs.vector[:, 0], batches[0]
+    [batch] = replay.batches(0, 1, None)
+    return batch.inputs.vector[:, 0], batch
 
 
 def test_sqils_batches_are_half_the_experts_at_1_and_half_its_own_at_0():
-    seen, batch = served("sqil", 35)
+    seen, batch = sample_batch("sqil", 35)
     assert (seen < 0).sum() == len(seen) / 2 == 64
     assert torch.equal(batch.rewards, (seen < 0).float())
-    assert served("sqil", 35, ends=True)[1].rewards.unique().tolist() == pytest.approx([0, 10])
+    assert sample_batch("sqil", 35, ends=True)[1].rewards.unique().tolist() == pytest.approx(
+        [0, 10]
+    )
 
 
 @pytest.mark.parametrize(("frames", "past"), [(5, 0), (15, 1), (45, 4)])
 def test_adril_relabels_each_of_k_past_rounds_with_minus_one_kth(frames, past):
-    seen, batch = served("adril", frames, round_frames=10)
+    seen, batch = sample_batch("adril", frames, round_frames=10)
     own = (seen < 10 * past) / -max(past, 1)
     assert_close(batch.rewards, torch.where(seen < 0, 1, own))
 
 
-def test_unbalanced_halves_count_by_their_sizes():
-    seen, batch = served("adril", 3, balanced=False)
+def test_unbalanced_halves_are_weighted_by_their_sizes():
+    seen, batch = sample_batch("adril", 3, balanced=False)
     assert_close(batch.weights, torch.where(seen < 0, 0.5, 1.5))
 
 
@@ -288,18 +302,16 @@ def test_cloning_beside_ppo_teaches_what_no_reward_does(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "algorithm", [pytest.param(it, marks=[pytest.mark.slow] * (it == "gail")) for it in IMITATION]
+    "algorithm",
+    [pytest.param(name, marks=pytest.mark.slow if name == "gail" else ()) for name in IMITATION],
 )
-def test_it_takes_every_kind_of_sensor_on_any_device(algorithm, device, tmp_path):
+def test_it_takes_every_kind_of_sensor_on_any_device(algorithm, device, tmp_path):  # noqa: F811
     demos = [reading.read(str(write(tmp_path / "a.npz", Everything(), echo(1, 2))))]
     settings = {"algorithm": algorithm, "device": device, "updates": 2, "batch_size": 8}
     settings |= {"hidden": [4], "on_policy": {"rollout": 4, "epochs": 1, "cloning": 1}}
     config = merge("toy", "gymnasium", [Layer(settings | {"off_policy": {"prefill_steps": 4}})])
-    trainer = Trainer(
-        (OfflineCollector if config.is_offline else LocalCollector)(Everything()),
-        config,
-        demos=demos,
-    )
+    collector = OfflineCollector if config.is_offline else LocalCollector
+    trainer = Trainer(collector(Everything()), config, demos=demos)
     list(trainer.ticks())
     assert trainer.total("updates") == 2
     assert str(trainer.learners["agent"].algorithm.policy.device) == device

@@ -1,3 +1,5 @@
+"""Every on-policy algorithm, on tasks whose answers are known."""
+
 import threading
 
 import gymnasium
@@ -16,8 +18,9 @@ from trainers.training.collector import LocalCollector
 from trainers.training.trainer import Trainer
 
 every_algorithm = pytest.mark.parametrize("algorithm", toys.ON_POLICY)
-ppo_and_slowly_the_rest = pytest.mark.parametrize(
-    "algorithm", ["ppo", *(pytest.param(it, marks=pytest.mark.slow) for it in toys.ON_POLICY[1:])]
+ppo_and_slow_others = pytest.mark.parametrize(
+    "algorithm",
+    ["ppo", *(pytest.param(name, marks=pytest.mark.slow) for name in toys.ON_POLICY[1:])],
 )
 QUICK = {"rollout": 32, "epochs": 4, "hidden": [16], "lr": 1e-2, "gamma": 0.5, "anneal": False}
 QUICK["batch_size"] = 256
@@ -37,20 +40,20 @@ def test_it_learns_every_kind_of_action_from_agents_on_different_ticks(
     assert learn(env, algorithm, updates=60) > 4.1
 
 
-@ppo_and_slowly_the_rest
+@ppo_and_slow_others
 def test_it_learns_a_users_gymnasium_class(algorithm):
     with envs.make(f"{toys.__file__}:Sign", copies=8) as env:
         assert learn(env, algorithm, updates=25) > 4.5
 
 
-@ppo_and_slowly_the_rest
+@ppo_and_slow_others
 def test_it_learns_to_balance_a_mujoco_pendulum(algorithm):
     with envs.make("InvertedPendulum-v5", max_steps=100) as env:
         updates = 80 if algorithm in ("ppo", "vpg", "a2c") else 40
         assert learn(env, algorithm, updates, gamma=0.95, anneal=True) > 80  # idling earns 25
 
 
-@ppo_and_slowly_the_rest
+@ppo_and_slow_others
 def test_it_learns_a_scene_served_over_the_unity_protocol(algorithm):
     port, scene = free_port(), toys.Echo(1, (2,), paces=(1,) * 32)
     player = threading.Thread(target=lambda: serve(lambda _: scene, port, turns=2, wait=60))
@@ -74,10 +77,10 @@ def test_masked_choices_are_never_made(algorithm):
 
 
 @pytest.mark.parametrize(
-    "algorithm", ["ppo", *(pytest.param(it, marks=pytest.mark.slow) for it in ("trpo", "vmpo"))]
+    "algorithm", ["ppo", *(pytest.param(name, marks=pytest.mark.slow) for name in ("trpo", "vmpo"))]
 )
 @pytest.mark.parametrize(
-    "design",
+    "head",
     [
         {"distribution": "tanh_normal", "spread": "state"},
         {"distribution": "beta"},
@@ -85,8 +88,8 @@ def test_masked_choices_are_never_made(algorithm):
     ],
     ids=str,
 )
-def test_it_learns_with_every_distribution(algorithm, design):
-    assert learn(toys.Echo(1, (3,)), algorithm, updates=30, **design) > 4.1
+def test_it_learns_with_every_distribution(algorithm, head):
+    assert learn(toys.Echo(1, (3,)), algorithm, updates=30, **head) > 4.1
 
 
 class Lamp(toys.Sign):
@@ -110,8 +113,8 @@ def value_after_training(algorithm, env, **settings):
     layer = Layer({"algorithm": algorithm, "updates": 60, **QUICK, "gamma": 0.9, **settings})
     trainer = Trainer(LocalCollector(env), merge(env.name, env.kind, [layer]))
     fit(trainer, None, progress=False)
-    brain = trainer.learners["agent"].algorithm
-    return brain.critic.values(toys.bandit_rollout(brain.policy).inputs).mean().item()
+    trained = trainer.learners["agent"].algorithm
+    return trained.critic.values(toys.bandit_rollout(trained.policy).inputs).mean().item()
 
 
 @every_algorithm
@@ -120,7 +123,7 @@ def test_a_time_limit_is_not_a_terminal_state(algorithm):
     assert value_after_training(algorithm, env) == pytest.approx(1 / (1 - 0.9), rel=0.02)
 
 
-def test_a_terminal_state_has_no_future():
+def test_a_terminal_state_is_not_bootstrapped():
     assert value_after_training("ppo", toys.Toy(length=1)) == pytest.approx(1, rel=0.02)
 
 
@@ -130,7 +133,7 @@ def test_the_learner_sees_clipped_rewards_while_reports_show_true_ones():
     assert trainers.train(env, updates=1, reward_clip=0.25, progress=False).return_mean == 1
 
 
-def test_a_reward_clip_moves_to_its_end_by_even_factors(monkeypatch):
+def test_a_reward_clip_follows_a_geometric_schedule(monkeypatch):
     seen = []
     monkeypatch.setattr(PPO, "update", lambda _, rollout, __: seen.append(rollout.rewards.max()))
     clips = {"reward_clip": 2**-8, "reward_clip_end": 1}
@@ -140,6 +143,6 @@ def test_a_reward_clip_moves_to_its_end_by_even_factors(monkeypatch):
     assert merge("toy", "gymnasium", layers).settings.reward_limit(1) == 3
 
 
-def test_the_spread_is_learned():
+def test_the_std_is_learned():
     policy = trainers.train(toys.Echo(), updates=40, progress=False, **QUICK).policy
     assert policy.log_std.item() < -1.2  # from -0.7, since noise only costs here

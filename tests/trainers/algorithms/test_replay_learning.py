@@ -16,17 +16,19 @@ from trainers.export.unity_model import to_onnx
 PACES = (1, 1, 2, 2, 3, 3, 5, 7) * 4
 QUICK = {"hidden": [32], "lr": 1e-2, "gamma": 0.5, "batch_size": 64, "updates": 200, "anneal": True}
 QUICK |= {"updates_per_frame": 0.1, "prefill_steps": 300, "epsilon_frames": 1000, "rollout": 4}
-OWN = {
+OVERRIDES = {
     "qs": {"lr": 0.3},
     "c51": {"support": [0, 2], "atoms": 11},
 }
-OWN["curl"] = {"augment_shift": 1, "lr": 5e-3, "batch_size": 32}
-OWN["ac"] = {"entropy": 0.1}  # or at this rate it makes up its mind before the critic knows
-OWN["rainbow"] = OWN["c51"]
+OVERRIDES["curl"] = {"augment_shift": 1, "lr": 5e-3, "batch_size": 32}
+OVERRIDES["ac"] = {
+    "entropy": 0.1
+}  # or at this rate the policy collapses before the critic is accurate
+OVERRIDES["rainbow"] = OVERRIDES["c51"]
 
 
 def learn(env, algorithm, **settings):
-    quick = {**QUICK, **OWN.get(algorithm, {})}
+    quick = {**QUICK, **OVERRIDES.get(algorithm, {})}
     if algorithm == "qs":
         del quick["hidden"]
     policy = trainers.train(env, algorithm, progress=False, **quick | settings).policy
@@ -69,24 +71,26 @@ def task(algorithm):
 @pytest.mark.parametrize("algorithm", toys.REPLAY)
 def test_it_learns_from_agents_on_different_ticks_and_exports_what_it_learned(algorithm):
     policy, score = learn(env := task(algorithm), algorithm)
-    assert score > 4.2  # acting blindly earns 2.5
+    assert score > 4.2  # ignoring the observations earns 2.5
     step = env.reset()["agent"]
     [seen] = step.observations.values()
     feed = {"obs_0": seen / np.float32(255 if seen.dtype == np.uint8 else 1)}
     feed |= {} if step.masks is None else {"action_masks": step.masks.astype("f")}
-    brain = onnxruntime.InferenceSession(to_onnx(policy))
-    names = [it.name for it in brain.get_outputs() if it.name.startswith("deterministic")]
-    actions = np.hstack(brain.run(names, feed))
+    session = onnxruntime.InferenceSession(to_onnx(policy))
+    names = [
+        output.name for output in session.get_outputs() if output.name.startswith("deterministic")
+    ]
+    actions = np.hstack(session.run(names, feed))
     np.testing.assert_allclose(actions, policy.act(seen, step.masks), atol=1e-4)
     if not policy.is_stochastic:  # a game would otherwise play with the noise of training
-        played = brain.run([it.removeprefix("deterministic_") for it in names], feed)
+        played = session.run([name.removeprefix("deterministic_") for name in names], feed)
         np.testing.assert_array_equal(np.hstack(played), actions)
 
 
-def some(*quick):
-    """Those in every run of the tests, and the rest among the slow ones."""
-    names = [it for it in toys.REPLAY if it not in ("qs", "curl")]
-    return [it if it in quick else pytest.param(it, marks=pytest.mark.slow) for it in names]
+def fast_and_slow(*quick):
+    """The `quick` algorithms, and the others marked as slow."""
+    names = [name for name in toys.REPLAY if name not in ("qs", "curl")]
+    return [name if name in quick else pytest.param(name, marks=pytest.mark.slow) for name in names]
 
 
 @pytest.mark.parametrize("algorithm", ["dqn", "sac"])
@@ -94,8 +98,8 @@ def test_it_learns_from_pictures(algorithm):
     assert learn(Pictured(0, (2,)), algorithm, lr=2e-3)[1] > 4.2
 
 
-@pytest.mark.parametrize("algorithm", some("dqn"))
-def test_with_a_memory_it_recalls_a_cue(algorithm):
+@pytest.mark.parametrize("algorithm", fast_and_slow("dqn"))
+def test_a_recurrent_policy_recalls_a_cue(algorithm):
     memory = {"rnn": True, "memory_size": 8, "sequence_length": 6, "burn_in": 2, "n_step": 2}
     updates = 600 if algorithm == "ac" else 300  # a score function is the noisier gradient
     assert learn(Recall(), algorithm, updates=updates, **memory)[1] > 0.9
@@ -123,7 +127,7 @@ def test_pd_ddpg_keeps_the_environments_cost_to_its_budget(budget, low, high):
 
 
 @pytest.mark.parametrize("choose", [False, True])
-def test_a_prefill_is_random_unless_the_policy_is_to_choose(choose):
+def test_a_prefill_is_random_unless_prefill_choose_is_set(choose):
     env, made = toys.Toy(), []
     env.reward = lambda seen, actions: made.append(actions) or seen[:, 0]
     trainers.train(env, "ddpg", updates=1, hidden=[4], prefill_choose=choose, progress=False)

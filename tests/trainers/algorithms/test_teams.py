@@ -1,4 +1,4 @@
-"""The algorithms whose critics see a team."""
+"""The algorithms with centralized critics."""
 
 import numpy as np
 import onnxruntime
@@ -12,85 +12,89 @@ from tests.trainers.toys import spec, stir, transitions, vector
 from trainers import algorithms
 from trainers.algorithms.ma_ddpg.buffer import Teammates
 from trainers.algorithms.poca.buffer import GroupRolloutBuffer
+from trainers.batches import Inputs
 from trainers.config.merge import Layer, merge
 from trainers.export.unity_model import to_onnx
 from trainers.training.collector import LocalCollector
 from trainers.training.trainer import Trainer
 
-CENTRAL = ["ma_dpg", "ma_ddpg", "ma_td3"]
+CENTRALIZED = ["ma_dpg", "ma_ddpg", "ma_td3"]
 
 
-def couple(name, **settings):
+def two_behaviors(name, **settings):
     """The first has the second for a teammate."""
     kind, shapes = algorithms.find(name), [spec(3, 2), spec(2, 1, (3,))]
     settings = kind.Settings(hidden=(16,), **settings)
-    team = [kind(it, settings, torch.Generator().manual_seed(0), shapes) for it in shapes]
+    team = [kind(shape, settings, torch.Generator().manual_seed(0), shapes) for shape in shapes]
     team[0].join(dict(enumerate(team)))
     return team
 
 
-def beside(*actions, present=True):
+def with_teammates(*actions, present=True):
     """Inputs of one row, with a teammate for each action."""
-    seen, there = torch.ones(1, len(actions), 2), torch.full((1, len(actions)), present)
-    return torch.ones(1, 3), (None, Teammates((seen,), None, torch.tensor([actions]), there))
+    seen, mask = torch.ones(1, len(actions), 2), torch.full((1, len(actions)), present)
+    teammates = Teammates(Inputs(seen), None, torch.tensor([actions]), mask)
+    return Inputs(torch.ones(1, 3), teammates=(None, teammates))
 
 
-@pytest.mark.parametrize("name", CENTRAL)
+@pytest.mark.parametrize("name", CENTRALIZED)
 def test_the_critic_responds_to_a_teammates_action_and_the_actor_does_not(name):
-    own, _ = couple(name)
+    own, _ = two_behaviors(name)
     stir(own.policy)
     action, a, b, c = own.policy.stored_action(torch.zeros(1, 2)), [0.5, 0], [-0.5, 0], [0.5, 2]
 
     def value(*actions, **more):
-        return own.critics(beside(*actions, **more), action)[0].item()
+        return own.critics(with_teammates(*actions, **more), action)[0].item()
 
     assert len({value(a), value(b), value(c), value(a, a)}) == 4
     assert value(a, c) == pytest.approx(value(c, a))
     assert value(a, present=False) == value(c, present=False)
-    assert own.policy.network(beside(a)).equal(own.policy.network((torch.ones(1, 3),)))
+    assert own.policy.network(with_teammates(a)).equal(own.policy.network(Inputs(torch.ones(1, 3))))
 
 
-def batch_of_a_couple():
-    inputs = beside([0.5, 0])
+def team_batch():
+    inputs = with_teammates([0.5, 0])
     return transitions([[0, 0]], discounts=[1.0])._replace(inputs=inputs, next_inputs=inputs)
 
 
-@pytest.mark.parametrize("name", CENTRAL)
+@pytest.mark.parametrize("name", CENTRALIZED)
 def test_a_teammates_next_action_is_its_target_actors(name, monkeypatch):
-    own, other = couple(name, **({"target_noise": 1e6} if name == "ma_td3" else {}))
-    last = other.target.module.mlp.layers[-1]
+    own, other = two_behaviors(name, **({"target_noise": 1e6} if name == "ma_td3" else {}))
+    last = other.actor_target.module.mlp.layers[-1]
     last.weight.data.zero_()
     last.bias.data[:] = torch.tensor([np.arctanh(0.25), 0, 9, 1])
     served = []
-    monkeypatch.setattr(own.critic_optimizer, "step", lambda it, _: served.append(it[0]))
-    own.update(batch_of_a_couple(), 0)
-    value, choice = served[0].next_inputs[-1][1].actions.ravel().tolist()
-    assert (abs(value - 0.25), choice) == pytest.approx((0.5 * (name == "ma_td3"), 1), abs=1e-6)
-    assert served[0].inputs[-1][1].actions.ravel().tolist() == [0.5, 0]
+    monkeypatch.setattr(own.critic_optimizer, "step", lambda args, _: served.append(args[0]))
+    own.update(team_batch(), 0)
+    value, choice = served[0].next_inputs.teammates[1].actions.ravel().tolist()
+    assert (abs(value - 0.25), choice) == pytest.approx(
+        (0.5 if name == "ma_td3" else 0, 1), abs=1e-6
+    )
+    assert served[0].inputs.teammates[1].actions.ravel().tolist() == [0.5, 0]
 
 
 @pytest.mark.parametrize(("name", "lags"), [("ma_dpg", False), ("ma_ddpg", True)])
-def test_only_ma_dpg_has_no_slow_targets(name, lags):
-    own, _ = couple(name)
-    own.update(batch_of_a_couple(), 0)
+def test_only_ma_dpg_has_no_target_networks(name, lags):
+    own, _ = two_behaviors(name)
+    own.update(team_batch(), 0)
     assert vector(own.critic_target.module).equal(vector(own.critics)) != lags
-    assert vector(own.target.module).equal(vector(own.policy.network)) != lags
+    assert vector(own.actor_target.module).equal(vector(own.policy.network)) != lags
 
 
 def test_ma_td3_takes_the_smaller_twin_and_delays_its_actor():
-    own, _ = couple("ma_td3")
+    own, _ = two_behaviors("ma_td3")
     for critics, values in ((own.critics, (0, 0)), (own.critic_target.module, (5, 2))):
-        for critic, value in zip(critics.each, values, strict=True):
+        for critic, value in zip(critics.heads, values, strict=True):
             critic.layers[-1].weight.data.zero_()
             critic.layers[-1].bias.data.fill_(value)
     before = vector(own.policy)
-    assert own.update(batch_of_a_couple(), 0)["error"].item() == 2
+    assert own.update(team_batch(), 0)["error"].item() == 2
     assert vector(own.policy).equal(before)
-    own.update(batch_of_a_couple(), 0)
+    own.update(team_batch(), 0)
     assert not vector(own.policy).equal(before)
 
 
-@pytest.mark.parametrize("name", CENTRAL)
+@pytest.mark.parametrize("name", CENTRALIZED)
 def test_two_behaviors_learn_together_and_each_exports_alone(name):
     settings = {"hidden": [16], "lr": 1e-2, "batch_size": 64, "updates": 300, "anneal": True}
     settings |= {"updates_per_frame": 0.1, "prefill_steps": 300, "rollout": 4, "epsilon": 0.3}
@@ -98,44 +102,46 @@ def test_two_behaviors_learn_together_and_each_exports_alone(name):
     policies = trainers.train(Pair(), name, progress=False, **settings).policies
     assert trainers.evaluate(policies, Pair(), episodes=64).return_mean > 0.88
     seen = np.array([[-0.7], [0.7]], "f")
-    brain = onnxruntime.InferenceSession(to_onnx(policies["echo"]))
-    [actions] = brain.run(["continuous_actions"], {"obs_0": seen})
+    session = onnxruntime.InferenceSession(to_onnx(policies["echo"]))
+    [actions] = session.run(["continuous_actions"], {"obs_0": seen})
     np.testing.assert_allclose(actions, seen, atol=0.3)
 
 
-def judged(seen, actions, present=(True,) * 3):
+def value_and_baseline(seen, actions, present=(True,) * 3):
     """The value and the baseline of a group of three."""
-    discriminator = stir(toys.build("poca", spec(1, 1), hidden=(8,)).critic.discriminator, 0.2)
-    seen, actions = (torch.tensor(it).float()[:, None] for it in (seen, actions))
-    return discriminator((seen,), actions, torch.tensor([present]))[0].tolist()
+    network = stir(toys.build("poca", spec(1, 1), hidden=(8,)).critic.network, 0.2)
+    seen, actions = (torch.tensor(values).float()[:, None] for values in (seen, actions))
+    return network(Inputs(seen), actions, torch.tensor([present]))[0].tolist()
 
 
-def test_pocas_critic_is_unchanged_by_the_members_order_and_by_empty_seats():
-    value, baseline = judged([1, 2, 3], [0, 1, -1])
-    assert judged([1, 3, 2], [0, -1, 1]) == pytest.approx([value, baseline], abs=1e-5)
-    assert judged([3, 1, 2], [0, 0, 0])[0] == pytest.approx(value, abs=1e-5)
-    assert judged([1, 2, -3], [0, 1, -1])[0] != pytest.approx(value, abs=1e-3)
-    two = judged([1, 2], [0, 1], (True, True))
-    assert judged([1, 2, 9], [0, 1, 1], (True, True, False)) == pytest.approx(two, abs=1e-5)
+def test_pocas_critic_is_unchanged_by_the_members_order_and_by_padding():
+    value, baseline = value_and_baseline([1, 2, 3], [0, 1, -1])
+    assert value_and_baseline([1, 3, 2], [0, -1, 1]) == pytest.approx([value, baseline], abs=1e-5)
+    assert value_and_baseline([3, 1, 2], [0, 0, 0])[0] == pytest.approx(value, abs=1e-5)
+    assert value_and_baseline([1, 2, -3], [0, 1, -1])[0] != pytest.approx(value, abs=1e-3)
+    two = value_and_baseline([1, 2], [0, 1], (True, True))
+    assert value_and_baseline([1, 2, 9], [0, 1, 1], (True, True, False)) == pytest.approx(
+        two, abs=1e-5
+    )
 
 
-def test_pocas_baseline_ignores_the_agents_own_action_and_heeds_the_others():
-    _, baseline = judged([1, 2, 3], [0, 1, -1])
-    assert judged([1, 2, 3], [1, 1, -1])[1] == baseline
-    assert judged([1, 2, 3], [0, -1, -1])[1] != pytest.approx(baseline, abs=1e-3)
+def test_pocas_baseline_ignores_the_agents_own_action_and_depends_on_the_others():
+    _, baseline = value_and_baseline([1, 2, 3], [0, 1, -1])
+    assert value_and_baseline([1, 2, 3], [1, 1, -1])[1] == baseline
+    assert value_and_baseline([1, 2, 3], [0, -1, -1])[1] != pytest.approx(baseline, abs=1e-3)
 
 
-def test_a_member_that_left_is_worth_what_the_rest_of_its_group_is():
-    brain = toys.build("poca", spec(1, 1), gamma=0.5, gae_lambda=0)
-    last = brain.critic.discriminator.output_layers.layers[-1]
+def test_a_terminated_member_bootstraps_from_the_rest_of_its_group():
+    poca = toys.build("poca", spec(1, 1), gamma=0.5, gae_lambda=0)
+    last = poca.critic.network.output_layers.layers[-1]
     last.weight.data.zero_()
     last.bias.data[:] = torch.tensor([10, 3])  # every value, and every baseline
-    experience = GroupRolloutBuffer(brain.policy, brain.settings)
-    experience.add(report([(0, 1, 0, 0), (1, 1, 0, 0)]))
-    experience.add(report([(1, 1, 0, 0)], ended=[(0, 1, 0, 1)]))
-    experience.add(report(ended=[(1, 1, 0, 2)]))
-    with experience.batch() as rollout:
-        returns, advantages = brain.critic.appraise(rollout)
+    buffer = GroupRolloutBuffer(poca.policy.buffer_spec(), poca.policy, poca.settings)
+    buffer.add(report([(0, 1, 0, 0), (1, 1, 0, 0)]))
+    buffer.add(report([(1, 1, 0, 0)], ended=[(0, 1, 0, 1)]))
+    buffer.add(report(ended=[(1, 1, 0, 2)]))
+    with buffer.rollout() as rollout:
+        returns, advantages = poca.critic.returns_and_advantages(rollout)
     assert returns.tolist() == pytest.approx([1 + 5, 1 + 5, 2])
     assert advantages.tolist() == pytest.approx([3, 3, -1])
 
@@ -155,14 +161,14 @@ def test_poca_learns_from_agents_with_no_group_on_different_ticks():
 
 
 def test_pocas_critic_learns_the_same_from_a_minibatch_in_parts(monkeypatch):
-    def critic(numbers_at_once):
-        monkeypatch.setattr(critic, "_NUMBERS_AT_ONCE", numbers_at_once)
+    def weight_change(max_floats):
+        monkeypatch.setattr("trainers.algorithms.poca.critic._MAX_FLOATS", max_floats)
         settings = {"algorithm": "poca", "updates": 2, "rollout": 8, "epochs": 2, "hidden": [4]}
         trainer = Trainer(LocalCollector(Sacrifice()), merge("toy", "gymnasium", [Layer(settings)]))
         [learner] = trainer.learners.values()
-        before = vector(learner.algorithm.critic.discriminator)
+        before = vector(learner.algorithm.critic.network)
         list(trainer.ticks())
-        return vector(learner.algorithm.critic.discriminator) - before
+        return vector(learner.algorithm.critic.network) - before
 
-    whole, in_parts = critic(10**9), critic(500)
+    whole, in_parts = weight_change(10**9), weight_change(500)
     assert 0 < (in_parts - whole).norm() < 1e-3 * whole.norm()

@@ -45,10 +45,8 @@ class MADDPG(DDPG):
     def update(self, batch: Transitions, progress: float) -> Metrics:
         """Teammates take their stored actions in s, and their target actors' actions in s'."""
         pairs = zip(self._team, batch.next_inputs.teammates, strict=True)
-        teammates = tuple(
-            group and self.with_target_actions(group, owner) for owner, group in pairs
-        )
-        batch = batch._replace(next_inputs=batch.next_inputs._replace(teammates=teammates))
+        groups = tuple(group and self.with_target_actions(group, owner) for owner, group in pairs)
+        batch = batch._replace(next_inputs=batch.next_inputs._replace(teammates=groups))
         return super().update(batch, progress)
 
     @torch.no_grad()

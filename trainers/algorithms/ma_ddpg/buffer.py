@@ -113,11 +113,11 @@ class _TeamSampler(Sampler):
         bonus: Bonus | None = None,
     ) -> tuple[np.ndarray, Transitions]:
         ends = self._ring.forward(anchors, self._settings.n_step)[-1]
-        now, later = map(self._teammates_of, (anchors, ends))
+        teammates, next_teammates = map(self._teammates_of, (anchors, ends))
         rows, batch = super().gather(anchors, weights * self._is_complete(anchors), random, bonus)
         return rows, batch._replace(
-            inputs=batch.inputs._replace(teammates=now),
-            next_inputs=batch.next_inputs._replace(teammates=later),
+            inputs=batch.inputs._replace(teammates=teammates),
+            next_inputs=batch.next_inputs._replace(teammates=next_teammates),
         )
 
     def teammates(self, serials: np.ndarray) -> Teammates:

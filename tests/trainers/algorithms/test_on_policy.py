@@ -1,4 +1,4 @@
-"""What tells each algorithm from its neighbours."""
+"""The update rule of each on-policy algorithm, against independent numbers."""
 
 import dataclasses
 import statistics
@@ -25,13 +25,15 @@ def tiny(name, **settings):
 
 
 @pytest.mark.parametrize(
-    ("ratio", "advantage", "slope"),
+    ("ratio", "advantage", "gradient"),
     [(1.3, 2, 0), (1.3, -2, -2), (0.7, 2, 2), (0.7, -2, 0), (1.1, 2, 2), (0.9, -2, -2)],
 )
-def test_ppo_has_no_gradient_only_past_the_clip_in_the_favoured_direction(ratio, advantage, slope):
+def test_ppo_has_no_gradient_only_past_the_clip_in_the_favored_direction(
+    ratio, advantage, gradient
+):
     ratio = torch.tensor(ratio, requires_grad=True)
     clipped_surrogate(ratio, torch.tensor(float(advantage)), 0.2).backward()
-    assert ratio.grad == slope
+    assert ratio.grad == gradient
 
 
 def test_ppos_replayed_gradients_equal_plain_autograd_on_the_papers_loss():
@@ -40,21 +42,22 @@ def test_ppos_replayed_gradients_equal_plain_autograd_on_the_papers_loss():
         rollout, weights = bandit_rollout(ppo.policy, seed=seed), vector(ppo.policy).double()
         weights.requires_grad_()
         log_probs = reference.log_prob(ppo.policy, weights, rollout.inputs, rollout.choices)
-        old, gains = log_probs.detach() + torch.linspace(-0.5, 0.5, 64), rollout.rewards
+        old, advantages = log_probs.detach() + torch.linspace(-0.5, 0.5, 64), rollout.rewards
         ratio = (log_probs - old).exp()
-        objective = torch.minimum(ratio * gains, ratio.clamp(0.8, 1.2) * gains)
-        (
-            -objective - 0.1 * reference.entropy(ppo.policy, weights, rollout.inputs)
-        ).mean().backward()
+        objective = torch.minimum(ratio * advantages, ratio.clamp(0.8, 1.2) * advantages)
+        entropy = reference.entropy(ppo.policy, weights, rollout.inputs)
+        (-objective - 0.1 * entropy).mean().backward()
 
-        ppo.optimizer.mean.zero_()  # so that it becomes a tenth of the gradient
-        ppo.optimizer.step((rollout.inputs, None, rollout.choices, old.float(), gains), lr=0.01)
-        assert_close(10 * ppo.optimizer.mean.double(), weights.grad, rtol=1e-4, atol=1e-6)
-    assert [it is not None for it in ppo.optimizer._step.replays.values()] == [True]
+        ppo.optimizer.first_moment.zero_()  # so that it becomes a tenth of the gradient
+        ppo.optimizer.step(
+            (rollout.inputs, None, rollout.choices, old.float(), advantages), lr=0.01
+        )
+        assert_close(10 * ppo.optimizer.first_moment.double(), weights.grad, rtol=1e-4, atol=1e-6)
+    assert [replay is not None for replay in ppo.optimizer._step.replays.values()] == [True]
 
 
 @pytest.mark.parametrize("lr", [1e-4, 3e-2])
-def test_ppo_steers_its_learning_rate_toward_the_wanted_kl(lr):
+def test_ppo_adapts_its_learning_rate_toward_the_target_kl(lr):
     ppo, _, _ = tiny("ppo", lr=lr, adapt_kl=0.002)
     kls = [ppo.update(bandit_rollout(ppo.policy, seed=seed), 0)["kl"] for seed in range(25)]
     assert not 0.0005 < kls[0] < 0.008
@@ -66,7 +69,7 @@ def test_vpg_takes_one_step_along_the_score_function_gradient():
     gradient = reference.score_gradient(vpg, weights, rollout)
     vpg.update(rollout, 0)
     assert vpg.optimizer.steps == 1
-    assert_close(-10 * vpg.optimizer.mean.double(), gradient, rtol=1e-3, atol=1e-6)
+    assert_close(-10 * vpg.optimizer.first_moment.double(), gradient, rtol=1e-3, atol=1e-6)
     assert torch.equal((vector(vpg.policy) - weights).sign(), gradient.sign())
 
 
@@ -92,8 +95,10 @@ def test_trpo_never_exceeds_its_kl_bound(bound):
     assert any(0 < share < 1 for share in shares)
 
 
-def test_trpo_refuses_a_step_that_keeps_the_bound_but_does_harm(monkeypatch):
-    monkeypatch.setattr("trainers.algorithms.trpo.natural_step", lambda slope, *_: -0.01 * slope)
+def test_trpo_refuses_a_step_that_meets_the_kl_bound_but_lowers_the_objective(monkeypatch):
+    monkeypatch.setattr(
+        "trainers.algorithms.npg.natural_step", lambda gradient, *_: -0.01 * gradient
+    )
     trpo, rollout, weights = tiny("trpo")
     assert trpo.update(rollout, 0)["step_share"] == 0
     assert torch.equal(vector(trpo.policy).double(), weights)
@@ -111,11 +116,11 @@ def test_a2c_takes_one_step_every_five_decisions_on_bootstrapped_returns():
     assert (a2c.settings.gae_lambda, a2c.critic.returns.count) == (1, 120)
 
 
-def test_a2cs_entropy_bonus_alone_widens_the_policy():
+def test_a2cs_entropy_bonus_alone_raises_the_entropy():
     a2c, rollout, _ = tiny("a2c")
-    even = dataclasses.replace(rollout, rewards=a2c.critic.values(rollout.inputs))  # no advantage
+    no_advantage = dataclasses.replace(rollout, rewards=a2c.critic.values(rollout.inputs))
     before = a2c.policy.distribution(rollout.inputs, None).entropy().mean()
-    assert a2c.update(even, 0)["entropy"] > before
+    assert a2c.update(no_advantage, 0)["entropy"] > before
 
 
 @pytest.mark.parametrize("bound", [0.01, 0.1, 1.0])
@@ -152,6 +157,5 @@ def test_vmpos_multipliers_rise_over_their_bounds_fall_under_them_and_stay_posit
     vmpo, rollout, _ = tiny("vmpo", max_kl=1e-12, max_spread_kl=1e3, epochs=1)
     first = vmpo.update(rollout, 0)
     assert first["multiplier"] > 1 > first["spread_multiplier"]
-    assert min(vmpo.update(rollout, 0)["spread_multiplier"] for _ in range(40)) == pytest.approx(
-        1e-4
-    )
+    lowest = min(vmpo.update(rollout, 0)["spread_multiplier"] for _ in range(40))
+    assert lowest == pytest.approx(1e-4)

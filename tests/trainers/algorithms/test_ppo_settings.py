@@ -1,4 +1,4 @@
-"""Each option of PPO, by its effect."""
+"""Each optional setting of PPO, tested by its effect."""
 
 import dataclasses
 
@@ -9,10 +9,11 @@ from torch.testing import assert_close
 
 import trainers
 from envs import Sensor, Spec
-from tests.trainers.algorithms.test_updates import tiny
+from tests.trainers.algorithms.test_on_policy import tiny
 from tests.trainers.toys import Echo, Toy, bandit_rollout, build, spec, stir, vector
 from trainers import UserError
 from trainers.algorithms.ppo import PPO, clipped_surrogate
+from trainers.batches import Inputs
 from trainers.networks.augment import shifted
 
 CAMERA = Spec({"camera": Sensor((8, 8, 1), "uint8")}, branches=(3,))
@@ -23,22 +24,23 @@ def pictures(rows, seed=0):
     return torch.randint(256, (rows, 8, 8, 1), generator=generator, dtype=torch.uint8)
 
 
-def training_rewards(monkeypatch, env, **settings):
+def training_rollouts(monkeypatch, env, **settings):
     """The rollouts that PPO is given."""
     seen, update = [], PPO.update
-    monkeypatch.setattr(PPO, "update", lambda *it: seen.append(it[1]) or update(*it))
+    monkeypatch.setattr(PPO, "update", lambda *args: seen.append(args[1]) or update(*args))
     trainers.train(env, progress=False, **{"updates": 3, "rollout": 20, "epochs": 1, **settings})
     return seen
 
 
 @pytest.mark.parametrize(
-    ("clip", "old", "pulled"),
+    ("clip", "old", "has_gradient"),
     [(None, -1, True), (0.2, -1, False), (0.2, -0.1, True), (0.2, 1, True)],
 )
-def test_value_clipping_stops_a_value_that_has_moved_far_toward_its_return(clip, old, pulled):
-    critic, inputs = build("ppo", spec(), value_clip=clip).critic, (torch.zeros(1, 3),)
-    critic.loss(inputs, torch.full((1, 1), old * 1.0), torch.full((1, 1), 5.0)).backward()  # at 0
-    assert bool(critic.network.mlp.layers[-1].bias.grad) == pulled
+def test_value_clipping_stops_a_value_that_has_moved_far_toward_its_return(clip, old, has_gradient):
+    # The critic's value here is 0.
+    critic, inputs = build("ppo", spec(), value_clip=clip).critic, Inputs(torch.zeros(1, 3))
+    critic.loss((inputs,), torch.full((1, 1), old * 1.0), torch.full((1, 1), 5.0)).backward()
+    assert bool(critic.network.mlp.layers[-1].bias.grad) == has_gradient
 
 
 def test_value_clipping_holds_the_critic_back_through_an_update():
@@ -65,7 +67,7 @@ def test_observations_are_standardized_and_clipped_alike_in_acting_and_learning(
     policy = stir(build("ppo", spec(1, 1), hidden=(), **settings).policy, 0.01)
     policy.update_normalizer({"": torch.tensor([[0.0], [4.0]])})
     inputs = policy.inputs({"": torch.tensor([[100.0]])})
-    assert inputs[0].item() == pytest.approx(seen)
+    assert inputs.vector.item() == pytest.approx(seen)
     choices, _ = policy.actor()({"": np.float32([[100]])}, None)
     assert choices.item() == pytest.approx(policy.distribution(inputs, None).mean.item(), rel=1e-4)
 
@@ -83,39 +85,28 @@ def test_standardizing_after_the_encoder_covers_its_features(where, standard):
     assert (features(0.5).max() == 0.5) == standard
 
 
-def test_standardizing_after_the_encoder_tames_a_badly_scaled_task():
-    class Loud(Echo):
+def test_standardizing_after_the_encoder_solves_a_badly_scaled_task():
+    class BadlyScaled(Echo):
         def report(self, due):
             step = super().report(due)["agent"]
-            return {
-                "agent": dataclasses.replace(
-                    step, observations={"": 5000 + 99 * step.observations["observation"]}
-                )
-            }
+            scaled = 5000 + 99 * step.observations["observation"]
+            return {"agent": dataclasses.replace(step, observations={"": scaled})}
 
     def score(**settings):
-        quick = {
-            "rollout": 32,
-            "epochs": 4,
-            "hidden": [16],
-            "lr": 1e-2,
-            "gamma": 0.5,
-            "updates": 20,
-        }
-        return trainers.evaluate(
-            trainers.train(Loud(), progress=False, **quick | settings).policy, Loud(), 100
-        ).return_mean
+        settings |= {"rollout": 32, "epochs": 4, "hidden": [16], "lr": 1e-2, "gamma": 0.5}
+        policy = trainers.train(BadlyScaled(), progress=False, updates=20, **settings).policy
+        return trainers.evaluate(policy, BadlyScaled(), 100).return_mean
 
     assert score(normalize_at="after") > 4 > 3 > score(normalize=False, normalize_at="after")
 
 
 def test_the_value_weight_scales_the_critics_gradient():
-    means = []
+    moments = []
     for weight in (1, 0.25):
         ppo, rollout, _ = tiny("ppo", value_weight=weight, epochs=1, max_grad_norm=None)
         ppo.update(rollout, 0)
-        means.append(ppo.critic.optimizer.mean)
-    assert_close(means[1], means[0] / 4)
+        moments.append(ppo.critic.optimizer.first_moment)
+    assert_close(moments[1], moments[0] / 4)
 
 
 @pytest.mark.parametrize("betas", [(0.9, 0.999), (0.5, 0.6), (0, 0.9)])
@@ -124,12 +115,12 @@ def test_adam_follows_torchs_with_the_given_betas(betas):
         stir(build("ppo", spec(), betas=betas, max_grad_norm=None).critic.network) for _ in "ab"
     )
     settings = PPO.Settings(betas=betas, max_grad_norm=None)
-    adam = trainers.Adam(ours, lambda x: 1e4 * ours((x,)).square().mean(), settings)
+    adam = trainers.Adam(ours, lambda x: 1e4 * ours(Inputs(x)).square().mean(), settings)
     reference = torch.optim.Adam(theirs.parameters(), 1e-3, betas=tuple(map(float, betas)))
     for x in torch.randn(6, 9, 3, generator=torch.Generator().manual_seed(0)):
         adam.step((x,), 1e-3)
         reference.zero_grad()
-        (1e4 * theirs((x,)).square().mean()).backward()
+        (1e4 * theirs(Inputs(x)).square().mean()).backward()
         reference.step()
     assert (vector(ours) - vector(theirs)).abs().quantile(0.99) < 1e-5
 
@@ -139,31 +130,32 @@ def test_adam_follows_torchs_with_the_given_betas(betas):
     [({"reward_scale": 7}, 7), ({"reward_clip": 0.5, "reward_scale": 3}, 1.5)],
 )
 def test_rewards_are_clipped_and_then_scaled(monkeypatch, settings, reward):
-    assert training_rewards(monkeypatch, Toy(), **settings)[-1].rewards.unique().tolist() == [
-        reward
-    ]
+    rollout = training_rollouts(monkeypatch, Toy(), **settings)[-1]
+    assert rollout.rewards.unique().tolist() == [reward]
 
 
 @pytest.mark.parametrize("scale", [1e-6, 1e3])
-def test_normalized_rewards_are_over_the_spread_of_returns_whatever_their_scale(monkeypatch, scale):
-    rollout = training_rewards(
+def test_normalized_rewards_are_divided_by_the_std_of_returns_whatever_their_scale(
+    monkeypatch, scale
+):
+    rollout = training_rollouts(
         monkeypatch, Toy(), normalize_rewards=True, reward_scale=scale, gamma=1
     )[-1]
     assert rollout.rewards.unique().item() == pytest.approx(1 / np.std([1, 2, 3, 4, 5]), rel=1e-3)
 
 
 @pytest.mark.parametrize("orthogonal", [True, False])
-def test_first_weights_are_orthogonal_or_uniform(orthogonal):
+def test_initial_weights_are_orthogonal_or_uniform(orthogonal):
     weight = build("ppo", spec(), orthogonal=orthogonal).policy.network.mlp.layers[1].weight
     assert torch.allclose(weight @ weight.T, 2 * torch.eye(64), atol=1e-4) == orthogonal
     assert (weight.abs().max() <= 1 / 8) != orthogonal
 
 
 @pytest.mark.parametrize("limit", [1e-3, 1e-2])
-def test_a_gradient_is_shortened_to_its_limit(limit):
+def test_a_gradient_is_clipped_to_max_grad_norm(limit):
     ppo, rollout, _ = tiny("ppo", max_grad_norm=limit, epochs=1)
     ppo.update(rollout, 0)
-    assert 10 * ppo.optimizer.mean.norm().item() == pytest.approx(limit, rel=1e-3)
+    assert 10 * ppo.optimizer.first_moment.norm().item() == pytest.approx(limit, rel=1e-3)
 
 
 @pytest.mark.parametrize(("anneal", "step"), [(True, 0.0025), (False, 0.01)])
@@ -173,7 +165,7 @@ def test_annealing_shortens_late_steps(anneal, step):
     assert (vector(ppo.policy) - before).abs().max().item() == pytest.approx(step, rel=0.02)
 
 
-def test_the_kl_stop_skips_the_epochs_after_the_one_that_passes_it():
+def test_the_kl_stop_skips_the_remaining_epochs():
     def update(**settings):
         ppo, rollout, _ = tiny("ppo", lr=0.01, **settings)
         return ppo.update(rollout, 0)["kl"], ppo.optimizer.steps
@@ -187,59 +179,57 @@ def test_the_kl_stop_skips_the_epochs_after_the_one_that_passes_it():
 def test_advantages_are_estimated_once_or_in_each_epoch(recompute, estimates):
     ppo, rollout, _ = tiny("ppo", epochs=4, lr=0.01, recompute_advantages=recompute)
     seen, epoch = set(), ppo._epoch
-    ppo._epoch = lambda *it: seen.add(tuple(it[2].tolist())) or epoch(*it)
+    ppo._epoch = lambda *args: seen.add(tuple(args[2].tolist())) or epoch(*args)
     ppo.update(rollout, 0)
     assert (len(seen), ppo.optimizer.steps, ppo.critic.optimizer.steps) == (estimates, 4, 4)
 
 
 @pytest.mark.parametrize(
-    ("ratio", "advantage", "value", "slope"),
+    ("ratio", "advantage", "value", "gradient"),
     [(1.3, 2, 2.34, -0.6), (0.7, -2, -1.66, 0.6), (1.3, -2, -2.6, -2), (1.1, 2, 2.2, 2)],
 )
 def test_rollback_reverses_the_gradient_just_where_the_clip_removes_it(
-    ratio, advantage, value, slope
+    ratio, advantage, value, gradient
 ):
     ratio = torch.tensor(ratio, requires_grad=True)
     objective = clipped_surrogate(ratio, torch.tensor(float(advantage)), 0.2, rollback=0.3)
     objective.backward()
-    assert (objective.item(), ratio.grad.item()) == pytest.approx((value, slope))
+    assert (objective.item(), ratio.grad.item()) == pytest.approx((value, gradient))
 
 
 def test_rollback_keeps_an_update_closer():
-    kls = [tiny("ppo", lr=0.01, epochs=100, rollback=it) for it in (0, 3)]
-    free, held = (ppo.update(rollout, 0)["kl"] for ppo, rollout, _ in kls)
-    assert held < free / 2
+    runs = [tiny("ppo", lr=0.01, epochs=100, rollback=rollback) for rollback in (0, 3)]
+    plain, rolled_back = (ppo.update(rollout, 0)["kl"] for ppo, rollout, _ in runs)
+    assert rolled_back < plain / 2
 
 
 def test_a_shift_moves_each_picture_on_its_own_and_repeats_its_edges():
     given = pictures(60)
-    _, moved = shifted((torch.empty(60, 0), given), CAMERA, 1, torch.Generator().manual_seed(0))
+    inputs = Inputs(torch.empty(60, 0), (given,))
+    [moved] = shifted(inputs, CAMERA, 1, torch.Generator().manual_seed(0)).sensors
     padded = np.pad(given, [(0, 0), (1, 1), (1, 1), (0, 0)], "edge")
     shifts = [
         [
             (y, x)
             for y in range(3)
             for x in range(3)
-            if np.array_equal(big[y : y + 8, x : x + 8], it)
+            if np.array_equal(big[y : y + 8, x : x + 8], picture)
         ]
-        for big, it in zip(padded, moved, strict=True)
+        for big, picture in zip(padded, moved, strict=True)
     ]
     assert len({shift for (shift,) in shifts}) == 9
 
 
 def test_the_augmentation_term_makes_a_policy_agree_with_itself_on_shifted_pictures():
     def disagreement(augment):
-        ppo, inputs = (
-            build("ppo", CAMERA, augment=augment, augment_shift=1, lr=3e-3, epochs=40),
-            (torch.empty(64, 0), pictures(64)),
-        )
+        ppo = build("ppo", CAMERA, augment=augment, augment_shift=1, lr=3e-3, epochs=40)
+        inputs = Inputs(torch.empty(64, 0), (pictures(64),))
         rollout = bandit_rollout(build("ppo", spec(1, 0, (3,))).policy)
         ppo.update(dataclasses.replace(rollout, inputs=inputs, last_inputs=inputs), 0)
         others = shifted(inputs, CAMERA, 1, torch.Generator().manual_seed(5))
-        return (
-            ppo.policy.distribution(inputs, None).kl(ppo.policy.distribution(others, None)).mean()
-        )
+        plain, augmented = (ppo.policy.distribution(each, None) for each in (inputs, others))
+        return plain.kl(augmented).mean()
 
     assert disagreement(30) < disagreement(0) / 3
-    with pytest.raises(UserError, match="augment is for pictures"):
+    with pytest.raises(UserError, match="augment needs image observations"):
         build("ppo", spec(), augment=1)
