@@ -1,54 +1,54 @@
-"""troupe trains one shared brain on Unity, MuJoCo and Gymnasium agents.
+"""troupe trains policies for Unity, MuJoCo and Gymnasium agents by reinforcement learning.
 
 Examples (once installed, `troupe` stands for `python run.py`):
-  python run.py                                    teach 16 ragdolls to walk
-  python run.py -i --load walker --video walk.mp4  test and film the pretrained ragdolls
+  python run.py                                    train 16 ragdolls to walk
+  python run.py -i --load walker --video walk.mp4  test the pretrained policy, and record a video
   python run.py -a ppo -u                          train in the Unity editor: press Play
   python run.py -a trpo -e Hopper-v5 -n hopper     train a Gymnasium task, in a named run
   python run.py --resume -n hopper --train-frame 2e6
   python run.py -i --load hopper --iter 20 --video hopper.mp4
   python run.py -e walker-curved --load plane      fine-tune the run named plane on hills
   python run.py --load roller --export Roller.onnx
-  python run.py -a bc --demos Player.demo          clone your own play, with no Unity running
+  python run.py -a bc --demos Player.demo          imitate your own play, without running Unity
   python run.py -e Ant-v5 -m 5 -n ant              train five seeds, then: --plot ant
 
 Usage:
   troupe [options] [--set KEY=VALUE]... [--demos FILE]... [RUN...]
 
-What learns, and where:
+Algorithm and environment:
   -a, --algorithm NAME    ppo (the default), sac, dqn, another from --list, or file.py:Class.
-  -r, --rnn               Give the policy a memory.
-  --prefill-steps N       Decisions that fill the replay before learning begins.
-  --prefill-choose        Make those with the policy, and not at random.
-  --demos FILE            Demonstrations: a .npz, a Unity .demo or a pickle. Give it once for each.
+  -r, --rnn               Use a recurrent policy.
+  --prefill-steps N       Frames to collect in the replay buffer before learning starts.
+  --prefill-choose        Collect those with the policy instead of with random actions.
+  --demos FILE            Demonstrations: a .npz, a Unity .demo or a pickle. Can be repeated.
   -e, --env ENV           walker (the default), walker-curved, a Gymnasium id, file.py:Class,
                           module:function, or a Unity build.
   --gym                   Use a Gymnasium task: --gym-env, else -e, else CartPole.
-  --gym-env ID            The Gymnasium task.
-  -c, --copys N           Copies of the environment (also --copies).
-  --max-step N            Cut episodes short at N steps.
-  -g, --graphic           Show the environment (also --render).
-  --render-episode N      Start showing it at episode N.
+  --gym-env ID            The id of the Gymnasium task.
+  -c, --copys N           Parallel copies of the environment (also --copies).
+  --max-step N            Truncate episodes after N steps.
+  -g, --graphic           Render the environment in a window (also --render).
+  --render-episode N      Start rendering at episode N.
 
 Unity:
   -u, --unity             Wait for Play in the Unity editor.
-  -p, --port N            5004 for the editor; builds count up from 5005.
-  --host ADDRESS          Listen there in place of 127.0.0.1.
+  -p, --port N            The port: by default 5004 for the editor, and from 5005 up for builds.
+  --host ADDRESS          The address to listen on; 127.0.0.1 by default.
   --unity-env NAME        The scene's name, passed to the player.
-  --player-args TEXT      More arguments for a build, in quotes.
-  --time-scale X          Game seconds in a real second: 20, or 1 in a test with -g.
+  --player-args TEXT      Extra command-line arguments for a build, in quotes.
+  --time-scale X          Game seconds per real second: by default 20, or 1 in a test with -g.
   --sampler FILE          Randomize environment parameters, or follow a curriculum.
 
-Settings (flags beat the file, which beats the environment's preset):
-  --set KEY=VALUE         Change one setting. Give it once for each.
+Settings (flags override the file, which overrides the environment's preset):
+  --set KEY=VALUE         Change one setting. Can be repeated.
   --config-file FILE      Read settings from a YAML file, or an ML-Agents trainer file.
-  --print-config          Print every setting with its meaning, and exit.
-  --seed N                Seed everything.
-  --gym-env-seed N        Seed a Gymnasium, MuJoCo or Walker environment apart.
-  --unity-env-seed N      Seed a Unity scene apart.
+  --print-config          Print every setting with its help text, and exit.
+  --seed N                Seed the weights, the exploration and the environment.
+  --gym-env-seed N        A separate seed for a Gymnasium, MuJoCo or Walker environment.
+  --unity-env-seed N      A separate seed for a Unity scene.
 
-Stopping, at the first of these (any of them replaces the preset's budget):
-  --train-frame N         Decisions, over all agents. 1e6 is a valid count.
+Training stops at the first of these limits (any of them replaces the preset's budget):
+  --train-frame N         Frames, which are decisions summed over all agents. 1e6 is a valid N.
   -t, --train-step N      Updates.
   --train-episode N       Episodes.
   --train-time SECONDS    Time spent training.
@@ -58,31 +58,31 @@ Runs:
   --train                 Train. This is the default.
   -n, --name NAME         The run's name. By default: algorithm, environment and time.
   --store-dir DIR         Where runs go; save_model by default (also --checkpoint_dir).
-  --resume                Continue run NAME, or else the newest. Stop flags are totals.
+  --resume                Continue run NAME, or else the newest. Limits are totals for the run.
   --load RUN              Start from the weights of a run name, run folder, checkpoint file or
                           pretrained name, such as walker or hopper (also --load_model).
-  -s, --save-frequency N  Updates between checkpoints. By default, 3 minutes.
-  --video-frequency N     Updates between videos. By default, 10 minutes.
+  -s, --save-frequency N  Updates between checkpoints. By default, one every 3 minutes.
+  --video-frequency N     Updates between videos. By default, one every 10 minutes.
   --info TEXT             A note to keep with the run.
 
 Servers and experiments:
   --device D              auto (the default), cpu, cuda or cuda:N.
   --cuda                  The same as giving cuda as the device.
-  -m, --models N          Train N seeds side by side, counting up from the seed.
-  --ray ADDRESS           Run the copies, or else the seeds, on Ray: local, auto or HOST:PORT.
+  -m, --models N          Train N seeds in parallel, counting up from the seed.
+  --ray ADDRESS           Run the copies, or with -m the seeds, on Ray: local, auto or HOST:PORT.
   --use-wandb             Also log to Weights & Biases.
-  --plot                  Draw the curves of each RUN that follows. A last NAME.png says where.
+  --plot                  Plot the learning curve of each RUN. End with NAME.png to name the file.
 
-Testing and shipping:
-  -i, --inference         Test --load, or else run NAME, with its likeliest actions.
+Testing and exporting (the policy of --load, or else of run NAME):
+  -i, --inference         Test the policy with deterministic actions.
   --iter N                Episodes to test; 16 by default.
-  --video FILE            Film --load, or else run NAME, into an MP4.
+  --video FILE            Record a video of the policy, as an MP4.
   --record FILE           Save the episodes of a test as demonstrations, in a .npz.
-  --export FILE           Write --load, or else run NAME, as an ONNX brain for Unity.
+  --export FILE           Export the policy as an ONNX model for Unity.
 
 Output:
   --json                  End with one line of JSON on standard output.
-  --list                  List the algorithms and the spaces that they take, and exit.
+  --list                  List the algorithms and the spaces that they support, and exit.
   --version               Print the version, and exit.
   -h, --help              Print this, and exit.
 """
@@ -120,7 +120,7 @@ def run(arguments: Sequence[str]) -> None:
         if not given.tests:
             return
     with plan.claimed(given) as given:
-        planned = plan.make(given, envs.locate, envs.read_demo)
+        planned = plan.make(given)
         if given.print_config:
             print_result(planned.config.as_yaml().rstrip("\n"))
             return

@@ -18,8 +18,8 @@ from .checkpoint.run_folder import RunFolder
 from .checkpoint.store import Store
 from .config import demos
 from .config.merge import Layer, merge
-from .config.parse import expanded
 from .config.run_settings import TWEAKS, Player, Run
+from .config.values import expanded
 from .contract import Env, UserError, interruptible
 from .demonstrations import reading
 from .errors import unknown

@@ -1,7 +1,7 @@
 """A file from elsewhere must not choose a program to run, nor that program's arguments."""
 
 import shlex
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -11,23 +11,29 @@ from .format import Checkpoint
 from .store import Store
 
 
-def is_own(path: Path, store: Store, checkpoint: Checkpoint | None) -> bool:
-    """Whether a run or its checkpoint lies in the user's store, or where it was written."""
+def is_trusted(path: Path, store: Store, checkpoint: Checkpoint | None) -> bool:
+    """Return whether a run or its checkpoint is in the user's store, or where it was written."""
     return store.holds(path) or bool(checkpoint and checkpoint.written_here)
 
 
 def with_named_code(
     checkpoint: Checkpoint, path: Path, store: Store, named: Mapping[str, str]
 ) -> Checkpoint:
-    """It, ready to give its policies, with the users' modules that are `named` in place."""
-    if not is_own(path, store, checkpoint):
-        require_named(checkpoint.config, path, [*named, "algorithm"])  # which no policy needs
-    return checkpoint.with_code(named)
+    """Return the checkpoint, ready to build its policies with the classes that the user `named`.
+
+    A policy runs only its encoder and network, never its algorithm, reward bonus or callbacks.
+    """
+    code = plugins.named_in({key: named.get(key) for key in ("algorithm", *plugins.MODULES)})
+    if not is_trusted(path, store, checkpoint):
+        unnamed = set(plugins.MODULES) - code.keys()
+        require_named(checkpoint.config, path, lambda key: key not in unnamed)
+    return checkpoint.with_code(code)
 
 
-def require_named(settings: Mapping[str, Any], path: Path | str, named: Collection[str]) -> None:
-    for setting, name in plugins.named_in(settings).items():
-        if setting not in named:
+def require_named(stored: Mapping[str, Any], path: Path, is_allowed: Callable[[str], bool]) -> None:
+    """Refuse any stored setting that names a user's class, unless that setting `is_allowed`."""
+    for setting, name in plugins.named_in(stored).items():
+        if not is_allowed(setting):
             raise UserError(
                 f"{path} was written elsewhere, and its {setting} {name!r} is a program. "
                 f"If you trust it, name it yourself: --set {setting}={plugins.short(name)}"
@@ -42,7 +48,7 @@ def refuse_program(path: Path | str, program: str) -> NoReturn:
 
 
 def refuse_arguments(path: Path | str, arguments: Sequence[str]) -> NoReturn:
-    """They can make a build write anywhere."""
+    """A build's arguments can make it write anywhere."""
     raise UserError(
         f"{path} was written elsewhere, and gives the build the arguments "
         f"{shlex.join(arguments)!r}. If you trust them, give them with --player-args. "

@@ -11,8 +11,8 @@ from typing import Any
 
 from docopt import DocoptExit, docopt
 
-from ..config.parse import convert, expanded
-from ..config.run_settings import Player, Run
+from ..config.run_settings import MAX_SEED, Player, Run
+from ..config.values import convert, expanded
 from ..contract import UserError
 from ..errors import unknown
 from ..setting_fields import fields, setting
@@ -24,7 +24,7 @@ _ALIASES = {  # docopt keeps only one long name for a flag
     "--checkpoint_dir": "--store-dir",
     "--load_model": "--load",
 }
-_SETTINGS = {
+_SETTINGS = {  # the setting that each flag gives
     "--algorithm": "algorithm",
     "--rnn": "rnn",
     "--prefill-steps": "prefill_steps",
@@ -48,10 +48,9 @@ _SETTINGS = {
     "--time-scale": "time_scale",
     "--player-args": "player_args",
 }
-_STOPS = ("--train-frame", "--train-step", "--train-episode", "--train-time", "--target-score")
-_PREFILL = ("--prefill-steps", "--prefill-choose")
-_FOR_LEARNING = (*_STOPS, *_PREFILL, "--demos")
-_FOR_TRAINING = ("--train", "--resume", "--models", "--ray", "--use-wandb", *_FOR_LEARNING)
+_FOR_TRAINING = ["--train", "--resume", "--models", "--ray", "--use-wandb", "--train-frame"]
+_FOR_TRAINING += ["--train-step", "--train-episode", "--train-time", "--target-score"]
+_FOR_TRAINING += ["--prefill-steps", "--prefill-choose", "--demos"]
 _FOR_PLOT = {"--plot", "--store-dir", "RUN"}
 _FOR_EXPORT = {"--export", "--load", "--name", "--store-dir", "--set"}
 _SET_FOR_EXPORT = {"encoder", "network", "package_version", "learned_on", "one_tag_grids"}
@@ -65,44 +64,45 @@ _CONFLICTS = (
 
 @dataclass(frozen=True)
 class Flags:
-    """The flags that are settings of a run, and the others by their own names."""
+    """A parsed command line. A flag that gives no setting is the field of the same name."""
 
-    settings: dict[str, Any]
-    assignments: dict[str, str]  # from --set
+    settings: dict[str, Any]  # from the flags in `_SETTINGS`, and the environment
+    assignments: dict[str, str]  # from --set, still as text
     runs: tuple[str, ...]  # to plot
     command: tuple[str, ...]  # as it was typed
-    name: str | None = setting(None, "")
-    store_dir: str = setting("save_model", "")
-    load: str | None = setting(None, "")
-    config_file: str | None = setting(None, "")
-    video: str | None = setting(None, "")
-    record: str | None = setting(None, "")
-    export: str | None = setting(None, "")
-    sampler: str | None = setting(None, "")
-    ray: str | None = setting(None, "")
-    host: str = setting("127.0.0.1", "")
-    port: int | None = setting(None, "", 1, 65535)
-    iter: int = setting(16, "", 1)
-    render_episode: int | None = setting(None, "")
-    gym_env_seed: int | None = setting(None, "", 0, 2**31 - 1)
-    unity_env_seed: int | None = setting(None, "", 0, 2**31 - 1)
-    graphic: bool = setting(False, "")
-    resume: bool = setting(False, "")
-    inference: bool = setting(False, "")
-    plot: bool = setting(False, "")
-    json: bool = setting(False, "")
-    print_config: bool = setting(False, "")
-    list: bool = setting(False, "")
-    version: bool = setting(False, "")
-    help: bool = setting(False, "")
+    name: str | None = None
+    store_dir: str = "save_model"
+    load: str | None = None
+    config_file: str | None = None
+    video: str | None = None
+    record: str | None = None
+    export: str | None = None
+    sampler: str | None = None
+    ray: str | None = None
+    host: str = "127.0.0.1"
+    port: int | None = setting(None, "Port for Unity", 1, 65535)
+    iter: int = setting(16, "Episodes to test", 1)
+    render_episode: int | None = setting(None, "First episode to render")
+    gym_env_seed: int | None = setting(None, "Seed of the environment", 0, MAX_SEED)
+    unity_env_seed: int | None = setting(None, "Seed of the environment", 0, MAX_SEED)
+    graphic: bool = False
+    resume: bool = False
+    inference: bool = False
+    plot: bool = False
+    json: bool = False
+    print_config: bool = False
+    list: bool = False
+    version: bool = False
+    help: bool = False
 
     @property
     def tests(self) -> bool:
+        """Whether it runs a stored policy without training it."""
         return self.plays or self.video is not None
 
     @property
     def plays(self) -> bool:
-        """Whether it plays so many whole episodes."""
+        """Whether it runs `iter` whole episodes."""
         return self.inference or self.record is not None
 
     @property
@@ -112,7 +112,7 @@ class Flags:
 
 def parse(usage: str, arguments: Sequence[str]) -> Flags:
     try:
-        words = docopt(usage, _spell_out(usage, arguments), default_help=False)
+        words = docopt(usage, _normalize(usage, arguments), default_help=False)
     except DocoptExit as error:
         raise UserError(f"{str(error).splitlines()[0]}. See --help.") from None
     given = {flag: value for flag, value in words.items() if value not in (None, False, [])}
@@ -120,9 +120,9 @@ def parse(usage: str, arguments: Sequence[str]) -> Flags:
         if first in given and second in given:
             raise UserError(f"{first} and {second} do not go together. Keep one.")
 
-    run = fields(Run, Player, OffPolicy)
+    known = fields(Run, Player, OffPolicy)
     settings = {
-        name: convert(run[name], given[flag], flag)
+        name: convert(known[name], given[flag], flag)
         for flag, name in _SETTINGS.items()
         if flag in given
     }
@@ -138,28 +138,31 @@ def parse(usage: str, arguments: Sequence[str]) -> Flags:
     assignments = dict(map(_assignment, words["--set"]))
     runs = tuple(map(expanded, words["RUN"]))
     flags = Flags(settings, assignments, runs, (sys.argv[0], *arguments), **others)
+    _require_consistent(flags, given)
+    return flags
+
+
+def _require_consistent(flags: Flags, given: dict[str, Any]) -> None:
     if flags.plot and (extra := given.keys() - _FOR_PLOT):
         raise UserError(f"--plot only draws runs. Leave out {min(extra)}.")
     if "--iter" in given and not flags.plays:
         raise UserError("--iter counts the episodes of a test. Add -i, or use --train-episode.")
-    if flags.export and not flags.tests and (extra := given.keys() - _FOR_EXPORT):
+    assignments = {f"--set {key}" for key in flags.assignments.keys() - _SET_FOR_EXPORT}
+    if flags.export and not flags.tests and (extra := given.keys() - _FOR_EXPORT or assignments):
         raise UserError(f"--export takes the checkpoint as it is. Leave out {min(extra)}.")
-    if flags.export and not flags.tests and (extra := assignments.keys() - _SET_FOR_EXPORT):
-        raise UserError(f"--export takes the checkpoint as it is. Leave out --set {min(extra)}.")
     for flag, suffix in (("--video", ".mp4"), ("--record", ".npz"), ("--export", ".onnx")):
-        path = Path(others.get(flag.lstrip("-"), ""))
+        path = Path(expanded(given.get(flag, "")))
         if flag in given and (path.suffix.lower() != suffix or path.is_dir()):
             raise UserError(f"{flag} takes a file name that ends in {suffix}, not '{given[flag]}'.")
-    return flags
 
 
-def _spell_out(usage: str, arguments: Sequence[str]) -> list[str]:
-    """Every flag by its one long name. docopt would accept abbreviations, and explains nothing."""
+def _normalize(usage: str, arguments: Sequence[str]) -> list[str]:
+    """Give each flag its long name. docopt would accept abbreviations, and explain no error."""
     lines = re.findall(r"^  (?:(-\w), )?(--[\w-]+)( [A-Z])?", usage, re.MULTILINE)
     takes_value = {flag: bool(value) for _, flag, value in lines}
     names = {flag: flag for flag in takes_value} | _ALIASES
     names |= {short: flag for short, flag, _ in lines if short}
-    spelt: dict[str, None] = {}
+    words: dict[str, None] = {}  # an ordered set
     pending = list(arguments)
     while pending:
         word = pending.pop(0)
@@ -168,7 +171,7 @@ def _spell_out(usage: str, arguments: Sequence[str]) -> list[str]:
                 raise UserError(
                     f"'{word}' follows no flag. An environment goes after -e; see --help."
                 )
-            spelt[word] = None
+            words[word] = None
             continue
         typed, equals, value = word.partition("=") if word[1] == "-" else (word[:2], "", word[2:])
         if f"-{word}" in names:  # -resume would otherwise read as a run of short flags
@@ -176,21 +179,21 @@ def _spell_out(usage: str, arguments: Sequence[str]) -> list[str]:
         if typed not in names:
             raise unknown("flag", typed, names, "See --help.")
         flag = names[typed]
-        if flag not in ("--set", "--demos") and any(it.partition("=")[0] == flag for it in spelt):
+        if flag not in ("--set", "--demos") and any(old.split("=")[0] == flag for old in words):
             raise UserError(f"{typed} is given twice. Keep one.")
         if not takes_value[flag]:
             if equals:
                 raise UserError(f"{typed} takes no value.")
             pending[:0] = [f"-{value}"] if value else []  # the rest of -ui
-            spelt[flag] = None
+            words[flag] = None
             continue
         if not (equals or value) and pending and pending[0] not in names:
             value = pending.pop(0)
         if not value:
             raise UserError(f"{typed} needs a value. See --help.")
-        spelt.pop(pair := f"{flag}={value}", None)  # the last --set of a key must stay the last
-        spelt[pair] = None
-    return [*spelt]
+        words.pop(pair := f"{flag}={value}", None)  # the last --set of a key must stay the last
+        words[pair] = None
+    return [*words]
 
 
 def _environment(given: dict[str, Any]) -> str | None:

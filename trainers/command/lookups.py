@@ -1,4 +1,4 @@
-"""Flags that are answered without an environment or a brain."""
+"""Flags that need neither an environment nor a policy: --help, --version, --list and --plot."""
 
 import inspect
 
@@ -12,7 +12,7 @@ def answer(usage: str, flags: Flags) -> str | None:
     if flags.version:
         return f"troupe {troupe_version()}"
     if flags.list:
-        return "\n".join("  ".join(row).rstrip() for row in _aligned(table()))
+        return _algorithm_table()
     if flags.plot:
         from . import plot
 
@@ -20,19 +20,14 @@ def answer(usage: str, flags: Flags) -> str | None:
     return None
 
 
-def table() -> list[tuple[str, ...]]:
-    """A header, and each algorithm with the spaces that it takes."""
+def _algorithm_table() -> str:
     from .. import algorithms  # which loads torch
 
     rows = [("Name", "Actions", "Observations", "Method")]
     for name in algorithms.CLASSES:
-        kind = algorithms.find(name)
-        actions = [*kind.actions, *["hybrid"] * (len(kind.actions) > 1)]
-        summary = (inspect.getdoc(kind) or "").partition("\n")[0]
-        rows.append((name, ", ".join(actions), kind.observations, summary))
-    return [*rows]
-
-
-def _aligned(rows: list[tuple[str, ...]]) -> list[list[str]]:
+        cls = algorithms.find(name)
+        actions = (*cls.actions, "hybrid") if len(cls.actions) > 1 else cls.actions
+        summary = (inspect.getdoc(cls) or "").partition("\n")[0]
+        rows.append((name, ", ".join(actions), cls.observations, summary))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return [[*map(str.ljust, row, widths)] for row in rows]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

@@ -1,1 +1,1 @@
-"""A run's settings: parsing each source, merging them, and checking the result."""
+"""A run's settings, in three steps: `parse` each source, `merge` them, and `check` the result."""

@@ -1,18 +1,17 @@
-"""Environment parameters as files spell them: numbers, samplers and curricula of lessons."""
+"""Environment parameters as files write them: numbers, samplers and curricula of lessons."""
 
 import dataclasses
-import itertools
 import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from ..contract import UserError
 from ..errors import unknown
-from ..setting_fields import fields, setting
-from .parse import convert, mapping, number, spelling
+from ..setting_fields import Setting, fields, setting
+from .values import convert, mapping, spelling
 
 Value = float | tuple[Any, ...]  # as `Env.set_parameters` takes it
 
@@ -22,26 +21,26 @@ _SAMPLERS: dict[str, dict[str, Any]] = {  # with the defaults of ML-Agents
     "gaussian": {"mean": 1, "st_dev": 1},
     "multirangeuniform": {"intervals": [[0, 1]]},
 }
-WINDOW = 100  # episodes that a reward is averaged over, where a lesson has no length
-_LARGEST = 3e38  # Unity's parameters are 32-bit
+_DEFAULT_WINDOW = 100  # episodes to average the reward over, if a lesson has no minimum length
+_NUMBER = Setting("", float, 0.0)
 
 
 @dataclass(frozen=True)
 class Goal:
-    """What ends a lesson."""
+    """The criteria that complete a lesson."""
 
-    behavior: str | None = setting(None, "Whose figures count, if not everyone's")
-    measure: str = setting("reward", "reward or progress")
-    threshold: float = setting(0.0, "To be exceeded", -math.inf)
-    min_lesson_length: int = setting(0, "Episodes that must end first")
-    signal_smoothing: bool = setting(True, "Blend each reward with a quarter of the last")
-    require_reset: bool = setting(False, "Reset the scene for the next lesson")
-    window: int | None = setting(None, "Episodes to average, if not min_lesson_length", 1)
+    behavior: str | None = setting(None, "The behavior to measure; by default, all of them")
+    measure: Literal["reward", "progress"] = setting("reward", "What to measure")
+    threshold: float = setting(0.0, "The value that the measure must exceed", -math.inf)
+    min_lesson_length: int = setting(0, "Minimum number of episodes in the lesson")
+    signal_smoothing: bool = setting(True, "Smooth the reward: 0.75 new, 0.25 previous")
+    require_reset: bool = setting(False, "Reset the scene when the next lesson starts")
+    window: int | None = setting(None, "Episodes to average; by default, min_lesson_length", 1)
 
     @property
     def episodes(self) -> int:
-        """How many the reward is averaged over."""
-        return self.window or self.min_lesson_length or WINDOW
+        """The number of episodes that the reward is averaged over."""
+        return self.window or self.min_lesson_length or _DEFAULT_WINDOW
 
 
 @dataclass(frozen=True)
@@ -52,12 +51,12 @@ class Lesson:
 
 
 def read(name: str, given: object, label: str, window: int | None = None) -> tuple[Lesson, ...]:
-    """A parameter's lessons, with that `window` if they name none. No curriculum is one lesson."""
+    """Return a parameter's lessons, by default with `window`. A plain value is one lesson."""
     if not name.isascii():
         raise UserError(f"Unity takes only ASCII in the name of a parameter. Rename {label}.")
     if not (isinstance(given, Mapping) and "curriculum" in map(spelling, given)):
         return (Lesson("", _value(given, label)),)
-    entries = _keys(given, ["curriculum"], label)["curriculum"]
+    entries = _section(given, ["curriculum"], label)["curriculum"]
     if not (isinstance(entries, list) and entries):
         raise UserError(f"The curriculum of {label} must be a list, with a '-' before each lesson.")
     return tuple(
@@ -67,22 +66,26 @@ def read(name: str, given: object, label: str, window: int | None = None) -> tup
 
 
 def as_data(parameters: Mapping[str, tuple[Lesson, ...]]) -> dict[str, Any]:
-    """What `read` reads back, in the spelling of ML-Agents."""
+    """Return what `read` reads back, with the keys of ML-Agents."""
 
     def entry(lesson: Lesson) -> dict[str, Any]:
         goal = {"completion_criteria": dataclasses.asdict(lesson.goal)} if lesson.goal else {}
-        return {"name": lesson.name, "value": _spelt(lesson.value), **goal}
+        return {"name": lesson.name, "value": _value_as_data(lesson.value), **goal}
 
     return {
         name: {"curriculum": [*map(entry, lessons)]}
         if lessons[0].name
-        else _spelt(lessons[0].value)
+        else _value_as_data(lessons[0].value)
         for name, lessons in parameters.items()
     }
 
 
+def all_criteria(parameters: Mapping[str, tuple[Lesson, ...]]) -> list[Goal]:
+    return [lesson.goal for lessons in parameters.values() for lesson in lessons if lesson.goal]
+
+
 def draw(value: Value, random: np.random.Generator) -> float:
-    """One number from a sampler. Intervals are weighted by their lengths."""
+    """Draw one number from a sampler. Intervals are weighted by their lengths."""
     if not isinstance(value, tuple):
         return value
     kind, *numbers = value
@@ -94,33 +97,28 @@ def draw(value: Value, random: np.random.Generator) -> float:
     return float(random.uniform(low, high))
 
 
-def _lesson(given: object, index: int, label: str, last: bool, window: int | None) -> Lesson:
-    entry = _keys(given, ["name", "value", "completion_criteria"], label)
+def _lesson(given: object, index: int, label: str, is_last: bool, window: int | None) -> Lesson:
+    entry = _section(given, ["name", "value", "completion_criteria"], label)
     name = str(entry.get("name") or f"Lesson{index}")
     value = _value(entry.get("value"), f"The value of {label}")
-    if last:  # there is nothing to advance to
+    if is_last:  # there is nothing to advance to
         return Lesson(name, value)
     known = fields(Goal)
-    criteria = _keys(entry.get("completion_criteria"), known, label)
-    if not criteria:
+    given = _section(entry.get("completion_criteria"), known, label)
+    if not given:
         raise UserError(
             f"Every lesson but the last needs completion_criteria. Add them to {label}."
         )
-    goal = Goal(
-        **{key: convert(known[key], it, f"{key} of {label}") for key, it in criteria.items()}
-    )
-    goal = dataclasses.replace(goal, measure=spelling(goal.measure), window=goal.window or window)
-    if goal.measure not in ("reward", "progress"):
-        raise unknown(f"measure of {label}:", goal.measure, ["reward", "progress"])
+    goal = Goal(**{key: convert(known[key], given[key], f"{key} of {label}") for key in given})
     if goal.measure == "progress" and not 0 <= goal.threshold <= 1:
         raise UserError(f"Progress runs from 0 to 1. Change the threshold of {label}.")
-    return Lesson(name, value, goal)
+    return Lesson(name, value, dataclasses.replace(goal, window=goal.window or window))
 
 
 def _value(given: object, label: str) -> Value:
     if not isinstance(given, Mapping):
-        return number(given, label, _LARGEST)
-    # The older spelling has a sampler's numbers beside its type, and the newer one below it.
+        return float(convert(_NUMBER, given, label))
+    # ML-Agents' older format has a sampler's numbers beside its type, and the newer below it.
     beside = {spelling(key): value for key, value in given.items()}
     below = mapping(beside.pop("sampler_parameters", None), f"sampler_parameters of {label}")
     if "sampler_type" not in beside:
@@ -128,14 +126,14 @@ def _value(given: object, label: str) -> Value:
     kind = spelling(str(beside.pop("sampler_type"))).replace("_", "")
     if kind not in _SAMPLERS:
         raise unknown(f"sampler_type of {label}:", kind, _SAMPLERS)
-    numbers = _SAMPLERS[kind] | _keys({**beside, **below}, [*_SAMPLERS[kind], "seed"], label)
+    numbers = _SAMPLERS[kind] | _section({**beside, **below}, [*_SAMPLERS[kind], "seed"], label)
     if kind == "multirangeuniform":
         pairs = numbers["intervals"]
-        if not (pairs and all(isinstance(it, list | tuple) and len(it) == 2 for it in pairs)):
+        if not (pairs and all(isinstance(one, list | tuple) and len(one) == 2 for one in pairs)):
             raise UserError(f"intervals of {label} must be pairs, as in [[7, 10], [15, 20]].")
-        ends = [number(it, f"An interval of {label}", _LARGEST) for it in itertools.chain(*pairs)]
+        ends = [convert(_NUMBER, end, f"An interval of {label}") for pair in pairs for end in pair]
         return "multirange", *_ordered(ends, label)
-    ends = [number(numbers[key], f"{key} of {label}", _LARGEST) for key in _SAMPLERS[kind]]
+    ends = [convert(_NUMBER, numbers[key], f"{key} of {label}") for key in _SAMPLERS[kind]]
     if kind == "gaussian" and ends[1] < 0:
         raise UserError(f"st_dev of {label} must be 0 or more.")
     if kind == "uniform":
@@ -150,7 +148,7 @@ def _ordered(ends: list[float], label: str) -> list[float]:
     return ends
 
 
-def _spelt(value: Value) -> object:
+def _value_as_data(value: Value) -> object:
     if not isinstance(value, tuple):
         return value
     kind, *numbers = value
@@ -162,7 +160,7 @@ def _spelt(value: Value) -> object:
     }
 
 
-def _keys(given: object, allowed: Collection[str], label: str) -> dict[str, Any]:
+def _section(given: object, allowed: Collection[str], label: str) -> dict[str, Any]:
     entry = {spelling(key): value for key, value in mapping(given, label).items()}
     for key in entry.keys() - set(allowed):
         raise unknown(f"key of {label}:", key, allowed)

@@ -1,181 +1,156 @@
-"""From what a user typed to the value that a setting takes."""
+"""Step 1 of 3: the keys and values of one source become the typed settings of one algorithm."""
 
-import json
-import math
-import os
-import re
-import shlex
-import typing
-from collections.abc import Mapping
-from decimal import Decimal
-from pathlib import Path
-from typing import Any
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any, NamedTuple
 
-from .. import plugins
-from ..contract import UserError
-from ..setting_fields import TINY, Setting
-from . import yaml_file
+from .. import algorithms, plugins
+from ..contract import UserError, without_team
+from ..errors import unknown
+from ..setting_fields import fields, fixed_names
+from ..settings import FAMILIES, OffPolicy, OnPolicy
+from . import migrations, yaml_file
+from .run_settings import Player, Run
+from .schema import OTHERS
+from .values import convert, mapping, spelling
 
-_NOTHING = ("none", "null", "~", "")
-_SWITCH = {"true": True, "yes": True, "on": True, "1": True}
-_SWITCH |= {"false": False, "no": False, "off": False, "0": False}
-_MOST_ITEMS = 100
-# Settings and flags that name files. A shell leaves the ~ of --flag=~/x, and of a file's text.
-_PATHS = {"env", "demos", "store_dir", "name", "load", "config_file", "sampler"}
-_PATHS |= {"callbacks", "video", "record", "export"}
-_LARGEST = 1e30  # well within float32
+_RUN_SECTIONS = ("behaviors", "environment_parameters")  # `merge` reads these one entry at a time
 
 
-def convert(field: Setting, value: object, label: str) -> Any:
-    """`value`, as text or not, in the type and range of `field`. `label` names it in errors."""
-    options = typing.get_args(field.type)
-    optional = type(None) in options
-    kind = options[0] if optional else field.type
-    if optional and (value is None or (_can_be_unsaid(field, kind) and _word(value) in _NOTHING)):
-        return None
-    low, high = field.low, field.high
-    try:
-        if kind is str:
-            return expanded(_text(value)) if field.name in _PATHS else _text(value)
-        if kind is bool:
-            return _SWITCH[_word(value)]
-        if kind in (int, float):
-            return _number(value, kind is int, low, high)
-        if choices := choices_of(field):
-            return choices[choices.index(spelling(_text(value)))]
-        if kind == Mapping[str, Any]:
-            return _arguments(value, label)
-        if typing.get_origin(kind) not in (tuple, list) or _item(kind) not in (str, int, float):
-            raise UserError(f"{label} cannot be set. Make it a number, bool, str or list of those.")
-        if _item(kind) is str:
-            return _paths(value, label) if field.name in _PATHS else _words(value)
-        numbers = [_number(it, _item(kind) is int, low, high) for it in _items(value)]
-        if kind == tuple[float, float] and len(numbers) != 2:
-            raise ValueError
-        return tuple(numbers)
-    except (ArithmeticError, KeyError, TypeError, ValueError):
-        wanted = _describe(kind, low, high)
-        raise UserError(f"{label} must be {wanted}, not {_shown(value)}.") from None
+class Layer(NamedTuple):
+    """One source's settings as written: flat, or under a family, algorithm or behavior."""
+
+    values: Mapping[str, Any]
+    source: str = ""  # for error messages
+    inherited: bool = False  # from a preset or a stored run, so any new stop replaces its budget
+
+    def label(self, key: str) -> str:
+        return f"{key} in {self.source}" if self.source else key
+
+    def get(self, name: str) -> Any:
+        return next((value for key, value in self.values.items() if spelling(key) == name), None)
+
+    def section(self, name: str) -> Mapping[str, Any]:
+        return mapping(self.get(name), self.label(name))
+
+    def behavior(self, name: str) -> "Layer":
+        """Return the section with the behavior's name, or else the one that covers it."""
+        sections = self.section("behaviors")
+        name = next((key for key in (name, without_team(name), OTHERS) if key in sections), name)
+        if isinstance(sections.get(name), str | list):
+            raise unnamed_behavior(name, self.label("behaviors"))
+        label = self.label(f"behaviors/{name}")
+        return Layer(mapping(sections.get(name), label), label)
 
 
-def expanded(path: str | os.PathLike[str]) -> str:
-    return os.path.expanduser(path)  # noqa: PTH111 (pathlib's raises on an unknown user)
+def parse(layer: Layer, algorithm: str, in_use: Collection[str] = ()) -> dict[str, Any]:
+    """Return the layer's settings for `algorithm`, converted to their types.
+
+    The algorithm's section beats its parent's, then its family's, then the top level. `in_use` are
+    the run's algorithms, whose settings may share a source's top level. For a section it is empty.
+    """
+    settings = algorithms.find(algorithm).Settings
+    known = fields(Run, Player, settings)
+    top: dict[str, Any] = {}
+    family: dict[str, Any] = {}
+    parent: dict[str, Any] = {}
+    own: dict[str, Any] = {}
+    for key, value in layer.values.items():
+        name = settings.ALIASES.get(spelling(key), spelling(key))
+        if name in top:
+            raise UserError(f"{layer.label(name)} is given twice. Keep one.")
+        if name in known:
+            top[name] = convert(known[name], value, layer.label(key))
+        elif name == "version":
+            migrations.require_known(value, layer.label(name))
+        elif name.startswith("env_kwargs."):
+            own = overlay(own, {"env_kwargs": _one_env_kwarg(layer, key)})
+        elif name in FAMILIES:
+            section = _section(layer, key)
+            family |= parse(section, algorithm) if name == settings.FAMILY else {}
+        elif algorithms.is_known(name):
+            other = algorithms.canonical(name)
+            values = parse(_section(layer, key), other)  # so a mistake in any section is found
+            own |= values if other == algorithm else {}
+            parent |= values if other == settings.PARENT else {}
+        elif not (name in _RUN_SECTIONS and in_use):
+            _require_ignorable(layer, key, algorithm, in_use)
+    return overlay(top | family | parent, own)
 
 
-def choices_of(field: Setting) -> tuple[str, ...]:
-    return typing.get_args(field.type) if typing.get_origin(field.type) is typing.Literal else ()
+def overlay(weaker: Mapping[str, Any], stronger: Mapping[str, Any]) -> dict[str, Any]:
+    """Let `stronger` override `weaker`. Their `env_kwargs` combine key by key."""
+    values = {**weaker, **stronger}
+    if weaker.get("env_kwargs") and stronger.get("env_kwargs"):
+        values["env_kwargs"] = weaker["env_kwargs"] | stronger["env_kwargs"]
+    return values
 
 
-def number(value: object, label: str, largest: float) -> float:
-    try:
-        return _number(value, False, -largest, largest)
-    except (ArithmeticError, ValueError):
-        raise UserError(f"{label} must be a number, not {_shown(value)}.") from None
+def strongest(name: str, layers: Iterable[Layer]) -> Any:
+    """Return the last layer's value of a run setting that is needed before the rest is parsed."""
+    field = fields(Run)[name]
+    choice = field.default
+    for layer in layers:
+        for key, value in layer.values.items():
+            if spelling(key) == name:
+                choice = convert(field, value, layer.label(name))
+    return choice
 
 
-def mapping(value: object, label: str) -> Mapping[str, Any]:
-    """A section of a file, which may be empty."""
-    if not isinstance(value, Mapping | None):
-        raise UserError(f"{label} must have its settings indented under it.")
-    return value or {}
+def is_given(name: str, layers: Iterable[Layer]) -> bool:
+    """Return whether any layer has the setting at its top level, even with an empty value."""
+    return any(name in map(spelling, layer.values) for layer in layers)
 
 
-def spelling(key: str) -> str:
-    return key.strip().lower().replace("-", "_")
+def unnamed_behavior(key: str, label: str) -> UserError:
+    return UserError(
+        f"A behavior's name is missing: {label} has the setting {key} in its place. Add a line "
+        "with the agent's Behavior Name, such as 'Ball:', and put the settings beneath that."
+    )
 
 
-def _can_be_unsaid(field: Setting, kind: object) -> bool:
-    """In free text, such as a run's name, "none" is a word like any other."""
-    return kind is not str or field.name in plugins.SETTINGS
+def _section(layer: Layer, key: str) -> Layer:
+    section = layer._replace(values=mapping(layer.values[key], layer.label(key)))
+    for name in ("algorithm", "env"):
+        if section.get(name):
+            raise UserError(f"{layer.label(name)} cannot stand under {key}. Move it up.")
+    return section
 
 
-def _item(kind: object) -> object:
-    return next(iter(typing.get_args(kind)), None)
+def _one_env_kwarg(layer: Layer, key: str) -> Any:
+    """Read a key such as `env_kwargs.gravity`."""
+    value, label = layer.values[key], layer.label(key)
+    setting, name, *deeper = key.split(".")
+    if deeper:
+        example = f"{setting}.{name}={{{deeper[0]}: ...}}"
+        raise UserError(f"{label} goes too deep. Give it whole, as {example}.")
+    if layer.source == "--set":
+        value = yaml_file.parse_line(value, label, infer_types=True)
+    return convert(fields(Run)["env_kwargs"], {name: value}, label)
 
 
-def _shown(value: object) -> str:
-    return repr(value) if len(repr(value)) < 60 else f"{repr(value)[:60]}..."
-
-
-def _arguments(value: object, label: str) -> dict[str, Any]:
-    """A mapping of plain data, or one spelt on a line."""
-    if isinstance(value, str):
-        value = yaml_file.typed(value, label)
-    if not (isinstance(value, Mapping) and all(str(key).isidentifier() for key in value)):
-        raise TypeError
-    arguments: dict[str, Any] = json.loads(json.dumps(dict(value), default=_plain))
-    model = arguments.get("xml_file")
-    if isinstance(model, str) and os.path.isfile(model := expanded(model)):  # noqa: PTH113
-        arguments["xml_file"] = str(Path(model).resolve())  # to mean the same from any folder
-    return arguments
-
-
-def _plain(value: Any) -> Any:
-    if hasattr(value, "tolist"):
-        return value.tolist()
-    return os.fspath(value)
-
-
-def _paths(value: object, label: str) -> tuple[str, ...]:
-    """A list, one that is spelt in brackets, or else one path."""
-    if isinstance(value, str):
-        is_list = value.strip().startswith("[") and value.strip().endswith("]")
-        value = yaml_file.untyped(value, label) if is_list else [value] * bool(value)
-    return tuple(map(expanded, _words(value)))
-
-
-def _words(value: object) -> tuple[str, ...]:
-    """A list, or a line as a shell would split it, except that a backslash is itself."""
-    if isinstance(value, str):
-        line = shlex.shlex(value, posix=True)
-        line.whitespace_split, line.escape, line.commenters = True, "", ""
-        value = list(line)
-    if not isinstance(value, list | tuple) or any("\0" in _text(word) for word in value):
-        raise TypeError
-    return tuple(value)
-
-
-def _word(value: object) -> str:
-    return str(value).strip().lower()
-
-
-def _text(value: object) -> str:
-    if not isinstance(value, str):
-        raise TypeError
-    return value
-
-
-def _number(value: object, whole: bool, low: float, high: float) -> float:
-    number = Decimal(str(value))  # exact, for whole numbers past 2^53
-    if not (abs(number) < _LARGEST and low <= float(number) <= high):
-        raise ValueError
-    if whole and (number != int(number) or abs(number) >= 2**63):
-        raise ValueError
-    return int(number) if whole else float(number)
-
-
-def _items(value: object) -> list[object]:
-    if isinstance(value, str):
-        value = re.findall(r"[^\s,]+", value.strip().strip("[]()"))
-    items = list(value) if isinstance(value, list | tuple) else [value]
-    if len(items) > _MOST_ITEMS:
-        raise ValueError
-    return items
-
-
-def _describe(kind: object, low: float, high: float) -> str:
-    if kind in (str, bool):
-        return "text" if kind is str else "true or false"
-    if typing.get_origin(kind) is typing.Literal:
-        return f"one of {', '.join(typing.get_args(kind))}"
-    if kind == Mapping[str, Any]:
-        return "a mapping of plain values, such as {ctrl_cost_weight: 0.1}"
-    if _item(kind) is str:
-        return "a list such as [a, b], or text with its quotes closed"
-    floor = "" if low == -math.inf else " above 0" if low == TINY else f" from {low}"
-    span = floor + ("" if high == math.inf else f" up to {high}")
-    if kind in (int, float):
-        return f"a {'whole ' if kind is int else ''}number{span}"
-    if _item(kind) is not int:
-        return f"a list of {'two ' * (kind == tuple[float, float])}numbers{span}"
-    return f"a list such as [64, 64], of at most {_MOST_ITEMS} whole numbers{span}"
+def _require_ignorable(layer: Layer, key: str, algorithm: str, in_use: Collection[str]) -> None:
+    """Refuse a key that `algorithm` lacks, unless it is meant for another algorithm."""
+    name, label = spelling(key), layer.label(key)
+    settings = algorithms.find(algorithm).Settings
+    if layer.inherited and (name in fixed_names(settings) or name in fields(OnPolicy)):
+        return  # a preset serves every algorithm
+    if isinstance(layer.values[key], dict):
+        sections = [*algorithms.CLASSES, *FAMILIES, *_RUN_SECTIONS]
+        raise unknown(f"section{layer.label('')}:", key, sections)
+    layers_own = str(layer.get("algorithm"))
+    if plugins.names_code(layers_own) and plugins.canonical(layers_own) not in in_use:
+        return  # a user's algorithm that is not in use is not imported to list its settings
+    others = [*in_use, layers_own] if algorithms.is_known(layers_own) else in_use
+    if name in fields(*(algorithms.find(other).Settings for other in others)):
+        return
+    if name in fixed_names(settings):
+        raise UserError(f"{algorithm} does not take {label}. Leave it out.")
+    if name in fields(OffPolicy) and name not in fields(OnPolicy):
+        raise UserError(
+            f"{label} is for algorithms that learn from replay, and {algorithm} does not. "
+            "Leave it out, or choose one such as -a sac."
+        )
+    hint = f"`--print-config -a {algorithm}` lists them all."
+    raise unknown(
+        f"{algorithm} setting{layer.label('')}:", key, fields(Run, Player, settings), hint
+    )

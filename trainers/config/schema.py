@@ -1,4 +1,4 @@
-"""Every setting of a run, and how it is written down."""
+"""`Config`, which holds every setting of a run, and how it is written as YAML."""
 
 import copy
 import dataclasses
@@ -15,11 +15,11 @@ from ..contract import without_team
 from ..setting_fields import Setting, fields
 from ..settings import Offline
 from . import parameters
+from .migrations import VERSION
 from .parameters import Goal, Lesson
-from .parse import choices_of
 from .run_settings import SELF_PLAY, Player, Run, SelfPlay
+from .values import choices_of
 
-VERSION = 6
 OTHERS = "*"  # the name of the section for behaviors that have none of their own
 T = TypeVar("T")
 
@@ -29,18 +29,18 @@ class BehaviorConfig:
     """How one behavior learns."""
 
     algorithm: str
-    settings: Any  # the algorithm's own
-    frames: int | None = None  # after so many of its own, it only acts
+    settings: Any  # an instance of the algorithm's `Settings`
+    frames: int | None = None  # after this many frames of its own, it acts but stops learning
     self_play: SelfPlay | None = None
-    demos: tuple[str, ...] = ()  # its own among the run's, if it names any
-    refusal: str | None = None  # why it cannot learn as a trainer file asks, should it appear
+    demos: tuple[str, ...] = ()  # those of the run's files that its section names
+    refusal: str | None = None  # the error to raise if it appears, from an unsupported section
 
     def as_data(self) -> dict[str, Any]:
-        own = dataclasses.astuple(self.self_play) if self.self_play else ()
+        self_play = (True, *dataclasses.astuple(self.self_play)) if self.self_play else (False,)
         return {
             "algorithm": self.algorithm,
             "frames": self.frames,
-            **dict(zip(SELF_PLAY, (bool(own), *own), strict=False)),
+            **dict(zip(SELF_PLAY, self_play, strict=False)),
             **({"demos": list(self.demos)} if self.demos else {}),
             **({"refusal": self.refusal} if self.refusal else {}),
             **_values(self.settings),
@@ -50,24 +50,24 @@ class BehaviorConfig:
 @dataclass(frozen=True)
 class Config:
     run: Run
-    settings: Any  # of `run.algorithm`
-    player: Player | None  # for Unity
-    behaviors: Mapping[str, BehaviorConfig]  # those that a file names
+    settings: Any  # those of `run.algorithm`
+    player: Player | None  # None outside Unity
+    behaviors: Mapping[str, BehaviorConfig]  # those that have a section
     parameters: Mapping[str, tuple[Lesson, ...]]
 
     def behavior(self, behavior: str) -> BehaviorConfig:
-        return listed(self.behaviors, behavior) or self._unnamed
+        return listed(self.behaviors, behavior) or self._default_behavior
 
     def self_play(self, behavior: str) -> SelfPlay | None:
-        """It holds for all of a behavior's teams, which then share a brain."""
+        """These settings apply to all of a behavior's teams, which then share a policy."""
         return None if self.is_offline else self.behavior(without_team(behavior)).self_play
 
     def all_behaviors(self) -> list[BehaviorConfig]:
-        """Those that it names, and that of any other behavior."""
-        return [*self.behaviors.values(), *[self.behavior(OTHERS)] * (OTHERS not in self.behaviors)]
+        """The configs of the behaviors that have a section, and the config of any other."""
+        return [*{**self.behaviors, OTHERS: self.behavior(OTHERS)}.values()]
 
     def goals(self) -> list[Goal]:
-        return [it.goal for lessons in self.parameters.values() for it in lessons if it.goal]
+        return parameters.all_criteria(self.parameters)
 
     @property
     def has_self_play(self) -> bool:
@@ -75,11 +75,11 @@ class Config:
 
     @property
     def is_offline(self) -> bool:
-        """Whether it learns with no step in the environment."""
-        return isinstance(self.settings, Offline)
+        """Whether the run learns without taking steps in the environment."""
+        return bool(self.settings.FAMILY == Offline.FAMILY)
 
     @functools.cached_property
-    def _unnamed(self) -> BehaviorConfig:
+    def _default_behavior(self) -> BehaviorConfig:
         return BehaviorConfig(
             self.run.algorithm, self.settings, self_play=SelfPlay.of(vars(self.run))
         )
@@ -87,25 +87,25 @@ class Config:
     def as_data(self) -> dict[str, Any]:
         data = {"version": VERSION, **_values(self.run, self.settings, self.player)}
         if self.behaviors:
-            data["behaviors"] = {name: it.as_data() for name, it in self.behaviors.items()}
+            data["behaviors"] = {name: own.as_data() for name, own in self.behaviors.items()}
         if self.parameters:
             data["environment_parameters"] = parameters.as_data(self.parameters)
         return data
 
     def as_yaml(self) -> str:
-        """A file that `--config-file` reads back, with each setting's meaning."""
+        """Return a file that `--config-file` reads back, with each setting's help text."""
         known, lines = fields(Run, Player, type(self.settings)), []
         for name, value in self.as_data().items():
             if isinstance(value, dict) and name not in known:
-                lines.append(yaml.dump({name: value}, Dumper=_NoAliases, sort_keys=False))
+                lines.append(yaml.safe_dump({name: value}, sort_keys=False))
             else:
-                meaning = _meaning(known[name]) if name in known else "Of this format"
-                lines.append(f"{f'{name}: {_spelt(value)}':<28}  # {meaning}\n")
+                comment = _help(known[name]) if name in known else "Version of this file format"
+                lines.append(f"{f'{name}: {_inline_yaml(value)}':<28}  # {comment}\n")
         return "".join(lines)
 
 
 def names_for(behavior: str) -> tuple[str, str]:
-    """What a file may call it: with its team, or else as the behavior on every team."""
+    """Return the names that a file may use for a behavior: with its team, and without."""
     base, _, team = behavior.partition("?")
     return f"{base}?{team or 'team=0'}", base
 
@@ -115,35 +115,30 @@ def covers(name: str, behavior: str) -> bool:
 
 
 def listed(sections: Mapping[str, T], behavior: str) -> T | None:
-    return next((sections[it] for it in (*names_for(behavior), OTHERS) if it in sections), None)
+    names = (*names_for(behavior), OTHERS)
+    return next((sections[name] for name in names if name in sections), None)
 
 
 def _values(*groups: Any) -> dict[str, Any]:
-    pairs = [
-        (name, copy.deepcopy(getattr(it, name))) for it in groups if it for name in fields(type(it))
-    ]
-    return {name: list(value) if isinstance(value, tuple) else value for name, value in pairs}
+    pairs = [(name, getattr(one, name)) for one in groups if one for name in fields(type(one))]
+    data = {name: list(value) if isinstance(value, tuple) else value for name, value in pairs}
+    return copy.deepcopy(data)
 
 
-def _meaning(field: Setting) -> str:
-    choices = " or ".join(choices_of(field))
-    meaning = " ".join(field.help.split())
-    return f"{meaning}: {choices}" if choices else meaning
+def _help(field: Setting) -> str:
+    text, choices = " ".join(field.help.split()), " or ".join(choices_of(field))
+    return f"{text}: {choices}" if choices else text
 
 
-def _spelt(value: object) -> str:
+def _inline_yaml(value: object) -> str:
     if isinstance(value, dict):
-        return f"{{{', '.join(f'{_spelt(key)}: {_spelt(it)}' for key, it in value.items())}}}"
+        pairs = (f"{_inline_yaml(key)}: {_inline_yaml(item)}" for key, item in value.items())
+        return f"{{{', '.join(pairs)}}}"
     if isinstance(value, list):
-        return f"[{', '.join(map(_spelt, value))}]"
+        return f"[{', '.join(map(_inline_yaml, value))}]"
     if isinstance(value, str):
         return yaml.safe_dump(value, default_style='"', width=math.inf).strip()
     if isinstance(value, float) and not math.isfinite(value):
         return str(value).replace("inf", ".inf")
     text = json.dumps(value)  # YAML would take 1e-05 for text
     return text if "." in text or not isinstance(value, float) else f"{value:.1e}"
-
-
-class _NoAliases(yaml.SafeDumper):
-    def ignore_aliases(self, data: Any) -> bool:
-        return True

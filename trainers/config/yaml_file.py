@@ -1,4 +1,4 @@
-"""Reading a YAML config file as people really save them."""
+"""Reading a YAML config file in any of the forms that people save one in."""
 
 import contextlib
 import itertools
@@ -11,29 +11,29 @@ import yaml
 
 from ..contract import UserError
 
-MOST_BYTES = 4_000_000  # a run's own config.yaml takes about 1,300 for each behavior
-MOST_DEPTH = 12
-MOST_VALUES = 200_000  # with aliases written out, as a few of them can stand for gigabytes
+MAX_BYTES = 4_000_000  # a run's own config.yaml takes about 1,300 for each behavior
+MAX_DEPTH = 12
+MAX_VALUES = 200_000  # with aliases expanded, since a few of them can stand for gigabytes
 _WORDS = {"true": True, "yes": True, "false": False, "no": False, "none": None}
 
 
 def read(path: Path) -> dict[str, Any]:
-    """The file's mapping. Values stay text, since YAML would misread `3e-4`, `010` and `no`.
+    """Return the file's mapping. Values stay text, since YAML would misread `3e-4`, `010` and `no`.
 
-    Only those under `env_kwargs` are `typed`.
+    No setting gives the types of the values under `env_kwargs`, so those are inferred.
     """
     try:
         with path.open("rb") as file:
-            content = file.read(MOST_BYTES + 1)
+            content = file.read(MAX_BYTES + 1)
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from None
     return parse(content, str(path))
 
 
 def parse(content: bytes, label: str) -> dict[str, Any]:
-    if len(content) > MOST_BYTES:
-        raise UserError(f"{label} is over {MOST_BYTES:,} bytes, the limit for a config file.")
-    data = _parse(content, label, guess=False)
+    if len(content) > MAX_BYTES:
+        raise UserError(f"{label} is over {MAX_BYTES:,} bytes, the limit for a config file.")
+    data = _parse(content, label, infer_types=False)
     if not isinstance(data, dict | None):
         raise UserError(
             f"{label} must hold lines such as 'lr: 3e-4', with a space after the colon."
@@ -41,60 +41,43 @@ def parse(content: bytes, label: str) -> dict[str, Any]:
     return data or {}
 
 
-def typed(text: str, label: str) -> Any:
-    """A value that no setting describes, so that its spelling has to give its type."""
-    return _parse(text.encode(errors="replace"), label, guess=True)
+def parse_line(text: str, label: str, infer_types: bool) -> Any:
+    """Read a value, a list or a mapping that is written on one line."""
+    return _parse(text.encode(errors="replace"), label, infer_types)
 
 
-def untyped(text: str, label: str) -> Any:
-    """A list or a mapping on one line, whose values stay text."""
-    return _parse(text.encode(errors="replace"), label, guess=False)
-
-
-def _parse(content: bytes, label: str, guess: bool) -> Any:
+def _parse(content: bytes, label: str, infer_types: bool) -> Any:
     try:
-        root = yaml.compose(content, _ShallowLoader)
-        return None if root is None else _plain(root, itertools.count(), 0, guess)
+        root = yaml.compose(content, yaml.SafeLoader)
+        return None if root is None else _to_data(root, itertools.count(), 0, infer_types)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         problem = "it has a tab; use spaces" if r"'\t'" in str(error.problem) else error.problem
         raise UserError(f"{label}, line {line}: {problem}.") from None
+    except RecursionError:  # PyYAML recurses for each level, with no limit of its own
+        raise UserError(f"{label} nests more than {MAX_DEPTH} levels deep.") from None
     except yaml.YAMLError:
         raise UserError(f"{label} is not UTF-8 text. Save it as UTF-8.") from None
 
 
-class _ShallowLoader(yaml.SafeLoader):
-    """PyYAML recurses for each level of a file, with no limit of its own."""
-
-    depth = 0
-
-    def get_event(self) -> yaml.Event:
-        event: yaml.Event = super().get_event()  # type: ignore[no-untyped-call]
-        self.depth += isinstance(event, yaml.CollectionStartEvent)
-        self.depth -= isinstance(event, yaml.CollectionEndEvent)
-        if self.depth > MOST_DEPTH:
-            raise _problem(f"it nests more than {MOST_DEPTH} levels deep", event)
-        return event
-
-
-def _plain(node: yaml.Node, values: Iterator[int], depth: int, guess: bool) -> Any:
-    if next(values) > MOST_VALUES or depth > MOST_DEPTH:
-        limits = f"{MOST_VALUES:,} values or {MOST_DEPTH} levels"
+def _to_data(node: yaml.Node, counter: Iterator[int], depth: int, infer_types: bool) -> Any:
+    if next(counter) > MAX_VALUES or (depth == MAX_DEPTH and isinstance(node, yaml.CollectionNode)):
+        limits = f"{MAX_VALUES:,} values or {MAX_DEPTH} levels"
         raise _problem(f"with its aliases written out, it has over {limits}", node)
     if isinstance(node, yaml.ScalarNode):
         if node.tag.endswith(":null"):
             return None
-        return _guessed(node.value) if guess and not node.style else node.value
+        return _inferred(node.value) if infer_types and not node.style else node.value
     if isinstance(node, yaml.SequenceNode):
-        return [_plain(item, values, depth + 1, guess) for item in node.value]
+        return [_to_data(item, counter, depth + 1, infer_types) for item in node.value]
     mapping = {}
     for key, value in node.value:
         if not isinstance(key, yaml.ScalarNode):
             raise _problem("a key must be a name", key)
         if key.value in mapping:
             raise _problem(f"'{key.value}' is given twice; keep one", key)
-        untyped = guess or key.value.lower().replace("-", "_").startswith("env_kwargs")
-        mapping[key.value] = _plain(value, values, depth + 1, untyped)
+        is_env_kwargs = key.value.lower().replace("-", "_").startswith("env_kwargs")
+        mapping[key.value] = _to_data(value, counter, depth + 1, infer_types or is_env_kwargs)
     merged = mapping.pop("<<", [])
     for other in merged if isinstance(merged, list) else [merged]:
         if not isinstance(other, dict):
@@ -103,14 +86,14 @@ def _plain(node: yaml.Node, values: Iterator[int], depth: int, guess: bool) -> A
     return mapping
 
 
-def _guessed(text: str) -> Any:
-    if "," in text and re.fullmatch(r"\([^()]*\)", text):  # as Gymnasium's docs spell a range
-        return [_guessed(item.strip()) for item in text[1:-1].split(",") if item.strip()]
+def _inferred(text: str) -> Any:
+    if "," in text and re.fullmatch(r"\([^()]*\)", text):  # as Gymnasium's docs write a range
+        return [_inferred(item.strip()) for item in text[1:-1].split(",") if item.strip()]
     for kind in (int, float):
         with contextlib.suppress(ValueError):
             return kind(text.lower().replace(".inf", "inf"))
     return _WORDS.get(text.lower(), text)
 
 
-def _problem(text: str, where: Any) -> yaml.MarkedYAMLError:
-    return yaml.MarkedYAMLError(problem=text, problem_mark=where.start_mark)
+def _problem(text: str, node: yaml.Node) -> yaml.MarkedYAMLError:
+    return yaml.MarkedYAMLError(problem=text, problem_mark=node.start_mark)

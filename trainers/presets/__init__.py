@@ -1,4 +1,4 @@
-"""Settings that suit an environment, kept as data: one file for each kind of environment.
+"""Tuned settings for particular environments, in one file for each kind of environment.
 
 A file maps name patterns to what a config file may hold. Every pattern that matches applies.
 """
@@ -11,7 +11,7 @@ import yaml
 
 
 def matching(kind: str, name: str) -> list[dict[str, Any]]:
-    """The presets for an environment, weakest first."""
+    """Return the presets for an environment, weakest first."""
     path = Path(__file__).with_name(f"{'unity' if kind == 'editor' else kind}.yaml")
     table = yaml.safe_load(path.read_text("utf-8")) if path.exists() else {}
     return [preset for pattern, preset in table.items() if fnmatchcase(name, pattern)]

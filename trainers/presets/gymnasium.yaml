@@ -1,6 +1,6 @@
 CartPole-*:
   frames: 2e5
-  # A fall is a rare, large error. Huber's loss takes it for an outlier, and the cart drives off.
+  # A fall is a rare, large TD error. Huber loss treats it as an outlier, and the cart drives off.
   dqn: &cart {huber: 100, n_step: 8}
   ddqn: *cart
   dddqn: *cart
@@ -19,7 +19,7 @@ LunarLander-*:
 HalfCheetahBulletEnv-*:
   sqil: {hidden: [128, 128], updates_per_frame: 0.4}
 "MiniGrid-*": &grid
-  normalize: false  # the view is one-hot, and a rare sight would become a huge number
+  normalize: false  # observations are one-hot, so a rare feature would become a huge number
   ppo: {entropy: 0.01, epochs: 4, lr: 1e-3}
 "BabyAI-*": *grid
 BipedalWalker-*:
@@ -29,7 +29,8 @@ BipedalWalker-*:
     rollout: 256  # falls are rare, and an update should see several
     gae_lambda: 0.9
     log_std: -0.2
-    # A fall costs 100. Felt from the start, that teaches a slow shuffle; never felt, a rash run.
+    # A fall costs 100. Unclipped from the start, that teaches a slow shuffle. Always clipped, it
+    # teaches a reckless run. So the clip is relaxed over the budget.
     reward_clip: 2
     reward_clip_end: 1000
   ppo: {lr: 4e-4, epochs: 5, entropy: 0.003}
@@ -44,7 +45,7 @@ CarRacing-*:
   batch_size: 64
   hidden: [256]
   gamma: 0.98
-  reward_clip: 5  # two tiles a decision finish the lap in time, so more speed should earn nothing
+  reward_clip: 5  # two tiles per decision finish the lap in time, so more speed earns nothing
   on_policy: {rollout: 256, distribution: beta, gae_lambda: 0.9, log_std: -0.6}
   ppo: {epochs: 6, kl_stop: 0.06}
 "mpe2.*":

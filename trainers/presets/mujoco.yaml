@@ -16,11 +16,11 @@ Walker2d-*:
   trpo: {gamma: 0.995}
   npg: {gamma: 0.995}
 Ant-*:
-  # With more noise, effort costs more than living earns, and it learns to fall.
+  # With more noise, the control cost exceeds the survival reward, and it learns to fall.
   on_policy: {log_std: -1.2, gamma: 0.98, gae_lambda: 0.9}
   ppo: {lr: 3e-4, epochs: 5}
 Swimmer-*:
-  gamma: 0.9999  # a stroke pays off late
+  gamma: 0.9999  # a stroke is rewarded late
   on_policy: {gae_lambda: 0.99, rollout: 256, log_std: -0.3}
   ppo: {epochs: 6}
 Reacher-*:

@@ -2,7 +2,7 @@
   frames: 2.3e6
   gamma: 0.97
   hidden: [128, 128]
-  reward_clip: 10  # the goal's 1000 would drown what walking earns, about 0.1 a step
+  reward_clip: 10  # the goal's 1000 would swamp the reward for walking, about 0.1 per step
   anneal: false  # the gait is still improving fast when the budget ends
   on_policy:
     rollout: 128

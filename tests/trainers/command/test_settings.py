@@ -1,4 +1,4 @@
-"""Settings that shape a task or a brain, from the command line to a checkpoint and back."""
+"""Settings that shape a task or a policy, from the command line to a checkpoint and back."""
 
 import json
 import re
@@ -34,11 +34,11 @@ def test_a_printed_config_explains_every_setting_and_reads_back(troupe, algorith
     kwargs = "env_kwargs={a: 3e-4, b: '3e-4', c: [1, -.inf, TRUE, null], d: {e: hello}, f: 1_000}"
     memory = algorithm not in ("sqil", "adril", "ma_dpg", "ma_ddpg", "ma_td3", *SKILLS)
     line = f"-a {algorithm} --set cell=LSTM --set betas=0.5,0.9 --set env_kwargs.G=(no,2)"
-    line += " -r" * memory
+    line += " -r" if memory else ""
     printed = troupe(f"{line} --print-config --set", kwargs)[1]
     Path("c.yaml").write_text(printed)
     assert troupe("--config-file c.yaml --print-config")[1] == printed
-    assert all(re.search(r"  # \w+", it) for it in printed.splitlines())
+    assert all(re.search(r"  # \w+", row) for row in printed.splitlines())
     stored = yaml.safe_load(printed)
     assert ("rnn" in stored and stored["rnn"], stored["cell"], stored["betas"]) == (
         memory,
@@ -84,40 +84,40 @@ class Panel(toys.Sign):
 
 
 @pytest.mark.slow
-def test_a_nested_mix_of_actions_is_learned_and_given_back_as_its_space_spells_it(troupe):
+def test_a_nested_mix_of_actions_is_learned_and_returned_in_the_structure_of_its_space(troupe):
     quick = "-c 8 -t 25 --set rollout=32 --set lr=1e-2 --set gamma=0 --set video_seconds=0"
     assert troupe(f"{quick} -n a -e {__file__}:Panel")[0] == 0
     policy = trainers.load("a")
     up, down = policy.act([0.8]), policy.act([-0.8])
     assert all(
-        Panel.action_space.contains({**it, "arm": (it["arm"][0].astype("b"), it["arm"][1])})
-        for it in (up, down)
+        Panel.action_space.contains({**act, "arm": (act["arm"][0].astype("b"), act["arm"][1])})
+        for act in (up, down)
     )
-    assert [it["arm"][0].tolist() for it in (up, down)] == [[1, 1], [0, 0]]
+    assert [act["arm"][0].tolist() for act in (up, down)] == [[1, 1], [0, 0]]
     assert (up["arm"][1] > 2).all() and (down["arm"][1] < 2).all()
     assert (up["dials"][0], up["gear"], down["dials"].tolist(), down["gear"]) == (6, 8, [5, -1], 7)
     assert policy.act([[0.8], [-0.8]])["gear"].tolist() == [8, 7]
 
 
-def test_a_brains_design_comes_with_its_checkpoint(troupe):
-    design = "-r --set memory_size=4 --set discrete=gumbel-softmax --set normalize_at=after"
-    assert troupe(f"{POLE} -t 1 -n a {design} --set curiosity=0.1")[0] == 0
+def test_a_policys_architecture_is_inherited_from_its_checkpoint(troupe):
+    network = "-r --set memory_size=4 --set discrete=gumbel-softmax --set normalize_at=after"
+    assert troupe(f"{POLE} -t 1 -n a {network} --set curiosity=0.1")[0] == 0
     assert troupe("-i --load a --iter 2")[0] == troupe(f"{POLE} -t 1 --load a -a trpo -n b")[0] == 0
     assert (config("b")["rnn"], config("b")["curiosity"]) == (True, 0)
     assert troupe("--resume -n b -t 2 --set curiosity=0.1")[0] == 0
     assert "has cell gru, not lstm" in troupe("--resume -n a --set cell=lstm")[2]
 
 
-@pytest.mark.parametrize(("design", "log_std"), [("distribution=beta", -2), ("spread=fixed", -3)])
-def test_on_load_a_betas_first_spread_stays_and_a_fixed_one_may_change(troupe, design, log_std):
+@pytest.mark.parametrize(("network", "log_std"), [("distribution=beta", -2), ("spread=fixed", -3)])
+def test_on_load_a_beta_keeps_its_initial_std_and_a_fixed_std_may_change(troupe, network, log_std):
     line = "-e Pendulum-v1 -c 2 -t 1 --set rollout=8 --set video_seconds=0 --set lr=0"
-    troupe(f"{line} -n a --set {design} --set log_std=-2")
+    troupe(f"{line} -n a --set {network} --set log_std=-2")
     troupe(f"{line} -n b --load a --set log_std=-3")
-    normal_entropy = log_std + 0.5 * np.log(2 * np.pi * np.e) - np.log(2) * ("beta" in design)
+    normal_entropy = log_std + 0.5 * np.log(2 * np.pi * np.e) - np.log(2) * ("beta" in network)
     assert float(column("b", "entropy")[0]) == pytest.approx(normal_entropy, abs=0.02)
 
 
-def test_a_trainer_files_memory_is_refused_for_a_brain_that_has_none(troupe):
+def test_a_trainer_files_memory_is_refused_for_a_policy_that_is_not_recurrent(troupe):
     Path("t.yaml").write_text(
         "default_settings: {network_settings: {hidden_units: 64, memory: {}}}"
     )
@@ -127,7 +127,7 @@ def test_a_trainer_files_memory_is_refused_for_a_brain_that_has_none(troupe):
     assert troupe("--resume -t 2 --config-file t.yaml --set rollout=4 --set rnn=false")[0] == 0
     assert troupe("-i -n a --iter 1 --config-file t.yaml")[0] == 0
     stored = yaml.safe_load(troupe("--config-file t.yaml --print-config")[1])["behaviors"]["*"]
-    assert [stored[it] for it in ("rnn", "cell", "memory_size")] == [True, "lstm", 64]
+    assert [stored[name] for name in ("rnn", "cell", "memory_size")] == [True, "lstm", 64]
 
 
 @pytest.mark.parametrize(
@@ -141,6 +141,6 @@ def test_a_trainer_files_memory_is_refused_for_a_brain_that_has_none(troupe):
         ("env_kwargs={a:", "line 1"),
     ],
 )
-def test_a_bad_value_says_what_would_do(troupe, setting, message):
+def test_a_bad_value_is_refused_with_the_values_that_are_valid(troupe, setting, message):
     status, _, err = troupe(f"--set {setting}")
     assert (status, message in err) == (2, True)

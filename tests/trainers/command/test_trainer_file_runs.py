@@ -33,10 +33,10 @@ POLE = "-e CartPole-v1 -c 1 --set video_seconds=0 --config-file c.yaml"
 def editor(troupe):
     """Runs a file in a scene of those behaviors, whose episodes take one step."""
 
-    def call(text, *behaviors, line="-n a", **paid):
+    def call(text, *behaviors, line="-n a", **rewards):
         first = {name: [decides(id)] for id, name in enumerate(behaviors)}
         later = (
-            {name: [ends(id) | paid, decides(id, tick % 3)] for id, name in enumerate(behaviors)}
+            {name: [ends(id) | rewards, decides(id, tick % 3)] for id, name in enumerate(behaviors)}
             for tick in range(200)
         )
         (player := ScriptedPlayer(free_port(), itertools.chain([first], later))).start()
@@ -47,18 +47,20 @@ def editor(troupe):
 
 
 @pytest.mark.parametrize("kind", ["ppo", "poca", "sac"])
-def test_an_unlisted_reward_of_the_games_leaves_no_trace_in_the_brain(editor, kind):
+def test_an_unlisted_extrinsic_reward_does_not_affect_the_policy(editor, kind):
     text = (
         f"behaviors: {{A: {{trainer_type: {kind}, {TINY}, reward_signals: {{curiosity: {{}}}}}}}}"
     )
-    for name, pay in (("a", 0), ("b", 5)):
-        editor(text, "A?team=0", line=f"-n {name}", reward=pay, group_id=1, group_reward=pay)
-    a, b = ({key: it for key, it in learned(one).items() if ".algorithm." in key} for one in "ab")
+    for name, reward in (("a", 0), ("b", 5)):
+        editor(text, "A?team=0", line=f"-n {name}", reward=reward, group_id=1, group_reward=reward)
+    a, b = (
+        {key: value for key, value in learned(one).items() if ".algorithm." in key} for one in "ab"
+    )
     assert a == b != {}
     assert float(column("b", "return_mean")[-1]) == 10
 
 
-def test_an_absent_behaviors_self_play_stops_nobody_from_learning(editor):
+def test_an_absent_behaviors_self_play_does_not_stop_other_behaviors_learning(editor):
     text = f"behaviors: {{Goalie: {{{TINY}}}, Striker: {{{TINY}}}, Duelist: {{self_play: {{}}}}}}"
     assert editor(text, "Goalie?team=0", "Striker?team=1")[0] == 0
     assert column("a", "behavior") == ["Goalie", "Striker?team=1"] * 2
@@ -80,8 +82,8 @@ def test_a_section_that_cannot_be_honoured_is_refused_only_if_its_behavior_appea
         status, _, err = editor(text, "A?team=0", "B?team=0", line=line)
         assert (status, cause in err) == (2, True)
     assert config("a")["behaviors"]["B"]["refusal"] in err
-    mended = f"behaviors: {{A: {{{TINY}}}, B: {{{TINY}}}}}"
-    assert editor(mended, "A?team=0", "B?team=0", line="--resume -n a --train-frame 20")[0] == 0
+    fixed = f"behaviors: {{A: {{{TINY}}}, B: {{{TINY}}}}}"
+    assert editor(fixed, "A?team=0", "B?team=0", line="--resume -n a --train-frame 20")[0] == 0
 
 
 def test_a_lessons_own_window_holds_in_a_trainer_file(troupe):
@@ -122,13 +124,13 @@ def test_on_ray_only_the_self_play_of_a_behavior_that_appears_is_refused(tmp_pat
 
 @with_unitys_files
 @pytest.mark.slow
-@pytest.mark.parametrize("path", sorted(FILES.glob("*/*.yaml")), ids=lambda it: it.stem)
+@pytest.mark.parametrize("path", sorted(FILES.glob("*/*.yaml")), ids=lambda path: path.stem)
 def test_each_of_unitys_own_files_trains(editor, path):
     Path("a.demo").write_bytes(demo(LATE, "Other"))
     names = [*yaml.safe_load(path.read_text())["behaviors"]]
     line = "-n a -t 2 --set hidden=2 --set buffer_size=8 --set batch_size=4"
-    line += " --demos a.demo" * (path.parent.name == "imitation")
-    status, _, err = editor(path.read_text(), *(f"{it}?team=0" for it in names), line=line)
+    line += " --demos a.demo" if path.parent.name == "imitation" else ""
+    status, _, err = editor(path.read_text(), *(f"{name}?team=0" for name in names), line=line)
     assert (status, {*column("a", "behavior")}) == (0, {*names}), err
 
 
@@ -179,7 +181,7 @@ def test_demonstrations_are_found_at_home_and_only_training_needs_them(troupe, h
     assert troupe(f"{POLE} -n a -i --iter 1")[0] == 0
     Path("c.yaml").write_text(f"behaviors: {{agent: {{{TINY.replace('8', '12')}}}}}")
     assert troupe(f"{POLE} -n a --resume")[0] == 0
-    assert [bool(it) for it in column("a", "gail_loss")] == [True, True, False]
+    assert [bool(loss) for loss in column("a", "gail_loss")] == [True, True, False]
 
 
 def test_env_path_is_a_build_and_may_be_at_home(troupe, home):
@@ -191,21 +193,21 @@ def test_env_path_is_a_build_and_may_be_at_home(troupe, home):
 
 
 def test_each_behavior_learns_from_its_own_demo_path(editor, monkeypatch):
-    shown, episodes_for = {}, learners.episodes_for
+    sources, episodes_for = {}, learners.episodes_for
 
-    def noting(behavior, spec, files, others):
-        shown[behavior] = [Path(it.source).name for it in files]
+    def record_sources(behavior, spec, files, others):
+        sources[behavior] = [Path(file.source).name for file in files]
         return episodes_for(behavior, spec, files, others)
 
-    monkeypatch.setattr(learners, "episodes_for", noting)
+    monkeypatch.setattr(learners, "episodes_for", record_sources)
     for name in "ab":
         Path(f"{name}.demo").write_bytes(demo(LATE, "A"))
     text = f"default_settings: {{{TINY}}}\nbehaviors:\n"
     text += "".join(
-        f"  {it}: {{behavioral_cloning: {{demo_path: {it.lower()}.demo}}}}\n" for it in "AB"
+        f"  {name}: {{behavioral_cloning: {{demo_path: {name.lower()}.demo}}}}\n" for name in "AB"
     )
     assert editor(text, "A?team=0", "B?team=0")[0] == 0
-    assert shown == {"A": ["a.demo"], "B": ["b.demo"]}
+    assert sources == {"A": ["a.demo"], "B": ["b.demo"]}
 
 
 def test_a_flag_for_unitys_player_is_refused_elsewhere(troupe):
@@ -213,16 +215,16 @@ def test_a_flag_for_unitys_player_is_refused_elsewhere(troupe):
     assert (status, "time_scale is for Unity players" in err) == (2, True)
 
 
-def test_a_crowd_costs_the_same_look_ups_for_each_behavior(monkeypatch):
-    def look_ups(count):
-        calls, names = itertools.count(), [f"b{it}x" for it in range(count)]
+def test_config_lookups_grow_linearly_with_the_number_of_behaviors(monkeypatch):
+    def lookups(count):
+        calls, names = itertools.count(), [f"b{index}x" for index in range(count)]
         with monkeypatch.context() as patch:
-            for kind, name in ((Config, "brain"), (Layer, "section"), (Learners, "absent")):
+            for kind, name in ((Config, "behavior"), (Layer, "section"), (Learners, "absent")):
                 real = getattr(kind, name)
-                patch.setattr(kind, name, lambda *it, real=real: (next(calls), real(*it))[1])
-            layer = Layer({"behaviors": {it: {"hidden": []} for it in names}})
+                patch.setattr(kind, name, lambda *args, real=real: (next(calls), real(*args))[1])
+            layer = Layer({"behaviors": {name: {"hidden": []} for name in names}})
             env = SimpleNamespace(specs=dict.fromkeys(names, spec(1)), kind="gymnasium")
             Learners(env, merge("toy", "gymnasium", [layer]), None, False)
         return next(calls)
 
-    assert look_ups(20) <= 2 * look_ups(10)
+    assert lookups(20) <= 2 * lookups(10)

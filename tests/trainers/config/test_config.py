@@ -1,4 +1,3 @@
-import dataclasses
 from pathlib import Path
 
 import pytest
@@ -7,7 +6,8 @@ import yaml
 from trainers import UserError, algorithms, presets
 from trainers.config import yaml_file
 from trainers.config.merge import Layer, merge
-from trainers.config.parse import choices_of
+from trainers.config.values import choices_of
+from trainers.setting_fields import fields
 
 CLEAN = "lr: 0.0002\nframes: 5000000\nhidden: [32, 16]\nnormalize: false\n"
 BOMB = "a0: &a0 x\n" + "".join(f"a{i + 1}: &a{i + 1} [{f'*a{i}, ' * 9}]\n" for i in range(9))
@@ -76,6 +76,12 @@ def test_an_empty_file_changes_nothing(read, content):
         ("behaviors: [A]", "must have its settings indented"),
         ("environment_parameters: {mass: 1}", "are for Unity scenes"),
         pytest.param("lr: " + "[" * 5000, "nests more than 12", id="deep"),
+        ("lr: " + "[" * 12 + "]" * 12, "or 12 levels"),
+        ("algorithm: dpg\ntau: 0.5", "dpg does not take tau in c.yaml"),
+        ("algorithm: poca\nvalue_clip: 1", "poca does not take value_clip in c.yaml"),
+        ("n_step: 3", "n_step in c.yaml is for algorithms that learn from replay"),
+        ("callbacks: [a.py]", "Name your own class as file.py:Class"),
+        ("reward_bonus: [a.py:A]", "reward_bonus in c.yaml must be text"),
         pytest.param("#" * 4_000_001, "over 4,000,000 bytes", id="large"),
         (b"info: caf\xe9", "Save it as UTF-8"),
     ],
@@ -84,6 +90,37 @@ def test_a_bad_file_is_refused_with_the_cause(read, content, message):
     with pytest.raises(UserError) as error:
         read(content)
     assert message in str(error.value)
+
+
+@pytest.mark.parametrize(
+    ("given", "names"),
+    [
+        ("a.py:A", ["a.py:A"]),
+        ("my own.py:A", ["my own.py:A"]),
+        ("[a.py:A, b.py:B]", ["a.py:A", "b.py:B"]),
+        ("['a.py:A', 'b.py:B',]", ["a.py:A", "b.py:B"]),
+        ("a.py:A,b.py:B", ["a.py:A", "b.py:B"]),
+        *[(empty, []) for empty in ("", "none", "None", "[]")],
+    ],
+)
+def test_callbacks_get_absolute_paths_and_replace_weaker_ones(read, given, names):
+    expected = tuple(str(Path.cwd().resolve() / name) for name in names)
+    assert read(f"callbacks: {given}").run.callbacks == expected
+    assert read("callbacks: c.py:C", Layer({"callbacks": given}, "--set")).run.callbacks == expected
+
+
+def test_a_reward_bonus_gets_an_absolute_path_and_can_be_cleared(read):
+    text = "reward-bonus: a.py:A"
+    assert read(text).settings.reward_bonus == f"{Path('a.py').resolve()}:A"
+    for empty in ("", "none"):
+        assert read(text, Layer({"reward_bonus": empty}, "--set")).settings.reward_bonus is None
+
+
+@pytest.mark.parametrize(("version", "episodes"), [(4, 100), (5, 3)])
+def test_up_to_format_4_a_lesson_averages_100_episodes(version, episodes):
+    lessons = [{"value": 1, "completion_criteria": {"min_lesson_length": 3}}, {"value": 2}]
+    file = {"Version": version, "environment_parameters": {"mass": {"curriculum": lessons}}}
+    assert merge("unity", "editor", [Layer(file)]).goals()[0].episodes == episodes
 
 
 def test_flags_beat_the_file_which_beats_the_preset(read):
@@ -103,16 +140,16 @@ def test_any_stop_replaces_an_inherited_budget_but_not_the_users_other_stops(rea
 def test_a_behaviors_section_beats_its_file_and_yields_to_flags(read):
     text = "clip: 0.1\ngamma: 0.5\nbehaviors:\n  A: {algorithm: TRPO, frames: 9}\n  B: {gamma: 0.7}"
     config = read(text)
-    brains = [config.behavior(name) for name in ("A?team=2", "B", "C")]
-    assert [(it.algorithm, it.settings.gamma, it.frames) for it in brains] == [
+    behaviors = [config.behavior(name) for name in ("A?team=2", "B", "C")]
+    assert [(own.algorithm, own.settings.gamma, own.frames) for own in behaviors] == [
         ("trpo", 0.5, 9),
         ("ppo", 0.7, None),
         ("ppo", 0.5, None),
     ]
-    assert (config.run.frames, brains[1].settings.clip) == (None, 0.1)
+    assert (config.run.frames, behaviors[1].settings.clip) == (None, 0.1)
     assert read(config.as_yaml()) == config
-    brain = read(text, Layer({"gamma": 0.9, "algorithm": "ppo", "frames": 1})).behavior("A")
-    assert (brain.algorithm, brain.settings.gamma, brain.frames) == ("ppo", 0.9, None)
+    behavior = read(text, Layer({"gamma": 0.9, "algorithm": "ppo", "frames": 1})).behavior("A")
+    assert (behavior.algorithm, behavior.settings.gamma, behavior.frames) == ("ppo", 0.9, None)
 
 
 def test_a_stronger_rollout_beats_a_weaker_buffer_size(read):
@@ -127,7 +164,8 @@ def test_with_the_editor_a_run_has_no_budget():
 @pytest.mark.parametrize("algorithm", algorithms.CLASSES)
 def test_a_written_config_reads_back_with_every_setting_changed(read, algorithm):
     changed = {"algorithm": algorithm, "info": 'null: "é" #\n😀\x07', "scene": "null"}
-    for field in dataclasses.fields(algorithms.find(algorithm).Settings):
+    changed["callbacks"] = (f"{Path('a, b.py').resolve()}:A",)
+    for field in fields(algorithms.find(algorithm).Settings).values():
         others = {
             bool: not field.default,
             int: 3,
@@ -136,11 +174,15 @@ def test_a_written_config_reads_back_with_every_setting_changed(read, algorithm)
         }
         changed[field.name] = others.get(type(field.default), 1e-5)
     own = f"{Path('own.py').resolve()}:Own"
-    special = {"buffer_size": 7, "encoder": own, "network": own, "betas": (0.5, 0.25)}
+    special = {"buffer_size": 7, "encoder": own, "network": own, "reward_bonus": own}
+    special |= {"betas": (0.5, 0.25)}
     special |= {"gumbel_temperature": 2, "support": (-1, 2), "alpha": 2, "entropic_index": 2}
-    changed |= {name: it for name, it in special.items() if name in changed}
+    changed |= {name: value for name, value in special.items() if name in changed}
     config = merge("Hopper-v5", "mujoco", [Layer(changed)])
-    assert dataclasses.asdict(config.settings).items() <= changed.items()
+    assert all(
+        getattr(config.settings, name) == changed[name] for name in fields(type(config.settings))
+    )
+    assert config.run.callbacks == changed["callbacks"]
     assert read(config.as_yaml()) == config
 
 
@@ -157,14 +199,14 @@ def test_an_algorithms_section_beats_its_familys_which_beats_the_top():
     file = {"lr": 1, "gamma": 0.1, "batch_size": 1, "sac": {"lr": 3}}
     file |= {"off_policy": {"lr": 2, "gamma": 0.2}, "on_policy": {"gae_lambda": 0, "lr": 4}}
     sac, ppo = (
-        merge("toy", "gymnasium", [Layer({"algorithm": it, **file})]).settings
-        for it in ("sac", "ppo")
+        merge("toy", "gymnasium", [Layer({"algorithm": name, **file})]).settings
+        for name in ("sac", "ppo")
     )
     assert (sac.lr, sac.gamma, sac.batch_size) == (3, 0.2, 1)
     assert (ppo.lr, ppo.gamma, ppo.gae_lambda) == (4, 0.1, 0)
 
 
-def test_a_replays_size_is_not_replaced_by_a_rollout():
+def test_a_stronger_rollout_leaves_the_replay_capacity_alone():
     layers = [Layer({"algorithm": "dqn", "buffer_size": 99}), Layer({"rollout": 2})]
     assert merge("toy", "gymnasium", layers).settings.buffer_size == 99
 

@@ -25,9 +25,9 @@ def read(text):
         ("{sampler_type: constant, sampler_parameters: {value: 2}}", 2),
     ],
 )
-def test_both_spellings_are_read_and_written_back(text, value):
+def test_both_sampler_formats_are_read_and_written_back(text, value):
     lessons = read(text)
-    assert [it.value for it in lessons] == [value]
+    assert [lesson.value for lesson in lessons] == [value]
     assert read(yaml.safe_dump(parameters.as_data({"mass": lessons})["mass"])) == lessons
 
 
@@ -44,7 +44,10 @@ def test_both_spellings_are_read_and_written_back(text, value):
         ("{sampler_type: multirangeuniform, intervals: [1, 2]}", "must be pairs"),
         ("{curriculum: {value: 1}}", "must be a list"),
         ("{curriculum: [{value: 1}, {value: 2}]}", "needs completion_criteria"),
-        ("{curriculum: [{value: 1, completion_criteria: {measure: rewards}}, {}]}", "'reward'"),
+        (
+            "{curriculum: [{value: 1, completion_criteria: {measure: rewards}}, {}]}",
+            "one of reward, progress",
+        ),
         (
             "{curriculum: [{value: 1, completion_criteria: {measure: progress,threshold: 5}}, {}]}",
             "from 0 to 1",
@@ -58,11 +61,11 @@ def test_a_mistake_is_refused_with_its_cause(text, message):
 
 def test_draws_follow_their_sampler_and_weight_intervals_by_length():
     random = np.random.default_rng(0)
-    spans, bell = (
+    multirange, gaussian = (
         np.array([parameters.draw(sampler, random) for _ in range(4000)])
         for sampler in (("multirange", 7, 10, 15, 20), ("gaussian", 1, 0.2))
     )
-    assert np.histogram(spans, [7, 10, 15, 20])[0] / 4000 == pytest.approx(
+    assert np.histogram(multirange, [7, 10, 15, 20])[0] / 4000 == pytest.approx(
         [3 / 8, 0, 5 / 8], abs=0.03
     )
-    assert (bell.mean(), bell.std()) == pytest.approx((1, 0.2), abs=0.01)
+    assert (gaussian.mean(), gaussian.std()) == pytest.approx((1, 0.2), abs=0.01)

@@ -19,7 +19,7 @@ def read(troupe):
 
 
 @with_unitys_files
-@pytest.mark.parametrize("path", sorted(FILES.glob("*/*.yaml")), ids=lambda it: it.stem)
+@pytest.mark.parametrize("path", sorted(FILES.glob("*/*.yaml")), ids=lambda path: path.stem)
 def test_unitys_own_files_are_read_as_they_are(read, path):
     theirs = yaml.safe_load(path.read_text())
     config, err = read(path.read_text())
@@ -40,21 +40,21 @@ def test_unitys_own_files_are_read_as_they_are(read, path):
             names = "batch_size buffer_size lr prefill_steps tau alpha"
             keys = "batch_size buffer_size learning_rate buffer_init_steps tau init_entcoef"
             given = [section["hyperparameters"][key] for key in keys.split()]
-            assert [ours[it] for it in names.split()] == given
+            assert [ours[key] for key in names.split()] == given
             assert ours["updates_per_frame"] == 1 / section["hyperparameters"]["steps_per_update"]
         else:
             names = "batch_size buffer_size lr entropy clip gae_lambda epochs"
             keys = "batch_size buffer_size learning_rate beta epsilon lambd num_epoch"
             given = [section["hyperparameters"][key] for key in keys.split()]
-            assert [ours[it] for it in names.split()] == given
+            assert [ours[key] for key in names.split()] == given
         extras = {*section, *network, *section["reward_signals"]}
         memory, curiosity = network.get("memory"), section["reward_signals"].get("curiosity", {})
         assert (ours["rnn"], ours["curiosity"]) == (bool(memory), curiosity.get("strength", 0))
         assert not memory or 2 * ours["memory_size"] == memory["memory_size"]
         assert (ours["algorithm"], ours["self_play"]) == (section["trainer_type"], kind == "poca")
         assert ours.get("self_play_swap") == section.get("self_play", {}).get("swap_steps")
-        assert [bool(ours.get(it)) for it in ("reward_scale", "gail_weight", "cloning")] == [
-            it in extras for it in ("extrinsic", "gail", "behavioral_cloning")
+        assert [bool(ours.get(key)) for key in ("reward_scale", "gail_weight", "cloning")] == [
+            key in extras for key in ("extrinsic", "gail", "behavioral_cloning")
         ]
         assert ("rnd" in err, "self_play" in err) == ("rnd" in extras, False)
     assert read(yaml.safe_dump(config)) == (config, "")
@@ -73,13 +73,13 @@ def test_with_demonstrations_unitys_imitation_files_are_honoured(read, name, val
     config, err = read((FILES / f"imitation/{name}.yaml").read_text(), "--demos a.demo")
     ours = config["behaviors"][name]
     assert [
-        ours[it] for it in ("reward_scale", "gail_weight", "cloning", "cloning_frames")
+        ours[key] for key in ("reward_scale", "gail_weight", "cloning", "cloning_frames")
     ] == values
     assert "behavioral_cloning" not in err
 
 
 def test_self_play_is_read_with_the_defaults_of_ml_agents(read):
-    names = [f"self_play_{it}" for it in ("save", "side", "swap", "pool", "latest", "elo")]
+    names = [f"self_play_{suffix}" for suffix in ("save", "side", "swap", "pool", "latest", "elo")]
     own = "save_steps: 1, team_change: 2, swap_steps: 3, window: 4"
     for section, values in {
         "": [20_000, 100_000, 2000, 10, 0.5, 1200],
@@ -88,7 +88,7 @@ def test_self_play_is_read_with_the_defaults_of_ml_agents(read):
     }.items():
         config, err = read(f"behaviors: {{A: {{self_play: {{{section}}}}}, B: }}")
         a, b = config["behaviors"].values()
-        assert ([a[it] for it in names], err) == (values, "")
+        assert ([a[name] for name in names], err) == (values, "")
         assert (a["self_play"], b["self_play"]) == (True, False)
     assert "'self_play/window'" in read("default_settings: {self_play: {windows: 9}}")[1]
 
@@ -96,7 +96,7 @@ def test_self_play_is_read_with_the_defaults_of_ml_agents(read):
 def test_flags_set_self_play_for_every_behavior(read):
     text = "behaviors: {A: {self_play: {window: 3, swap_steps: 4}}, B: }"
     a, b = read(text, "--set self_play=true --set self_play_pool=5")[0]["behaviors"].values()
-    assert [(it["self_play_pool"], it["self_play_swap"]) for it in (a, b)] == [(5, 4), (5, 2000)]
+    assert [(own["self_play_pool"], own["self_play_swap"]) for own in (a, b)] == [(5, 4), (5, 2000)]
 
 
 def test_one_team_of_a_behavior_with_self_play_cannot_have_a_section(read):
@@ -126,7 +126,7 @@ def test_only_the_listed_reward_signals_count(read, kind, defaults, signals, val
         f"behaviors: {{A: {{trainer_type: {kind}, reward_signals: {signals}}}}}"
     )
     ours = config["behaviors"]["A"]
-    assert ([ours[it] for it in ("reward_scale", "curiosity", "gamma")], err) == (values, "")
+    assert ([ours[key] for key in ("reward_scale", "curiosity", "gamma")], err) == (values, "")
 
 
 def test_a_second_discount_is_named_as_not_honoured(read):
@@ -157,8 +157,8 @@ def test_a_lesson_averages_as_many_episodes_as_its_behaviors_longest_needs(read)
         "default_settings: {}\nenvironment_parameters: "
         f"{{a: {lesson('A', 5)}, b: {lesson('A', 300)}, c: {lesson('B', 0)}}}"
     )
-    firsts = [it["curriculum"][0] for it in config["environment_parameters"].values()]
-    assert [it["completion_criteria"]["window"] for it in firsts] == [300, 300, 1]
+    firsts = [own["curriculum"][0] for own in config["environment_parameters"].values()]
+    assert [first["completion_criteria"]["window"] for first in firsts] == [300, 300, 1]
 
 
 @pytest.mark.parametrize(
@@ -184,13 +184,25 @@ def test_what_would_train_something_else_is_refused_with_the_fix(read, text, fix
     assert (config, fix in err) == (None, True), err
 
 
-def test_gail_is_refused_beside_a_flags_replay_and_honoured_beside_its_rollouts(read):
+def test_the_algorithm_flag_decides_whether_gail_can_be_added(read):
     text = "default_settings: {trainer_type: %s, reward_signals: {gail: {demo_path: a.demo}}}"
     assert "cannot add the reward_signals/gail" in read(text % "ppo", "-a dqn")[1]
     assert read(text % "sac", "-a ppo")[0]["behaviors"]["*"]["gail_weight"] == 1
 
 
-def test_a_stored_brain_on_the_command_line_stands_in_for_the_files(troupe):
+@pytest.mark.parametrize(("family", "is_refused"), [("OnPolicy", False), ("OffPolicy", True)])
+def test_gail_is_added_to_a_users_algorithm_only_if_it_is_on_policy(read, family, is_refused):
+    Path("own.py").write_text(
+        f"from troupe.trainers.settings import {family}\n"
+        f"class Own:\n    Settings, update = {family}, print"
+    )
+    text = "default_settings: {reward_signals: {gail: {demo_path: a.demo}}}"
+    config, err = read(text, "-a own.py:Own")
+    assert ("cannot add the reward_signals/gail" in err) == is_refused
+    assert is_refused or config["behaviors"]["*"]["gail_weight"] == 1
+
+
+def test_load_replaces_the_checkpoints_that_a_file_names(troupe):
     Path("c.yaml").write_text(
         "checkpoint_settings: {initialize_from: old}\n"
         "default_settings: {init_path: old.pt, network_settings: {hidden_units: 64}}"
@@ -230,8 +242,8 @@ def test_engine_and_env_settings_carry_over_and_flags_beat_them(read):
         "--time-scale 2 -a trpo --train-frame 3",
     )
     names = "time_scale width quality graphics player_args areas"
-    assert [config[it] for it in names.split()] == [2, 84, 1, False, ["--level", "2"], 4]
-    assert [config["behaviors"]["A"][it] for it in ("algorithm", "frames")] == ["trpo", None]
+    assert [config[name] for name in names.split()] == [2, 84, 1, False, ["--level", "2"], 4]
+    assert [config["behaviors"]["A"][name] for name in ("algorithm", "frames")] == ["trpo", None]
     assert (
         "cannot honour these of c.yaml: env_settings/base_port, checkpoint_settings/run_id." in err
     )
@@ -252,7 +264,7 @@ def test_a_mistake_is_named_in_the_files_own_words(read, section, message):
 
 
 @pytest.mark.parametrize(("kind", "other"), [("ppo", "sac"), ("sac", "ppo")])
-def test_one_familys_buffer_size_does_not_reach_the_other(read, kind, other):
+def test_buffer_size_applies_only_to_the_family_of_its_trainer(read, kind, other):
     text = f"behaviors: {{A: {{trainer_type: {kind}, hyperparameters: {{buffer_size: 77}}}}}}"
     assert read(text)[0]["behaviors"]["A"]["buffer_size"] == 77
     assert read(text, f"-a {other}")[0]["behaviors"]["A"]["buffer_size"] is None

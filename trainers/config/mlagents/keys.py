@@ -1,4 +1,4 @@
-"""Reading a nested section key by key, so that none goes unnoticed."""
+"""Reading a nested section key by key, so that no key goes unnoticed."""
 
 import logging
 from collections.abc import Mapping
@@ -6,50 +6,53 @@ from typing import Any
 
 from ...errors import unknown
 from ...setting_fields import Setting
-from ..parse import convert, mapping, spelling
+from ..values import convert, mapping, spelling
+
+# The types of keys that match no setting of troupe's.
+TEXT, BOOLEAN = Setting("", str, ""), Setting("", bool, False)
+FALSE = ("false",)
 
 
-class Keys:
-    """A nested section as paths, which are taken one by one until none is left."""
+class KeyReader:
+    """A nested section, flattened to paths such as `a/b` that are taken one by one."""
 
     def __init__(self, section: object, label: str) -> None:
         self.label = label
-        self.left: dict[str, Any] = {}
-        self.unhonoured: list[str] = []  # though they were taken
+        self.unread: dict[str, Any] = {}
+        self.ignored: list[str] = []  # keys that were taken, but have no effect
         self._asked: list[str] = []
-        self._add("", mapping(section, label))
-        self._given = dict(self.left)
+        self._flatten("", mapping(section, label))
+        self._given = dict(self.unread)
 
-    def take(self, key: str, field: Setting, default: Any) -> Any:
+    def take(self, key: str, field: Setting, default: Any = None) -> Any:
         self._asked.append(key)
-        value = self.left.pop(key, None)
+        value = self.unread.pop(key, None)
         return default if value is None else convert(field, value, f"{key} of {self.label}")
 
     def has(self, section: str) -> bool:
-        """Whether it is there, even as `{}`, and is not null."""
+        """Return whether the section is there, even as `{}`, and is not null."""
         self._asked.append(f"{section}/")
-        empty = self._given.get(section) == {}
-        return empty or any(key.startswith(f"{section}/") for key in self._given)
+        is_empty = self._given.get(section) == {}
+        return is_empty or any(key.startswith(f"{section}/") for key in self._given)
 
-    def finish(self, passed_over: Mapping[str, tuple[str, ...]]) -> None:
-        ignored = dict.fromkeys(self.unhonoured)
-        known = [*self._asked, *passed_over]
-        for key, value in self.left.items():
-            part = next((it for it in passed_over if f"{key}/".startswith(f"{it}/")), None)
-            if part is None and any(it.startswith(f"{key}/") for it in known):
+    def finish(self, unsupported: Mapping[str, tuple[str, ...]]) -> None:
+        """Refuse unknown keys, and warn of `unsupported` ones unless they have a listed value."""
+        known = [*self._asked, *unsupported]
+        for key, value in self.unread.items():
+            part = next((path for path in unsupported if f"{key}/".startswith(f"{path}/")), None)
+            if part is None and any(path.startswith(f"{key}/") for path in known):
                 mapping(value, f"{key} of {self.label}")  # an empty section is fine
             elif part is None:
                 raise unknown(f"key of {self.label}:", key, known)
-            elif value is not None and str(value).lower() not in passed_over[part]:
-                ignored[part] = None
-        if ignored:
-            logging.getLogger("troupe").warning(
-                "troupe cannot honour these of %s: %s.", self.label, ", ".join(ignored)
-            )
+            elif value is not None and str(value).lower() not in unsupported[part]:
+                self.ignored.append(part)
+        if ignored := ", ".join(dict.fromkeys(self.ignored)):
+            warning = f"troupe cannot honour these of {self.label}: {ignored}."
+            logging.getLogger("troupe").warning(warning)
 
-    def _add(self, prefix: str, section: Mapping[str, Any]) -> None:
+    def _flatten(self, prefix: str, section: Mapping[str, Any]) -> None:
         for key, value in section.items():
             if isinstance(value, dict) and value:
-                self._add(f"{prefix}{spelling(key)}/", value)
+                self._flatten(f"{prefix}{spelling(key)}/", value)
             else:
-                self.left[prefix + spelling(key)] = value
+                self.unread[prefix + spelling(key)] = value

@@ -1,26 +1,27 @@
 """The trainer files of ML-Agents, translated into troupe's settings."""
 
-import dataclasses
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from ...contract import UserError
 from ...setting_fields import fields
 from .. import parameters
-from ..merge import Layer, full_path, unnamed_behavior
-from ..parse import mapping, spelling
+from ..parse import Layer, unnamed_behavior
 from ..run_settings import Player, Run
 from ..schema import OTHERS
+from ..values import absolute, mapping, spelling
 from . import trainer_section
-from .keys import Keys
-from .trainer_section import OFF, Command, completed
+from .keys import BOOLEAN, FALSE, TEXT, KeyReader
+from .trainer_section import CommandContext, with_defaults
 
-_MARKS = {"default_settings", "env_settings", "engine_settings", "checkpoint_settings"}
-_MARKS |= {"torch_settings"}
-_TRAINER_MARKS = {"trainer_type", "hyperparameters", "network_settings", "reward_signals"}
-_TRAINER_MARKS |= {"max_steps", "time_horizon", "summary_freq", "behavioral_cloning", "init_path"}
+# Keys that tell a trainer file from one of troupe's: at the top level, and under a behavior.
+_FILE_KEYS = {"default_settings", "env_settings", "engine_settings", "checkpoint_settings"}
+_FILE_KEYS |= {"torch_settings"}
+_TRAINER_KEYS = {"trainer_type", "hyperparameters", "network_settings", "reward_signals"}
+_TRAINER_KEYS |= {"max_steps", "time_horizon", "summary_freq", "behavioral_cloning", "init_path"}
 
-_WHOLE_RUN = {
+_RUN_SETTINGS = {
     "env_settings/env_path": "env",
     "env_settings/env_args": "player_args",
     "env_settings/num_envs": "copies",
@@ -35,116 +36,109 @@ _WHOLE_RUN = {
     "engine_settings/target_frame_rate": "target_frame_rate",
     "engine_settings/capture_frame_rate": "capture_frame_rate",
 }
-# What has no counterpart here, with the values that ask for nothing anyway.
-_PASSED_OVER: dict[str, tuple[str, ...]] = {
-    **{f"checkpoint_settings/{it}": () for it in ("run_id", "results_dir")},
-    **{f"checkpoint_settings/{it}": OFF for it in ("force", "train_model")},
+# Keys with no counterpart in troupe, each with the values that need no warning.
+_UNSUPPORTED: dict[str, tuple[str, ...]] = {
+    **{f"checkpoint_settings/{key}": () for key in ("run_id", "results_dir")},
+    **{f"checkpoint_settings/{key}": FALSE for key in ("force", "train_model")},
     **dict.fromkeys(["torch_settings", "env_settings/base_port"], ()),
-    **dict.fromkeys(["debug", "engine_settings/no_graphics_monitor"], OFF),
-    **{f"env_settings/restarts_rate_limit_{it}": () for it in ("n", "period_s")},
+    **dict.fromkeys(["debug", "engine_settings/no_graphics_monitor"], FALSE),
+    **{f"env_settings/restarts_rate_limit_{key}": () for key in ("n", "period_s")},
 }
 
 
-def is_one(data: Mapping[str, Any]) -> bool:
+def is_trainer_file(data: Mapping[str, Any]) -> bool:
     top = {spelling(key): value for key, value in data.items()}
     behaviors = top["behaviors"] if isinstance(top.get("behaviors"), dict) else {}
-    sections = [behaviors, *(it for it in behaviors.values() if isinstance(it, dict))]
-    return bool(top.keys() & _MARKS) or any(
-        spelling(key) in _TRAINER_MARKS or (spelling(key) == "self_play" and isinstance(it, dict))
-        for section in sections
-        for key, it in section.items()
+    sections = [behaviors, *(own for own in behaviors.values() if isinstance(own, dict))]
+    entries = [(spelling(key), value) for section in sections for key, value in section.items()]
+    return bool(top.keys() & _FILE_KEYS) or any(
+        key in _TRAINER_KEYS or (key == "self_play" and isinstance(value, dict))
+        for key, value in entries
     )
 
 
-def translate(data: Mapping[str, Any], source: str, command: Command) -> Layer:
-    """The file as a layer. What would change the result, and troupe cannot do, is refused.
-
-    A notice names the rest of what has no effect.
-    """
+def translate(data: Mapping[str, Any], source: str, command: CommandContext) -> Layer:
+    """An unsupported key is refused if it would change the result. Any other gets a warning."""
     top = {spelling(key): value for key, value in data.items()}
     named = top.pop("behaviors", None)
     behaviors = _behaviors(named, top.pop("default_settings", None), source, command)
     lessons = _parameters(top.pop("environment_parameters", None), source)
     values: dict[str, Any] = {"behaviors": behaviors, "environment_parameters": lessons}
     values["require_sections"] = bool(behaviors)
-    if demos := [name for it in behaviors.values() for name in it.get("demos", ())]:
+    if demos := [file for own in behaviors.values() for file in own.get("demos", ())]:
         values["demos"] = [*dict.fromkeys(demos)]
-    keys = Keys(top, source)
-    values |= _whole_run(keys)
+    keys = KeyReader(top, source)
+    values |= _run_settings(keys)
     _require_same_job(keys, command)
-    keys.finish(_PASSED_OVER)
+    keys.finish(_UNSUPPORTED)
     return Layer(values, source)
 
 
-def _behaviors(named: object, shared: object, source: str, command: Command) -> dict[str, Any]:
+def _behaviors(
+    named: object, shared: object, source: str, command: CommandContext
+) -> dict[str, Any]:
     sections = mapping(named, f"behaviors in {source}")
-    if strays := [it for it in sections if spelling(it) in {*_TRAINER_MARKS, "self_play"}]:
-        raise unnamed_behavior(strays[0], f"behaviors in {source}")
-    label, defaults = f"default_settings of {source}", {}
-    if shared is not None:
-        defaults = completed(shared, {}, label)
-    trainers = {}
+    defaults_label = f"default_settings of {source}"
+    defaults = {} if shared is None else with_defaults(shared, {}, defaults_label)
+    readers = {}
     for name, section in sections.items():
-        own = f"{name} in {source}"
-        trainers[name] = Keys(completed(section, defaults, own), own)
+        if spelling(name) in (*_TRAINER_KEYS, "self_play"):
+            raise unnamed_behavior(name, f"behaviors in {source}")
+        label = f"{name} in {source}"
+        readers[name] = KeyReader(with_defaults(section, defaults, label), label)
     if defaults:
-        trainers[OTHERS] = Keys(defaults, label)
-    behaviors = {}
-    for name, keys in trainers.items():
+        readers[OTHERS] = KeyReader(defaults, defaults_label)
+    behaviors: dict[str, Any] = {}
+    for name, keys in readers.items():
         try:
-            behaviors[name] = trainer_section.translate(keys, command)
-        except trainer_section.Unsupported as error:  # the file may serve other scenes too
+            behaviors[name] = {"refusal": None, **trainer_section.translate(keys, command)}
+        except trainer_section.UnsupportedSection as error:  # the scene may not have that behavior
             behaviors[name] = {"refusal": str(error)}
-    if behaviors and all("refusal" in values for values in behaviors.values()):
-        raise UserError(next(iter(behaviors.values()))["refusal"])
-    return {name: {"refusal": None, **values} for name, values in behaviors.items()}
+    if (refusals := [own["refusal"] for own in behaviors.values()]) and all(refusals):
+        raise UserError(refusals[0])
+    return behaviors
 
 
 def _parameters(section: object, source: str) -> dict[str, Any]:
     """ML-Agents averages as many of a behavior's episodes as the longest of its lessons needs."""
     given = mapping(section, f"environment_parameters in {source}")
-    curricula = {
-        name: parameters.read(name, it, f"{name} in {source}") for name, it in given.items()
-    }
-    goals = [it.goal for lessons in curricula.values() for it in lessons if it.goal]
+    curricula = {name: parameters.read(name, given[name], f"{name} in {source}") for name in given}
+    goals = parameters.all_criteria(curricula)
 
-    def widened(lesson: parameters.Lesson) -> parameters.Lesson:
-        if not (goal := lesson.goal):
+    def with_window(lesson: parameters.Lesson) -> parameters.Lesson:
+        if not (goal := lesson.goal) or goal.window:
             return lesson
-        window = goal.window or max(
-            1, *(it.min_lesson_length for it in goals if it.behavior == goal.behavior)
-        )
-        return dataclasses.replace(lesson, goal=dataclasses.replace(goal, window=window))
+        lengths = [other.min_lesson_length for other in goals if other.behavior == goal.behavior]
+        return replace(lesson, goal=replace(goal, window=max(1, *lengths)))
 
-    return parameters.as_data({name: tuple(map(widened, it)) for name, it in curricula.items()})
+    return parameters.as_data({name: tuple(map(with_window, curricula[name])) for name in given})
 
 
-def _whole_run(keys: Keys) -> dict[str, Any]:
-    if keys.left.get("env_settings/seed") == "-1":  # asks for any seed
-        del keys.left["env_settings/seed"]
-    if keys.left.get("env_settings/max_lifetime_restarts") == "-1":  # asks for no limit
-        keys.left["env_settings/max_lifetime_restarts"] = 10**9
+def _run_settings(keys: KeyReader) -> dict[str, Any]:
+    if keys.unread.get("env_settings/seed") == "-1":  # any seed
+        del keys.unread["env_settings/seed"]
+    if keys.unread.get("env_settings/max_lifetime_restarts") == "-1":  # no limit
+        keys.unread["env_settings/max_lifetime_restarts"] = 10**9
     known, values = fields(Run, Player), {}
-    for key, name in _WHOLE_RUN.items():
-        if (value := keys.take(key, known[name], None)) is not None:
+    for key, name in _RUN_SETTINGS.items():
+        if (value := keys.take(key, known[name])) is not None:
             values[name] = value
-    if values.get("env"):  # always a build, though it be called Walker
-        values["env"] = full_path(values["env"])
-    if keys.take("engine_settings/no_graphics", known["graphics"], None):
+    if values.get("env"):  # always a build, even if it has the name of a built-in task
+        values["env"] = absolute(values["env"])
+    if keys.take("engine_settings/no_graphics", known["graphics"]):
         values["graphics"] = False
     return values
 
 
-def _require_same_job(keys: Keys, command: Command) -> None:
-    """Training from nothing is no stand-in for going on with a brain, or for testing one."""
-    text, switch = fields(Run)["env"], fields(Run)["wandb"]
+def _require_same_job(keys: KeyReader, command: CommandContext) -> None:
+    """Do not train from scratch when the file asks to resume, fine-tune or test a policy."""
     for key, field, is_met, flag in (
-        ("inference", switch, False, "-i --load RUN"),
-        ("resume", switch, command.loads, "--resume -n RUN"),
-        ("load_model", switch, command.loads, "--resume -n RUN"),
-        ("initialize_from", text, command.loads, "--load RUN"),
+        ("inference", BOOLEAN, False, "-i --load RUN"),
+        ("resume", BOOLEAN, command.loads, "--resume -n RUN"),
+        ("load_model", BOOLEAN, command.loads, "--resume -n RUN"),
+        ("initialize_from", TEXT, command.loads, "--load RUN"),
     ):
-        if keys.take(f"checkpoint_settings/{key}", field, None) and command.trains and not is_met:
+        if keys.take(f"checkpoint_settings/{key}", field) and command.trains and not is_met:
             raise UserError(
                 f"troupe does not act on checkpoint_settings/{key} of {keys.label}. "
                 f"Give {flag}, with a run of troupe's, or remove the key."

@@ -9,31 +9,29 @@ from typing import Any
 from ... import algorithms
 from ...contract import UserError
 from ...errors import unknown
-from ...setting_fields import fields
-from ...settings import OffPolicy, OnPolicy
-from ..merge import full_path
-from ..parse import mapping, spelling
+from ...setting_fields import Setting, fields
+from ...settings import OnPolicy
 from ..run_settings import Run
-from .keys import Keys
+from ..values import absolute, mapping, spelling
+from .keys import FALSE, TEXT, KeyReader
 
 
 @dataclass(frozen=True)
-class Command:
-    """What is asked of troupe beside the file, as far as that bears on reading it."""
+class CommandContext:
+    """The parts of the command line that affect how a trainer file is read."""
 
-    algorithm: str | None = None  # in place of the file's
-    trains: bool = True
-    loads: bool = False  # whether it starts from a stored brain, as a resume does too
-    reads_demos: bool = True  # those that the file names
-    allows_memory: bool = True  # not where a stored brain has none
+    algorithm: str | None  # overrides the file's
+    trains: bool
+    loads: bool  # whether it starts from a stored policy, by --load or --resume
+    reads_demos: bool  # whether the files under `demo_path` will be read
+    allows_memory: bool  # False if the stored policy is not recurrent
 
 
-class Unsupported(UserError):
+class UnsupportedSection(UserError):
     """troupe cannot train the behavior as its section asks."""
 
 
-OFF = ("false",)
-# Their key: our setting, and their default.
+_Table = Mapping[str, tuple[str, Any]]  # ML-Agents' key: troupe's setting, and ML-Agents' default
 _ANY_ALGORITHM = {
     "max_steps": ("frames", 500_000),
     "network_settings/normalize": ("normalize", False),
@@ -57,7 +55,7 @@ _SAC = {
 }
 _EXTRINSIC, _CURIOSITY = "reward_signals/extrinsic", "reward_signals/curiosity"
 _GAIL, _RND, _CLONING = "reward_signals/gail", "reward_signals/rnd", "behavioral_cloning"
-_SECTIONS: dict[str, dict[str, tuple[str, Any]]] = {
+_SECTIONS: dict[str, _Table] = {
     _EXTRINSIC: {"strength": ("reward_scale", 1.0)},
     _CURIOSITY: {"strength": ("curiosity", 1.0), "learning_rate": ("curiosity_lr", 3e-4)},
     _GAIL: {
@@ -74,123 +72,135 @@ _SECTIONS: dict[str, dict[str, tuple[str, Any]]] = {
         "initial_elo": ("self_play_elo", 1200.0),
     },
 }
-# What has no counterpart here, with the values that ask for nothing anyway.
-_PASSED_OVER: dict[str, tuple[str, ...]] = {
+# Keys with no counterpart in troupe, each with the values that need no warning.
+_UNSUPPORTED: dict[str, tuple[str, ...]] = {
     **dict.fromkeys(
         ["time_horizon", "summary_freq", "keep_checkpoints", "checkpoint_interval", _RND], ()
     ),
-    **dict.fromkeys(["even_checkpoints", "threaded", "hyperparameters/shared_critic"], OFF),
+    **dict.fromkeys(["even_checkpoints", "threaded", "hyperparameters/shared_critic"], FALSE),
     "framework": ("pytorch",),
     "hyperparameters/beta_schedule": ("constant",),
     "hyperparameters/epsilon_schedule": ("constant",),
     "network_settings/vis_encode_type": ("simple", "nature_cnn"),
     "network_settings/goal_conditioning_type": ("none",),
-    "network_settings/deterministic": OFF,
-    **{f"{it}/network_settings": () for it in (_EXTRINSIC, _CURIOSITY, _GAIL)},
-    **{f"{it}/encoding_size": () for it in (_CURIOSITY, _GAIL)},
-    f"{_GAIL}/use_vail": OFF,
-    **{f"{_CLONING}/{it}": ("0",) for it in ("samples_per_update", "num_epoch", "batch_size")},
+    "network_settings/deterministic": FALSE,
+    **{f"{signal}/network_settings": () for signal in (_EXTRINSIC, _CURIOSITY, _GAIL)},
+    **{f"{signal}/encoding_size": () for signal in (_CURIOSITY, _GAIL)},
+    f"{_GAIL}/use_vail": FALSE,
+    **{f"{_CLONING}/{key}": ("0",) for key in ("samples_per_update", "num_epoch", "batch_size")},
 }
-_SAC_PASSED_OVER = {
+_SAC_UNSUPPORTED = {
     "hyperparameters/save_replay_buffer": ("true",),
     "hyperparameters/reward_signal_steps_per_update": (),
 }
-# Null turns these off. Any other key that is null has only been left unsaid.
+# Null turns these off. For any other key, null means its default.
 _OPTIONAL = {"memory", "self_play", _CLONING, "init_path", "curiosity", "gail", "rnd"}
-_LOG_STD = -1.1  # ML-Agents starts with a spread of 1, and divides its actions by 3
+_LOG_STD = -1.1  # ML-Agents starts with a standard deviation of 1, and divides its actions by 3
+_KNOWN = fields(Run, OnPolicy)
 
 
-def completed(section: object, defaults: Mapping[str, Any], label: str) -> dict[str, Any]:
-    """The section laid over `defaults`. If neither lists reward signals, it has the game's."""
-    whole = _laid(mapping(section, label), defaults)
-    return {"reward_signals": {"extrinsic": {}}} | whole
+def with_defaults(section: object, defaults: Mapping[str, Any], label: str) -> dict[str, Any]:
+    """Merge a section over `defaults`. If neither lists reward signals, it has the extrinsic."""
+    return {"reward_signals": {"extrinsic": {}}} | _deep_merge(mapping(section, label), defaults)
 
 
-def translate(keys: Keys, command: Command) -> dict[str, Any]:
-    known = fields(Run, algorithms.find("ppo").Settings)
-    kind = spelling(keys.take("trainer_type", known["algorithm"], "ppo"))
-    if not (algorithms.is_known(kind) or command.algorithm):
-        raise Unsupported(
-            f"{keys.label} asks for {kind}, which troupe does not have. "
+def translate(keys: KeyReader, command: CommandContext) -> dict[str, Any]:
+    trainer = spelling(keys.take("trainer_type", TEXT, "ppo"))
+    if not (algorithms.is_known(trainer) or command.algorithm):
+        raise UnsupportedSection(
+            f"{keys.label} asks for {trainer}, which troupe does not have. "
             "Add -a ppo to train with the rest of the file."
         )
-    if keys.take("init_path", known["env"], None) and command.trains and not command.loads:
-        raise Unsupported(
+    if keys.take("init_path", TEXT) and command.trains and not command.loads:
+        raise UnsupportedSection(
             f"troupe cannot start from the init_path of {keys.label}. Give a run of its own with "
-            "--load RUN, or remove the key to start from nothing."
+            "--load RUN, or remove the key to start from scratch."
         )
-    values = {name: keys.take(key, known[name], it) for key, (name, it) in _ANY_ALGORITHM.items()}
-    values |= {"algorithm": kind, "on_policy": {"log_std": _LOG_STD}, "ppo": {}}
-    values |= _network(keys, command) | _self_play(keys)
-    _add_rewards(keys, values, command.algorithm or kind, command)
-    usual = "constant" if kind == "sac" else "linear"
-    schedule = spelling(keys.take("hyperparameters/learning_rate_schedule", known["env"], usual))
+    values: dict[str, Any] = {"algorithm": trainer, "on_policy": {"log_std": _LOG_STD}, "ppo": {}}
+    values |= _take_all(keys, _ANY_ALGORITHM) | _network(keys, command) | _self_play(keys)
+    _add_rewards(keys, values, command.algorithm or trainer, command)
+    default = "constant" if trainer == "sac" else "linear"
+    schedule = spelling(keys.take("hyperparameters/learning_rate_schedule", TEXT, default))
     if schedule not in ("linear", "constant"):
         raise unknown(f"schedule of {keys.label}:", schedule, ["linear", "constant"])
-    if kind == "sac":
+    if trainer == "sac":
         values["off_policy"] = shared = _sac(keys) | {"anneal": schedule == "linear"}
         values["sac"] = {name: shared.pop(name) for name in ("tau", "alpha")}
-        keys.finish(_PASSED_OVER | _SAC_PASSED_OVER)
+        keys.finish(_UNSUPPORTED | _SAC_UNSUPPORTED)
         return values
-    ppo = {name: keys.take(key, known[name], it) for key, (name, it) in _PPO.items()}
-    values["on_policy"] |= {it: ppo.pop(it) for it in ("batch_size", "buffer_size", "gae_lambda")}
+    ppo = _take_all(keys, _PPO, fields(algorithms.find("ppo").Settings))
+    for name in ("batch_size", "buffer_size", "gae_lambda"):
+        values["on_policy"][name] = ppo.pop(name)
     values["ppo"] |= {**ppo, "adapt_kl": None}
-    keys.finish(_PASSED_OVER)
+    keys.finish(_UNSUPPORTED)
     return values | {"anneal": schedule == "linear"}
 
 
-def _laid(section: Mapping[str, Any], beneath: Mapping[str, Any]) -> dict[str, Any]:
-    whole = dict(beneath)
+def _deep_merge(section: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:
+    merged = dict(defaults)
     for key, value in section.items():
         name = spelling(key)
         if isinstance(value, Mapping) or (value is None and name == "extrinsic"):
-            under = whole.get(name)
-            whole[name] = _laid(value or {}, under if isinstance(under, Mapping) else {})
+            default = merged.get(name)
+            merged[name] = _deep_merge(value or {}, default if isinstance(default, Mapping) else {})
         elif value is not None or name in _OPTIONAL:
-            whole[name] = value
+            merged[name] = value
         elif name != "reward_signals":
-            whole.setdefault(name, None)
-    return whole
+            merged.setdefault(name, None)
+    return merged
 
 
-def _section(keys: Keys, section: str) -> dict[str, Any]:
-    """Its settings, or none if it is not there."""
-    known, is_there = fields(Run, OnPolicy), keys.has(section)
-    table = _SECTIONS[section].items()
-    values = {it: keys.take(f"{section}/{key}", known[it], usual) for key, (it, usual) in table}
-    return values if is_there else {}
+def _take_all(
+    keys: KeyReader, table: _Table, known: Mapping[str, Setting] = _KNOWN
+) -> dict[str, Any]:
+    return {name: keys.take(key, known[name], default) for key, (name, default) in table.items()}
 
 
-def _network(keys: Keys, command: Command) -> dict[str, Any]:
-    known = fields(Run, OnPolicy)
-    units = keys.take("network_settings/hidden_units", known["epochs"], 128)
-    layers = max(keys.take("network_settings/num_layers", known["seed"], 2), 1)
-    size = keys.take("network_settings/memory/memory_size", known["memory_size"], 128)
-    length = keys.take("network_settings/memory/sequence_length", known["sequence_length"], 64)
-    values: dict[str, Any] = {"hidden": [units] * min(layers, 100)}
+def _section(keys: KeyReader, section: str) -> dict[str, Any]:
+    """Return the section's settings, or nothing if it is absent."""
+    is_present = keys.has(section)
+    values = _take_all(keys, {f"{section}/{key}": row for key, row in _SECTIONS[section].items()})
+    return values if is_present else {}
+
+
+def _sac(keys: KeyReader) -> dict[str, Any]:
+    known = fields(algorithms.find("sac").Settings)
+    values = _take_all(keys, _SAC, known)
+    frames = keys.take("hyperparameters/steps_per_update", known["updates_per_frame"], 1)
+    return values | {"updates_per_frame": 1 / frames, "prefill_choose": True}
+
+
+def _network(keys: KeyReader, command: CommandContext) -> dict[str, Any]:
+    units = keys.take("network_settings/hidden_units", Setting("", int, 128, low=1), 128)
+    layers = keys.take("network_settings/num_layers", Setting("", int, 2, low=0), 2)
+    size = keys.take("network_settings/memory/memory_size", _KNOWN["memory_size"], 128)
+    length = keys.take("network_settings/memory/sequence_length", _KNOWN["sequence_length"], 64)
+    values: dict[str, Any] = {"hidden": [units] * min(max(layers, 1), 100)}
     if not keys.has("network_settings/memory"):
         return values
-    if command.allows_memory:  # theirs is an LSTM, whose size counts both states
+    if command.allows_memory:  # ML-Agents uses an LSTM, and its size counts both states
         values |= {"rnn": True, "cell": "lstm", "memory_size": max(size // 2, 1)}
         values["sequence_length"] = length
     elif command.trains:
         raise UserError(
-            f"{keys.label} asks for memory, and the stored brain has none. "
+            f"{keys.label} asks for memory, and the stored policy is not recurrent. "
             "Train a new one, or add --set rnn=false to go on without."
         )
     return values
 
 
-def _self_play(keys: Keys) -> dict[str, Any]:
+def _self_play(keys: KeyReader) -> dict[str, Any]:
     if not (values := _section(keys, "self_play")):
         return {"self_play": False}
-    usual = 5 * values["self_play_save"]
-    side = keys.take("self_play/team_change", fields(Run)["self_play_side"], usual)
+    default = 5 * values["self_play_save"]
+    side = keys.take("self_play/team_change", _KNOWN["self_play_side"], default)
     return values | {"self_play": True, "self_play_side": side}
 
 
-def _add_rewards(keys: Keys, values: dict[str, Any], algorithm: str, command: Command) -> None:
-    """The reward signals and cloning. What is not listed has no strength."""
+def _add_rewards(
+    keys: KeyReader, values: dict[str, Any], algorithm: str, command: CommandContext
+) -> None:
+    """Add the reward signals and behavioral cloning. Any that is not listed has strength 0."""
     signals = _section(keys, _EXTRINSIC) | _section(keys, _CURIOSITY)
     imitation = _section(keys, _GAIL) | _section(keys, _CLONING)
     values |= {"reward_scale": 0.0, "curiosity": 0.0} | signals
@@ -200,70 +210,64 @@ def _add_rewards(keys: Keys, values: dict[str, Any], algorithm: str, command: Co
         del values["reward_scale"]
     values["on_policy"] |= imitation
 
-    given = signals | imitation
-    strong = [it for it in _SECTIONS if given.get(_SECTIONS[it].get("strength", ("",))[0])]
-    values["gamma"] = _discount(keys, strong)
-    if demos := _demos(keys, strong, algorithm, command):
+    given, sections = signals | imitation, (_EXTRINSIC, _CURIOSITY, _GAIL, _CLONING)
+    active = [section for section in sections if given.get(_SECTIONS[section]["strength"][0])]
+    values["gamma"] = _discount(keys, active)
+    if demos := _demos(keys, active, algorithm, command):
         values["demos"] = demos
-    if command.trains and not strong and (keys.has(_RND) or not given):
-        fix = "troupe has no rnd: write curiosity in its place" if keys.has(_RND) else ""
-        raise Unsupported(
-            f"{keys.label} has no reward signal to learn from. "
-            f"{fix or 'List one, such as extrinsic: {strength: 1}'}."
-        )
+    if command.trains and not active and (keys.has(_RND) or not given):
+        fix = "List one, such as extrinsic: {strength: 1}"
+        if keys.has(_RND):
+            fix = "troupe has no rnd: write curiosity in its place"
+        raise UnsupportedSection(f"{keys.label} has no reward signal to learn from. {fix}.")
 
 
-def _discount(keys: Keys, strong: list[str]) -> float:
-    """There is one for all signals: that of the first that counts."""
-    field, signals = fields(OnPolicy)["gamma"], (_EXTRINSIC, _CURIOSITY, _GAIL)
-    gammas = {it: keys.take(f"{it}/gamma", field, None) for it in signals}
-    counted = [it for it in signals if it in strong] or [_EXTRINSIC]
-    gamma: float = 0.99 if (first := gammas[counted[0]]) is None else first
-    keys.unhonoured += [f"{it}/gamma" for it in counted if gammas[it] not in (None, gamma)]
+def _discount(keys: KeyReader, active: list[str]) -> float:
+    """troupe has one discount for all signals, and takes that of the first active one."""
+    signals = (_EXTRINSIC, _CURIOSITY, _GAIL)
+    gammas = {signal: keys.take(f"{signal}/gamma", _KNOWN["gamma"]) for signal in signals}
+    first, *others = [signal for signal in signals if signal in active] or [_EXTRINSIC]
+    gamma: float = 0.99 if gammas[first] is None else gammas[first]
+    keys.ignored += [f"{other}/gamma" for other in others if gammas[other] not in (None, gamma)]
     return gamma
 
 
-def _demos(keys: Keys, strong: list[str], algorithm: str, command: Command) -> list[str]:
-    paths = {it: keys.take(f"{it}/demo_path", fields(Run)["env"], "") for it in (_GAIL, _CLONING)}
+def _demos(
+    keys: KeyReader, active: list[str], algorithm: str, command: CommandContext
+) -> list[str]:
     found = []
-    for section in filter(strong.__contains__, paths):
+    for section in (_GAIL, _CLONING):
+        path = keys.take(f"{section}/demo_path", TEXT)
+        if section not in active:
+            continue
         if command.trains and not _can_imitate(algorithm):
-            raise Unsupported(
+            raise UnsupportedSection(
                 f"troupe cannot add the {section} of {keys.label} to {algorithm}. Add -a ppo, or "
                 "-a sqil to learn from the demonstrations alone, or remove the section."
             )
-        name = paths[section]
-        files = _demo_files(full_path(name)) if name else []
+        files = _demo_files(Path(absolute(path))) if path else []
         if command.reads_demos and not files:
-            problem = f"there are no demonstrations at {name!r}" if name else "it is missing"
+            problem = f"there are no demonstrations at {path!r}" if path else "it is missing"
             raise UserError(
                 f"Cannot use {section}/demo_path of {keys.label}: {problem}. "
                 "Name a file or a folder of .demo files there, or give --demos."
             )
-        found.append(files or [full_path(name)] * bool(name))
-    if command.reads_demos and found[1:] and found[0] != found[1]:
-        keys.unhonoured.append("a demo_path for each (both learn from both)")
-    return [*dict.fromkeys(name for files in found for name in files)]
+        found.append([absolute(path)] if path and not files else files)
+    if command.reads_demos and len(found) == 2 and found[0] != found[1]:
+        keys.ignored.append("a demo_path for each (both learn from both)")
+    return [*dict.fromkeys(file for files in found for file in files)]
 
 
 def _can_imitate(algorithm: str) -> bool:
-    if not algorithms.is_known(algorithm):  # a user's own is on-policy
-        return True
     settings = algorithms.find(algorithm).Settings
-    return settings.FAMILY != OffPolicy.FAMILY or settings().imitates
+    return settings.FAMILY == OnPolicy.FAMILY or settings().imitates
 
 
-def _demo_files(name: str) -> list[str]:
-    """A file, or the recordings in a folder."""
+def _demo_files(path: Path) -> list[str]:
+    """Return the file itself, or the recordings in a folder."""
     with contextlib.suppress(OSError, ValueError):
-        if Path(name).is_dir():
-            return sorted(str(it) for it in Path(name).iterdir() if it.suffix.lower() == ".demo")
-        return [name] * Path(name).is_file()
+        if path.is_dir():
+            return sorted(str(file) for file in path.iterdir() if file.suffix.lower() == ".demo")
+        if path.is_file():
+            return [str(path)]
     return []
-
-
-def _sac(keys: Keys) -> dict[str, Any]:
-    known = fields(algorithms.find("sac").Settings)
-    values = {name: keys.take(key, known[name], it) for key, (name, it) in _SAC.items()}
-    frames = keys.take("hyperparameters/steps_per_update", known["updates_per_frame"], 1)
-    return values | {"updates_per_frame": 1 / frames, "prefill_choose": True}

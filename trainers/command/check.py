@@ -1,0 +1,96 @@
+"""The checks of a config that need more than the config: its checkpoint, devices and Ray."""
+
+from collections.abc import Sequence
+from pathlib import PureWindowsPath
+
+from .. import algorithms
+from ..checkpoint.format import Checkpoint
+from ..checkpoint.policies import require_same, require_same_networks
+from ..checkpoint.run_folder import RunFolder
+from ..config.schema import OTHERS, Config
+from ..contract import Source, UserError
+from ..demonstrations.episodes import Demonstrations
+from ..errors import require_extra
+from ..settings import OffPolicy
+from ..training import hardware
+from ..training.learners import self_play_on_ray
+from .flags import Flags
+
+
+def require_compatible(flags: Flags, config: Config, start: Checkpoint) -> None:
+    """Refuse settings that the stored policies cannot continue with."""
+    for behavior in start.behaviors:
+        new, stored = config.behavior(behavior), start.settings(behavior)
+        if flags.resume or flags.tests:
+            require_same("algorithm", new.algorithm, stored)
+        require_same_networks(new, stored)
+        if not flags.resume:
+            continue
+        if new.settings.FAMILY == OffPolicy.FAMILY and "prioritized" in stored:
+            require_same("prioritized", new.settings.prioritized, stored)
+        # A bonus may be added or removed, but another class cannot take over its stored state.
+        if stored.get("reward_bonus") and (bonus := new.as_data().get("reward_bonus")):
+            require_same("reward_bonus", bonus, stored)
+        if (had_self_play := stored.get("self_play", False)) != bool(new.self_play):
+            raise UserError(
+                f"{behavior} began {'with' if had_self_play else 'without'} self_play, and a "
+                "resume cannot change that. Leave out the --config-file or --set that does, or "
+                "train a new run from it with --load."
+            )
+    if flags.resume and not config.player:
+        names = {PureWindowsPath(env).name for env in (config.run.env, start.config["env"])}
+        if len(names) > 1:  # folders are ignored, since a file may have moved
+            require_same("env", config.run.env, start.config)
+
+
+def require_same_demos(config: Config, files: Sequence[Demonstrations], start: Checkpoint) -> None:
+    digests = dict(zip(start.config.get("demos", ()), start.run.get("demos", ()), strict=False))
+    for name, file in zip(config.run.demos, files, strict=True):
+        if digests.get(name, file.digest) != file.digest:
+            raise UserError(
+                f"The demonstrations have changed since the run learned from {name}. "
+                "Put that back, or give --demos to go on with the files as they are."
+            )
+
+
+def require_resources(
+    flags: Flags, config: Config, env: Source, folder: RunFolder | None, is_group: bool
+) -> None:
+    """Refuse a device, a number of seeds or a use of Ray that cannot work."""
+    run = config.run
+    if not (flags.ray and is_group):
+        hardware.require_device(run.device)
+    elif hardware.spell_device(run.device) not in ("auto", "cpu", "cuda:0"):
+        raise UserError("Ray chooses each seed's GPU. Give --cuda, without a number.")
+    if not flags.trains:
+        return
+    if run.wandb:
+        require_extra("wandb", "--use-wandb")
+    if flags.ray and not is_group:
+        _require_distributable(config)
+    if env.kind == "editor" and not config.is_offline and (flags.ray or run.models > 1):
+        flag = "--ray" if flags.ray else "-m"
+        raise UserError(f"{flag} needs a Unity build, as there is only one editor. Give -e BUILD.")
+    if folder and is_group:
+        wanted = [*map(folder.seed, range(run.seed, run.seed + run.models))]
+        if dropped := [seed.path.name for seed in folder.seeds() if seed not in wanted]:
+            raise UserError(
+                f"That would leave out {dropped[0]}. Leave out -m and --seed, or resume one seed "
+                f"alone, as with -n {folder.path.name}/{dropped[0]}."
+            )
+    if run.models > 1 and not is_group:
+        raise UserError("That run has one seed. Leave out -m, or start several with --load.")
+    if flags.ray:  # last, so that nobody installs it for a run that cannot work
+        require_extra("ray", "--ray")
+
+
+def _require_distributable(config: Config) -> None:
+    if config.is_offline:
+        name = config.run.algorithm
+        raise UserError(f"{name} has no copies to share out. Leave out --ray, or add -m.")
+    for own in config.all_behaviors():
+        if algorithms.is_centralized(own.algorithm):
+            raise UserError(f"{own.algorithm} needs its copies on one machine. Leave out --ray.")
+    # If only some behaviors use self-play, the scene will tell whether any of them appears.
+    if all(map(config.self_play, config.behaviors or [OTHERS])):
+        raise self_play_on_ray()

@@ -1,0 +1,175 @@
+"""The layers of settings that a command has: flags, files, a stored run and a recording."""
+
+import logging
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path, PureWindowsPath
+from typing import Any, NamedTuple
+
+from ..checkpoint import trust
+from ..checkpoint.format import Checkpoint
+from ..checkpoint.policies import structural_settings
+from ..checkpoint.run_folder import RunFolder
+from ..config import demos, migrations, yaml_file
+from ..config.mlagents import trainer_file
+from ..config.mlagents.trainer_section import CommandContext
+from ..config.parse import Layer, is_given, strongest
+from ..config.run_settings import TWEAKS, UNITY, Player
+from ..config.values import spelling
+from ..contract import Source, UserError, locate
+from ..setting_fields import fields
+from .flags import Flags
+
+# Settings that a new run takes along with a policy's weights, though it may change them.
+_POLICY_SETTINGS = ("log_std", "normalize", "observation_clip", "gumbel_temperature")
+_INPUT_SETTINGS = ("frame_stack", "resize", "grayscale", "action_repeat")
+_REAL_TIME = {"time_scale": 1, "target_frame_rate": 60}  # for a test that a person watches
+
+
+class Origin(NamedTuple):
+    """What a command starts from. A run that starts from scratch has none of these."""
+
+    folder: RunFolder | None  # of the run to resume
+    path: Path | None  # of the checkpoint
+    checkpoint: Checkpoint | None
+    untrusted: Path | None  # the checkpoint or folder, if it was written elsewhere
+
+
+def given_by_user(flags: Flags, start: Checkpoint | None) -> list[Layer]:
+    """Return the layers of --config-file, --sampler, --set and the other flags, weakest first."""
+    layers = [Layer(flags.assignments, "--set"), Layer(flags.settings)]
+    if flags.sampler:
+        layers.insert(0, _sampler_file(flags.sampler))
+    if not flags.config_file:
+        return layers
+    data = yaml_file.read(Path(flags.config_file))
+    if not trainer_file.is_trainer_file(data):
+        return [Layer(data, flags.config_file), *layers]
+    is_recurrent = start and any(start.settings(name).get("rnn") for name in start.behaviors)
+    context = CommandContext(
+        algorithm=strongest("algorithm", layers) if is_given("algorithm", layers) else None,
+        trains=flags.trains,
+        loads=flags.resume or start is not None,
+        reads_demos=flags.trains and not (flags.print_config or is_given("demos", layers)),
+        allows_memory=not start or is_recurrent or is_given("rnn", layers),
+    )
+    return [trainer_file.translate(data, flags.config_file, context), *layers]
+
+
+def all_layers(
+    flags: Flags, origin: Origin, given: list[Layer], read: demos.Read
+) -> tuple[Source, list[Layer]]:
+    """Return the environment, and every layer above its presets, from the stored one up."""
+    stored = _resumed(origin.folder, origin.checkpoint) if origin.folder else _loaded(flags, origin)
+    if origin.untrusted:
+        trust.require_named(stored.values, origin.untrusted, lambda name: is_given(name, given))
+    recorded = _recorded(given, read) if flags.trains and not stored.get("env") else Layer({})
+
+    names_env = is_given("env", given)
+    suspect = None if names_env else recorded.source or origin.untrusted
+    env = locate(
+        strongest("env", [stored, recorded, *given]),
+        lambda program: trust.refuse_program(suspect, program) if suspect else None,
+    )
+    if origin.checkpoint and not flags.resume:
+        stored = _in_other_env(stored, origin.checkpoint, env)
+    if strongest("demos", given):  # new files may have been recorded on another package
+        kept = {key: value for key, value in stored.values.items() if key != "recorded_on"}
+        stored = stored._replace(values=kept)
+
+    layers = [stored._replace(inherited=True)]
+    if flags.tests and flags.graphic and env.kind in UNITY:
+        layers.append(Layer(_REAL_TIME))
+    if not names_env or _is_same_task(recorded.get("env") or "", env.name):
+        layers.append(recorded)
+    return env, [*layers, *given, _flags_for_env(flags, env)]
+
+
+def _sampler_file(name: str) -> Layer:
+    """The parameters are at the top of the file, or under `environment_parameters`."""
+    data = yaml_file.read(Path(name))
+    interval = {key: data.pop(key) for key in [*data] if spelling(key) == "resampling_interval"}
+    parameters = Layer(data).get("environment_parameters") or data
+    if not parameters:
+        raise UserError(f"{name} names no parameter. Add a line such as 'mass: 2'.")
+    return Layer({"environment_parameters": parameters, **interval}, name)
+
+
+def _flags_for_env(flags: Flags, env: Source) -> Layer:
+    """Return the settings that depend on the kind of environment."""
+    seeds = {"--gym-env-seed": flags.gym_env_seed, "--unity-env-seed": flags.unity_env_seed}
+    right, wrong = reversed(seeds) if env.kind in UNITY else seeds
+    if seeds[right] is None and seeds[wrong] is not None:
+        raise UserError(f"{wrong} does not seed {env.name}. Give {right}.")
+    values = {} if seeds[right] is None else {"env_seed": seeds[right]}
+    if env.kind == "editor" and "copies" not in flags.settings:
+        values["copies"] = 1
+    return Layer(values)
+
+
+def _resumed(folder: RunFolder, start: Checkpoint | None) -> Layer:
+    """The run's config file is preferred to its checkpoint, since the user may have edited it."""
+    if start and not folder.config.exists():
+        return Layer(migrations.for_resuming(start.config), str(folder.checkpoint()))
+    return Layer(migrations.for_resuming(yaml_file.read(folder.config)), str(folder.config))
+
+
+def _loaded(flags: Flags, origin: Origin) -> Layer:
+    """Return the settings that a test or a new run takes from a checkpoint."""
+    if not (start := origin.checkpoint):
+        return Layer({})
+    kept = ["env", "scene", "player_args", *TWEAKS]
+    if flags.tests:  # under the conditions of training
+        kept += ["max_steps", "copies", "seed", "env_seed", "timeout", "environment_parameters"]
+        kept += fields(Player)
+    elif not origin.untrusted and start.config.get("demos"):
+        kept += ["demos", "demo_episodes", "late_actions", "recorded_on"]
+    return Layer(_only(start.config, kept) | _policy_settings(start), str(origin.path))
+
+
+def _in_other_env(stored: Layer, start: Checkpoint, env: Source) -> Layer:
+    """Return the part of a checkpoint's settings that still applies in `env`."""
+    if _is_same_task(env.name, previous := start.config["env"]):
+        return stored
+    kept = ["seed", *_INPUT_SETTINGS] if env.kind in ("gymnasium", "mujoco") else ["seed"]
+    if env.kind in UNITY:  # as when the editor tests what a build trained
+        kept += ["environment_parameters"]
+    for name in filter(stored.get, ("env_kwargs", "player_args")):
+        logging.getLogger("troupe").warning(f"Leaving out the {name}, which were for {previous}.")
+    return Layer(_policy_settings(start) | _only(stored.values, kept), stored.source)
+
+
+def _policy_settings(start: Checkpoint) -> dict[str, Any]:
+    """Return the settings that the weights depend on. A single policy's apply to any behavior."""
+
+    def of_policy(settings: Mapping[str, Any]) -> dict[str, Any]:
+        values = {**start.config, **settings}
+        return _only(values, ["algorithm", *structural_settings(values, *_POLICY_SETTINGS)])
+
+    if len(start.behaviors) == 1:
+        return of_policy(start.settings(*start.behaviors))
+    sections = {name: of_policy(own) for name, own in start.config.get("behaviors", {}).items()}
+    return {**of_policy(start.config), "behaviors": sections}
+
+
+def _recorded(given: list[Layer], read: demos.Read) -> Layer:
+    """Return the settings of the environment that the first demonstrations were recorded in."""
+    files, names_env = strongest("demos", given), is_given("env", given)
+    if not files or (names_env and not os.path.isfile(files[0])):  # noqa: PTH113 (must not raise)
+        return Layer({})
+    first = read(files[0], strongest("late_actions", given))
+    if isinstance(first.task.get("env"), str):
+        return Layer(_only(first.task, demos.TASK), first.source)
+    if not names_env:
+        raise UserError(f"{first.source} does not say where it was recorded. Say so with -e.")
+    return Layer({})
+
+
+def _is_same_task(*names: str) -> bool:
+    """Folders are ignored, since a file may have moved."""
+    tasks = {PureWindowsPath(name).name.removeprefix("gymnasium:").lower() for name in names}
+    return len(tasks) == 1
+
+
+def _only(values: Mapping[str, Any], names: Iterable[str]) -> dict[str, Any]:
+    return {name: values[name] for name in names if name in values}

@@ -1,0 +1,36 @@
+"""What differs in older formats of a config. No other code here looks at its version."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ..contract import UserError
+from .values import spelling
+
+VERSION = 6
+
+
+def require_known(version: object, label: str) -> None:
+    if str(version) not in map(str, range(1, VERSION + 1)):
+        raise UserError(
+            f"{label} is {version}, and this troupe reads up to {VERSION}. Upgrade troupe."
+        )
+
+
+def lacks_later_settings(config: Mapping[str, Any]) -> bool:
+    """Format 1 has no preprocessing, among other settings, and presets must not fill those in."""
+    return _version(config) == "1"
+
+
+def lesson_window(config: Mapping[str, Any]) -> int | None:
+    """Up to format 4, every lesson averaged its reward over 100 episodes."""
+    return 100 if _version(config) in ("1", "2", "3", "4") else None
+
+
+def for_resuming(config: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Format 1 kept every checkpoint, and a run's owner may count on them."""
+    has_limit = "keep_checkpoints" in map(spelling, config)
+    return config if has_limit else {**config, "keep_checkpoints": None}
+
+
+def _version(config: Mapping[str, Any]) -> str | None:
+    return next((str(value) for key, value in config.items() if spelling(key) == "version"), None)
