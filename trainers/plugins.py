@@ -34,7 +34,8 @@ def named_in(values: object) -> dict[str, str]:
     """
     found = {}
     for key, value in values.items() if isinstance(values, Mapping) else ():
-        if (setting := str(key).strip().lower()) in SETTINGS and (names := _code_names(value)):
+        setting = str(key).strip().lower().replace("-", "_")
+        if setting in SETTINGS and (names := _code_names(value)):
             found[setting] = names[0]
         found |= named_in(value)
     return found
