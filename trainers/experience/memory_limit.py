@@ -10,9 +10,9 @@ import psutil
 
 from ..contract import UserError
 
-_MOST_ROWS = 2**31 - 1
-_SHARE = 0.8  # of memory; the rest is for networks, the environment and the system
-SEEDS_AT_ONCE = "TROUPE_SEEDS_AT_ONCE"  # the variable by which a group tells each of its seeds
+_MAX_ROWS = 2**31 - 1
+_MAX_FRACTION = 0.8  # of memory; the rest is for networks, the environment and the system
+SEEDS_AT_ONCE = "TROUPE_SEEDS_AT_ONCE"  # an environment variable: the runs that share the memory
 # Where a container shows its limit, under cgroups 2 and 1. psutil gives the host's memory.
 LIMITS = (Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"))
 
@@ -22,36 +22,36 @@ class Footprint(NamedTuple):
 
     rows: int
     row_bytes: int
-    batch_bytes: int = 0  # that an update takes besides, where that grows with a team
+    batch_bytes: int = 0  # that an update takes in addition, if that grows with a team's size
 
 
 def require_memory(footprints: Collection[Footprint]) -> None:
-    """All behaviors' experience together. They update one at a time."""
-    memory, holder = _limit()
+    """Check all behaviors' experience together, with one batch: they update one at a time."""
+    memory, host = _limit()
     seeds = int(os.environ.get(SEEDS_AT_ONCE, 1))
-    room = _SHARE * memory / seeds
+    budget = _MAX_FRACTION * memory / seeds
     held = sum(each.rows * each.row_bytes for each in footprints)
     batch = max((each.batch_bytes for each in footprints), default=0)
     longest = max((each.rows for each in footprints), default=0)
-    if held + batch <= room and longest <= _MOST_ROWS:
+    if held + batch <= budget and longest <= _MAX_ROWS:
         return
-    shared = f", among {seeds} seeds" * (seeds > 1)
-    has = f"and may take {_SHARE:.0%} of this {holder}'s {_size(memory)}{shared}"
-    if batch > room / 2:
+    shared = f", among {seeds} seeds" if seeds > 1 else ""
+    allowed = f"and may take {_MAX_FRACTION:.0%} of this {host}'s {_size(memory)}{shared}"
+    if batch > budget / 2:
         raise UserError(
-            f"A minibatch with all of its teammates takes about {_size(batch)}, {has}. "
+            f"A minibatch with all of its teammates takes about {_size(batch)}, {allowed}. "
             "Lower batch_size."
         )
-    most = (room - batch) // sum(each.row_bytes for each in footprints)
-    whose = f" for each of {len(footprints)} behaviors" * (len(footprints) > 1)
+    max_rows = (budget - batch) // sum(each.row_bytes for each in footprints)
+    whose = f" for each of {len(footprints)} behaviors" if len(footprints) > 1 else ""
     raise UserError(
-        f"Experience of up to {longest:,} rows{whose} takes {_size(held + batch)}, {has}. "
-        f"Set buffer_size below {int(min(most, _MOST_ROWS)):,}."
+        f"Experience of up to {longest:,} rows{whose} takes {_size(held + batch)}, {allowed}. "
+        f"Set buffer_size below {int(min(max_rows, _MAX_ROWS)):,}."
     )
 
 
 def require_free(size: int, what: str) -> None:
-    """Before loading, since a system that runs out of memory kills without a word."""
+    """Check before loading, since a system that runs out of memory kills the process silently."""
     unused = _limit()[0] - psutil.Process().memory_info().rss
     if size > (free := min(psutil.virtual_memory().available, unused)):
         raise UserError(
@@ -61,12 +61,12 @@ def require_free(size: int, what: str) -> None:
 
 
 def _limit() -> tuple[int, str]:
-    memory, holder = psutil.virtual_memory().total, "machine"
+    memory, host = psutil.virtual_memory().total, "machine"
     for path in LIMITS:
         with suppress(OSError, ValueError):  # no container, or "max"
             if (limit := int(path.read_bytes())) < memory:
-                memory, holder = limit, "container"
-    return memory, holder
+                memory, host = limit, "container"
+    return memory, host
 
 
 def _size(count: int) -> str:

@@ -1,15 +1,16 @@
-"""What each agent in play remembers of its episode."""
+"""The recurrent state of each active agent."""
 
 import numpy as np
 
 from ..contract import Step
 from ..state_keys import state_keys
+from .tape import grown
 
 
 class RecurrentState:
     """A row for each slot, which is zero until an episode's first decision.
 
-    For a policy without a memory, `width` is 0 and nothing is kept.
+    If a policy has no such state, `width` is 0 and nothing is stored.
     """
 
     STATE = state_keys("table")
@@ -19,7 +20,7 @@ class RecurrentState:
         self.table = np.zeros((0, width), np.float32)
 
     def observe(self, step: Step) -> np.ndarray | None:
-        """The memory that each row of `step` comes with. Episodes that end are then forgotten."""
+        """The state that each row of `step` arrives with. Episodes that end are then reset."""
         if not self._width:
             return None
         ended, waiting = np.split(step.slots, [len(step.terminated)])
@@ -31,14 +32,12 @@ class RecurrentState:
         return self._rows(slots) if self._width else None
 
     def store(self, slots: np.ndarray, choices: np.ndarray) -> np.ndarray:
-        """An actor's choices end with the new memory. Keep that, and return the rest."""
+        """An actor's choices end with the new state. Keep that, and return the rest."""
         if not self._width:
             return choices
         self.table[slots] = choices[:, -self._width :]
         return choices[:, : -self._width]
 
     def _rows(self, slots: np.ndarray) -> np.ndarray:
-        if (newcomers := slots.max(initial=-1) + 1 - len(self.table)) > 0:
-            self.table = np.pad(self.table, [(0, newcomers), (0, 0)])
-        rows: np.ndarray = self.table[slots]
-        return rows
+        self.table = grown(self.table, slots.max(initial=-1) + 1)
+        return self.table.take(slots, axis=0)

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
+from torch import Tensor
 
 from ..batches import split_rows
 from ..contract import Step, UserError
@@ -102,13 +103,13 @@ class ReplayBuffer(Buffer):
     def feedback(self, metrics: Mapping[str, Any]) -> None:
         if not self.priorities:
             return
-        if getattr(metrics.get("error"), "shape", None) != self._last_rows.shape:
+        errors = metrics.get("error")
+        if not isinstance(errors, Tensor) or errors.shape != self._last_rows.shape:
             raise UserError(
                 "Prioritized replay needs update() to return 'error', a tensor with each row's TD "
                 "error. Return that, or leave out prioritized."
             )
-        errors = metrics["error"].detach().abs().cpu().numpy()
-        self._prioritize(self.priorities, self._last_rows, errors)
+        self._prioritize(self.priorities, self._last_rows, np.abs(errors.numpy(force=True)))
 
     def reward_metrics(self) -> dict[str, float]:
         return self._reward_metrics

@@ -1,4 +1,4 @@
-"""Sums of rewards along each agent's own chain of decisions."""
+"""Sums of rewards along each agent's own trajectory."""
 
 import torch
 from torch import Tensor
@@ -11,8 +11,8 @@ def generalized_advantages(
 ) -> Tensor:
     """A_t = delta_t + gamma lambda A_t+1, [N] (Schulman et al. 2016, eq. 16).
 
-    Only a terminal state is worth nothing. Where a time limit or the rollout's end cuts a chain,
-    the critic's value of the last observation stands for the rest.
+    Only a terminal state has a value of 0. A trajectory that a time limit or the rollout's end
+    truncates is bootstrapped from the critic's value of its last observation.
     """
     future = torch.cat([values, last_values])[rollout.next].masked_fill(rollout.terminal, 0)
     td_errors = rollout.rewards + gamma * future - values
@@ -20,9 +20,9 @@ def generalized_advantages(
 
 
 def discounted_sums(terms: Tensor, following: Tensor, discount: float) -> Tensor:
-    """s_i = terms_i + discount * s_following[i], [N]. An index of N or more ends a chain.
+    """s_i = terms_i + discount * s_following[i], [N]. An index of N or more ends the sum.
 
-    Each pass doubles the length of chain that a sum covers, so a chain of T takes log2 T passes.
+    Each pass doubles the number of terms in a sum, so a trajectory of T takes log2 T passes.
     """
     end = len(terms)
     sums = torch.cat([terms, terms.new_zeros(1)])

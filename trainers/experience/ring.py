@@ -1,48 +1,43 @@
-"""A tape that wraps."""
+"""The ring buffer beneath replay: a tape of fixed capacity."""
 
 import math
-from typing import Any
 
 import numpy as np
 
 from ..contract import Spec, Step, UserError
 from ..state_keys import state_keys
-from .tape import NOWHERE, Tape
-
-_COLUMNS = ("memory", "masks", "choices", "rewards", "costs", "terminal", "next", "previous")
+from .tape import NOWHERE, Tape, grown
 
 
 class Ring(Tape):
-    """The oldest rows are overwritten first, so a `next` link always holds, as it leads to a newer.
+    """The oldest rows are overwritten first, so `next`, which points to a newer row, stays valid.
 
     `masks` and `costs` have no rows until the environment gives some.
     """
 
+    COLUMNS = (*Tape.COLUMNS, "costs", "previous")
     STATE = state_keys("written", "costs", "previous")
 
     def __init__(self, spec: Spec, choices: int, memory: int, capacity: int) -> None:
         super().__init__(spec, choices, memory)
         self._capacity = capacity
         self._branches = spec.branches
-        self.written = 0  # rows, ever
+        self.written = 0  # rows, including those that have been overwritten
         self.costs = np.empty(0, np.float32)
         self.next = np.empty(0, np.int32)
-        self.previous = np.empty(0, np.int32)  # kept only with a memory
+        self.previous = np.empty(0, np.int32)  # stored only for a recurrent policy
 
     @staticmethod
     def row_bytes(spec: Spec, choices: int, memory: int) -> int:
-        """At most."""
+        """An upper bound on the size of one row."""
         sensors = spec.observations.values()
-        seen = sum(math.prod(it.shape) * np.dtype(it.dtype).itemsize for it in sensors)
-        return seen + sum(spec.branches) + 4 * (choices + memory + bool(memory) + 3) + 1
-
-    def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {it: getattr(self, it)[: self.size] for it in _COLUMNS}
+        observed = sum(math.prod(each.shape) * np.dtype(each.dtype).itemsize for each in sensors)
+        return observed + sum(spec.branches) + 4 * (choices + memory + bool(memory) + 3) + 1
 
     @property
     def reserved_rows(self) -> dict[str, int]:
-        """A stored column comes back at its full length, or growing it would take a copy."""
-        return dict.fromkeys({"observations", *_COLUMNS} - {"next"}, self._capacity)
+        """Stored columns are restored at full capacity, because growing them takes a copy."""
+        return dict.fromkeys({"observations", *self.COLUMNS} - {"next"}, self._capacity)
 
     def newest(self, count: int) -> np.ndarray:
         return np.arange(self.written - min(count, self.size), self.written) % self._capacity
@@ -53,7 +48,7 @@ class Ring(Tape):
         return np.asarray(newest - (newest - rows) % max(self.size, 1))
 
     def write(self, step: Step, rewards: np.ndarray, memory: np.ndarray | None) -> np.ndarray:
-        """Add the step's rows. Returns the older rows whose outcome they are."""
+        """Add the step's rows. Returns the older rows that they are the outcomes of."""
         count, endings, start = len(step.slots), len(step.terminated), self.written % self._capacity
         if 2 * count > self._capacity:
             raise UserError(
@@ -61,11 +56,11 @@ class Ring(Tape):
                 "Raise buffer_size well above twice that."
             )
         if len(self.next) < self._capacity:
-            self._make_room()
+            self._allocate()
         self.written += count
         self.size = min(self.written, self._capacity)
         rows = self.newest(count)
-        # An agent that has been silent for a whole turn of the ring loses its last decision.
+        # An agent that has not reported for a whole turn of the ring loses its last decision.
         self.latest[(self.latest - start) % self._capacity < count] = NOWHERE
         self.decisions -= int(np.count_nonzero(self.next[rows] != NOWHERE))
 
@@ -76,17 +71,17 @@ class Ring(Tape):
             self.memory[rows], self.previous[rows] = memory, NOWHERE
         self._write_optional(rows, step)
 
-        answered = self.latest[step.slots[step.slots < len(self.latest)]]
-        answered = answered[answered != NOWHERE]
+        completed = self.latest[step.slots[step.slots < len(self.latest)]]
+        completed = completed[completed != NOWHERE]
         if endings:  # a slot that ends and begins again is there twice
-            answered = np.unique(answered)
-        self._join(step, rows)
+            completed = np.unique(completed)
+        self._link_step(step, rows)
         if memory is not None:
-            self.previous[self.next[answered]] = answered
-        return answered
+            self.previous[self.next[completed]] = completed
+        return completed
 
     def forward(self, rows: np.ndarray, steps: int) -> np.ndarray:
-        """`rows` and those that follow, [steps + 1, N]. A chain that ends repeats its last."""
+        """`rows` and their successors, [steps + 1, N]. A trajectory's last row is repeated."""
         path = [rows]
         for _ in range(steps):
             later = self.next[rows]
@@ -94,12 +89,12 @@ class Ring(Tape):
         return np.array(path)
 
     def backward(self, rows: np.ndarray, steps: int) -> np.ndarray:
-        """As `forward`, into the past."""
+        """As `forward`, with their predecessors."""
         path = [rows]
         for _ in range(steps):
             earlier = self.previous[rows]  # which may have been overwritten
-            holds = (earlier != NOWHERE) & (self.next[earlier] == rows)
-            path.append(rows := np.where(holds, earlier, rows))
+            is_valid = (earlier != NOWHERE) & (self.next[earlier] == rows)
+            path.append(rows := np.where(is_valid, earlier, rows))
         return np.array(path)
 
     def _write_optional(self, rows: np.ndarray, step: Step) -> None:
@@ -117,26 +112,20 @@ class Ring(Tape):
         if len(self.costs):
             self.costs[rows] = 0 if costs is None else costs
 
-    def _make_room(self) -> None:
-        """At first, and after a resume. Zeros take up no memory until they are written."""
-
-        def whole(column: np.ndarray) -> np.ndarray:
-            if len(column) == self._capacity:
-                return column
-            new = np.zeros((self._capacity, *column.shape[1:]), column.dtype)
-            new[: len(column)] = column
-            return new
-
-        self.observations = [whole(column) for column in self.observations]
-        idle = {it for it in ("masks", "costs") if not len(getattr(self, it))}
-        for name in {*_COLUMNS} - idle - ({"previous"} if not self.memory.shape[1] else set()):
-            setattr(self, name, whole(getattr(self, name)))
+    def _allocate(self) -> None:
+        """Grow the columns in use to full capacity, on the first write and after a resume."""
+        self.observations = [grown(column, self._capacity) for column in self.observations]
+        in_use = {"masks": len(self.masks), "costs": len(self.costs)}
+        in_use["previous"] = self.memory.shape[1]
+        for name in self.COLUMNS:
+            if in_use.get(name, True):
+                setattr(self, name, grown(getattr(self, name), self._capacity))
         self.next[self.size :] = NOWHERE
 
 
 def with_a_way_out(masks: np.ndarray, branches: tuple[int, ...]) -> np.ndarray:
-    """Where an episode ends, a branch may allow nothing. It then allows all, to have a value."""
+    """A final state may mask a whole branch. This unmasks it, so that the state has a value."""
     if not branches:
         return masks
-    some = np.logical_or.reduceat(masks, np.cumsum([0, *branches[:-1]]), axis=1)
-    return np.asarray(masks | np.repeat(~some, branches, axis=1))
+    any_allowed = np.logical_or.reduceat(masks, np.cumsum([0, *branches[:-1]]), axis=1)
+    return np.asarray(masks | np.repeat(~any_allowed, branches, axis=1))

@@ -79,11 +79,8 @@ class RolloutBuffer(Buffer):
         # policy ignores its inputs, so the first time it can be updated before.
         if is_first := not pipeline.has_statistics():
             pipeline.update_normalizer(observations)
-        inputs = self._inputs(observations, decided)
         yield Rollout(
-            inputs=inputs._replace(
-                continues=None if continues is None else self._tensor(continues)
-            ),
+            inputs=self._inputs(observations, decided)._replace(continues=continues),
             masks=None if masks.all() else self._tensor(masks),
             choices=self._tensor(tape.choices[decided]),
             rewards=self._tensor(tape.rewards[outcomes]),
@@ -100,7 +97,7 @@ class RolloutBuffer(Buffer):
         settings, agents = self._settings, max(len(self.tape.latest), 1)
         return settings.buffer_size or settings.rollout * agents
 
-    def _order(self) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+    def _order(self) -> tuple[np.ndarray, np.ndarray, Tensor | None]:
         """The tape's decisions, its other rows, and for a recurrent policy `Inputs.continues`."""
         linked = self.tape.next[: self.tape.size] != NOWHERE
         decided, last = np.flatnonzero(linked), np.flatnonzero(~linked)
@@ -108,7 +105,7 @@ class RolloutBuffer(Buffer):
             return decided, last, None
         trajectories = self.tape.chains()
         decided = decided[np.argsort(trajectories[decided], kind="stable")]
-        return decided, last, np.diff(trajectories[decided], prepend=-1)[:, None] == 0
+        return decided, last, self._tensor(np.diff(trajectories[decided], prepend=-1)[:, None] == 0)
 
     def _observations(self, rows: np.ndarray) -> dict[str, Tensor]:
         sensors = (self._tensor(column[rows]) for column in self.tape.observations)

@@ -10,37 +10,26 @@ import numpy as np
 from ..contract import Spec, Step
 from ..state_keys import state_keys
 
-NOWHERE = -1
+NOWHERE = -1  # in place of a row
 
 
 class Tape:
     """Columns of `size` rows. A row with a `next` is a decision whose outcome is known.
 
-    The others hold an episode's last observation, or are the `latest` row of an agent in play.
+    The others hold an episode's last observation, or are the `latest` row of an active agent.
     `rewards`, `terminal` and `memory` say how an agent arrived at a row, and `choices` how it left.
     """
 
-    STATE = state_keys(
-        "size",
-        "decisions",
-        "latest",
-        "observations",
-        "memory",
-        "masks",
-        "choices",
-        "rewards",
-        "terminal",
-        "next",
-    )
+    COLUMNS: tuple[str, ...] = ("memory", "masks", "choices", "rewards", "terminal", "next")
+    STATE = state_keys("size", "decisions", "latest", "observations", *COLUMNS)
 
     def __init__(self, spec: Spec, choices: int, memory: int) -> None:
-        """The widths of one agent's choices, and of its memory."""
+        """`choices` and `memory` are the widths of those columns."""
         self.size = 0
         self.decisions = 0  # rows with a `next`
         self.latest = np.empty(0, np.int64)  # by slot
-        self.observations = [
-            np.empty((0, *it.shape), it.dtype) for it in spec.observations.values()
-        ]
+        sensors = spec.observations.values()
+        self.observations = [np.empty((0, *sensor.shape), sensor.dtype) for sensor in sensors]
         self.memory = np.empty((0, memory), np.float32)
         self.masks = np.empty((0, sum(spec.branches)), bool)
         self.choices = np.empty((0, choices), np.float32)
@@ -49,13 +38,10 @@ class Tape:
         self.next = np.empty(0, np.int64)
 
     def __getstate__(self) -> dict[str, Any]:
-        """Without the rows that are only room to grow."""
-        columns = ("memory", "masks", "choices", "rewards", "terminal", "next")
-        return {
-            **vars(self),
-            **{name: getattr(self, name)[: self.size] for name in columns},
-            "observations": [it[: self.size] for it in self.observations],
-        }
+        """Leaves out the spare capacity."""
+        columns = {name: getattr(self, name)[: self.size] for name in self.COLUMNS}
+        observations = [column[: self.size] for column in self.observations]
+        return {**vars(self), **columns, "observations": observations}
 
     def append(self, step: Step, rewards: np.ndarray, memory: np.ndarray | None) -> None:
         start, stop = self.size, self.size + len(step.slots)
@@ -69,36 +55,35 @@ class Tape:
             self.masks[start:stop] = step.masks
         self.rewards[start:stop] = rewards
         self.size = stop
-        self._join(step, np.arange(start, stop))
+        self._link_step(step, np.arange(start, stop))
 
     def record(self, slots: np.ndarray, choices: np.ndarray) -> None:
-        """Note what the waiting agents chose."""
+        """Store what the waiting agents chose."""
         self.choices[self.latest[slots]] = choices
 
     def chains(self) -> np.ndarray:
         """For each row, the last one that its links lead to. Each pass doubles the reach."""
-        ends = np.where(
-            self.next[: self.size] == NOWHERE, np.arange(self.size), self.next[: self.size]
-        )
+        links = self.next[: self.size]
+        ends = np.where(links == NOWHERE, np.arange(self.size), links)
         while not np.array_equal(further := ends[ends], ends):
             ends = further
         return ends
 
     def abandon(self, slots: slice) -> None:
-        """Cut short the episodes in `slots`, whose latest decisions will have no outcome."""
+        """Truncate the episodes in `slots`, whose latest decisions will have no outcome."""
         self.latest[slots] = NOWHERE
-        if (self.latest == NOWHERE).all():  # fewer agents may come
+        if (self.latest == NOWHERE).all():  # the environment may come back with fewer agents
             self.latest = self.latest[:0]
 
     def clear(self) -> None:
-        """Drop every row but the latest of each agent in play."""
-        playing = np.flatnonzero(self.latest != NOWHERE)
-        self._keep(self.latest[playing], capacity=len(self.next))
-        self.latest[playing] = np.arange(len(playing))
+        """Drop every row but the latest of each active agent."""
+        active = np.flatnonzero(self.latest != NOWHERE)
+        self._keep(self.latest[active], capacity=len(self.next))
+        self.latest[active] = np.arange(len(active))
         self.decisions = 0
 
-    def _join(self, step: Step, rows: np.ndarray) -> None:
-        """Put the step's new `rows` at the ends of their agents' chains."""
+    def _link_step(self, step: Step, rows: np.ndarray) -> None:
+        """Append the step's new `rows` to their agents' trajectories."""
         # A slot may end one episode and begin another within a tick, so close episodes first.
         if endings := len(step.terminated):
             self.terminal[rows[:endings]] = step.terminated
@@ -110,11 +95,10 @@ class Tape:
         try:
             previous = self.latest[slots]
         except IndexError:
-            newcomers = slots.max() + 1 - len(self.latest)
-            self.latest = np.pad(self.latest, (0, newcomers), constant_values=NOWHERE)
+            self.latest = grown(self.latest, slots.max() + 1, NOWHERE)
             previous = self.latest[slots]
         continuing = previous != NOWHERE
-        if 0 in continuing.tobytes():  # on most ticks no episode begins
+        if 0 in continuing.tobytes():  # faster than all(), and on most ticks no episode begins
             previous = previous[continuing]
             self.next[previous] = rows[continuing]
         else:
@@ -124,16 +108,19 @@ class Tape:
 
     def _keep(self, rows: np.ndarray, capacity: int) -> None:
         """Move `rows` to the front of new columns, and leave the rest blank."""
-
-        def moved(column: np.ndarray, blank: int = 0) -> np.ndarray:
-            new = np.zeros((capacity, *column.shape[1:]), column.dtype)
-            if blank:
-                new[:] = blank
-            new[: len(rows)] = column[rows]
-            return new
-
-        self.observations = [moved(column) for column in self.observations]
-        self.masks, self.next = moved(self.masks, True), moved(self.next, NOWHERE)
-        self.choices, self.rewards = moved(self.choices), moved(self.rewards)
-        self.terminal, self.memory = moved(self.terminal), moved(self.memory)
+        self.observations = [grown(column[rows], capacity) for column in self.observations]
+        for name in self.COLUMNS:
+            blank = {"masks": True, "next": NOWHERE}.get(name, 0)
+            setattr(self, name, grown(getattr(self, name)[rows], capacity, blank))
         self.size = len(rows)
+
+
+def grown(column: np.ndarray, rows: int, fill: int = 0) -> np.ndarray:
+    """`column`, padded to at least so many rows. Zeros take no memory until they are written."""
+    if rows <= len(column):
+        return column
+    padded = np.zeros((rows, *column.shape[1:]), column.dtype)
+    padded[: len(column)] = column
+    if fill:
+        padded[len(column) :] = fill
+    return padded

@@ -1,35 +1,42 @@
-"""The layout that a stored brain is exported with, when there is no player to ask."""
+"""The sensor layout that a stored policy is exported with, when there is no player to ask."""
 
 import logging
 import re
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 from .. import unity
-from ..config.merge import Layer
 from ..contract import Sensor, Spec, UserError
 from ..unity import UNKNOWN, ask_about_grid
 
 
 def is_in_doubt(spec: Spec) -> bool:
-    """Whether a player could tell something that its export depends on."""
-    return unity.needs_version(spec) or any(it.misread == UNKNOWN for it in spec.encoded)
+    """Whether its export depends on something that only a player could tell."""
+    return unity.needs_version(spec) or any(each.misread == UNKNOWN for each in spec.encoded)
 
 
-def for_export(spec: Spec, settings: Layer) -> Spec:
-    """With what the user has said of it. It is for the package that it learned on, by default."""
+def for_export(spec: Spec, settings: Mapping[str, Any]) -> Spec:
+    """Apply any `package_version`, `learned_on` and `one_tag_grids` in `settings`.
+
+    By default, the export is for the package that the policy learned on.
+    """
     names = "package_version", "learned_on"
     wanted, learned_on = (unity.checked(name, settings.get(name)) for name in names)
     version = wanted or spec.package_version
     if version in (None, UNKNOWN):
         version = learned_on or version
     sensors = {
-        name: replace(sensor, one_tag_grid=_is_grid(name, sensor, settings.get("one_tag_grids")))
+        name: replace(
+            sensor,
+            one_tag_grid=_is_grid(name, sensor, settings.get("one_tag_grids")),
+            # Naming a package makes a policy from outside Unity read images as Unity gives them.
+            channels_first=sensor.is_picture if wanted else sensor.channels_first,
+        )
         for name, sensor in spec.observations.items()
     }
-    if wanted:  # which makes a brain from outside Unity one for it
-        sensors = {name: replace(it, channels_first=it.is_picture) for name, it in sensors.items()}
-    game = replace(spec, observations=sensors, package_version=version, player_version=None)
-    spec = unity.in_scene(spec, replace(game, learned_on=learned_on))
+    target = replace(spec, observations=sensors, package_version=version, player_version=None)
+    spec = unity.in_scene(spec, replace(target, learned_on=learned_on))
     if unity.needs_version(spec):
         raise UserError(
             "The brain does not say which com.unity.ml-agents it learned on, and the layout of "
@@ -39,15 +46,13 @@ def for_export(spec: Spec, settings: Layer) -> Spec:
 
 
 def _is_grid(name: str, sensor: Sensor, listed: str | None) -> bool | None:
-    """A PNG grid with one tag was learned at a third of its values. No version tells of that."""
+    """A PNG grid with one tag was learned at a third of its values. No version reveals that."""
     if sensor.misread != UNKNOWN or sensor.dtype != "uint8":
         return sensor.one_tag_grid
     grids = re.findall(r"obs_\d+", (listed or "").lower())
     if grids or (listed or "").strip().lower() == "none":
         return name in grids
-    if listed is not None:
-        raise ask_about_grid(name)
-    if sensor.shape[2] % 3:
+    if listed is not None or sensor.shape[2] % 3:
         raise ask_about_grid(name)
     logging.getLogger("troupe").warning(
         f"Taking {name} to have {sensor.shape[2]} channels of its own. If it is a stack of a grid "

@@ -4,6 +4,7 @@ import copy
 import io
 import math
 import warnings
+from typing import Any
 
 import numpy as np
 import onnx
@@ -18,7 +19,7 @@ from ..policies.policy import Policy
 from ..unity import runs_on_barracuda
 from .simplify import simplify
 
-OPSET = 9  # as Unity's own exporter, so that Barracuda, Sentis and Inference Engine all read it
+OPSET = 9  # as in Unity's own exporter, so that Barracuda, Sentis and Inference Engine read it
 _IR_VERSION = 4  # the one that came with that opset
 _UNITY_FORMAT = 3
 
@@ -29,16 +30,16 @@ def to_onnx(policy: Policy) -> bytes:
     if memory := policy.memory_width:
         inputs["recurrent_in"] = 1, memory
         outputs["recurrent_out"] = onnx.TensorProto.FLOAT, 1, memory
-    traced = io.BytesIO()
-    own = policy.settings.encoder, policy.settings.network  # which may need later operators
-    explained = plugins.explaining(f"to export to ONNX opset {OPSET}", *own)
+    traced: Any = io.BytesIO()  # torch takes a file, although its annotation has only paths
+    custom = policy.settings.encoder, policy.settings.network  # which may need later operators
+    explained = plugins.explaining(f"to export to ONNX opset {OPSET}", *custom)
     with warnings.catch_warnings(), torch.no_grad(), explained:
         warnings.simplefilter("ignore")
         # torch's newer exporter cannot write an opset that Unity reads.
         torch.onnx.export(
-            _Brain(copy.deepcopy(policy)),
+            _UnityModel(copy.deepcopy(policy)),
             tuple(torch.ones(2, *shape) for shape in inputs.values()),
-            traced,  # type: ignore[arg-type]
+            traced,
             dynamo=False,
             opset_version=OPSET,
             input_names=[*inputs],
@@ -65,36 +66,37 @@ def to_onnx(policy: Policy) -> bytes:
     return bytes(model.SerializeToString())
 
 
-class _Brain(nn.Module):
-    """Unity's spelling of observations and actions, around a policy."""
+class _UnityModel(nn.Module):
+    """A policy that takes observations and gives actions in Unity's format."""
 
     def __init__(self, policy: Policy) -> None:
         super().__init__()
         self.policy = policy
 
-    def forward(self, *given: Tensor) -> list[Tensor]:
+    def forward(self, *inputs: Tensor) -> list[Tensor]:
         policy, spec = self.policy, self.policy.spec
-        sensors = zip(spec.observations.items(), given, strict=False)
+        sensors = zip(spec.observations.items(), inputs, strict=False)
         barracuda = runs_on_barracuda(spec.package_version)
-        observations = {name: _as_sensed(it, values, barracuda) for (name, it), values in sensors}
-        masks = given[len(observations)] if spec.branches else None
+        observations = {name: _from_unity(sensor, x, barracuda) for (name, sensor), x in sensors}
+        masks = inputs[len(observations)] if spec.branches else None
         width = policy.memory_width
-        memory = given[-1].reshape(-1, width) if width else None
+        memory = inputs[-1].reshape(-1, width) if width else None
         # Zeros [batch, outputs], made without asking for the batch's size.
-        some = next(it for it in given if math.prod(it.shape[1:]))
-        first = some.reshape(-1, int(math.prod(some.shape[1:])))[:, :1]
+        nonempty = next(values for values in inputs if math.prod(values.shape[1:]))
+        first = nonempty.reshape(-1, int(math.prod(nonempty.shape[1:])))[:, :1]
         zeros = first @ torch.zeros(1, policy.head.widths.noise)
         results = []
         for noise in (_noise(zeros, policy) if policy.is_stochastic else zeros, zeros):
             choices, actions = policy(observations, masks, noise, memory)
             values, indices = columns(actions, [spec.continuous, len(spec.branches)])
-            results += [values] * bool(spec.continuous) + [indices.long()] * bool(spec.branches)
+            results += [values] if spec.continuous else []
+            results += [indices.long()] if spec.branches else []
         if width:
             results.append(choices[:, policy.head.widths.choices :].reshape(-1, 1, width))
         return results
 
 
-def _as_sensed(sensor: Sensor, values: Tensor, barracuda: bool) -> Tensor:
+def _from_unity(sensor: Sensor, values: Tensor, barracuda: bool) -> Tensor:
     if sensor.categories:
         return values.long()
     if sensor.is_table and barracuda:  # which is filled row by row, and read column by column
@@ -112,9 +114,9 @@ def _as_sensed(sensor: Sensor, values: Tensor, barracuda: bool) -> Tensor:
 
 
 def _noise(zeros: Tensor, policy: Policy) -> Tensor:
-    """Normal for continuous actions and Gumbel for choices, from Unity's one kind of draw."""
+    """Normal for continuous actions and Gumbel for choices, from normal draws, which Unity has."""
     spec = policy.spec
-    normal, choices = columns(zeros, [policy.head.normals, sum(spec.branches)])
+    normal, choices = columns(zeros, [policy.head.normal_width, sum(spec.branches)])
     parts = [torch.randn_like(normal)] if spec.continuous else []
     if spec.branches:
         # Half the sum of two squared normals is exponential, and minus its log is Gumbel.
@@ -124,15 +126,15 @@ def _noise(zeros: Tensor, policy: Policy) -> Tensor:
 
 
 def _inputs(spec: Spec) -> dict[str, tuple[int, ...]]:
-    shapes = {
-        f"obs_{index}": (it.shape[2], *it.shape[:2]) if it.channels_first else it.shape or (1,)
-        for index, it in enumerate(spec.observations.values())
-    }
+    shapes = {}
+    for index, sensor in enumerate(spec.observations.values()):
+        shape = sensor.shape or (1,)
+        shapes[f"obs_{index}"] = (shape[2], *shape[:2]) if sensor.channels_first else shape
     return shapes | ({"action_masks": (sum(spec.branches),)} if spec.branches else {})
 
 
 def _outputs(spec: Spec) -> dict[str, tuple[int, ...]]:
-    """Each one's type, and its shape after the batch."""
+    """Each output's type, and its shape after the batch dimension."""
     kinds = {
         "continuous_actions": (onnx.TensorProto.FLOAT, spec.continuous),
         "discrete_actions": (onnx.TensorProto.INT64, len(spec.branches)),

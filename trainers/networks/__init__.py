@@ -1,1 +1,1 @@
-"""Policies, critics, and the arithmetic that trains them."""
+"""The layers and distributions that policies and critics are built from."""

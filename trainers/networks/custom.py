@@ -3,7 +3,7 @@
 import threading
 import zlib
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager
 
 import torch
 from torch import Tensor, nn
@@ -15,7 +15,7 @@ _GLOBAL_GENERATOR = threading.RLock()  # the policy and the critic learn on two 
 
 
 class CustomModule(nn.Module):
-    """It is in eval mode, except within `training_mode`."""
+    """It runs in eval mode, except in passes that have a gradient within `training_mode`."""
 
     def __init__(
         self,
@@ -31,11 +31,12 @@ class CustomModule(nn.Module):
         cls = plugins.load(name)
         if not (isinstance(cls, type) and issubclass(cls, nn.Module)):
             raise UserError(f"{name} must be a subclass of torch.nn.Module.")
-        with seeded(generator), plugins.explaining(f"when given {arguments}", name):
-            self.module = cls(*arguments)
-        self.eval()
-        with torch.no_grad(), plugins.explaining(f"on a batch of shape {[2, *shape]}", name):
-            result = self.module(torch.zeros(2, *shape))
+        with seeded(generator):  # lazy layers draw their weights in the first pass
+            with plugins.explaining(f"when given {arguments}", name):
+                self.module = cls(*arguments)
+                self.eval()
+            with torch.no_grad(), plugins.explaining(f"on a batch of shape {[2, *shape]}", name):
+                result = self.module(torch.zeros(2, *shape))
         got = list(result.shape) if isinstance(result, Tensor) else type(result).__name__
         if not (isinstance(got, list) and len(got) == 2 and got == [2, width or got[1]]):
             raise UserError(
@@ -45,18 +46,23 @@ class CustomModule(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         x = x.contiguous()  # or its `view` of a picture would fail
-        with plugins.explaining("in forward()", self._name), self._dropout_seeded(x):
+        with plugins.explaining("in forward()", self._name), self._mode(x):
             result: Tensor = self.module(x)
         return result
 
-    def _dropout_seeded(self, x: Tensor) -> AbstractContextManager[None]:
-        """Dropout draws from the global generator. A seed that follows from the batch and the
-        weights changes with every step, and repeats after a resume with nothing stored.
-        """
+    @contextmanager
+    def _mode(self, x: Tensor) -> Iterator[None]:
         if not self.training:
-            return nullcontext()
-        sums = torch.stack([tensor.sum() for tensor in (x, *self.module.parameters())])
-        return _seeded(zlib.crc32(sums.numpy(force=True).tobytes()), x.device)
+            yield
+        elif torch.is_grad_enabled():
+            # Dropout draws from the global generator. A seed that follows from the batch and the
+            # weights changes with every step, and repeats after a resume with nothing stored.
+            sums = torch.stack([tensor.detach().sum() for tensor in (x, *self.parameters())])
+            with _seeded(zlib.crc32(sums.cpu().numpy().tobytes()), x.device):
+                yield
+        else:  # a target or a burn-in
+            with training_mode([self], False):
+                yield
 
 
 def custom_modules(module: nn.Module) -> list[CustomModule]:
@@ -64,22 +70,20 @@ def custom_modules(module: nn.Module) -> list[CustomModule]:
 
 
 @contextmanager
-def training_mode(modules: list[CustomModule]) -> Iterator[None]:
-    """Turn on their dropout and batch statistics."""
+def training_mode(modules: list[CustomModule], is_on: bool = True) -> Iterator[None]:
+    """Turn their dropout and batch statistics on for a while, or off."""
     try:
         for module in modules:
-            module.train()
+            module.train(is_on)
         yield
     finally:
         for module in modules:
-            module.eval()
+            module.train(not is_on)
 
 
-@contextmanager
-def seeded(generator: torch.Generator) -> Iterator[None]:
+def seeded(generator: torch.Generator) -> AbstractContextManager[None]:
     """Users' modules initialize their weights from the global generator, so seed it from ours."""
-    with _seeded(int(torch.randint(2**62, (), generator=generator)), torch.device("cpu")):
-        yield
+    return _seeded(int(torch.randint(2**62, (), generator=generator)), torch.device("cpu"))
 
 
 @contextmanager

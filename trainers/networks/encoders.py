@@ -1,4 +1,4 @@
-"""Features from sensors that are more than a vector: pictures, grids and sets of entities."""
+"""Features from sensors that are more than a vector: images, grids and sets of entities."""
 
 import math
 
@@ -13,7 +13,7 @@ from .mlp import initialize, linear, tanh
 
 
 class Convolutions(nn.Module):
-    """Those of Mnih et al. 2015, less any that a small picture has no room for, or the user's."""
+    """The user's encoder, or those layers of Mnih et al. 2015 that the image is big enough for."""
 
     def __init__(
         self, sensor: Sensor, settings: NetworkSettings, generator: torch.Generator
@@ -24,8 +24,8 @@ class Convolutions(nn.Module):
         self.layers = nn.Sequential()
         if settings.encoder:
             shape = channels, height, width
-            self.layers.append(own := CustomModule(settings.encoder, (shape,), shape, generator))
-            self.width = own.width
+            self.layers.append(custom := CustomModule(settings.encoder, (shape,), shape, generator))
+            self.width = custom.width
             return
         for filters, kernel, stride in ((32, 8, 4), (64, 4, 2), (64, 3, 1)):
             if min(height, width) >= 2 * kernel:
@@ -36,12 +36,12 @@ class Convolutions(nn.Module):
                 channels = filters
         self.width = height * width * channels
 
-    def forward(self, pictures: Tensor, own: Tensor) -> Tensor:
-        features: Tensor = self.layers(pictures.permute(0, 3, 1, 2) / self._full_scale)
+    def forward(self, images: Tensor, vector: Tensor) -> Tensor:
+        features: Tensor = self.layers(images.permute(0, 3, 1, 2) / self._full_scale)
         return features.reshape(-1, self.width)
 
 
-class Attention(nn.Module):
+class EntityAttention(nn.Module):
     """Residual self-attention over entities, then their mean (Baker et al. 2020, appendix B.2).
 
     The result depends neither on the entities' order nor on the zero rows that pad them.
@@ -51,35 +51,35 @@ class Attention(nn.Module):
     width = _SIZE + 1  # a mean hides how many there are, so their number is a feature too
 
     def __init__(
-        self, sensor: Sensor, own_width: int, generator: torch.Generator, orthogonal: bool = True
+        self, sensor: Sensor, vector_width: int, generator: torch.Generator, orthogonal: bool
     ) -> None:
         super().__init__()
 
         def layer(inputs: int) -> nn.Linear:
             return linear(inputs, self._SIZE, 1.0, generator, orthogonal)
 
-        self._most, features = sensor.shape
+        self._max_entities, features = sensor.shape
         self.embed = layer(features)
-        self.embed_own = layer(own_width) if own_width else None
+        self.embed_own = layer(vector_width) if vector_width else None
         self.query, self.key, self.value = (layer(self._SIZE) for _ in range(3))
 
-    def forward(self, entities: Tensor, own: Tensor) -> Tensor:
-        """[B, width], from entities [B, most, features] and the agent's own vector."""
-        absent = ((entities * entities).sum(2, keepdim=True) < 1e-12).float()  # [B, most, 1]
+    def forward(self, entities: Tensor, vector: Tensor) -> Tensor:
+        """[B, width], from entities [B, E, features] and the agent's own vector."""
+        absent = ((entities * entities).sum(2, keepdim=True) < 1e-12).float()  # [B, E, 1]
         x = self.embed(entities)
         if self.embed_own:
-            x = x + self.embed_own(own).reshape(-1, 1, self._SIZE)
+            x = x + self.embed_own(vector).reshape(-1, 1, self._SIZE)
         x = tanh(x)
         scores = self.query(x) @ self.key(x).transpose(1, 2) / math.sqrt(self._SIZE)
         weights = (scores + FORBIDDEN * absent.transpose(1, 2)).softmax(2)
         x = (x + tanh(weights @ self.value(x))) * (1 - absent)
         count = (1 - absent).sum(1)
-        return torch.cat([x.sum(1) / (count + 1e-6), count / self._most], 1)
+        return torch.cat([x.sum(1) / (count + 1e-6), count / self._max_entities], 1)
 
 
 def encoder_for(
-    sensor: Sensor, own_width: int, settings: NetworkSettings, generator: torch.Generator
-) -> Convolutions | Attention:
+    sensor: Sensor, vector_width: int, settings: NetworkSettings, generator: torch.Generator
+) -> Convolutions | EntityAttention:
     if sensor.form == "entities":
-        return Attention(sensor, own_width, generator, settings.orthogonal)
+        return EntityAttention(sensor, vector_width, generator, settings.orthogonal)
     return Convolutions(sensor, settings, generator)

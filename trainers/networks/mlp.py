@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -48,11 +48,11 @@ def linear(
 def initialize(
     layer: nn.Linear | nn.Conv2d, gain: float, generator: torch.Generator, orthogonal: bool
 ) -> None:
-    """Give weights to a layer made on the meta device, with no global randomness."""
+    """Give weights to a layer made on the meta device, without using the global generator."""
     weight = torch.empty(layer.weight.shape)
     if orthogonal:
         nn.init.orthogonal_(weight, gain, generator)
-    else:  # torch's own default, but a last layer that should be tiny still is
+    else:  # torch's own default, except that a gain below 1 still shrinks a last layer
         bound = min(gain, 1) / math.sqrt(weight[0].numel())
         weight.uniform_(-bound, bound, generator=generator)
     layer.weight, layer.bias = nn.Parameter(weight), nn.Parameter(torch.zeros(len(weight)))
@@ -60,11 +60,11 @@ def initialize(
 
 def tanh(z: Tensor) -> Tensor:
     """tanh z = 2 sigmoid 2z - 1, and torch's sigmoid is three times as fast as its tanh."""
-    if not z.is_cpu:  # where the number of kernels is what counts
+    if not z.is_cpu:  # on a GPU, the number of kernels is what counts
         return z.tanh()
     if z.requires_grad:
-        result: Tensor = _Tanh.apply(z)  # type: ignore[no-untyped-call]
-        return result
+        apply: Callable[[Tensor], Tensor] = _Tanh.apply
+        return apply(z)
     return torch.add(_MINUS_ONE, (z + z).sigmoid_(), alpha=2)
 
 
@@ -78,6 +78,6 @@ class _Tanh(torch.autograd.Function):
         return result
 
     @staticmethod
-    def backward(context: Any, *slopes: Tensor) -> Tensor:
-        slope: Tensor = torch.ops.aten.tanh_backward(*slopes, *context.saved_tensors)
-        return slope
+    def backward(context: Any, *gradients: Tensor) -> Tensor:
+        gradient: Tensor = torch.ops.aten.tanh_backward(*gradients, *context.saved_tensors)
+        return gradient

@@ -9,29 +9,28 @@ from torch import Tensor, nn
 
 from .mlp import linear
 
-_FIRST_SPREAD = 0.5  # the paper's sigma_0
+_INITIAL_STD = 0.5  # the paper's sigma_0
 
 
 class NoisyLayers(nn.Module):
-    """With ReLUs between them. Unless they are `noisy` and are given noise, they are plain ones."""
+    """Linear layers with ReLUs between them. They are plain unless `noisy` and given noise."""
 
     def __init__(
         self, widths: Sequence[int], noisy: bool, generator: torch.Generator, orthogonal: bool
     ) -> None:
         super().__init__()
         sizes = [*itertools.pairwise(widths)]
-        self.means, self.stds = (
-            nn.ModuleList(linear(*it, 1.0, generator, orthogonal) for it in each)
-            for each in (sizes, sizes * noisy)
-        )
-        for (inputs, _), layer in zip(sizes, self.stds, strict=False):
+        noisy_sizes = sizes if noisy else []
+        self.means = nn.ModuleList(linear(*size, 1.0, generator, orthogonal) for size in sizes)
+        self.stds = nn.ModuleList(linear(*size, 1.0, generator, orthogonal) for size in noisy_sizes)
+        for (inputs, _), layer in zip(noisy_sizes, self.stds, strict=True):
             for weight in layer.parameters():
-                weight.data.fill_(_FIRST_SPREAD / math.sqrt(inputs))
-        self._noise_widths = [width for size in sizes * noisy for width in size]
+                weight.data.fill_(_INITIAL_STD / math.sqrt(inputs))
+        self._noise_widths = [width for size in noisy_sizes for width in size]
         self.noise_width = sum(self._noise_widths)
 
     def forward(self, x: Tensor, noise: Tensor | None = None) -> Tensor:
-        """A weight's noise is its input's times its output's (eq. 10), so no matrix is drawn."""
+        """The noise is factorized into that of inputs and outputs (eq. 10), so needs no matrix."""
         if noise is not None:
             factors = (noise.sign() * noise.abs().sqrt()).split(self._noise_widths, -1)
         for index, layer in enumerate(self.means):

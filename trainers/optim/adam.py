@@ -43,7 +43,7 @@ class Adam(Optimizer):
         for part, weight in parts:
             with training_mode(self._custom_modules):
                 loss = weight * self._loss(*part)
-            gradient += self._params.gradient(loss)
+                gradient += self._params.gradient(loss)
             total += loss.detach()
         self._apply(gradient, self._next_rate(lr))
         return total
@@ -57,8 +57,8 @@ class Adam(Optimizer):
     def _descend(self, rate: Tensor, *batch: Any) -> Tensor:
         with training_mode(self._custom_modules):
             result = self._loss(*batch)
-        loss, report = result if isinstance(result, tuple) else (result, result)
-        self._apply(self._params.gradient(loss), rate)
+            loss, report = result if isinstance(result, tuple) else (result, result)
+            self._apply(self._params.gradient(loss), rate)
         return Tensor.detach(report)
 
     def _apply(self, gradient: Tensor, rate: Tensor) -> None:

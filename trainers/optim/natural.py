@@ -1,6 +1,7 @@
-"""The natural gradient, and a search along it. No Fisher matrix is ever formed."""
+"""The natural gradient, and a line search along it. No Fisher matrix is ever formed."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -18,20 +19,19 @@ def fisher_product(distribution: Distribution, weights: FlatParams) -> Product:
     F = J' M J, where J is the Jacobian of the distribution's parameters and M is the Hessian of
     the mean KL in those parameters (Schulman et al. 2015, appendix C.1).
     """
-    outputs = [it for it in distribution.parameters if it.requires_grad]
-    kl_slopes = grad(distribution.detach().kl(distribution).mean(), outputs, create_graph=True)
+    outputs = [tensor for tensor in distribution.parameters if tensor.requires_grad]
+    kl_gradient = grad(distribution.detach().kl(distribution).mean(), outputs, create_graph=True)
     # J' u is linear in u, so differentiating it by u along v gives J v.
     probes = [torch.zeros_like(output, requires_grad=True) for output in outputs]
-    pulled_back = flatten(
-        grad(outputs, weights.parameters, probes, create_graph=True, **UNUSED_ARE_ZERO)
-    )
+
+    def vjp(vectors: Sequence[Tensor], **options: Any) -> Tensor:
+        return flatten(grad(outputs, weights.parameters, vectors, **options, **UNUSED_ARE_ZERO))
+
+    probed = vjp(probes, create_graph=True)
 
     def product(vector: Tensor) -> Tensor:
-        pushed = grad(pulled_back, probes, vector, retain_graph=True)
-        curved = grad(kl_slopes, outputs, pushed, retain_graph=True)
-        return flatten(
-            grad(outputs, weights.parameters, curved, retain_graph=True, **UNUSED_ARE_ZERO)
-        )
+        jvp = grad(probed, probes, vector, retain_graph=True)
+        return vjp(grad(kl_gradient, outputs, jvp, retain_graph=True), retain_graph=True)
 
     return product
 
@@ -40,13 +40,13 @@ def conjugate_gradient(product: Product, target: Tensor, iterations: int) -> Ten
     """An x with A x near `target`, for positive definite A (Nocedal and Wright, alg. 5.2)."""
     x, residual, direction = torch.zeros_like(target), target, target
     error = residual @ residual
-    good_enough = 1e-12 * error
+    tolerance = 1e-12 * error
     for _ in range(iterations):
-        if error <= good_enough:
+        if error <= tolerance:
             break
-        bent = product(direction)
-        length = error / (direction @ bent)
-        x, residual = x + length * direction, residual - length * bent
+        transformed = product(direction)
+        step_size = error / (direction @ transformed)
+        x, residual = x + step_size * direction, residual - step_size * transformed
         previous, error = error, residual @ residual
         direction = residual + error / previous * direction
     return x
@@ -67,13 +67,13 @@ def line_search(
 ) -> float:
     """Move `weights` by the longest of step, shrink * step, ... that is acceptable.
 
-    Returns the share of `step` taken. If none will do, that is 0 and the weights are as before.
+    Returns the fraction of `step` taken. If none is acceptable, that is 0 and nothing changes.
     """
     start = weights.clone()
     for attempt in range(tries):
-        share = shrink**attempt
-        weights.copy_(start + share * step)
+        fraction = shrink**attempt
+        weights.copy_(start + fraction * step)
         if acceptable():
-            return share
+            return fraction
     weights.copy_(start)
     return 0.0

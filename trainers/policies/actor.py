@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 
 import numpy as np
 import torch
+from numpy.random import Generator
 from torch import Tensor
 
 from .. import unity
@@ -15,10 +16,11 @@ from ..batches import action_range
 from ..contract import Spec, Step
 from ..experience.recurrent_state import RecurrentState
 from ..networks.distributions.base import FORBIDDEN
-from ..networks.distributions.head import Head
 from ..networks.normalizer import Normalizer
 
 Array = np.ndarray
+Chosen = tuple[Array, Array]  # choices and actions
+DrawNoise = Callable[[int], Array]  # for so many rows
 Choose = Callable[[dict[str, Tensor], Tensor | None, Tensor | None], tuple[Tensor, Tensor]]
 
 
@@ -41,7 +43,7 @@ class Actor(ABC):
         masks: Array | None,
         first: int = 0,
         memory: Array | None = None,
-    ) -> tuple[Array, Array]:
+    ) -> Chosen:
         """Choices and actions for the rows from `first` on."""
         sensors = [values[first:] for values in observations.values()]
         choices, actions = self._choose(sensors, None if masks is None else masks[first:], memory)
@@ -52,9 +54,7 @@ class Actor(ABC):
         """Call this after the policy's weights have changed."""
 
     @abstractmethod
-    def _choose(
-        self, sensors: list[Array], masks: Array | None, memory: Array | None
-    ) -> tuple[Array, Array]:
+    def _choose(self, sensors: list[Array], masks: Array | None, memory: Array | None) -> Chosen:
         """The choices, and the actions before they are scaled to their bounds."""
 
 
@@ -64,9 +64,7 @@ class TorchActor(Actor):
         self._choose_in_torch, self._device = choose, device
 
     @torch.no_grad()
-    def _choose(
-        self, sensors: list[Array], masks: Array | None, memory: Array | None
-    ) -> tuple[Array, Array]:
+    def _choose(self, sensors: list[Array], masks: Array | None, memory: Array | None) -> Chosen:
         observations = dict(zip(self._spec.observations, map(self._tensor, sensors), strict=True))
         optional = [None if array is None else self._tensor(array) for array in (masks, memory)]
         choices, actions = self._choose_in_torch(observations, *optional)
@@ -76,26 +74,22 @@ class TorchActor(Actor):
         return torch.tensor(array).to(self._device)
 
 
-class NumpyActor(Actor):
-    """Holds a numpy copy of a normalizer, and of the weights and biases of linear layers."""
+class NumpyMLP:
+    """A numpy copy of a normalizer, and of the weights and biases of linear layers."""
 
-    def __init__(
-        self, spec: Spec, normalizer: Normalizer, parameters: Iterable[Tensor], activation: str
-    ) -> None:
-        super().__init__(spec)
-        self._normalizer, self._parameters = normalizer, [*parameters]
+    def __init__(self, normalizer: Normalizer, weights: Iterable[Tensor], activation: str) -> None:
+        self._normalizer, self._weights = normalizer, [*weights]
         self._activation = _relu if activation == "relu" else np.tanh
-        self._count, self._clip = 0.0, normalizer.limit
-        self.refresh()
+        self._count, self._clip = 0.0, normalizer.clip
 
     def refresh(self) -> None:
         if (count := self._normalizer.count.item()) != self._count:
             self._mean, self._std = (moment.cpu().numpy() for moment in self._normalizer.moments())
             self._count = count
-        weights = [parameter.numpy(force=True).T.copy() for parameter in self._parameters]
+        weights = [weight.numpy(force=True).T.copy() for weight in self._weights]
         self._layers = list(zip(weights[::2], weights[1::2], strict=True))
 
-    def _outputs(self, sensors: list[Array]) -> Array:
+    def outputs(self, sensors: list[Array]) -> Array:
         x = sensors[0]
         if len(sensors) > 1 or x.ndim != 2:
             x = np.concatenate([values.reshape(len(x), -1) for values in sensors], axis=1)
@@ -107,76 +101,62 @@ class NumpyActor(Actor):
         weight, bias = self._layers[-1]
         return np.asarray(x.dot(weight) + bias)
 
-    def _argmax(self, scores: Array, masks: Array | None) -> Array:
-        """The index of the best allowed choice of each branch."""
-        if masks is not None:
-            scores[~masks] = FORBIDDEN
-        indices = np.empty((len(scores), len(self._spec.branches)), np.float32)
-        for column, size in enumerate(self._spec.branches):
-            indices[:, column], scores = scores[:, :size].argmax(1), scores[:, size:]
-        return indices
 
-
-class SamplingActor(NumpyActor):
+class SamplingActor(Actor):
     """The outputs are the means of a Gaussian, and then the logits of each branch."""
 
-    def __init__(
-        self,
-        spec: Spec,
-        normalizer: Normalizer,
-        parameters: Iterable[Tensor],
-        activation: str,
-        head: Head,
-        log_std: Tensor,
-        random: np.random.Generator | None,
-    ) -> None:
-        self._head, self._log_std, self._random = head, log_std, random
-        self._continuous = spec.continuous
-        super().__init__(spec, normalizer, parameters, activation)
+    def __init__(self, spec: Spec, mlp: NumpyMLP, log_std: Tensor, noise: DrawNoise) -> None:
+        super().__init__(spec)
+        self._mlp, self._log_std, self._noise = mlp, log_std, noise
+        self.refresh()
 
     def refresh(self) -> None:
-        super().refresh()
-        self._action_std = self._log_std.detach().exp().cpu().numpy()
+        self._mlp.refresh()
+        self._std = self._log_std.detach().exp().cpu().numpy()
 
-    def _choose(
-        self, sensors: list[Array], masks: Array | None, memory: Array | None
-    ) -> tuple[Array, Array]:
-        outputs, n = self._outputs(sensors), self._continuous
-        noise = self._head.noise(len(outputs), self._random)
+    def _choose(self, sensors: list[Array], masks: Array | None, memory: Array | None) -> Chosen:
+        outputs, n = self._mlp.outputs(sensors), len(self._std)
+        noise = self._noise(len(outputs))
         if not self._spec.branches:
-            choices = outputs + self._action_std * noise
+            choices = outputs + self._std * noise
             return choices, choices
-        choices = self._argmax(outputs[:, n:] + noise[:, n:], masks)
+        choices = _argmax(outputs[:, n:] + noise[:, n:], masks, self._spec.branches)
         if n:
-            choices = np.concatenate([outputs[:, :n] + self._action_std * noise[:, :n], choices], 1)
+            choices = np.concatenate([outputs[:, :n] + self._std * noise[:, :n], choices], 1)
         return choices, choices
 
 
-class EpsilonGreedyActor(NumpyActor):
+class EpsilonGreedyActor(Actor):
     """The outputs in `columns` rank the choices of each branch."""
 
     def __init__(
-        self,
-        spec: Spec,
-        normalizer: Normalizer,
-        parameters: Iterable[Tensor],
-        columns: Array,
-        epsilon: Tensor,
-        random: np.random.Generator | None,
+        self, spec: Spec, mlp: NumpyMLP, columns: Array, epsilon: Tensor, random: Generator | None
     ) -> None:
-        super().__init__(spec, normalizer, parameters, "relu")
-        self._columns, self._epsilon, self._random = columns, epsilon, random
+        super().__init__(spec)
+        self._mlp, self._columns, self._epsilon, self._random = mlp, columns, epsilon, random
+        self.refresh()
 
-    def _choose(
-        self, sensors: list[Array], masks: Array | None, memory: Array | None
-    ) -> tuple[Array, Array]:
-        scores = self._outputs(sensors)[:, self._columns]
+    def refresh(self) -> None:
+        self._mlp.refresh()
+
+    def _choose(self, sensors: list[Array], masks: Array | None, memory: Array | None) -> Chosen:
+        scores = self._mlp.outputs(sensors)[:, self._columns]
         if self._random is not None:
             explores = self._random.random(len(scores)) < self._epsilon.item()
             if count := np.count_nonzero(explores):
                 scores[explores] = self._random.random((count, scores.shape[1]))
-        choices = self._argmax(scores, masks)
+        choices = _argmax(scores, masks, self._spec.branches)
         return choices, choices
+
+
+def _argmax(scores: Array, masks: Array | None, branches: tuple[int, ...]) -> Array:
+    """The index of the best allowed choice of each branch."""
+    if masks is not None:
+        scores[~masks] = FORBIDDEN
+    indices = np.empty((len(scores), len(branches)), np.float32)
+    for column, size in enumerate(branches):
+        indices[:, column], scores = scores[:, :size].argmax(1), scores[:, size:]
+    return indices
 
 
 def _relu(x: Array) -> Array:

@@ -8,7 +8,6 @@ from torch import Tensor
 
 from ..batches import Transitions
 from ..experience.expert import ExpertBuffer
-from ..networks.distributions.action_likelihood import log_likelihood
 from ..optim.adam import Adam
 from ..optim.compile import compilable
 from ..settings import AlgorithmSettings, OnPolicy
@@ -28,7 +27,7 @@ class BehaviorCloner:
     @compilable
     def loss(self, batch: Transitions) -> Tensor:
         distribution = self.policy.distribution(batch.inputs, batch.masks)
-        return -batch.mean(log_likelihood(distribution, batch.choices))
+        return -batch.mean(distribution.action_log_prob(batch.choices))
 
 
 class AuxiliaryCloning:

@@ -91,7 +91,7 @@ class ExplorationPolicy(Policy):
         return random.where(explores.to(self.device), actions)
 
     def random_choices(self, rows: int, masks: Tensor | None, generator: torch.Generator) -> Tensor:
-        logits = torch.zeros(rows, self.branches.count, self.branches.most, device=self.device)
+        logits = torch.zeros(rows, *self.branches.valid.shape, device=self.device)
         return self.branches.sample(logits, masks, generator)
 
     def normal(self, *shape: int, generator: torch.Generator) -> Tensor:

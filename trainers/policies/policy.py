@@ -18,7 +18,7 @@ from ..networks.recurrent import Backbone, backbone
 from ..setting_fields import narrowed
 from ..settings import PolicySettings
 from . import spaces
-from .actor import Actor, SamplingActor, TorchActor
+from .actor import Actor, NumpyMLP, SamplingActor, TorchActor
 
 Observations = Mapping[str, Tensor]
 # Tiny output weights make the first policy the same in every state (Andrychowicz et al. 2020).
@@ -136,8 +136,8 @@ class Policy(nn.Module):
         """The fastest way to act. Without `random`, it takes the deterministic actions."""
         if not (self._is_plain_mlp() and self.head.is_plain):
             return self.torch_actor(random)
-        layers = self.network.parameters(), self.settings.hidden_activation
-        return SamplingActor(self.spec, self.normalizer, *layers, self.head, self.log_std, random)
+        mlp = NumpyMLP(self.normalizer, self.network.parameters(), self.settings.hidden_activation)
+        return SamplingActor(self.spec, mlp, self.log_std, lambda n: self.head.noise(n, random))
 
     def torch_actor(self, random: np.random.Generator | None = None) -> Actor:
         def choose(
@@ -157,7 +157,7 @@ class Policy(nn.Module):
         `masks` has a flag for every discrete choice, true where it is allowed.
         A recurrent policy keeps a state for each row from call to call, until `reset`.
         """
-        batch, single = spaces.observations(observation, self.spec)
+        batch, single = spaces.to_batch(observation, self.spec)
         rows, width = len(next(iter(batch.values()))), self.memory_width
         allowed = None if masks is None else torch.tensor(np.asarray(masks, bool)).reshape(rows, -1)
         if width and self._memory is None:
@@ -170,7 +170,7 @@ class Policy(nn.Module):
             noise = torch.zeros(rows, self.head.widths.noise)
             choices, actions = self(batch, allowed, noise, self._memory)
         self._memory = choices[:, -width:] if width else None
-        return spaces.actions(actions.numpy(), self.spec, single)
+        return spaces.to_action_space(actions.numpy(), self.spec, single)
 
     def reset(self, rows: Any = None) -> None:
         """At an episode's end, clear the recurrent state of `act`: all of it, or these rows."""
@@ -217,9 +217,8 @@ class Policy(nn.Module):
         settings, sensors = self.settings, self.spec.observations.values()
         if self.memory_width or settings.network or settings.normalize_at != "before":
             return False
-        return all(each.is_flat and not each.categories for each in sensors) and not (
-            self.is_modified()
-        )
+        is_flat = all(sensor.is_flat and not sensor.categories for sensor in sensors)
+        return is_flat and not self.is_modified()
 
     def _noise(self, inputs: Inputs, random: np.random.Generator | None) -> Tensor:
         return torch.tensor(self.head.noise(len(inputs.vector), random)).to(self.device)

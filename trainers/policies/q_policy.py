@@ -11,7 +11,7 @@ from ..contract import Spec, UserError
 from ..networks.noisy import NoisyLayers
 from ..networks.recurrent import feature_extractor
 from ..settings import ValueBased
-from .actor import Actor, EpsilonGreedyActor
+from .actor import Actor, EpsilonGreedyActor, NumpyMLP
 from .exploration import ExplorationPolicy
 
 
@@ -46,7 +46,7 @@ class QPolicy(ExplorationPolicy):
         features = feature_extractor(spec, settings, hidden[:-1] or hidden, generator)
         super().__init__(spec, settings, generator, features)
         self.atoms, self._dueling = settings.atoms, settings.dueling
-        outputs = self.branches.count * (self.branches.most + settings.dueling) * self.atoms
+        outputs = self.branches.count * (self.branches.max_size + settings.dueling) * self.atoms
         widths = [*hidden[-2:], outputs]
         self.output_layers = NoisyLayers(widths, settings.noisy, generator, settings.orthogonal)
         self._modules_as_built += self.output_layers.modules()
@@ -59,11 +59,11 @@ class QPolicy(ExplorationPolicy):
 
     def from_outputs(self, outputs: Tensor) -> Tensor:
         """With `dueling`, Q = V + A - mean A (Wang et al. 2016, arXiv 1511.06581, eq. 9)."""
-        branches, most = self.branches, self.branches.most
-        outputs = outputs.reshape(-1, branches.count, most + self._dueling, self.atoms)
+        branches, max_size = self.branches, self.branches.max_size
+        outputs = outputs.reshape(-1, branches.count, max_size + self._dueling, self.atoms)
         if not self._dueling:
             return outputs
-        advantages, value = outputs[:, :, :most], outputs[:, :, most:]
+        advantages, value = outputs[:, :, :max_size], outputs[:, :, max_size:]
         uniform = (branches.valid / branches.valid.sum(1, keepdim=True))[:, :, None]
         return value + advantages - (uniform * advantages).sum(2, keepdim=True)
 
@@ -98,8 +98,9 @@ class QPolicy(ExplorationPolicy):
             return self.torch_actor(random)
         # The advantages rank the choices: all outputs but the padding and the state's value.
         branches = self.branches
-        outputs = np.arange(branches.count * (branches.most + self._dueling))
-        table = outputs.reshape(branches.count, -1)[:, : branches.most]
+        outputs = np.arange(branches.count * (branches.max_size + self._dueling))
+        table = outputs.reshape(branches.count, -1)[:, : branches.max_size]
         columns = table[branches.valid.cpu().numpy() > 0]
         layers = [*self.network.parameters(), *self.output_layers.parameters()]
-        return EpsilonGreedyActor(self.spec, self.normalizer, layers, columns, self.epsilon, random)
+        mlp = NumpyMLP(self.normalizer, layers, "relu")
+        return EpsilonGreedyActor(self.spec, mlp, columns, self.epsilon, random)

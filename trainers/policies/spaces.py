@@ -1,4 +1,4 @@
-"""Observations and actions as an environment spells them, for programs that call a policy."""
+"""Converting from an environment's observation space and to its action space, for `Policy.act`."""
 
 import functools
 import logging
@@ -14,7 +14,7 @@ from ..contract import ActionPart, Spec, UserError
 from ..unity import UNKNOWN
 
 
-def observations(observation: Any, spec: Spec) -> tuple[dict[str, Tensor], bool]:
+def to_batch(observation: Any, spec: Spec) -> tuple[dict[str, Tensor], bool]:
     """A batch for each sensor, and whether it was only one observation."""
     given = _leaves(observation, spec)
     single = given[0].ndim == len(next(iter(spec.observations.values())).shape)
@@ -25,21 +25,21 @@ def observations(observation: Any, spec: Spec) -> tuple[dict[str, Tensor], bool]
         )
     for name, sensor in spec.observations.items():
         if sensor.misread == UNKNOWN and sensor.shape[2] % 3:
-            _doubt_png(name)
+            _warn_about_grid(name)
     batch = [leaf[None] if single else leaf for leaf in given]
     learned = unity.misread(spec, dict(zip(spec.observations, batch, strict=True)))
-    return {name: torch.tensor(it) for name, it in learned.items()}, single
+    return {name: torch.tensor(values) for name, values in learned.items()}, single
 
 
-@functools.cache  # so that it is said once
-def _doubt_png(sensor: str) -> None:
+@functools.cache  # so that it warns once
+def _warn_about_grid(sensor: str) -> None:
     logging.getLogger("troupe").warning(
         f"Taking {sensor} not to be a grid sensor with one tag. If it is one, let the brain learn "
         "once more on its player, with --resume."
     )
 
 
-def actions(rows: np.ndarray, spec: Spec, single: bool) -> Any:
+def to_action_space(rows: np.ndarray, spec: Spec, single: bool) -> Any:
     if spec.parts:
         return _nested([(part.path, _part(rows, part, single)) for part in spec.parts])
     if spec.whole_numbers or not spec.continuous:
@@ -61,14 +61,12 @@ def _nested(leaves: Sequence[tuple[Sequence[str | int], Any]]) -> Any:
     if not leaves[0][0]:
         return leaves[0][1]
     keys = dict.fromkeys(path[0] for path, _ in leaves)
-    inner = {
-        key: _nested([(path[1:], it) for path, it in leaves if path[0] == key]) for key in keys
-    }
+    inner = {key: _nested([(p[1:], leaf) for p, leaf in leaves if p[0] == key]) for key in keys}
     return tuple(inner.values()) if [*keys] == [*range(len(keys))] else inner
 
 
 def _leaves(observation: Any, spec: Spec) -> list[np.ndarray]:
-    """One array a sensor. A nested sensor's name is its path, joined with dots."""
+    """One array for each sensor. A nested sensor's name is its path, joined with dots."""
     leaves = []
     for name, sensor in spec.observations.items():
         leaf = observation

@@ -1,9 +1,10 @@
-"""The registry of reward transforms."""
+"""Reward transforms: their protocol and their registry."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import torch
 
+from ..batches import Rollout
 from ..experience.expert import ExpertBuffer
 from ..policies.policy import Policy
 from ..settings import AlgorithmSettings, ImitationSettings, OnPolicy, RewardSettings
@@ -11,7 +12,20 @@ from .curiosity import Curiosity
 from .custom import CustomBonus
 from .gail import GAILReward
 from .normalization import RewardNormalizer
-from .transform import RewardTransform
+
+
+class RewardTransform(Protocol):
+    """Changes a batch's rewards before the algorithm sees them. Logged returns do not change."""
+
+    def __init__(
+        self, policy: Policy, settings: Any, generator: torch.Generator, expert: ExpertBuffer | None
+    ) -> None: ...
+
+    def __call__(self, rollout: Rollout, metrics: dict[str, float]) -> Rollout:
+        """The rollout with other rewards. It may learn from it, and add to `metrics`.
+
+        From a replay buffer, the rollout has no rewards, and the result is added to the real ones.
+        """
 
 
 class _Entry(NamedTuple):

@@ -29,6 +29,8 @@ class CustomBonus:
     def __call__(self, rollout: Rollout, metrics: dict[str, float]) -> Rollout:
         with plugins.explaining("in bonus()", self._name):
             bonuses = torch.as_tensor(self.bonus.bonus(rollout, metrics)).detach()
+            for name, value in metrics.items():  # here, so that a bad one is blamed on the bonus
+                metrics[name] = torch.as_tensor(value, dtype=torch.float64).mean().item()
         if bonuses.shape != rollout.rewards.shape:
             raise UserError(
                 f"{self._name} must give one bonus for each row, with shape "

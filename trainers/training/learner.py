@@ -21,7 +21,7 @@ from ..experience.recurrent_state import RecurrentState
 from ..policies.actor import Actor
 from ..policies.cloning import auxiliary_cloning
 from ..policies.policy import Policy
-from ..rewards.transform import RewardTransform
+from ..rewards import RewardTransform
 from ..state_keys import state_keys
 from .episodes import EpisodeTracker
 from .hardware import torch_threads

@@ -25,17 +25,15 @@ def reward(agent, episode, step):
     return (agent + 2 * episode + 3 * step) % 11
 
 
+def replay_for(algorithm):
+    return ReplayBuffer(algorithm.policy.buffer_spec(), algorithm.policy, algorithm.settings)
+
+
 def play(seed, ticks=150, **settings):
-    """Agents report on random ticks. Even episodes terminate, and odd ones are cut short."""
-    brain, random = (
-        build("dqn", spec(3, 0, (2,)), **SMALL | settings),
-        np.random.default_rng(seed),
-    )
-    policy = stir(brain.policy, 0.2)
-    replay, recurrent_state = (
-        ReplayBuffer(policy, brain.settings),
-        RecurrentState(policy.state_width),
-    )
+    """Agents report on random ticks. Even episodes terminate, and odd ones are truncated."""
+    dqn, random = build("dqn", spec(3, 0, (2,)), **SMALL | settings), np.random.default_rng(seed)
+    policy = stir(dqn.policy, 0.2)
+    replay, recurrent_state = replay_for(dqn), RecurrentState(policy.state_width)
     actor, where, chose = policy.actor(random), dict.fromkeys(range(4), (0, -1)), {}
     for _ in range(ticks):
         endings, waiting = [], []
@@ -47,20 +45,25 @@ def play(seed, ticks=150, **settings):
             waiting.append((agent, episode, step))
             where[agent] = episode, step
         seen = np.float32(endings + waiting)
-        paid = np.float32([reward(a, e, s - 1) * (s > 0) for a, e, s in endings + waiting])
-        terminated = np.array([it[1] % 2 == 0 for it in endings], bool)
-        step = Step(seen[:, 0].astype(int), {"observation": seen}, paid, terminated, costs=2 * paid)
+        rewards = np.float32([reward(a, e, s - 1) * (s > 0) for a, e, s in endings + waiting])
+        terminated = np.array([ending[1] % 2 == 0 for ending in endings], bool)
+        step = Step(
+            seen[:, 0].astype(int), {"observation": seen}, rewards, terminated, costs=2 * rewards
+        )
         replay.add(step, recurrent_state.observe(step))
+        policy.schedule_exploration(replay.frames)
         slots, choices, _ = actor.act(step, recurrent_state)
-        replay.tape.record(slots, recurrent_state.store(slots, choices))
+        replay.record(slots, recurrent_state.store(slots, choices))
         chose |= dict(zip(waiting, choices.tolist(), strict=True))
     return replay, policy, chose
 
 
 def served(replay, updates=1, progress=0, error=lambda batch: batch.rewards):
     batches = []
-    replay.fresh = 10**6
-    replay.serve(lambda it: batches.append(it) or {"error": error(it)}, (), progress, updates)
+    replay.new_frames = 10**6
+    for batch in replay.batches(progress, updates, relabel=None):
+        replay.feedback({"error": error(batch)})
+        batches.append(batch)
     return batches
 
 
@@ -73,14 +76,14 @@ def test_returns_follow_each_agents_own_steps_as_agents_interleave_and_the_ring_
     settings = {"prioritized": prioritized, "buffer_size": buffer_size, "n_step": 3, "gamma": 0.5}
     replay, _, chose = play(seed, **settings)
     ring = replay.tape
-    held = {tuple(it) for it in ring.observations[0][: ring.size].astype(int).tolist()}
+    held = {tuple(row) for row in ring.observations[0][: ring.size].astype(int).tolist()}
     assert len(held) == ring.size  # each is stored once
     drawn = set()
     for batch in served(replay, updates=3):
         for row, seen in enumerate(batch.inputs.vector.int().tolist()):
             agent, episode, step = seen
-            count = sum((agent, episode, step + it) in held for it in (1, 2, 3))
-            total = sum(0.5**it * reward(agent, episode, step + it) for it in range(count))
+            count = sum((agent, episode, step + ahead) in held for ahead in (1, 2, 3))
+            total = sum(0.5**ahead * reward(agent, episode, step + ahead) for ahead in range(count))
             ends = step + count == length(agent, episode) and episode % 2 == 0
             assert count > 0
             assert batch.next_inputs.vector[row].tolist() == [agent, episode, step + count]
@@ -94,14 +97,14 @@ def test_returns_follow_each_agents_own_steps_as_agents_interleave_and_the_ring_
 
 @pytest.mark.parametrize("cell", ["gru", "lstm"])
 @pytest.mark.parametrize(("burn_in", "buffer_size"), [(0, 1000), (2, 1000), (3, 40)])
-def test_a_sequence_gives_the_memories_that_the_agents_had(cell, burn_in, buffer_size):
+def test_a_sequence_gives_the_recurrent_states_that_the_agents_had(cell, burn_in, buffer_size):
     memory = {"rnn": True, "cell": cell, "memory_size": 3, "sequence_length": 3, "burn_in": burn_in}
     replay, policy, chose = play(0, n_step=2, buffer_size=buffer_size, **memory)
     [batch], compared = served(replay), 0
     for inputs in (batch.inputs, batch.next_inputs):
-        *_, stored, window = inputs
-        seen = inputs[0][len(stored) * burn_in :][window.output_rows].int().tolist()
-        remembered = policy.network.remember(inputs)[1].tolist()
+        after_burn_in = inputs.vector[len(inputs.memory) * burn_in :]
+        seen = after_burn_in[inputs.window.output_rows].int().tolist()
+        remembered = policy.network.step(inputs)[1][0].tolist()
         for place, got, weight in zip(map(tuple, seen), remembered, batch.weights, strict=True):
             if weight and place in chose:
                 assert got == pytest.approx(chose[place][1:], abs=1e-5)
@@ -112,12 +115,13 @@ def test_a_sequence_gives_the_memories_that_the_agents_had(cell, burn_in, buffer
 
 def test_the_burn_in_shapes_the_memory_and_has_no_gradient():
     replay, policy, _ = play(0, rnn=True, memory_size=3, sequence_length=2, burn_in=2)
-    seen, stored, window = served(replay)[0].inputs
-    burnt, outputs = 2 * len(stored), policy.network((seen.requires_grad_(), stored, window))
+    inputs = served(replay)[0].inputs
+    seen, burn_in = inputs.vector.requires_grad_(), 2 * len(inputs.memory)
+    outputs = policy.network(inputs)
     outputs.sum().backward()
-    assert (seen.grad[:burnt].any(), seen.grad[burnt:].any()) == (False, True)
-    other = torch.cat([-seen[:burnt], seen[burnt:]])
-    assert not torch.allclose(policy.network((other, stored, window)), outputs)
+    assert (seen.grad[:burn_in].any(), seen.grad[burn_in:].any()) == (False, True)
+    other = torch.cat([-seen[:burn_in], seen[burn_in:]])
+    assert not torch.allclose(policy.network(inputs._replace(vector=other)), outputs)
 
 
 @pytest.mark.parametrize("capacity", [5, 600, 100_000])
@@ -148,24 +152,29 @@ def test_frequencies_and_weights_follow_the_errors(progress, power):
     assert (batch.weights[~first] == 1).all()
 
 
-def test_pictures_are_kept_as_bytes_in_little_more_than_their_own_size():
+@pytest.mark.parametrize("error", [None, 0.5, torch.zeros(3), np.zeros(128)])
+def test_prioritized_replay_refuses_an_update_without_a_tensor_of_errors(error):
+    replay, *_ = play(0, ticks=10, prioritized=True, batch_size=128)
+    with pytest.raises(trainers.UserError, match="a tensor with each row's TD error"):
+        served(replay, error=lambda _: error)
+
+
+def test_images_are_kept_as_bytes_in_little_more_than_their_own_size():
     shape = Spec({"camera": Sensor((8, 8, 3), "uint8")}, branches=(2,))
-    brain = build("dqn", shape, buffer_size=1000, prioritized=True, hidden=(4,))
-    replay, seen = (
-        ReplayBuffer(brain.policy, brain.settings),
-        {"camera": np.ones((1, 8, 8, 3), "u1")},
-    )
+    replay = replay_for(build("dqn", shape, buffer_size=1000, prioritized=True, hidden=(4,)))
+    seen = {"camera": np.ones((1, 8, 8, 3), "u1")}
     replay.add(Step(np.array([0]), seen, np.zeros(1, "f"), np.zeros(0, bool)))
     held = [*vars(replay.tape).values(), *replay.tape.observations, *replay.priorities.levels]
-    assert 192_000 < sum(it.nbytes for it in held if isinstance(it, np.ndarray)) < 1.1 * 192_000
-
-
-def test_an_ending_that_allows_nothing_allows_everything():
-    brain = build("dqn", spec(3, 0, (2, 2)), **SMALL)
-    replay, one = (
-        ReplayBuffer(brain.policy, brain.settings),
-        (np.array([0]), {"": np.ones((1, 3), "f")}),
+    assert (
+        192_000
+        < sum(array.nbytes for array in held if isinstance(array, np.ndarray))
+        < 1.1 * 192_000
     )
+
+
+def test_a_branch_that_a_final_state_masks_entirely_is_unmasked():
+    replay = replay_for(build("dqn", spec(3, 0, (2, 2)), **SMALL))
+    one = np.array([0]), {"": np.ones((1, 3), "f")}
     replay.add(Step(*one, np.zeros(1, "f"), np.zeros(0, bool)))
     replay.add(Step(*one, np.zeros(1, "f"), np.zeros(1, bool), np.array([[0, 0, 0, 1]], bool)))
     [batch] = served(replay)
@@ -198,7 +207,9 @@ def test_a_containers_limit_counts_in_place_of_its_hosts_memory(tmp_path, monkey
 @pytest.mark.parametrize(("rate", "updates"), [(0.01, 4), (0.25, 100), (2, 800)])
 def test_updates_keep_pace_with_the_frames_after_the_prefill(monkeypatch, rate, updates):
     calls = []
-    monkeypatch.setattr(DQN, "update", lambda _, it, __: calls.append(1) or {"error": it.rewards})
+    monkeypatch.setattr(
+        DQN, "update", lambda _, batch, __: calls.append(1) or {"error": batch.rewards}
+    )
     settings = {"prefill_steps": 80, "updates_per_frame": rate, "rollout": 1, "hidden": [4]}
     trainers.train(Toy(0, (2,)), "dqn", frames=480, progress=False, **settings)
     assert len(calls) == updates
@@ -206,14 +217,18 @@ def test_updates_keep_pace_with_the_frames_after_the_prefill(monkeypatch, rate, 
 
 def test_a_budget_of_updates_is_met_exactly(monkeypatch):
     calls = []
-    monkeypatch.setattr(DQN, "update", lambda _, it, __: calls.append(1) or {"error": it.rewards})
+    monkeypatch.setattr(
+        DQN, "update", lambda _, batch, __: calls.append(1) or {"error": batch.rewards}
+    )
     trainers.train(Toy(0, (2,)), "dqn", updates=13, prefill_steps=0, progress=False)
     assert len(calls) == 13
 
 
-def test_curiosity_pays_for_each_step_of_a_return(monkeypatch):
+def test_curiosity_rewards_each_step_of_a_return(monkeypatch):
     seen, env = [], Toy(0, (2,), length=1000)
-    monkeypatch.setattr(DQN, "update", lambda _, it, __: seen.append(it) or {"error": it.rewards})
+    monkeypatch.setattr(
+        DQN, "update", lambda _, batch, __: seen.append(batch) or {"error": batch.rewards}
+    )
     env.reward = lambda rows, _: 0 * rows[:, 0]
     settings = {"curiosity": 0.1, "n_step": 3, "gamma": 1, "hidden": [4]}
     result = trainers.train(env, "dqn", updates=1, progress=False, **settings)

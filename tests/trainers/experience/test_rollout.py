@@ -13,17 +13,18 @@ from trainers.policies.policy import Policy
 from trainers.settings import OnPolicy
 
 
-def collector(**settings):
+def rollout_buffer(**settings):
     settings = OnPolicy(**{"normalize": False, "hidden": (), **settings})
-    return RolloutBuffer(Policy(spec(1, 1), settings, torch.Generator()), settings)
+    policy = Policy(spec(1, 1), settings, torch.Generator())
+    return RolloutBuffer(policy.buffer_spec(), policy, settings)
 
 
-def feed(rollouts, endings, waiting, shaping=None):
+def feed(buffer, endings, waiting, shaping=None):
     """Rows are (slot, observation, reward), and for an ending also whether it is terminal."""
     slots, seen, rewards = np.array([row[:3] for row in endings + waiting], "f").T
     terminated = np.array([row[3] for row in endings], bool)
-    rollouts.add(Step(slots.astype(int), {"o": seen[:, None]}, rewards, terminated, None, shaping))
-    rollouts.tape.record(slots[len(endings) :].astype(int), -seen[len(endings) :, None])
+    buffer.add(Step(slots.astype(int), {"o": seen[:, None]}, rewards, terminated, None, shaping))
+    buffer.record(slots[len(endings) :].astype(int), -seen[len(endings) :, None])
 
 
 def advantages_by_observation(rollout, gamma, gae_lambda):
@@ -35,19 +36,19 @@ def advantages_by_observation(rollout, gamma, gae_lambda):
 
 
 def test_advantages_follow_each_agent_on_numbers_worked_by_hand():
-    rollouts = collector()
-    feed(rollouts, [], [(0, 1, 0), (1, 2, 0)])
-    feed(rollouts, [], [(0, 4, 1)])
-    feed(rollouts, [(0, 16, 2, True), (1, 8, 3, False)], [(0, 6, 0)])
-    with rollouts.batch() as rollout:
-        # At 4: 2 + 0 - 4 = -2. At 1: (1 + 4/2 - 1) - 2/4 = 1.5. At 2, cut short: 3 + 8/2 - 2 = 5.
+    buffer = rollout_buffer()
+    feed(buffer, [], [(0, 1, 0), (1, 2, 0)])
+    feed(buffer, [], [(0, 4, 1)])
+    feed(buffer, [(0, 16, 2, True), (1, 8, 3, False)], [(0, 6, 0)])
+    with buffer.rollout() as rollout:
+        # At 4: 2 + 0 - 4 = -2. At 1: (1 + 4/2 - 1) - 2/4 = 1.5. At 2, truncated: 3 + 8/2 - 2 = 5.
         assert advantages_by_observation(rollout, 0.5, 0.5) == {4: -2, 1: 1.5, 2: 5}
 
 
 @pytest.mark.parametrize("seed", range(10))
-def test_every_decision_of_a_ragged_scene_is_learned_once_with_its_own_future(seed):
+def test_every_decision_of_agents_on_different_ticks_is_learned_once_with_its_own_return(seed):
     random, labels = np.random.default_rng(seed), itertools.count(1)
-    rollouts, latest, outcomes, learned = collector(rollout=6), {}, {}, 0
+    buffer, latest, outcomes, learned = rollout_buffer(rollout=6), {}, {}, 0
     for _ in range(200):
         endings, waiting = [], []
         for slot in random.permutation(6)[: random.integers(1, 6)].tolist():
@@ -60,41 +61,41 @@ def test_every_decision_of_a_ragged_scene_is_learned_once_with_its_own_future(se
                 if slot in latest:
                     outcomes[latest[slot]] = (*waiting[-1][1:], False)
                 latest[slot] = waiting[-1][1]
-        feed(rollouts, endings, waiting)
-        if rollouts.ready():
+        feed(buffer, endings, waiting)
+        if buffer.ready():
             expected = {}
             for seen, (after, reward, terminal) in sorted(outcomes.items(), reverse=True):
-                surprise = reward + 0.9 * after * (not terminal) - seen
-                expected[seen] = surprise + 0.9 * 0.8 * expected.get(after, 0)
-            with rollouts.batch() as rollout:
+                td_error = reward + 0.9 * after * (not terminal) - seen
+                expected[seen] = td_error + 0.9 * 0.8 * expected.get(after, 0)
+            with buffer.rollout() as rollout:
                 got = advantages_by_observation(rollout, 0.9, 0.8)
             assert got == pytest.approx(expected, rel=1e-4, abs=1e-3)
             outcomes, learned = {}, learned + 1
     assert learned > 5
-    assert len(rollouts.tape.next) < 200  # of some 700 rows that passed through
+    assert len(buffer.tape.next) < 200  # of some 700 rows that passed through
 
 
-def test_hints_are_weighted_and_added_after_rewards_are_clipped():
-    rollouts = collector(reward_clip=10, shaping=0.5)
-    feed(rollouts, [], [(0, 1, 0)])
-    feed(rollouts, [], [(0, 2, 1000)], shaping=np.array([4], "f"))
-    with rollouts.batch() as rollout:
+def test_shaping_rewards_are_weighted_and_added_after_rewards_are_clipped():
+    buffer = rollout_buffer(reward_clip=10, shaping=0.5)
+    feed(buffer, [], [(0, 1, 0)])
+    feed(buffer, [], [(0, 2, 1000)], shaping=np.array([4], "f"))
+    with buffer.rollout() as rollout:
         assert rollout.rewards.tolist() == [12]
 
 
-def test_learning_sees_observations_as_acting_did_and_then_the_normalizer_moves():
-    rollouts = collector(normalize=True)
-    normalizer = rollouts._policy.normalizer
+def test_learning_sees_observations_as_acting_did_and_then_the_normalizer_is_updated():
+    buffer = rollout_buffer(normalize=True)
+    normalizer = buffer._pipeline.normalizer
     normalizer.update(torch.tensor([[0.0], [4.0]]))
-    feed(rollouts, [], [(0, 8, 0)])
-    feed(rollouts, [], [(0, 100, 0)])
-    with rollouts.batch() as rollout:
+    feed(buffer, [], [(0, 8, 0)])
+    feed(buffer, [], [(0, 100, 0)])
+    with buffer.rollout() as rollout:
         assert rollout.inputs.vector.item() == pytest.approx((8 - 2) / 2)
     assert normalizer.mean.item() == pytest.approx(4)
 
 
 @pytest.mark.parametrize(("rows", "sizes"), [(8, [4, 4]), (9, [3, 3, 3]), (3, [3])])
-def test_minibatches_deal_every_row_once_with_its_columns_together(rows, sizes):
+def test_minibatches_hold_every_row_once_with_its_columns_together(rows, sizes):
     column = torch.arange(rows)
     parts = list(minibatches(((-column,), None, column), 4, torch.Generator().manual_seed(0)))
     assert [len(part[2]) for part in parts] == sizes

@@ -16,10 +16,12 @@ OPERATORS = {
 
 def refusals(model):
     """The nodes that some importer lacks, or that Barracuda would get wrong."""
-    constants = {it.name for it in model.graph.initializer}
+    constants = {tensor.name for tensor in model.graph.initializer}
 
     def is_wrong(node):
-        given = {it.name: helper.get_attribute_value(it) for it in node.attribute}
+        given = {
+            attribute.name: helper.get_attribute_value(attribute) for attribute in node.attribute
+        }
         match node.op_type:
             case "Gemm":
                 plain = (given.get("alpha", 1), given.get("beta", 1), given.get("transA", 0))
@@ -30,15 +32,15 @@ def refusals(model):
                 return given["perm"] in ([0, 2, 3, 1], [0, 3, 1, 2])
         return node.op_type == "Flatten" or node.op_type not in OPERATORS
 
-    return [f"{it.op_type} {it.name}" for it in model.graph.node if is_wrong(it)]
+    return [f"{node.op_type} {node.name}" for node in model.graph.node if is_wrong(node)]
 
 
 def folded(model, backwards):
     """Each chain of operations with a scalar becomes one scale and one bias, in float32."""
     model = onnx.load_from_string(model.SerializeToString())
     graph = model.graph
-    values = {it.name: numpy_helper.to_array(it) for it in graph.initializer}
-    scalars = {name: it.ravel()[0] for name, it in values.items() if it.size == 1}
+    values = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
+    scalars = {name: value.ravel()[0] for name, value in values.items() if value.size == 1}
     chains, nodes = {}, []  # by output: where its chain begins, and each step's scale and bias
     for node in graph.node:
         if not (found := _step(node, scalars)):
@@ -75,6 +77,6 @@ def _merged(steps, backwards):
         return steps[0]
     cut = 1 if backwards else len(steps) - 1
     (scale, bias), (next_scale, next_bias) = (
-        _merged(it, backwards) for it in (steps[:cut], steps[cut:])
+        _merged(half, backwards) for half in (steps[:cut], steps[cut:])
     )
     return next_scale * scale, next_scale * bias + next_bias

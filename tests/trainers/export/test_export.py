@@ -20,15 +20,15 @@ with_unitys_models = pytest.mark.skipif(not MODELS.is_dir(), reason="Unity's mod
 
 
 def spec(*sensors, continuous=0, branches=()):
-    named = {f"sensor {index}": it for index, it in enumerate(sensors)}
+    named = {f"sensor {index}": sensor for index, sensor in enumerate(sensors)}
     return Spec(named, (-1.0,) * continuous, (1.0,) * continuous, branches)
 
 
 def make(shape, **settings):
-    design = PolicySettings(hidden=(8, 8), log_std=-1, **settings)
-    policy = stir(Policy(shape, design, torch.Generator().manual_seed(0)), 0.1)
+    settings = PolicySettings(hidden=(8, 8), log_std=-1, **settings)
+    policy = stir(Policy(shape, settings, torch.Generator().manual_seed(0)), 0.1)
     network = policy.network
-    (network.last if design.rnn else network.mlp.layers[-1]).weight.data *= 5
+    (network.last if settings.rnn else network.mlp.layers[-1]).weight.data *= 5
     rows = torch.randn(9, policy.spec.width, generator=torch.Generator().manual_seed(0))
     policy.normalizer.update(3 + 0.5 * rows)
     return policy
@@ -36,7 +36,7 @@ def make(shape, **settings):
 
 def run(policy, feed):
     session = onnxruntime.InferenceSession(to_onnx(policy))
-    names = [it.name for it in session.get_outputs()]
+    names = [output.name for output in session.get_outputs()]
     return dict(zip(names, session.run(None, feed), strict=True))
 
 
@@ -81,20 +81,23 @@ SPECS = {
 
 
 HYBRID = dataclasses.replace(spec(Sensor((4,)), continuous=2, branches=(3, 2, 2)), switches=2)
-DESIGNS = {
+DISTRIBUTIONS = {
     "beta": {"distribution": "beta", "discrete": "gumbel_softmax"},
     "tanh": {"distribution": "tanh_normal", "spread": "state", "normalize_at": "after"},
 }
 
 
 @pytest.mark.parametrize(
-    ("shape", "design"),
-    [*((it, {}) for it in SPECS.values()), *((HYBRID, it) for it in DESIGNS.values())],
-    ids=[*SPECS, *DESIGNS],
+    ("shape", "settings"),
+    [
+        *((case, {}) for case in SPECS.values()),
+        *((HYBRID, case) for case in DISTRIBUTIONS.values()),
+    ],
+    ids=[*SPECS, *DISTRIBUTIONS],
 )
-def test_the_file_acts_as_the_policy_does(shape, design):
-    policy, random, rows = make(shape, **design), np.random.default_rng(0), 7
-    sensed = {name: sense(it, random, rows) for name, it in shape.observations.items()}
+def test_the_file_acts_as_the_policy_does(shape, settings):
+    policy, random, rows = make(shape, **settings), np.random.default_rng(0), 7
+    sensed = {name: sense(sensor, random, rows) for name, sensor in shape.observations.items()}
     feed = {f"obs_{index}": theirs for index, (_, theirs) in enumerate(sensed.values())}
     masks = random.random((rows, sum(shape.branches))) < 0.6
     masks[:, np.cumsum(shape.branches, dtype=int) - 1] = True
@@ -108,26 +111,26 @@ def test_the_file_acts_as_the_policy_does(shape, design):
     np.testing.assert_allclose(actions, expected, atol=1e-4)
 
 
-@pytest.mark.parametrize("design", DESIGNS.values(), ids=DESIGNS)
-def test_other_distributions_are_sampled_as_the_actor_does(design):
-    policy, seen = make(HYBRID, **design), np.full((40_000, 4), 3, np.float32)
+@pytest.mark.parametrize("settings", DISTRIBUTIONS.values(), ids=DISTRIBUTIONS)
+def test_other_distributions_are_sampled_as_the_actor_does(settings):
+    policy, seen = make(HYBRID, **settings), np.full((40_000, 4), 3, np.float32)
     outputs = run(policy, {"obs_0": seen, "action_masks": np.ones((len(seen), 7), np.float32)})
     drawn = np.hstack([outputs["continuous_actions"], outputs["discrete_actions"]])
     _, wanted = policy.actor(np.random.default_rng(0))({"": seen}, None)
-    for step in (np.mean, np.std):
-        assert step(drawn, 0) == pytest.approx(step(wanted, 0), abs=0.03)
+    for statistic in (np.mean, np.std):
+        assert statistic(drawn, 0) == pytest.approx(statistic(wanted, 0), abs=0.03)
 
 
-def test_it_samples_the_policys_distribution_within_bounds_and_masks():
+def test_the_file_samples_the_policys_distribution_within_bounds_and_masks():
     policy, rows = make(spec(Sensor((3,)), continuous=1, branches=(4,))), 40_000
     masks = np.tile(np.float32([1, 0, 1, 1]), (rows, 1))
     outputs = run(policy, {"obs_0": np.full((rows, 3), 3, np.float32), "action_masks": masks})
     inputs = policy.inputs({"": torch.full((1, 3), 3.0)})
     normal, branch = reference.parts(policy, vector(policy).double(), inputs)
-    chances = branch.probs[0].numpy() * masks[0]
+    probs = branch.probs[0].numpy() * masks[0]
     shares = np.bincount(outputs["discrete_actions"][:, 0], minlength=4) / rows
     assert shares[1] == 0
-    assert shares == pytest.approx(chances / chances.sum(), abs=0.015)
+    assert shares == pytest.approx(probs / probs.sum(), abs=0.015)
     expected = np.random.default_rng(0).normal(normal.mean.item(), normal.stddev.item(), rows)
     drawn, quantiles = outputs["continuous_actions"], [0, 0.2, 0.5, 0.8, 1]
     assert np.quantile(drawn, quantiles[1:-1]) == pytest.approx(
@@ -138,9 +141,11 @@ def test_it_samples_the_policys_distribution_within_bounds_and_masks():
 
 def test_the_file_is_opset_9_holds_its_constants_and_computes_each_layer_once():
     model = onnx.load_from_string(to_onnx(make(spec(Sensor((3,)), continuous=2, branches=(4, 5)))))
-    stored = {it.name: onnx.numpy_helper.to_array(it) for it in model.graph.initializer}
+    stored = {value.name: onnx.numpy_helper.to_array(value) for value in model.graph.initializer}
     constants = {
-        it.name: stored[it.name].tolist() for it in model.graph.output if it.name in stored
+        output.name: stored[output.name].tolist()
+        for output in model.graph.output
+        if output.name in stored
     }
     assert constants == {
         "version_number": [3],
@@ -148,8 +153,8 @@ def test_the_file_is_opset_9_holds_its_constants_and_computes_each_layer_once():
         "continuous_action_output_shape": [2],
         "discrete_action_output_shape": [[4, 5]],
     }
-    assert [(it.domain, it.version) for it in model.opset_import] == [("", 9)]
-    assert {str(it.dtype) for it in stored.values()} <= {"float32", "int64"}
+    assert [(opset.domain, opset.version) for opset in model.opset_import] == [("", 9)]
+    assert {str(value.dtype) for value in stored.values()} <= {"float32", "int64"}
     assert [node.op_type for node in model.graph.node].count("Gemm") == 3
 
 
@@ -167,9 +172,9 @@ UNITYS = {
 
 def signature(values):
     return {
-        it.name: (kind.elem_type, [size.dim_value or None for size in kind.shape.dim])
-        for it in values
-        for kind in [it.type.tensor_type]
+        value.name: (kind.elem_type, [size.dim_value or None for size in kind.shape.dim])
+        for value in values
+        for kind in [value.type.tensor_type]
     }
 
 
@@ -178,12 +183,12 @@ def signature(values):
 def test_the_signature_and_operators_are_those_of_unitys_own_models(name):
     theirs = onnx.load(MODELS / f"{name}.onnx")
     inputs, outputs = signature(theirs.graph.input), signature(theirs.graph.output)
-    design = {}
+    settings = {}
     if "recurrent_in" in inputs:  # those two also date from before deterministic outputs
-        design = {"rnn": True, "cell": "lstm", "memory_size": inputs["recurrent_in"][1][2] // 2}
-        outputs |= {f"deterministic_{k}": it for k, it in outputs.items() if k.endswith("actions")}
+        settings = {"rnn": True, "cell": "lstm", "memory_size": inputs["recurrent_in"][1][2] // 2}
+        outputs |= {f"deterministic_{k}": v for k, v in outputs.items() if k.endswith("actions")}
         outputs["recurrent_out"] = inputs["recurrent_in"]  # they declare a batch of 1 there
-    ours = onnx.load_from_string(to_onnx(make(UNITYS[name], **design)))
+    ours = onnx.load_from_string(to_onnx(make(UNITYS[name], **settings)))
     assert signature(ours.graph.input) == inputs
     assert signature(ours.graph.output) == outputs
     assert ours.opset_import[0].version == theirs.opset_import[0].version

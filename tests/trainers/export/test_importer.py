@@ -1,4 +1,4 @@
-"""Every algorithm's brain survives Unity's importers."""
+"""Every algorithm's exported policy survives Unity's importers."""
 
 import dataclasses
 
@@ -14,7 +14,6 @@ from tests.trainers.export.test_export import make, spec
 from tests.trainers.toys import stir
 from trainers import algorithms
 from trainers.export.unity_model import to_onnx
-from trainers.policies.policy import Policy
 
 ROWS = 32
 CAMERA = Sensor((8, 9, 3), "uint8", channels_first=True)
@@ -42,21 +41,30 @@ def exported(name, settings):
 
 
 def policy_of(kind, spec, settings):
-    made = getattr(kind, "Policy", Policy)(spec, kind.Settings(**settings), torch.Generator())
+    made = kind.Policy(spec, kind.Settings(**settings), torch.Generator())
     return stir(made, 0.2)
 
 
 def episode(model, steps=12):
     """Every output of each step, with the same noise in any form of the model."""
-    for seed, node in enumerate(it for it in model.graph.node if it.op_type.startswith("Random")):
+    for seed, node in enumerate(
+        node for node in model.graph.node if node.op_type.startswith("Random")
+    ):
         node.attribute.append(onnx.helper.make_attribute("seed", float(seed)))
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level, options.intra_op_num_threads = 3, 1
     session = onnxruntime.InferenceSession(model.SerializeToString(), options)
-    names, random, results = [it.name for it in session.get_outputs()], np.random.default_rng(0), []
+    names, random, results = (
+        [output.name for output in session.get_outputs()],
+        np.random.default_rng(0),
+        [],
+    )
     for _ in range(steps):
-        feed = {it.name: random.random((ROWS, *it.shape[1:]), "f") for it in session.get_inputs()}
+        feed = {
+            value.name: random.random((ROWS, *value.shape[1:]), "f")
+            for value in session.get_inputs()
+        }
         if "action_masks" in feed:
             feed["action_masks"] = feed["action_masks"].round()
             feed["action_masks"][:, [0, -1]] = 1
@@ -65,11 +73,11 @@ def episode(model, steps=12):
                 results[-1]["recurrent_out"] if results else 0 * feed["recurrent_in"]
             )
         results.append(dict(zip(names, session.run(None, feed), strict=True)))
-    return {name: np.array([it[name] for it in results]) for name in names}
+    return {name: np.array([result[name] for result in results]) for name in names}
 
 
 @pytest.mark.parametrize(("name", "settings"), CASES.values(), ids=CASES)
-def test_a_brain_is_importable_and_acts_alike_once_its_scalars_are_merged(name, settings):
+def test_a_model_is_importable_and_acts_alike_once_its_scalars_are_merged(name, settings):
     model = exported(name, settings)
     assert importer.refusals(model) == []
     merged = [episode(importer.folded(model, backwards)) for backwards in (False, True)]
@@ -103,7 +111,7 @@ def test_a_users_flatten_is_not_left_for_barracuda_to_remove(tmp_path):
     np.testing.assert_allclose(actions, policy.act(pictures), atol=1e-5)
 
 
-def test_a_brain_that_learned_scrambled_pictures_is_importable_too():
+def test_a_policy_that_learned_scrambled_images_is_importable_too():
     policy = make(spec(GRID, continuous=1))
     sensors = policy.spec.observations
     sensors["sensor 0"] = dataclasses.replace(sensors["sensor 0"], misread="scrambled")

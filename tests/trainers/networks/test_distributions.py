@@ -10,9 +10,9 @@ from torch.testing import assert_close
 from envs import Sensor, Spec
 from tests.trainers.toys import spec, stir
 from trainers import UserError
+from trainers.batches import Inputs
 from trainers.networks.distributions.continuous import Beta, Normal, TanhNormal
 from trainers.networks.distributions.discrete import Bernoulli, Categorical, GumbelSoftmax
-from trainers.policies.actor import Actor
 from trainers.policies.policy import Policy
 from trainers.settings import PolicySettings
 
@@ -45,7 +45,7 @@ PAIRS = {  # from two tables of numbers: ours, and torch's
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("name", PAIRS)
 def test_density_entropy_and_kl_are_torchs(name, seed):
-    (p, torch_p), (q, torch_q) = (PAIRS[name](*numbers(seed + it, 2, 9, 3)) for it in (0, 10))
+    (p, torch_p), (q, torch_q) = (PAIRS[name](*numbers(seed + shift, 2, 9, 3)) for shift in (0, 10))
     with torch.random.fork_rng():
         torch.manual_seed(seed)
         choices = torch_p.sample().float()
@@ -59,7 +59,10 @@ def test_density_entropy_and_kl_are_torchs(name, seed):
 @pytest.mark.parametrize(("mean", "log_std"), [(0, -0.7), (1.5, 0), (-0.5, -2), (0.3, 0.4)])
 def test_a_tanh_normal_integrates_to_one_and_to_its_entropy_and_kl(mean, log_std):
     u = torch.linspace(-8, 8, 40_001)[:, None]
-    p, q = (TanhNormal(torch.full_like(u, it), torch.tensor([log_std * 1.0])) for it in (mean, 0.2))
+    p, q = (
+        TanhNormal(torch.full_like(u, center), torch.tensor([log_std * 1.0]))
+        for center in (mean, 0.2)
+    )
     log_p, actions = p.log_prob(u).double(), u[:, 0].double().tanh()
 
     def integral(values):
@@ -81,13 +84,13 @@ def test_beta_draws_have_its_density_and_no_noise_gives_the_median(alpha, beta):
     grid = torch.linspace(0, 1, 20_001, dtype=torch.float64)[1:-1]
     density = theirs.Beta(alpha * 1.0, beta * 1.0).log_prob(grid).exp()
     cumulative = (density.cumsum(0) / density.sum()).numpy()
-    draws = np.sort(ours.sample(numbers(0, DRAWS, Beta.NOISE)).numpy().ravel())
+    draws = np.sort(ours.sample(numbers(0, DRAWS, Beta.NOISE_WIDTH)).numpy().ravel())
     assert np.abs(np.interp(draws, grid, cumulative) - np.linspace(0, 1, DRAWS)).max() < 0.006
-    middle = ours.sample(torch.zeros(DRAWS, Beta.NOISE))[0].item()
+    middle = ours.sample(torch.zeros(DRAWS, Beta.NOISE_WIDTH))[0].item()
     assert np.interp(middle, grid, cumulative) == pytest.approx(0.5, abs=0.015)
 
 
-def test_switches_are_drawn_with_their_chances_and_obey_masks():
+def test_switches_are_drawn_with_their_probabilities_and_obey_masks():
     logits = torch.tensor([[-1.0, 2.0, 3.0, -3.0]]).expand(DRAWS, 4)
     allowed = torch.tensor([[1, 1, 1, 1, 1, 0, 0, 1]], dtype=bool).expand(DRAWS, 8)
     ours = Bernoulli(logits, allowed)
@@ -115,10 +118,33 @@ def test_a_gumbel_softmax_has_torchs_density_a_categorical_argmax_and_a_gradient
     assert logits.grad[0, 0] > 0 > logits.grad[0, 3]
 
 
-def test_a_normals_kl_splits_into_its_means_and_its_spreads():
+def test_a_normals_kl_splits_into_that_of_its_mean_and_that_of_its_std():
     old, new = Normal(torch.zeros(1, 1), torch.zeros(1)), Normal(torch.ones(1, 1), torch.ones(1))
     # (1 - 0)^2 / 2, and log e + 1 / (2 e^2) - 1/2.
     assert old.split_kl(new)[0].tolist() == pytest.approx([0.5, 0.5677], abs=1e-4)
+
+
+@pytest.mark.parametrize("distribution", ["normal", "tanh_normal", "beta"])
+@pytest.mark.parametrize("discrete", ["categorical", "gumbel_softmax"])
+def test_actions_have_the_likelihood_and_the_mean_of_each_part(distribution, discrete):
+    shape = Spec({"observation": Sensor((3,))}, (-1.0,), (1.0,), (3, 2), switches=1)
+    hybrid = stir(policy(shape, distribution=distribution, discrete=discrete))
+    ours = hybrid.distribution(Inputs(numbers(0, 1, 3)), None)
+    values, branch, switch = ours.parts
+    if distribution == "beta":
+        beta = theirs.Beta(values.alpha, values.beta)
+        density, center = beta.log_prob(torch.tensor(0.75)), 2 * beta.mean - 1
+    elif distribution == "normal":
+        normal = theirs.Normal(values.mean, values.log_std.exp())
+        density, center = normal.log_prob(torch.tensor(0.5)), normal.mean
+    else:
+        density = squashed(values.mean, values.log_std).log_prob(torch.tensor(0.5))
+        center = values.mean.tanh()
+    probs, on = branch.parameters[0].softmax(1), switch.logits.sigmoid()
+    expected = density[0] + probs[:, 2].log() + on[0].log()
+    assert_close(ours.action_log_prob(torch.tensor([[0.5, 2, 1]])), expected)
+    assert ours.action_log_prob(torch.tensor([[1.0, 2, 1]])).isfinite()
+    assert_close(ours.mean_action(), torch.cat([center, probs, 1 - on, on], 1))
 
 
 def policy(shape, **settings):
@@ -127,10 +153,9 @@ def policy(shape, **settings):
 
 @pytest.mark.parametrize("distribution", ["normal", "beta"])
 @pytest.mark.parametrize("log_std", [-1, -2.5])
-def test_log_std_is_the_first_spread(distribution, log_std):
-    actor = Actor(
-        policy(spec(3, 1), distribution=distribution, log_std=log_std), np.random.default_rng(0)
-    )
+def test_log_std_sets_the_initial_std(distribution, log_std):
+    initial = policy(spec(3, 1), distribution=distribution, log_std=log_std)
+    actor = initial.actor(np.random.default_rng(0))
     _, actions = actor({"observation": np.zeros((20_000, 3), "f")}, None)
     assert np.log(actions.std()) == pytest.approx(log_std, abs=0.03)
 
@@ -138,8 +163,9 @@ def test_log_std_is_the_first_spread(distribution, log_std):
 @pytest.mark.parametrize(
     ("spread", "learned", "varies"), [("learned", 1, 0), ("state", 1, 1), ("fixed", 0, 0)]
 )
-def test_a_spread_is_learned_follows_the_state_or_is_fixed(spread, learned, varies):
-    entropy = stir(policy(spec(), spread=spread)).distribution((numbers(0, 4, 3),), None).entropy()
+def test_the_std_is_learned_follows_the_state_or_is_fixed(spread, learned, varies):
+    inputs = Inputs(numbers(0, 4, 3))
+    entropy = stir(policy(spec(), spread=spread)).distribution(inputs, None).entropy()
     assert (entropy.requires_grad, len(entropy.unique()) > 1) == (learned, varies)
 
 

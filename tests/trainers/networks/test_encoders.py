@@ -6,15 +6,14 @@ from torch.testing import assert_close
 import trainers
 from envs import Sensor, Spec, Step
 from tests.trainers.toys import Toy, stir
-from trainers.networks.encoders import Attention
+from trainers.networks.encoders import EntityAttention
 
 
 @pytest.mark.parametrize("count", range(6))
 def test_attention_ignores_the_order_of_entities_and_their_padding(count):
     generator = torch.Generator().manual_seed(count)
-    attention = stir(
-        Attention(Sensor((5, 3), "float32", None, "entities", False), 2, generator), 0.1
-    )
+    sensor = Sensor((5, 3), form="entities")
+    attention = stir(EntityAttention(sensor, 2, generator, orthogonal=True), 0.1)
     entities, own = torch.randn(1, 5, 3, generator=generator), torch.ones(1, 2)
     entities[:, count:] = 0
     features = attention(entities, own)
@@ -36,9 +35,8 @@ class Crowd(Toy):
     def report(self, due):
         step = super().report(due)["agent"]
         rows = np.arange(len(step.slots))
-        crowd = self.random.uniform(-1, 1, (len(rows), 6, 2)).astype(np.float32) * np.float32(
-            [1, 0]
-        )
+        crowd = self.random.uniform(-1, 1, (len(rows), 6, 2)).astype(np.float32)
+        crowd[:, :, 1] = 0
         counts = self.random.integers(1, 7, len(rows))
         crowd[np.arange(6) >= counts[:, None]] = 0
         marked = self.random.integers(counts)

@@ -19,12 +19,12 @@ cells = pytest.mark.parametrize("cell", ["gru", "lstm"])
 
 
 def make(cell, shape=None):
-    design = PolicySettings(hidden=(4,), rnn=True, cell=cell, memory_size=3)
-    return stir(Policy(shape or spec(), design, torch.Generator().manual_seed(0)))
+    settings = PolicySettings(hidden=(4,), rnn=True, cell=cell, memory_size=3)
+    return stir(Policy(shape or spec(), settings, torch.Generator().manual_seed(0)))
 
 
 @cells
-def test_a_cell_is_torchs(cell):
+def test_the_cell_matches_torchs(cell):
     ours, theirs = make(cell).network, getattr(torch.nn, f"{cell.upper()}Cell")(3, 3)
     theirs.weight_ih, theirs.bias_ih = ours.from_input.parameters()
     theirs.weight_hh, theirs.bias_hh = ours.from_memory.parameters()
@@ -51,30 +51,30 @@ def test_learning_over_sequences_sees_what_each_agent_saw_in_acting(cell, length
     }
     config = merge("toy", "gymnasium", [Layer({**settings, "normalize": False, "log_std": -10})])
     learner = Learner("agent", env.specs["agent"], config)
-    policy, experience = learner.algorithm.policy, learner.buffer
+    policy, buffer = learner.algorithm.policy, learner.buffer
     stir(policy.network)
     steps, checked = env.reset(), 0
     while checked < 4:
         learner.observe(steps["agent"])
         if learner.ready():
-            with experience.batch() as rollout:
+            with buffer.rollout() as rollout:
                 columns = rollout.inputs, rollout.choices
                 for inputs, choices in rollout.minibatches(columns, 16, torch.Generator()):
                     assert_close(policy.distribution(inputs, None).mean, choices, rtol=0, atol=1e-3)
-                *_, memory, follows = rollout.inputs
+                memory, continues = rollout.inputs.memory, rollout.inputs.continues
                 firsts = (memory == 0).all(1)
-                assert firsts.any() and not follows[firsts].any()
-                assert follows.sum() > len(follows) / 2
+                assert firsts.any() and not continues[firsts].any()
+                assert continues.sum() > len(continues) / 2
             checked += 1
         steps = env.step({"agent": learner.act(steps["agent"])})
 
 
 @pytest.mark.parametrize(("rows", "size"), [(24, 8), (23, 8), (23, 2), (3, 8), (23, 100)])
-def test_minibatches_keep_sequences_whole_and_in_step(rows, size):
-    parts = [it for (it,) in minibatches((torch.arange(rows),), size, torch.Generator(), 4)]
+def test_minibatches_keep_sequences_whole_and_aligned(rows, size):
+    parts = [part for (part,) in minibatches((torch.arange(rows),), size, torch.Generator(), 4)]
     assert sorted(torch.cat(parts).tolist()) == [*range(rows)]
     assert max(map(len, parts)) <= max(size, 4)
-    for sequence in (it for part in parts for it in part.split(4)):
+    for sequence in (piece for part in parts for piece in part.split(4)):
         first = sequence[0].item()
         assert (first % 4, sequence.tolist()) == (0, [*range(first, min(first + 4, rows))])
 
@@ -137,11 +137,11 @@ def recalled(env, algorithm="ppo", **settings):
 @pytest.mark.parametrize(
     ("algorithm", "cell"), [("ppo", "gru"), ("ppo", "lstm"), ("trpo", "gru"), ("vmpo", "gru")]
 )
-def test_a_memory_solves_recall(algorithm, cell):
+def test_a_recurrent_policy_solves_recall(algorithm, cell):
     assert recalled(Recall(), algorithm, rnn=True, cell=cell)[1] > 0.95
 
 
-def test_without_one_recall_stays_at_chance():
+def test_without_recurrence_recall_stays_at_chance():
     assert recalled(Recall())[1] == pytest.approx(0.5, abs=0.08)
 
 
@@ -167,11 +167,12 @@ class FullRecall(Recall):
 
 
 @cells
-def test_an_exported_memory_solves_recall_from_pictures_with_masks_and_hybrid_actions(cell):
+def test_an_exported_policy_solves_recall_from_images_with_masks_and_hybrid_actions(cell):
     policy, score = recalled(env := FullRecall(), rnn=True, cell=cell)
-    brain = onnxruntime.InferenceSession(to_onnx(policy))
-    (width,) = brain.run(
-        ["memory_size"], {it.name: np.ones([1, *it.shape[1:]], "f") for it in brain.get_inputs()}
+    session = onnxruntime.InferenceSession(to_onnx(policy))
+    (width,) = session.run(
+        ["memory_size"],
+        {value.name: np.ones([1, *value.shape[1:]], "f") for value in session.get_inputs()},
     )
     cues, memory = np.array([-1, 1]), np.zeros((2, 1, int(width[0])), "f")
     for age in range(6):
@@ -183,7 +184,7 @@ def test_an_exported_memory_solves_recall_from_pictures_with_masks_and_hybrid_ac
             "deterministic_discrete_actions",
             "recurrent_out",
         ]
-        *actions, memory = brain.run(names, feed | {"action_masks": env.masks(seen).astype("f")})
+        *actions, memory = session.run(names, feed | {"action_masks": env.masks(seen).astype("f")})
         assert np.hstack(actions) == pytest.approx(
             policy.act(env.show(seen), env.masks(seen)), abs=1e-4
         )

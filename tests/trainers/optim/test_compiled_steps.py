@@ -54,7 +54,7 @@ def task(name):
 
 def trained(name, more):
     env, known = task(name), fields(algorithms.find(name).Settings)
-    settings = {key: it for key, it in SMALL.items() if key in known or key == "updates"}
+    settings = {key: value for key, value in SMALL.items() if key in known or key == "updates"}
     config = merge("toy", "gymnasium", [Layer({"algorithm": name, **settings, **more})])
     demos = []
     if config.settings.imitates:
@@ -66,14 +66,16 @@ def trained(name, more):
     with trainer.hardware.in_use():
         list(trainer.ticks())
     return {
-        name: it.numpy().tobytes() if isinstance(it, torch.Tensor) else it
-        for name, it in state.leaves(state.capture(dict(trainer.learners)))
+        name: leaf.numpy().tobytes() if isinstance(leaf, torch.Tensor) else leaf
+        for name, leaf in state.leaves(state.capture(dict(trainer.learners)))
     }
 
 
 def cases(*quick):
     """A table takes no steps, and TorchScript cannot trace the gradient of CURL's layer norm."""
-    every = [(it, {}) for it in algorithms.CLASSES if it not in ("qs", "curl")] + [*PARTS.items()]
+    every = [(name, {}) for name in algorithms.CLASSES if name not in ("qs", "curl")] + [
+        *PARTS.items()
+    ]
     return [
         pytest.param(name, more, marks=() if name in quick and not more else pytest.mark.slow)
         for name, more in every
@@ -81,15 +83,17 @@ def cases(*quick):
 
 
 @pytest.mark.parametrize(("name", "more"), cases("gail", "vmpo", "rainbow", "sac", "pd_ddpg"))
-def test_a_built_in_algorithm_learns_the_same_bits_replayed_pinned_and_plain(
+def test_a_built_in_algorithm_learns_the_same_bits_replayed_pinned_and_eager(
     name, more, monkeypatch
 ):
     steps, make = [], TracedStep.__init__
-    monkeypatch.setattr(TracedStep, "__init__", lambda it, step: steps.append(it) or make(it, step))
+    monkeypatch.setattr(
+        TracedStep, "__init__", lambda self, step: steps.append(self) or make(self, step)
+    )
     monkeypatch.setattr(TracedStep, "PIN_AFTER", 3)
     fast = trained(name, more)
     assert any(count > 3 for step in steps for count in step._uses.values())
-    monkeypatch.setattr(torchscript, "_MOST_SHAPES", 0)
+    monkeypatch.setattr(torchscript, "_MAX_SHAPES", 0)
     assert fast == trained(name, more)
 
 
@@ -162,11 +166,11 @@ POLE = "-e CartPole-v1 -c 2 -t 3 --set rollout=8 --set batch_size=8 --set video_
 )
 def test_python_values_that_change_in_a_users_code_take_effect(troupe, monkeypatch, flags):
     Path("cart.pkl").write_bytes(pickle.dumps([[np.eye(4), [0, 1, 1, 0]]]))
-    for run in ("usual", "plain"):
+    for run in ("compiled", "eager"):
         Path(f"{run}.py").write_text(USERS)
         assert troupe(f"{POLE} {flags.format(f'{run}.py')} -n {run}")[0] == 0
-        monkeypatch.setattr(torchscript, "_MOST_SHAPES", 0)
-    assert learned("usual") == learned("plain")
+        monkeypatch.setattr(torchscript, "_MAX_SHAPES", 0)
+    assert learned("compiled") == learned("eager")
 
 
 def adam_on(module, loss):
@@ -194,7 +198,9 @@ def test_adam_goes_on_training_weights_that_a_user_has_moved(how):
     else:
         adam_on(weights, lambda: weights[0])
     adam.step((), lr=1)
-    assert vector(weights).item() == pytest.approx(2, abs=0.01)  # under a constant slope, lr a step
+    assert vector(weights).item() == pytest.approx(
+        2, abs=0.01
+    )  # under a constant gradient, lr a step
 
 
 @pytest.mark.parametrize("at_first", [True, False])

@@ -1,4 +1,4 @@
-"""The choice between a step and its graph, with stand-ins for CUDA's part."""
+"""The choice between a step and its graph, with fakes for CUDA's part."""
 
 import pytest
 import torch
@@ -35,4 +35,4 @@ def test_a_graph_wins_only_if_it_is_faster_and_gives_the_same(monkeypatch, gain,
 def test_a_real_graph_reads_new_arguments_and_changes_live_tensors():
     weights = torch.zeros(2, device="cuda")
     graph = cuda_graph._capture(lambda x: weights.add_(x).sum(), [torch.ones(2, device="cuda")])
-    assert [graph(torch.full((2,), it, device="cuda")).item() for it in (2.0, 3.0)] == [4, 10]
+    assert [graph(torch.full((2,), x, device="cuda")).item() for x in (2.0, 3.0)] == [4, 10]

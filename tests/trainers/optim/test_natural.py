@@ -4,6 +4,7 @@ from torch.testing import assert_close
 
 from tests.trainers import reference
 from tests.trainers.toys import spec, stir
+from trainers.batches import Inputs
 from trainers.optim.flat_params import FlatParams
 from trainers.optim.natural import conjugate_gradient, fisher_product, line_search, natural_step
 from trainers.policies.policy import Policy
@@ -41,7 +42,7 @@ def test_the_fisher_product_equals_the_dense_hessian_of_the_kl(branches):
     policy = stir(
         Policy(spec(3, 2, branches), PolicySettings(hidden=(4, 3), log_std=-0.5), generator)
     )
-    weights, inputs = FlatParams(policy), (torch.randn(20, 3, generator=generator),)
+    weights, inputs = FlatParams(policy), Inputs(torch.randn(20, 3, generator=generator))
     product = fisher_product(policy.distribution(inputs, None), weights)
     columns = torch.stack([product(unit) for unit in torch.eye(len(weights.vector))])
     dense = reference.fisher(policy, weights.vector.double(), inputs)
@@ -52,10 +53,10 @@ def test_the_fisher_product_equals_the_dense_hessian_of_the_kl(branches):
 def test_the_line_search_takes_the_longest_step_inside_a_quadratic_bound(seed):
     matrix, step = system(seed)
     weights = torch.zeros_like(step)
-    share = line_search(weights, step, lambda: bool(weights @ matrix @ weights <= 1), 0.5, 20)
+    fraction = line_search(weights, step, lambda: bool(weights @ matrix @ weights <= 1), 0.5, 20)
     longest = (step @ matrix @ step).rsqrt()
-    assert share == 2 ** longest.log2().floor()
-    assert_close(weights, share * step)
+    assert fraction == 2 ** longest.log2().floor()
+    assert_close(weights, fraction * step)
 
 
 def test_a_line_search_that_finds_nothing_restores_the_weights():

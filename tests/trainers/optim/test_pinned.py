@@ -8,7 +8,7 @@ from trainers.optim.compile.torchscript import TracedStep
 
 @pytest.fixture
 def pins(monkeypatch):
-    """For each attempt, whether it was taken up. A step is pinned at its second replay."""
+    """For each attempt, whether the pinned step was used. A step is pinned at its second replay."""
     taken, faster = [], pinned.faster
 
     def watched(replay, *rest):
@@ -23,10 +23,12 @@ def pins(monkeypatch):
 
 @pytest.mark.parametrize("name", ["ppo", "dqn", "sac"])
 def test_the_usual_algorithms_steps_are_pinned(name, pins):
-    brain = build(name, spec(3, int(name != "dqn"), (2, 3)), hidden=(8, 8))
-    choices = torch.zeros(16, brain.policy.spec.action_width)
+    algorithm = build(name, spec(3, int(name != "dqn"), (2, 3)), hidden=(8, 8))
+    choices = torch.zeros(16, algorithm.policy.spec.action_width)
     for _ in range(4):
-        brain.update(bandit_rollout(brain.policy) if name == "ppo" else transitions(choices), 0)
+        algorithm.update(
+            bandit_rollout(algorithm.policy) if name == "ppo" else transitions(choices), 0
+        )
     assert pins and all(pins)
 
 
@@ -38,7 +40,7 @@ def test_a_step_sees_its_arguments_laid_out_as_they_will_be_once_it_is_pinned():
     assert seen == [(0, (9, 1)), (0, (3, 1))]
 
 
-def test_outside_tensors_stay_live_and_results_are_the_callers_own(pins):
+def test_captured_tensors_stay_live_and_results_are_the_callers_own(pins):
     total, scale = torch.zeros(2), torch.ones(())
     step = TracedStep(lambda x: total.add_(scale * x).sum())
     results = []
@@ -51,7 +53,7 @@ def test_outside_tensors_stay_live_and_results_are_the_callers_own(pins):
 
 def test_a_constant_that_is_written_to_starts_afresh_each_time(pins):
     step = TracedStep(lambda x: torch.ones(2).add_(x).sum())
-    assert [step(torch.full((2,), float(it))).item() for it in range(6)] == [2, 4, 6, 8, 10, 12]
+    assert [step(torch.full((2,), float(x))).item() for x in range(6)] == [2, 4, 6, 8, 10, 12]
     assert pins == [True]
 
 
@@ -63,7 +65,7 @@ def test_a_step_that_writes_to_its_argument_is_not_pinned(pins):
 
 
 def test_a_pinned_step_that_differs_is_dropped(pins, monkeypatch):
-    monkeypatch.setattr(pinned, "_needed", lambda calls, ends: calls[:-1])
+    monkeypatch.setattr(pinned, "_needed", lambda calls, results: calls[:-1])
     total = torch.zeros(1)
     step = TracedStep(lambda x: total.add_(2 * x))
     assert [step(torch.ones(1)).item() for _ in range(5)] == [2, 4, 6, 8, 10]

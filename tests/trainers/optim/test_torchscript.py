@@ -14,24 +14,24 @@ from trainers.settings import OnPolicy
 
 @pytest.mark.parametrize("name", ON_POLICY)
 @pytest.mark.parametrize("shape", [spec(), spec(3, 0, (4,)), spec(3, 1, (2, 3))])
-def test_replayed_updates_give_the_same_bits_as_plain_ones(name, shape, monkeypatch):
+def test_replayed_updates_give_the_same_bits_as_eager_ones(name, shape, monkeypatch):
     def trained():
         algorithm = build(name, shape, hidden=(8, 8), batch_size=24, epochs=2)
         for seed in range(3):
             algorithm.update(bandit_rollout(algorithm.policy, seed=seed), seed / 3)
-        owners = [it for it in (algorithm, algorithm.critic) if hasattr(it, "optimizer")]
-        replays = [replay for it in owners for replay in it.optimizer._step.replays.values()]
+        owners = [owner for owner in (algorithm, algorithm.critic) if hasattr(owner, "optimizer")]
+        replays = [replay for owner in owners for replay in owner.optimizer._step.replays.values()]
         return torch.cat([vector(algorithm.policy), vector(algorithm.critic.network)]), replays
 
     fast, replays = trained()
     assert replays and all(replays)
-    monkeypatch.setattr(torchscript, "_MOST_SHAPES", 0)
-    plain, replays = trained()
+    monkeypatch.setattr(torchscript, "_MAX_SHAPES", 0)
+    eager, replays = trained()
     assert not replays
-    assert torch.equal(fast, plain)
+    assert torch.equal(fast, eager)
 
 
-def test_a_replay_sees_and_changes_outside_tensors_once_a_call():
+def test_a_replay_sees_and_changes_captured_tensors_once_a_call():
     total, scale, calls = torch.zeros(2), torch.ones(()), []
     step = TracedStep(lambda x: calls.append(1) or total.add_(scale * x).sum())
     assert step(torch.ones(2)) == 2

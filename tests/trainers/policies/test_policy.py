@@ -9,7 +9,9 @@ from envs import Sensor, Spec
 from tests.trainers import reference
 from tests.trainers.toys import spec, stir, vector
 from trainers import UserError
+from trainers.batches import Inputs
 from trainers.networks.normalizer import Normalizer
+from trainers.policies.actor import SamplingActor
 from trainers.policies.policy import Policy
 from trainers.settings import PolicySettings
 
@@ -17,18 +19,14 @@ PLAIN = {"observation": Sensor((3,))}
 
 
 def make(shape, seed=1):
-    return stir(
-        Policy(
-            shape, PolicySettings(hidden=(5, 4), log_std=-0.5), torch.Generator().manual_seed(0)
-        ),
-        seed=seed,
-    )
+    settings = PolicySettings(hidden=(5, 4), log_std=-0.5)
+    return stir(Policy(shape, settings, torch.Generator().manual_seed(0)), seed=seed)
 
 
 @pytest.mark.parametrize("branches", [(), (2, 3)])
 def test_distributions_agree_with_torchs(branches):
     p, q = (make(spec(3, 2, branches), seed) for seed in (1, 2))
-    inputs = (torch.linspace(-2, 2, 30).reshape(10, 3),)
+    inputs = Inputs(torch.linspace(-2, 2, 30).reshape(10, 3))
     ours, weights = p.distribution(inputs, None), vector(p).double()
     choices = ours.sample(torch.linspace(-1, 1, 10 * p.head.widths.noise).reshape(10, -1)).detach()
     assert_close(ours.log_prob(choices), reference.log_prob(p, weights, inputs, choices).float())
@@ -50,30 +48,32 @@ def test_the_numpy_actor_computes_what_the_torch_policy_does(seed):
     policy = make(Spec(sensors, low, high, branches), seed)
     if seed % 2:
         policy.normalizer.update(torch.tensor(random.normal(1, 0.2, (9, policy.spec.width))))
-    seen = {name: random.normal(0, 2, (7, *it.shape)).astype("f") for name, it in sensors.items()}
+    seen = {
+        name: random.normal(0, 2, (7, *each.shape)).astype("f") for name, each in sensors.items()
+    }
     masks = random.random((7, sum(branches))) < 0.5
     masks[:, np.cumsum(branches, dtype=int) - 1] = True
 
-    noise = policy.actor(np.random.default_rng(0))._noise(7)
-    tensors = {name: torch.tensor(it) for name, it in seen.items()}
+    actor = policy.actor(np.random.default_rng(0))
+    assert isinstance(actor, SamplingActor)
+    noise = policy.head.noise(7, np.random.default_rng(0))
+    tensors = {name: torch.tensor(values) for name, values in seen.items()}
     expected = policy(tensors, torch.tensor(masks), torch.tensor(noise))
-    for ours, theirs in zip(
-        policy.actor(np.random.default_rng(0))(seen, masks), expected, strict=True
-    ):
+    for ours, theirs in zip(actor(seen, masks), expected, strict=True):
         assert_close(torch.tensor(ours), theirs, rtol=1e-4, atol=1e-4)
 
 
 def test_the_actor_draws_with_the_distributions_own_probabilities():
     policy, seen = make(spec(3, 1, (3,))), np.ones((20_000, 3), np.float32)
     choices, _ = policy.actor(np.random.default_rng(0))({"observation": seen}, None)
-    normal, branch = reference.parts(policy, vector(policy).double(), (torch.ones(1, 3),))
+    normal, branch = reference.parts(policy, vector(policy).double(), Inputs(torch.ones(1, 3)))
     assert choices[:, 0].mean() == pytest.approx(normal.mean.item(), abs=0.03)
     assert choices[:, 0].std() == pytest.approx(normal.stddev.item(), rel=0.03)
     shares = np.bincount(choices[:, 1].astype(int), minlength=3) / len(seen)
     assert shares == pytest.approx(branch.probs[0].numpy(), abs=0.015)
 
 
-def test_act_answers_in_the_environments_units():
+def test_act_gives_actions_in_the_environments_units():
     policy = make(Spec(PLAIN, (10.0, 0.0, -math.inf), (20.0, 4.0, math.inf)))
     last = policy.network.mlp.layers[-1]
     last.weight.data.zero_()

@@ -15,9 +15,9 @@ from ...batches import Rollout
 from ...contract import Step
 from ...experience.buffer import BufferSpec, InputPipeline, training_rewards
 from ...experience.expert import ExpertBuffer
-from ...experience.groups import GroupLists, GroupMembership, grown
+from ...experience.groups import GroupLists, GroupMembership
 from ...experience.rollout import RolloutBuffer
-from ...experience.tape import NOWHERE
+from ...experience.tape import NOWHERE, grown
 from ...state_keys import state_keys
 
 if TYPE_CHECKING:

@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import logsigmoid
 
-from .base import FORBIDDEN, columns, unsplit
+from .base import FORBIDDEN, Distribution, columns
 
 
-class Categorical:
+class Categorical(Distribution):
     """One index among the allowed columns of logits [B, n]."""
 
     def __init__(self, logits: Tensor, allowed: Tensor | None = None) -> None:
@@ -23,19 +23,19 @@ class Categorical:
         return (self.parameters[0] + noise).argmax(1, keepdim=True).float()
 
     def log_prob(self, choices: Tensor) -> Tensor:
-        return self.log_probs.gather(1, choices.long()).squeeze(1)
+        return self.action_log_prob(choices)
+
+    def action_log_prob(self, actions: Tensor) -> Tensor:
+        return self.log_probs.gather(1, actions.long()).squeeze(1)
+
+    def mean_action(self) -> Tensor:
+        return self.log_probs.exp()
 
     def entropy(self) -> Tensor:
         return -(self.log_probs.exp() * self.log_probs).sum(1)
 
     def kl(self, other: Self) -> Tensor:
         return (self.log_probs.exp() * (self.log_probs - other.log_probs)).sum(1)
-
-    def split_kl(self, other: Self) -> Tensor:
-        return unsplit(self.kl(other))
-
-    def detach(self) -> Self:
-        return type(self)(self.parameters[0].detach())
 
 
 class GumbelSoftmax(Categorical):
@@ -63,7 +63,7 @@ class GumbelSoftmax(Categorical):
         return type(self)(self.parameters[0].detach(), None, self.temperature)
 
 
-class Bernoulli:
+class Bernoulli(Distribution):
     """Independent switches with logits [B, n]. `allowed` [B, 2n] has each one's off, then on."""
 
     def __init__(self, logits: Tensor, allowed: Tensor | None = None) -> None:
@@ -85,11 +85,8 @@ class Bernoulli:
     def kl(self, other: Self) -> Tensor:
         return (self._cross_entropy(other) - self._cross_entropy(self)).sum(1)
 
-    def split_kl(self, other: Self) -> Tensor:
-        return unsplit(self.kl(other))
-
-    def detach(self) -> Self:
-        return type(self)(self.logits.detach())
+    def mean_action(self) -> Tensor:
+        return torch.stack([-self.logits, self.logits], 2).sigmoid().flatten(1)
 
     def _cross_entropy(self, other: Self) -> Tensor:
         on, off = torch.sigmoid(self.logits), torch.sigmoid(-self.logits)

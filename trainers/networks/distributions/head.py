@@ -10,7 +10,7 @@ from .base import Distribution, Joint, Widths, columns
 from .continuous import Beta, Normal, TanhNormal
 from .discrete import Bernoulli, Categorical, GumbelSoftmax
 
-LOG_STD_RANGE = -12.0, 4.0  # where it depends on the state
+LOG_STD_RANGE = -12.0, 4.0  # if it depends on the state
 
 
 class Head:
@@ -28,13 +28,11 @@ class Head:
         self._soft = settings.discrete == "gumbel_softmax"
         is_beta = settings.distribution == "beta"
         outputs = 2 * n if is_beta or settings.spread == "state" else n
-        self.normals = n * (Beta.NOISE if is_beta else 1)  # the rest of the noise is Gumbel
-        self._parts = [
-            *[Widths(outputs, self.normals, n)] * bool(n),
-            *(Widths(size, size, size if self._soft else 1) for size in self._branches),
-            *[Widths(k, 2 * k, k)] * bool(k),
-        ]
-        self.widths = Widths(*(sum(part[i] for part in self._parts) for i in range(3)))
+        self.normal_width = n * (Beta.NOISE_WIDTH if is_beta else 1)  # the other noise is Gumbel
+        self._parts = [Widths(outputs, self.normal_width, n, n)] if n else []
+        self._parts += [Widths(size, size, size if self._soft else 1, 1) for size in self._branches]
+        self._parts += [Widths(k, 2 * k, k, k)] if k else []
+        self.widths = Widths(*(sum(part[i] for part in self._parts) for i in range(4)))
         self.learns_log_std = not is_beta and settings.spread != "fixed"
         # Whether the outputs are only the means of a Gaussian, and logits.
         usual = (settings.distribution, settings.discrete) == ("normal", "categorical")
@@ -44,20 +42,20 @@ class Head:
         """What a distribution's `sample` takes. Without `random`, zeros."""
         if random is None:
             return np.zeros((rows, self.widths.noise), np.float32)
-        normal = random.standard_normal((rows, self.normals), np.float32)
-        if self.normals == self.widths.noise:
+        normal = random.standard_normal((rows, self.normal_width), np.float32)
+        if self.normal_width == self.widths.noise:
             return normal
-        gumbel = random.gumbel(size=(rows, self.widths.noise - self.normals))
+        gumbel = random.gumbel(size=(rows, self.widths.noise - self.normal_width))
         return np.concatenate([normal, gumbel], axis=1, dtype=np.float32)
 
     def distribution(self, outputs: Tensor, log_std: Tensor, masks: Tensor | None) -> Distribution:
-        shares = columns(outputs, [it.outputs for it in self._parts])
+        slices = columns(outputs, [part.outputs for part in self._parts])
         parts: list[Distribution] = []
         if self._continuous:
-            parts.append(self._over_values(shares.pop(0), log_std))
-        widths = [*self._branches, *[2 * self._switches] * bool(self._switches)]
+            parts.append(self._continuous_part(slices.pop(0), log_std))
+        widths = [*self._branches, 2 * self._switches] if self._switches else self._branches
         allowed = [None] * len(widths) if masks is None else columns(masks, widths)
-        for index, (logits, masked) in enumerate(zip(shares, allowed, strict=True)):
+        for index, (logits, masked) in enumerate(zip(slices, allowed, strict=True)):
             if index == len(self._branches):
                 parts.append(Bernoulli(logits, masked))
             elif self._soft:
@@ -71,20 +69,21 @@ class Head:
         kind = self._settings.distribution
         if kind == "normal" and not self._soft:
             return choices
-        shares = columns(choices, [it.choices for it in self._parts])
-        first = int(bool(self._continuous))
+        slices = columns(choices, [part.choices for part in self._parts])
+        first = 1 if self._continuous else 0  # the first branch's part
         if first and kind != "normal":
-            shares[0] = 2 * (shares[0] if kind == "beta" else (2 * shares[0]).sigmoid()) - 1
+            slices[0] = 2 * (slices[0] if kind == "beta" else (2 * slices[0]).sigmoid()) - 1
         for index in range(first, first + len(self._branches)) if self._soft else ():
-            shares[index] = shares[index].argmax(1, keepdim=True).float()
-        return torch.cat(shares, 1) if len(shares) > 1 else shares[0]
+            slices[index] = slices[index].argmax(1, keepdim=True).float()
+        return torch.cat(slices, 1) if len(slices) > 1 else slices[0]
 
-    def _over_values(self, outputs: Tensor, log_std: Tensor) -> Distribution:
+    def _continuous_part(self, outputs: Tensor, log_std: Tensor) -> Distribution:
         settings, halves = self._settings, [self._continuous] * 2
         if settings.distribution == "beta":
             # Beta(a, a), stretched over [-1, 1], has a variance of 1 / (2a + 1). Keep a above 1.1.
-            first = ((((log_std * -2).exp() - 1) / 2 - 1.1).relu() + 0.1).log()
-            return Beta(*(1 + (it + first).clamp(-20, 9).exp() for it in columns(outputs, halves)))
+            initial = ((((log_std * -2).exp() - 1) / 2 - 1.1).relu() + 0.1).log()
+            shapes = (1 + (half + initial).clamp(-20, 9).exp() for half in columns(outputs, halves))
+            return Beta(*shapes)
         if settings.spread == "state":
             outputs, change = columns(outputs, halves)
             log_std = (log_std + change).clamp(*LOG_STD_RANGE)

@@ -1,7 +1,7 @@
 """Running an optimizer's step without Python or autograd, with bit-identical results."""
 
 from collections.abc import Callable
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
 from ... import plugins
 from ...settings import AlgorithmSettings
@@ -9,11 +9,8 @@ from .kernels import Computation
 from .torchscript import TracedStep
 
 Loss = TypeVar("Loss", bound=Callable[..., Any])
-
-
-class StepCompiler(Protocol):
-    def __call__(self, step: Computation, /) -> Computation:
-        """A function with the same effects as `step`, which changes tensors in place."""
+# Gives a function with the same effects as a step, which changes tensors in place.
+StepCompiler = Callable[[Computation], Computation]
 
 
 def compilable(loss: Loss) -> Loss:
@@ -24,12 +21,9 @@ def compilable(loss: Loss) -> Loss:
     return loss
 
 
-def eager(step: Computation) -> Computation:
-    return step
-
-
 def compiler_for(loss: Callable[..., Any], settings: AlgorithmSettings) -> StepCompiler:
-    """Users' code may read or change any Python value, so a step that it can reach is eager."""
-    if settings.encoder or settings.network or plugins.in_users_code.get():
-        return eager
-    return TracedStep if getattr(loss, "is_compilable", False) else eager
+    """Users' code may read or change any Python value, so a step that it reaches stays eager."""
+    reaches_user = settings.encoder or settings.network or plugins.in_users_code.get()
+    if reaches_user or not getattr(loss, "is_compilable", False):
+        return lambda step: step
+    return TracedStep

@@ -6,42 +6,40 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from .kernels import Computation, effects, undone
+from .kernels import Computation, effects, rolled_back
 
 _TIMED_CALLS = 5
 
 
 def faster(step: Computation, arguments: Sequence[Tensor], live: Sequence[Tensor]) -> Computation:
-    """`step`, or a graph of it that gives the same bits in less time.
+    """`step`, or a graph of it that gives the same bits in less time, so results never change.
 
-    So the choice cannot change a run. `live` is what the step may change in place, and is left as
-    it was.
+    `live` is what the step may change in place, and is left as it was.
     """
-    live = [it.detach() for it in live]
 
     def trial(call: Computation) -> tuple[list[Tensor], float]:
-        with undone(live):
+        with rolled_back(live):
             return effects(call, arguments, live), _seconds(call, arguments)
 
-    plain_effects, plain_seconds = trial(step)  # which also readies the libraries for a capture
+    eager_effects, eager_seconds = trial(step)  # which also warms up the libraries for a capture
     try:
         graph = _capture(step, arguments)
         graph_effects, seconds = trial(graph)
     except RuntimeError:  # some kernels cannot be captured
         return step
-    same = all(map(torch.equal, graph_effects, plain_effects))
-    return graph if same and seconds < plain_seconds else step
+    same = all(map(torch.equal, graph_effects, eager_effects))
+    return graph if same and seconds < eager_seconds else step
 
 
 def _capture(step: Computation, arguments: Sequence[Tensor]) -> Computation:
     """A graph reads fixed addresses, so arguments are copied to those."""
-    places, graph = [it.clone() for it in arguments], torch.cuda.CUDAGraph()
+    buffers, graph = [tensor.clone() for tensor in arguments], torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
-        result = step(*places)
+        result = step(*buffers)
 
-    def launch(*given: Tensor) -> Tensor:
-        for place, argument in zip(places, given, strict=True):
-            place.copy_(argument)
+    def launch(*inputs: Tensor) -> Tensor:
+        for buffer, argument in zip(buffers, inputs, strict=True):
+            buffer.copy_(argument)
         graph.replay()
         return result.clone()
 

@@ -1,4 +1,4 @@
-"""Seeing which kernels a step calls, and trying a step without keeping what it did."""
+"""Recording the kernels that a step calls, and running a step without keeping its effects."""
 
 import threading
 import warnings
@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.jit import optimized_execution  # type: ignore[attr-defined]
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from ...batches import tensors
@@ -16,25 +17,25 @@ Computation = Callable[..., Tensor]
 _TRACING = threading.Lock()  # warning filters and TorchScript's names are global
 
 
-class Call(NamedTuple):
+class KernelCall(NamedTuple):
     kernel: Any
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
     result: Any
 
-    def given(self) -> Iterator[Tensor]:
-        return tensors([self.args, [*self.kwargs.values()]])
+    def inputs(self) -> Iterator[Tensor]:
+        return tensors([self.args, self.kwargs])
 
-    def made(self) -> Iterator[Tensor]:
+    def outputs(self) -> Iterator[Tensor]:
         return tensors([self.result])
 
 
 class KernelLog(TorchDispatchMode):
-    """Sees every kernel call below autograd, those of the backward pass included."""
+    """Records every kernel call below autograd, those of the backward pass included."""
 
     def __init__(self) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
-        self.calls: list[Call] = []
+        TorchDispatchMode.__init__(self)
+        self.calls: list[KernelCall] = []
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
@@ -44,35 +45,40 @@ class KernelLog(TorchDispatchMode):
         self, kernel: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
     ) -> Any:
         result = kernel(*args, **(kwargs or {}))
-        self.calls.append(Call(kernel, args, kwargs or {}, result))
+        self.calls.append(KernelCall(kernel, args, kwargs or {}, result))
         return result
 
-    def outside(self, arguments: list[Tensor]) -> list[Tensor]:
+    def captured(self, arguments: list[Tensor]) -> list[Tensor]:
         """Tensors that the step used without being given them or making them."""
-        known, outside = set(map(id, arguments)), []
+        known, captured = set(map(id, arguments)), dict[int, Tensor]()
         for call in self.calls:
-            for tensor in call.given():
-                if id(tensor) not in known:
-                    known.add(id(tensor))
-                    outside.append(tensor)
-            known.update(map(id, call.made()))
-        return outside
+            captured |= {id(tensor): tensor for tensor in call.inputs() if id(tensor) not in known}
+            known.update(map(id, call.outputs()))
+        return [*captured.values()]
 
 
-def traced(step: Computation, arguments: Sequence[Tensor]) -> Any:
-    """As TorchScript, or None: that is deprecated, and may go. Tracing runs the step."""
+def traced(step: Computation, arguments: Sequence[Tensor]) -> Computation | None:
+    """`step` as TorchScript, or None: that is deprecated, and may go. Tracing runs the step."""
     try:
         with _TRACING, warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            return torch.jit.trace(step, tuple(arguments), check_trace=False)
+            script = torch.jit.trace(step, tuple(arguments), check_trace=False)
     except (AttributeError, RuntimeError):
         return None
+    forward = getattr(script, "forward", script)  # which skips a module's hooks
+
+    def run(*inputs: Tensor) -> Tensor:
+        with torch.inference_mode(), optimized_execution(False):
+            result: Tensor = forward(*inputs)
+        return result
+
+    return run
 
 
 @contextmanager
-def undone(live: Sequence[Tensor]) -> Iterator[None]:
-    """Whatever is done to these tensors is taken back."""
-    before = [it.clone() for it in live]
+def rolled_back(live: Sequence[Tensor]) -> Iterator[None]:
+    """Restores these tensors when the block ends."""
+    before = [tensor.clone() for tensor in live]
     try:
         yield
     finally:
@@ -82,6 +88,6 @@ def undone(live: Sequence[Tensor]) -> Iterator[None]:
 
 
 def effects(step: Computation, arguments: Sequence[Tensor], live: Sequence[Tensor]) -> list[Tensor]:
-    """What the step would return, and make of the `live` tensors."""
-    with undone(live):
-        return [it.clone() for it in (step(*arguments), *live)]
+    """What the step would return, followed by the new values of the `live` tensors."""
+    with rolled_back(live):
+        return [tensor.clone() for tensor in (step(*arguments), *live)]

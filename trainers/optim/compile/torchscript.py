@@ -1,4 +1,4 @@
-"""Run a training step once in plain torch, then replay it without Python or autograd.
+"""Run a training step once in eager mode, then replay it without Python or autograd.
 
 At the sizes that control tasks use, bookkeeping costs more than arithmetic. A replay calls the
 same kernels in the same order, so it gives the same bits. TorchScript's interpreter makes those
@@ -7,19 +7,18 @@ need a compiler, and many seconds to start.
 """
 
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.jit import optimized_execution  # type: ignore[attr-defined]
 
 from ...batches import map_tensors, tensors
 from . import cuda_graph, pinned
 from .kernels import Computation, KernelLog, traced
 
-_MOST_SHAPES = 64
-_MOST_GRAPHS = 8  # each holds the memory of a whole step
+_MAX_SHAPES = 64
+_MAX_GRAPHS = 8  # each holds the memory of a whole step
 _ALIGNMENT = 64  # bytes, of each tensor that torch allocates
 _UNREPEATABLE = {
     torch.Tag.data_dependent_output,
@@ -45,27 +44,28 @@ class TracedStep:
         self._live: dict[Hashable, list[Tensor]] = {}  # of those that may yet be pinned
 
     def __call__(self, *arguments: Any) -> Tensor:
-        shapes = _shapes(arguments)
+        inputs: list[Tensor] = []
+        shapes = _flatten(arguments, inputs)
         if replay := self.replays.get(shapes):
-            self._uses[shapes] += 1
-            if self._uses[shapes] == self.PIN_AFTER and shapes in self._live:
+            uses = self._uses[shapes] = self._uses[shapes] + 1
+            if uses == self.PIN_AFTER and shapes in self._live:
                 replay = pinned.faster(replay, self._step, arguments, self._live.pop(shapes))
                 self.replays[shapes] = replay
-            return replay(*tensors(arguments))
+            return replay(*inputs)
         arguments = map_tensors(_aligned, arguments)
-        if shapes in self.replays or len(self.replays) >= _MOST_SHAPES:
+        if shapes in self.replays or len(self.replays) >= _MAX_SHAPES:
             return self._step(*arguments)
         # Aliases, so that a tensor that is passed twice is recorded as two arguments.
         arguments = map_tensors(Tensor.detach, arguments)
         with KernelLog() as log:
             result = self._step(*arguments)
-        given = [*tensors(arguments)]
-        replay = _replay(log, given, result)
-        if replay and len(self.replays) < _MOST_GRAPHS:
-            live = [it.detach() for it in log.outside(given)]
+        inputs = [*tensors(arguments)]
+        replay = _replay(log, inputs, result)
+        if replay and len(self.replays) < _MAX_GRAPHS:
+            live = [tensor.detach() for tensor in log.captured(inputs)]
             if result.is_cuda:
-                replay = cuda_graph.faster(replay, given, live)
-            elif pinned.suits(log):
+                replay = cuda_graph.faster(replay, inputs, live)
+            elif pinned.can_pin(log):
                 self._live[shapes] = live
         self.replays[shapes] = replay
         return result
@@ -74,30 +74,21 @@ class TracedStep:
 def _replay(log: KernelLog, arguments: list[Tensor], result: Tensor) -> Computation | None:
     if any(_UNREPEATABLE.intersection(call.kernel.tags) for call in log.calls):
         return None
-    outside = log.outside(arguments)
-    sources = [*arguments, *outside]
+    captured = log.captured(arguments)
+    sources = [*arguments, *captured]
 
-    def run(*given: Tensor) -> Tensor:
-        now = dict(zip(map(id, sources), given, strict=True))
+    def run(*inputs: Tensor) -> Tensor:
+        current = dict(zip(map(id, sources), inputs, strict=True))  # by the recorded tensor's id
         for kernel, args, kwargs, old in log.calls:
-            args, values = map_tensors(lambda it: now[id(it)], (args, [*kwargs.values()]))
-            if kernel is torch.ops.aten.detach.default:
-                new = args[0]
-            else:
-                new = kernel(*args, **dict(zip(kwargs, values, strict=True)))
-            now.update(zip(map(id, tensors([old])), tensors([new]), strict=True))
-        return now[id(result)]
+            args, kwargs = map_tensors(lambda recorded: current[id(recorded)], (args, kwargs))
+            new = args[0] if kernel is torch.ops.aten.detach.default else kernel(*args, **kwargs)
+            current.update(zip(map(id, tensors([old])), tensors([new]), strict=True))
+        return current[id(result)]
 
-    if not (script := traced(run, [it.detach().clone() for it in sources])):
+    if not (script := traced(run, [tensor.detach().clone() for tensor in sources])):
         return None
-    live = [it.detach() for it in outside]
-
-    def replay(*given: Tensor) -> Tensor:
-        with torch.inference_mode(), optimized_execution(False):
-            replayed: Tensor = script(*map(_aligned, given), *live)
-        return replayed
-
-    return replay
+    live = [tensor.detach() for tensor in captured]
+    return lambda *inputs: script(*map(_aligned, inputs), *live)
 
 
 def _aligned(tensor: Tensor) -> Tensor:
@@ -106,11 +97,13 @@ def _aligned(tensor: Tensor) -> Tensor:
     return tensor if is_aligned else tensor.clone()
 
 
-def _shapes(nest: Any) -> Hashable:
-    items = nest.values() if isinstance(nest, dict) else nest
-    return tuple(
-        [
-            item.shape if isinstance(item, Tensor) else _shapes(item) if item else None
-            for item in items
-        ]
-    )
+def _flatten(nest: Iterable[Any], leaves: list[Tensor]) -> Hashable:
+    """The shapes in `nest`. In the same pass, which every step takes, it collects the tensors."""
+    shapes: list[Hashable] = []
+    for item in nest.values() if isinstance(nest, dict) else nest:
+        if isinstance(item, Tensor):
+            leaves.append(item)
+            shapes.append(item.shape)
+        else:
+            shapes.append(_flatten(item, leaves) if item else None)
+    return tuple(shapes)
