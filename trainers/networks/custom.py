@@ -1,9 +1,10 @@
 """A user's own torch module, as an encoder or as the hidden layers."""
 
+import copy
 import threading
 import zlib
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 import torch
 from torch import Tensor, nn
@@ -37,6 +38,7 @@ class CustomModule(nn.Module):
                 self.eval()
             with torch.no_grad(), plugins.explaining(f"on a batch of shape {[2, *shape]}", name):
                 result = self.module(torch.zeros(2, *shape))
+                self._is_random = _draws_in_training(self.module, torch.zeros(2, *shape))
         got = list(result.shape) if isinstance(result, Tensor) else type(result).__name__
         if not (isinstance(got, list) and len(got) == 2 and got == [2, width or got[1]]):
             raise UserError(
@@ -50,19 +52,15 @@ class CustomModule(nn.Module):
             result: Tensor = self.module(x)
         return result
 
-    @contextmanager
-    def _mode(self, x: Tensor) -> Iterator[None]:
-        if not self.training:
-            yield
-        elif torch.is_grad_enabled():
-            # Dropout draws from the global generator. A seed that follows from the batch and the
-            # weights changes with every step, and repeats after a resume with nothing stored.
-            sums = torch.stack([tensor.detach().sum() for tensor in (x, *self.parameters())])
-            with _seeded(zlib.crc32(sums.cpu().numpy().tobytes()), x.device):
-                yield
-        else:  # a target or a burn-in
-            with training_mode([self], False):
-                yield
+    def _mode(self, x: Tensor) -> AbstractContextManager[None]:
+        if self.training and not torch.is_grad_enabled():  # a target or a burn-in
+            return training_mode([self], is_on=False)
+        if not (self.training and self._is_random):
+            return nullcontext()
+        # Dropout draws from the global generator. A seed that follows from the batch and the
+        # weights changes with every step, and repeats after a resume with nothing stored.
+        sums = torch.stack([tensor.detach().sum() for tensor in (x, *self.parameters())])
+        return _seeded(zlib.crc32(sums.cpu().numpy().tobytes()), x.device)
 
 
 def custom_modules(module: nn.Module) -> list[CustomModule]:
@@ -84,6 +82,13 @@ def training_mode(modules: list[CustomModule], is_on: bool = True) -> Iterator[N
 def seeded(generator: torch.Generator) -> AbstractContextManager[None]:
     """Users' modules initialize their weights from the global generator, so seed it from ours."""
     return _seeded(int(torch.randint(2**62, (), generator=generator)), torch.device("cpu"))
+
+
+def _draws_in_training(module: nn.Module, x: Tensor) -> bool:
+    """One that draws no random numbers needs no seed, and so does not wait for the other thread."""
+    before = torch.get_rng_state()
+    copy.deepcopy(module).train()(x)
+    return not torch.equal(torch.get_rng_state(), before)
 
 
 @contextmanager

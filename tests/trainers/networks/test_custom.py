@@ -29,7 +29,8 @@ MASKS = []
 
 class Logged(nn.Sequential):
     def forward(self, x):
-        PASSES.add((type(self).__name__, self.training, torch.is_grad_enabled()))
+        if x.any():  # a new module is tried out on zeros
+            PASSES.add((type(self).__name__, self.training, torch.is_grad_enabled()))
         for layer in self:
             x = layer(x)
             time.sleep(1e-5 * self.training)  # which lets the other thread run
@@ -154,6 +155,7 @@ def test_a_network_with_dropout_and_batch_normalization_learns(algorithm):
 def test_dropout_differs_between_steps_and_between_twin_critics():
     sac = build("sac", spec(3, 1), network="layers.py:Masked")
     masks, batch = plugins.load("layers.py:MASKS"), transitions(torch.zeros(4, 1))
+    masks.clear()
     for _ in range(3):
         sac.update(batch, 0)
     dropped = [tuple(mask) for mask in masks if 0 in mask]
