@@ -47,7 +47,7 @@ class CustomModule(nn.Module):
         self.width: int = got[1]
 
     def forward(self, x: Tensor) -> Tensor:
-        x = x.contiguous()  # or its `view` of a picture would fail
+        x = x.contiguous()  # or its `view` of an image would fail
         with plugins.explaining("in forward()", self._name), self._mode(x):
             result: Tensor = self.module(x)
         return result
@@ -85,7 +85,7 @@ def seeded(generator: torch.Generator) -> AbstractContextManager[None]:
 
 
 def _draws_in_training(module: nn.Module, x: Tensor) -> bool:
-    """One that draws no random numbers needs no seed, and so does not wait for the other thread."""
+    """A module that draws no random numbers needs no seed, and so never waits for the lock."""
     before = torch.get_rng_state()
     copy.deepcopy(module).train()(x)
     return not torch.equal(torch.get_rng_state(), before)

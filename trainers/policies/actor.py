@@ -99,7 +99,8 @@ class NumpyMLP:
         for weight, bias in self._layers[:-1]:
             x = self._activation(x.dot(weight) + bias)
         weight, bias = self._layers[-1]
-        return np.asarray(x.dot(weight) + bias)
+        outputs: Array = x.dot(weight) + bias
+        return outputs
 
 
 class SamplingActor(Actor):
@@ -115,11 +116,12 @@ class SamplingActor(Actor):
         self._std = self._log_std.detach().exp().cpu().numpy()
 
     def _choose(self, sensors: list[Array], masks: Array | None, memory: Array | None) -> Chosen:
-        outputs, n = self._mlp.outputs(sensors), len(self._std)
+        outputs = self._mlp.outputs(sensors)
         noise = self._noise(len(outputs))
         if not self._spec.branches:
             choices = outputs + self._std * noise
             return choices, choices
+        n = len(self._std)
         choices = _argmax(outputs[:, n:] + noise[:, n:], masks, self._spec.branches)
         if n:
             choices = np.concatenate([outputs[:, :n] + self._std * noise[:, :n], choices], 1)

@@ -55,13 +55,13 @@ class Head:
             parts.append(self._continuous_part(slices.pop(0), log_std))
         widths = [*self._branches, 2 * self._switches] if self._switches else self._branches
         allowed = [None] * len(widths) if masks is None else columns(masks, widths)
-        for index, (logits, masked) in enumerate(zip(slices, allowed, strict=True)):
+        for index, (logits, mask) in enumerate(zip(slices, allowed, strict=True)):
             if index == len(self._branches):
-                parts.append(Bernoulli(logits, masked))
+                parts.append(Bernoulli(logits, mask))
             elif self._soft:
-                parts.append(GumbelSoftmax(logits, masked, self._settings.gumbel_temperature))
+                parts.append(GumbelSoftmax(logits, mask, self._settings.gumbel_temperature))
             else:
-                parts.append(Categorical(logits, masked))
+                parts.append(Categorical(logits, mask))
         return Joint(parts, self._parts) if len(parts) > 1 else parts[0]
 
     def actions(self, choices: Tensor) -> Tensor:
