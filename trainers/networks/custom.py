@@ -1,5 +1,6 @@
 """A user's own torch module, as an encoder or as the hidden layers."""
 
+import copy
 import threading
 import zlib
 from collections.abc import Iterator
@@ -15,7 +16,7 @@ _GLOBAL_GENERATOR = threading.RLock()  # the policy and the critic learn on two 
 
 
 class CustomModule(nn.Module):
-    """It is in eval mode, except within `training_mode`."""
+    """It runs in eval mode, except in passes that have a gradient within `training_mode`."""
 
     def __init__(
         self,
@@ -31,11 +32,13 @@ class CustomModule(nn.Module):
         cls = plugins.load(name)
         if not (isinstance(cls, type) and issubclass(cls, nn.Module)):
             raise UserError(f"{name} must be a subclass of torch.nn.Module.")
-        with seeded(generator), plugins.explaining(f"when given {arguments}", name):
-            self.module = cls(*arguments)
-        self.eval()
-        with torch.no_grad(), plugins.explaining(f"on a batch of shape {[2, *shape]}", name):
-            result = self.module(torch.zeros(2, *shape))
+        with seeded(generator):  # lazy layers draw their weights in the first pass
+            with plugins.explaining(f"when given {arguments}", name):
+                self.module = cls(*arguments)
+                self.eval()
+            with torch.no_grad(), plugins.explaining(f"on a batch of shape {[2, *shape]}", name):
+                result = self.module(torch.zeros(2, *shape))
+                self._is_random = _draws_in_training(self.module, torch.zeros(2, *shape))
         got = list(result.shape) if isinstance(result, Tensor) else type(result).__name__
         if not (isinstance(got, list) and len(got) == 2 and got == [2, width or got[1]]):
             raise UserError(
@@ -44,19 +47,20 @@ class CustomModule(nn.Module):
         self.width: int = got[1]
 
     def forward(self, x: Tensor) -> Tensor:
-        x = x.contiguous()  # or its `view` of a picture would fail
-        with plugins.explaining("in forward()", self._name), self._dropout_seeded(x):
+        x = x.contiguous()  # or its `view` of an image would fail
+        with plugins.explaining("in forward()", self._name), self._mode(x):
             result: Tensor = self.module(x)
         return result
 
-    def _dropout_seeded(self, x: Tensor) -> AbstractContextManager[None]:
-        """Dropout draws from the global generator. A seed that follows from the batch and the
-        weights changes with every step, and repeats after a resume with nothing stored.
-        """
-        if not self.training:
+    def _mode(self, x: Tensor) -> AbstractContextManager[None]:
+        if self.training and not torch.is_grad_enabled():  # a target or a burn-in
+            return training_mode([self], is_on=False)
+        if not (self.training and self._is_random):
             return nullcontext()
-        sums = torch.stack([tensor.sum() for tensor in (x, *self.module.parameters())])
-        return _seeded(zlib.crc32(sums.numpy(force=True).tobytes()), x.device)
+        # Dropout draws from the global generator. A seed that follows from the batch and the
+        # weights changes with every step, and repeats after a resume with nothing stored.
+        sums = torch.stack([tensor.detach().sum() for tensor in (x, *self.parameters())])
+        return _seeded(zlib.crc32(sums.cpu().numpy().tobytes()), x.device)
 
 
 def custom_modules(module: nn.Module) -> list[CustomModule]:
@@ -64,22 +68,27 @@ def custom_modules(module: nn.Module) -> list[CustomModule]:
 
 
 @contextmanager
-def training_mode(modules: list[CustomModule]) -> Iterator[None]:
-    """Turn on their dropout and batch statistics."""
+def training_mode(modules: list[CustomModule], is_on: bool = True) -> Iterator[None]:
+    """Turn their dropout and batch statistics on for a while, or off."""
     try:
         for module in modules:
-            module.train()
+            module.train(is_on)
         yield
     finally:
         for module in modules:
-            module.eval()
+            module.train(not is_on)
 
 
-@contextmanager
-def seeded(generator: torch.Generator) -> Iterator[None]:
+def seeded(generator: torch.Generator) -> AbstractContextManager[None]:
     """Users' modules initialize their weights from the global generator, so seed it from ours."""
-    with _seeded(int(torch.randint(2**62, (), generator=generator)), torch.device("cpu")):
-        yield
+    return _seeded(int(torch.randint(2**62, (), generator=generator)), torch.device("cpu"))
+
+
+def _draws_in_training(module: nn.Module, x: Tensor) -> bool:
+    """A module that draws no random numbers needs no seed, and so never waits for the lock."""
+    before = torch.get_rng_state()
+    copy.deepcopy(module).train()(x)
+    return not torch.equal(torch.get_rng_state(), before)
 
 
 @contextmanager

@@ -12,9 +12,9 @@ from torch import Tensor
 from ...batches import Rollout
 from ...contract import Step
 from ...experience.buffer import BufferSpec, InputPipeline, training_rewards
-from ...experience.groups import GroupLists, GroupMembership, grown
+from ...experience.groups import GroupLists, GroupMembership
 from ...experience.rollout import RolloutBuffer
-from ...experience.tape import NOWHERE
+from ...experience.tape import NOWHERE, grown
 from ...settings import OnPolicy
 from ...state_keys import state_keys
 
