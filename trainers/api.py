@@ -1,6 +1,5 @@
-"""The calls that programs make: `train`, `evaluate` and `load`."""
+"""The library's functions: `train`, `evaluate` and `load`."""
 
-import contextlib
 import os
 import statistics
 import sys
@@ -10,24 +9,29 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from .callbacks import checkpoint
-from .callbacks.archive import Archive
-from .callbacks.progress import Progress
+from . import plugins
+from .callbacks.base import BuiltinCallback, Callback, TrainingRun
+from .callbacks.checkpoint import CheckpointWriter, OnnxExporter, write_initial
+from .callbacks.custom import UserCallback, load_callback
+from .callbacks.logging import MetricsLogger, PlayerLogger
+from .callbacks.progress import ProgressDisplay
+from .callbacks.video import VideoRecorder
 from .checkpoint import recovery, trust
+from .checkpoint.policies import require_rebuildable
 from .checkpoint.run_folder import RunFolder
 from .checkpoint.store import Store
 from .config import demos
 from .config.merge import Layer, merge
 from .config.parse import expanded
 from .config.run_settings import TWEAKS, Player, Run
-from .contract import Env, UserError, interruptible
+from .contract import Env, UserError, interruptible, read_demo
 from .demonstrations import reading
 from .errors import unknown
 from .policies.policy import Policy
 from .setting_fields import fields
 from .training import hardware
 from .training.collector import LocalCollector
-from .training.episodes import Scores
+from .training.episodes import Scores, mean_or_none
 from .training.evaluation import play_episodes
 from .training.offline import OfflineCollector
 from .training.trainer import Trainer
@@ -59,97 +63,97 @@ def train(
     name: str | None = None,
     store_dir: str | os.PathLike[str] = "save_model",
     progress: bool = True,
+    callbacks: Sequence[Callback | str] = (),
     **settings: Any,
 ) -> Result:
     """Train a new policy. `settings` are those of a config file, such as `frames` and `lr`.
 
-    With a `name`, the run leaves its folder in `store_dir`. Without one it writes nothing.
+    With a `name`, the run writes its folder in `store_dir`. Without one it writes nothing.
     """
-    made = {"env", "copies", "env_seed", "max_steps", "scene", "timeout", *TWEAKS, *fields(Player)}
-    made.remove("recorded_on")
-    if taken := settings.keys() & made:
-        raise UserError(f"The environment is made already. Give {taken.pop()} to `envs.make`.")
+    _require_env(env)
+    fixed = {"env", "copies", "env_seed", "max_steps", "scene", "timeout", *TWEAKS, *fields(Player)}
+    if given := settings.keys() & fixed - {"recorded_on"}:
+        raise UserError(f"The environment is made already. Give {given.pop()} to `envs.make`.")
     if isinstance(files := settings.get("demos"), str | os.PathLike | list | tuple):
-        files = files if isinstance(files, list | tuple) else [files]
-        settings["demos"] = [os.fspath(it) if isinstance(it, os.PathLike) else it for it in files]
+        settings["demos"] = [
+            os.fspath(file) if isinstance(file, os.PathLike) else file for file in _as_list(files)
+        ]
+    callbacks = _as_list(callbacks)
+    if wrong := [item for item in callbacks if not isinstance(item, Callback | str)]:
+        raise UserError(
+            f"callbacks takes a list of trainers.Callback instances, not {wrong[0]!r:.80}."
+        )
+    settings["callbacks"] = [item for item in callbacks if isinstance(item, str)]
     layers = [Layer(env.options), Layer({"algorithm": algorithm, **settings})]
     config = demos.settled(merge(env.name, env.kind, layers, tweak=False), named=bool(files))
     if config.run.models > 1:
         raise UserError("One call trains one seed. Call it for each, or use the command's -m.")
     if config.run.wandb and name is None:
         raise UserError("wandb needs a run folder. Give the run a name.")
-    shown = demos.read_all(
-        config, partial(reading.read, read_unity=getattr(env, "read_demo", None))
-    )
-    trainer = Trainer(
-        (OfflineCollector if config.is_offline else LocalCollector)(env), config, demos=shown
-    )
+    own = [*map(load_callback, config.run.callbacks)]
+    own += [UserCallback(item) for item in callbacks if isinstance(item, Callback)]
+    demonstrations = demos.read_all(config, partial(reading.read, read_unity=read_demo))
+    collector = OfflineCollector(env) if config.is_offline else LocalCollector(env)
+    trainer = Trainer(collector, config, demos=demonstrations)
     if name is None:
-        return fit(trainer, None, progress)
-    folder = open_run(Store(Path(expanded(store_dir))), name, trainer)
+        return fit(trainer, None, progress, callbacks=own)
+    folder = create_folder(Store(Path(expanded(store_dir))), name, trainer)
     with folder.locked():
-        return fit(trainer, folder, progress)
+        return fit(trainer, folder, progress, callbacks=own)
 
 
-def open_run(store: Store, name: str | None, trainer: Trainer) -> RunFolder:
-    """A new folder, which can be resumed from the moment that it exists."""
-    return store.create(
-        name,
-        lambda folder: checkpoint.CheckpointWriter(folder, trainer).create(),
-        trainer.config.run,
-    )
+def create_folder(store: Store, name: str | None, trainer: Trainer) -> RunFolder:
+    """Create a new run's folder, which can be resumed from the moment that it exists."""
+    for behavior, learner in trainer.learners.items():
+        config = trainer.config.behavior(behavior)
+        if plugins.names_code(config.algorithm):  # refuse a policy that could not be loaded back
+            require_rebuildable(learner.policy, config.as_data())
+    return store.create(name, partial(write_initial, trainer), trainer.config.run)
 
 
 def fit(
-    trainer: Trainer, folder: RunFolder | None, progress: bool = True, command: Sequence[str] = ()
+    trainer: Trainer,
+    folder: RunFolder | None,
+    progress: bool = True,
+    command: Sequence[str] = (),
+    callbacks: Sequence[BuiltinCallback] = (),
 ) -> Result:
-    """Run the training to its end. However that comes, what was learned is saved."""
-    video = None
+    """Train to the end. However that comes, what was learned is saved in `folder`."""
+    builtins: list[BuiltinCallback] = []
+    if folder:  # the logs come first, so that a checkpoint never counts a row that they lack
+        builtins += [MetricsLogger(folder, command or sys.argv), PlayerLogger(folder)]
+        builtins += [CheckpointWriter(folder), OnnxExporter(folder), VideoRecorder(folder)]
+    if progress:
+        builtins.append(ProgressDisplay())
+    run = TrainingRun(trainer, folder.path if folder else None, [*builtins, *callbacks])
     if not trainer.finished():
         with interruptible(), trainer.hardware.in_use():
-            video = _run(trainer, folder, progress, command or sys.argv)
+            run.train()
 
-    returns = [total for it in trainer.learners.values() for total in it.returns]
-    lengths = [length for it in trainer.learners.values() for length in it.lengths]
+    returns = [total for learner in trainer.learners.values() for total in learner.returns]
+    lengths = [length for learner in trainer.learners.values() for length in learner.lengths]
     return Result(
-        policies=trainer.policies(),
-        frames=int(trainer.total("frames")),
-        episodes=int(trainer.total("episodes")),
+        policies=run.policies,
+        frames=run.frames,
+        episodes=run.episodes,
         seconds=trainer.total("seconds"),
-        return_mean=statistics.fmean(returns) if returns else None,
+        return_mean=mean_or_none(returns),
         return_std=statistics.pstdev(returns) if returns else None,
-        length_mean=statistics.fmean(lengths) if lengths else None,
+        length_mean=mean_or_none(lengths),
         checkpoint=folder.checkpoint() if folder else None,
-        video=video,
+        video=run.video,
     )
 
 
-def _run(
-    trainer: Trainer, folder: RunFolder | None, progress: bool, command: Sequence[str]
-) -> Path | None:
-    """Returns the last video."""
-    archive, stop = folder and Archive(folder, trainer, command), trainer.collector.stop()
-    with contextlib.closing(archive.filming) if archive else contextlib.nullcontext():
-        with stop.listening(), contextlib.ExitStack() as stack:
-            if archive:
-                stack.callback(archive.close)
-            bar = stack.enter_context(contextlib.closing(Progress(trainer))) if progress else None
-            for rows in trainer.ticks(stop):
-                if archive:
-                    archive.tick(rows, stop)
-                if bar:
-                    bar.show(updated=bool(rows))
-        return archive.finish() if archive else None
-
-
 def evaluate(policy: Policy | Mapping[str, Policy], env: Env, episodes: int = 10) -> Scores:
-    """Score fresh episodes, played with the likeliest actions. Several behaviors are pooled."""
+    """Score new episodes, played with deterministic actions. Several behaviors are pooled."""
+    _require_env(env)
     if not isinstance(episodes, int) or episodes < 1:
         raise UserError(f"episodes must be a whole number from 1, not {episodes!r}.")
     policies = policy if isinstance(policy, Mapping) else {"": policy}
     with hardware.choose(Run(device="cpu"), policies.values()).in_use():
         played = play_episodes(policies, env, episodes)
-    return Scores.of([episode for each in played.values() for episode in each])
+    return Scores.of(*played.values())
 
 
 def load(
@@ -165,7 +169,7 @@ def load(
     """
     store = Store(Path("save_model"))
     path = store.checkpoint(expanded(run), or_pretrained=True)
-    named = {key: it for key, it in (("encoder", encoder), ("network", network)) if it}
+    named = {key: name for key, name in (("encoder", encoder), ("network", network)) if name}
     policies = trust.with_named_code(recovery.read(path), path, store, named).policies()
     if behavior is None:
         return _only(policies, "Choose one with `behavior=`.")
@@ -174,7 +178,19 @@ def load(
     return policies[behavior]
 
 
+def _require_env(env: object) -> None:
+    if Env not in type(env).__mro__:  # `isinstance` does not work with this protocol
+        raise UserError(
+            f"The environment must inherit from envs.Env, and {type(env).__name__} does not. "
+            "Subclass envs.Env, or make the environment with envs.make."
+        )
+
+
+def _as_list(value: Any) -> list[Any]:
+    return [*value] if isinstance(value, list | tuple) else [value]
+
+
 def _only(policies: Mapping[str, Policy], fix: str) -> Policy:
     if len(policies) != 1:
-        raise UserError(f"There are brains for {', '.join(policies)}. {fix}")
+        raise UserError(f"There are policies for {', '.join(policies)}. {fix}")
     return next(iter(policies.values()))

@@ -1,1 +1,1 @@
-"""What a run does besides learning: checkpoints, logs, videos and progress."""
+"""Everything that a run does besides learning: checkpoints, logs, videos, and users' callbacks."""

@@ -1,79 +1,113 @@
-"""A run's checkpoint files: the last, the best, a few numbered ones, and their experience."""
+"""A run's checkpoints (the last, the best and a few numbered ones) and its ONNX exports."""
 
 import contextlib
+from collections.abc import Iterable
 from pathlib import Path
 
-from .. import plugins
 from ..checkpoint import state
 from ..checkpoint.format import Checkpoint
-from ..checkpoint.policies import require_rebuildable
 from ..checkpoint.run_folder import RunFolder
 from ..checkpoint.storage import CorruptCheckpoint
+from ..export import target_version
+from ..files import write_atomic
+from ..reports import Row
 from ..training.trainer import Trainer
+from .base import BuiltinCallback, TrainingRun
+from .timer import Timer
 
-INLINE_BYTES = 2**20  # experience beyond this is stored once, in a file of its own
+INLINE_BYTES = 2**20  # experience beyond this size is stored once, in a file of its own
 
 
-class CheckpointWriter:
-    def __init__(self, folder: RunFolder, trainer: Trainer) -> None:
-        self._folder, self._trainer = folder, trainer
+class CheckpointWriter(BuiltinCallback):
+    def __init__(self, folder: RunFolder) -> None:
+        self._folder = folder
         self._best: Checkpoint | None = None  # not yet written
-        with contextlib.suppress(
-            CorruptCheckpoint
-        ):  # it may be newer than the checkpoint that we resume
-            stored = Checkpoint.read(folder.checkpoint("best")).run["best_score"]
-            scores = [it for it in (trainer.best_score, stored) if it is not None]
-            trainer.best_score = max(scores, default=None)
 
-    def begin(self) -> None:
-        """Write what a resume needs."""
-        self._folder.write_config(self._trainer.config.as_yaml())
-        self._write(self._folder.checkpoint())
+    def on_start(self, run: TrainingRun) -> None:
+        trainer = run.trainer
+        self._timer = Timer(run, trainer.config.run.save_frequency, seconds=180)
+        # best.pt may be newer than the checkpoint that the run resumes from.
+        with contextlib.suppress(CorruptCheckpoint):
+            stored = Checkpoint.read(self._folder.checkpoint("best")).run["best_score"]
+            if trainer.best_score is None or (stored is not None and stored > trainer.best_score):
+                trainer.best_score = stored
+        self._folder.remove_partial_files()
+        write_initial(trainer, self._folder)
 
-    def create(self) -> None:
-        """As `begin`, for a new run, which is refused if it could not be read back."""
-        for behavior, learner in self._trainer.learners.items():
-            config = self._trainer.config.behavior(behavior)
-            if plugins.names_code(config.algorithm):
-                require_rebuildable(learner.policy, config.as_data())
-        self.begin()
+    def on_tick(self, run: TrainingRun, rows: list[Row]) -> None:
+        if not rows:
+            return
+        # Until the score is reliable, the latest policy counts as best, so early luck cannot win.
+        trainer, score = run.trainer, run.trainer.reliable_score()
+        if trainer.best_score is None or (score is not None and score > trainer.best_score):
+            trainer.best_score = score
+            self._best = trainer.checkpoint(resumable=False)
+        if self._timer.is_due():
+            self._save(run)
 
-    def note_best(self) -> None:
-        """Until the score has settled the latest counts as best, so that early luck cannot win."""
-        trainer, score = self._trainer, self._trainer.score()
-        best = trainer.best_score
-        if best is None or (score is not None and trainer.settled() and score > best):
-            trainer.best_score = score if trainer.settled() else None
-            self._best = trainer.checkpoint(whole=False)
+    def on_exit(self, run: TrainingRun) -> None:
+        if run.trainer.can_save:
+            self._save(run)
+        else:
+            self._save_best(run)
 
-    def save_best(self) -> None:
-        """Call this before `save`, whose checkpoint has the best score."""
-        if self._best and not state.not_finite(self._best.behaviors):
-            self._best.write(self._folder.checkpoint("best"))
-        self._best = None
+    def _save(self, run: TrainingRun) -> None:
+        folder, step = self._folder, run.trainer.step()
+        for callback in run.callbacks:
+            callback.before_checkpoint(run)
+        self._save_best(run)  # first, because last.pt records the best score
+        _write(run.trainer, folder.checkpoint(), folder.checkpoint(step))
+        if keep := run.trainer.config.run.keep_checkpoints:
+            _remove([path for path in folder.numbered() if int(path.stem) <= step][:-keep])
+        for callback in run.callbacks:
+            callback.after_checkpoint(run)
 
-    def save(self) -> None:
-        folder, step = self._folder, self._trainer.step()
-        self._write(folder.checkpoint(), folder.checkpoint(step))
-        if keep := self._trainer.config.run.keep_checkpoints:
-            _remove([it for it in folder.numbered() if int(it.stem) <= step][:-keep])
-
-    def _write(self, last: Path, *copies: Path) -> None:
-        """Each step leaves `last` whole, beside the experience that it names."""
-        trainer, checkpoint = self._trainer, self._trainer.checkpoint()
-        for behavior, learner in trainer.learners.items():
-            learner.require_finite(checkpoint.behaviors[behavior]["state"], learner.updates)
-        if state.size_of(checkpoint.in_flight) > INLINE_BYTES:
-            apart = last.with_name(f"{trainer.total('frames')}.experience")
-            checkpoint = checkpoint.with_experience_in(apart)
-        checkpoint.write(last)
-        trainer.saved_at = trainer.step()
-        checkpoint.write(*copies)
-        ours = [it for it in last.parent.glob("*.experience") if it.stem.isdecimal()]
-        _remove([it for it in ours if it.name != checkpoint.in_flight])
+    def _save_best(self, run: TrainingRun) -> None:
+        with run.failures.deferred("best.pt"):
+            if self._best and not state.not_finite(self._best.behaviors):
+                self._best.write(self._folder.checkpoint("best"))
+            self._best = None
 
 
-def _remove(paths: list[Path]) -> None:
+class OnnxExporter(BuiltinCallback):
+    """Exports each policy of a Unity run whenever a checkpoint is written."""
+
+    def __init__(self, folder: RunFolder) -> None:
+        self._folder = folder
+
+    def after_checkpoint(self, run: TrainingRun) -> None:
+        if not run.is_unity:
+            return
+        from ..export.unity_model import to_onnx
+
+        for behavior, policy in run.policies.items():
+            # A stored policy's layout may be unknown until its behavior appears.
+            if not target_version.is_in_doubt(policy.spec):
+                write_atomic(self._folder.exported_model(behavior), to_onnx(policy))
+
+
+def write_initial(trainer: Trainer, folder: RunFolder) -> None:
+    """Write the config and the checkpoint that a resume needs."""
+    folder.write_config(trainer.config.as_yaml())
+    _write(trainer, folder.checkpoint())
+
+
+def _write(trainer: Trainer, last: Path, *copies: Path) -> None:
+    """A kill at any point leaves `last` intact, beside the experience file that it names."""
+    checkpoint = trainer.checkpoint()
+    for behavior, learner in trainer.learners.items():
+        learner.require_finite(checkpoint.behaviors[behavior]["state"], learner.updates)
+    if state.size_of(checkpoint.in_flight) > INLINE_BYTES:
+        experience = last.with_name(f"{trainer.total('frames')}.experience")
+        checkpoint = checkpoint.with_experience_in(experience)
+    checkpoint.write(last)
+    trainer.saved_at = trainer.step()
+    checkpoint.write(*copies)
+    ours = [path for path in last.parent.glob("*.experience") if path.stem.isdecimal()]
+    _remove(path for path in ours if path.name != checkpoint.in_flight)
+
+
+def _remove(paths: Iterable[Path]) -> None:
     for path in paths:
-        with contextlib.suppress(OSError):  # on Windows, one that is being read
+        with contextlib.suppress(OSError):  # Windows cannot remove a file that is being read
             path.unlink()

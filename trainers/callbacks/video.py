@@ -1,4 +1,4 @@
-"""A run's videos. Another process makes them, so training neither waits nor is changed by them."""
+"""A run's videos. Another process records them, so they neither delay training nor change it."""
 
 import contextlib
 import copy
@@ -12,163 +12,148 @@ from pathlib import Path
 import numpy as np
 
 from ..checkpoint.run_folder import RunFolder
-from ..config.run_settings import UNITY
 from ..contract import BackgroundCall, Env
-from ..files import DeferredErrors, WriteError
+from ..files import WriteError
 from ..policies.policy import Policy
+from ..reports import Row
 from ..reports.mp4 import encode
-from ..signals import StopRequest
-from ..training.collector import LocalCollector
 from ..training.evaluation import record_video
 from ..training.hardware import Hardware
-from ..training.trainer import Trainer
+from .base import BuiltinCallback, TrainingRun
+from .timer import Timer
 
-SEED = 2**30  # far from any that people train on
-MOST_WAITING = 16
-Take = Callable[[], None]  # makes one video
+SEED = 2**30  # far from any seed that people train with
+MAX_QUEUED = 16  # videos; beyond this, training waits for them
+_Job = Callable[[], None]  # records one video
 
 
 class _NoTwin(Exception):
     """The other process cannot build the environment, as when a script registered its id."""
 
 
-class VideoRecorder:
-    def __init__(self, folder: RunFolder, trainer: Trainer, failures: DeferredErrors) -> None:
-        self._failures = failures
-        self._folder, self._trainer, self._env = folder, trainer, trainer.collector.env
-        self._seconds = trainer.config.run.video_seconds
-        self._in_unity = self._env.kind in UNITY
-        self._possible = self._seconds > 0
-        # An Env need not inherit from the protocol, so an older one may lack the method.
-        self._recipe = hasattr(self._env, "twin_recipe") and self._env.twin_recipe(SEED)
-        # Unity has no second scene to film in, so its videos show the last moments of training.
-        self._pictures: deque[np.ndarray] = deque(maxlen=math.ceil(self._seconds * self._env.fps))
-        self._waiting: deque[Take] = deque()
+class VideoRecorder(BuiltinCallback):
+    def __init__(self, folder: RunFolder) -> None:
+        self._folder = folder
+        self._queued: list[_Job] = []
+        self._running: list[_Job] = []
         self._child: BackgroundCall | None = None
-        self._handed_over: list[Take] = []
-        self._apart = True
-        self._said: set[str] = set()
+        self._warnings: set[str] = set()
 
-    def watch(self) -> None:
-        """Call this on every tick."""
-        if self._in_unity and self._possible:
-            with self._forgiving():
-                self._pictures.append(self._env.render())
+    def on_start(self, run: TrainingRun) -> None:
+        self._run, settings = run, run.trainer.config.run
+        self._timer = Timer(run, settings.video_frequency, seconds=600)
+        self._seconds, self._enabled = settings.video_seconds, settings.video_seconds > 0
+        self._make_twin = run.env.twin_recipe(SEED)
+        self._in_background = run.is_unity or bool(self._make_twin)
+        # Unity has no second scene to record in, so its videos show the latest ticks of training.
+        self._images: deque[np.ndarray] = deque(maxlen=math.ceil(self._seconds * run.env.fps))
+        run.resources.callback(lambda: self._child.stop() if self._child else None)
 
-    def order(self, stop: StopRequest) -> None:
-        """Have the policies filmed as they are now. If videos fall far behind, wait for them."""
-        if self._possible and (take := self._take(final=False)):
-            self._waiting.append(take)
-        while self._child and len(self._waiting) >= MOST_WAITING and not stop.requested:
-            self._child.done(wait=0.1)
-            self.tend()
+    def on_tick(self, run: TrainingRun, rows: list[Row]) -> None:
+        if run.is_unity and self._enabled:
+            with self._tolerating_errors():
+                self._images.append(run.env.render())
+        if rows:
+            if self._timer.is_due():
+                self._enqueue(is_final=False)
+            self._poll()
+            while self._child and self._queued[MAX_QUEUED - 1 :] and not run.stop_request.requested:
+                self._poll(wait=0.1)
 
-    def tend(self) -> None:
-        """Hear how the last videos went, and start on the next."""
-        if self._child and self._child.done():
-            self._collect(self._child)
-        if self._possible and self._waiting and not self._child:
-            takes = [self._waiting.popleft() for _ in range(len(self._waiting))]
-            with self._forgiving():
-                if self._apart and (self._in_unity or self._recipe):
-                    self._child, self._handed_over = (
-                        BackgroundCall(partial(_make_apart, takes)),
-                        takes,
-                    )
-                else:
-                    _make(takes)
-
-    def finish(self) -> Path | None:
-        """Make the last video, and wait for any that are owed."""
-        if self._possible and (last := self._take(final=True)):
-            self._waiting.append(last)
-        # Starting a process takes seconds. It is worth that only if a task's own drawing may crash.
-        self._apart &= self._env.kind == "gymnasium"
-        self.tend()
+    def on_end(self, run: TrainingRun) -> None:
+        """Record the final video, and wait for all that are queued."""
+        self._enqueue(is_final=True)
+        # Starting a process takes seconds, which is only worth it if a task's renderer may crash.
+        self._in_background &= run.env.kind == "gymnasium"
+        self._poll()
         while self._child:
-            self._child.done(wait=0.1)
-            self.tend()
-        return self._path() if self._path().exists() else None
+            self._poll(wait=0.1)
+        if (path := self._folder.video(run.trainer.step())).exists():
+            run.video = path
 
-    def close(self) -> None:
-        if self._child:
-            self._child.stop()
+    def _enqueue(self, is_final: bool) -> None:
+        """Queue a video of the policies as they are now."""
+        if not self._enabled:
+            return
+        run, path = self._run, self._folder.video(self._run.trainer.step()).absolute()
+        if run.is_unity:
+            self._queued.append(partial(encode, [*self._images], path, run.env.fps))
+            return
+        arguments = copy.deepcopy(run.policies), path, self._seconds
+        if self._make_twin:
+            self._queued.append(partial(_record_in_twin, self._make_twin, *arguments))
+        elif (env := run.trainer.collector.local_env) is not None:  # a user's own Env
+            self._queued.append(partial(_record_locally, env, is_final, *arguments))
 
-    def _path(self) -> Path:
-        return self._folder.video(self._trainer.step())
+    def _poll(self, wait: float = 0.0) -> None:
+        """Collect the result of the videos in progress, and start on those that are queued."""
+        if (child := self._child) and child.done(wait):
+            self._child = None
+            for line in child.lines():
+                self._warn_once(line)
+            with self._tolerating_errors():
+                try:
+                    child.result()
+                except _NoTwin:
+                    self._in_background, self._queued = False, self._running + self._queued
+                except KeyboardInterrupt:  # the child got the signal that is stopping this run
+                    pass
+        if self._enabled and self._queued and not self._child:
+            self._running, self._queued = self._queued, []
+            with self._tolerating_errors():
+                if self._in_background:
+                    self._child = BackgroundCall(partial(_run_on_one_thread, self._running))
+                else:
+                    _run_all(self._running)
 
-    def _take(self, final: bool) -> Take | None:
-        path, collector = self._path().absolute(), self._trainer.collector
-        if self._in_unity:
-            return partial(encode, [*self._pictures], path, self._env.fps)
-        policies = copy.deepcopy(self._trainer.policies())
-        if self._recipe:
-            return partial(_film, policies, self._recipe, path, self._seconds)
-        if isinstance(collector, LocalCollector):  # a user's own Env
-            return partial(_film_in_twin, policies, collector.env, path, self._seconds, final)
-        return None
-
-    def _collect(self, child: BackgroundCall) -> None:
-        self._child = None
-        for line in child.lines():
-            self._say(line)
-        with self._forgiving():
-            try:
-                child.result()
-            except _NoTwin:
-                self._apart = False
-                self._waiting.extendleft(reversed(self._handed_over))
-            except KeyboardInterrupt:  # it heard the signal that is stopping this process too
-                pass
-
-    def _say(self, notice: str) -> None:
-        if notice and notice not in self._said:
-            self._said.add(notice)
-            logging.getLogger("troupe").warning("%s", notice)
+    def _warn_once(self, message: str) -> None:
+        if message and message not in self._warnings:
+            self._warnings.add(message)
+            logging.getLogger("troupe").warning("%s", message)
 
     @contextlib.contextmanager
-    def _forgiving(self) -> Iterator[None]:
-        """No failure to film is worth a run. An environment that cannot draw has not failed."""
+    def _tolerating_errors(self) -> Iterator[None]:
+        """No error here stops training, and only a failed write makes the run fail at its end."""
         try:
-            with self._failures.deferred("a video"):
+            with self._run.failures.deferred("a video"):
                 yield
         except Exception as error:
-            if self._possible:
-                self._say(f"No video. {' '.join(str(error).split())}")
-            self._possible = False
+            if self._enabled:
+                self._warn_once(f"No video. {' '.join(str(error).split())}")
+            self._enabled = False
 
 
-def _make(takes: Sequence[Take]) -> None:
+def _run_all(jobs: Sequence[_Job]) -> None:
     failure = None
-    for take in takes:
+    for job in jobs:
         try:
-            take()
-        except WriteError as error:  # there may be room for the next
+            job()
+        except WriteError as error:  # the disk may have room for the next
             failure = error
     if failure:
         raise failure
 
 
-def _make_apart(takes: Sequence[Take]) -> None:
+def _run_on_one_thread(jobs: Sequence[_Job]) -> None:
     with Hardware("cpu", 1).in_use():
-        _make(takes)
+        _run_all(jobs)
 
 
-def _film(
-    policies: Mapping[str, Policy], recipe: Callable[[], Env], path: Path, seconds: float
+def _record_in_twin(
+    make_twin: Callable[[], Env], policies: Mapping[str, Policy], path: Path, seconds: float
 ) -> None:
     try:
-        twin = recipe()
+        twin = make_twin()
     except Exception as error:
         raise _NoTwin(str(error)) from None
     with twin:
         record_video(policies, twin, path, seconds)
 
 
-def _film_in_twin(
-    policies: Mapping[str, Policy], env: Env, path: Path, seconds: float, final: bool
+def _record_locally(
+    env: Env, is_final: bool, policies: Mapping[str, Policy], path: Path, seconds: float
 ) -> None:
-    """Where there is no twin, the environment itself is free once training is over."""
-    if (twin := env.twin(SEED)) or final:
-        with twin or contextlib.nullcontext(env) as collector:
-            record_video(policies, collector, path, seconds)
+    """Without a twin, only the final video can be made: training then frees the environment."""
+    if (twin := env.twin(SEED)) or is_final:
+        with twin or contextlib.nullcontext(env) as recorded:
+            record_video(policies, recorded, path, seconds)

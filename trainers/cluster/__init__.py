@@ -1,1 +1,1 @@
-"""Environments and whole runs on a Ray cluster. Ray schedules them, and carries all that moves."""
+"""Running environments or whole seeds on a Ray cluster, which schedules them and moves all data."""

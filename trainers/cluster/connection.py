@@ -1,4 +1,4 @@
-"""Reaching a Ray cluster, or starting one that keeps to this machine."""
+"""Connecting to a Ray cluster, or starting a private one on this machine."""
 
 import contextlib
 import logging
@@ -16,36 +16,36 @@ import loky
 from ..contract import UserError
 
 SECONDS_TO_CONNECT = 10.0
-_PASSED_ON = ("WANDB_MODE", "WANDB_PROJECT", "WANDB_ENTITY")  # and never its key
+_FORWARDED = ("WANDB_MODE", "WANDB_PROJECT", "WANDB_ENTITY")  # never the API key
 _HOMES = ("HOME", "USERPROFILE")
 
 
 @contextlib.contextmanager
 def connected(address: str) -> Iterator[Mapping[str, str]]:
-    """Yields variables for the environment of every worker."""
+    """Connect, and yield the environment variables that every worker needs."""
     with contextlib.ExitStack() as stack:
-        options, starting = {}, {}
-        environ = {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
+        options, startup = {}, {}
+        environ = {name: os.environ[name] for name in _FORWARDED if name in os.environ}
         if address.lower() == "local":
             options = {"num_cpus": loky.cpu_count(), "include_dashboard": False}
             environ |= {name: os.environ[name] for name in _HOMES if name in os.environ}
             home = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="troupe-")))
-            starting = private(home)
+            startup = loopback_variables(home)
         elif address.lower() != "auto":
-            _require_answer(address)
-        with _environment(starting):
+            _require_reachable(address)
+        with _environment(startup):
             import ray  # which reads them as it loads
 
             stack.callback(ray.shutdown)
             try:
                 ray.init(address.lower(), logging_level=logging.ERROR, **options)
-            except Exception as error:  # of many types
+            except Exception as error:  # Ray raises many types
                 cause = " ".join(str(error).split()).rstrip(".")
                 raise UserError(f"Cannot use Ray at {address}: {cause}.") from None
         yield environ
 
 
-def private(home: Path) -> dict[str, str]:
+def loopback_variables(home: Path) -> dict[str, str]:
     """Variables with which a new Ray node listens on loopback, and calls no other host.
 
     Even with usage statistics off, Ray asks the cloud's metadata address where it is, unless its
@@ -74,13 +74,13 @@ def _environment(variables: Mapping[str, str]) -> Iterator[None]:
         os.environ.update(before)
 
 
-def _require_answer(address: str) -> None:
-    """Ray itself would retry for many minutes."""
+def _require_reachable(address: str) -> None:
+    """Fail quickly, since Ray itself would retry for many minutes."""
     try:
-        place = urlsplit(address if "//" in address else f"//{address}")
-        if not (place.hostname and place.port):
+        url = urlsplit(address if "//" in address else f"//{address}")
+        if not (url.hostname and url.port):
             raise ValueError
-        socket.create_connection((place.hostname, place.port), SECONDS_TO_CONNECT).close()
+        socket.create_connection((url.hostname, url.port), SECONDS_TO_CONNECT).close()
     except ValueError:
         raise UserError(f"--ray takes local, auto or HOST:PORT, not {address[:80]!r}.") from None
     except OSError as error:

@@ -15,8 +15,8 @@ from ..checkpoint.run_folder import RunFolder
 from ..checkpoint.store import Store
 from ..contract import BackgroundCall, ProcessDied, UserError
 from ..reports.metrics_log import HISTORY
-from .mirror import Files, Mirror, lay, listing
-from .remote import MOST_LOSSES, Lost, Remote
+from .mirror import Files, Mirror, listing, write_files
+from .remote import MAX_LOSSES, Remote, WorkerLost
 
 Job = Callable[[Path], object]  # trains in a folder, or resumes what is there
 
@@ -30,12 +30,12 @@ class RayJob:
         self._job, self._folder, self._environ, self._gpu = job, folder, environ, gpu
         self._lines: list[str] = []
         self._outcome: tuple[object, BaseException | None] | None = None
-        self._stopping = self._begun = False
+        self._stopping = self._has_started = False
         self._losses = 0
-        self._claim = contextlib.ExitStack()
+        self._lock = contextlib.ExitStack()
         if folder.path.exists():
-            self._claim.enter_context(folder.locked())
-        self._remote = self._send_away()
+            self._lock.enter_context(folder.locked())
+        self._remote = self._launch()
 
     def lines(self) -> list[str]:
         lines, self._lines = self._lines, []
@@ -44,8 +44,8 @@ class RayJob:
     def done(self) -> bool:
         if self._outcome is None and self._remote.has_answered():
             try:
-                self._hear(self._remote.receive())
-            except Lost as loss:
+                self._handle(self._remote.receive())
+            except WorkerLost as loss:
                 self._recover(loss)
             except Exception as error:
                 self._end((None, error))
@@ -60,25 +60,25 @@ class RayJob:
 
     def stop(self) -> None:
         self._stopping = True
-        if not (self._begun or self._outcome):  # it is still waiting for a CPU
+        if not (self._has_started or self._outcome):  # it is still waiting for a CPU
             self._end((None, KeyboardInterrupt()))
 
-    def _send_away(self) -> Remote:
+    def _launch(self) -> Remote:
         path, self._mirror = self._folder.path, Mirror(self._folder.path)
-        files = self._mirror.pack()
-        build = partial(_Venue, self._job, Path(path.parent.name, path.name), files)
-        self._begun = False
+        name = Path(path.parent.name, path.name)
+        build = partial(_NodeRun, self._job, name, self._mirror.pack())
+        self._has_started = False
         return Remote(build, self._environ, cpus=1, gpus=int(self._gpu))
 
-    def _hear(self, news: tuple[list[str], Files, Any] | None) -> None:
-        self._begun = True
-        lines, files, outcome = news or ([], {}, None)
+    def _handle(self, report: tuple[list[str], Files, Any] | None) -> None:
+        self._has_started = True
+        lines, files, outcome = report or ([], {}, None)
         self._lines += lines
         if files and not self._folder.path.exists():
             path = self._folder.path
-            Store(path.parent).create(path.name, lambda draft: lay(files, draft.path))
-            self._mirror.note(files)
-            self._claim.enter_context(self._folder.locked())
+            Store(path.parent).create(path.name, lambda draft: write_files(files, draft.path))
+            self._mirror.mark_synced(files)
+            self._lock.enter_context(self._folder.locked())
         elif files:
             self._mirror.update(files)
             self._losses = 0
@@ -87,39 +87,39 @@ class RayJob:
                 self._mirror.finish()
             self._end(outcome)
         else:
-            self._remote.send("news", self._stopping)
+            self._remote.send("report", self._stopping)
 
-    def _recover(self, loss: Lost) -> None:
+    def _recover(self, loss: WorkerLost) -> None:
         self._losses += 1
         if self._stopping:
             self._end((None, KeyboardInterrupt()))
-        elif self._losses >= MOST_LOSSES:
-            problem = f"Its Ray worker was lost {MOST_LOSSES} times in a row. Ray says: {loss}"
+        elif self._losses >= MAX_LOSSES:
+            problem = f"Its Ray worker was lost {MAX_LOSSES} times in a row. Ray says: {loss}"
             self._end((None, UserError(problem)))
         else:
-            notice = "%s was lost. It goes on from its last checkpoint, once a CPU is free."
-            logging.getLogger("troupe").warning(notice, self._folder.path.name)
-            self._remote.close(gently=False)
-            self._remote = self._send_away()
+            message = "%s was lost. It resumes from its last checkpoint, once a CPU is free."
+            logging.getLogger("troupe").warning(message, self._folder.path.name)
+            self._remote.close(gracefully=False)
+            self._remote = self._launch()
 
     def _end(self, outcome: tuple[object, BaseException | None]) -> None:
         self._outcome = outcome
         self._remote.close()
-        self._claim.close()
+        self._lock.close()
 
 
-class _Venue:
-    """On the node. The run has a process of its own, so that this one is free to report."""
+class _NodeRun:
+    """The node's side. The run has a process of its own, so that this one is free to report."""
 
     def __init__(self, job: Job, name: Path, files: Files) -> None:
-        self._scratch = tempfile.TemporaryDirectory(prefix="troupe-", ignore_cleanup_errors=True)
-        self._path = Path(self._scratch.name) / name
-        lay(files, self._path)
+        self._temporary = tempfile.TemporaryDirectory(prefix="troupe-", ignore_cleanup_errors=True)
+        self._path = Path(self._temporary.name) / name
+        write_files(files, self._path)
         self._sent = listing(self._path)
         self._child = BackgroundCall(partial(job, self._path))
 
-    def news(self, stop: bool) -> tuple[list[str], Files, Any]:
-        """What it has printed, the files that changed if it has saved, and any outcome."""
+    def report(self, stop: bool) -> tuple[list[str], Files, Any]:
+        """Return the run's new output, its changed files if it has saved, and any outcome."""
         if stop:
             self._child.stop()
         outcome: Any = None
@@ -127,29 +127,31 @@ class _Venue:
             try:
                 outcome = self._child.result(), None
             except ProcessDied:
-                os._exit(1)  # so that it counts as lost
+                os._exit(1)  # so that this worker counts as lost
             except (Exception, KeyboardInterrupt) as error:
                 outcome = None, error
         return self._child.lines(), self._changes(everything=bool(outcome)), outcome
 
     def close(self) -> None:
-        self._scratch.cleanup()
+        self._temporary.cleanup()
 
     def _changes(self, everything: bool) -> Files:
-        """The checkpoint is read first and laid last, so it is never ahead of its rows."""
+        """The checkpoint is read first and written last, so it is never ahead of its rows."""
         last = RunFolder(Path()).checkpoint().as_posix()
         stamp = listing(self._path).get(last)
         if stamp is None or (stamp == self._sent.get(last) and not everything):
             return {}
         try:
             checkpoint = (self._path / last).read_bytes()
-            now = listing(self._path)
-            changed = [name for name, it in now.items() if it != self._sent.get(name)]
-            changed.sort(key=lambda name: name == HISTORY)  # so that no table is ahead of it
-            files: Files = {it: (self._path / it).read_bytes() for it in changed if it != last}
-        except FileNotFoundError:  # it has saved again meanwhile
+            current = listing(self._path)
+            changed = [name for name in current if current[name] != self._sent.get(name)]
+            changed.sort(key=lambda name: name == HISTORY)  # last, so that no table is ahead of it
+            files: Files = {
+                name: (self._path / name).read_bytes() for name in changed if name != last
+            }
+        except FileNotFoundError:  # the run has saved again meanwhile
             return {}
-        if now.get(last) != stamp:
+        if current.get(last) != stamp:
             return {}
-        removed, self._sent = self._sent.keys() - now.keys(), now
+        removed, self._sent = self._sent.keys() - current.keys(), current
         return {**files, last: checkpoint, **dict.fromkeys(removed)}

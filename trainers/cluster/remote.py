@@ -16,23 +16,23 @@ import ray
 from ..contract import UserError
 
 # An installed troupe is installed on every node. A checkout is at the same path on each.
-_CHECKOUT = [str(Path(__file__).parents[2])] * __name__.startswith("trainers.")
+_CHECKOUT = [str(Path(__file__).parents[2])] if __name__.startswith("trainers.") else []
 _SECONDS_TO_CLOSE = 15.0
-MOST_LOSSES = 3  # in a row, of one worker or seed
+MAX_LOSSES = 3  # in a row, of one worker or seed
 
 
-class Lost(Exception):
-    """The actor's process or its node has gone."""
+class WorkerLost(Exception):
+    """The actor's process or its node has died."""
 
 
 class Remote:
-    """Builds `build()` wherever Ray finds room. One call at a time is sent, then received."""
+    """Runs `build()` on any node with room. One call at a time is sent, then received."""
 
     def __init__(
         self, build: Callable[[], object], environ: Mapping[str, str], cpus: float, gpus: int = 0
     ) -> None:
         options = {"num_cpus": cpus, "num_gpus": gpus, "scheduling_strategy": "SPREAD"}
-        self._actor = _host().options(**options).remote()
+        self._actor = _actor_class().options(**options).remote()
         # The node may have many cores, and this actor has been given one.
         environ = {"LOKY_MAX_CPU_COUNT": "1", **environ}
         self._call = self._actor.open.remote(_CHECKOUT, environ, pickle.dumps(build))
@@ -44,47 +44,47 @@ class Remote:
         return bool(ray.wait([self._call], timeout=wait)[0])
 
     def receive(self) -> Any:
-        """What the last call, or the building, gave. Raises what it raised."""
+        """Return the result of the last call, or raise its error. The first call is `build`."""
         try:
             result, error = ray.get(self._call)
         except ray.exceptions.RayError as loss:
-            raise Lost(" ".join(str(loss).split())[-300:]) from None
+            raise WorkerLost(" ".join(str(loss).split())[-300:]) from None
         if isinstance(error, str):
             raise UserError(error)
         if error is not None:
             raise error
         return result
 
-    def close(self, gently: bool = True) -> None:
-        """`gently` lets the object's own `close` run first, unless it is busy."""
+    def close(self, gracefully: bool = True) -> None:
+        """`gracefully` lets the object's own `close` run first, unless it is busy."""
         with contextlib.suppress(ray.exceptions.RayError):
-            if gently and self.has_answered():
+            if gracefully and self.has_answered():
                 self.send("close")
                 self.has_answered(_SECONDS_TO_CLOSE)
             ray.kill(self._actor)
 
 
 @functools.cache
-def _host() -> Any:
+def _actor_class() -> Any:
     class Troupe:
-        """Defined in a function, so that it travels as code to a node that cannot import it."""
+        """Defined in a function, so that it is sent as code to a node that cannot import it."""
 
         def open(self, paths: list[str], environ: dict[str, str], build: bytes) -> tuple[Any, Any]:
             sys.path += paths
             os.environ.update(environ)
             try:
-                self.served = pickle.loads(build)
+                self.target = pickle.loads(build)
             except ImportError as error:
                 return None, (
                     f"The Ray node {platform.node()} cannot load troupe: {error}. "
                     "Install it there as it is here."
                 )
-            self.served, problem = self.call("__call__", ())
+            self.target, problem = self.call("__call__", ())
             return None, problem
 
         def call(self, method: str, arguments: tuple[Any, ...]) -> tuple[Any, Any]:
             try:
-                return getattr(self.served, method)(*arguments), None
+                return getattr(self.target, method)(*arguments), None
             except Exception as error:
                 error.add_note(f"On the Ray node {platform.node()}:\n{traceback.format_exc()}")
                 return None, error

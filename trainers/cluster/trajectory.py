@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ..contract import Step
-from ..training.step_columns import Columns, from_table, joined, picked, table_of
+from ..training.step_columns import Columns, concatenate, select, to_step, to_table
 
 
 class Trajectory:
@@ -26,36 +26,41 @@ class Trajectory:
         self._tick += 1
 
     def tables(self) -> tuple[Columns, Columns]:
-        """The choices, and the reports."""
+        """Return a table of the choices, and one of the steps."""
         choices = [
             {"order": np.full(len(slots), 2 * tick), "slots": slots, "choices": values}
             for tick, slots, values in self._choices
         ]
-        return joined(choices), joined([table_of(step, tick) for tick, step in self._steps])
+        return concatenate(choices), concatenate(
+            [to_table(step, tick) for tick, step in self._steps]
+        )
 
 
-def perform(
-    scripts: Sequence[tuple[Columns, Columns] | None],
+def merge_ticks(
+    trajectories: Sequence[tuple[Columns, Columns] | None],
 ) -> Iterator[tuple[Columns, Step | None]]:
-    """The choices and then the step of each tick, over all workers' scripts.
+    """Yield the choices and the step of each tick, over all workers' trajectories.
 
     Slot s of worker w becomes s * workers + w, and so does group s.
     """
 
+    workers = len(trajectories)
+
     def renumbered(table: Columns, worker: int) -> Columns:
-        table = {**table, "slots": table["slots"] * len(scripts) + worker}
-        if "groups" in table:
-            table["groups"] = (table["groups"] * len(scripts) + worker) * (table["groups"] != 0)
+        table = {**table, "slots": table["slots"] * workers + worker}
+        if (groups := table.get("groups")) is not None:  # 0 is no group, and stays 0
+            table["groups"] = np.where(groups == 0, 0, groups * workers + worker)
         return table
 
     def by_tick(part: int) -> dict[int, Columns]:
-        tables = [renumbered(it[part], i) for i, it in enumerate(scripts) if it and it[part]]
-        if not (table := joined(tables)):
+        pairs = enumerate(trajectories)
+        tables = [renumbered(pair[part], worker) for worker, pair in pairs if pair and pair[part]]
+        if not (table := concatenate(tables)):
             return {}
         ticks, starts = np.unique(table["order"] // 2, return_index=True)
         spans = zip(ticks.tolist(), starts.tolist(), [*starts[1:].tolist(), None], strict=True)
-        return {tick: picked(table, slice(i, j)) for tick, i, j in spans}
+        return {tick: select(table, slice(start, end)) for tick, start, end in spans}
 
-    choices, reports = by_tick(0), by_tick(1)
-    for tick in sorted(choices.keys() | reports.keys()):
-        yield choices.get(tick, {}), from_table(reports[tick]) if tick in reports else None
+    choices, steps = by_tick(0), by_tick(1)
+    for tick in sorted(choices.keys() | steps.keys()):
+        yield choices.get(tick, {}), to_step(steps[tick]) if tick in steps else None

@@ -1,9 +1,9 @@
-"""What runs on a Ray worker: some copies of the environment, and the acting in them."""
+"""What runs on a Ray worker: some copies of the environment, and actors for them."""
 
 import contextlib
 import io
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..contract import Env, Parameter, Spec, Step
+from ..contract import Parameter, Spec, Step, make
 from ..experience.recurrent_state import RecurrentState
 from ..files import writing
 from ..policies.actor import Actor
@@ -26,25 +26,25 @@ from .trajectory import Trajectory
 class RolloutRequest:
     """Play until some behavior has made its quota of decisions, or one without a policy appears."""
 
-    policies: bytes  # by behavior, from `pack`
+    policies: bytes  # by behavior, from `serialize`
     recurrent_state: Mapping[str, np.ndarray]  # of this worker's slots
     quotas: Mapping[str, int]
-    seed: tuple[int, ...]  # of exploration, so that an order given again is played the same way
+    seed: tuple[int, ...]  # of exploration, so that a repeated request gives the same rollout
     parameters: Mapping[str, Parameter]
     restart: bool
 
 
 @dataclass(frozen=True)
 class RolloutResult:
-    scripts: Mapping[str, tuple[Columns, Columns]]  # by behavior
-    fresh: bool  # it opens with a reset, so the episodes before it are lost
-    state: Any  # at its end
+    trajectories: Mapping[str, tuple[Columns, Columns]]  # by behavior
+    was_reset: bool  # if so, the episodes that were open before it are lost
+    state: Any  # the collector's, at the end of the rollout
     specs: Mapping[str, Spec]
     statistics: Mapping[str, float]
     logs: Mapping[str, bytes]  # what is new in each file
 
 
-def pack(policies: Mapping[str, Policy]) -> bytes:
+def serialize(policies: Mapping[str, Policy]) -> bytes:
     """Plain pickling would write the weights' shared memory once for each layer."""
     content = io.BytesIO()
     torch.save(dict(policies), content)
@@ -52,35 +52,40 @@ def pack(policies: Mapping[str, Policy]) -> bytes:
 
 
 class RolloutWorker:
-    def __init__(self, make: Callable[[], Env]) -> None:
+    def __init__(self, options: Mapping[str, Any]) -> None:
         self._resources = contextlib.ExitStack()
         self._resources.enter_context(Hardware("cpu", 1).in_use())
-        self._collector = LocalCollector(self._resources.enter_context(make()))
-        self._fresh = True
+        self._collector = LocalCollector(self._resources.enter_context(make(**options)))
+        self._needs_reset = True
 
-    def describe(self, filming_seed: int) -> tuple[Any, ...]:
+    def describe(self, video_seed: int) -> tuple[Any, ...]:
         env = self._collector.env
-        return env.name, env.kind, dict(env.specs), env.fps, env.twin_recipe(filming_seed)
+        return env.kind, dict(env.specs), env.fps, env.twin_recipe(video_seed)
 
     def rewind(self, state: Any) -> str | None:
         problem = self._collector.rewind(state)
-        self._fresh = problem is not None
+        self._needs_reset = problem is not None
         return problem
 
-    def play(self, order: RolloutRequest) -> RolloutResult:
-        env, company = self._collector.env, _Company(order)
-        if order.parameters:
-            env.set_parameters(order.parameters, order.restart)
-        fresh, self._fresh = self._fresh, False
-        # After a reset, the quotas are yet to be worked out from the number of agents.
-        while fresh or order.quotas.keys() >= self._collector.waiting():
-            self._collector.advance(company, contextlib.nullcontext())
-            if fresh or company.has_met(order.quotas):
+    def play(self, request: RolloutRequest) -> RolloutResult:
+        env, actors = self._collector.env, _RemoteActors(request)
+        if request.parameters:
+            env.set_parameters(request.parameters, request.restart)
+        was_reset, self._needs_reset = self._needs_reset, False
+        # After a reset, the quotas are not known yet, since they depend on the number of agents.
+        while was_reset or request.quotas.keys() >= self._collector.waiting():
+            self._collector.advance(actors, contextlib.nullcontext())
+            if was_reset or actors.has_met(request.quotas):
                 break
-        scripts = {behavior: it.script.tables() for behavior, it in company.items()}
-        metrics = dict(env.statistics())  # first, or the state would hold them too
+        trajectories = {behavior: actor.trajectory.tables() for behavior, actor in actors.items()}
+        statistics = dict(env.statistics())  # first, or the state would hold them too
         return RolloutResult(
-            scripts, fresh, self._collector.state(), dict(env.specs), metrics, self._logs()
+            trajectories,
+            was_reset,
+            self._collector.state(),
+            dict(env.specs),
+            statistics,
+            self._logs(),
         )
 
     def close(self) -> None:
@@ -94,10 +99,10 @@ class RolloutWorker:
 
 
 class RemoteActor:
-    """Acts for a learner, and writes down what that would have seen."""
+    """Acts in place of a learner, and records what the learner would have seen."""
 
     def __init__(self, actor: Actor | None, table: np.ndarray) -> None:
-        self._actor, self.script = actor, Trajectory()
+        self._actor, self.trajectory = actor, Trajectory()
         self._recurrent_state = RecurrentState(table.shape[1])
         self._recurrent_state.table = table.copy()
 
@@ -105,24 +110,22 @@ class RemoteActor:
         assert self._actor
         slots, choices, actions = self._actor.act(step, self._recurrent_state)
         self._recurrent_state.store(slots, choices)
-        self.script.add_choices(slots, choices)
+        self.trajectory.add_choices(slots, choices)
         return actions
 
     def observe(self, step: Step) -> None:
         self._recurrent_state.observe(step)
-        self.script.add_step(step)
+        self.trajectory.add_step(step)
 
 
-class _Company(dict[str, RemoteActor]):
-    def __init__(self, order: RolloutRequest) -> None:
+class _RemoteActors(dict[str, RemoteActor]):
+    def __init__(self, request: RolloutRequest) -> None:
         # They come from the trainer that started this process, and never from a file.
-        self._policies = torch.load(io.BytesIO(order.policies), weights_only=False)
-        self._random, self._recurrent_state = (
-            np.random.default_rng(order.seed),
-            order.recurrent_state,
-        )
+        self._policies = torch.load(io.BytesIO(request.policies), weights_only=False)
+        self._random = np.random.default_rng(request.seed)
+        self._recurrent_state = request.recurrent_state
 
-    def meet(self, behavior: str) -> RemoteActor:
+    def for_behavior(self, behavior: str) -> RemoteActor:
         if behavior not in self:
             policy = self._policies.get(behavior)
             table = self._recurrent_state.get(behavior, np.zeros((0, 0)))
@@ -130,4 +133,4 @@ class _Company(dict[str, RemoteActor]):
         return self[behavior]
 
     def has_met(self, quotas: Mapping[str, int]) -> bool:
-        return any(it.script.decisions >= quotas.get(name, 0) for name, it in self.items())
+        return any(self[name].trajectory.decisions >= quotas.get(name, 0) for name in self)

@@ -1,13 +1,13 @@
-"""Several seeds side by side. Each is an ordinary run, in a folder of the group's."""
+"""Training several seeds in parallel. Each is an ordinary run, in a subfolder of the group."""
 
 import contextlib
-import dataclasses
 import json
 import logging
 import statistics
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
@@ -15,18 +15,20 @@ from typing import Any, Protocol
 import loky
 
 from ..api import fit
+from ..callbacks.custom import find_callback, load_callback
 from ..checkpoint import recovery
 from ..checkpoint.run_folder import RunFolder
 from ..checkpoint.store import Store
 from ..contract import BackgroundCall, interruptible
 from ..experience.memory_limit import SEEDS_AT_ONCE
 from ..signals import StopRequest
+from ..training.episodes import mean_or_none
 from .plan import Plan
-from .train import Make, Say, collector_for, say_how_to_go_on, started, summary
+from .train import Output, explain_resuming, opened_run, summary
 
-RUNS_A_CORE = 4  # beyond which seeds wait their turn, to spare memory
+MAX_RUNS_PER_CORE = 4  # further seeds wait, to save memory
 Summary = dict[str, Any]
-_notice = logging.getLogger("troupe").warning
+_warn = logging.getLogger("troupe").warning
 
 
 class Job(Protocol):
@@ -36,23 +38,27 @@ class Job(Protocol):
     def stop(self) -> None: ...
 
 
-Start = Callable[[Callable[[Path], object], RunFolder], Job]
+Launch = Callable[[Callable[[Path], object], RunFolder], Job]
 
 
-def train(plan: Plan, make: Make, say: Say) -> None:
+def train(plan: Plan, output: Output) -> None:
     run = plan.config.run
-    with interruptible(), _venue(plan) as (start, at_once), _group(plan) as group:
-        what = f"{run.models} seeds of {run.algorithm} on {run.env}"
-        _notice("Training %s, in %s", what, group.path)
-        borrowed = recovery.read(_borrowed(group)) if _borrowed(group).exists() else None
-        plan = dataclasses.replace(plan, start=borrowed, folder=None)
-        seeds = {group.seed(seed): seed for seed in range(run.seed, run.seed + run.models)}
-        outcomes = _see_through(
-            [*seeds], lambda it: start(partial(_train_one, plan, make, seeds[it]), it), at_once
+    for name in run.callbacks:  # refuse a wrong name once, and not for each seed
+        find_callback(name)
+    with interruptible(), _launcher(plan) as (launch, max_running), _opened_group(plan) as group:
+        _warn(
+            "Training %d seeds of %s on %s, in %s", run.models, run.algorithm, run.env, group.path
         )
-        results = {it: outcome for it in seeds if isinstance(outcome := outcomes.get(it), dict)}
+        initial = recovery.read(_start_path(group)) if _start_path(group).exists() else None
+        plan = replace(plan, start=initial, folder=None)
+        seeds = {
+            group.seed(seed): partial(launch, partial(_train_one, plan, seed))
+            for seed in range(run.seed, run.seed + run.models)
+        }
+        outcomes = _run_all(seeds, max_running)
+        results = {key: result for key in seeds if isinstance(result := outcomes.get(key), dict)}
         if results:
-            _report(results, say, plan.flags.json)
+            _report(results, output, plan.flags.json)
         for folder, outcome in outcomes.items():
             if isinstance(outcome, Exception):
                 outcome.args = (f"{folder.path.name}: {outcome}",)
@@ -62,16 +68,13 @@ def train(plan: Plan, make: Make, say: Say) -> None:
 
 
 @contextlib.contextmanager
-def _venue(plan: Plan) -> Iterator[tuple[Start, int]]:
-    """How a seed is started, and how many may run at once."""
+def _launcher(plan: Plan) -> Iterator[tuple[Launch, int]]:
+    """Yield the function that starts a seed, and how many seeds may run at once."""
     run, cores = plan.config.run, loky.cpu_count()
     if not plan.flags.ray:
-        share = {"LOKY_MAX_CPU_COUNT": str(max(cores // run.models, 1))}
-        share[SEEDS_AT_ONCE] = str(min(run.models, RUNS_A_CORE * cores))
-        yield (
-            lambda job, folder: BackgroundCall(partial(job, folder.path), share),
-            RUNS_A_CORE * cores,
-        )
+        count = min(run.models, MAX_RUNS_PER_CORE * cores)
+        limits = {"LOKY_MAX_CPU_COUNT": str(max(cores // run.models, 1)), SEEDS_AT_ONCE: str(count)}
+        yield lambda job, folder: BackgroundCall(partial(job, folder.path), limits), count
         return
     from ..cluster.connection import connected
 
@@ -82,86 +85,81 @@ def _venue(plan: Plan) -> Iterator[tuple[Start, int]]:
 
 
 @contextlib.contextmanager
-def _group(plan: Plan) -> Iterator[RunFolder]:
+def _opened_group(plan: Plan) -> Iterator[RunFolder]:
     def fill(folder: RunFolder) -> None:
         folder.mark_as_group()
         folder.write_config(plan.config.as_yaml())
-        if plan.start and not plan.folder:  # for a seed that only begins after a resume
-            dataclasses.replace(plan.start, in_flight=None).write(_borrowed(folder))
+        if plan.start and not plan.folder:  # for a seed that starts only after a resume
+            replace(plan.start, in_flight=None).write(_start_path(folder))
 
     store, name = Store(Path(plan.flags.store_dir)), plan.flags.name
     group = plan.folder or store.create(name, fill, plan.config.run)
-    is_ours = False
+    is_locked = False
     try:
         with contextlib.nullcontext() if plan.folder else group.locked():
-            is_ours = True
+            is_locked = True
             if plan.folder:
                 fill(group)
             yield group
     except BaseException as error:
         if plan.folder or group.seeds() or not isinstance(error, Exception):
-            say_how_to_go_on(group)
-        elif is_ours:
+            explain_resuming(group)
+        elif is_locked:
             group.discard()
         raise
 
 
-def _borrowed(group: RunFolder) -> Path:
+def _start_path(group: RunFolder) -> Path:
     return group.path / "start.pt"
 
 
-def _train_one(plan: Plan, make: Make, seed: int, path: Path) -> Summary:
-    """In a process of its own, here or on a Ray node."""
+def _train_one(plan: Plan, seed: int, path: Path) -> Summary:
+    """This runs in a process of its own, on this machine or on a Ray node."""
     folder, resume = RunFolder(path), path.exists()
-    place = {"store_dir": str(path.parent), "name": path.name, "resume": resume, "ray": None}
-    run = dataclasses.replace(plan.config.run, seed=seed, models=1)
+    flags = replace(plan.flags, store_dir=str(path.parent), name=path.name, resume=resume, ray=None)
+    config = replace(plan.config, run=replace(plan.config.run, seed=seed, models=1))
+    callbacks = [*map(load_callback, config.run.callbacks)]
     with folder.locked() if resume else contextlib.nullcontext():
-        plan = Plan(
-            dataclasses.replace(plan.flags, **place),  # type: ignore[arg-type]
-            dataclasses.replace(plan.config, run=run),
-            recovery.read(folder.checkpoint(), resume=True) if resume else plan.start,
-            folder if resume else None,
-            plan.demos,
+        start = recovery.read(folder.checkpoint(), resume=True) if resume else plan.start
+        plan = replace(
+            plan, flags=flags, config=config, start=start, folder=folder if resume else None
         )
-        with (
-            collector_for(plan, make) as collector,
-            started(plan, collector) as (trainer, folder),
-        ):
-            return summary(fit(trainer, folder, command=plan.flags.command))
+        with opened_run(plan) as (trainer, folder):
+            return summary(fit(trainer, folder, command=flags.command, callbacks=callbacks))
 
 
-def _see_through(
-    seeds: list[RunFolder], start: Callable[[RunFolder], Job], at_once: int
+def _run_all(
+    seeds: Mapping[RunFolder, Callable[[RunFolder], Job]], max_running: int
 ) -> dict[RunFolder, Summary | BaseException]:
-    """How each seed ended, in that order. A signal stops them all, and a failure only the one."""
+    """Return the outcomes as they came. A signal stops all seeds, and a failure only its own."""
     running: dict[RunFolder, Job] = {}
     outcomes: dict[RunFolder, Summary | BaseException] = {}
-    stop = StopRequest()
+    waiting, stop = [*seeds], StopRequest()
     with stop.listening():
-        while running or (seeds and not stop.requested):
-            while seeds and len(running) < at_once and not stop.requested:
-                folder = seeds.pop(0)
-                running[folder] = start(folder)
+        while running or (waiting and not stop.requested):
+            while waiting and len(running) < max_running and not stop.requested:
+                folder = waiting.pop(0)
+                running[folder] = seeds[folder](folder)
             time.sleep(0.05)
             for folder, job in [*running.items()]:
                 if stop.requested:
                     job.stop()
-                if (outcome := _hear(folder, job)) is None:
+                if (outcome := _poll(folder, job)) is None:
                     continue
                 outcomes[folder] = outcome
                 del running[folder]
                 if isinstance(outcome, Exception) and running:
-                    # What fails at the very start fails for all, and one message will do.
+                    # A failure before the folder exists is common to all, so it is told once.
                     cause = outcome if folder.path.exists() else ""
-                    _notice(f"{folder.path.name} has failed. {cause}".strip())
+                    _warn(f"{folder.path.name} has failed. {cause}".strip())
     return outcomes
 
 
-def _hear(folder: RunFolder, job: Job) -> Summary | BaseException | None:
-    """Pass on what it has printed. Returns how it ended, if it has."""
+def _poll(folder: RunFolder, job: Job) -> Summary | BaseException | None:
+    """Print the job's new output, and return its outcome if it has ended."""
     done = job.done()
     for line in job.lines():
-        with contextlib.suppress(OSError):  # the terminal may have gone
+        with contextlib.suppress(OSError):  # the terminal may have closed
             print(f"{folder.path.name}: {line}", file=sys.stderr, flush=True)
     try:
         return dict(job.result()) if done else None
@@ -169,27 +167,27 @@ def _hear(folder: RunFolder, job: Job) -> Summary | BaseException | None:
         return error
 
 
-def _report(results: dict[RunFolder, Summary], say: Say, as_json: bool) -> None:
-    def known(figure: str) -> list[float]:
-        return [it[figure] for it in results.values() if it[figure] is not None]
+def _report(results: dict[RunFolder, Summary], output: Output, as_json: bool) -> None:
+    def values_of(metric: str) -> list[float]:
+        return [result[metric] for result in results.values() if result[metric] is not None]
 
-    for folder, it in results.items():
-        score = "-" if it["return_mean"] is None else f"{it['return_mean']:.2f}"
-        say(f"{folder.path.name}: return {score}, {it['frames']:,} frames, {folder.checkpoint()}")
-    returns, lengths = known("return_mean"), known("length_mean")
-    mean = statistics.fmean(returns) if returns else None
-    spread = statistics.stdev(returns) if returns[1:] else None
-    if spread is not None:
+    for folder, result in results.items():
+        score = "-" if result["return_mean"] is None else f"{result['return_mean']:.2f}"
+        frames = f"{result['frames']:,} frames"
+        output(f"{folder.path.name}: return {score}, {frames}, {folder.checkpoint()}")
+    returns = values_of("return_mean")
+    mean, std = mean_or_none(returns), statistics.stdev(returns) if len(returns) > 1 else None
+    if std is not None:
         span = f"from {min(returns):.2f} to {max(returns):.2f}"
-        say(f"{len(returns)} seeds: return {mean:.2f} +- {spread:.2f}, {span}")
+        output(f"{len(returns)} seeds: return {mean:.2f} +- {std:.2f}, {span}")
     if as_json:
         totals = {
-            "frames": sum(known("frames")),
-            "seconds": max(known("seconds")),
-            "episodes": sum(known("episodes")),
+            "frames": sum(values_of("frames")),
+            "seconds": max(values_of("seconds")),
+            "episodes": sum(values_of("episodes")),
             "return_mean": mean,
-            "return_std": spread,
-            "length_mean": statistics.fmean(lengths) if lengths else None,
-            "seeds": {folder.path.name: it for folder, it in results.items()},
+            "return_std": std,
+            "length_mean": mean_or_none(values_of("length_mean")),
+            "seeds": {folder.path.name: result for folder, result in results.items()},
         }
-        say(json.dumps(totals))
+        output(json.dumps(totals))

@@ -1,4 +1,4 @@
-"""Training as the command line does it, with what it prints."""
+"""Training from the command line, and the messages that it prints."""
 
 import contextlib
 import json
@@ -12,55 +12,57 @@ from typing import Any
 
 from tqdm.contrib.logging import logging_redirect_tqdm
 
-from ..api import Result, fit, open_run
+from ..api import Result, create_folder, fit
+from ..callbacks.custom import load_callback
 from ..checkpoint import recovery
 from ..checkpoint.format import Checkpoint
 from ..checkpoint.run_folder import RunFolder
 from ..checkpoint.store import Store
-from ..contract import Env, interruptible
+from ..contract import interruptible, make
 from ..export import target_version
 from ..files import DeferredErrors, print_result
 from ..reports.metrics_log import MetricsLog
 from ..training.collector import Collector, LocalCollector
-from ..training.offline import OfflineCollector, RecordedScene
+from ..training.offline import OfflineCollector
 from ..training.trainer import Trainer
 from .flags import Flags
 from .plan import Plan
+from .recorded_scene import RecordedScene
 
-Make = Callable[..., Env]
-Say = Callable[[str], None]
-_notice = logging.getLogger("troupe").warning
+Output = Callable[[str], None]  # prints a line of results
+_warn = logging.getLogger("troupe").warning
 SUMMARY = ("frames", "seconds", "episodes", "return_mean", "return_std", "length_mean")
 
 
 @contextlib.contextmanager
-def quiet_stdout() -> Iterator[Say]:
-    """Keep standard output for results. What an environment prints goes with the progress."""
-    say = partial(print_result, file=sys.stdout)
+def quiet_stdout() -> Iterator[Output]:
+    """Keep standard output for results. Whatever else is printed goes to standard error."""
+    output = partial(print_result, file=sys.stdout)
     with contextlib.redirect_stdout(sys.stderr), logging_redirect_tqdm():
-        yield say
+        yield output
 
 
-def train(plan: Plan, make: Make, say: Say) -> None:
-    with collector_for(plan, make) as collector, started(plan, collector) as (trainer, folder):
+def train(plan: Plan, output: Output) -> None:
+    callbacks = [*map(load_callback, plan.config.run.callbacks)]
+    with opened_run(plan) as (trainer, folder):
         try:
-            result = fit(trainer, folder, command=plan.flags.command)
+            result = fit(trainer, folder, command=plan.flags.command, callbacks=callbacks)
         except BaseException as error:
-            if _worth_keeping(plan, trainer, folder, error) and trainer.has_begun:
-                _say_saved(folder, trainer, say)
-                say_how_to_go_on(folder)
+            if _worth_keeping(plan, trainer, folder, error) and trainer.has_started:
+                _report_files(folder, trainer, output)
+                explain_resuming(folder)
             raise
     if trainer.stopped_early():
-        _notice("Stopped early, since the held-out episodes became no likelier.")
-    _say_saved(folder, trainer, say)
+        _warn("Stopped early, since the held-out episodes stopped improving in likelihood.")
+    _report_files(folder, trainer, output)
     if result.video:
-        say(f"Video: {result.video}")
+        output(f"Video: {result.video}")
     if plan.flags.json:
-        say(json.dumps(summary(result)))
+        output(json.dumps(summary(result)))
 
 
 @contextlib.contextmanager
-def collector_for(plan: Plan, make: Make) -> Iterator[Collector]:
+def _open_collector(plan: Plan) -> Iterator[Collector]:
     offline = plan.config.is_offline
     if offline and plan.config.player and (scene := RecordedScene(plan.config, plan.demos)).specs:
         yield OfflineCollector(scene)
@@ -76,85 +78,79 @@ def collector_for(plan: Plan, make: Make) -> Iterator[Collector]:
 
         in_flight = plan.start.in_flight if plan.start and plan.folder else None
         saved = isinstance(in_flight, dict) and in_flight["collector"]
-        tour = RayCollector(make, plan.environment(), plan.config.run, environ, saved or {})
-        with contextlib.closing(tour):
-            yield tour
+        collector = RayCollector(plan.environment(), plan.config.run, environ, saved or {})
+        with contextlib.closing(collector):
+            yield collector
 
 
 @contextlib.contextmanager
-def started(plan: Plan, collector: Collector) -> Iterator[tuple[Trainer, RunFolder]]:
-    """The training, and its folder, which is locked."""
-    flags = plan.flags
-    trainer = Trainer(collector, plan.config, plan.start, flags.resume, plan.demos)
-    folder = plan.folder or open_run(Store(Path(flags.store_dir)), flags.name, trainer)
-    is_ours = False
-    try:
-        with contextlib.nullcontext() if plan.folder else folder.locked():
-            is_ours = True
-            _announce(plan, trainer, folder)
-            if trainer.finished() and plan.start:
-                _repair(folder, plan.start, trainer)
-            yield trainer, folder
-    except BaseException as error:
-        if is_ours and not _worth_keeping(plan, trainer, folder, error):
-            folder.discard()
-        raise
+def opened_run(plan: Plan) -> Iterator[tuple[Trainer, RunFolder]]:
+    """Start the environment, and yield the trainer and its locked folder."""
+    flags, is_locked = plan.flags, False
+    with _open_collector(plan) as collector:
+        trainer = Trainer(collector, plan.config, plan.start, flags.resume, plan.demos)
+        folder = plan.folder or create_folder(Store(Path(flags.store_dir)), flags.name, trainer)
+        try:
+            with contextlib.nullcontext() if plan.folder else folder.locked():
+                is_locked = True
+                _announce(plan, trainer, folder)
+                if trainer.finished() and plan.start:
+                    _repair(folder, plan.start, trainer)
+                yield trainer, folder
+        except BaseException as error:
+            if is_locked and not _worth_keeping(plan, trainer, folder, error):
+                folder.discard()
+            raise
 
 
 def summary(result: Result) -> dict[str, Any]:
     return {name: getattr(result, name) for name in SUMMARY}
 
 
-def say_how_to_go_on(folder: RunFolder) -> None:
+def explain_resuming(folder: RunFolder) -> None:
     store = folder.path.parent.as_posix()
-    place = ["--store-dir", store] if store != Flags.store_dir else []
-    _notice("Continue with --resume %s", shlex.join(["-n", folder.path.name, *place]))
+    store_flag = ["--store-dir", store] if store != Flags.store_dir else []
+    _warn("Continue with --resume %s", shlex.join(["-n", folder.path.name, *store_flag]))
 
 
 def _announce(plan: Plan, trainer: Trainer, folder: RunFolder) -> None:
     if trainer.finished():
         flag = "--train-step" if plan.config.is_offline else "--train-frame"
         flag = "--set patience=100" if trainer.stopped_early() else flag
-        _notice("%s has met its budget. To go on, raise it, as with %s.", folder.path, flag)
+        _warn("%s has met its budget. To continue, raise it, as with %s.", folder.path, flag)
         return
     verb = "Resuming" if plan.flags.resume else "Training"
     names = dict.fromkeys(plan.config.behavior(name).algorithm for name in trainer.learners)
-    _notice("%s %s on %s, in %s", verb, " and ".join(names), plan.config.run.env, folder.path)
+    _warn("%s %s on %s, in %s", verb, " and ".join(names), plan.config.run.env, folder.path)
     for behavior, learner in trainer.learners.items():
-        _notice("%s: %s", behavior, learner.policy.spec)
-    _notice("Learning on %s.", trainer.hardware)
+        _warn("%s: %s", behavior, learner.policy.spec)
+    _warn("Learning on %s.", trainer.hardware)
 
 
 def _repair(folder: RunFolder, start: Checkpoint, trainer: Trainer) -> None:
-    """A run with nothing left to learn may still have lost a file, or been killed before one."""
-    updates, failures = (
-        {name: it.updates for name, it in trainer.learners.items()},
-        DeferredErrors(),
-    )
-    with contextlib.closing(MetricsLog(folder.path, updates)) as logbook:
+    """Rewrite any file that a finished run has lost, or was killed before writing."""
+    failures = DeferredErrors()
+    with contextlib.closing(MetricsLog(folder.path, trainer.updates_by_behavior())) as log:
         if not recovery.is_intact(folder.checkpoint()):
             start.write(folder.checkpoint())
         trainer.saved_at = trainer.step()
-        logbook.finish(failures)
+        log.finish(failures)
     failures.check()
 
 
 def _worth_keeping(plan: Plan, trainer: Trainer, folder: RunFolder, error: BaseException) -> bool:
-    failed = isinstance(error, Exception)
-    return bool(
-        not failed or plan.folder or trainer.total("updates") or [*folder.path.glob("*.log")]
-    )
+    """A new run that fails before its first update is deleted, unless it has a log to read."""
+    has_content = plan.folder or trainer.total("updates") or any(folder.path.glob("*.log"))
+    return bool(has_content) or not isinstance(error, Exception)
 
 
-def _say_saved(folder: RunFolder, trainer: Trainer, say: Say) -> None:
-    say(f"Checkpoint: {folder.checkpoint()}")
+def _report_files(folder: RunFolder, trainer: Trainer, output: Output) -> None:
+    output(f"Checkpoint: {folder.checkpoint()}")
     if trainer.saved_at != trainer.step():
         saved = f"{trainer.saved_at:,} of {trainer.step():,} {trainer.unit}"
-        _notice("That holds %s. The rest could not be saved.", saved)
+        _warn("That holds %s. The rest could not be saved.", saved)
     for behavior, learner in trainer.learners.items():
         if target_version.is_in_doubt(learner.policy.spec):
-            _notice(
-                "%s is not exported, since no player has told its layout. Use --export.", behavior
-            )
+            _warn("%s is not exported, since its sensor layout is unknown. Use --export.", behavior)
         elif (path := folder.exported_model(behavior)).exists():
-            say(f"Brain: {path}")
+            output(f"Brain: {path}")

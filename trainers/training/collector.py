@@ -1,140 +1,137 @@
-"""Where agents act: what the loop asks of that place, and the one that is in this process."""
-
-from __future__ import annotations
+"""Collectors step environments and pass the results to learners. The local one is here too."""
 
 from collections.abc import Callable, Collection, Mapping, Set
 from contextlib import AbstractContextManager
 from pathlib import Path
 from time import perf_counter as clock
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
 from ..config.run_settings import UNITY
-from ..contract import Env, Parameter, Spec, Step, UserError
+from ..contract import Env, Parameter, Step
 from ..signals import StopRequest
-from .step_columns import from_parts, parts
+from .learners import Behaviors, Learners
+from .self_play.env import SelfPlayEnv
+from .self_play.opponents import OpponentPool
+from .step_columns import as_data, require_finite
 
-if TYPE_CHECKING:
-    from .learners import Learners
-
-PATIENCE, DEADLINE = 3.0, 10.0  # seconds, as `StopRequest` has them
-NOT_HELD = "the checkpoint does not hold them"
+PATIENCE, DEADLINE = 3.0, 10.0  # seconds; see `StopRequest`
+NOT_SAVED = "the checkpoint does not hold them"
 
 
-class EnvInfo(Protocol):
-    """An `Env`, less its stepping."""
+class EnvInfo(Behaviors, Protocol):
+    """The part of an `Env` that does not step it. The environment itself may be remote."""
 
-    name: str
-    kind: str
-    specs: Mapping[str, Spec]
     fps: float
 
     def render(self) -> np.ndarray: ...
-    def twin_recipe(self, seed: int) -> Callable[[], Env] | None: ...
-    def set_parameters(self, parameters: Mapping[str, Parameter], restart: bool) -> None: ...
-    def statistics(self) -> Mapping[str, float]: ...
-    def save_logs(self, folder: Path) -> None: ...
+
+    def twin_recipe(self, seed: int) -> Callable[[], Env] | None:
+        return None
+
+    def set_parameters(self, parameters: Mapping[str, Parameter], restart: bool) -> None:
+        return None
+
+    def statistics(self) -> Mapping[str, float]:
+        return {}
+
+    def save_logs(self, folder: Path) -> None:
+        return None
 
 
 class Collector(Protocol):
-    spent: dict[str, float]  # seconds, by what they went on
-
-    @property
-    def env(self) -> EnvInfo: ...
+    env: EnvInfo
+    local_env: Env | None = None  # the same environment, if this process steps it
 
     def advance(self, learners: Learners, stop: StopRequest) -> Collection[str]:
-        """Let the agents act, and tell their learners. Returns the behaviors that had news."""
+        """Step the environment and inform the learners. Returns the behaviors that reported."""
 
-    def stop(self) -> StopRequest:
-        """One that waits as long as is worth while here."""
+    def enable_self_play(self, opponent_pool: OpponentPool) -> Behaviors | None:
+        """Return the behaviors that learners see under self-play, or None if it is unsupported."""
+        return None
+
+    def stop_request(self) -> StopRequest:
+        """By default, a signal stops the run at once."""
+        return StopRequest()
 
     def state(self) -> Any:
-        """Arrays and plain data for `rewind`, or None where the episodes cannot be had again."""
+        """Arrays and plain data for `rewind`, or None if the open episodes cannot be restored."""
+        return None
 
     def rewind(self, state: Any) -> str | None:
-        """Before the first `advance`, go back to `state`, or say why episodes must start afresh."""
+        """Restore `state` before the first `advance`, or return why episodes must start afresh."""
+        return NOT_SAVED
 
 
-class Performer(Protocol):
+class Controller(Protocol):
+    """Acts for the agents of one behavior. It is a `Learner`, except on a Ray worker."""
+
     def act(self, step: Step) -> np.ndarray: ...
     def observe(self, step: Step) -> None: ...
 
 
-class Performers(Protocol):
-    def meet(self, behavior: str) -> Performer: ...
+class Controllers(Protocol):
+    def for_behavior(self, behavior: str) -> Controller: ...
 
 
-class LocalCollector:
-    """Advances an environment by one tick at a time."""
+class LocalCollector(Collector):
+    """Advances an environment in this process, one tick at a time."""
 
     def __init__(self, env: Env) -> None:
-        self.env = env
-        self.spent = {"physics": 0.0, "acting": 0.0}
-        self._steps: Mapping[str, Step] | None = None  # seen, and not yet answered
+        self.env = self.local_env = env
+        self.timings = {"physics": 0.0, "acting": 0.0}  # seconds
+        self._stepped: Env | SelfPlayEnv = env
+        self._steps: Mapping[str, Step] | None = None  # observed, and waiting for actions
 
-    def advance(self, learners: Performers, stop: AbstractContextManager[None]) -> Collection[str]:
-        began = clock()
-        before, self._steps = self._steps, None
+    def advance(self, learners: Controllers, stop: AbstractContextManager[None]) -> Collection[str]:
+        start = clock()
+        previous, self._steps = self._steps, None
         actions = {
-            behavior: learners.meet(behavior).act(step)
-            for behavior, step in (before or {}).items()
+            behavior: learners.for_behavior(behavior).act(step)
+            for behavior, step in (previous or {}).items()
             if len(step.slots) > len(step.terminated)
         }
         acted = clock()
         with stop:
-            steps = self.env.reset() if before is None else self.env.step(actions)
+            steps = self._stepped.reset() if previous is None else self._stepped.step(actions)
         physics = clock() - acted
         for behavior, step in steps.items():
             require_finite(behavior, step)
-            learners.meet(behavior).observe(step)
+            learners.for_behavior(behavior).observe(step)
         self._steps = steps
-        self.spent["physics"] += physics
-        self.spent["acting"] += clock() - began - physics
+        self.timings["physics"] += physics
+        self.timings["acting"] += clock() - start - physics
         return steps.keys()
 
-    def stop(self) -> StopRequest:
-        """Unity's episodes are lost whenever the run stops, so there it stops at once."""
+    def enable_self_play(self, opponent_pool: OpponentPool) -> Behaviors:
+        assert self.local_env is not None
+        self._stepped = SelfPlayEnv(self.local_env, opponent_pool)
+        return self._stepped
+
+    def stop_request(self) -> StopRequest:
+        """Unity's open episodes are lost whenever the run stops, so waiting would gain nothing."""
         return StopRequest() if self.env.kind in UNITY else StopRequest(PATIENCE, DEADLINE)
 
     def state(self) -> dict[str, Any] | None:
-        # An Env need not inherit from the protocol, so an older one may lack the method.
-        if self._steps is None or not hasattr(self.env, "snapshot"):
+        if self._steps is None or (snapshot := self._stepped.snapshot()) is None:
             return None
-        if (snapshot := self.env.snapshot()) is None:
-            return None
-        return {"env": snapshot, "steps": {name: parts(it) for name, it in self._steps.items()}}
+        return {"env": snapshot, "steps": as_data(self._steps)}
 
     def rewind(self, state: Mapping[str, Any] | None) -> str | None:
         self._steps = None
         if not state:
-            return NOT_HELD
+            return NOT_SAVED
         if "env" not in state:
             return "the run has moved from Ray"
-        if not self.env.rewind(state["env"]):
+        if not self._stepped.rewind(state["env"]):
             return (
                 "the open ones did not repeat. For that, an episode must depend only on its "
                 "actions and on the environment's own random generators, such as np_random"
             )
-        self._steps = {name: from_parts(it) for name, it in state["steps"].items()}
+        self._steps = {behavior: Step(**data) for behavior, data in state["steps"].items()}
         return None
 
     def waiting(self) -> Set[str]:
         """The behaviors that reported on the last tick."""
         return (self._steps or {}).keys()
-
-
-def require_finite(behavior: str, step: Step) -> None:
-    columns = step.rewards, step.shaping, step.group_rewards, *step.observations.values()
-    for number, column in enumerate(columns):
-        # Searching the bytes takes a third of the time that `all` does.
-        if column is None or column.dtype.kind != "f" or 0 not in np.isfinite(column).tobytes():
-            continue
-        sensors = (f"the sensor '{name}'" for name in step.observations)
-        what = ["a reward", "a hint", "a group reward", *sensors][number]
-        row, *index = np.argwhere(~np.isfinite(column))[0].tolist()
-        raise UserError(
-            f"The environment gave '{behavior}' NaN or infinity in {what}: "
-            f"{column[row, *index]}{f' at {index}' * bool(index)}, for agent {step.slots[row]}. "
-            "Make it give finite numbers."
-        )

@@ -1,8 +1,8 @@
-"""Adding up each agent's rewards into episodes, and episodes into scores."""
+"""Summing each agent's rewards into episode returns, and summarizing episodes as scores."""
 
 import functools
 import statistics
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -38,11 +38,11 @@ class EpisodeTracker:
         for row in range(endings):
             slot = int(step.slots[row])
             total = float(self.totals[slot] + rewards[row])
-            shared = float(self.group_totals[slot] + (0 if group is None else group[row]))
+            group_total = float(self.group_totals[slot] + (0 if group is None else group[row]))
             length, terminated = int(self.lengths[slot]), bool(step.terminated[row])
-            ended.append(EpisodeResult(slot, total, length, terminated, shared))
+            ended.append(EpisodeResult(slot, total, length, terminated, group_total))
             self.totals[slot] = self.group_totals[slot] = self.lengths[slot] = 0
-        if not endings and step.slots.tobytes() == _in_order(len(self.lengths)):  # no indexing
+        if not endings and step.slots.tobytes() == _in_order(len(self.lengths)):  # a fast path
             self.lengths += 1
             self.totals += rewards
             if group is not None:
@@ -51,11 +51,11 @@ class EpisodeTracker:
         waiting = step.slots[endings:]
         try:
             self.lengths[waiting] += 1
-        except IndexError:
-            newcomers = (0, waiting.max() + 1 - len(self.lengths))
-            self.totals = np.pad(self.totals, newcomers)
-            self.group_totals = np.pad(self.group_totals, newcomers)
-            self.lengths = np.pad(self.lengths, newcomers)
+        except IndexError:  # there are new slots
+            padding = (0, waiting.max() + 1 - len(self.lengths))
+            self.totals = np.pad(self.totals, padding)
+            self.group_totals = np.pad(self.group_totals, padding)
+            self.lengths = np.pad(self.lengths, padding)
             self.lengths[waiting] += 1
         self.totals[waiting] += rewards[endings:]
         if group is not None:
@@ -65,9 +65,13 @@ class EpisodeTracker:
     def abandon(self, slots: slice) -> None:
         """Forget the episodes in `slots`, which will never end."""
         self.totals[slots] = self.group_totals[slots] = self.lengths[slots] = 0
-        if not self.lengths.any():  # fewer agents may come
+        if not self.lengths.any():  # the next episodes may have fewer agents
             self.totals, self.lengths = self.totals[:0], self.lengths[:0]
             self.group_totals = self.group_totals[:0]
+
+
+def mean_or_none(values: Collection[float]) -> float | None:
+    return statistics.fmean(values) if values else None
 
 
 @functools.lru_cache(8)
@@ -85,10 +89,11 @@ class Scores:
     return_std: float
     return_min: float
     length_mean: float
-    ended_early: float  # the share of episodes that ended before any time limit
+    ended_early: float  # the fraction of episodes that ended before any time limit
 
     @classmethod
-    def of(cls, episodes: Collection[EpisodeResult]) -> Self:
+    def of(cls, *groups: Iterable[EpisodeResult]) -> Self:
+        episodes = [episode for group in groups for episode in group]
         _, totals, lengths, terminated, _ = zip(*episodes, strict=True)
         return cls(
             episodes=len(episodes),

@@ -1,4 +1,4 @@
-"""Playing a policy without learning: likeliest actions, frozen normalizers."""
+"""Running policies without learning, with deterministic actions and frozen normalizers."""
 
 import copy
 import itertools
@@ -21,33 +21,31 @@ from ..policies.policy import Policy
 from ..reports.mp4 import encode
 from .episodes import EpisodeResult, EpisodeTracker
 
-_MOST_FPS = 30
+_MAX_FPS = 30
 
 
 def play(
     policies: Mapping[str, Policy], env: Env, recorders: Mapping[str, Recorder] | None = None
 ) -> Iterator[Mapping[str, Step]]:
-    """Reset the environment, and yield every tick from then on. `recorders` hear the actions."""
+    """Reset the environment, and yield the steps of each tick. `recorders` get the actions."""
     actors: dict[str, Actor] = {}
-    recurrent_state: dict[str, RecurrentState] = {}
+    states: dict[str, RecurrentState] = {}
     steps = env.reset()
     while True:
         for behavior in steps.keys() - actors.keys():
-            policy = copy.copy(for_behavior(policies, _brain(policies, behavior)))
+            policy = copy.copy(for_behavior(policies, _policy_name(policies, behavior)))
             spec = env.specs[behavior]
             require_fit(policy.spec, behavior, spec)
-            policy.spec = unity.in_scene(policy.spec, spec)  # with this one's action bounds
+            policy.spec = unity.in_scene(policy.spec, spec)  # for this environment's action bounds
             actors[behavior] = policy.actor()
-            recurrent_state[behavior] = RecurrentState(policy.memory_width)
+            states[behavior] = RecurrentState(policy.memory_width)
         yield steps
         actions = {}
         for behavior, step in steps.items():
-            recurrent_state[behavior].observe(step)
+            states[behavior].observe(step)
             if len(step.slots) > len(step.terminated):
-                slots, choices, actions[behavior] = actors[behavior].act(
-                    step, recurrent_state[behavior]
-                )
-                recurrent_state[behavior].store(slots, choices)
+                slots, choices, actions[behavior] = actors[behavior].act(step, states[behavior])
+                states[behavior].store(slots, choices)
                 if recorders:
                     recorders[behavior].add_actions(step, actions[behavior])
         steps = env.step(actions)
@@ -60,83 +58,84 @@ def play_episodes(
     patience: int = 100_000,
     recorders: dict[str, Recorder] | None = None,
 ) -> dict[str, list[EpisodeResult]]:
-    """`count` episodes of each behavior, or with a notice as many as can be had.
+    """Play `count` episodes of each behavior, or warn and return as many as were possible.
 
-    Every agent plays its share. Taking the first to finish would favour short episodes.
-    If there is a dictionary of `recorders`, each behavior gets one, with the episodes that count.
+    Each agent has a quota, since taking the first episodes to end would favor short ones.
+    If `recorders` is given, it gets a recorder for each behavior, with the episodes that count.
     """
-    shares: dict[str, _Shares] = {}
-    last_counted, problem = 0, None
+    quotas: dict[str, _Quotas] = {}
+    last_counted, error = 0, None
     try:
         for tick, steps in enumerate(play(policies, env, recorders)):
             for name, step in steps.items():
-                if name not in shares:
-                    shares[name] = _Shares(count)
+                if name not in quotas:
+                    quotas[name] = _Quotas(count)
                     if recorders is not None:
                         recorders[name] = Recorder(env.specs[name])
-                counted = shares[name].add(step)
+                counted = quotas[name].add(step)
                 last_counted = tick if counted else last_counted
                 if recorders:
-                    recorders[name].add(step, [it.slot for it in counted])
-            owing = [name for name, it in shares.items() if len(it.episodes) < count]
-            seen = {_brain(policies, name) for name in shares}
+                    recorders[name].add(step, [episode.slot for episode in counted])
+            unfinished = [name for name, quota in quotas.items() if len(quota.episodes) < count]
+            seen = {_policy_name(policies, name) for name in quotas}
             unseen = policies.keys() - seen if len(policies) > 1 else set()
-            if not (owing or unseen):
+            if not (unfinished or unseen):
                 break
-            if not owing and tick > 2 * last_counted + 100:  # as long again as the others took
-                problem = UserError(f"{', '.join(sorted(unseen))} never appeared.")
+            # Wait for an unseen behavior as long again as the others took.
+            if not unfinished and tick > 2 * last_counted + 100:
+                error = UserError(f"{', '.join(sorted(unseen))} never appeared.")
                 break
             if tick - last_counted >= patience:
-                problem = UserError(
-                    f"No episode of {', '.join(owing)} ended in {patience:,} steps. "
+                error = UserError(
+                    f"No episode of {', '.join(unfinished)} ended in {patience:,} steps. "
                     "Limit them with --max-step."
                 )
                 break
     except EOFError as stop:  # a person stopped the game
-        problem = UserError(str(stop))
-    played = {behavior: it.episodes for behavior, it in shares.items() if it.episodes}
-    if problem and not played:
-        raise problem
-    if problem:
-        logging.getLogger("troupe").warning("%s The scores are of the episodes so far.", problem)
+        error = UserError(str(stop))
+    played = {behavior: quota.episodes for behavior, quota in quotas.items() if quota.episodes}
+    if error and not played:
+        raise error
+    if error:
+        logging.getLogger("troupe").warning("%s The scores are of the episodes so far.", error)
     return played
 
 
 def record_video(policies: Mapping[str, Policy], env: Env, path: Path, seconds: float) -> None:
-    """Reset the environment and film the policies at play."""
-    every = math.ceil(env.fps / _MOST_FPS)
-    ticks = itertools.islice(play(policies, env), 0, max(math.ceil(seconds * env.fps), 1), every)
-    encode((env.render() for _ in ticks), path, env.fps / every)
+    """Reset the environment and record a video of the policies."""
+    stride = math.ceil(env.fps / _MAX_FPS)
+    ticks = itertools.islice(play(policies, env), 0, max(math.ceil(seconds * env.fps), 1), stride)
+    encode((env.render() for _ in ticks), path, env.fps / stride)
 
 
-def meet(policies: Mapping[str, Policy], env: Env) -> None:
-    """Let stored brains learn from a Unity scene what they do not know of their own layouts."""
+def resolve_layouts(policies: Mapping[str, Policy], env: Env) -> None:
+    """Fill in what stored policies do not know of their sensors' layouts, from a Unity scene."""
     for behavior, spec in env.specs.items():
-        policy = for_behavior(policies, _brain(policies, behavior))
+        policy = for_behavior(policies, _policy_name(policies, behavior))
         if target_version.is_in_doubt(policy.spec) and policy.spec.fits(spec):
             policy.spec = unity.in_scene(policy.spec, spec)
 
 
-def _brain(policies: Mapping[str, Policy], behavior: str) -> str:
-    """One that self-play made serves on every team."""
+def _policy_name(policies: Mapping[str, Policy], behavior: str) -> str:
+    """A policy that self-play trained has no team in its name, and serves on every team."""
     return behavior if behavior in policies else without_team(behavior)
 
 
-class _Shares:
+class _Quotas:
     def __init__(self, count: int) -> None:
         self.episodes: list[EpisodeResult] = []
-        self._count, self._tally = count, EpisodeTracker()
-        self._owed: dict[int, int] = {}  # by slot
+        self._count, self._tracker = count, EpisodeTracker()
+        self._remaining: dict[int, int] = {}  # by slot
 
     def add(self, step: Step) -> list[EpisodeResult]:
-        """Those that the step ended, and that count."""
-        counted = [it for it in self._tally.add(step) if self._owed.get(it.slot)]
+        """Return the episodes that the step ended, and that are within their quotas."""
+        counted = [ended for ended in self._tracker.add(step) if self._remaining.get(ended.slot)]
         for episode in counted:
-            self._owed[episode.slot] -= 1
+            self._remaining[episode.slot] -= 1
         self.episodes += counted
-        playing = np.flatnonzero(self._tally.lengths).tolist()
-        # Deal at the start, and again if all who still owe have left the scene.
-        if playing and not any(self._owed.get(slot) for slot in playing):
+        playing = np.flatnonzero(self._tracker.lengths).tolist()
+        # Assign quotas at the start, and again if all agents that have one have left the scene.
+        if playing and not any(self._remaining.get(slot) for slot in playing):
             each, extra = divmod(self._count - len(self.episodes), len(playing))
-            self._owed = {slot: each + (rank < extra) for rank, slot in enumerate(playing)}
+            self._remaining = {slot: each + (rank < extra) for rank, slot in enumerate(playing)}
         return counted

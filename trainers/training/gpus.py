@@ -1,4 +1,4 @@
-"""Which GPUs the installed torch can really use, and what to do about one that it cannot."""
+"""Which GPUs the installed torch can use, and how to fix one that it cannot."""
 
 import re
 import subprocess
@@ -8,27 +8,28 @@ from typing import NamedTuple
 import torch
 
 
-class Card(NamedTuple):
+class _Gpu(NamedTuple):
     name: str
     capability: float  # NVIDIA's compute capability
     driver: int  # its major version
 
 
-class Build(NamedTuple):
+class _Build(NamedTuple):
     cuda: str
-    capabilities: tuple[float, float]  # the lowest and the highest
-    least_driver: int
+    lowest: float  # compute capability
+    highest: float
+    min_driver: int
 
 
 # The CUDA builds of the torch that troupe accepts, from PyTorch's RELEASE.md and NVIDIA's
-# CUDA compatibility guide. The first that suits a card is recommended.
-_BUILDS = (Build("13.0", (7.5, 12.9), 580), Build("12.6", (5.0, 9.0), 525))
+# CUDA compatibility guide. The first that suits a GPU is recommended.
+_BUILDS = (_Build("13.0", 7.5, 12.9, 580), _Build("12.6", 5.0, 9.0, 525))
 _CHECK = "Check nvidia-smi and CUDA_VISIBLE_DEVICES"
 
 
 def listed() -> list[str]:
-    """Those that torch sees, which is not yet to say that it has code for them."""
-    with warnings.catch_warnings():  # about an old driver, which `why_none` puts plainly
+    """The GPUs that torch sees. It may still have no kernels for them."""
+    with warnings.catch_warnings():  # about an old driver, which `why_none` explains
         warnings.simplefilter("ignore")
         count = torch.cuda.device_count() if torch.cuda.is_available() else 0
     return [f"cuda:{index}" for index in range(count)]
@@ -43,44 +44,42 @@ def failure(device: str) -> str | None:
             (ones @ ones).sum().item()
     except Exception as error:  # from the driver, cuBLAS or torch's own checks
         cause = str(error).strip().partition("\n")[0].partition(". ")[0].rstrip(".")
-        return f"torch cannot run on {device} ({cause}). {_advice(_driver())}"
+        return f"torch cannot run on {device} ({cause}). {_advice(_query_driver())}"
     return None
 
 
 def why_none() -> str | None:
     """Why torch lists no GPU on a machine that has NVIDIA's driver, and the fix."""
-    if (card := _driver()) is None:
+    if (gpu := _query_driver()) is None:
         return None
     built = f"for CUDA {torch.version.cuda}" if torch.version.cuda else "without CUDA"
-    name = f"the {card.name}" if isinstance(card, Card) else "a GPU"
-    return f"torch was built {built}, and cannot use {name}. {_advice(card)}"
+    name = "a GPU" if isinstance(gpu, str) else f"the {gpu.name}"
+    return f"torch was built {built}, and cannot use {name}. {_advice(gpu)}"
 
 
-def _driver() -> Card | str | None:
-    """The first card, whatever torch is installed, or else what is wrong. None with no driver."""
+def _query_driver() -> _Gpu | str | None:
+    """The first GPU, whatever torch is installed, or nvidia-smi's error. None without a driver."""
     query = ["--query-gpu=name,compute_cap,driver_version", "--format=csv,noheader"]
     try:
-        answer = subprocess.run(["nvidia-smi", *query], capture_output=True, text=True, timeout=10)
+        result = subprocess.run(["nvidia-smi", *query], capture_output=True, text=True, timeout=10)
     except (OSError, subprocess.TimeoutExpired):
         return None
-    line = f"{answer.stdout}\n{answer.stderr}".strip().partition("\n")[0]
+    line = f"{result.stdout}\n{result.stderr}".strip().partition("\n")[0]
     if found := re.fullmatch(r"(.+), (\d+\.\d+), (\d+)[.\d]*", line):
-        return Card(found[1], float(found[2]), int(found[3]))
+        return _Gpu(found[1], float(found[2]), int(found[3]))
     return line
 
 
-def _advice(card: Card | str | None) -> str:
-    if isinstance(card, str):
-        return f"nvidia-smi says {card!r}. Restart the machine, or update NVIDIA's driver"
-    if card is None:
+def _advice(gpu: _Gpu | str | None) -> str:
+    if isinstance(gpu, str):
+        return f"nvidia-smi says {gpu!r}. Restart the machine, or update NVIDIA's driver"
+    if gpu is None:
         return _CHECK
-    builds = [it for it in _BUILDS if it.capabilities[0] <= card.capability <= it.capabilities[1]]
+    builds = [build for build in _BUILDS if build.lowest <= gpu.capability <= build.highest]
     if not builds:
-        return f"No build of this torch supports its compute capability, {card.capability}"
-    ready = [build for build in builds if card.driver >= build.least_driver]
-    steps = (
-        [] if ready else [f"Update NVIDIA's driver to version {builds[0].least_driver} or later"]
-    )
+        return f"No build of this torch supports its compute capability, {gpu.capability}"
+    ready = [build for build in builds if gpu.driver >= build.min_driver]
+    steps = [] if ready else [f"Update NVIDIA's driver to version {builds[0].min_driver} or later"]
     if torch.version.cuda not in [build.cuda for build in ready or builds]:
         tag = f"cu{(ready or builds)[0].cuda.replace('.', '')}"
         release = f"torch=={torch.__version__.partition('+')[0]}+{tag}"

@@ -1,6 +1,6 @@
-"""Where the arithmetic runs, and on how many threads.
+"""Choosing the device that networks learn on, and the number of threads.
 
-Both change a result's last bits. So they follow a rule and never a timing, and a run keeps them.
+Both affect rounding, so they follow a fixed rule and never a timing, and a resumed run keeps them.
 """
 
 import logging
@@ -18,19 +18,19 @@ from ..contract import UserError
 from ..policies.policy import Policy
 from . import gpus
 
-_LARGE = 250_000  # weights
-_WORTH_THREADS = 50_000  # weights, in replay
-_MOST_THREADS = 4  # for those
+_LARGE_NETWORK = 250_000  # weights
+_LARGE_OFF_POLICY = 50_000  # weights
+_MAX_OFF_POLICY_THREADS = 4
 
 
 class Hardware(NamedTuple):
     device: str
     threads: int
-    reason: str = ""  # for the device, where it was not named
+    reason: str = ""  # why the device was chosen, if the user did not name it
 
     def __str__(self) -> str:
-        threads = f"{self.threads} thread{'s' * (self.threads > 1)} for each network"
-        place = f"the CPU, with {threads}" if self.device == "cpu" else self.device
+        threads = "1 thread" if self.threads == 1 else f"{self.threads} threads"
+        place = f"the CPU, with {threads} for each network" if self.device == "cpu" else self.device
         return f"{place}, since {self.reason}" if self.reason else place
 
     @contextmanager
@@ -47,33 +47,34 @@ class Hardware(NamedTuple):
 def choose(
     run: Run, policies: Iterable[Policy], stored: Mapping[str, Any] | None = None
 ) -> Hardware:
-    """Small networks get one CPU thread. More gain nothing, and spin on the physics' cores.
+    """Small networks get one CPU thread. More gain nothing, and take cores from the physics.
 
-    Large ones get a GPU, or else half of the cores, as policy and critic learn side by side.
-    In replay they take turns, and learning is nearly all of the time, so threads pay sooner.
-    What a resumed run has `stored` holds, if this machine has it.
+    Large ones get a GPU, or else half of the cores, since policy and critic learn in parallel.
+    Off-policy ones learn in turn, and for nearly all of the time, so threads help at a smaller
+    size. A resumed run keeps its `stored` choice, if this machine allows that.
     """
-    sizes = {policy: sum(it.numel() for it in policy.parameters()) for policy in policies}
-    large = any(policy.spec.encoded or size > _LARGE for policy, size in sizes.items())
-    replays = any(it.is_off_policy and size > _WORTH_THREADS for it, size in sizes.items())
+    sizes = {policy: sum(map(torch.numel, policy.parameters())) for policy in policies}
+    large = any(policy.spec.encoded or size > _LARGE_NETWORK for policy, size in sizes.items())
+    large_off_policy = any(sizes[key] > _LARGE_OFF_POLICY for key in sizes if key.is_off_policy)
     cores = min(torch.get_num_threads(), loky.cpu_count())
     device, reason = require_device(run.device), ""
     if device == "auto":
-        device, reason = _automatic(large, stored["device"] if stored else None)
+        device, reason = _auto_device(large, stored["device"] if stored else None)
     threads = max(cores // 2, 1) if large and device == "cpu" else 1
-    if replays and device == "cpu":
-        threads = max(threads, min(cores, _MOST_THREADS))
+    if large_off_policy and device == "cpu":
+        threads = max(threads, min(cores, _MAX_OFF_POLICY_THREADS))
     if stored and stored["device"] == device and stored["threads"] <= loky.cpu_count():
         threads = stored["threads"]
     chosen = Hardware(device, run.threads or threads, reason)
     if stored and (before := Hardware(stored["device"], stored["threads"]))[:2] != chosen[:2]:
         logging.getLogger("troupe").warning(
-            "The run was on %s. From here, rounding makes it differ from one left alone.", before
+            "The run was on %s. From here, rounding makes it differ from an unbroken run.",
+            before,
         )
     return chosen
 
 
-def _automatic(large: bool, before: str | None) -> tuple[str, str]:
+def _auto_device(large: bool, before: str | None) -> tuple[str, str]:
     """A device, and the reason for it."""
     if before == "cpu" or (before and before in gpus.listed() and not gpus.failure(before)):
         return before, "the run was there before"
@@ -95,7 +96,7 @@ def spell_device(name: str) -> str:
 
 
 def require_device(name: str) -> str:
-    """The device's full name, if it works here."""
+    """Return the device's full name, or refuse a device that does not work here."""
     if (device := spell_device(name)) in ("auto", "cpu"):
         return device
     if (listed := gpus.listed()) and device not in listed:

@@ -12,12 +12,12 @@ from .learner import Learner
 
 class Teams:
     def __init__(self, learner_of: Callable[[str], Learner]) -> None:
-        """`learner_of` gives a behavior's learner, which it may have to make."""
+        """`learner_of` returns a behavior's learner, and may have to build it."""
         self._learner_of = learner_of
         self._buffers: dict[str, Any] = {}  # of the learners that have joined their teams
 
     def join(self, behavior: str) -> None:
-        """If it has a team, give its algorithm and its buffer those of the members."""
+        """If the behavior has a team, link its algorithm and its buffer to those of the members."""
         learner: Any = self._learner_of(behavior)
         if learner.team and behavior not in self._buffers:
             self._buffers[behavior] = learner.buffer
@@ -33,13 +33,13 @@ class Teams:
 
 
 def team_of(behavior: str, specs: Mapping[str, Spec], config: Config) -> dict[str, Spec]:
-    """The behaviors so far that have centralized critics, if this one has."""
+    """All behaviors with centralized critics so far, or none if this is not one of them."""
     names = [name for name in sorted(specs) if is_centralized(config.behavior(name).algorithm)]
     return {name: specs[name] for name in names} if behavior in names else {}
 
 
 def is_same(team: Mapping[str, Spec], checkpoint: Checkpoint, behavior: str) -> bool:
-    """Whether that stored behavior's critics can see this team."""
+    """Whether that stored behavior's critics were built for a team with these specs."""
     stored = checkpoint.behaviors
     specs = [Spec.from_data(stored[name]["spec"]) for name in stored[behavior]["state"]["team"]]
     return len(team) == len(specs) and all(map(Spec.fits, team.values(), specs))

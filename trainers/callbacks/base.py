@@ -1,0 +1,97 @@
+"""The hooks of a callback, the view of the run that they are given, and the order of the calls."""
+
+import contextlib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from ..config.run_settings import UNITY
+from ..files import DeferredErrors
+from ..policies.policy import Policy
+from ..reports import Row
+from ..training.trainer import Trainer
+
+
+class Callback:
+    """Subclass this to follow a run or to stop it. Checkpoints do not store its attributes."""
+
+    def on_start(self, run: "TrainingRun") -> None:
+        """Called before the first environment step, and again at the start of each resume."""
+
+    def on_update(self, run: "TrainingRun", metrics: Row) -> None:
+        """Called with each row of progress.csv, as a dictionary. An empty cell may be None."""
+
+    def on_end(self, run: "TrainingRun") -> None:
+        """Called after the last checkpoint and video, unless an error or Ctrl-C ended the run."""
+
+
+class BuiltinCallback(Callback):
+    """Adds the hooks that only troupe's own callbacks need."""
+
+    def on_tick(self, run: "TrainingRun", rows: list[Row]) -> None:
+        """Called after every tick, with the rows of its updates. Most ticks have none."""
+
+    def before_checkpoint(self, run: "TrainingRun") -> None:
+        """Called to put on the disk whatever the next checkpoint counts."""
+
+    def after_checkpoint(self, run: "TrainingRun") -> None:
+        """Called once that checkpoint is written."""
+
+    def on_exit(self, run: "TrainingRun") -> None:
+        """Called however training ends, in reverse order, if this one's `on_start` succeeded."""
+
+
+class TrainingRun:
+    """A run in progress. Users' callbacks rely on `stop`, `folder` and the properties."""
+
+    def __init__(
+        self, trainer: Trainer, folder: Path | None, callbacks: Sequence[BuiltinCallback]
+    ) -> None:
+        self.trainer, self.folder, self.callbacks = trainer, folder, callbacks
+        self.env, self.is_unity = trainer.collector.env, trainer.collector.env.kind in UNITY
+        self.stop_request = trainer.collector.stop_request()
+        self.failures = DeferredErrors()  # of the files that training can continue without
+        self.resources = contextlib.ExitStack()  # released last, even after `on_end`
+        self.statistics: Mapping[str, float] = {}  # the environment's, since the last rows
+        self.video: Path | None = None  # the final one
+
+    def stop(self) -> None:
+        """End the run after this tick, as a spent budget would. It can be resumed."""
+        self.trainer.should_stop = True
+
+    @property
+    def frames(self) -> int:
+        return int(self.trainer.total("frames"))
+
+    @property
+    def updates(self) -> int:
+        return int(self.trainer.total("updates"))
+
+    @property
+    def episodes(self) -> int:
+        return int(self.trainer.total("episodes"))
+
+    @property
+    def policies(self) -> dict[str, Policy]:
+        """Each behavior's policy, on the CPU. Copy one to keep it, as training may change it."""
+        return self.trainer.policies()
+
+    def with_statistics(self, row: Row) -> Row:
+        """A copy of the row as progress.csv has it. Unity's statistics go only to the charts."""
+        return {**row} if self.is_unity else {**row, **self.statistics, **row}
+
+    def train(self) -> None:
+        """Train to the end, and call the callbacks in their order."""
+        with self.resources, contextlib.ExitStack() as exits:
+            for callback in self.callbacks:
+                callback.on_start(self)
+                exits.callback(callback.on_exit, self)
+            # Signals are deferred until every `on_exit` has run, so none interrupts a save.
+            with self.stop_request.listening(), exits.pop_all():
+                for rows in self.trainer.ticks(self.stop_request):
+                    if rows:
+                        self.statistics = self.env.statistics()
+                    for callback in self.callbacks:
+                        callback.on_tick(self, rows)
+            for callback in self.callbacks:
+                callback.on_end(self)
+        self.failures.check()

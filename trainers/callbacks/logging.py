@@ -1,0 +1,98 @@
+"""A run's logs: its metrics, as tables and as charts, and the logs of Unity players."""
+
+import contextlib
+from collections.abc import Mapping, Sequence
+
+from ..checkpoint.run_folder import RunFolder
+from ..files import unshare, writing
+from ..reports import COUNTERS, Row, about
+from ..reports.metrics_log import MetricsLog
+from ..reports.tensorboard import TensorBoardLogger
+from ..reports.wandb import WandbLogger
+from .base import BuiltinCallback, TrainingRun
+
+# How many of an environment's own statistics are logged, over a whole run.
+MAX_STATISTICS, MAX_UNITY_STATISTICS = 100, 1000
+_TENSORBOARD, _WANDB = "the log of TensorBoard", "the log of Weights & Biases"
+
+
+class MetricsLogger(BuiltinCallback):
+    """Rows reach the disk before the checkpoint that counts them, and a resume drops later ones.
+
+    So wherever a run is killed, no row is missing and none is repeated.
+    """
+
+    def __init__(self, folder: RunFolder, command: Sequence[str]) -> None:
+        self._folder, self._command = folder, command
+        self._charts: dict[str, TensorBoardLogger | WandbLogger] = {}
+
+    def on_start(self, run: TrainingRun) -> None:
+        trainer, path = run.trainer, self._folder.path
+        config, step = trainer.config, trainer.step()
+        with contextlib.ExitStack() as opened:
+            # These two may refuse the run, so they come before anything else is written.
+            self._log = MetricsLog(path, trainer.updates_by_behavior())
+            opened.callback(self._log.close)
+            if config.run.wandb:
+                self._charts[_WANDB] = WandbLogger(path, config.as_data())
+                opened.callback(self._close_wandb, run)
+            about.add_start(path, self._command, config.run.info, step, *trainer.hardware[:2])
+            self._tensorboard = TensorBoardLogger(self._folder.logs, step)
+            self._charts[_TENSORBOARD] = self._tensorboard
+            opened.callback(self._tensorboard.close)
+            self._opened = opened.pop_all()
+
+    def on_tick(self, run: TrainingRun, rows: list[Row]) -> None:
+        if not rows:
+            return
+        run.statistics = self._limit(run, run.statistics)
+        for row in rows:
+            self._log.add(run.with_statistics(row))
+            names = [name for name in row if name not in COUNTERS and row[name] is not None]
+            self._chart(run, {f"{row['behavior']}/{name}": row[name] for name in names})
+        lessons = run.trainer.curriculum.lessons()
+        self._chart(run, {**run.statistics, **{f"lesson/{key}": lessons[key] for key in lessons}})
+
+    def before_checkpoint(self, run: TrainingRun) -> None:
+        if run.is_unity:  # other environments keep unreported statistics in their snapshots
+            self._chart(run, self._limit(run, run.env.statistics()))
+        self._log.sync(run.updates)
+        with run.failures.deferred(_TENSORBOARD):
+            self._tensorboard.sync()
+
+    def on_exit(self, run: TrainingRun) -> None:
+        with self._opened:
+            self._log.finish(run.failures)
+
+    def _close_wandb(self, run: TrainingRun) -> None:
+        with run.failures.deferred(_WANDB):
+            self._charts[_WANDB].close()
+
+    def _limit(self, run: TrainingRun, statistics: Mapping[str, float]) -> dict[str, float]:
+        limit = MAX_UNITY_STATISTICS if run.is_unity else MAX_STATISTICS
+        return self._log.limit_statistics(statistics, limit)
+
+    def _chart(self, run: TrainingRun, scalars: Mapping[str, float]) -> None:
+        if scalars:
+            for name, chart in self._charts.items():
+                with run.failures.deferred(name):
+                    chart.add(scalars, run.trainer.step())
+
+
+class PlayerLogger(BuiltinCallback):
+    """Copies what Unity players have logged into the run's folder."""
+
+    def __init__(self, folder: RunFolder) -> None:
+        self._folder = folder
+
+    def on_start(self, run: TrainingRun) -> None:
+        for log in self._folder.player_logs():
+            unshare(log)
+
+    def on_tick(self, run: TrainingRun, rows: list[Row]) -> None:
+        if rows:
+            self.on_exit(run)
+
+    def on_exit(self, run: TrainingRun) -> None:
+        with run.failures.deferred("a player's log"), writing(self._folder.path / "player-*.log"):
+            run.env.save_logs(self._folder.path)
