@@ -2,7 +2,7 @@
 
 T . .      It starts at S. In training it is shown a target anywhere in the square, and each
 # # .      step costs the distance to that. With `test`, the target is T, where arriving pays 1
-S . .      and ends the episode, so the mean return is the share of episodes that get there.
+S . .      and ends the episode, so the mean return is the fraction of episodes that get there.
 """
 
 import math
@@ -12,9 +12,9 @@ import gymnasium
 import numpy as np
 
 LOW, HIGH = -4.0, 20.0  # of both coordinates; a cell is 8 wide
-FAR_END, NEAR = (0.0, 16.0), 4.0
+TEST_TARGET, GOAL_RADIUS = (0.0, 16.0), 4.0
 TIME_LIMIT = 100
-_GRIP = 0.3  # the share of the gap to the wanted velocity that a step closes
+_RESPONSE = 0.3  # the fraction of the gap to the wanted velocity that a step closes
 
 
 class Bend(gymnasium.Env[np.ndarray, np.ndarray]):
@@ -29,13 +29,13 @@ class Bend(gymnasium.Env[np.ndarray, np.ndarray]):
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, Any]:
         super().reset(seed=seed)
         self.position = self.np_random.uniform(-2, 2, 2).tolist()
-        self.target = FAR_END if self.test else self.np_random.uniform(LOW, HIGH, 2).tolist()
+        self.target = TEST_TARGET if self.test else self.np_random.uniform(LOW, HIGH, 2).tolist()
         self.velocity, self.steps = [0.0, 0.0], 0
-        return self._seen(), {}
+        return self._observation(), {}
 
     def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool, Any]:
         for axis, wanted in enumerate(action.tolist()):  # one at a time, so it slides along walls
-            self.velocity[axis] += _GRIP * (wanted - self.velocity[axis])
+            self.velocity[axis] += _RESPONSE * (wanted - self.velocity[axis])
             moved = [*self.position]
             moved[axis] += self.velocity[axis]
             if _is_open(*moved):
@@ -44,11 +44,11 @@ class Bend(gymnasium.Env[np.ndarray, np.ndarray]):
                 self.velocity[axis] = 0.0
         self.steps += 1
         distance = math.dist(self.position, self.target)
-        arrived = self.test and distance < NEAR
+        arrived = self.test and distance < GOAL_RADIUS
         reward = float(arrived) if self.test else -distance
-        return self._seen(), reward, arrived, self.steps >= TIME_LIMIT, {}
+        return self._observation(), reward, arrived, self.steps >= TIME_LIMIT, {}
 
-    def _seen(self) -> np.ndarray:
+    def _observation(self) -> np.ndarray:
         return np.array([*self.position, *self.velocity, *self.target], np.float32)
 
 

@@ -22,23 +22,25 @@ from .workload import WARM_UP
 
 # Without Ray, the first steps in worker processes and the others on threads.
 TASKS = ("gymnasium:Hopper-v5", "Hopper-v5", "walker")
-PLACES = {"local": [], "ray": ["--ray", "local"]}
+MODES = {"local": [], "ray": ["--ray", "local"]}
 
 
 def measure(task: str, flags: list[str], updates: int) -> tuple[float, float]:
-    """Frames a second, and the seconds that went on starting and stopping."""
+    """Frames a second, and the seconds spent on starting and stopping."""
     command = [sys.executable, str(Path(__file__).parents[1] / "run.py"), "-e", task, *flags]
     command += ["-n", "a", "-t", str(WARM_UP + updates), "--set", "video_seconds=0"]
     with tempfile.TemporaryDirectory() as scratch:
-        began = time.perf_counter()
-        done = subprocess.run(command, cwd=scratch, capture_output=True, text=True)
-        whole = time.perf_counter() - began
-        if done.returncode:
-            sys.exit(f"{task} failed:\n{done.stderr}")
+        start = time.perf_counter()
+        result = subprocess.run(command, cwd=scratch, capture_output=True, text=True)
+        total = time.perf_counter() - start
+        if result.returncode:
+            sys.exit(f"{task} failed:\n{result.stderr}")
         with Path(scratch, "save_model/a/progress.csv").open() as file:
             first, *_, last = [*csv.DictReader(file)][WARM_UP - 1 :]
-    frames, seconds = (float(last[it]) - float(first[it]) for it in ("frames", "seconds"))
-    return frames / seconds, whole - float(last["seconds"])
+    frames, seconds = (
+        float(last[column]) - float(first[column]) for column in ("frames", "seconds")
+    )
+    return frames / seconds, total - float(last["seconds"])
 
 
 def main() -> None:
@@ -47,7 +49,7 @@ def main() -> None:
     print("|---" * 5 + "|")
     for task in TASKS:
         rounds = [
-            [measure(task, place, int(flags["--updates"])) for place in PLACES.values()]
+            [measure(task, mode, int(flags["--updates"])) for mode in MODES.values()]
             for _ in range(int(flags["--rounds"]))
         ]
         cells, medians, starts = [], [], []
@@ -56,8 +58,8 @@ def main() -> None:
             medians.append(statistics.median(rates))
             cells.append(f"{medians[-1]:,.0f} ({min(rates):,.0f} to {max(rates):,.0f})")
             starts.append(f"{statistics.median(overheads):.0f} s")
-        share = f"{medians[1] / medians[0]:.0%}"
-        print(f"| {task} | {' | '.join(cells)} | {share} | {' and '.join(starts)} |", flush=True)
+        ratio = f"{medians[1] / medians[0]:.0%}"
+        print(f"| {task} | {' | '.join(cells)} | {ratio} | {' and '.join(starts)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Judge how a trained Walker walks, with its likeliest actions and no gait hint in the return.
+"""Measure a trained Walker's gait, with deterministic actions and no shaping in the return.
 
 Usage:
   gait RUN [--env NAME] [--episodes N] [--seed N]
@@ -22,12 +22,12 @@ import trainers
 from envs.batch import Array
 from envs.mujoco.walker import BEHAVIOR, GOAL_BONUS, HEAD, HIPS, SUBSTEPS, Walker
 
-LOADED = 60.0  # newtons: a tenth of the body's weight
+MIN_LOAD = 60.0  # newtons: a tenth of the body's weight
 
 
 @dataclass
 class Trace:
-    """One episode, watched at every physics step."""
+    """One episode, measured at every physics step."""
 
     total: float = 0.0
     arrived: bool = False
@@ -35,24 +35,24 @@ class Trace:
     leans: list[float] = field(default_factory=list)
     slips: list[float] = field(default_factory=list)  # of loaded feet, metres a second
     touchdowns: list[int] = field(default_factory=list)
-    aloft: list[int] = field(default_factory=lambda: [0, 0])  # steps since each foot bore weight
+    airborne: list[int] = field(default_factory=lambda: [0, 0])  # steps since each foot bore weight
 
-    def watch(self, model: mujoco.MjModel, data: mujoco.MjData) -> None:
+    def record(self, model: mujoco.MjModel, data: mujoco.MjData) -> None:
         hips, head = data.xipos[1 + HIPS], data.xipos[1 + HEAD]
         self.speeds.append(data.qvel[0])
         self.leans.append(np.degrees(np.arctan2(head[0] - hips[0], head[2] - hips[2])))
         for side, name in enumerate(("left foot", "right foot")):
-            load, slip = footing(model, data, model.body(name).id)
-            if load < LOADED:
-                self.aloft[side] += 1
+            load, slip = contact_load(model, data, model.body(name).id)
+            if load < MIN_LOAD:
+                self.airborne[side] += 1
                 continue
-            if self.aloft[side] >= 2:  # a rattle within 1/60 s is not a step
+            if self.airborne[side] >= 2:  # a rattle within 1/60 s is not a step
                 self.touchdowns.append(side)
-            self.aloft[side] = 0
+            self.airborne[side] = 0
             self.slips.append(slip)
 
 
-def footing(model: mujoco.MjModel, data: mujoco.MjData, foot: int) -> tuple[float, float]:
+def contact_load(model: mujoco.MjModel, data: mujoco.MjData, foot: int) -> tuple[float, float]:
     """The foot's load in the last step, and how fast its contacts slid, weighted by their loads."""
     load, sliding, force, jacobian = 0.0, 0.0, np.zeros(6), np.zeros((3, model.nv))
     for index in np.flatnonzero((model.geom_bodyid[data.contact.geom] == foot).any(1)).tolist():
@@ -63,8 +63,8 @@ def footing(model: mujoco.MjModel, data: mujoco.MjData, foot: int) -> tuple[floa
     return load, sliding / load if load else 0.0
 
 
-def follow(walker: Walker, run: str) -> list[Trace]:
-    """Each ragdoll's first episode. Its steps are taken again on the side, one at a time."""
+def trace_episodes(walker: Walker, run: str) -> list[Trace]:
+    """Each ragdoll's first episode. Each physics step is repeated on a copy, to be measured."""
     policy, step = trainers.load(run), walker.reset()[BEHAVIOR]
     model = copy.copy(walker.course.model)
     data, traces = mujoco.MjData(model), [Trace() for _ in step.slots]
@@ -78,7 +78,7 @@ def follow(walker: Walker, run: str) -> list[Trace]:
             mujoco.mj_setState(model, data, state, mujoco.mjtState.mjSTATE_INTEGRATION)
             for _ in range(SUBSTEPS):
                 mujoco.mj_step(model, data)
-                traces[slot].watch(model, data)
+                traces[slot].record(model, data)
         step = walker.step({BEHAVIOR: actions})[BEHAVIOR]
         for row, slot in enumerate(step.slots.tolist()):
             if slot in playing:
@@ -91,18 +91,22 @@ def follow(walker: Walker, run: str) -> list[Trace]:
 def main() -> None:
     flags = docopt(__doc__)
     with Walker(flags["--env"], int(flags["--episodes"]), int(flags["--seed"])) as walker:
-        traces = follow(walker, flags["RUN"])
-        seconds = sum(len(it.speeds) for it in traces) * walker.course.model.opt.timestep
-    speed = np.mean([np.mean(it.speeds) for it in traces])
-    turns = [a != b for it in traces for a, b in itertools.pairwise(it.touchdowns)]
-    slip = np.concatenate([it.slips for it in traces]).mean()
-    print(f"Return            {np.mean([it.total for it in traces]):.1f}")
-    print(f"Reached the goal  {np.mean([it.arrived for it in traces]):.0%}")
+        traces = trace_episodes(walker, flags["RUN"])
+        seconds = sum(len(trace.speeds) for trace in traces) * walker.course.model.opt.timestep
+    speed = np.mean([np.mean(trace.speeds) for trace in traces])
+    turns = [a != b for trace in traces for a, b in itertools.pairwise(trace.touchdowns)]
+    slip = np.concatenate([trace.slips for trace in traces]).mean()
+    print(f"Return            {np.mean([trace.total for trace in traces]):.1f}")
+    print(f"Reached the goal  {np.mean([trace.arrived for trace in traces]):.0%}")
     print(f"Speed             {speed:.2f} m/s")
-    print(f"Steps             {sum(len(it.touchdowns) for it in traces) / seconds:.2f} a second")
+    print(
+        f"Steps             {sum(len(trace.touchdowns) for trace in traces) / seconds:.2f} a second"
+    )
     print(f"Feet alternate    {np.mean(turns):.1%}")
     print(f"Slip              {slip / speed:.1%} of the body's speed")
-    print(f"Forward lean      {np.concatenate([it.leans for it in traces]).mean():.1f} degrees")
+    print(
+        f"Forward lean      {np.concatenate([trace.leans for trace in traces]).mean():.1f} degrees"
+    )
 
 
 if __name__ == "__main__":

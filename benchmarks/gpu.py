@@ -13,7 +13,7 @@ from dataclasses import replace
 
 from docopt import docopt
 
-from .speed import TASKS, Timings, at_its_best, measure, report
+from .speed import TASKS, Timings, fastest_variant, measure, report
 from .workload import Trial
 
 
@@ -24,7 +24,7 @@ def main() -> None:
         ours = Trial("troupe", "ppo", env, int(flags["--updates"]))
         ours = replace(ours, hidden=(512,) * 3, device=flags["--device"])
         timings[ours] = []
-        timings[at_its_best(replace(ours, trainer="sb3"), ["dummy", "subproc"])] = []
+        timings[fastest_variant(replace(ours, trainer="sb3"), ["dummy", "subproc"])] = []
     for _ in range(int(flags["--rounds"])):
         for trial, runs in timings.items():
             runs.append(measure(trial))

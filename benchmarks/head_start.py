@@ -1,10 +1,10 @@
-"""How much sooner the hills are learned from the plane's Walker than from nothing.
+"""How much sooner the Walker learns hills when it is pretrained on the plane.
 
 Usage:
   head_start [--store-dir DIR] [RETURN...]
 
 Options:
-  --store-dir DIR  Where the runs are kept, so that they can go on. [default: save_model/results]
+  --store-dir DIR  Where the runs are kept, so that they can resume. [default: save_model/results]
 """
 
 import csv
@@ -22,17 +22,17 @@ FRAMES = 2_300_000  # the preset's budget
 
 
 def first_at(attempt: Attempt, score: float) -> str:
-    """When the mean of the last 100 episodes first came to `score`."""
+    """When the mean of the last 100 episodes first reached `score`."""
     with RunFolder(attempt.folder).table.open(encoding="utf-8") as file:
-        rows = [it for it in csv.DictReader(file) if int(it["episodes"]) >= SCORE_WINDOW]
-    row = next((it for it in rows if float(it["return_mean"]) >= score), None)
+        rows = [row for row in csv.DictReader(file) if int(row["episodes"]) >= SCORE_WINDOW]
+    row = next((row for row in rows if float(row["return_mean"]) >= score), None)
     frames = float((row or rows[-1])["frames"])
     return f"{'' if row else 'Not in '}{frames / 1e6:.2f}M frames"
 
 
 def main() -> None:
     flags = docopt(__doc__)
-    scores = [float(it) for it in flags["RETURN"] or (100, 300, 500)]
+    scores = [float(score) for score in flags["RETURN"] or (100, 300, 500)]
     runs = []
     for name, start in STARTS.items():
         stops = f"--train-frame {FRAMES} --target-score {max(scores)}"

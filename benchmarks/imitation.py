@@ -9,7 +9,7 @@ Options:
   --plot FILE      Where the comparison is drawn. [default: docs/imitation.png]
 
 PILLBOX is the folder `experts` of github.com/gkswamy98/pillbox. A ROW is a pattern such as
-"bc/*" or "*/CartPole-v1/3". Stop it at any time: the same command goes on from there.
+"bc/*" or "*/CartPole-v1/3". Stop it at any time: the same command resumes from there.
 """
 
 import shlex
@@ -39,12 +39,12 @@ ALGORITHMS = ("bc", "gail", "sqil", "adril", "advil")
 
 class Task(NamedTuple):
     env: str
-    expert: str  # a folder of pillbox's, or a pretrained brain
+    expert: str  # a folder of pillbox's, or a pretrained policy
     episodes: int
-    frames: dict[str, float]  # for each algorithm that plays, and is run
+    frames: dict[str, float]  # the budget of each online algorithm that is run
 
     @property
-    def is_pillboxs(self) -> bool:
+    def is_from_pillbox(self) -> bool:
         return "-v" in self.expert
 
 
@@ -60,15 +60,17 @@ TASKS = [
 
 def demos_of(task: Task, pillbox: Path, store: Path) -> tuple[Path, float]:
     """The file, and its episodes' mean return."""
-    if task.is_pillboxs:
+    if task.is_from_pillbox:
         with np.load(path := pillbox / task.expert / "demos.npz") as entries:
             return path, float(entries["mean_reward"])
     if not (path := store / f"{task.expert}.npz").exists():
         flags = ["--load", task.expert, "--record", str(path), "--iter", str(task.episodes)]
         command = [sys.executable, "run.py", *flags, "--seed", "0"]
         subprocess.run(command, cwd=ROOT, check=True, capture_output=True)
-    shown = reading.read(str(path)).episodes
-    return path, statistics.fmean(it.rewards.sum() for it in shown if it.rewards is not None)
+    episodes = reading.read(str(path)).episodes
+    return path, statistics.fmean(
+        episode.rewards.sum() for episode in episodes if episode.rewards is not None
+    )
 
 
 def random_return(name: str, episodes: int = 100) -> float:
@@ -76,7 +78,7 @@ def random_return(name: str, episodes: int = 100) -> float:
     with envs.make(name, 1) as env:
         [(behavior, spec)], steps = env.specs.items(), env.reset()
         while len(totals) < episodes:
-            totals += [it.total for it in tracker.add(steps[behavior])]
+            totals += [episode.total for episode in tracker.add(steps[behavior])]
             action = [*random.uniform(spec.low, spec.high), *map(random.integers, spec.branches)]
             steps = env.step({behavior: np.array([action], np.float32)})
     return statistics.fmean(totals)
@@ -91,17 +93,17 @@ def row_of(algorithm: str, task: Task, demos: Path, seeds: int) -> Row | None:
     return Row(f"{algorithm}/{task.env}/{task.episodes}", seeds, flags=shlex.join(flags))
 
 
-def draw(means: np.ndarray, spreads: np.ndarray, scale: np.ndarray, path: Path) -> None:
+def draw(means: np.ndarray, stds: np.ndarray, scale: np.ndarray, path: Path) -> None:
     """`scale` has each task's random and expert return."""
-    figure = Figure(figsize=(11, 4), dpi=130, spec="constrained")
+    figure = Figure(figsize=(11, 4), dpi=130, layout="constrained")
     axes, (low, high), width = figure.subplots(), scale.T, 1 / (len(ALGORITHMS) + 1)
     for column, name in enumerate(ALGORITHMS):
-        places = np.arange(len(TASKS)) + width * (column - len(ALGORITHMS) // 2)
-        shares, spread = (means[:, column] - low) / (high - low), spreads[:, column] / (high - low)
-        axes.bar(places, 100 * shares, width, yerr=100 * spread, label=name)
+        positions = np.arange(len(TASKS)) + width * (column - len(ALGORITHMS) // 2)
+        fractions, std = (means[:, column] - low) / (high - low), stds[:, column] / (high - low)
+        axes.bar(positions, 100 * fractions, width, yerr=100 * std, label=name)
     axes.axhline(90, color="grey", linestyle="--", linewidth=1)
     labels = [
-        f"{it.env.partition('-')[0].removesuffix('Env')}\n{it.episodes} shown" for it in TASKS
+        f"{task.env.partition('-')[0].removesuffix('Env')}\n{task.episodes} shown" for task in TASKS
     ]
     axes.set_xticks(range(len(TASKS)), labels)
     axes.set_ylabel("% of the way from random to the expert")
@@ -114,40 +116,40 @@ def main() -> None:
     store, pillbox = Path(flags["--store-dir"]).absolute(), Path(flags["PILLBOX"]).absolute()
     if not (pillbox / "CartPole-v1/demos.npz").exists():
         sys.exit(f"{pillbox} has no CartPole-v1/demos.npz. Give pillbox's folder `experts`.")
-    files, experts = zip(*(demos_of(it, pillbox, store) for it in TASKS), strict=True)
+    files, experts = zip(*(demos_of(task, pillbox, store) for task in TASKS), strict=True)
     runs = {
         (line, column): attempts(row, store)
         for line, task in enumerate(TASKS)
         for column, algorithm in enumerate(ALGORITHMS)
         if (row := row_of(algorithm, task, files[line], int(flags["--seeds"])))
-        and any(fnmatchcase(row.name.lower(), it.lower()) for it in flags["ROW"] or "*")
+        and any(fnmatchcase(row.name.lower(), pattern.lower()) for pattern in flags["ROW"] or "*")
     }
     pool = ThreadPoolExecutor(cores())
     try:
-        for job in [pool.submit(it.finish) for seeds in runs.values() for it in seeds]:
+        for job in [pool.submit(attempt.finish) for seeds in runs.values() for attempt in seeds]:
             job.result()
     finally:
         pool.shutdown(cancel_futures=True)
 
-    means, spreads = np.full((2, len(TASKS), len(ALGORITHMS)), np.nan)
-    for place, seeds in runs.items():
-        scores = [(it.metrics() or {})["score"] for it in seeds]
-        means[place], spreads[place] = np.mean(scores), np.std(scores, ddof=len(scores) > 1)
+    means, stds = np.full((2, len(TASKS), len(ALGORITHMS)), np.nan)
+    for cell, seeds in runs.items():
+        scores = [(attempt.metrics() or {})["score"] for attempt in seeds]
+        means[cell], stds[cell] = np.mean(scores), np.std(scores, ddof=len(scores) > 1)
     lines = sorted({line for line, _ in runs})
-    randoms = {name: random_return(name) for name in {TASKS[it].env for it in lines}}
-    scale = np.array([[randoms.get(it.env, np.nan) for it in TASKS], experts]).T
+    randoms = {name: random_return(name) for name in {TASKS[line].env for line in lines}}
+    scale = np.array([[randoms.get(task.env, np.nan) for task in TASKS], experts]).T
     np.savez(
         store / "imitation.npz",
-        algorithms=ALGORITHMS, tasks=[it.env for it in TASKS], means=means, spreads=spreads,
-        episodes=[it.episodes for it in TASKS], random=scale[:, 0], expert=scale[:, 1],
+        algorithms=ALGORITHMS, tasks=[task.env for task in TASKS], means=means, spreads=stds,
+        episodes=[task.episodes for task in TASKS], random=scale[:, 0], expert=scale[:, 1],
     )  # fmt: skip
-    draw(means, spreads, scale, Path(flags["--plot"]))
-    header = ["Task", "Shown", "Random", "Expert", *(f"`{it}`" for it in ALGORITHMS)]
+    draw(means, stds, scale, Path(flags["--plot"]))
+    header = ["Task", "Shown", "Random", "Expert", *(f"`{name}`" for name in ALGORITHMS)]
     print(f"| {' | '.join(header)} |\n{'|---' * len(header)}|")
     for line in lines:
         cells = [
-            "" if np.isnan(mean) else f"{number(mean)} ± {number(spread)}"
-            for mean, spread in zip(means[line], spreads[line], strict=True)
+            "" if np.isnan(mean) else f"{number(mean)} ± {number(std)}"
+            for mean, std in zip(means[line], stds[line], strict=True)
         ]
         first = TASKS[line].env, str(TASKS[line].episodes), *map(number, scale[line])
         print(f"| {' | '.join([*first, *cells])} |")

@@ -1,4 +1,4 @@
-"""Frames a second in replay, beside Stable-Baselines3 with the same work. Use a quiet machine.
+"""Off-policy frames a second, beside Stable-Baselines3 on the same work. Use a quiet machine.
 
 Usage:
   off_policy [--repeats N] [ALGORITHM...]
@@ -23,7 +23,7 @@ from envs.runtime.system import cores
 from .rows import ROOT
 
 
-class Work(NamedTuple):
+class Workload(NamedTuple):
     algorithm: str
     env: str
     copies: int
@@ -31,47 +31,47 @@ class Work(NamedTuple):
     batch_size: int
     rollout: int
     updates_per_frame: float
-    warm_up: int  # frames after the prefill, in which troupe records its steps; neither is timed
+    warm_up: int  # frames after the prefill, in which troupe compiles its steps; neither is timed
     frames: int  # that are timed
 
 
 PREFILL = 320
-WORK = [
-    Work("sac", "Hopper-v5", 4, (256, 256), 256, 1, 1.0, 64, 800),
-    Work("td3", "Hopper-v5", 4, (256, 256), 256, 1, 1.0, 64, 1200),
-    Work("dqn", "CartPole-v1", 16, (128, 128), 128, 4, 0.25, 1600, 16000),  # the default copies
-    Work("dqn", "CartPole-v1", 4, (128, 128), 128, 4, 0.25, 1600, 16000),
+WORKLOADS = [
+    Workload("sac", "Hopper-v5", 4, (256, 256), 256, 1, 1.0, 64, 800),
+    Workload("td3", "Hopper-v5", 4, (256, 256), 256, 1, 1.0, 64, 1200),
+    Workload("dqn", "CartPole-v1", 16, (128, 128), 128, 4, 0.25, 1600, 16000),  # the default copies
+    Workload("dqn", "CartPole-v1", 4, (128, 128), 128, 4, 0.25, 1600, 16000),
 ]
 
 
-def troupe(work: Work, _threads: int) -> float:
+def troupe(work: Workload, _threads: int) -> float:
     """The default path, with its own choice of threads, and its run folder."""
     import envs
-    from trainers.callbacks.archive import Archive
+    from trainers.api import fit
+    from trainers.callbacks.base import BuiltinCallback
     from trainers.checkpoint.run_folder import RunFolder
     from trainers.config.merge import Layer, merge
-    from trainers.signals import StopRequest
     from trainers.training.collector import LocalCollector
     from trainers.training.trainer import Trainer
+
+    clock: dict[int, float] = {}  # by frames
+
+    class Stopwatch(BuiltinCallback):
+        def on_tick(self, run: Any, rows: Any) -> None:
+            clock[run.frames] = time.perf_counter()
 
     first = PREFILL + work.warm_up
     settings = {**work._asdict(), "frames": first + work.frames}
     del settings["warm_up"]
     settings |= {"prefill_steps": PREFILL, "epsilon_frames": 0, "video_seconds": 0}
     with envs.make(work.env, work.copies) as env, tempfile.TemporaryDirectory() as folder:
-        trainer = Trainer(
-            LocalCollector(env), merge(env.name, env.kind, [Layer(settings)], preset=False)
-        )
-        archive, clock = Archive(RunFolder(Path(folder)), trainer, []), {}
-        with trainer.hardware.in_use():
-            for rows in trainer.ticks():
-                archive.tick(rows, StopRequest())
-                clock[trainer.total("frames")] = time.perf_counter()
-        archive.close()
+        config = merge(env.name, env.kind, [Layer(settings)], preset=False)
+        trainer = Trainer(LocalCollector(env), config)
+        fit(trainer, RunFolder(Path(folder)), progress=False, callbacks=[Stopwatch()])
     return work.frames / (clock[first + work.frames] - clock[first])
 
 
-def peer(work: Work, threads: int) -> float:
+def peer(work: Workload, threads: int) -> float:
     import stable_baselines3
     import torch
     from stable_baselines3.common.env_util import make_vec_env
@@ -89,9 +89,9 @@ def peer(work: Work, threads: int) -> float:
         seed=0,
     )
     model.learn(PREFILL + work.warm_up)
-    began = time.perf_counter()
+    start = time.perf_counter()
     model.learn(work.frames, reset_num_timesteps=False)
-    return work.frames / (time.perf_counter() - began)
+    return work.frames / (time.perf_counter() - start)
 
 
 def timed(trainer: str, row: int, threads: int) -> float:
@@ -103,10 +103,10 @@ def main() -> None:
     flags = docopt(__doc__)
     if flags["--trial"]:
         trial = troupe if flags["TRAINER"] == "troupe" else peer
-        print(trial(WORK[int(flags["ROW"])], int(flags["THREADS"])))
+        print(trial(WORKLOADS[int(flags["ROW"])], int(flags["THREADS"])))
         return
     print("| Frames a second | troupe | Stable-Baselines3 | troupe is |\n" + "|---" * 4 + "|")
-    for row, work in enumerate(WORK):
+    for row, work in enumerate(WORKLOADS):
         if flags["ALGORITHM"] and work.algorithm not in flags["ALGORITHM"]:
             continue
         entries = [("troupe", 0), *(("peer", count) for count in sorted({1, cores()}))]

@@ -9,7 +9,7 @@ Options:
   --plot FILE      Also draw the rows' learning curves to a PNG, with a panel for each task.
 
 A ROW is a name in benchmarks/rows.yaml, such as ppo/Hopper-v5, or a pattern such as "trpo/*". By
-default, all are run. Stop it at any time: the same command goes on from the runs' checkpoints. To
+default, all are run. Stop it at any time: the same command resumes from the runs' checkpoints. To
 run a row afresh, delete its folders.
 """
 
@@ -34,13 +34,13 @@ def number(value: float) -> str:
 
 
 def line(seeds: list[Attempt]) -> str:
-    row, metrics = seeds[0].row, [it.metrics() or {} for it in seeds]
-    scores = [it["score"] for it in metrics]
+    row, metrics = seeds[0].row, [attempt.metrics() or {} for attempt in seeds]
+    scores = [result["score"] for result in metrics]
     score, required = number(mean := statistics.fmean(scores)), ""
     if len(scores) > 1:
         score += f" ± {number(statistics.stdev(scores))}"
     if row.required is not None:
-        required = number(row.required) + ", **not met**" * (mean < row.required)
+        required = number(row.required) + (", **not met**" if mean < row.required else "")
     cells = (
         ", ".join(row.name.split("/")[1:]),
         f"`{row.algorithm}`",
@@ -49,7 +49,7 @@ def line(seeds: list[Attempt]) -> str:
         "; ".join(map(number, scores)) if len(scores) > 1 else "",
         required,
         " / ".join(map(number, row.published)),
-        f"{statistics.fmean(it['seconds'] for it in metrics) / 60:.1f}",
+        f"{statistics.fmean(result['seconds'] for result in metrics) / 60:.1f}",
     )
     return f"| {' | '.join(cells)} |"
 
@@ -71,7 +71,7 @@ def main() -> None:
     print(f"{HEADER}\n{'|---' * (HEADER.count('|') - 1)}|")
     pool = ThreadPoolExecutor(cores())
     try:
-        jobs = [[pool.submit(it.finish) for it in seeds] for seeds in rows]
+        jobs = [[pool.submit(attempt.finish) for attempt in seeds] for seeds in rows]
         for seeds, running in zip(rows, jobs, strict=True):
             for job in running:
                 job.result()

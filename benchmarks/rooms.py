@@ -5,7 +5,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-PLAN = (
+LAYOUT = (
     "#############",
     "#.....#.....#",
     "#.....#.....#",
@@ -23,10 +23,10 @@ PLAN = (
 TIME_LIMIT = 60
 SLIP = 1 / 3  # the chance of moving in one of the other three directions
 _MOVES = ((-1, 0), (0, 1), (1, 0), (0, -1))
-_CELLS = [(y, x) for y, row in enumerate(PLAN) for x, mark in enumerate(row) if mark != "#"]
-_STARTS = [(y, x) for y, x in _CELLS if PLAN[y][x] != "G"]
-_NUMBERS = {cell: number for number, cell in enumerate(_CELLS)}
-_SIGHTS = np.eye(len(_CELLS), dtype=np.float32)
+_CELLS = [(y, x) for y, row in enumerate(LAYOUT) for x, mark in enumerate(row) if mark != "#"]
+_STARTS = [(y, x) for y, x in _CELLS if LAYOUT[y][x] != "G"]
+_INDICES = {cell: number for number, cell in enumerate(_CELLS)}
+_OBSERVATIONS = np.eye(len(_CELLS), dtype=np.float32)
 
 
 class Rooms(gymnasium.Env[np.ndarray, Any]):
@@ -38,14 +38,14 @@ class Rooms(gymnasium.Env[np.ndarray, Any]):
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, Any]:
         super().reset(seed=seed)
         self.cell, self.steps = _STARTS[self.np_random.integers(len(_STARTS))], 0
-        return _SIGHTS[_NUMBERS[self.cell]], {}
+        return _OBSERVATIONS[_INDICES[self.cell]], {}
 
     def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, Any]:
         if self.np_random.random() < SLIP:
             action = (action + self.np_random.integers(1, len(_MOVES))) % len(_MOVES)
         (y, x), (down, right) = self.cell, _MOVES[action]
-        if (y + down, x + right) in _NUMBERS:
+        if (y + down, x + right) in _INDICES:
             y, x = self.cell = y + down, x + right
         self.steps += 1
-        arrived = PLAN[y][x] == "G"
-        return _SIGHTS[_NUMBERS[y, x]], float(arrived), arrived, self.steps >= TIME_LIMIT, {}
+        arrived = LAYOUT[y][x] == "G"
+        return _OBSERVATIONS[_INDICES[y, x]], float(arrived), arrived, self.steps >= TIME_LIMIT, {}

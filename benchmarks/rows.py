@@ -39,7 +39,7 @@ class Row:
         return self.name.split("/")[1]
 
     def arguments(self, seed: int) -> list[str]:
-        """Those of the command that trains it."""
+        """The arguments of the command that trains this seed."""
         flags = shlex.split(self.flags)
         task = [] if "-e" in flags else ["-e", self.task]
         return ["-a", self.algorithm, *task, *flags, "--seed", str(seed)]
@@ -62,13 +62,15 @@ class Attempt:
         return json.loads(path.read_text()) if path.exists() else None
 
     def finish(self) -> None:
-        """Train on one core from wherever it had got to, and test it."""
+        """Train on one core from any checkpoint, and then test."""
         if self.metrics():
             return
         start = [*self.row.arguments(self.seed), "--set", "video_seconds=0"]
         trained = self._troupe(["--resume"] if self.folder.exists() else start)
         plain = ["-e", f"gymnasium:{self.row.task}"] if self.row.task in TASKS else []
-        best = ["--load", str(self.folder.absolute() / "checkpoints/best.pt")] * self.row.best
+        best = (
+            ["--load", str(self.folder.absolute() / "checkpoints/best.pt")] if self.row.best else []
+        )
         own = ["-i", "--iter", str(self.row.episodes), *shlex.split(self.row.test_flags)]
         tested = self._troupe([*own, *plain, *best])
         metrics = {"score": tested["return_mean"], "frames": trained["frames"]}
@@ -91,7 +93,7 @@ def matching(patterns: Sequence[str] = ()) -> list[Row]:
     table = yaml.safe_load(Path(__file__).with_suffix(".yaml").read_text("utf-8"))
     chosen: set[str] = set()
     for pattern in patterns or ["*"]:
-        if not (names := {it for it in table if fnmatchcase(it.lower(), pattern.lower())}):
+        if not (names := {name for name in table if fnmatchcase(name.lower(), pattern.lower())}):
             sys.exit(f"No row matches {pattern!r}. The rows are:\n" + "\n".join(table))
         chosen |= names
     return [Row(name, **values) for name, values in table.items() if name in chosen]

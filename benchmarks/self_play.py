@@ -1,4 +1,4 @@
-"""Learn light cycles by self-play, and match the final brain against its earlier selves.
+"""Learn light cycles by self-play, and match the final policy against earlier checkpoints.
 
 Usage:
   self_play [--store-dir DIR] [--seed N] [--games N]
@@ -34,9 +34,11 @@ def match(own: Player, other: Player, games: int) -> Counter[float]:
     duel, results = Duel(), Counter[float]()
     for game in range(games):
         first, second = duel.possible_agents[:: 1 if game % 2 else -1]
-        seen, _ = duel.reset(seed=game // 2)
+        observations, _ = duel.reset(seed=game // 2)
         while duel.agents:
-            seen, rewards, *_ = duel.step({first: own(seen[first]), second: other(seen[second])})
+            observations, rewards, *_ = duel.step(
+                {first: own(observations[first]), second: other(observations[second])}
+            )
         results[rewards[first]] += 1
     return results
 
@@ -56,13 +58,16 @@ def main() -> None:
 
     others: dict[str, Player] = {"A random player | ": lambda _: random.integers(3)}
     others |= {
-        f"Itself at {int(it.stem) / 1e6:.2f}M | {elo(it)}": trainers.load(it).act for it in earlier
+        f"Itself at {int(path.stem) / 1e6:.2f}M | {elo(path)}": trainers.load(path).act
+        for path in earlier
     }
-    print(f"The final brain has played {int(last.stem):,} frames, and its Elo is {elo(last)}.\n")
+    print(f"The final policy has played {int(last.stem):,} frames, and its Elo is {elo(last)}.\n")
     print("| Opponent | Its Elo | Won | Drawn | Lost |\n|---|---|---|---|---|")
     for name, other in others.items():
         results = match(trainers.load(last).act, other, games)
-        print(f"| {name} | {' | '.join(f'{results[it] / games:.0%}' for it in (1, 0, -1))} |")
+        print(
+            f"| {name} | {' | '.join(f'{results[reward] / games:.0%}' for reward in (1, 0, -1))} |"
+        )
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Make pretrained brains from PPO's rows of docs/results.md, and print their README's lines.
+"""Make pretrained policies from PPO's rows of docs/results.md, and print their README's lines.
 
 Usage:
   ship [--store-dir DIR] NAME...

@@ -40,28 +40,30 @@ def measure(trial: Trial) -> dict[str, float]:
     return metrics
 
 
-def at_its_best(trial: Trial, vectors: list[str]) -> Trial:
-    """The peer with whichever thread count and vector environment is fastest in a short try."""
-    choices = [replace(trial, threads=n, vector=it) for n in {1, cores()} for it in vectors]
+def fastest_variant(trial: Trial, vectors: list[str]) -> Trial:
+    """The peer with whichever thread count and vector environment is fastest in a short trial."""
+    choices = [replace(trial, threads=n, vector=vector) for n in {1, cores()} for vector in vectors]
     return max(choices, key=lambda choice: measure(replace(choice, updates=3))["rate"])
 
 
-def line_up(updates: int) -> list[Trial]:
+def all_trials(updates: int) -> list[Trial]:
     trials = []
     for env in TASKS:
         for algorithm in ("ppo", "trpo"):
             trials.append(Trial("troupe", algorithm, env, updates))
-            trials.append(at_its_best(Trial("sb3", algorithm, env, updates), ["dummy", "subproc"]))
-        trials.append(at_its_best(Trial("sbx", "ppo", env, updates), ["envpool"]))
+            trials.append(
+                fastest_variant(Trial("sb3", algorithm, env, updates), ["dummy", "subproc"])
+            )
+        trials.append(fastest_variant(Trial("sbx", "ppo", env, updates), ["envpool"]))
         trials.append(Trial("physics", "", env, updates))
     return trials
 
 
 def report(timings: Timings) -> None:
-    def median(trial: Trial, figure: str) -> float:
-        return statistics.median(timing[figure] for timing in timings[trial])
+    def median(trial: Trial, metric: str) -> float:
+        return statistics.median(timing[metric] for timing in timings[trial])
 
-    ours = {(it.env, it.algorithm): it for it in timings if it.trainer == "troupe"}
+    ours = {(trial.env, trial.algorithm): trial for trial in timings if trial.trainer == "troupe"}
     ratios: dict[str, list[float]] = {}
     print("| Task | Trainer | Steps/s (range) | troupe is | Peak MB | Notes |\n" + "|---" * 6 + "|")
     for trial, runs in timings.items():
@@ -87,7 +89,7 @@ def main() -> None:
     if not all(map(importlib.util.find_spec, ("sb3_contrib", "sbx", "envpool"))):
         sys.exit("The peers are missing. Run: pip install -r benchmarks/requirements.txt")
     updates = int(flags["--updates"])
-    timings: Timings = {trial: [] for trial in line_up(updates)}
+    timings: Timings = {trial: [] for trial in all_trials(updates)}
     for _ in range(int(flags["--rounds"])):
         for trial, runs in timings.items():
             runs.append(measure(trial))

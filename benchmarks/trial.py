@@ -1,8 +1,7 @@
-"""One timing, in a process of its own. Takes a Trial as JSON, and prints its figures as JSON."""
+"""One timing, in a process of its own. Takes a Trial as JSON, and prints its metrics as JSON."""
 
 import csv
 import json
-import resource
 import sys
 import tempfile
 import time
@@ -32,17 +31,17 @@ def troupe(trial: Trial) -> dict[str, float]:
         "device": trial.device,
         "lr": LR,
         "anneal": False,
-        "log_std": 0,  # as the peers start, so that the bodies are thrown about alike
+        "log_std": 0,  # as the peers start, so that the physics does the same work
         "video_seconds": 0,
         "trpo": {"cg_steps": CG_STEPS},
     }
     with envs.make(trial.env, COPIES) as env, tempfile.TemporaryDirectory() as folder:
         config = merge(env.name, env.kind, [Layer(settings)], preset=False)
-        trainer = Trainer(LocalCollector(env), config)
+        trainer = Trainer(collector := LocalCollector(env), config)
         fit(trainer, RunFolder(Path(folder)), progress=False)
         with Path(folder, "progress.csv").open() as file:
             clock = [float(row["seconds"]) for row in csv.DictReader(file)]
-    spent = {**trainer.collector.spent, "learning": trainer.learning_seconds}
+    spent = {**collector.timings, "learning": trainer.learning_seconds}
     shares = {part: seconds / sum(spent.values()) for part, seconds in spent.items()}
     return {"rate": trial.rate(clock[-1] - clock[WARM_UP - 1]), **shares}
 
@@ -66,6 +65,14 @@ def physics(trial: Trial) -> dict[str, float]:
         return {"rate": trial.rate(time.perf_counter() - start)}
 
 
+def peak_megabytes() -> float:
+    if sys.platform == "win32":
+        sys.exit("This benchmark measures memory in a way that Windows lacks. Run it on Linux.")
+    import resource
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024  # Linux counts in KiB
+
+
 def main() -> None:
     trial = Trial(**json.loads(sys.argv[1]))
     if trial.trainer in ("sb3", "sbx"):
@@ -74,8 +81,7 @@ def main() -> None:
         metrics = measure(trial)
     else:
         metrics = troupe(trial) if trial.trainer == "troupe" else physics(trial)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024  # Linux counts in KiB
-    print(json.dumps({**metrics, "megabytes": peak}))
+    print(json.dumps({**metrics, "megabytes": peak_megabytes()}))
 
 
 if __name__ == "__main__":

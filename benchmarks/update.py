@@ -25,26 +25,28 @@ def seconds(work: Callable[[], Any], calls: int = 50) -> float:
     return statistics.median(timeit.repeat(work, number=calls, repeat=7)) / calls
 
 
-def filled(brain: Any) -> tuple[ReplayBuffer, float]:
+def filled(learner: Any) -> tuple[ReplayBuffer, float]:
     """A full buffer, and its size over that of observations, actions, rewards and end flags."""
-    [(name, sensor)] = brain.policy.spec.observations.items()
-    seen = np.random.default_rng(0).standard_normal((AGENTS, *sensor.shape), np.float32)
-    step = envs.Step(np.arange(AGENTS), {name: seen}, seen[:, 0], np.zeros(0, bool))
-    choices = np.zeros((AGENTS, brain.policy.spec.action_width), np.float32)
+    [(name, sensor)] = learner.policy.spec.observations.items()
+    observed = np.random.default_rng(0).standard_normal((AGENTS, *sensor.shape), np.float32)
+    step = envs.Step(np.arange(AGENTS), {name: observed}, observed[:, 0], np.zeros(0, bool))
+    choices = np.zeros((AGENTS, learner.policy.spec.action_width), np.float32)
     tracemalloc.start()
-    replay = ReplayBuffer(brain.policy.buffer_spec(), brain.policy, brain.settings)
+    replay = ReplayBuffer(learner.policy.buffer_spec(), learner.policy, learner.settings)
     for _ in range(ROWS // AGENTS):
         replay.add(step)
         replay.tape.record(step.slots, choices)
     taken, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    return replay, taken / (ROWS * (seen[0].nbytes + choices[0].nbytes + 4 + 1))
+    return replay, taken / (ROWS * (observed[0].nbytes + choices[0].nbytes + 4 + 1))
 
 
 def matrix_share(update: Callable[[], Any]) -> str:
-    with profile(with_flops=True) as seen:
+    with profile(with_flops=True) as observed:
         update()
-    rate = sum(it.flops for it in seen.key_averages() if it.key.endswith("mm")) / seconds(update)
+    rate = sum(
+        event.flops for event in observed.key_averages() if event.key.endswith("mm")
+    ) / seconds(update)
     square = torch.randn(1024, 1024)
     peak = 2 * len(square) ** 3 / seconds(lambda: square @ square, 10)
     return f"{rate / peak:.0%} of {peak / 1e9:.0f} GFLOP/s"
@@ -53,29 +55,34 @@ def matrix_share(update: Callable[[], Any]) -> str:
 def line(algorithm: str, task: str) -> str:
     with envs.make(task, 1) as env:
         [spec] = env.specs.values()
-    kind: Any = algorithms.find(algorithm)
+    algorithm_class: Any = algorithms.find(algorithm)
     generator = torch.Generator().manual_seed(0)
-    brain: Any = kind(spec, kind.Settings(prioritized=True, buffer_size=ROWS), generator)
-    (replay, size), batches = filled(brain), list[Any]()
+    learner: Any = algorithm_class(
+        spec, algorithm_class.Settings(prioritized=True, buffer_size=ROWS), generator
+    )
+    (replay, size), batches = filled(learner), list[Any]()
 
     def update(batch: Any = None) -> Any:
         batches.append(batch or batches.pop())
-        return brain.update(batches[-1], 0)
+        return learner.update(batches[-1], 0)
 
-    def serve(learn: Callable[[Any], Any], count: int) -> None:
+    def run_batches(learn: Callable[[Any], Any], count: int) -> None:
         for batch in replay.batches(0, count, None):
             replay.feedback(learn(batch))
 
-    with hardware.choose(Run(device="cpu"), [brain.policy]).in_use():
-        serve(update, TracedStep.PIN_AFTER + 2)
-        priorities, rows = replay.priorities, brain.settings.batch_size
+    with hardware.choose(Run(device="cpu"), [learner.policy]).in_use():
+        run_batches(update, TracedStep.PIN_AFTER + 2)
+        priorities, rows = replay.priorities, learner.settings.batch_size
         assert priorities
-        learning, drawing = seconds(update), seconds(lambda: priorities.sample(rows, replay.random))
+        learning, sampling = (
+            seconds(update),
+            seconds(lambda: priorities.sample(rows, replay.random)),
+        )
         errors = {"error": update()["error"]}
-        serving = seconds(lambda: serve(lambda _: errors, 1))
+        serving = seconds(lambda: run_batches(lambda _: errors, 1))
         cells = (
             *(f"`{algorithm}`, {task}", f"{1e3 * learning:.2f} ms", matrix_share(update)),
-            *(f"{drawing / learning:.1%}", f"{serving / learning:.1%}", f"{size:.2f}x"),
+            *(f"{sampling / learning:.1%}", f"{serving / learning:.1%}", f"{size:.2f}x"),
         )
     return f"| {' | '.join(cells)} |"
 

@@ -8,7 +8,7 @@ BATCH_SIZE = 256
 EPOCHS = 10  # for TRPO, of the critic
 LR = 3e-4
 CG_STEPS = 15
-WARM_UP = 2  # updates that are not timed, in which JAX compiles and troupe records
+WARM_UP = 2  # updates that are not timed, in which JAX compiles and troupe traces its steps
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """One run of Stable-Baselines3's PPO with RL Zoo's tuned settings, for `race`.
 
-The figures are those for the v3 tasks in hyperparams/ppo.yml of DLR-RM/rl-baselines3-zoo.
+The values are those for the v3 tasks in hyperparams/ppo.yml of DLR-RM/rl-baselines3-zoo.
 """
 
 import json
@@ -52,14 +52,14 @@ def main() -> None:
 
     def score() -> float:
         """The mean return of the last 100 episodes, as troupe's."""
-        return statistics.fmean([it["r"] for it in model.ep_info_buffer] or [0])
+        return statistics.fmean([episode["r"] for episode in model.ep_info_buffer] or [0])
 
-    def goes_on(*_: Any) -> bool:
+    def should_continue(*_: Any) -> bool:
         if model.num_timesteps % ROLLOUT:
             return True
         return score() < float(target) and time.time() < float(deadline)
 
-    model.learn(int(frames), goes_on)
+    model.learn(int(frames), should_continue)
     print(json.dumps({"frames": model.num_timesteps, "return_mean": score()}))
 
 

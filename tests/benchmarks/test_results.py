@@ -13,7 +13,7 @@ from trainers.command import flags, plan
 PAGE = (rows.ROOT / "docs/results.md").read_text("utf-8")
 
 
-@pytest.mark.parametrize("row", rows.matching(), ids=lambda it: it.name)
+@pytest.mark.parametrize("row", rows.matching(), ids=lambda row: row.name)
 def test_the_page_has_every_row_with_the_budget_that_it_trains_for(row, monkeypatch, tmp_path):
     if any(word.startswith("mpe2.") for word in row.arguments(100)):
         pytest.importorskip("mpe2")
@@ -41,7 +41,9 @@ def test_a_row_tests_the_policy_that_it_names(best, tmp_path, monkeypatch):
     commands, metrics = [], {"return_mean": 1, "frames": 1, "seconds": 1}
     attempt = rows.Attempt(rows.Row("dqn/A-v0", best=best), 0, tmp_path)
     attempt.folder.mkdir()
-    monkeypatch.setattr(rows.Attempt, "_troupe", lambda _, it: commands.append(it) or metrics)
+    monkeypatch.setattr(
+        rows.Attempt, "_troupe", lambda _, command: commands.append(command) or metrics
+    )
     attempt.finish()
     assert commands[-1][-1].endswith("best.pt") == best
 
@@ -58,9 +60,9 @@ def test_an_unknown_row_is_refused():
 
 
 @pytest.mark.slow
-def test_a_row_goes_on_from_its_checkpoint_and_is_not_run_twice(troupe, tmp_path):
+def test_a_row_resumes_from_its_checkpoint_and_is_not_run_twice(troupe, tmp_path):
     row = rows.Row("ppo/InvertedPendulum-v5", episodes=2, flags="-t 3 -s 1 --set rollout=8")
-    whole, cut = (rows.Attempt(row, 0, tmp_path / it) for it in ("whole", "save_model"))
+    whole, cut = (rows.Attempt(row, 0, tmp_path / store) for store in ("whole", "save_model"))
     whole.finish()
     troupe(" ".join(row.arguments(0)), "-n", cut.folder.name, "--set", "video_seconds=0")
     (cut.folder / "checkpoints/128.pt").replace(cut.folder / "checkpoints/last.pt")

@@ -16,7 +16,7 @@ def report(waiting=(), ended=(), cut=(), **columns):
     slots, groups, seen, rewards = map(np.array, zip(*ended, *cut, *waiting, strict=True))
     terminated = np.array([True] * len(ended) + [False] * len(cut), bool)
     observations = {"observation": seen.astype("f")[:, None]}
-    columns = {name: np.array(it, "f") for name, it in columns.items()}
+    columns = {name: np.array(values, "f") for name, values in columns.items()}
     return Step(slots, observations, rewards.astype("f"), terminated, groups=groups, **columns)
 
 
@@ -24,15 +24,15 @@ class Rounds(Toy):
     """Sixteen tables, at each of which one agent of every behavior makes one move an episode."""
 
     def __init__(self, **specs):
-        self.specs = {name.replace("_1", "?team=1"): it for name, it in specs.items()}
+        self.specs = {name.replace("_1", "?team=1"): own for name, own in specs.items()}
         self.random, self.slots = np.random.default_rng(0), np.arange(16)
 
     def reset(self):
         self.seen = {name: self.random.uniform(-1, 1, (16, 1)).astype("f") for name in self.specs}
         start = np.zeros(16, "f"), np.zeros(0, bool)
         return {
-            name: Step(self.slots, {"observation": it}, *start, groups=self.slots + 1)
-            for name, it in self.seen.items()
+            name: Step(self.slots, {"observation": seen}, *start, groups=self.slots + 1)
+            for name, seen in self.seen.items()
         }
 
     def step(self, actions):
@@ -68,7 +68,7 @@ class Contest(Rounds):
         super().__init__(player=spec(1), **{other: spec(1, team=1)})
 
     def rewards(self, actions):
-        first, second = (np.abs(actions[it] - self.seen[it])[:, 0] for it in self.specs)
+        first, second = (np.abs(actions[name] - self.seen[name])[:, 0] for name in self.specs)
         return np.sign(second - first), np.sign(first - second)
 
 

@@ -31,39 +31,41 @@ class Elsewhere(TorchDispatchMode):
 
     def __torch_dispatch__(self, kernel, types, args=(), kwargs=None):
         kwargs = dict(kwargs or {})
-        tensors = [it for it in tree_leaves((args, kwargs)) if isinstance(it, torch.Tensor)]
-        away = [it for it in tensors if it.is_meta]
+        tensors = [leaf for leaf in tree_leaves((args, kwargs)) if isinstance(leaf, torch.Tensor)]
+        on_device = [tensor for tensor in tensors if tensor.is_meta]
         target = kwargs.get("device") and torch.device(kwargs["device"]).type
         # Layers are made on the meta device, with no numbers, before they get their weights.
-        if (not away and target != DEVICE) or kernel is aten.uniform_.default:
+        if (not on_device and target != DEVICE) or kernel is aten.uniform_.default:
             return kernel(*args, **kwargs)
-        if kernel not in CROSSING and any(it.is_cpu and it.ndim for it in tensors):
+        if kernel not in CROSSING and any(tensor.is_cpu and tensor.ndim for tensor in tensors):
             raise RuntimeError(f"{kernel} was given tensors on two devices.")
         self.kernels += 1
-        crosses = kernel in CROSSING and (target == "cpu" or len(away) < len(tensors))
+        crosses = kernel in CROSSING and (target == "cpu" or len(on_device) < len(tensors))
         tags = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
-        masked = kernel is not aten.index.Tensor or any(it.dtype == bool for it in tensors[1:])
+        masked = kernel is not aten.index.Tensor or any(
+            index.dtype == bool for index in tensors[1:]
+        )
         self.waits += crosses or bool(masked and tags & {*kernel.tags})
         given, storages = {}, {}
 
-        def real(it):
-            if not (isinstance(it, torch.Tensor) and it.is_meta):
-                return it
-            storage = it.untyped_storage()
-            shadow = view(storage.shadow, it)
-            given[id(shadow)], storages[storage.shadow._cdata] = (it, shadow), storage
+        def real(value):
+            if not (isinstance(value, torch.Tensor) and value.is_meta):
+                return value
+            storage = value.untyped_storage()
+            shadow = view(storage.shadow, value)
+            given[id(shadow)], storages[storage.shadow._cdata] = (value, shadow), storage
             return shadow
 
-        def fake(it):
-            if not isinstance(it, torch.Tensor):
-                return it
-            if id(it) in given:
-                return given[id(it)][0]
-            shadow = it.untyped_storage()
+        def fake(value):
+            if not isinstance(value, torch.Tensor):
+                return value
+            if id(value) in given:
+                return given[id(value)][0]
+            shadow = value.untyped_storage()
             if (storage := storages.get(shadow._cdata)) is None:
                 storage = torch.UntypedStorage(shadow.nbytes(), device=DEVICE)
                 storage.shadow = shadow
-            return view(storage, it)
+            return view(storage, value)
 
         args, kwargs = tree_map(
             real, (args, kwargs | ({"device": torch.device("cpu")} if target else {}))

@@ -1,6 +1,7 @@
 import dataclasses
 import math
 import signal
+import types
 from pathlib import Path
 
 import numpy as np
@@ -68,7 +69,7 @@ def test_a_run_stops_at_its_first_limit(stop, frames):
     assert train(Toy(), **stop).frames == frames
 
 
-def test_every_copy_plays_its_share_so_short_episodes_are_not_favoured():
+def test_every_copy_plays_its_quota_so_short_episodes_are_not_favored():
     policy = train(Toy(), updates=1).policy
     scores = trainers.evaluate(policy, Toy(paces=(1, 1), length=(1, 9)), episodes=6)
     assert dataclasses.astuple(scores) == (6, 30, 5, 4, 1, 5, 1)
@@ -78,7 +79,17 @@ def test_a_test_changes_nothing_in_the_policy():
     policy = train(Toy(), updates=1).policy
     before = state.capture(policy)
     assert trainers.evaluate(policy, Toy(terminal=False), episodes=3).ended_early == 0
-    assert all(torch.equal(it, before[name]) for name, it in policy.state_dict().items())
+    assert all(torch.equal(weight, before[name]) for name, weight in policy.state_dict().items())
+
+
+def test_an_environment_must_inherit_from_env():
+    toy, policy = Toy(), train(Toy(), updates=1).policy
+    lookalike = types.SimpleNamespace(**{name: getattr(toy, name) for name in dir(toy)})
+    with pytest.raises(UserError, match=r"must inherit from envs\.Env, and SimpleNamespace"):
+        train(lookalike, name="a")
+    with pytest.raises(UserError, match=r"must inherit from envs\.Env"):
+        trainers.evaluate(policy, lookalike)
+    assert not Path("save_model").exists()
 
 
 def test_a_test_of_endless_episodes_gives_up():
@@ -89,20 +100,20 @@ def test_a_test_of_endless_episodes_gives_up():
 
 def test_state_of_an_unknown_type_cannot_be_left_out_silently():
     learner = Trainer(LocalCollector(Toy()), merge("toy", "gymnasium", [])).learners["agent"]
-    learner.algorithm.visits = {1, 2}
+    learner.team = {1, 2}
     with pytest.raises(TypeError, match="Cannot save a set"):
         state.capture(learner)
 
 
-class Troubled(Toy):
+class Faulty(Toy):
     """Misbehaves in the third rollout."""
 
-    def __init__(self, trouble):
+    def __init__(self, fault):
         super().__init__()
-        self.trouble = trouble
+        self.fault = fault
 
     def reward(self, seen, actions):
-        return np.full(len(seen), self.trouble() if self.tick == 20 else 1.0)
+        return np.full(len(seen), self.fault() if self.tick == 20 else 1.0)
 
 
 def saved_updates():
@@ -117,7 +128,7 @@ def test_a_run_that_is_stopped_or_loses_its_environment_saves_first(error):
         raise error
 
     with pytest.raises(error):
-        train(Troubled(fail), name="a")
+        train(Faulty(fail), name="a")
     assert saved_updates() == 2
 
 
@@ -125,7 +136,7 @@ def test_ctrl_c_during_an_update_lets_it_finish(monkeypatch):
     ppo = algorithms.find("ppo")
     update = ppo.update
     monkeypatch.setattr(
-        ppo, "update", lambda *it: signal.raise_signal(signal.SIGINT) or update(*it)
+        ppo, "update", lambda *args: signal.raise_signal(signal.SIGINT) or update(*args)
     )
     with pytest.raises(KeyboardInterrupt):
         train(Toy(), name="a")
@@ -134,7 +145,7 @@ def test_ctrl_c_during_an_update_lets_it_finish(monkeypatch):
 
 def test_nan_from_the_environment_is_named_and_never_saved():
     with pytest.raises(UserError, match="NaN or infinity in a reward"):
-        train(Troubled(lambda: math.nan), name="a")
+        train(Faulty(lambda: math.nan), name="a")
     assert saved_updates() == 2
 
 
@@ -164,20 +175,20 @@ class Pair(Toy):
         return steps
 
 
-def test_each_behavior_gets_its_own_brain_whenever_it_appears(tmp_path):
+def test_each_behavior_gets_its_own_policy_whenever_it_appears(tmp_path):
     result = train(Pair(), name="a", updates=6)
-    assert [it.spec.branches for it in result.policies.values()] == [(), (3,)]
+    assert [policy.spec.branches for policy in result.policies.values()] == [(), (3,)]
     assert trainers.load("a", behavior="=guest").act([0, 0]).shape == (1,)
-    with pytest.raises(UserError, match="brains for agent, =guest"):
+    with pytest.raises(UserError, match="policies for agent, =guest"):
         trainers.load("a")
     assert "\n'=guest,16,1," in (tmp_path / "save_model/a/progress.csv").read_text()
 
 
-def test_a_preset_for_a_tweaked_task_is_passed_over(monkeypatch, tmp_path):
+def test_a_preset_for_a_tweaked_task_is_skipped(monkeypatch, tmp_path):
     both = [{"gamma": 0.5}, {"frame_stack": 3, "gamma": 0.6}]
     monkeypatch.setattr(presets, "matching", lambda *_: both)
     with envs.make("CartPole-v1", 2, action_repeat=2) as env:
         small = {"updates": 1, "rollout": 4, "video_seconds": 0, "progress": False}
         result = trainers.train(env, name="a", store_dir=tmp_path, **small)
     config = Checkpoint.read(result.checkpoint).config
-    assert [config[it] for it in ("frame_stack", "action_repeat", "gamma")] == [1, 2, 0.5]
+    assert [config[key] for key in ("frame_stack", "action_repeat", "gamma")] == [1, 2, 0.5]

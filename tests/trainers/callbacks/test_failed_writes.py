@@ -28,7 +28,7 @@ RUN = Path("save_model/a")
 
 
 @contextlib.contextmanager
-def room_for(size):
+def file_size_limit(size):
     """No file may grow past `size`, in this process or those that it starts."""
     resource = pytest.importorskip("resource")
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
@@ -50,7 +50,7 @@ def noise(count):
 @pytest.mark.parametrize("count", [1, 80])  # ffmpeg fails as it closes, or while it is being fed
 def test_a_video_that_does_not_fit_leaves_the_old_one(tmp_path, count):
     (path := tmp_path / "a.mp4").write_bytes(b"old")
-    with room_for(8192), pytest.raises(UserError, match=r"Cannot write .*a\.mp4"):
+    with file_size_limit(8192), pytest.raises(UserError, match=r"Cannot write .*a\.mp4"):
         mp4.encode(noise(count), path, 30)
     assert contents(tmp_path) == {path: b"old"}
     mp4.encode(noise(3), path, 30)
@@ -72,17 +72,17 @@ def test_a_plot_that_does_not_fit_leaves_the_old_one(troupe):
     troupe(f"{POLE} -t 1 -n a")
     troupe("--plot a")
     before = contents(RUN)
-    with room_for(8192):
+    with file_size_limit(8192):
         status = troupe("--plot a")[0]
     assert (status, contents(RUN)) == (2, before)
 
 
-def test_a_journal_takes_all_of_an_entry_or_none(tmp_path):
-    with contextlib.closing(AppendOnlyFile(tmp_path / "a")) as journal:
-        journal.add(b"first,")
-        with room_for(8), pytest.raises(UserError, match="Cannot write"):
-            journal.add(b"second,")
-        journal.add(b"third")
+def test_an_append_only_file_takes_all_of_an_entry_or_none(tmp_path):
+    with contextlib.closing(AppendOnlyFile(tmp_path / "a")) as file:
+        file.add(b"first,")
+        with file_size_limit(8), pytest.raises(UserError, match="Cannot write"):
+            file.add(b"second,")
+        file.add(b"third")
     assert (tmp_path / "a").read_bytes() == b"first,third"
 
 
@@ -90,7 +90,7 @@ def test_a_journal_takes_all_of_an_entry_or_none(tmp_path):
     ("owner", "method", "named"),
     [(xlsxwriter.Workbook, "add_format", "progress.xlsx"), (Pool, "save_logs", "a player's log")],
 )
-def test_training_outlasts_a_failed_report_and_then_fails(
+def test_training_survives_a_failed_report_and_then_fails(
     troupe, monkeypatch, owner, method, named
 ):
     troupe(f"{POLE} -t 1 -n a")
@@ -105,7 +105,7 @@ def test_training_outlasts_a_failed_report_and_then_fails(
         assert troupe("--resume")[0] == 2
 
 
-def test_training_outlasts_a_failed_video_makes_the_next_and_then_fails(tmp_path, monkeypatch):
+def test_training_survives_a_failed_video_makes_the_next_and_then_fails(tmp_path, monkeypatch):
     class Drawn(Toy):
         def twin(self, seed):
             return Drawn()
@@ -121,7 +121,7 @@ def test_training_outlasts_a_failed_video_makes_the_next_and_then_fails(tmp_path
     assert names(tmp_path / "a/videos") == ["64.mp4"]
 
 
-def test_training_outlasts_weights_and_biases_and_then_fails(troupe, monkeypatch):
+def test_training_survives_weights_and_biases_and_then_fails(troupe, monkeypatch):
     def start(self, *_):
         self._run, self._logged = types.SimpleNamespace(log=disk_full, finish=disk_full), 0
 
@@ -144,7 +144,7 @@ def refusing(monkeypatch, name, after):
 
 
 @pytest.mark.parametrize("lost", ["best.pt", "the log of TensorBoard"])
-def test_no_lesser_file_stands_in_the_way_of_the_last_checkpoint(troupe, monkeypatch, lost):
+def test_no_failure_of_another_file_prevents_the_last_checkpoint(troupe, monkeypatch, lost):
     if lost == "best.pt":
         refusing(monkeypatch, lost, after=0)
     else:
@@ -157,7 +157,7 @@ def test_no_lesser_file_stands_in_the_way_of_the_last_checkpoint(troupe, monkeyp
     assert learned("a")["agent.state.updates"] == 3
 
 
-def test_a_checkpoint_that_is_behind_is_not_passed_off_as_the_last(troupe, monkeypatch):
+def test_a_checkpoint_that_is_behind_is_reported_as_such(troupe, monkeypatch):
     refusing(monkeypatch, "last.pt", after=3)
     status, _, err = troupe(f"{POLE} -t 3 -s 1 -n a --set video_seconds=0")
     assert (status, "That holds 64 of 128 frames" in err) == (2, True)

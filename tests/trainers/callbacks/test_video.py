@@ -11,7 +11,7 @@ import trainers
 from tests.trainers.command.test_runs import names, pictures, users_task
 from tests.trainers.toys import Sign, Toy
 
-FILMED = "--video-frequency 1 --set video_seconds=0.1"
+VIDEOS = "--video-frequency 1 --set video_seconds=0.1"
 
 
 def test_training_goes_on_while_a_video_is_made(troupe):
@@ -22,13 +22,13 @@ def test_training_goes_on_while_a_video_is_made(troupe):
         "            time.sleep(0.05)\n"
         "        return np.zeros((8, 8, 3), np.uint8)"
     )
-    assert troupe(f"{line} -t 3 {FILMED}")[0] == 0
+    assert troupe(f"{line} -t 3 {VIDEOS}")[0] == 0
     assert names("save_model/a/videos") == ["16.mp4", "24.mp4", "8.mp4"]
 
 
 def test_a_task_that_cannot_be_drawn_gets_one_line_and_trains_on(troupe):
     line = users_task("    def render(self): import a_missing_renderer")
-    status, _, err = troupe(f"{line} -t 3 {FILMED}")
+    status, _, err = troupe(f"{line} -t 3 {VIDEOS}")
     assert (status, err.count("No video."), err.count("pip install a_missing_renderer")) == (
         0,
         1,
@@ -36,7 +36,7 @@ def test_a_task_that_cannot_be_drawn_gets_one_line_and_trains_on(troupe):
     )
 
 
-def test_an_id_that_only_this_process_knows_is_filmed_here(tmp_path, monkeypatch):
+def test_an_id_that_only_this_process_knows_is_recorded_here(tmp_path, monkeypatch):
     class Drawn(Sign):
         def render(self):
             return np.zeros((8, 8, 3), np.uint8)
@@ -50,27 +50,20 @@ def test_an_id_that_only_this_process_knows_is_filmed_here(tmp_path, monkeypatch
     assert names(tmp_path / "a/videos") == ["4.mp4", "8.mp4"]
 
 
-def test_an_env_that_only_has_the_first_releases_methods_trains_and_is_filmed(tmp_path):
-    class Plain:
-        def __init__(self):
-            self.toy = Toy()
-
-        def __getattr__(self, name):
-            if name in ("snapshot", "rewind", "twin_recipe"):
-                raise AttributeError(name)
-            return getattr(self.toy, name)
-
+def test_an_env_without_a_twin_gets_only_its_final_video(tmp_path):
+    class Plain(Toy):
         def render(self):
             return np.zeros((8, 8, 3), np.uint8)
 
     settings = {"updates": 2, "rollout": 4, "video_frequency": 1, "video_seconds": 0.3}
     result = trainers.train(Plain(), name="a", store_dir=tmp_path, progress=False, **settings)
     assert (Path(result.video).name, len(pictures(result.video))) == ("64.mp4", 3)
+    assert names(tmp_path / "a/videos") == ["64.mp4"]
 
 
-def test_a_crash_in_drawing_the_last_video_does_not_take_the_result_with_it(troupe):
+def test_a_crash_in_drawing_the_last_video_keeps_the_result(troupe):
     status, out, err = troupe(
-        users_task("    def render(self): import os; os._exit(7)") + f" -t 1 {FILMED}"
+        users_task("    def render(self): import os; os._exit(7)") + f" -t 1 {VIDEOS}"
     )
     assert (status, out.split()[0], "No video. Its process ended with status 7" in err) == (
         0,
@@ -82,5 +75,5 @@ def test_a_crash_in_drawing_the_last_video_does_not_take_the_result_with_it(trou
 @pytest.mark.slow
 def test_no_video_is_skipped_when_they_are_due_faster_than_they_are_made(troupe):
     line = users_task("    def render(self): return np.zeros((8, 8, 3), np.uint8)")
-    assert troupe(f"{line} -t 20 --set epochs=1 {FILMED}")[0] == 0
-    assert {*names("save_model/a/videos")} == {f"{8 * it}.mp4" for it in range(1, 21)}
+    assert troupe(f"{line} -t 20 --set epochs=1 {VIDEOS}")[0] == 0
+    assert {*names("save_model/a/videos")} == {f"{8 * update}.mp4" for update in range(1, 21)}

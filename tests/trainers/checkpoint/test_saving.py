@@ -29,15 +29,15 @@ def test_only_the_newest_numbered_checkpoints_are_kept(troupe, setting, first):
     assert {*names(FOLDER)} == {*kept, "best.pt", "last.pt"}
 
 
-@pytest.mark.parametrize("fate", ["cut", "flipped", "deleted"])
-def test_a_damaged_checkpoint_is_named_and_the_one_before_it_gives_the_same_run(troupe, fate):
+@pytest.mark.parametrize("damage", ["cut", "flipped", "deleted"])
+def test_a_damaged_checkpoint_is_named_and_the_one_before_it_gives_the_same_run(troupe, damage):
     troupe(f"{POLE} -t 4 -s 1 -n alone")
     shutil.copytree("save_model/alone", "save_model/a")
     for path in (FOLDER / "last.pt", FOLDER / "256.pt"):
         content = bytearray(path.read_bytes())
         content[len(content) // 2] ^= 1  # in a tensor
-        path.write_bytes(content[:-100] if fate == "cut" else content)
-        if fate == "deleted":
+        path.write_bytes(content[:-100] if damage == "cut" else content)
+        if damage == "deleted":
             path.unlink()
     assert troupe("-i --load a")[2].endswith("give --load save_model/a/checkpoints/192.pt\n")
     status, _, err = troupe("--resume -n a")
@@ -48,22 +48,22 @@ def test_a_damaged_checkpoint_is_named_and_the_one_before_it_gives_the_same_run(
 
 def test_a_finished_run_gets_its_last_checkpoint_back(troupe):
     troupe(f"{POLE} -t 2 -n a")
-    right = learned("a")
+    expected = learned("a")
     (FOLDER / "last.pt").write_bytes(b"")
     assert troupe(troupe("--resume -n a")[2].partition("give ")[2])[0] == 0
-    assert learned("a") == right
+    assert learned("a") == expected
 
 
 def test_a_flipped_bit_never_gives_other_weights(troupe):
     troupe(f"{POLE} -t 1 -n a --set hidden=4")
-    path, right, refused = FOLDER / "last.pt", learned("a"), 0
-    content, dice = path.read_bytes(), random.Random(0)
+    path, expected, refused = FOLDER / "last.pt", learned("a"), 0
+    content, generator = path.read_bytes(), random.Random(0)
     for _ in range(150):
         flipped = bytearray(content)
-        flipped[dice.randrange(len(content))] ^= 1 << dice.randrange(8)
+        flipped[generator.randrange(len(content))] ^= 1 << generator.randrange(8)
         path.write_bytes(flipped)
         try:
-            assert learned("a") == right  # it fell in padding
+            assert learned("a") == expected  # it fell in padding
         except UserError:
             refused += 1
     assert refused > 75
@@ -77,7 +77,7 @@ def test_a_file_that_would_inflate_is_refused_unread(tmp_path):
         Checkpoint.read(tmp_path / "bomb.pt")
 
 
-def test_a_whole_run_is_not_taken_back_to_an_earlier_checkpoint(troupe):
+def test_an_intact_run_is_not_taken_back_to_an_earlier_checkpoint(troupe):
     troupe(f"{POLE} -t 2 -s 1 -n a")
     status, _, err = troupe(f"--resume -n {FOLDER / '64.pt'}")
     assert (status, "use --load" in err, len(rows("a"))) == (2, True, 2)
@@ -85,7 +85,7 @@ def test_a_whole_run_is_not_taken_back_to_an_earlier_checkpoint(troupe):
 
 @pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
 @pytest.mark.parametrize("room", [300, 20_000])  # too little for a row, or for a checkpoint
-def test_a_full_disk_leaves_the_previous_checkpoint_whole(troupe, monkeypatch, room):
+def test_a_full_disk_leaves_the_previous_checkpoint_intact(troupe, monkeypatch, room):
     resource = pytest.importorskip("resource")
     troupe(f"{POLE} -t 5 -s 1 -n alone")
     limits, ppo = resource.getrlimit(resource.RLIMIT_FSIZE), algorithms.find("ppo")
@@ -129,22 +129,22 @@ def test_nan_from_an_environment_is_traced_and_never_saved(troupe, result, messa
     )
     status, _, err = troupe(f"{line} --set reward_clip=1")
     assert (status, message in err, len(rows("a"))) == (2, True, 2)
-    assert [state.not_finite(torch.load(it)) for it in FOLDER.iterdir()] == [None] * 3
+    assert [state.not_finite(torch.load(path)) for path in FOLDER.iterdir()] == [None] * 3
 
 
 @pytest.mark.parametrize(
     ("part", "named"),
     [
-        (lambda it: it.critic.optimizer.mean, "value_loss"),
-        (lambda it: it.optimizer.mean, "kl"),
-        (lambda it: it.optimizer.square.fill_(math.inf)[:0], "algorithm.optimizer.square"),
+        (lambda ppo: ppo.critic.optimizer.first_moment, "value_loss"),
+        (lambda ppo: ppo.optimizer.first_moment, "kl"),
+        (lambda ppo: ppo.optimizer.second_moment.fill_(math.inf)[:0], "algorithm.optimizer.square"),
     ],
 )
 def test_nan_from_learning_is_traced_and_never_saved(troupe, monkeypatch, part, named):
     ppo = algorithms.find("ppo")
     update = ppo.update
 
-    def spoil(self, rollout, progress):
+    def corrupt(self, rollout, progress):
         late = progress > 0.3
         if late and "square" not in named:
             part(self).fill_(math.nan)
@@ -153,10 +153,10 @@ def test_nan_from_learning_is_traced_and_never_saved(troupe, monkeypatch, part, 
             part(self)
         return metrics
 
-    monkeypatch.setattr(ppo, "update", spoil)
+    monkeypatch.setattr(ppo, "update", corrupt)
     status, _, err = troupe(f"{POLE} -t 5 -s 1 -n a --set epochs=2")
     assert (status, f"diverged for 'agent' at update 3: {named} is NaN" in err) == (2, True)
-    assert [state.not_finite(torch.load(it)) for it in FOLDER.iterdir()] == [None] * 4
+    assert [state.not_finite(torch.load(path)) for path in FOLDER.iterdir()] == [None] * 4
 
 
 def test_a_task_with_a_constant_float64_and_unbounded_actions_is_learned(troupe):

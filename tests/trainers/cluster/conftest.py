@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from trainers.cluster.connection import private
+from trainers.cluster.connection import loopback_variables
 
 
 def add_node(cluster, name):
@@ -19,7 +19,7 @@ def cluster(tmp_path_factory):
     if not importlib.util.find_spec("ray") or sys.platform != "linux":
         pytest.skip("needs the ray extra, and Linux for several nodes")
     with pytest.MonkeyPatch.context() as patch:
-        for name, value in private(tmp_path_factory.mktemp("home")).items():
+        for name, value in loopback_variables(tmp_path_factory.mktemp("home")).items():
             patch.setenv(name, value)
         patch.setenv("WANDB_ERROR_REPORTING", "false")
         from ray.cluster_utils import Cluster

@@ -9,6 +9,7 @@ import pytest
 
 import run
 from tests.envs.unity.scripted import free_port
+from tests.trainers.callbacks.test_custom import STOPPER
 from tests.trainers.cluster.conftest import add_node
 from tests.trainers.command.test_runs import names
 from tests.trainers.runs import assert_same, learned, rows, signal_at
@@ -17,7 +18,7 @@ from trainers.algorithms.ppo import PPO
 from trainers.training.learner import Learner
 
 SMALL = "-c 3 --set rollout=16 --set epochs=2 --set video_seconds=0"
-# CartPole, which notes its node. At a copy's 40th step, one process sets off any fuse.
+# CartPole, which notes its node. At a copy's 40th step, one process runs any fault.py.
 TASK = """
 import os, pathlib, time, gymnasium
 HERE = pathlib.Path(__file__).parent
@@ -31,9 +32,9 @@ class Task(gymnasium.Wrapper):
     def step(self, action):
         self.steps += 1
         if self.steps == 40:
-            for fuse in HERE.glob("fuse.py"):
+            for fault in HERE.glob("fault.py"):
                 try:
-                    code = fuse.rename(HERE / f"spent-{os.getpid()}").read_text()
+                    code = fault.rename(HERE / f"spent-{os.getpid()}").read_text()
                 except FileNotFoundError:
                     break
                 exec(code)
@@ -48,20 +49,20 @@ def line(troupe):
 
 
 def nodes_used():
-    return {it.name for it in Path().glob("node-*")}
+    return {path.name for path in Path().glob("node-*")}
 
 
 @pytest.mark.slow
-def test_copies_span_both_nodes_and_outlive_a_stop_and_a_lost_worker(
+def test_copies_span_both_nodes_and_survive_a_stop_and_a_lost_worker(
     troupe, cluster, line, monkeypatch
 ):
     ray, line = f"--ray {cluster.address}", f"{line} -r --set memory_size=4"
     status, _, err = troupe(f"{line} -t 6 -n alone {ray}")
     assert (status, "3 copies run on 2 Ray workers" in err) == (0, True)
     assert nodes_used() == {"node-head", "node-other"}
-    assert [int(it["frames"]) for it in rows("alone")] == [48 * it for it in range(1, 7)]
+    assert [int(row["frames"]) for row in rows("alone")] == [48 * update for update in range(1, 7)]
 
-    Path("fuse.py").write_text("os._exit(1)")
+    Path("fault.py").write_text("os._exit(1)")
     signal_at(monkeypatch, 60)
     status, _, err = troupe(f"{line} -t 6 -n a {ray}")
     assert (status, err.count("was lost. Another takes its place"), len(rows("a"))) == (130, 1, 4)
@@ -85,7 +86,7 @@ def test_whole_rollouts_cross_the_network_and_teach_the_task(troupe, cluster, mo
     from trainers.cluster.remote import Remote
 
     calls, send = [], Remote.send
-    monkeypatch.setattr(Remote, "send", lambda *it: calls.append(it[1]) or send(*it))
+    monkeypatch.setattr(Remote, "send", lambda *args: calls.append(args[1]) or send(*args))
     monkeypatch.setattr(Learner, "act", None)
     line = f"-e CartPole-v1 -t 12 -n a --set video_seconds=0.1 --ray {cluster.address}"
     assert troupe(line)[0] == 0
@@ -96,14 +97,14 @@ def test_whole_rollouts_cross_the_network_and_teach_the_task(troupe, cluster, mo
 
 @pytest.mark.slow
 def test_an_environments_error_on_a_node_is_one_message(troupe, cluster, line):
-    Path("fuse.py").write_text("1 / 0")
+    Path("fault.py").write_text("1 / 0")
     status, _, err = troupe(f"{line} -t 6 -n a --ray {cluster.address}")
     assert (status, "Traceback" in err, len(rows("a"))) == (2, False, 2)
     assert "failed in step()" in err
 
 
 @pytest.mark.slow
-def test_each_worker_acts_with_its_own_agents_memories(troupe, cluster, monkeypatch):
+def test_each_worker_acts_with_its_own_agents_recurrent_state(troupe, cluster, monkeypatch):
     gaps = []
 
     def compare(self, rollout, progress):
@@ -132,7 +133,7 @@ def test_unity_builds_run_on_the_nodes_and_one_that_is_lost_starts_afresh(
     )
 
     def lose_one(self, *arguments):
-        if self._bursts == 2:
+        if self._request_count == 2:
             ray.kill(self._workers[1]._actor)
         return advance(self, *arguments)
 
@@ -140,11 +141,11 @@ def test_unity_builds_run_on_the_nodes_and_one_that_is_lost_starts_afresh(
     line = f"-c 2 -t 3 -n a -p {free_port()} --set rollout=8 --ray {cluster.address} -e"
     status, out, err = troupe(line, build)
     assert (status, "worker 1 was lost" in err, "Walker.onnx" in out) == (0, True, True)
-    assert [int(it["frames"]) for it in rows("a")] == [256, 512, 768]
+    assert [int(row["frames"]) for row in rows("a")] == [256, 512, 768]
 
 
 @pytest.mark.slow
-def test_seeds_spread_over_the_nodes_and_their_folders_come_home(troupe, cluster, line):
+def test_seeds_spread_over_the_nodes_and_their_folders_are_copied_back(troupe, cluster, line):
     assert troupe(f"{line} -t 8 -s 1 -m 2 -n g --ray {cluster.address}")[0] == 0
     assert nodes_used() == {"node-head", "node-other"}
     troupe(f"{line} -t 8 -s 1 --seed 1 -n alone")
@@ -154,25 +155,34 @@ def test_seeds_spread_over_the_nodes_and_their_folders_come_home(troupe, cluster
 
 
 @pytest.mark.slow
-def test_a_signal_stops_seeds_on_the_nodes_and_brings_their_logs_home(
+@pytest.mark.parametrize(("flags", "runs"), [("", ["a"]), ("-m 2", ["a/seed-0", "a/seed-1"])])
+def test_a_users_callback_stops_a_run_on_ray(troupe, cluster, line, flags, runs):
+    Path("mine.py").write_text(STOPPER)
+    flags += f" -n a --set callbacks=mine.py:Stopper --ray {cluster.address}"
+    assert troupe(f"{line} {flags}")[0] == 0
+    assert [len(rows(name)) for name in runs] == [2] * len(runs)
+
+
+@pytest.mark.slow
+def test_a_signal_stops_seeds_on_the_nodes_and_copies_their_logs_back(
     troupe, cluster, line, monkeypatch
 ):
     logged = importlib.util.find_spec("wandb")
     monkeypatch.setenv("WANDB_MODE", "offline")
-    Path("fuse.py").write_text(f"os.kill({os.getpid()}, 15)")
-    flags = f"-t 1e9 -m 2 -n g --ray {cluster.address} {'--use-wandb' * bool(logged)}"
+    Path("fault.py").write_text(f"os.kill({os.getpid()}, 15)")
+    flags = f"-t 1e9 -m 2 -n g --ray {cluster.address} {'--use-wandb' if logged else ''}"
     assert troupe(f"{line} {flags}")[0] == 130
     begun = Path("save_model/g").glob("*/progress.csv")  # the other seed may be slow to start
-    furthest = max((f"g/{it.parent.name}" for it in begun), key=lambda it: len(rows(it)))
+    furthest = max((f"g/{path.parent.name}" for path in begun), key=lambda name: len(rows(name)))
     assert learned(furthest)["agent.state.updates"] == len(rows(furthest)) >= 2
     assert not logged or [*Path("save_model", furthest).glob("wandb/offline-run-*/*.wandb")]
 
 
 @pytest.mark.slow
-def test_a_lost_seed_goes_on_from_its_checkpoint_and_more_seeds_than_cpus_wait(
+def test_a_lost_seed_resumes_from_its_checkpoint_and_more_seeds_than_cpus_wait(
     troupe, cluster, line
 ):
-    Path("fuse.py").write_text("it = os.getppid(); time.sleep(3); os.kill(it, 9); os._exit(1)")
+    Path("fault.py").write_text("pid = os.getppid(); time.sleep(3); os.kill(pid, 9); os._exit(1)")
     status, _, err = troupe(f"{line} -t 6 -s 1 -m 3 -n g --ray {cluster.address}")
     assert (status, err.count("was lost"), err.count("Resuming ppo")) == (0, 1, 1)
     troupe(f"{line} -t 6 -s 1 -m 3 -n alone")
@@ -181,7 +191,7 @@ def test_a_lost_seed_goes_on_from_its_checkpoint_and_more_seeds_than_cpus_wait(
 
 
 @pytest.mark.slow
-def test_the_run_goes_on_when_a_whole_node_is_lost(troupe, cluster, line, monkeypatch):
+def test_the_run_continues_when_a_whole_node_is_lost(troupe, cluster, line, monkeypatch):
     import ray
 
     from trainers.cluster.collector import RayCollector
@@ -190,7 +200,7 @@ def test_the_run_goes_on_when_a_whole_node_is_lost(troupe, cluster, line, monkey
     advance = RayCollector.advance
 
     def lose_a_node(self, *arguments):
-        if self._bursts == 3:
+        if self._request_count == 3:
             cluster.remove_node(*cluster.worker_nodes, allow_graceful=False)
             while all(node["Alive"] for node in ray.nodes()):
                 time.sleep(0.1)
@@ -216,10 +226,10 @@ def test_an_address_with_no_cluster_is_explained(troupe, tmp_path, address, mess
 @pytest.mark.slow
 @pytest.mark.skipif(not importlib.util.find_spec("ray"), reason="needs the ray extra")
 def test_a_local_cluster_keeps_to_loopback_and_gives_workers_the_users_home(tmp_path, line):
-    Path("fuse.py").write_text(
+    Path("fault.py").write_text(
         "import ray; (HERE / 'seen').write_text(f'{ray.util.get_node_ip_address()} {HERE.home()}')"
     )
-    environ = {name: it for name, it in os.environ.items() if not name.startswith("RAY_")}
+    environ = {name: value for name, value in os.environ.items() if not name.startswith("RAY_")}
     command = [sys.executable, run.__file__, *f"{line} -t 3 --ray local".split()]
     subprocess.run(command, check=True, timeout=300, env=environ)
     assert Path("seen").read_text() == f"127.0.0.1 {Path.home()}"

@@ -27,13 +27,14 @@ player.run()
 
 
 @pytest.mark.slow
-def test_a_worker_shows_a_stored_brain_the_order_that_it_learned(troupe, tmp_path, monkeypatch):
+def test_a_worker_shows_a_stored_policy_the_order_that_it_learned(troupe, tmp_path, monkeypatch):
     pytest.importorskip("ray")
     before = stored("3.0.0")
     (tmp_path / "game.py").write_text(BUILD)
-    # With no spread, a worker's draws are the likeliest actions.
+    # With a tiny std, a worker's samples are the deterministic actions.
     monkeypatch.setattr(
-        "trainers.policies.policy.Policy.fix_spread", lambda it: it.log_std.data.fill_(-20)
+        "trainers.policies.policy.Policy.apply_fixed_std",
+        lambda policy: policy.log_std.data.fill_(-20),
     )
     line = f"--load a -n b -e game.py -p {free_port()} --ray local -t 1 --set rollout=8 {FROZEN}"
     assert troupe(line)[0] == 0

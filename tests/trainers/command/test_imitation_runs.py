@@ -1,6 +1,5 @@
 """From a recording to a fine-tuned brain, on the command line."""
 
-import dataclasses
 import json
 import pickle
 import shutil
@@ -28,7 +27,7 @@ TINY = f"--demos a.npz --set hidden=4 --set batch_size=8 {QUIET}"
 
 
 @pytest.fixture
-def shown(troupe):
+def recording(troupe):
     status, out, _ = troupe("--load cartpole --record a.npz --iter 4 --max-step 50")
     assert (status, out.splitlines()[-1]) == (0, "Demonstrations: a.npz")
 
@@ -41,9 +40,9 @@ def mean_return(troupe, run):
     return json.loads(troupe(f"-i --load {run} --iter 4 --json")[1].splitlines()[-1])["return_mean"]
 
 
-@pytest.mark.usefixtures("shown")
+@pytest.mark.usefixtures("recording")
 def test_a_recording_is_cloned_in_its_own_environment_and_then_fine_tuned(troupe):
-    assert [len(it.actions) for it in reading.read("a.npz").episodes] == [50] * 4
+    assert [len(episode.actions) for episode in reading.read("a.npz").episodes] == [50] * 4
     assert troupe(f"-a bc --demos a.npz -t 200 -n clone {QUIET}")[0] == 0
     assert (settings("clone")["env"], column("clone", "frames")) == ("CartPole-v1", ["0", "0"])
     assert Path("save_model/clone/checkpoints/200.pt").exists()
@@ -53,7 +52,7 @@ def test_a_recording_is_cloned_in_its_own_environment_and_then_fine_tuned(troupe
     assert mean_return(troupe, "tuned") == 50
 
 
-@pytest.mark.usefixtures("shown")
+@pytest.mark.usefixtures("recording")
 @pytest.mark.parametrize(
     "algorithm",
     [
@@ -61,9 +60,9 @@ def test_a_recording_is_cloned_in_its_own_environment_and_then_fine_tuned(troupe
         "adril --set round_frames=20 --prefill-steps 9",
         pytest.param("sqil --prefill-steps 9", marks=pytest.mark.slow),
     ],
-    ids=lambda it: it[:5],
+    ids=lambda flags: flags[:5],
 )
-def test_a_resumed_run_ends_as_one_left_alone(troupe, monkeypatch, tmp_path, algorithm):
+def test_a_resumed_run_equals_an_uninterrupted_one(troupe, monkeypatch, tmp_path, algorithm):
     command = f"-a {algorithm} {TINY} -c 3 --train-frame 100"
     assert troupe(f"{command} -n alone")[0] == 0
     signal_at(monkeypatch, 20)
@@ -76,15 +75,17 @@ def test_a_resumed_run_ends_as_one_left_alone(troupe, monkeypatch, tmp_path, alg
     assert_same("a", "alone")
 
 
-@pytest.mark.usefixtures("shown")
+@pytest.mark.usefixtures("recording")
 @pytest.mark.parametrize("algorithm", ["bc", "advil"])
-def test_a_resumed_offline_run_ends_as_one_left_alone(troupe, monkeypatch, algorithm):
+def test_a_resumed_offline_run_equals_an_uninterrupted_one(troupe, monkeypatch, algorithm):
     monkeypatch.setattr(OfflineBuffer, "REPORT_EVERY", 5)
-    command, serve = f"-a {algorithm} {TINY} -t 20", OfflineBuffer.serve
+    command, batches = f"-a {algorithm} {TINY} -t 20", OfflineBuffer.batches
     assert troupe(f"{command} -n alone")[0] == 0
     with monkeypatch.context() as patch:
         patch.setattr(
-            OfflineBuffer, "serve", lambda *it: signal.raise_signal(signal.SIGTERM) or serve(*it)
+            OfflineBuffer,
+            "batches",
+            lambda *args: signal.raise_signal(signal.SIGTERM) or batches(*args),
         )
         assert troupe(f"{command} -n a")[0] == 130
     assert column("a", "updates") == ["5"]
@@ -94,7 +95,7 @@ def test_a_resumed_offline_run_ends_as_one_left_alone(troupe, monkeypatch, algor
     assert_same("a", "alone")
 
 
-@pytest.mark.usefixtures("shown")
+@pytest.mark.usefixtures("recording")
 def test_files_add_up_and_only_so_many_episodes_are_used(troupe):
     shutil.copy("a.npz", "b.npz")
     counts = []
@@ -112,11 +113,14 @@ def test_a_recordings_tweaks_hold_in_its_own_task(troupe, flags, stack):
     assert yaml.safe_load(printed)["frame_stack"] == stack
 
 
-@pytest.mark.usefixtures("shown")
+@pytest.mark.usefixtures("recording")
 @pytest.mark.parametrize("algorithm", ["bc", "advil", "gail --set rollout=4"])
-def test_it_starts_from_a_brain_of_ppos_and_notices_other_demonstrations(troupe, algorithm):
+def test_imitation_starts_from_a_ppo_policy_and_notices_other_demonstrations(troupe, algorithm):
     assert troupe(f"-a {algorithm} --load cartpole --demos a.npz -t 1 -n a {QUIET}")[0] == 0
-    assert trainers.load("a").act([[0, 0, it, it] for it in (-0.1, 0.1)]).tolist() == [0, 1]
+    assert trainers.load("a").act([[0, 0, angle, angle] for angle in (-0.1, 0.1)]).tolist() == [
+        0,
+        1,
+    ]
     assert "have changed" not in troupe("--resume -t 2")[2]
     troupe("--load cartpole --record a.npz --iter 2 --max-step 5")
     status, _, err = troupe("--resume -t 3")
@@ -132,16 +136,16 @@ def test_gail_reads_ppos_section_beneath_its_own(troupe):
     assert (status, "sac does not learn from demonstrations" in err) == (2, True)
 
 
-def test_a_users_own_setting_called_cloning_asks_for_no_demonstrations():
-    own = dataclasses.make_dataclass("Own", [("cloning", float, 1)], bases=(OnPolicy,), frozen=True)
-    assert (own().imitates, own(gail_weight=1).imitates) == (False, True)
+def test_cloning_or_gail_makes_an_on_policy_algorithm_need_demonstrations():
+    variants = OnPolicy(), OnPolicy(cloning=1), OnPolicy(gail_weight=1)
+    assert [settings.imitates for settings in variants] == [False, True, True]
 
 
 def scene():
     return ([decides(1, tick % 3, reward=1)] for tick in range(100))
 
 
-def test_a_demo_file_becomes_a_brain_with_no_unity_and_is_fine_tuned_in_it(troupe):
+def test_a_demo_file_becomes_a_policy_with_no_unity_and_is_fine_tuned_in_it(troupe):
     Path("unity").mkdir()  # which is no program
     Path("Me.DEMO").write_bytes(demo(LATE))
     status, out, err = troupe("-a bc --demos Me.DEMO -t 300 -n me --set held_out=0")
@@ -165,26 +169,26 @@ def test_a_trainer_file_mixes_gail_and_cloning_into_ppo(troupe):
     status, _, err = troupe(f"-u --config-file c.yaml -n a -p {player.port} {QUIET}")
     assert (status, "cannot honour" in err) == (0, False)
     names = "reward_scale", "gail_weight", "gail_actions", "cloning", "cloning_frames"
-    assert [settings("a")["behaviors"]["Ball"][it] for it in names] == [2, 0.01, False, 0.5, 12]
+    assert [settings("a")["behaviors"]["Ball"][name] for name in names] == [2, 0.01, False, 0.5, 12]
     assert len(settings("a")["demos"]) == 1
     assert all(column("a", "gail_loss")) and all(column("a", "cloning_loss"))
     assert troupe("--config-file c.yaml -a bc -t 1")[0] == 0
 
 
 @with_unitys_files
-def test_a_clone_of_3dballs_expert_acts_much_as_unitys_own_brain(troupe):
+def test_a_clone_of_3dballs_expert_acts_much_as_unitys_own_policy(troupe):
     assert troupe("-a bc -n a -t 500 --demos", DEMOS / "Expert3DBall.demo")[0] == 0
     [episode] = envs.read_demo(DEMOS / "Expert3DBall.demo")["episodes"]
     ours, theirs = (
-        onnxruntime.InferenceSession(it).run(
+        onnxruntime.InferenceSession(path).run(
             ["deterministic_continuous_actions"], {"obs_0": episode["observations"][0]}
         )[0]
-        for it in ("save_model/a/3DBallLearning.onnx", DEMOS.parent / "onnx/3DBall.onnx")
+        for path in ("save_model/a/3DBallLearning.onnx", DEMOS.parent / "onnx/3DBall.onnx")
     )
     assert np.corrcoef(ours.ravel(), theirs.ravel())[0, 1] > 0.7
 
 
-@pytest.mark.usefixtures("shown")
+@pytest.mark.usefixtures("recording")
 @pytest.mark.parametrize(
     ("command", "message"),
     [
@@ -217,7 +221,7 @@ def test_what_cannot_work_is_refused(troupe, command, message):
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("shown")
+@pytest.mark.usefixtures("recording")
 def test_several_seeds_share_the_demonstrations(troupe):
     assert troupe(f"-a bc {TINY} -t 5 -m 2 -n g")[0] == 0
     assert column("g/seed-0", "likelihood") != column("g/seed-1", "likelihood")

@@ -12,7 +12,7 @@ from trainers.training import collector
 SMALL = "-c 2 --set rollout=16 --set epochs=1 --set hidden=8"
 QUIET = f"{SMALL} --set video_seconds=0"
 BAZAAR = f"{Path(__file__).parents[2] / 'envs/gymnasium/parallel_toys.py'}:Bazaar"
-SPEAKER, SPREAD = (f"mpe2.simple_{it}_v4:parallel_env" for it in ("speaker_listener", "spread"))
+SPEAKER, SPREAD = (f"mpe2.simple_{task}_v4:parallel_env" for task in ("speaker_listener", "spread"))
 
 
 @pytest.mark.parametrize(
@@ -20,7 +20,7 @@ SPEAKER, SPREAD = (f"mpe2.simple_{it}_v4:parallel_env" for it in ("speaker_liste
     [(SPEAKER, {"speaker", "listener"}), (BAZAAR, {"buyer", "seller", "buyer?team=4"})],
     ids=["mpe", "toy"],
 )
-def test_a_resumed_run_ends_as_one_left_alone_and_can_be_tested(
+def test_a_resumed_run_equals_an_uninterrupted_one_and_can_be_tested(
     troupe, monkeypatch, env, behaviors
 ):
     if env == SPEAKER:
@@ -43,11 +43,11 @@ def test_a_recording_holds_whole_episodes_of_single_agents(troupe):
     pytest.importorskip("mpe2")
     assert troupe(f"-e {SPREAD} {QUIET} -t 1 -n a")[0] == 0
     assert troupe("-i -n a --record a.npz --iter 3 --max-step 7")[0] == 0
-    assert [len(it.actions) for it in reading.read("a.npz").episodes] == [7] * 3
+    assert [len(episode.actions) for episode in reading.read("a.npz").episodes] == [7] * 3
 
 
 @pytest.mark.slow
-def test_a_run_is_filmed(troupe):
+def test_a_run_gets_a_video(troupe):
     pytest.importorskip("mpe2")
     status, out, _ = troupe(f"-e {SPEAKER} {SMALL} -t 1 --set video_seconds=0.5")
     assert status == 0

@@ -34,15 +34,18 @@ QUICK = [
     ("pd_ddpg", ""),
     ("sac", PARTS),
 ]
-OTHERS = [(it, "" if it == "qs" else PARTS) for it in REPLAY]
+OTHERS = [(name, "" if name == "qs" else PARTS) for name in REPLAY]
 
 
 @pytest.mark.parametrize(
     ("algorithm", "more"),
-    [*QUICK, *(pytest.param(*it, marks=pytest.mark.slow) for it in OTHERS if it not in QUICK)],
-    ids=lambda it: it[:15],
+    [
+        *QUICK,
+        *(pytest.param(*case, marks=pytest.mark.slow) for case in OTHERS if case not in QUICK),
+    ],
+    ids=lambda value: value[:15],
 )
-def test_a_resumed_run_ends_as_one_left_alone(troupe, tmp_path, monkeypatch, algorithm, more):
+def test_a_resumed_run_equals_an_uninterrupted_one(troupe, tmp_path, monkeypatch, algorithm, more):
     (tmp_path / "lamp.py").write_text(LAMP)
     command = f"{line(algorithm)} {more} --train-frame 100"
     assert troupe(f"{command} -n alone")[0] == 0
@@ -58,7 +61,7 @@ def test_a_resumed_run_ends_as_one_left_alone(troupe, tmp_path, monkeypatch, alg
 
 def test_a_row_is_written_every_500_updates_and_at_the_end(troupe):
     assert troupe(f"{line('qs')} -t 1100 -n a --set updates_per_frame=10")[0] == 0
-    assert [int(it) // 100 for it in column("a", "updates")] == [5, 10, 11]
+    assert [int(updates) // 100 for updates in column("a", "updates")] == [5, 10, 11]
 
 
 def test_a_budget_that_ends_within_the_prefill_holds_and_says_so(troupe):
@@ -70,7 +73,7 @@ def test_a_budget_that_ends_within_the_prefill_holds_and_says_so(troupe):
 def test_fine_tuning_takes_the_networks_and_their_shape(troupe):
     troupe(f"{line('c51')} -t 2 -n a --set atoms=5 --set dueling=true")
     assert troupe(f"--load a -n b {SMALL} -t 1 --set lr=0")[0] == 0
-    weights = "agent.state.algorithm.policy.top.means.0.weight"
+    weights = "agent.state.algorithm.policy.output_layers.means.0.weight"
     assert learned("a")[weights] == learned("b")[weights]
 
 

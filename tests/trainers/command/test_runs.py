@@ -52,7 +52,7 @@ def test_a_run_leaves_its_config_checkpoints_curves_and_videos(troupe):
     assert len(set(pictures("save_model/a/videos/192.mp4"))) == 10  # 0.4 s at 25 a second
     assert (config("a")["info"], config("a")["rollout"]) == ("hi", 32)
     assert column("a", "frames") == ["64", "128", "192"]
-    returns = [float(it) for it in column("a", "return_mean") if it]
+    returns = [float(cell) for cell in column("a", "return_mean") if cell]
     assert [*curve("a", "agent/return_mean").values()] == pytest.approx(returns)
     summary = json.loads(summary)
     assert " ".join(summary) == "frames seconds episodes return_mean return_std length_mean"
@@ -91,7 +91,7 @@ def test_resume_continues_the_newest_run_to_a_total_with_its_settings(troupe):
     assert troupe("--resume --train-frame 256")[0] == 0
     assert column("a", "frames") == ["64", "128", "192", "256"]
     stored = config("a")
-    assert [stored[it] for it in ("algorithm", "gamma", "updates", "frames")] == [
+    assert [stored[key] for key in ("algorithm", "gamma", "updates", "frames")] == [
         "npg",
         0.5,
         None,
@@ -118,14 +118,14 @@ def test_load_starts_a_new_run_on_hills_from_the_planes_weights_and_normalizer(t
     troupe(f"{quick} -a vpg -n plane --set hidden=8")
     assert troupe(f"{quick} -e walker-curved -n hills --load plane --set lr=0")[0] == 0
     plane, hills = trainers.load("plane"), trainers.load("hills")
-    assert [config("hills")[it] for it in ("algorithm", "env")] == ["vpg", "walker-curved"]
+    assert [config("hills")[key] for key in ("algorithm", "env")] == ["vpg", "walker-curved"]
     assert torch.equal(vector(plane), vector(hills))
     assert (plane.normalizer.count, hills.normalizer.count) == (16, 32)
     assert column("hills", "frames") == ["16"]
     assert troupe(f"{quick} -a trpo --load save_model/plane/checkpoints/best.pt")[0] == 0
 
 
-def test_inference_reports_on_a_checkpoint_and_films_it(troupe):
+def test_inference_reports_on_a_checkpoint_and_records_a_video(troupe):
     troupe(f"{POLE} -t 1 -n a --max-step 3")
     status, out, _ = troupe("-i --load a --iter 5 --json --video clips/a.mp4")
     scores, video, summary = out.splitlines()
@@ -168,7 +168,7 @@ def test_gym_wins_over_unity_which_wins_over_env(troupe, line, env, notice):
 def test_aliases_and_joined_short_flags_are_understood(troupe):
     _, out, _ = troupe("-uaTRPO --copies=1 --checkpoint_dir x --target-score -2e2 --print-config")
     stored = yaml.safe_load(out)
-    assert [stored[it] for it in ("env", "algorithm", "target_score")] == ["unity", "trpo", -200]
+    assert [stored[key] for key in ("env", "algorithm", "target_score")] == ["unity", "trpo", -200]
 
 
 def test_version_answers(troupe):

@@ -44,7 +44,7 @@ def editor(troupe):
         player.start()
         if file:
             Path("c.yaml").write_text(file)
-        result = troupe(f"-u -p {player.port} {line}" + " --config-file c.yaml" * bool(file))
+        result = troupe(f"-u -p {player.port} {line}" + (" --config-file c.yaml" if file else ""))
         player.join(60)
         return *result, player
 
@@ -62,7 +62,7 @@ def values_sent(player, name):
     """By the tick that they answered. The handshake is tick -1."""
     commands = enumerate([player.opening, *player.commands], -1)
     sent = {tick: parameters_in(command) for tick, command in commands}
-    return {tick: it[name] for tick, it in sent.items() if name in it}
+    return {tick: values[name] for tick, values in sent.items() if name in values}
 
 
 def state(run, behavior="Ball"):
@@ -71,7 +71,7 @@ def state(run, behavior="Ball"):
     ]
 
 
-def test_stopping_the_editor_saves_exports_films_and_exits_cleanly(editor):
+def test_stopping_the_editor_saves_exports_records_a_video_and_exits_cleanly(editor):
     def ticks():
         for tick in range(10):
             yield records(("Game/Coins", tick, 1))
@@ -104,7 +104,7 @@ def two_behaviors(late="Late?team=1"):
         yield {"Ball?team=0": [decides(1, tick)], late: [decides(2, tick)] * (tick >= 6)}
 
 
-def test_behaviors_have_their_own_algorithm_budget_and_brain_and_resume(editor, troupe):
+def test_behaviors_have_their_own_algorithm_budget_and_policy_and_resume(editor, troupe):
     file = (
         "rollout: 4\nepochs: 1\nbehaviors:\n  Ball: {hidden: [3], frames: 8}\n"
         "  Late: {algorithm: trpo, hidden: [5], frames: 12}"
@@ -112,7 +112,7 @@ def test_behaviors_have_their_own_algorithm_budget_and_brain_and_resume(editor, 
     status, _, err, _ = editor("-n a", two_behaviors(), file)
     assert status == 0
     assert "The config also names Late, which may yet appear." in err
-    assert [state("a", it)["updates"] for it in ("Ball", "Late?team=1")] == [2, 3]
+    assert [state("a", name)["updates"] for name in ("Ball", "Late?team=1")] == [2, 3]
     rows = zip(column("a", "behavior"), column("a", "step_share"), strict=True)
     assert {behavior for behavior, share in rows if share} == {"Late?team=1"}
     assert {"Ball.onnx", "Late-team1.onnx"} <= set(names("save_model/a"))
@@ -120,7 +120,7 @@ def test_behaviors_have_their_own_algorithm_budget_and_brain_and_resume(editor, 
     assert editor("--resume -t 9", two_behaviors())[0] == 0
     assert column("a", "behavior").count("Ball") > 2
     assert editor("--load a -n b -t 3 --set rollout=4", two_behaviors())[0] == 0
-    assert [it["hidden"] for it in config("b")["behaviors"].values()] == [[3], [5]]
+    assert [section["hidden"] for section in config("b")["behaviors"].values()] == [[3], [5]]
     assert troupe("-n a --export out/x.onnx")[0] == 0
     assert names("out") == ["x-Ball.onnx", "x-Late-team1.onnx"]
 
@@ -131,7 +131,7 @@ def test_default_settings_give_each_other_behavior_a_budget_of_its_own(editor):
         "behaviors: {Ball: {max_steps: 12}}"
     )
     assert editor("-n a", two_behaviors(), file)[0] == 0
-    assert [state("a", it)["updates"] for it in ("Ball", "Late?team=1")] == [3, 4]
+    assert [state("a", name)["updates"] for name in ("Ball", "Late?team=1")] == [3, 4]
 
 
 def test_a_behavior_that_never_appears_or_goes_unnamed_is_mentioned(editor):
@@ -142,10 +142,10 @@ def test_a_behavior_that_never_appears_or_goes_unnamed_is_mentioned(editor):
 
 
 def test_a_test_covers_every_behavior_and_load_lets_a_new_one_start_afresh(editor):
-    def turns(rival):
+    def turns(opponent):
         for _ in range(500):
             yield {"Ball?team=0": [ends(1, reward=1), decides(1)]}
-            yield {f"{rival}?team=0": [ends(2, reward=-1), decides(2)]} if rival else []
+            yield {f"{opponent}?team=0": [ends(2, reward=-1), decides(2)]} if opponent else []
 
     editor(f"{QUICK} -t 2 -n a", turns("Rival"))
     _, out, _, _ = editor("-i -n a --iter 2", turns("Rival"))
@@ -155,7 +155,7 @@ def test_a_test_covers_every_behavior_and_load_lets_a_new_one_start_afresh(edito
     ]
     assert "Rival never appeared." in editor("-i -n a --iter 2", turns(None))[2]
     status, _, err, _ = editor("--load a -t 2 --set rollout=4", turns("New"))
-    assert (status, "no brain for New, so that starts afresh" in err) == (0, True)
+    assert (status, "no policy for New, so that starts afresh" in err) == (0, True)
 
 
 @pytest.mark.parametrize(
@@ -179,7 +179,7 @@ def test_a_misspelt_behavior_is_an_error_that_lists_the_scenes(editor, tmp_path)
     assert names(tmp_path) == ["c.yaml"]
 
 
-def test_a_late_behavior_shows_up_a_misspelling_and_the_run_is_saved(editor):
+def test_a_late_behavior_reveals_a_misspelling_and_the_run_is_saved(editor):
     status, _, err, _ = editor(f"{QUICK} -n a", two_behaviors(), "behaviors: {Ball: {}, Lat: {}}")
     assert (status, state("a")["updates"]) == (2, 1)
     assert "'Lat'. The nearest is 'Late?team=1'" in err
@@ -191,8 +191,10 @@ def test_a_behaviors_name_cannot_lead_out_of_the_run_folder(editor, tmp_path):
     assert brain.parent == tmp_path / "save_model/a"
 
 
-def test_nan_is_named_and_the_last_good_brain_is_kept(editor):
-    ticks = [[decides(1, observations=[vector(it, name="Rays")])] for it in [*range(6), math.nan]]
+def test_nan_is_named_and_the_last_good_policy_is_kept(editor):
+    ticks = [
+        [decides(1, observations=[vector(value, name="Rays")])] for value in [*range(6), math.nan]
+    ]
     status, _, err, _ = editor(f"{QUICK} -n a", ticks)
     assert (status, state("a")["updates"]) == (2, 1)
     assert "Sensor obs_0 (Rays) of Ball holds NaN" in err
@@ -205,7 +207,10 @@ def test_masks_are_never_violated_on_the_wire(editor):
     forbidden[:, [1, 4]] = False
     ticks = [[decides(1, reward=1, action_mask=row)] for row in forbidden.tolist()]
     *_, player = editor(f"{QUICK} --set lr=0.1", ticks, brain=actions(1, [2, 3]))
-    chosen = [it.agent_actions["Ball?team=0"].value[0].discrete_actions for it in player.commands]
+    chosen = [
+        command.agent_actions["Ball?team=0"].value[0].discrete_actions
+        for command in player.commands
+    ]
     columns = np.array(chosen) + np.array([0, 2])
     assert len(np.unique(columns)) == 5
     assert not np.take_along_axis(forbidden, columns, axis=1).any()
@@ -241,7 +246,7 @@ def test_a_sampler_with_an_interval_is_drawn_every_so_many_resets(editor):
     sent = values_sent(player, "mass")
     assert [*sent] == [-1, 5, 10, 15]
     assert len(set(sent.values())) == 4
-    assert all(2 <= it <= 3 for it in sent.values())
+    assert all(2 <= value <= 3 for value in sent.values())
 
 
 CURRICULUM = """
@@ -267,7 +272,9 @@ environment_parameters:
     ],
 )
 def test_a_lesson_advances_when_its_goal_is_met(editor, criteria, update):
-    _, _, err, player = editor(f"{QUICK} -t 8 -n a", episodes(lambda it: it), CURRICULUM % criteria)
+    _, _, err, player = editor(
+        f"{QUICK} -t 8 -n a", episodes(lambda tick: tick), CURRICULUM % criteria
+    )
     assert values_sent(player, "wall") == {-1: 1, 4 * update: 2}
     assert "wall is at Middle." in err
     assert curve("a", "lesson/wall")[4 * update] == 1
@@ -290,7 +297,7 @@ def test_training_goes_on_when_a_build_dies_and_its_log_reaches_the_run(troupe, 
     build = echo(tmp_path, "def before(tick): tick == 10 and os.kill(os.getpid(), 9)")
     line = f"{QUICK} -t 4 -n a -p {free_port()} --unity-env-seed 7 -e {build} --player-args"
     assert troupe(line, r'--level "C:\a b"')[0] == 0
-    assert [it["seed"] for it in launches(build)] == [7, 8]
+    assert [launch["seed"] for launch in launches(build)] == [7, 8]
     assert launches(build)[1]["arguments"][-4:-2] == ["--level", r"C:\a b"]
     assert Path("save_model/a/player-0.log").read_text() == "Loaded the scene\n" * 2
 
@@ -301,8 +308,11 @@ def test_a_real_players_messages_train_and_export(editor, name):
     infos, ticks, brain = read(name, limit=12)
     status, *_ = editor(f"{QUICK} -n a", itertools.islice(itertools.cycle(ticks), 12), brain=brain)
     session = onnxruntime.InferenceSession(f"save_model/a/{RECORDINGS[name][0]}.onnx")
-    shapes = [it.shape[1:] for it in session.get_inputs() if it.name != "action_masks"]
-    wanted = [[3, 84, 84] if it.compressed_data else it.shape[:] for it in infos[0].observations]
+    shapes = [node.shape[1:] for node in session.get_inputs() if node.name != "action_masks"]
+    wanted = [
+        [3, 84, 84] if sensor.compressed_data else sensor.shape[:]
+        for sensor in infos[0].observations
+    ]
     assert (status, shapes) == (0, wanted)
     assert state("a", RECORDINGS[name][0])["updates"] > 0
 

@@ -21,14 +21,14 @@ def test_each_seed_is_the_run_that_it_would_be_alone_and_the_report_pools_them(t
     troupe(f"{POLE} -t 3 --seed 8 -n alone")
     assert (status, "seed-8: Training ppo" in err) == (0, True)
     assert_same("g/seed-8", "alone")
-    returns = [float(rows(f"g/seed-{it}")[-1]["return_mean"]) for it in (7, 8)]
-    mean, spread = statistics.fmean(returns), abs(returns[0] - returns[1]) / 2**0.5
+    returns = [float(rows(f"g/seed-{seed}")[-1]["return_mean"]) for seed in (7, 8)]
+    mean, std = statistics.fmean(returns), abs(returns[0] - returns[1]) / 2**0.5
     *_, pooled, summary = out.splitlines()
     summary = json.loads(summary)
-    assert spread > 0
-    assert pooled.startswith(f"2 seeds: return {mean:.2f} +- {spread:.2f}, from")
-    assert [summary[it] for it in ("frames", "return_mean", "return_std")] == pytest.approx(
-        [384, mean, spread]
+    assert std > 0
+    assert pooled.startswith(f"2 seeds: return {mean:.2f} +- {std:.2f}, from")
+    assert [summary[key] for key in ("frames", "return_mean", "return_std")] == pytest.approx(
+        [384, mean, std]
     )
     assert "Name one, as in g/seed-7" in troupe("-i --load g")[2]
     assert troupe("-i --load g/seed-7 --iter 1")[0] == 0

@@ -42,9 +42,9 @@ DUEL += " --set self_play_save=9 --set self_play_swap=3 --set self_play_side=15"
         f"-a ppo {DUEL} {ROLLOUTS} {MEMORY}",
         pytest.param(f"-a dqn {DUEL} {REPLAY}", marks=pytest.mark.slow),
     ],
-    ids=lambda it: it.split()[1],
+    ids=lambda command: command.split()[1],
 )
-def test_a_resumed_run_ends_as_one_left_alone(troupe, monkeypatch, command):
+def test_a_resumed_run_equals_an_uninterrupted_one(troupe, monkeypatch, command):
     command += " --train-frame 200"
     assert troupe(f"{command} -n alone")[0] == 0
     signal_at(monkeypatch, 6, 25)
@@ -56,7 +56,7 @@ def test_a_resumed_run_ends_as_one_left_alone(troupe, monkeypatch, command):
     assert troupe("-i -n a --iter 2")[0] == 0
 
 
-def test_the_pool_and_the_rating_outlast_a_resume_that_loses_its_episodes(troupe):
+def test_the_pool_and_the_rating_survive_a_resume_that_loses_its_episodes(troupe):
     def opponent_pool():
         return recovery.read(Path("save_model/a/checkpoints/last.pt")).run["opponent_pool"][
             "pools"
@@ -67,13 +67,13 @@ def test_the_pool_and_the_rating_outlast_a_resume_that_loses_its_episodes(troupe
     flags = "--set rollout=1 --set self_play_save=999 --set self_play_elo=0"
     assert "afresh" in troupe(f"--resume -t 31 -c 3 {flags}")[2]
     assert opponent_pool()["elo"] == pytest.approx(before["elo"], abs=1)
-    old, new = (it["snapshots"][2]["weights"] for it in (before, opponent_pool()))
+    old, new = (pool["snapshots"][2]["weights"] for pool in (before, opponent_pool()))
     assert all(old[name].equal(new[name]) for name in old)
 
 
-def test_self_play_of_format_4_goes_on_with_its_episodes_its_pool_and_its_turn(troupe):
+def test_self_play_of_format_4_continues_with_its_episodes_its_pool_and_its_turn(troupe):
     stored = Path(__file__).parents[2] / "formats/self_play/v4.pt"
-    old = torch.load(stored, weights_only=True)["run"]["opponent_pool"]
+    old = torch.load(stored, weights_only=True)["run"]["rivals"]
     (last := Path("save_model/a/checkpoints/last.pt")).parent.mkdir(parents=True)
     shutil.copy(stored, last)
     status, _, err = troupe("--resume -n a -t 6 --set self_play_save=999")
@@ -83,19 +83,21 @@ def test_self_play_of_format_4_goes_on_with_its_episodes_its_pool_and_its_turn(t
     assert (old["frames"], pool["frames"], opponent_pool["turn"]) == (40, 48, 48 // 15)
     # A game takes from one rating what it adds to another.
     ratings = (
-        it["elo"] + sum(past["elo"] for past in it[key][1:])
-        for it, key in ((old, "pool"), (pool, "snapshots"))
+        saved["elo"] + sum(past["elo"] for past in saved[key][1:])
+        for saved, key in ((old, "pool"), (pool, "snapshots"))
     )
     assert next(ratings) == pytest.approx(next(ratings))
     for was, now in zip(old["pool"][1:], pool["snapshots"][1:], strict=True):
-        assert all(it.equal(now["weights"][name]) for name, it in was["weights"]["player"].items())
+        assert all(
+            weight.equal(now["weights"][name]) for name, weight in was["weights"]["player"].items()
+        )
 
 
 @pytest.mark.parametrize("afresh", [False, True])
 def test_fine_tuning_keeps_the_critics_only_for_the_same_team(troupe, afresh):
     def train(flags, *names):
         ticks = (
-            {f"{it}?team=0": [decides(1) | {"group_id": 1}] for it in names} for _ in range(99)
+            {f"{name}?team=0": [decides(1) | {"group_id": 1}] for name in names} for _ in range(99)
         )
         (player := ScriptedPlayer(free_port(), ticks)).start()
         return troupe(f"-u -p {player.port} {REPLAY.removeprefix('-c 2')} -t 2 {flags}")
@@ -103,7 +105,7 @@ def test_fine_tuning_keeps_the_critics_only_for_the_same_team(troupe, afresh):
     train("-a ma_ddpg -n a", "A", "B")
     status, _, err = train("--load a -n b --set lr=0 --seed 1", *("A" if afresh else "AB"))
     assert (status, "critics start afresh" in err) == (0, afresh)
-    for part, kept in (("policy.network.mlp", True), ("critics.each.0", not afresh)):
+    for part, kept in (("policy.network.mlp", True), ("critics.heads.0", not afresh)):
         name = f"A.state.algorithm.{part}.layers.1.weight"
         assert (learned("a")[name] == learned("b")[name]) == kept
 
@@ -116,7 +118,7 @@ def test_fine_tuning_keeps_the_critics_only_for_the_same_team(troupe, afresh):
         ("-a ma_td3 -e Pendulum-v1 -r", "ma_td3 does not take rnn"),
         ("--resume --set self_play=true", "began without self_play"),
     ],
-    ids=lambda it: it[-20:],
+    ids=lambda value: value[-20:],
 )
 def test_what_cannot_work_is_refused(troupe, command, message):
     if "--resume" in command:
@@ -129,7 +131,7 @@ def match(names):
     """Two a side. One of the first side leaves early, and that side wins."""
 
     def side(team, make, members=(0, 1), **fields):
-        return [make(2 * team + it) | {"group_id": team + 1, **fields} for it in members]
+        return [make(2 * team + member) | {"group_id": team + 1, **fields} for member in members]
 
     first, second = names
     while True:
@@ -143,14 +145,14 @@ def match(names):
     ("file", "names"),
     [("SoccerTwos", ["SoccerTwos"] * 2), ("StrikersVsGoalie", ["Striker", "Goalie"])],
 )
-def test_unitys_poca_files_train_a_brain_for_each_name(troupe, file, names):
+def test_unitys_poca_files_train_a_policy_for_each_name(troupe, file, names):
     behaviors = [f"{name}?team={team}" for team, name in enumerate(names)]
     (player := ScriptedPlayer(free_port(), match(behaviors))).start()
     flags = f"-u -p {player.port} -n a --train-frame 60 {ROLLOUTS.removeprefix('-c 2')}"
     flags += " --set self_play_side=30 --set self_play_latest=0"
     assert troupe(f"{flags} --config-file", FILES / f"poca/{file}.yaml")[0] == 0
-    assert {it.stem for it in Path("save_model/a").glob("*.onnx")} == {*names}
-    returns, ratings = ([*map(float, column("a", it))] for it in ("return_mean", "elo"))
+    assert {path.stem for path in Path("save_model/a").glob("*.onnx")} == {*names}
+    returns, ratings = ([*map(float, column("a", name))] for name in ("return_mean", "elo"))
     assert returns[0] > 0.3 and returns[-1] < 0.1  # once it has played the side that loses
     assert 1200 < max(ratings) > ratings[-1]
-    assert f"{names[1]}.state.algorithm.critic.judge.does.weight" in learned("a")
+    assert f"{names[1]}.state.algorithm.critic.network.action_encoder.weight" in learned("a")

@@ -32,24 +32,24 @@ def trainer(rewards, parameters, start=None, group_reward=0, **settings):
     )
 
 
-def advances_at(trainer, name="wall", most=400):
+def advances_at(trainer, name="wall", limit=400):
     """After how many episodes."""
-    for _ in itertools.islice(trainer.ticks(), most + 1):
+    for _ in itertools.islice(trainer.ticks(), limit + 1):
         if trainer.curriculum.lessons()[name]:
             return trainer.total("episodes")
     return None
 
 
 @pytest.mark.parametrize(("length", "window"), [(5, 5), (30, 30), (250, 250), (0, 100)])
-def test_a_lesson_goes_by_the_last_episodes_of_its_length(length, window):
+def test_a_lesson_averages_the_last_episodes_of_its_length(length, window):
     rewards = (np.arange(400) / 100 + np.random.default_rng(length).normal(size=400)).tolist()
-    checks = [it for it in range(10, 401, 10) if it >= length]
-    wanted = next(it for it in checks if statistics.fmean(rewards[:it][-window:]) > 1.5)
+    checks = [count for count in range(10, 401, 10) if count >= length]
+    wanted = next(count for count in checks if statistics.fmean(rewards[:count][-window:]) > 1.5)
     wall = lessons(threshold=1.5, min_lesson_length=length)
     assert advances_at(trainer(rewards, {"wall": wall})) == wanted
 
 
-def test_a_config_of_format_4_still_goes_by_a_hundred():
+def test_a_config_of_format_4_still_averages_a_hundred():
     wall = {"wall": lessons(threshold=0.95, min_lesson_length=5)}
     assert advances_at(trainer([0] * 50 + [1] * 200, wall, version=4)) == 150
 
@@ -57,13 +57,13 @@ def test_a_config_of_format_4_still_goes_by_a_hundred():
 @pytest.mark.parametrize(("own", "group", "episodes"), [(0, 5, None), (2, -5, 10)])
 def test_group_rewards_do_not_count_toward_a_lesson(own, group, episodes):
     run = trainer(itertools.repeat(own), {"wall": lessons(threshold=1)}, group_reward=group)
-    assert (advances_at(run, most=30), run.score()) == (episodes, own + group)
+    assert (advances_at(run, limit=30), run.score()) == (episodes, own + group)
 
 
 def test_a_long_lesson_remembers_its_episodes_over_a_resume():
     wall = {"wall": lessons(threshold=0.51, min_lesson_length=200)}
     first = trainer([0] * 150, wall)
-    assert advances_at(first, most=150) is None
+    assert advances_at(first, limit=150) is None
     assert advances_at(trainer(itertools.repeat(1), wall, first.checkpoint())) == 150 + 110
 
 
@@ -75,12 +75,12 @@ def test_once_any_lesson_has_changed_earlier_episodes_count_for_none():
 def test_an_episodes_group_total_is_the_sum_of_its_group_rewards():
     random, tracker, sums = np.random.default_rng(0), EpisodeTracker(), {}
     for _ in range(300):
-        ended = [it for it in sums if random.random() < 0.2]
-        waiting = [it for it in range(4) if random.random() < 0.9] or [0]
-        paid = random.integers(5, size=len(ended) + len(waiting)).tolist()
-        rows = ([(it, 1, 0, 7) for it in slots] for slots in (waiting, ended))
-        episodes = tracker.add(report(*rows, group_rewards=paid))
-        wanted = [sums.pop(slot) + it for slot, it in zip(ended, paid, strict=False)]
-        assert [it.group_total for it in episodes] == wanted
-        for slot, it in zip(waiting, paid[len(ended) :], strict=True):
-            sums[slot] = sums.get(slot, 0) + it
+        ended = [slot for slot in sums if random.random() < 0.2]
+        waiting = [slot for slot in range(4) if random.random() < 0.9] or [0]
+        rewards = random.integers(5, size=len(ended) + len(waiting)).tolist()
+        rows = ([(slot, 1, 0, 7) for slot in slots] for slots in (waiting, ended))
+        episodes = tracker.add(report(*rows, group_rewards=rewards))
+        wanted = [sums.pop(slot) + reward for slot, reward in zip(ended, rewards, strict=False)]
+        assert [episode.group_total for episode in episodes] == wanted
+        for slot, reward in zip(waiting, rewards[len(ended) :], strict=True):
+            sums[slot] = sums.get(slot, 0) + reward

@@ -1,4 +1,4 @@
-"""Choosing a GPU, against a driver and a torch that are played by the tests."""
+"""Choosing a GPU, against a driver and a torch that the tests fake."""
 
 import subprocess
 
@@ -60,7 +60,7 @@ def large():
         ("H100, 9.0, 580.65.06", "13.0", ["CUDA out of memory. Tried"], "(CUDA out of memory)"),
     ],
 )
-def test_a_card_that_torch_cannot_use_is_passed_over_with_the_fix(
+def test_a_card_that_torch_cannot_use_is_skipped_with_the_fix(
     machine, large, caplog, card, cuda, errors, fix
 ):
     machine(card, cuda, errors)
@@ -77,6 +77,6 @@ def test_auto_takes_the_first_gpu_that_runs_a_kernel(machine, large):
     assert hardware.choose(Run(), large, {"device": "cuda:0", "threads": 1}).device == "cuda:1"
 
 
-def test_a_machine_without_a_card_hears_nothing_of_one(machine, large, caplog):
+def test_a_machine_without_a_card_gets_no_warning(machine, large, caplog):
     machine(None)
     assert (hardware.choose(Run(), large).reason, caplog.text) == ("torch finds no GPU", "")

@@ -1,4 +1,4 @@
-"""Devices and threads. Tests on "cuda:0" skip without a GPU, and those on its stand-in never do."""
+"""Devices and threads. Tests on "cuda:0" skip without a GPU, unlike those on the fake device."""
 
 import contextlib
 import os
@@ -73,20 +73,24 @@ def trained(env, **settings):
 
 @pytest.mark.parametrize(
     ("algorithm", "task"),
-    [*((it, Echo) for it in ON_POLICY), ("ppo", Everything), ("trpo", Everything)],
+    [*((name, Echo) for name in ON_POLICY), ("ppo", Everything), ("trpo", Everything)],
 )
 def test_another_device_holds_everything_and_learns_what_the_cpu_does(device, algorithm, task):
     there = trained(task(), algorithm=algorithm, device=device)
     held = [part for _, _, part in held_by(there.learners["agent"].algorithm)]
     held += [
-        it for part in held if isinstance(part, nn.Module) for it in part.state_dict().values()
+        weight
+        for part in held
+        if isinstance(part, nn.Module)
+        for weight in part.state_dict().values()
     ]
-    assert {str(it.device) for it in held if isinstance(it, torch.Tensor)} == {device}
-    here, newborn = (
-        trained(task(), algorithm=algorithm, device="cpu", seconds=it) for it in (99, 1e-9)
+    assert {str(tensor.device) for tensor in held if isinstance(tensor, torch.Tensor)} == {device}
+    here, untrained = (
+        trained(task(), algorithm=algorithm, device="cpu", seconds=limit) for limit in (99, 1e-9)
     )
     moved, wanted = (
-        vector(it.policies()["agent"]) - vector(newborn.policies()["agent"]) for it in (there, here)
+        vector(trainer.policies()["agent"]) - vector(untrained.policies()["agent"])
+        for trainer in (there, here)
     )
     assert (moved - wanted).norm() < 0.05 * wanted.norm()
 
@@ -99,7 +103,7 @@ def test_every_part_works_on_another_device(device, distribution):
     assert trained(Everything(), device=device, rollout=2, **parts).total("updates") == 1
 
 
-def test_the_stand_in_refuses_what_a_gpu_would():
+def test_the_fake_device_refuses_what_a_gpu_would():
     with elsewhere.Elsewhere() as device:
         there = torch.arange(3.0).to(elsewhere.DEVICE)
         assert ((there * 2).sum().item(), device.waits) == (6, 2)
@@ -133,7 +137,7 @@ def test_a_run_on_another_device_resumes_exactly_and_moves_both_ways(troupe, mon
     assert troupe(f"-i --load a --iter 1 --device {device}")[0] == 0
     assert trainers.load("a").act([0, 0, 0, 0]) in (0, 1)
     starts = yaml.safe_load(Path("save_model/a/about.yaml").read_text())["starts"]
-    assert [it["device"] for it in starts] == [device, device, "cpu", device]
+    assert [start["device"] for start in starts] == [device, device, "cpu", device]
 
 
 @gpu
@@ -160,7 +164,7 @@ def test_a_gpu_replays_its_steps_without_waiting_for_them():
         (512, 0, {"device": "cuda:0", "threads": 1}, "the CPU, with 3 threads"),
     ],
 )
-def test_auto_goes_by_size_and_by_what_the_run_had(monkeypatch, hidden, gpus, stored, chosen):
+def test_auto_follows_the_size_and_the_stored_choice(monkeypatch, hidden, gpus, stored, chosen):
     monkeypatch.setattr(hardware.gpus, "listed", lambda: ["cuda:0"] * gpus)
     monkeypatch.setattr(hardware.gpus, "failure", lambda _: None)
     monkeypatch.setattr(hardware.gpus, "why_none", lambda: None)
@@ -182,7 +186,11 @@ def test_cores_follow_the_affinity_and_the_containers_quota(tmp_path):
     )
     pinned = "import os; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])"
     for limit in (container, pinned):
-        command = [sys.executable, "-c", f"{limit}\nfrom envs.runtime import system; print(system.cores())"]
+        command = [
+            sys.executable,
+            "-c",
+            f"{limit}\nfrom envs.runtime import system; print(system.cores())",
+        ]
         environ = {**os.environ, "QUOTA": str(tmp_path / "cpu.max")}
         assert (
             subprocess.check_output(command, cwd=Path(__file__).parents[3], env=environ) == b"1\n"
@@ -198,13 +206,18 @@ def test_teams_work_on_another_device(device, algorithm, task):
     layer = Layer({"updates": 3, "rollout": 1, "hidden": [4], **settings})
     trainer = Trainer(LocalCollector(task()), merge("toy", "gymnasium", [layer]))
     list(trainer.ticks())
-    assert {str(it.algorithm.policy.device) for it in trainer.learners.values()} == {device}
+    assert {str(learner.algorithm.policy.device) for learner in trainer.learners.values()} == {
+        device
+    }
     assert trainer.total("updates") >= 3
 
 
 @pytest.mark.parametrize(
     "algorithm",
-    [it if it in ("rainbow", "sac") else pytest.param(it, marks=pytest.mark.slow) for it in REPLAY],
+    [
+        name if name in ("rainbow", "sac") else pytest.param(name, marks=pytest.mark.slow)
+        for name in REPLAY
+    ],
 )
 def test_replay_works_on_another_device(device, algorithm):
     settings = {"algorithm": algorithm, "device": device, "updates": 2, "batch_size": 4}

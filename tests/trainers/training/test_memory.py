@@ -92,7 +92,9 @@ def test_a_replay_that_is_read_straight_into_its_buffer_gives_the_same_run(troup
     troupe(f"{FILLED} --train-frame 1000 -n alone -s 1")
     troupe(f"{FILLED} --train-frame {stop} -n a -s 1")
     [path] = EXPERIENCE.parent.glob("*.experience")
-    assert storage.LazyTensor in {type(it) for _, it in state.leaves(storage.read(path, lazy=True))}
+    assert storage.LazyTensor in {
+        type(leaf) for _, leaf in state.leaves(storage.read(path, lazy=True))
+    }
     assert troupe("--resume -n a --train-frame 1000")[0] == 0
     assert_same("a", "alone")
 
@@ -131,8 +133,8 @@ def test_lazy_reading_gives_what_was_written(tmp_path, monkeypatch, seed):
     lazy = storage.read(tmp_path / "a.pt", lazy=True)
     storage.write(tmp_path / "b.pt", lazy)
     for read in (state.as_arrays(lazy), storage.read(tmp_path / "b.pt")):
-        assert [(it.dtype, it.tolist()) for it in read["all"]] == [
-            (it.dtype, it.tolist()) for it in tensors
+        assert [(tensor.dtype, tensor.tolist()) for tensor in read["all"]] == [
+            (tensor.dtype, tensor.tolist()) for tensor in tensors
         ]
 
 

@@ -33,15 +33,15 @@ PARTS += (
 @pytest.mark.parametrize(
     ("algorithm", "env"),
     [
-        *((it, "CartPole-v1") for it in ON_POLICY),
+        *((name, "CartPole-v1") for name in ON_POLICY),
         *(
-            pytest.param(it, env, marks=() if it in ("ppo", "trpo") else pytest.mark.slow)
-            for it, env in itertools.product(ON_POLICY, ["Hopper-v5", "walker"])
+            pytest.param(name, env, marks=() if name in ("ppo", "trpo") else pytest.mark.slow)
+            for name, env in itertools.product(ON_POLICY, ["Hopper-v5", "walker"])
         ),
         pytest.param("ppo", f"Pendulum-v1 {PARTS}", id="every part"),
     ],
 )
-def test_a_resumed_run_ends_as_one_left_alone(troupe, monkeypatch, algorithm, env):
+def test_a_resumed_run_equals_an_uninterrupted_one(troupe, monkeypatch, algorithm, env):
     line = f"-a {algorithm} -e {env} {SMALL} --train-frame 280"
     assert troupe(f"{line} -n alone")[0] == 0
     signal_at(monkeypatch, 21, 60)
@@ -98,7 +98,7 @@ def test_a_raised_budget_moves_the_schedule_back_with_a_notice(troupe):
     troupe(f"{POLE} -t 4 -n a --set lr=1e-3")
     assert "from 50% of the way" in troupe("--resume -t 8")[2]
     rates = [float(row["lr"]) for row in rows("a")]
-    assert rates == pytest.approx([1e-3 * it / 8 for it in (8, 6, 4, 2, 4, 3, 2, 1)])
+    assert rates == pytest.approx([1e-3 * eighths / 8 for eighths in (8, 6, 4, 2, 4, 3, 2, 1)])
 
 
 def test_without_a_schedule_a_raised_budget_gives_the_longer_run(troupe):
@@ -143,8 +143,10 @@ def test_large_experience_is_stored_once(troupe, monkeypatch):
     signal_at(monkeypatch, 40)
     troupe(f"{POLE} -t 5 -s 1 -n a")
     folder = Path("save_model/a/checkpoints")
-    assert [it.name for it in folder.glob("*.experience")] == ["117.experience"]
-    assert [Checkpoint.read(folder / f"{it}.pt").in_flight for it in ("96", "last", "best")] == [
+    assert [path.name for path in folder.glob("*.experience")] == ["117.experience"]
+    assert [
+        Checkpoint.read(folder / f"{label}.pt").in_flight for label in ("96", "last", "best")
+    ] == [
         "96.experience",
         "117.experience",
         None,

@@ -19,23 +19,23 @@ from trainers.training.trainer import Trainer
 
 def learner(frames):
     """Its action is the number of frames that it has played, in hundredths."""
-    brain = build("ppo", toys.spec(1, 1), log_std=-10, hidden=())
-    brain.policy.network.mlp.layers[0].weight.data.zero_()
-    brain.policy.network.mlp.layers[0].bias.data.fill_(frames / 100)
-    return SimpleNamespace(frames=frames, algorithm=brain)
+    algorithm = build("ppo", toys.spec(1, 1), log_std=-10, hidden=())
+    algorithm.policy.network.mlp.layers[0].weight.data.zero_()
+    algorithm.policy.network.mlp.layers[0].bias.data.fill_(frames / 100)
+    return SimpleNamespace(frames=frames, policy=algorithm.policy)
 
 
 class Learners(dict):
-    meet = dict.__getitem__
+    for_behavior = dict.__getitem__
 
 
 def pool(**settings):
-    values = {f"self_play_{name}": it for name, it in settings.items()}
+    values = {f"self_play_{name}": value for name, value in settings.items()}
     return SnapshotPool(SelfPlay.of({"self_play": True, **values}), np.random.default_rng(0))
 
 
-def made_at(pool, place):
-    actor = pool.actor(place, learner(0).algorithm.policy)
+def made_at(pool, index):
+    actor = pool.actor(index, learner(0).policy)
     _, action = actor({"observation": np.zeros((1, 1), "f")}, None)
     return round(100 * action.item())
 
@@ -44,11 +44,11 @@ def test_the_pool_keeps_the_newest_saves_and_an_opponent_is_one_of_them_or_the_l
     past, ages = pool(pool=3, save=10, swap=1, latest=0.25), []
     for frames in range(96):
         past.opponent_steps += 1
-        past.follow(learner(frames))
+        past.update(learner(frames))
         made = made_at(past, past.opponent)
         assert made == frames if past.opponent == LATEST else made % 10 == 0
         ages += [frames - made] * (past.opponent != LATEST)
-    assert sorted(made_at(past, it) for it in (1, 2, 3)) == [70, 80, 90]
+    assert sorted(made_at(past, index) for index in (1, 2, 3)) == [70, 80, 90]
     assert len(past.snapshots) == 4
     assert max(ages) in range(20, 30) and len(ages) in range(60, 85)
 
@@ -56,7 +56,7 @@ def test_the_pool_keeps_the_newest_saves_and_an_opponent_is_one_of_them_or_the_l
 @pytest.mark.parametrize(("reward", "change"), [(7, 10 / 11), (0, 4.5 / 11), (-0.1, -1 / 11)])
 def test_a_rating_moves_by_the_result_less_what_was_expected(reward, change):
     own, other = pool(), pool(elo=1600)  # ten to one
-    other.follow(learner(0))
+    other.update(learner(0))
     own.rate(other, 1, reward)
     assert (own.elo, other.snapshots[1]["elo"], other.elo) == pytest.approx(
         (1200 + change, 1600 - change, 1600)
@@ -67,12 +67,12 @@ def test_a_rating_moves_by_the_result_less_what_was_expected(reward, change):
     assert (own.elo, other.elo) == pytest.approx((1200 + change, 1600 - change))
 
 
-def scripted(specs, ticks, answers=None, **settings):
+def scripted(specs, ticks, sent_actions=None, **settings):
     """Self-play on those ticks, by learners that have played 25 frames."""
 
     def tick(actions=None):
-        if actions and answers is not None:
-            answers.append([it.round(2).ravel().tolist() for it in actions.values()])
+        if actions and sent_actions is not None:
+            sent_actions.append([values.round(2).ravel().tolist() for values in actions.values()])
         return dict(zip(specs, ticks.pop(0), strict=False))
 
     layer = Layer({"self_play": True, "self_play_latest": 0, **settings})
@@ -80,9 +80,11 @@ def scripted(specs, ticks, answers=None, **settings):
         OpponentPool(merge("toy", "gymnasium", [layer])),
         Learners(a=learner(25)),
     )
-    opponent_pool.meet(learners)
+    opponent_pool.attach(learners)
     return (
-        SelfPlayEnv(SimpleNamespace(specs=specs, reset=tick, step=tick), opponent_pool),
+        SelfPlayEnv(
+            SimpleNamespace(specs=specs, kind="gymnasium", reset=tick, step=tick), opponent_pool
+        ),
         opponent_pool,
         learners,
     )
@@ -91,7 +93,7 @@ def scripted(specs, ticks, answers=None, **settings):
 TWO_TEAMS = {"a": spec(1), "a?team=1": spec(1, team=1)}
 
 
-def test_sides_swap_between_episodes_and_rivals_play_the_other():
+def test_teams_swap_between_episodes_and_opponents_play_the_other():
     ticks = [
         [report([(0, 1, 10, 0), (1, 2, 11, 0)]), report([(0, 3, 20, 0), (1, 4, 21, 0)])],
         [  # the first table begins again, once the other side is to learn
@@ -100,18 +102,18 @@ def test_sides_swap_between_episodes_and_rivals_play_the_other():
         ],
         [],
     ]
-    answers = []
-    sides, opponent_pool, learners = scripted(TWO_TEAMS, ticks, answers, self_play_side=50)
-    assert [*sides.specs] == ["a"]
-    assert sides.reset()["a"].observations["observation"].ravel().tolist() == [10, 11]
+    sent_actions = []
+    env, opponent_pool, learners = scripted(TWO_TEAMS, ticks, sent_actions, self_play_side=50)
+    assert [*env.specs] == ["a"]
+    assert env.reset()["a"].observations["observation"].ravel().tolist() == [10, 11]
     learners["a"] = learner(50)
-    opponent_pool.follow(lambda: 0)
-    step = sides.step({"a": np.array([[-1], [1]])})["a"]
+    opponent_pool.update(lambda: 0)
+    step = env.step({"a": np.array([[-1], [1]])})["a"]
     assert step.observations["observation"].ravel().tolist() == [12, 14, 23]
     assert (step.slots.tolist(), step.rewards.tolist()) == ([0, 1, 0], [1, 0, 0])
     assert opponent_pool.pools["a"].elo == 1200.5
-    assert sides.step({"a": np.array([[-1], [1]])}) == {}
-    assert answers == [[[-1, 1], [0.25, 0.25]], [[0.25, -1], [1, 0.25]]]
+    assert env.step({"a": np.array([[-1], [1]])}) == {}
+    assert sent_actions == [[[-1, 1], [0.25, 0.25]], [[0.25, -1], [1, 0.25]]]
 
 
 @pytest.mark.parametrize(
@@ -128,9 +130,9 @@ def test_sides_swap_between_episodes_and_rivals_play_the_other():
 )
 def test_only_an_uninterrupted_ending_of_a_whole_group_is_rated(group, endings, elo):
     first = [report([(0, group, 0, 0), (1, group, 0, 0)]), report([(0, 9, 0, 0)])]
-    sides, opponent_pool, _ = scripted(TWO_TEAMS, [first, [report(**endings)]])
-    sides.reset()
-    sides.step({"a": np.zeros((2, 1))})
+    env, opponent_pool, _ = scripted(TWO_TEAMS, [first, [report(**endings)]])
+    env.reset()
+    env.step({"a": np.zeros((2, 1))})
     assert opponent_pool.pools["a"].elo == pytest.approx(elo, abs=0.01)
 
 
@@ -150,22 +152,22 @@ def two_against_one(behaviors, reward=1, **settings):
 
 def after(ticks, trainer):
     list(itertools.islice(trainer.ticks(), ticks + 1))
-    return {name: it.frames for name, it in trainer.learners.items()}
+    return {name: learner.frames for name, learner in trainer.learners.items()}
 
 
 def test_each_team_learns_for_its_own_behaviors_frames():
-    sides = {"striker": {"self_play_side": 20}, "goalie": {"self_play_side": 5}}
+    sections = {"striker": {"self_play_side": 20}, "goalie": {"self_play_side": 5}}
     # With the episode that is open when its turn ends, that is 11 ticks and then 6.
-    assert after(17, two_against_one(sides, self_play=True)) == {"striker": 22, "goalie": 6}
+    assert after(17, two_against_one(sections, self_play=True)) == {"striker": 22, "goalie": 6}
 
 
-def test_an_opponent_is_drawn_anew_after_so_many_of_its_own_decisions(monkeypatch):
+def test_an_opponent_is_drawn_again_after_so_many_of_its_own_decisions(monkeypatch):
     swaps, swap = [], SnapshotPool.swap
-    monkeypatch.setattr(SnapshotPool, "swap", lambda *it: (swaps.append(it[0]), swap(*it)))
+    monkeypatch.setattr(SnapshotPool, "swap", lambda *args: (swaps.append(args[0]), swap(*args)))
     trainer = two_against_one({"goalie": {"self_play_swap": 4}, "*": {}}, self_play=True)
     after(20, trainer)
     pools = trainer.opponent_pool.pools
-    assert [swaps.count(pools[it]) for it in ("striker", "goalie")] == [1, 1 + 20 // 4]
+    assert [swaps.count(pools[name]) for name in ("striker", "goalie")] == [1, 1 + 20 // 4]
 
 
 def test_each_behavior_has_a_rating_of_its_own():
@@ -173,7 +175,7 @@ def test_each_behavior_has_a_rating_of_its_own():
     trainer = two_against_one(elos, self_play=True, self_play_latest=1)
     after(1, trainer)
     # Each of two strikers wins, where one win in eleven was expected.
-    assert [it.elo for it in trainer.opponent_pool.pools.values()] == pytest.approx(
+    assert [pool.elo for pool in trainer.opponent_pool.pools.values()] == pytest.approx(
         [1000 + 20 / 11, 1400 - 20 / 11], abs=0.01
     )
 
@@ -212,27 +214,29 @@ SETTINGS = {"self_play": True, "self_play_save": 1000, "self_play_swap": 100, "h
 SETTINGS |= {"self_play_side": 1000, "rollout": 16, "epochs": 4, "lr": 1e-2, "frames": 12_000}
 
 
-@pytest.mark.parametrize(("other", "brains"), [("player_1", 1), ("keeper_1", 2)])
-def test_the_final_brains_beat_the_first_and_their_rating_shows_it(other, brains):
+@pytest.mark.parametrize(("other", "count"), [("player_1", 1), ("keeper_1", 2)])
+def test_the_final_policies_beat_the_first_and_their_rating_shows_it(other, count):
     env = Contest(other)
     trainer = Trainer(LocalCollector(env), merge("toy", "gymnasium", [Layer(SETTINGS)]))
     first = trainers.train(env, frames=1, lr=0, progress=False).policies
     rows = [row for rows in trainer.ticks() for row in rows]
     final = trainer.policies()
-    assert [*final] == ["player", "keeper"][:brains]
+    assert [*final] == ["player", "keeper"][:count]
     assert rows[-1]["elo"] > rows[0]["elo"] + 50
     for policy, name in zip(final.values(), env.specs, strict=False):
         lineup, wins = first | {name: policy}, []
         for _ in range(10):
-            seen = {it: step.observations["observation"] for it, step in env.reset().items()}
-            steps = env.step({it: lineup[it].act(seen[it]) for it in seen})
+            seen = {
+                behavior: step.observations["observation"] for behavior, step in env.reset().items()
+            }
+            steps = env.step({behavior: lineup[behavior].act(seen[behavior]) for behavior in seen})
             wins.append(steps[name].rewards[:16] > 0)
         assert np.mean(wins) > 0.75
     assert trainers.evaluate(final, env, episodes=16).episodes == 32
 
 
 @pytest.mark.parametrize(("hunts", "learner"), [(True, "hunter"), (False, "prey")])
-def test_learning_goes_on_though_the_next_team_never_begins_an_episode(hunts, learner):
+def test_learning_continues_though_the_next_team_never_begins_an_episode(hunts, learner):
     agent = [(0, 0, 0, 0)]
     steps = {"prey": report(agent, agent)} | ({"hunter?team=1": report(agent)} if hunts else {})
     specs = {"prey": spec(1), "hunter?team=1": spec(1, team=1)}
@@ -245,7 +249,7 @@ def test_learning_goes_on_though_the_next_team_never_begins_an_episode(hunts, le
 
 
 @pytest.mark.parametrize("self_play", [False, True])
-def test_brains_are_lent_into_and_out_of_self_play(self_play, caplog):
+def test_policies_load_into_and_out_of_self_play(self_play, caplog):
     def trainer(start=None, **settings):
         layer = Layer({"frames": 1, "rollout": 1, **settings})
         return Trainer(
@@ -262,16 +266,20 @@ def test_brains_are_lent_into_and_out_of_self_play(self_play, caplog):
 
 def test_with_one_team_everyone_learns_as_without_self_play(caplog):
     settings = {"updates": 2, "rollout": 8, "progress": False}
-    with_it, without = (trainers.train(Echo(), self_play=it, **settings) for it in (True, False))
-    assert "self-play has no rival" in caplog.text
+    with_it, without = (
+        trainers.train(Echo(), self_play=enabled, **settings) for enabled in (True, False)
+    )
+    assert "has self-play, so it has no opponent" in caplog.text
     assert torch.equal(with_it.policy.log_std, without.policy.log_std)
 
 
-def test_only_a_checkpoint_that_can_be_resumed_holds_the_past_brains():
+def test_only_a_checkpoint_that_can_be_resumed_holds_the_past_policies():
     trainer = Trainer(
         LocalCollector(Echo()), merge("toy", "gymnasium", [Layer({"self_play": True})])
     )
-    assert ["opponent_pool" in trainer.checkpoint(it).run for it in (True, False)] == [True, False]
+    assert [
+        "opponent_pool" in trainer.checkpoint(resumable).run for resumable in (True, False)
+    ] == [True, False]
 
 
 def test_one_name_with_other_sizes_on_another_team_is_refused():
