@@ -29,6 +29,8 @@ class BuiltinCallback(Callback):
 
     def on_tick(self, run: "TrainingRun", rows: list[Row]) -> None:
         """Called after every tick, with the rows of its updates. Most ticks have none."""
+        for row in rows:
+            self.on_update(run, run.with_statistics(row))
 
     def before_checkpoint(self, run: "TrainingRun") -> None:
         """Called to put on the disk whatever the next checkpoint counts."""

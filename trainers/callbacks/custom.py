@@ -16,12 +16,11 @@ class UserCallback(BuiltinCallback):
         with plugins.explaining("in on_start()", self._name):
             self._callback.on_start(run)
 
-    def on_tick(self, run: TrainingRun, rows: list[Row]) -> None:
+    def on_update(self, run: TrainingRun, metrics: Row) -> None:
         # Users' callbacks come last, so the rows are logged, and an error still gets a checkpoint.
         run.trainer.can_save = True
-        for row in rows:
-            with plugins.explaining("in on_update()", self._name):
-                self._callback.on_update(run, run.with_statistics(row))
+        with plugins.explaining("in on_update()", self._name):
+            self._callback.on_update(run, metrics)
 
     def on_end(self, run: TrainingRun) -> None:
         with plugins.explaining("in on_end()", self._name):

@@ -53,12 +53,13 @@ class VideoRecorder(BuiltinCallback):
         if run.is_unity and self._enabled:
             with self._tolerating_errors():
                 self._images.append(run.env.render())
-        if rows:
-            if self._timer.is_due():
-                self._enqueue(is_final=False)
-            self._poll()
-            while self._child and self._queued[MAX_QUEUED - 1 :] and not run.stop_request.requested:
-                self._poll(wait=0.1)
+        if not rows:
+            return
+        if self._timer.is_due():
+            self._enqueue(is_final=False)
+        self._poll()
+        while self._child and len(self._queued) >= MAX_QUEUED and not run.stop_request.requested:
+            self._poll(wait=0.1)
 
     def on_end(self, run: TrainingRun) -> None:
         """Record the final video, and wait for all that are queued."""

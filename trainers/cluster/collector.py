@@ -70,9 +70,8 @@ class RayCollector(Collector):
         reported = dict.fromkeys(behavior for result in results for behavior in result.trajectories)
         for behavior in reported:
             learner = learners.for_behavior(behavior)
-            for choices, step in merge_ticks(
-                [result.trajectories.get(behavior) for result in results]
-            ):
+            trajectories = [result.trajectories.get(behavior) for result in results]
+            for choices, step in merge_ticks(trajectories):
                 if choices:
                     learner.record(choices["slots"], choices["choices"])
                 if step:

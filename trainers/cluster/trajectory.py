@@ -31,9 +31,8 @@ class Trajectory:
             {"order": np.full(len(slots), 2 * tick), "slots": slots, "choices": values}
             for tick, slots, values in self._choices
         ]
-        return concatenate(choices), concatenate(
-            [to_table(step, tick) for tick, step in self._steps]
-        )
+        steps = [to_table(step, tick) for tick, step in self._steps]
+        return concatenate(choices), concatenate(steps)
 
 
 def merge_ticks(

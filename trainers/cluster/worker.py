@@ -79,14 +79,8 @@ class RolloutWorker:
                 break
         trajectories = {behavior: actor.trajectory.tables() for behavior, actor in actors.items()}
         statistics = dict(env.statistics())  # first, or the state would hold them too
-        return RolloutResult(
-            trajectories,
-            was_reset,
-            self._collector.state(),
-            dict(env.specs),
-            statistics,
-            self._logs(),
-        )
+        state, specs = self._collector.state(), dict(env.specs)
+        return RolloutResult(trajectories, was_reset, state, specs, statistics, self._logs())
 
     def close(self) -> None:
         self._resources.close()

@@ -46,9 +46,7 @@ def train(plan: Plan, output: Output) -> None:
     for name in run.callbacks:  # refuse a wrong name once, and not for each seed
         find_callback(name)
     with interruptible(), _launcher(plan) as (launch, max_running), _opened_group(plan) as group:
-        _warn(
-            "Training %d seeds of %s on %s, in %s", run.models, run.algorithm, run.env, group.path
-        )
+        _warn(f"Training {run.models} seeds of {run.algorithm} on {run.env}, in {group.path}")
         initial = recovery.read(_start_path(group)) if _start_path(group).exists() else None
         plan = replace(plan, start=initial, folder=None)
         seeds = {
@@ -121,9 +119,7 @@ def _train_one(plan: Plan, seed: int, path: Path) -> Summary:
     callbacks = [*map(load_callback, config.run.callbacks)]
     with folder.locked() if resume else contextlib.nullcontext():
         start = recovery.read(folder.checkpoint(), resume=True) if resume else plan.start
-        plan = replace(
-            plan, flags=flags, config=config, start=start, folder=folder if resume else None
-        )
+        plan = Plan(flags, config, start, folder if resume else None, plan.demos)
         with opened_run(plan) as (trainer, folder):
             return summary(fit(trainer, folder, command=flags.command, callbacks=callbacks))
 

@@ -32,10 +32,9 @@ class LessonState:
             return False
         if goal.measure == "progress":
             return min(map(progress, names)) > goal.threshold
-        recent = {name: min(count, goal.episodes) for name, count in counts.items() if count}
-        returns = [
-            total for name, n in recent.items() for total in [*learners[name].own_returns][-n:]
-        ]
+        returns: list[float] = []
+        for name in filter(counts.get, names):
+            returns += [*learners[name].own_returns][-min(counts[name], goal.episodes) :]
         if not returns:
             return False
         # The first mean has nothing to be blended with.
@@ -97,7 +96,8 @@ class Curriculum:
 
     def lessons(self) -> dict[str, int]:
         """The number of the current lesson, for each parameter that has several."""
-        return {key: state.lesson for key, state in self._states.items() if self._lessons[key][1:]}
+        names = [name for name, lessons in self._lessons.items() if len(lessons) > 1]
+        return {name: self._states[name].lesson for name in names}
 
     def state(self) -> dict[str, Any]:
         states = {name: asdict(state) for name, state in self._states.items()}

@@ -151,9 +151,8 @@ class Learners(dict[str, Learner]):
         if behavior in stored:
             return behavior
         if len(stored) != 1:
-            return next(
-                (key for key in stored if without_team(key) == without_team(behavior)), None
-            )
+            namesakes = (name for name in stored if without_team(name) == without_team(behavior))
+            return next(namesakes, None)
         [(name, saved)] = stored.items()
         return name if Spec.from_data(saved["spec"]).fits(self._env.specs[behavior]) else None
 

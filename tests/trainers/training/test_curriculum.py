@@ -24,7 +24,7 @@ def trainer(rewards, parameters, start=None, group_reward=0, **settings):
     def step(_):
         return {"a": report([agent], [(0, 1, 0, next(rewards))], group_rewards=[group_reward, 0])}
 
-    env = SimpleNamespace(specs={"a": spec(1)}, kind="editor", step=step)
+    env = SimpleNamespace(specs={"a": spec(1)}, kind="editor", step=step, snapshot=lambda: None)
     env.reset, env.set_parameters = lambda: {"a": report([agent])}, lambda *_: None
     settings |= {"environment_parameters": parameters, "hidden": [], "rollout": 10, "epochs": 1}
     return Trainer(

@@ -106,9 +106,7 @@ class SelfPlayEnv:
     def _learners_view(self, steps: Mapping[str, Step]) -> dict[str, Step]:
         self._register_behaviors()
         self._steps, waits = steps, self._idle_ticks // PATIENCE
-        contested = {
-            behavior: step for behavior, step in steps.items() if self._learner_names[behavior]
-        }
+        contested = {name: step for name, step in steps.items() if self._learner_names[name]}
         for behavior, step in contested.items():
             require_finite(behavior, step)
         ended = {behavior: self._team(behavior).end(step) for behavior, step in contested.items()}
@@ -177,10 +175,9 @@ class _Team:
         if len(slots) and (other := self._opponent_pool.opponent_of(self.id)):
             # A game has no result if it was cut short, or while some of the group play on.
             is_over = step.terminated & ((groups == 0) | ~np.isin(groups, self.groups))
+            is_rated = is_over & (learner_slots != NOWHERE) & (opponents != UNRATED)
             rewards = total_rewards(step)
-            for row in np.flatnonzero(
-                is_over & (learner_slots != NOWHERE) & (opponents != UNRATED)
-            ):
+            for row in np.flatnonzero(is_rated):
                 self._pool.rate(self._opponent_pool.pool(other), opponents[row], rewards[row])
         return learner_slots
 
