@@ -164,8 +164,6 @@ def _await_start(worker: Remote) -> None:
 class _RemoteEnvs(EnvInfo):
     """The workers' environments, presented as one."""
 
-    specs: Mapping[str, Spec]
-
     def __init__(
         self, kind: str, specs: Mapping[str, Spec], fps: float, make_twin: Callable[[], Env] | None
     ) -> None:

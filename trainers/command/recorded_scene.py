@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..config.schema import OTHERS, Config
-from ..contract import Spec, UserError
+from ..contract import UserError
 from ..demonstrations.episodes import Demonstrations
 from ..demonstrations.unity import UnityDemonstrations
 from ..training.collector import EnvInfo
@@ -13,7 +13,6 @@ from ..training.collector import EnvInfo
 
 class RecordedScene(EnvInfo):
     kind, fps = "editor", 10.0
-    specs: dict[str, Spec]
 
     def __init__(self, config: Config, files: Sequence[Demonstrations]) -> None:
         """A lone behavior takes the name that the config gives, since a recording's may be old."""

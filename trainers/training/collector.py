@@ -9,7 +9,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from ..config.run_settings import UNITY
-from ..contract import Env, Parameter, Step
+from ..contract import Env, Parameter, Spec, Step
 from ..signals import StopRequest
 from .learners import Behaviors, Learners
 from .self_play.env import SelfPlayEnv
@@ -20,9 +20,11 @@ PATIENCE, DEADLINE = 3.0, 10.0  # seconds; see `StopRequest`
 NOT_SAVED = "the checkpoint does not hold them"
 
 
-class EnvInfo(Behaviors, Protocol):
+class EnvInfo(Protocol):
     """The part of an `Env` that does not step it. The environment itself may be remote."""
 
+    kind: str
+    specs: Mapping[str, Spec]
     fps: float
 
     def render(self) -> np.ndarray: ...
