@@ -93,12 +93,11 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING or not __package__:
-    import envs
     import trainers
     from trainers.command import flags, lookups
     from trainers.files import print_result
 else:
-    from . import envs, trainers
+    from . import trainers
     from .trainers.command import flags, lookups
     from .trainers.files import print_result
 
@@ -125,8 +124,8 @@ def run(arguments: Sequence[str]) -> None:
             print_result(planned.config.as_yaml().rstrip("\n"))
             return
         job = test.test if given.tests else seeds.train if planned.is_group else train.train
-        with train.quiet_stdout() as say:
-            job(planned, envs.make, say)
+        with train.quiet_stdout() as output:
+            job(planned, output)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -134,7 +133,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     logging.basicConfig(format="%(message)s")
     try:
         run(sys.argv[1:] if arguments is None else arguments)
-    except envs.UserError as error:
+    except trainers.UserError as error:
         print(f"Error: {error}", file=sys.stderr)
         return 2
     except (MemoryError, RuntimeError) as error:

@@ -17,7 +17,7 @@ import numpy as np
 from docopt import docopt
 
 from envs.mujoco.walker.env import BEHAVIOR, Walker
-from envs.unity.serving import Line, report
+from envs.unity.serving import TrainerClient, report
 from envs.unity.transport import protocol
 
 AGENTS = 16
@@ -41,7 +41,7 @@ def main() -> None:
     flags = {name: int(value) for name, value in docopt(__doc__).items()}
     first, *rest = recording()
     ticks = itertools.cycle(rest)
-    with closing(Line(flags["--mlagents-port"], wait=90)) as line:
+    with closing(TrainerClient(flags["--mlagents-port"], wait=90)) as line:
         line.greet()
         while line.exchange(first).rl_input.command == protocol.RESET:
             pass

@@ -24,7 +24,7 @@ from docopt import docopt
 
 import envs
 from envs.runtime.system import Dependent
-from envs.unity.transport import compat as repair
+from envs.unity.transport import compat
 
 from .replay import AGENTS
 
@@ -41,9 +41,9 @@ def step_with(client: str) -> None:
             while True:
                 env.step({"Walker": zeros})
         return
-    theirs = repair.load("environment").UnityEnvironment(base_port=PORT, timeout_wait=300)
-    actions = repair.load("base_env").ActionTuple
-    with suppress(repair.load("exception").UnityCommunicatorStoppedException):
+    theirs = compat.load("environment").UnityEnvironment(base_port=PORT, timeout_wait=300)
+    actions = compat.load("base_env").ActionTuple
+    with suppress(compat.load("exception").UnityCommunicatorStoppedException):
         theirs.reset()
         while True:
             theirs.get_steps("Walker?team=0")

@@ -12,7 +12,7 @@ from torch.profiler import profile
 
 import envs
 from trainers import algorithms
-from trainers.config.run_settings import Run
+from trainers.config.run_settings import RunSettings
 from trainers.experience.replay import ReplayBuffer
 from trainers.optim.compile.torchscript import TracedStep
 from trainers.training import hardware
@@ -70,7 +70,7 @@ def line(algorithm: str, task: str) -> str:
         for batch in replay.batches(0, count, None):
             replay.feedback(learn(batch))
 
-    with hardware.choose(Run(device="cpu"), [learner.policy]).in_use():
+    with hardware.choose(RunSettings(device="cpu"), [learner.policy]).in_use():
         run_batches(update, TracedStep.PIN_AFTER + 2)
         priorities, rows = replay.priorities, learner.settings.batch_size
         assert priorities

@@ -200,12 +200,12 @@ class Env(Protocol):
     def render(self) -> Array:
         """Return this tick as a uint8 [H, W, 3] image, or raise a UserError that says why not."""
 
-    def twin(self, seed: int) -> "Env | None":
+    def make_eval_env(self, seed: int) -> "Env | None":
         """Build a small, separate instance for videos, or return None if there can be only one."""
-        factory = self.twin_recipe(seed)
+        factory = self.eval_env_factory(seed)
         return factory() if factory else None
 
-    def twin_recipe(self, seed: int) -> "Callable[[], Env] | None":
+    def eval_env_factory(self, seed: int) -> "Callable[[], Env] | None":
         """Return a picklable function that builds the twin, so that another process can call it."""
         return None
 

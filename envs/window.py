@@ -39,8 +39,8 @@ class Window(Env):
     def render(self) -> Array:
         return self._env.render()
 
-    def twin_recipe(self, seed: int) -> Callable[[], Env] | None:
-        return self._env.twin_recipe(seed)
+    def eval_env_factory(self, seed: int) -> Callable[[], Env] | None:
+        return self._env.eval_env_factory(seed)
 
     def statistics(self) -> Mapping[str, float]:
         return self._env.statistics()

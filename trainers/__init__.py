@@ -10,6 +10,7 @@ from .contract import UserError
 
 if TYPE_CHECKING:
     from .api import evaluate, load, train
+    from .callbacks.base import Callback
     from .critics.action_value import ActionCritics
     from .critics.value import Critic
     from .optim.adam import Adam
@@ -31,6 +32,7 @@ __all__ = [
     "ActionCritics",
     "ActorCritic",
     "Adam",
+    "Callback",
     "Critic",
     "DeterministicActorCritic",
     "DeterministicPolicy",
@@ -51,6 +53,7 @@ __all__ = [
 
 _MODULES = {
     ".api": ("evaluate", "load", "train"),
+    ".callbacks.base": ("Callback",),
     ".critics.action_value": ("ActionCritics",),
     ".critics.value": ("Critic",),
     ".optim.adam": ("Adam",),

@@ -22,7 +22,7 @@ from .checkpoint.run_folder import RunFolder
 from .checkpoint.store import Store
 from .config import demos
 from .config.merge import Layer, merge
-from .config.run_settings import TWEAKS, Player, Run
+from .config.run_settings import PREPROCESSING, RunSettings, UnitySettings
 from .config.values import expanded
 from .contract import Env, UserError, interruptible, read_demo
 from .demonstrations import reading
@@ -71,7 +71,16 @@ def train(
     With a `name`, the run writes its folder in `store_dir`. Without one it writes nothing.
     """
     _require_env(env)
-    fixed = {"env", "copies", "env_seed", "max_steps", "scene", "timeout", *TWEAKS, *fields(Player)}
+    fixed = {
+        "env",
+        "copies",
+        "env_seed",
+        "max_steps",
+        "scene",
+        "timeout",
+        *PREPROCESSING,
+        *fields(UnitySettings),
+    }
     if given := settings.keys() & fixed - {"recorded_on"}:
         raise UserError(f"The environment is made already. Give {given.pop()} to `envs.make`.")
     if isinstance(files := settings.get("demos"), str | os.PathLike | list | tuple):
@@ -151,7 +160,7 @@ def evaluate(policy: Policy | Mapping[str, Policy], env: Env, episodes: int = 10
     if not isinstance(episodes, int) or episodes < 1:
         raise UserError(f"episodes must be a whole number from 1, not {episodes!r}.")
     policies = policy if isinstance(policy, Mapping) else {"": policy}
-    with hardware.choose(Run(device="cpu"), policies.values()).in_use():
+    with hardware.choose(RunSettings(device="cpu"), policies.values()).in_use():
         played = play_episodes(policies, env, episodes)
     return Scores.of(*played.values())
 

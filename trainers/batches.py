@@ -199,3 +199,13 @@ def tensors(nest: Iterable[Any]) -> Iterator[Tensor]:
             yield item
         elif isinstance(item, tuple | list | dict) and item:
             yield from tensors(item.values() if isinstance(item, dict) else item)
+
+
+def one_hot_actions(actions: Tensor, spec: Spec) -> Tensor:
+    """The actions as the environment took them, with each branch one-hot."""
+    values, *indices = actions.split([spec.continuous, *[1] * len(spec.branches)], 1)
+    one_hots = [
+        (index == torch.arange(size, device=actions.device)).float()
+        for index, size in zip(indices, spec.branches, strict=True)
+    ]
+    return torch.cat([values.clamp(-1, 1) if spec.is_bounded else values, *one_hots], 1)

@@ -87,7 +87,7 @@ class VectorEnv(Env):
         shards = [self._shard.take_infos(), *self._receive()]
         return infos.means(copy for shard in shards for copy in shard)
 
-    def twin_recipe(self, seed: int) -> Callable[[], Env]:
+    def eval_env_factory(self, seed: int) -> Callable[[], Env]:
         max_steps, timeout = self._factory.max_steps, self._factory.timeout
         options = replace(self._factory.options, idle_steps=None)  # a video shows whole episodes
         return partial(VectorEnv, self.name, 1, seed, max_steps, 1, timeout, options)

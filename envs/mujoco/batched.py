@@ -98,7 +98,7 @@ class BatchedTask(Env):
         metrics = {"info/x_velocity": speed, "info/reward_ctrl": -control_cost}
         return metrics if ticks and self._task.rewards_speed else {}
 
-    def twin_recipe(self, seed: int) -> Callable[[], Env]:
+    def eval_env_factory(self, seed: int) -> Callable[[], Env]:
         return partial(BatchedTask, self.name, 1, seed, self._time_limit)
 
     def snapshot(self) -> dict[str, Any]:

@@ -4,7 +4,6 @@ import re
 import numpy as np
 import pytest
 
-import envs
 import run
 from benchmarks import pixels, results, rows
 from tests.trainers.command.test_runs import column
@@ -19,7 +18,7 @@ def test_the_page_has_every_row_with_the_budget_that_it_trains_for(row, monkeypa
         pytest.importorskip("mpe2")
     monkeypatch.chdir(rows.ROOT)
     given = flags.parse(run.__doc__, [*row.arguments(100), "--store-dir", str(tmp_path)])
-    frames = plan.make(given, envs.locate).config.run.frames
+    frames = plan.make(given).config.run.frames
     start = f"| {', '.join(row.name.split('/')[1:])} | `{row.algorithm}` | {frames / 1e6:.2g}M |"
     assert PAGE.count(start) == 1
 

@@ -36,7 +36,7 @@ class Counter(Env):
         image[:10, 15:, 0] = self.tick
         return image
 
-    def twin_recipe(self, seed):
+    def eval_env_factory(self, seed):
         return lambda: Counter(fps=seed)
 
     def close(self):
@@ -150,7 +150,7 @@ def test_the_window_forwards_to_its_env():
         env.specs = {"latecomer": None}
         shown.reset()
         assert (shown.name, shown.kind, shown.specs) == ("counter", "gymnasium", env.specs)
-        assert shown.twin(seed=7).fps == 7
+        assert shown.make_eval_env(seed=7).fps == 7
     assert env.closed
 
 

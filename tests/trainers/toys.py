@@ -61,7 +61,7 @@ class Toy(Env):
     def render(self):
         raise UserError("A toy has no picture.")
 
-    def twin(self, seed):
+    def make_eval_env(self, seed):
         return None
 
     def close(self):

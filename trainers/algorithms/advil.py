@@ -9,11 +9,10 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ..batches import OfflineBatch, Transitions
+from ..batches import OfflineBatch, Transitions, one_hot_actions
 from ..contract import UserError
 from ..experience.offline import OfflineBuffer
 from ..networks.discriminator import Discriminator
-from ..networks.distributions.action_likelihood import one_hot_actions, typical
 from ..policies.policy import Policy
 from ..setting_fields import setting
 from ..settings import Offline
@@ -71,7 +70,7 @@ class AdVIL(Algorithm):
         return self._cost(batch, own).mean() + self.settings.gap_weight * error, error
 
     def _actions(self, batch: Transitions) -> tuple[Tensor, Tensor]:
-        own = typical(self.policy.distribution(batch.inputs, batch.masks))
+        own = self.policy.distribution(batch.inputs, batch.masks).mean_action()
         return own, one_hot_actions(batch.choices, self.policy.spec)
 
     def _cost(self, batch: Transitions, actions: Tensor) -> Tensor:

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from ..batches import Inputs, Transitions
 from ..contract import UserError
 from ..critics.action_value import FEATURES
-from ..networks.augment import shifted
+from ..networks.augment import random_shift
 from ..networks.mlp import linear
 from ..setting_fields import setting
 from .base import Adam, Metrics, Spec, TargetNetwork, compilable, state_keys
@@ -62,4 +62,4 @@ class CURL(SAC):
         return -batch.mean(logits.log_softmax(1).diagonal())
 
     def augment(self, inputs: Inputs) -> Inputs:
-        return shifted(inputs, self.policy.spec, self.settings.augment_shift, self.generator)
+        return random_shift(inputs, self.policy.spec, self.settings.augment_shift, self.generator)

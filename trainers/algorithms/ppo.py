@@ -8,7 +8,7 @@ from torch import Tensor
 
 from ..batches import Inputs, Rollout
 from ..contract import UserError
-from ..networks.augment import shifted
+from ..networks.augment import random_shift
 from ..networks.distributions.base import Distribution
 from ..setting_fields import TINY, setting
 from ..settings import OnPolicy
@@ -105,7 +105,9 @@ class PPO(OnPolicyAlgorithm):
     def _epoch(self, rollout: Rollout, log_probs: Tensor, advantages: Tensor, lr: float) -> None:
         settings, inputs, augmented = self.settings, rollout.inputs, None
         if settings.augment:
-            augmented = shifted(inputs, self.policy.spec, settings.augment_shift, self.generator)
+            augmented = random_shift(
+                inputs, self.policy.spec, settings.augment_shift, self.generator
+            )
         columns = augmented, inputs, rollout.masks, rollout.choices, log_probs, advantages
         for copies, *batch in rollout.minibatches(columns, settings.batch_size, self.generator):
             self.optimizer.step((*batch, copies), lr)

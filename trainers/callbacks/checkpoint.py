@@ -82,7 +82,7 @@ class OnnxExporter(BuiltinCallback):
 
         for behavior, policy in run.policies.items():
             # A stored policy's layout may be unknown until its behavior appears.
-            if not target_version.is_in_doubt(policy.spec):
+            if not target_version.needs_player(policy.spec):
                 write_atomic(self._folder.exported_model(behavior), to_onnx(policy))
 
 

@@ -27,7 +27,7 @@ MAX_QUEUED = 16  # videos; beyond this, training waits for them
 _Job = Callable[[], None]  # records one video
 
 
-class _NoTwin(Exception):
+class _NoEvalEnv(Exception):
     """The other process cannot build the environment, as when a script registered its id."""
 
 
@@ -43,7 +43,7 @@ class VideoRecorder(BuiltinCallback):
         self._run, settings = run, run.trainer.config.run
         self._timer = Timer(run, settings.video_frequency, seconds=600)
         self._seconds, self._enabled = settings.video_seconds, settings.video_seconds > 0
-        self._make_twin = run.env.twin_recipe(SEED)
+        self._make_twin = run.env.eval_env_factory(SEED)
         self._in_background = run.is_unity or bool(self._make_twin)
         # Unity has no second scene to record in, so its videos show the latest ticks of training.
         self._images: deque[np.ndarray] = deque(maxlen=math.ceil(self._seconds * run.env.fps))
@@ -82,7 +82,7 @@ class VideoRecorder(BuiltinCallback):
             return
         arguments = copy.deepcopy(run.policies), path, self._seconds
         if self._make_twin:
-            self._queued.append(partial(_record_in_twin, self._make_twin, *arguments))
+            self._queued.append(partial(_record_in_eval_env, self._make_twin, *arguments))
         elif (env := run.trainer.collector.local_env) is not None:  # a user's own Env
             self._queued.append(partial(_record_locally, env, is_final, *arguments))
 
@@ -95,7 +95,7 @@ class VideoRecorder(BuiltinCallback):
             with self._tolerating_errors():
                 try:
                     child.result()
-                except _NoTwin:
+                except _NoEvalEnv:
                     self._in_background, self._queued = False, self._running + self._queued
                 except KeyboardInterrupt:  # the child got the signal that is stopping this run
                     pass
@@ -140,21 +140,21 @@ def _run_on_one_thread(jobs: Sequence[_Job]) -> None:
         _run_all(jobs)
 
 
-def _record_in_twin(
-    make_twin: Callable[[], Env], policies: Mapping[str, Policy], path: Path, seconds: float
+def _record_in_eval_env(
+    make_env: Callable[[], Env], policies: Mapping[str, Policy], path: Path, seconds: float
 ) -> None:
     try:
-        twin = make_twin()
+        eval_env = make_env()
     except Exception as error:
-        raise _NoTwin(str(error)) from None
-    with twin:
-        record_video(policies, twin, path, seconds)
+        raise _NoEvalEnv(str(error)) from None
+    with eval_env:
+        record_video(policies, eval_env, path, seconds)
 
 
 def _record_locally(
     env: Env, is_final: bool, policies: Mapping[str, Policy], path: Path, seconds: float
 ) -> None:
     """Without a twin, only the final video can be made: training then frees the environment."""
-    if (twin := env.twin(SEED)) or is_final:
-        with twin or contextlib.nullcontext(env) as recorded:
+    if (eval_env := env.make_eval_env(SEED)) or is_final:
+        with eval_env or contextlib.nullcontext(env) as recorded:
             record_video(policies, recorded, path, seconds)

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 
-from ..config.run_settings import Run
+from ..config.run_settings import RunSettings
 from ..contract import UserError
 from ..errors import unknown
 from . import pretrained
@@ -43,7 +43,7 @@ class Store:
             )
 
     def create(
-        self, name: str | None, fill: Callable[[RunFolder], None], run: Run | None = None
+        self, name: str | None, fill: Callable[[RunFolder], None], run: RunSettings | None = None
     ) -> RunFolder:
         """Create a folder atomically with what `fill` writes, by default named after `run`."""
         default = _default_name(run) if run else "run"
@@ -134,7 +134,7 @@ class Store:
         return [path.name for path in self.path.glob("*") if _is_run(RunFolder(path))]
 
 
-def _default_name(run: Run) -> str:
+def _default_name(run: RunSettings) -> str:
     task = ILLEGAL_IN_NAMES.sub("-", PureWindowsPath(run.env).name.rpartition(":")[2])[:80]
     return f"{run.algorithm.rpartition(':')[2]}-{task}-{time.strftime('%Y%m%d-%H%M%S')}"
 

@@ -13,7 +13,7 @@ import numpy as np
 import ray
 
 from ..callbacks import video
-from ..config.run_settings import Run
+from ..config.run_settings import RunSettings
 from ..contract import Env, Parameter, Spec, UserError
 from ..files import AppendOnlyFile
 from ..policies.policy import on_cpu
@@ -34,7 +34,7 @@ class RayCollector(Collector):
     env: "_RemoteEnvs"
 
     def __init__(
-        self, options: Mapping[str, Any], run: Run, environ: Mapping[str, str], saved: Any
+        self, options: Mapping[str, Any], run: RunSettings, environ: Mapping[str, str], saved: Any
     ) -> None:
         """`options` are for `envs.make`. A `saved` state gives the default number of workers."""
         cpus = ray.cluster_resources().get("CPU", 0)
@@ -165,9 +165,9 @@ class _RemoteEnvs(EnvInfo):
     """The workers' environments, presented as one."""
 
     def __init__(
-        self, kind: str, specs: Mapping[str, Spec], fps: float, make_twin: Callable[[], Env] | None
+        self, kind: str, specs: Mapping[str, Spec], fps: float, make_env: Callable[[], Env] | None
     ) -> None:
-        self.kind, self.specs, self.fps, self._make_twin = kind, specs, fps, make_twin
+        self.kind, self.specs, self.fps, self._make_twin = kind, specs, fps, make_env
         self.parameters: dict[str, Parameter] = {}
         self.restart = False
         self._statistics: dict[str, list[float]] = {}
@@ -184,7 +184,7 @@ class _RemoteEnvs(EnvInfo):
     def render(self) -> np.ndarray:
         raise UserError("A Unity scene on Ray gets no video. Test the run with --video instead.")
 
-    def twin_recipe(self, seed: int) -> Callable[[], Env] | None:
+    def eval_env_factory(self, seed: int) -> Callable[[], Env] | None:
         assert seed == video.SEED
         return self._make_twin
 

@@ -60,7 +60,7 @@ class RolloutWorker:
 
     def describe(self, video_seed: int) -> tuple[Any, ...]:
         env = self._collector.env
-        return env.kind, dict(env.specs), env.fps, env.twin_recipe(video_seed)
+        return env.kind, dict(env.specs), env.fps, env.eval_env_factory(video_seed)
 
     def rewind(self, state: Any) -> str | None:
         problem = self._collector.rewind(state)

@@ -11,7 +11,7 @@ from typing import Any
 
 from docopt import DocoptExit, docopt
 
-from ..config.run_settings import MAX_SEED, Player, Run
+from ..config.run_settings import MAX_SEED, RunSettings, UnitySettings
 from ..config.values import convert, expanded
 from ..contract import UserError
 from ..errors import unknown
@@ -120,7 +120,7 @@ def parse(usage: str, arguments: Sequence[str]) -> Flags:
         if first in given and second in given:
             raise UserError(f"{first} and {second} do not go together. Keep one.")
 
-    known = fields(Run, Player, OffPolicy)
+    known = fields(RunSettings, UnitySettings, OffPolicy)
     settings = {
         name: convert(known[name], given[flag], flag)
         for flag, name in _SETTINGS.items()

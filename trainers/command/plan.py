@@ -16,7 +16,7 @@ from ..checkpoint.store import Store
 from ..config import demos, migrations
 from ..config.merge import merge
 from ..config.parse import is_given, strongest
-from ..config.run_settings import TWEAKS
+from ..config.run_settings import PREPROCESSING
 from ..config.schema import Config
 from ..contract import UserError, read_demo
 from ..demonstrations import reading
@@ -65,7 +65,10 @@ class Plan:
             "show_from": flags.render_episode or 0,
             "port": flags.port,
             "host": flags.host,
-            **{name: getattr(run, name) for name in ("max_steps", "scene", "timeout", *TWEAKS)},
+            **{
+                name: getattr(run, name)
+                for name in ("max_steps", "scene", "timeout", *PREPROCESSING)
+            },
             **({"idle_steps": None} if flags.tests else {}),
             **unity,
         }

@@ -14,7 +14,7 @@ from ..config import demos, migrations, yaml_file
 from ..config.mlagents import trainer_file
 from ..config.mlagents.trainer_section import CommandContext
 from ..config.parse import Layer, is_given, strongest
-from ..config.run_settings import TWEAKS, UNITY, Player
+from ..config.run_settings import PREPROCESSING, UNITY, UnitySettings
 from ..config.values import spelling
 from ..contract import Source, UserError, locate
 from ..setting_fields import fields
@@ -118,10 +118,10 @@ def _loaded(flags: Flags, origin: Origin) -> Layer:
     """Return the settings that a test or a new run takes from a checkpoint."""
     if not (start := origin.checkpoint):
         return Layer({})
-    kept = ["env", "scene", "player_args", *TWEAKS]
+    kept = ["env", "scene", "player_args", *PREPROCESSING]
     if flags.tests:  # under the conditions of training
         kept += ["max_steps", "copies", "seed", "env_seed", "timeout", "environment_parameters"]
-        kept += fields(Player)
+        kept += fields(UnitySettings)
     elif not origin.untrusted and start.config.get("demos"):
         kept += ["demos", "demo_episodes", "late_actions", "recorded_on"]
     return Layer(_only(start.config, kept) | _policy_settings(start), str(origin.path))

@@ -12,8 +12,8 @@ from ..checkpoint import recovery, trust
 from ..checkpoint.run_folder import file_name
 from ..checkpoint.store import Store
 from ..config import demos
-from ..config.merge import Layer
 from ..config.run_settings import UNITY
+from ..config.values import spelling
 from ..contract import Env, UserError, make
 from ..demonstrations import npz
 from ..demonstrations.episodes import Demonstrations, InvalidFile
@@ -49,7 +49,9 @@ def test(plan: Plan, output: Output) -> None:
             if recorders:
                 _record(plan, env, {behavior: recorders[behavior] for behavior in played}, output)
         if video:
-            with env.twin(plan.environment()["seed"]) or contextlib.nullcontext(env) as recorded:
+            with env.make_eval_env(plan.environment()["seed"]) or contextlib.nullcontext(
+                env
+            ) as recorded:
                 record_video(policies, recorded, video, plan.config.run.video_seconds)
             output(f"Video: {video}")
         if exports:
@@ -71,15 +73,16 @@ def export(flags: Flags) -> None:
 
 
 def _need_player(policies: Mapping[str, Policy]) -> bool:
-    return any(target_version.is_in_doubt(policy.spec) for policy in policies.values())
+    return any(target_version.needs_player(policy.spec) for policy in policies.values())
 
 
 def _write_onnx(flags: Flags, policies: Mapping[str, Policy], output: Output) -> None:
     from ..export.unity_model import to_onnx
 
     assert flags.export
+    settings = {spelling(key): value for key, value in flags.assignments.items()}
     for policy in policies.values():
-        policy.spec = target_version.for_export(policy.spec, Layer(flags.assignments))
+        policy.spec = target_version.for_export(policy.spec, settings)
     for behavior, path in _paths(Path(flags.export), policies).items():
         write_atomic(path, to_onnx(policies[behavior]))
         output(f"Brain: {path}")

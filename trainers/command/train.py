@@ -150,7 +150,7 @@ def _report_files(folder: RunFolder, trainer: Trainer, output: Output) -> None:
         saved = f"{trainer.saved_at:,} of {trainer.step():,} {trainer.unit}"
         _warn("That holds %s. The rest could not be saved.", saved)
     for behavior, learner in trainer.learners.items():
-        if target_version.is_in_doubt(learner.policy.spec):
+        if target_version.needs_player(learner.policy.spec):
             _warn("%s is not exported, since its sensor layout is unknown. Use --export.", behavior)
         elif (path := folder.exported_model(behavior)).exists():
             output(f"Brain: {path}")

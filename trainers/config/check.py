@@ -7,7 +7,7 @@ from ..contract import UserError, without_team
 from ..setting_fields import fields
 from ..settings import Offline
 from .parse import Layer
-from .run_settings import MAX_SEED, ONLINE_STOPS, Player
+from .run_settings import MAX_SEED, ONLINE_STOPS, UnitySettings
 from .schema import Config
 
 
@@ -42,7 +42,7 @@ def _require_no_unity_settings(
     env = config.run.env
     if config.parameters:
         raise UserError(f"Environment parameters are for Unity scenes, and {env} is not one.")
-    unused = [name for name in fields(Player) if name in given]
+    unused = [name for name in fields(UnitySettings) if name in given]
     flags = [layer for layer in layers if layer.source in ("", "--set") and not layer.inherited]
     for name in unused:
         if any(layer.get(name) is not None for layer in flags):

@@ -6,12 +6,12 @@ from collections.abc import Callable
 from ..contract import UserError
 from ..demonstrations.episodes import Demonstrations
 from ..demonstrations.unity import UnityDemonstrations
-from .run_settings import TWEAKS
+from .run_settings import PREPROCESSING
 from .schema import Config
 
 Read = Callable[[str, bool | None], Demonstrations]  # from a file's name and `late_actions`
 # The settings of its environment that a recording may store.
-TASK = ("env", "max_steps", *(name for name in TWEAKS if name != "idle_steps"))
+TASK = ("env", "max_steps", *(name for name in PREPROCESSING if name != "idle_steps"))
 
 
 def settled(config: Config, named: bool) -> Config:

@@ -9,7 +9,16 @@ from ..setting_fields import fields
 from ..settings import Offline, OffPolicy
 from . import check, migrations, parameters
 from .parse import Layer, overlay, parse, strongest
-from .run_settings import ONLINE_STOPS, SELF_PLAY, STOPS, TWEAKS, UNITY, Player, Run, SelfPlay
+from .run_settings import (
+    ONLINE_STOPS,
+    PREPROCESSING,
+    SELF_PLAY,
+    STOPS,
+    UNITY,
+    RunSettings,
+    SelfPlaySettings,
+    UnitySettings,
+)
 from .schema import BehaviorConfig, Config
 
 __all__ = ["Layer", "merge"]
@@ -28,7 +37,7 @@ def merge(
     """
     matching = presets.matching(kind, env) if preset else []
     if not tweak or any(migrations.lacks_later_settings(layer.values) for layer in layers):
-        matching = [values for values in matching if not values.keys() & TWEAKS]
+        matching = [values for values in matching if not values.keys() & PREPROCESSING]
     layers = [*(Layer(values, inherited=True) for values in matching), *layers]
 
     # The algorithms come first, because they decide which settings exist.
@@ -43,9 +52,9 @@ def merge(
     if demos := [file for behavior in behaviors.values() for file in behavior.demos]:
         values["demos"] = tuple(dict.fromkeys([*values.get("demos", ()), *demos]))
     config = Config(
-        run=_build(Run, values | {"algorithm": algorithm, "env": env}),
+        run=_build(RunSettings, values | {"algorithm": algorithm, "env": env}),
         settings=_build(algorithms.find(algorithm).Settings, values),
-        player=_build(Player, values) if kind in UNITY else None,
+        player=_build(UnitySettings, values) if kind in UNITY else None,
         behaviors=behaviors,
         parameters={
             name: parameters.read(
@@ -92,7 +101,7 @@ def _merge_behavior(name: str, algorithm: str, parsed: Parsed) -> BehaviorConfig
         values = dict(section.values)
         refusal = values.pop("refusal", refusal)
         own = parse(section._replace(values=values), algorithm)
-        if misplaced := own.keys() & fields(Run, Player).keys() - _PER_BEHAVIOR:
+        if misplaced := own.keys() & fields(RunSettings, UnitySettings).keys() - _PER_BEHAVIOR:
             label = section.label(min(misplaced))
             raise UserError(f"{label} is a setting of the whole run. Move it to the top level.")
         if "frames" in own:
@@ -103,7 +112,7 @@ def _merge_behavior(name: str, algorithm: str, parsed: Parsed) -> BehaviorConfig
         merged = _override(_override(merged, shared, algorithm), own, algorithm)
     frames = None if _family(algorithm) == Offline.FAMILY else frames
     settings = _build(algorithms.find(algorithm).Settings, merged)
-    return BehaviorConfig(algorithm, settings, frames, SelfPlay.of(merged), demos, refusal)
+    return BehaviorConfig(algorithm, settings, frames, SelfPlaySettings.of(merged), demos, refusal)
 
 
 def _override(weaker: dict[str, Any], values: Mapping[str, Any], algorithm: str) -> dict[str, Any]:

@@ -26,7 +26,7 @@ _NUMBER = Setting("", float, 0.0)
 
 
 @dataclass(frozen=True)
-class Goal:
+class CompletionCriteria:
     """The criteria that complete a lesson."""
 
     behavior: str | None = setting(None, "The behavior to measure; by default, all of them")
@@ -47,7 +47,7 @@ class Goal:
 class Lesson:
     name: str
     value: Value
-    goal: Goal | None = None
+    goal: CompletionCriteria | None = None
 
 
 def read(name: str, given: object, label: str, window: int | None = None) -> tuple[Lesson, ...]:
@@ -80,7 +80,7 @@ def as_data(parameters: Mapping[str, tuple[Lesson, ...]]) -> dict[str, Any]:
     }
 
 
-def all_criteria(parameters: Mapping[str, tuple[Lesson, ...]]) -> list[Goal]:
+def all_criteria(parameters: Mapping[str, tuple[Lesson, ...]]) -> list[CompletionCriteria]:
     return [lesson.goal for lessons in parameters.values() for lesson in lessons if lesson.goal]
 
 
@@ -103,13 +103,15 @@ def _lesson(given: object, index: int, label: str, is_last: bool, window: int | 
     value = _value(entry.get("value"), f"The value of {label}")
     if is_last:  # there is nothing to advance to
         return Lesson(name, value)
-    known = fields(Goal)
+    known = fields(CompletionCriteria)
     given = _section(entry.get("completion_criteria"), known, label)
     if not given:
         raise UserError(
             f"Every lesson but the last needs completion_criteria. Add them to {label}."
         )
-    goal = Goal(**{key: convert(known[key], given[key], f"{key} of {label}") for key in given})
+    goal = CompletionCriteria(
+        **{key: convert(known[key], given[key], f"{key} of {label}") for key in given}
+    )
     if goal.measure == "progress" and not 0 <= goal.threshold <= 1:
         raise UserError(f"Progress runs from 0 to 1. Change the threshold of {label}.")
     return Lesson(name, value, dataclasses.replace(goal, window=goal.window or window))

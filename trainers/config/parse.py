@@ -9,7 +9,7 @@ from ..errors import unknown
 from ..setting_fields import fields, fixed_names
 from ..settings import FAMILIES, OffPolicy, OnPolicy
 from . import migrations, yaml_file
-from .run_settings import Player, Run
+from .run_settings import RunSettings, UnitySettings
 from .schema import OTHERS
 from .values import convert, mapping, spelling
 
@@ -49,7 +49,7 @@ def parse(layer: Layer, algorithm: str, in_use: Collection[str] = ()) -> dict[st
     the run's algorithms, whose settings may share a source's top level. For a section it is empty.
     """
     settings = algorithms.find(algorithm).Settings
-    known = fields(Run, Player, settings)
+    known = fields(RunSettings, UnitySettings, settings)
     top: dict[str, Any] = {}
     family: dict[str, Any] = {}
     parent: dict[str, Any] = {}
@@ -87,7 +87,7 @@ def overlay(weaker: Mapping[str, Any], stronger: Mapping[str, Any]) -> dict[str,
 
 def strongest(name: str, layers: Iterable[Layer]) -> Any:
     """Return the last layer's value of a run setting that is needed before the rest is parsed."""
-    field = fields(Run)[name]
+    field = fields(RunSettings)[name]
     choice = field.default
     for layer in layers:
         for key, value in layer.values.items():
@@ -125,7 +125,7 @@ def _one_env_kwarg(layer: Layer, key: str) -> Any:
         raise UserError(f"{label} goes too deep. Give it whole, as {example}.")
     if layer.source == "--set":
         value = yaml_file.parse_line(value, label, infer_types=True)
-    return convert(fields(Run)["env_kwargs"], {name: value}, label)
+    return convert(fields(RunSettings)["env_kwargs"], {name: value}, label)
 
 
 def _require_ignorable(layer: Layer, key: str, algorithm: str, in_use: Collection[str]) -> None:
@@ -152,5 +152,8 @@ def _require_ignorable(layer: Layer, key: str, algorithm: str, in_use: Collectio
         )
     hint = f"`--print-config -a {algorithm}` lists them all."
     raise unknown(
-        f"{algorithm} setting{layer.label('')}:", key, fields(Run, Player, settings), hint
+        f"{algorithm} setting{layer.label('')}:",
+        key,
+        fields(RunSettings, UnitySettings, settings),
+        hint,
     )

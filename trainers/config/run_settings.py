@@ -11,13 +11,13 @@ COUNTED = ("frames", "updates", "episodes")
 BUDGETS = (*COUNTED, "seconds")
 STOPS = (*BUDGETS, "target_score")
 ONLINE_STOPS = ("frames", "episodes", "target_score")  # these need steps in the environment
-TWEAKS = ("env_kwargs", "frame_stack", "resize", "grayscale", "action_repeat", "idle_steps")
+PREPROCESSING = ("env_kwargs", "frame_stack", "resize", "grayscale", "action_repeat", "idle_steps")
 UNITY = ("unity", "editor")  # kinds of environment
 MAX_SEED = 2**31 - 1
 
 
 @dataclass(frozen=True)
-class Run:
+class RunSettings:
     """The environment, the budget and the output of a run. A frame is one agent's decision."""
 
     algorithm: str = setting("ppo", "The algorithm, or your own as file.py:Class")
@@ -65,7 +65,7 @@ class Run:
 
 
 @dataclass(frozen=True)
-class SelfPlay:
+class SelfPlaySettings:
     """One behavior's values of the run's `self_play_` settings, without that prefix."""
 
     pool: int
@@ -76,17 +76,17 @@ class SelfPlay:
     elo: float
 
     @classmethod
-    def of(cls, values: Mapping[str, Any]) -> "SelfPlay | None":
+    def of(cls, values: Mapping[str, Any]) -> "SelfPlaySettings | None":
         """Build it from settings with their full names. Return None if self-play is off."""
-        is_on, *others = (values.get(name, getattr(Run, name)) for name in SELF_PLAY)
+        is_on, *others = (values.get(name, getattr(RunSettings, name)) for name in SELF_PLAY)
         return cls(*others) if is_on else None
 
 
-SELF_PLAY = ("self_play", *(f"self_play_{name}" for name in fields(SelfPlay)))
+SELF_PLAY = ("self_play", *(f"self_play_{name}" for name in fields(SelfPlaySettings)))
 
 
 @dataclass(frozen=True)
-class Player:
+class UnitySettings:
     """How Unity is run, and which versions of its ML-Agents package are involved."""
 
     time_scale: float = setting(20.0, "Game seconds per real second", TINY, 100)

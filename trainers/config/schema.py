@@ -16,8 +16,8 @@ from ..setting_fields import Setting, fields
 from ..settings import Offline
 from . import parameters
 from .migrations import VERSION
-from .parameters import Goal, Lesson
-from .run_settings import SELF_PLAY, Player, Run, SelfPlay
+from .parameters import CompletionCriteria, Lesson
+from .run_settings import SELF_PLAY, RunSettings, SelfPlaySettings, UnitySettings
 from .values import choices_of
 
 OTHERS = "*"  # the name of the section for behaviors that have none of their own
@@ -31,7 +31,7 @@ class BehaviorConfig:
     algorithm: str
     settings: Any  # an instance of the algorithm's `Settings`
     frames: int | None = None  # after this many frames of its own, it acts but stops learning
-    self_play: SelfPlay | None = None
+    self_play: SelfPlaySettings | None = None
     demos: tuple[str, ...] = ()  # those of the run's files that its section names
     refusal: str | None = None  # the error to raise if it appears, from an unsupported section
 
@@ -49,16 +49,16 @@ class BehaviorConfig:
 
 @dataclass(frozen=True)
 class Config:
-    run: Run
+    run: RunSettings
     settings: Any  # those of `run.algorithm`
-    player: Player | None  # None outside Unity
+    player: UnitySettings | None  # None outside Unity
     behaviors: Mapping[str, BehaviorConfig]  # those that have a section
     parameters: Mapping[str, tuple[Lesson, ...]]
 
     def behavior(self, behavior: str) -> BehaviorConfig:
         return listed(self.behaviors, behavior) or self._default_behavior
 
-    def self_play(self, behavior: str) -> SelfPlay | None:
+    def self_play(self, behavior: str) -> SelfPlaySettings | None:
         """These settings apply to all of a behavior's teams, which then share a policy."""
         return None if self.is_offline else self.behavior(without_team(behavior)).self_play
 
@@ -66,7 +66,7 @@ class Config:
         """The configs of the behaviors that have a section, and the config of any other."""
         return [*{**self.behaviors, OTHERS: self.behavior(OTHERS)}.values()]
 
-    def goals(self) -> list[Goal]:
+    def goals(self) -> list[CompletionCriteria]:
         return parameters.all_criteria(self.parameters)
 
     @property
@@ -81,7 +81,7 @@ class Config:
     @functools.cached_property
     def _default_behavior(self) -> BehaviorConfig:
         return BehaviorConfig(
-            self.run.algorithm, self.settings, self_play=SelfPlay.of(vars(self.run))
+            self.run.algorithm, self.settings, self_play=SelfPlaySettings.of(vars(self.run))
         )
 
     def as_data(self) -> dict[str, Any]:
@@ -94,7 +94,7 @@ class Config:
 
     def as_yaml(self) -> str:
         """Return a file that `--config-file` reads back, with each setting's help text."""
-        known, lines = fields(Run, Player, type(self.settings)), []
+        known, lines = fields(RunSettings, UnitySettings, type(self.settings)), []
         for name, value in self.as_data().items():
             if isinstance(value, dict) and name not in known:
                 lines.append(yaml.safe_dump({name: value}, sort_keys=False))

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..batches import Episode
 from ..contract import Sensor, Spec, UserError, without_team
-from ..experience.ring import with_a_way_out
+from ..experience.ring import unmask_empty_branches
 
 FORMATS_PAGE = "docs/reference/formats.md"
 MAX_BYTES = 4 * 10**9  # for one file, and for what it unpacks to
@@ -98,7 +98,7 @@ def _converted(episode: Episode, spec: Spec, raw: bool) -> Episode:
         columns = actions[:, spec.continuous :] + np.cumsum([0, *spec.branches])[:-1]
         masks = masks.astype(bool)  # the expert's action was legal, whatever the file says
         masks[np.arange(len(actions))[:, None], columns.astype(int)] = True
-        masks[-1:] = with_a_way_out(masks[-1:], spec.branches) | episode.terminated
+        masks[-1:] = unmask_empty_branches(masks[-1:], spec.branches) | episode.terminated
     return Episode(observations, actions, episode.terminated, masks, episode.rewards)
 
 

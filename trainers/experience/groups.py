@@ -45,7 +45,7 @@ class GroupSnapshot(NamedTuple):
         pairs = (self.ended, other.remaining), (self.waiting, other.playing)
         return [(own, theirs) for own, theirs in pairs if len(own.rows)]
 
-    def mates_in(self, other: Self) -> list[tuple[np.ndarray, np.ndarray]]:
+    def teammates_in(self, other: Self) -> list[tuple[np.ndarray, np.ndarray]]:
         """The tick's rows, with the rows of `other` that are the teammates of each."""
         found = []
         for own, theirs in self.candidates(other):
@@ -64,7 +64,7 @@ class GroupMembership:
     def __init__(self) -> None:
         self.groups = np.zeros(0, np.int64)
 
-    def note(
+    def update(
         self, step: Step, rows: np.ndarray, before: np.ndarray, latest: np.ndarray
     ) -> GroupSnapshot:
         """Update the groups. The step is `rows` of a tape whose `latest` was `before` it."""
@@ -83,7 +83,7 @@ class GroupMembership:
         arrived = Members(rows[count:], self.groups[waiting])
         return GroupSnapshot(leaving, arrived, self._active(latest), remaining)
 
-    def silent(self, latest: np.ndarray) -> GroupSnapshot:
+    def idle_snapshot(self, latest: np.ndarray) -> GroupSnapshot:
         """The snapshot after a tick on which none of these agents reported."""
         active, nobody = self._active(latest), Members(latest[:0], latest[:0])
         return GroupSnapshot(nobody, nobody, active, active)
@@ -93,7 +93,7 @@ class GroupMembership:
         return Members(latest[slots], self.groups[slots])
 
 
-class Links:
+class TeammateTable:
     """For each row of a tape, its teammates' rows, padded to the largest number so far."""
 
     STATE = state_keys("table")

@@ -42,7 +42,7 @@ class Ring(Tape):
     def newest(self, count: int) -> np.ndarray:
         return np.arange(self.written - min(count, self.size), self.written) % self._capacity
 
-    def serial(self, rows: np.ndarray) -> np.ndarray:
+    def write_index(self, rows: np.ndarray) -> np.ndarray:
         """How many rows had been written before each."""
         newest = self.written - 1
         return np.asarray(newest - (newest - rows) % max(self.size, 1))
@@ -103,7 +103,9 @@ class Ring(Tape):
                 self.masks = np.ones((self._capacity, sum(self._branches)), bool)
             self.masks[rows] = step.masks
             if endings := len(step.terminated):
-                self.masks[rows[:endings]] = with_a_way_out(step.masks[:endings], self._branches)
+                self.masks[rows[:endings]] = unmask_empty_branches(
+                    step.masks[:endings], self._branches
+                )
         elif len(self.masks):
             self.masks[rows] = True
         costs = step.costs
@@ -123,7 +125,7 @@ class Ring(Tape):
         self.next[self.size :] = NOWHERE
 
 
-def with_a_way_out(masks: np.ndarray, branches: tuple[int, ...]) -> np.ndarray:
+def unmask_empty_branches(masks: np.ndarray, branches: tuple[int, ...]) -> np.ndarray:
     """A final state may mask a whole branch. This unmasks it, so that the state has a value."""
     if not branches:
         return masks

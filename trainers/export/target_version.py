@@ -11,7 +11,7 @@ from ..contract import Sensor, Spec, UserError
 from ..unity import UNKNOWN, ask_about_grid
 
 
-def is_in_doubt(spec: Spec) -> bool:
+def needs_player(spec: Spec) -> bool:
     """Whether its export depends on something that only a player could tell."""
     return unity.needs_version(spec) or any(each.misread == UNKNOWN for each in spec.encoded)
 

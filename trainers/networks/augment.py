@@ -7,7 +7,7 @@ from ..batches import Inputs
 from ..contract import Spec
 
 
-def shifted(inputs: Inputs, spec: Spec, max_shift: int, generator: torch.Generator) -> Inputs:
+def random_shift(inputs: Inputs, spec: Spec, max_shift: int, generator: torch.Generator) -> Inputs:
     """`inputs`, with each image moved up to `max_shift` pixels each way, and its edges repeated."""
     sensors = tuple(
         _shifted(values, max_shift, generator) if sensor.is_picture else values

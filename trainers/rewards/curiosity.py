@@ -6,8 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import mse_loss
 
-from ..batches import Inputs, Rollout, minibatches
-from ..networks.distributions.action_likelihood import one_hot_actions
+from ..batches import Inputs, Rollout, minibatches, one_hot_actions
 from ..networks.mlp import MLP, tanh
 from ..networks.network import Network
 from ..networks.normalizer import Normalizer

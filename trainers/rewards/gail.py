@@ -6,10 +6,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from ..batches import Inputs, Rollout, horizon, minibatches
+from ..batches import Inputs, Rollout, horizon, minibatches, one_hot_actions
 from ..experience.expert import ExpertBuffer
 from ..networks.discriminator import Discriminator
-from ..networks.distributions.action_likelihood import one_hot_actions
 from ..optim.adam import Adam
 from ..optim.compile import compilable
 from ..policies.policy import Policy

@@ -29,7 +29,7 @@ class EnvInfo(Protocol):
 
     def render(self) -> np.ndarray: ...
 
-    def twin_recipe(self, seed: int) -> Callable[[], Env] | None:
+    def eval_env_factory(self, seed: int) -> Callable[[], Env] | None:
         return None
 
     def set_parameters(self, parameters: Mapping[str, Parameter], restart: bool) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..config.parameters import Goal, Lesson, Value, draw
+from ..config.parameters import CompletionCriteria, Lesson, Value, draw
 from ..config.schema import Config, covers
 from ..contract import UserError
 from .collector import EnvInfo
@@ -24,7 +24,9 @@ class LessonState:
     began: dict[str, int] = field(default_factory=dict)
     reward: float | None = None  # smoothed
 
-    def meets(self, goal: Goal, learners: Learners, progress: Callable[[str], float]) -> bool:
+    def meets(
+        self, goal: CompletionCriteria, learners: Learners, progress: Callable[[str], float]
+    ) -> bool:
         """Check the goal, and update the smoothed reward."""
         names = [name for name in learners if not goal.behavior or covers(goal.behavior, name)]
         counts = {name: learners[name].episodes - self.began.get(name, 0) for name in names}

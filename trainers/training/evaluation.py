@@ -112,7 +112,7 @@ def resolve_layouts(policies: Mapping[str, Policy], env: Env) -> None:
     """Fill in what stored policies do not know of their sensors' layouts, from a Unity scene."""
     for behavior, spec in env.specs.items():
         policy = for_behavior(policies, _policy_name(policies, behavior))
-        if target_version.is_in_doubt(policy.spec) and policy.spec.fits(spec):
+        if target_version.needs_player(policy.spec) and policy.spec.fits(spec):
             policy.spec = unity.in_scene(policy.spec, spec)
 
 

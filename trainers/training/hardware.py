@@ -13,7 +13,7 @@ import loky
 import torch
 from threadpoolctl import threadpool_limits
 
-from ..config.run_settings import Run
+from ..config.run_settings import RunSettings
 from ..contract import UserError
 from ..policies.policy import Policy
 from . import gpus
@@ -45,7 +45,7 @@ class Hardware(NamedTuple):
 
 
 def choose(
-    run: Run, policies: Iterable[Policy], stored: Mapping[str, Any] | None = None
+    run: RunSettings, policies: Iterable[Policy], stored: Mapping[str, Any] | None = None
 ) -> Hardware:
     """Small networks get one CPU thread. More gain nothing, and take cores from the physics.
 

@@ -34,8 +34,10 @@ class Teams:
 
 def team_of(behavior: str, specs: Mapping[str, Spec], config: Config) -> dict[str, Spec]:
     """All behaviors with centralized critics so far, or none if this is not one of them."""
+    if not is_centralized(config.behavior(behavior).algorithm):
+        return {}
     names = [name for name in sorted(specs) if is_centralized(config.behavior(name).algorithm)]
-    return {name: specs[name] for name in names} if behavior in names else {}
+    return {name: specs[name] for name in names}
 
 
 def is_same(team: Mapping[str, Spec], checkpoint: Checkpoint, behavior: str) -> bool:

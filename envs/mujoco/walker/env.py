@@ -108,7 +108,7 @@ class Walker(Env):
         lookat = (x, y, float(self.course.height(middle)) + 0.7)
         return self._camera.render(self._qpos, View(lookat, 10.0, 120.0, -12.0))
 
-    def twin_recipe(self, seed: int) -> Callable[[], Env]:
+    def eval_env_factory(self, seed: int) -> Callable[[], Env]:
         return partial(Walker, self.name, 16, seed, self._time_limit)
 
     def snapshot(self) -> dict[str, Any]:

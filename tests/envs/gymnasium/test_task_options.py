@@ -104,10 +104,10 @@ def test_env_kwargs_reach_gymnasium_and_take_a_task_off_the_batched_path(caplog)
     options = {"healthy_reward": 7.0, "healthy_z_range": [0.1, 9]}
     plain = gymnasium.make("Hopper-v5", **options)
     plain.reset(seed=copy_seeds(0, 1)[0])
-    with envs.make("Hopper-v5", 1, env_kwargs=options) as env, env.twin(0) as twin:
-        for each in (env, twin):
+    with envs.make("Hopper-v5", 1, env_kwargs=options) as env, env.make_eval_env(0) as eval_env:
+        for each in (env, eval_env):
             each.reset()
-        rewards = [act(instance, [0, 0, 0]).rewards.item() for instance in (env, twin)]
+        rewards = [act(instance, [0, 0, 0]).rewards.item() for instance in (env, eval_env)]
     assert rewards == pytest.approx([plain.step(np.zeros(3))[1]] * 2)
     assert caplog.text.count("runs on plain Gymnasium") == 1
 

@@ -141,12 +141,15 @@ def test_a_mistake_in_an_environment_is_named(toy, message):
 
 
 def test_render_shows_copy_zero_and_a_twin_is_independent():
-    with VectorEnv(f"{TOYS}:Rendered", 2, processes=1) as env, env.twin(seed=1) as twin:
+    with (
+        VectorEnv(f"{TOYS}:Rendered", 2, processes=1) as env,
+        env.make_eval_env(seed=1) as eval_env,
+    ):
         env.reset()
         act(env, 0, 1)
-        assert twin.reset()["agent"].slots.tolist() == [0]
+        assert eval_env.reset()["agent"].slots.tolist() == [0]
         np.testing.assert_array_equal(env.render(), np.ones((4, 6, 3), np.uint8), strict=True)
-        assert not twin.render().any()
+        assert not eval_env.render().any()
 
 
 @pytest.mark.parametrize("toy", ["Counter", "RefusesRenderMode"])

@@ -90,7 +90,7 @@ def test_later_steps_leave_earlier_ones_alone():
 
 
 def test_a_twin_is_one_fresh_copy_with_the_same_time_limit():
-    with envs.make("HalfCheetah-v5", 4, max_steps=1) as env, env.twin(seed=3) as twin:
-        assert twin.reset()["agent"].slots.tolist() == [0]
-        step = twin.step({"agent": np.zeros((1, 6), np.float32)})["agent"]
+    with envs.make("HalfCheetah-v5", 4, max_steps=1) as env, env.make_eval_env(seed=3) as eval_env:
+        assert eval_env.reset()["agent"].slots.tolist() == [0]
+        step = eval_env.step({"agent": np.zeros((1, 6), np.float32)})["agent"]
     assert step.terminated.tolist() == [False]

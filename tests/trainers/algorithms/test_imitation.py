@@ -14,13 +14,12 @@ from tests.trainers.networks.test_recurrent import Recall
 from tests.trainers.toys import IMITATION, Echo, Toy, bandit_rollout, build, spec, stir, vector
 from tests.trainers.training.test_hardware import Everything, device  # noqa: F401 (a fixture)
 from trainers.algorithms.sqil import MixedReplayBuffer
-from trainers.batches import Episode, Inputs, OfflineBatch
+from trainers.batches import Episode, Inputs, OfflineBatch, one_hot_actions
 from trainers.config.merge import Layer, merge
 from trainers.demonstrations import npz, reading
 from trainers.demonstrations.episodes import Demonstrations
 from trainers.demonstrations.recorder import Recorder
 from trainers.experience.expert import ExpertBuffer
-from trainers.networks.distributions import action_likelihood
 from trainers.rewards.gail import GAILReward
 from trainers.training.collector import LocalCollector
 from trainers.training.offline import OfflineCollector
@@ -215,10 +214,10 @@ def test_the_likeliest_actions_are_the_typical_ones(head):
     distribution = policy.distribution(Inputs(torch.ones(1, 3)), None)
     grid = torch.cartesian_prod(torch.linspace(-1, 1, 401), torch.arange(3.0), torch.arange(2.0))
     each = policy.distribution(Inputs(torch.ones(len(grid), 3)), None)
-    densities = action_likelihood.log_likelihood(each, grid).exp()
-    actions = action_likelihood.one_hot_actions(grid, shape)
+    densities = each.action_log_prob(grid).exp()
+    actions = one_hot_actions(grid, shape)
     mean = (densities[:, None] * actions).sum(0) / densities.sum()
-    assert_close(mean, action_likelihood.typical(distribution)[0], atol=0.01, rtol=0)
+    assert_close(mean, distribution.mean_action()[0], atol=0.01, rtol=0)
 
 
 def test_without_its_cloning_term_advils_critic_alone_moves_the_policy_to_the_expert():

@@ -14,7 +14,7 @@ from tests.trainers.toys import Echo, Toy, bandit_rollout, build, spec, stir, ve
 from trainers import UserError
 from trainers.algorithms.ppo import PPO, clipped_surrogate
 from trainers.batches import Inputs
-from trainers.networks.augment import shifted
+from trainers.networks.augment import random_shift
 
 CAMERA = Spec({"camera": Sensor((8, 8, 1), "uint8")}, branches=(3,))
 
@@ -206,7 +206,7 @@ def test_rollback_keeps_an_update_closer():
 def test_a_shift_moves_each_picture_on_its_own_and_repeats_its_edges():
     given = pictures(60)
     inputs = Inputs(torch.empty(60, 0), (given,))
-    [moved] = shifted(inputs, CAMERA, 1, torch.Generator().manual_seed(0)).sensors
+    [moved] = random_shift(inputs, CAMERA, 1, torch.Generator().manual_seed(0)).sensors
     padded = np.pad(given, [(0, 0), (1, 1), (1, 1), (0, 0)], "edge")
     shifts = [
         [
@@ -226,7 +226,7 @@ def test_the_augmentation_term_makes_a_policy_agree_with_itself_on_shifted_pictu
         inputs = Inputs(torch.empty(64, 0), (pictures(64),))
         rollout = bandit_rollout(build("ppo", spec(1, 0, (3,))).policy)
         ppo.update(dataclasses.replace(rollout, inputs=inputs, last_inputs=inputs), 0)
-        others = shifted(inputs, CAMERA, 1, torch.Generator().manual_seed(5))
+        others = random_shift(inputs, CAMERA, 1, torch.Generator().manual_seed(5))
         plain, augmented = (ppo.policy.distribution(each, None) for each in (inputs, others))
         return plain.kl(augmented).mean()
 

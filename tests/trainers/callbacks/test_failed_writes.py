@@ -14,7 +14,7 @@ import xlsxwriter
 
 import envs
 import trainers
-from envs.gymnasium.vector import VectorEnv as Pool
+from envs.gymnasium.vector import VectorEnv
 from tests.trainers.command.test_runs import POLE, column, names, pictures
 from tests.trainers.runs import contents, learned
 from tests.trainers.toys import Toy
@@ -88,7 +88,10 @@ def test_an_append_only_file_takes_all_of_an_entry_or_none(tmp_path):
 
 @pytest.mark.parametrize(
     ("owner", "method", "named"),
-    [(xlsxwriter.Workbook, "add_format", "progress.xlsx"), (Pool, "save_logs", "a player's log")],
+    [
+        (xlsxwriter.Workbook, "add_format", "progress.xlsx"),
+        (VectorEnv, "save_logs", "a player's log"),
+    ],
 )
 def test_training_survives_a_failed_report_and_then_fails(
     troupe, monkeypatch, owner, method, named
@@ -100,14 +103,14 @@ def test_training_survives_a_failed_report_and_then_fails(
     assert (status, out.split()[0], err.count("No space left")) == (2, "Checkpoint:", 1)
     assert f"Error: The checkpoint is saved, but {named} could not be written." in err
     assert (learned("a")["agent.state.updates"], len(column("a", "updates"))) == (3, 3)
-    if owner is not Pool:
+    if owner is not VectorEnv:
         assert (RUN / "progress.xlsx").read_bytes() == before
         assert troupe("--resume")[0] == 2
 
 
 def test_training_survives_a_failed_video_makes_the_next_and_then_fails(tmp_path, monkeypatch):
     class Drawn(Toy):
-        def twin(self, seed):
+        def make_eval_env(self, seed):
             return Drawn()
 
         def render(self):

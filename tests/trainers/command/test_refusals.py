@@ -66,7 +66,7 @@ def test_an_algorithm_that_does_not_fit_the_actions_names_those_that_do(
     monkeypatch.setattr(algorithms.find("npg"), "actions", ("continuous",))
     status, _, err = troupe(f"-a npg {TINY}")
     assert status == 2
-    assert "npg cannot learn the discrete actions of 'agent'. Choose ppo, trpo, vpg, a2c" in err
+    assert "npg cannot learn the discrete actions of 'agent'. Choose ppo, vpg, a2c" in err
     assert not any(tmp_path.iterdir())
 
 

@@ -35,7 +35,7 @@ def groups_and_rewards(buffer):
     """By each row's observation: those of its group's present members, and its reward."""
     with buffer.rollout() as rollout:
         seen = torch.cat([rollout.inputs.vector, rollout.last_inputs.vector])[:, 0].int()
-    rows = zip(seen.tolist(), *rollout.seats(torch.arange(len(seen))), strict=True)
+    rows = zip(seen.tolist(), *rollout.group_rows(torch.arange(len(seen))), strict=True)
     members = {own: {*seen[seats[there]].tolist()} for own, seats, there in rows}
     return members, dict(zip(seen.tolist(), rollout.rewards.tolist(), strict=False))
 

@@ -7,7 +7,7 @@ import torch
 
 from tests.trainers.toys import build, spec
 from trainers import UserError
-from trainers.config.run_settings import Run
+from trainers.config.run_settings import RunSettings
 from trainers.training import hardware
 
 PIP = "pip install torch==2.13.0+{0} --index-url https://download.pytorch.org/whl/{0}"
@@ -64,7 +64,7 @@ def test_a_card_that_torch_cannot_use_is_skipped_with_the_fix(
     machine, large, caplog, card, cuda, errors, fix
 ):
     machine(card, cuda, errors)
-    assert hardware.choose(Run(), large).device == "cpu"
+    assert hardware.choose(RunSettings(), large).device == "cpu"
     assert fix in caplog.text
     with pytest.raises(UserError) as refusal:
         hardware.require_device("cuda")
@@ -73,10 +73,12 @@ def test_a_card_that_torch_cannot_use_is_skipped_with_the_fix(
 
 def test_auto_takes_the_first_gpu_that_runs_a_kernel(machine, large):
     machine("GeForce GTX 1080, 6.1, 580.65.06", "13.0", [NO_KERNEL, None])
-    assert hardware.choose(Run(), large).device == "cuda:1"
-    assert hardware.choose(Run(), large, {"device": "cuda:0", "threads": 1}).device == "cuda:1"
+    assert hardware.choose(RunSettings(), large).device == "cuda:1"
+    assert (
+        hardware.choose(RunSettings(), large, {"device": "cuda:0", "threads": 1}).device == "cuda:1"
+    )
 
 
 def test_a_machine_without_a_card_gets_no_warning(machine, large, caplog):
     machine(None)
-    assert (hardware.choose(Run(), large).reason, caplog.text) == ("torch finds no GPU", "")
+    assert (hardware.choose(RunSettings(), large).reason, caplog.text) == ("torch finds no GPU", "")

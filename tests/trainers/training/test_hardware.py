@@ -23,7 +23,7 @@ from trainers import algorithms
 from trainers.batches import Inputs
 from trainers.checkpoint.device import held_by
 from trainers.config.merge import Layer, merge
-from trainers.config.run_settings import Run
+from trainers.config.run_settings import RunSettings
 from trainers.training import hardware
 from trainers.training.collector import LocalCollector
 from trainers.training.trainer import Trainer
@@ -171,7 +171,7 @@ def test_auto_follows_the_size_and_the_stored_choice(monkeypatch, hidden, gpus, 
     monkeypatch.setattr(torch, "get_num_threads", lambda: 64)
     monkeypatch.setattr("loky.cpu_count", lambda: 6)
     policy = build("ppo", spec(), hidden=(hidden,) * 3).policy
-    assert str(hardware.choose(Run(), [policy], stored)).startswith(chosen)
+    assert str(hardware.choose(RunSettings(), [policy], stored)).startswith(chosen)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="affinity and quotas are Linux's")

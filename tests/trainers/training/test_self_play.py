@@ -10,7 +10,7 @@ from tests.trainers import toys
 from tests.trainers.crews import Contest, report, spec
 from tests.trainers.toys import Echo, build, vector
 from trainers.config.merge import Layer, merge
-from trainers.config.run_settings import SelfPlay
+from trainers.config.run_settings import SelfPlaySettings
 from trainers.training.collector import LocalCollector
 from trainers.training.self_play.env import SelfPlayEnv
 from trainers.training.self_play.opponents import LATEST, OpponentPool, SnapshotPool
@@ -31,7 +31,9 @@ class Learners(dict):
 
 def pool(**settings):
     values = {f"self_play_{name}": value for name, value in settings.items()}
-    return SnapshotPool(SelfPlay.of({"self_play": True, **values}), np.random.default_rng(0))
+    return SnapshotPool(
+        SelfPlaySettings.of({"self_play": True, **values}), np.random.default_rng(0)
+    )
 
 
 def made_at(pool, index):

@@ -9,7 +9,7 @@ from torch import Tensor
 from ...batches import Inputs, Transitions, map_tensors
 from ...contract import Step
 from ...experience.buffer import BufferSpec, InputPipeline
-from ...experience.groups import GroupMembership, GroupSnapshot, Links
+from ...experience.groups import GroupMembership, GroupSnapshot, TeammateTable
 from ...experience.memory_limit import Footprint
 from ...experience.priorities import Priorities
 from ...experience.replay import ReplayBuffer
@@ -38,7 +38,7 @@ class Teammates(NamedTuple):
 class TeamReplayBuffer(ReplayBuffer):
     """A batch's inputs have `teammates`.
 
-    A link is a row's `serial`, so it shows when that row has been overwritten.
+    A link is a row's `write_index`, so it shows when that row has been overwritten.
     """
 
     STATE = state_keys("membership", "links")
@@ -48,19 +48,19 @@ class TeamReplayBuffer(ReplayBuffer):
     ) -> None:
         super().__init__(columns, pipeline, settings)
         self.membership = GroupMembership()
-        self.links: dict[str, Links] = {}
+        self.links: dict[str, TeammateTable] = {}
         self._team: Mapping[str, TeamReplayBuffer] = {}
         self._snapshot: GroupSnapshot | None = None
         self._sampler: _TeamSampler = _TeamSampler(self, columns, pipeline, settings)
 
     def join(self, team: Mapping[str, Self]) -> None:
-        self._team, self.links = team, {name: Links() for name in team}
+        self._team, self.links = team, {name: TeammateTable() for name in team}
 
     def add(self, step: Step, memory: np.ndarray | None = None) -> None:
         before = self.tape.latest.copy()
         super().add(step, memory)
         rows = self.tape.newest(len(step.slots))
-        self._snapshot = self.membership.note(step, rows, before, self.tape.latest)
+        self._snapshot = self.membership.update(step, rows, before, self.tape.latest)
 
     def footprint(self) -> Footprint:
         """Includes the links and the teammates in a batch, for the largest groups so far."""
@@ -78,9 +78,9 @@ class TeamReplayBuffer(ReplayBuffer):
         for name, other in self._team.items():
             ring = other.tape
             theirs = other._snapshot if name in reported else None
-            theirs = theirs or other.membership.silent(ring.latest)
-            for rows, teammates in self._snapshot.mates_in(theirs):
-                serials = np.where(teammates == NOWHERE, NOWHERE, ring.serial(teammates))
+            theirs = theirs or other.membership.idle_snapshot(ring.latest)
+            for rows, teammates in self._snapshot.teammates_in(theirs):
+                serials = np.where(teammates == NOWHERE, NOWHERE, ring.write_index(teammates))
                 self.links[name].write(rows, serials)
 
     def _prioritize(self, priorities: Priorities, rows: np.ndarray, errors: np.ndarray) -> None:

@@ -6,10 +6,9 @@ from dataclasses import replace
 import torch
 from torch import Tensor, nn
 
-from ...batches import Inputs
+from ...batches import Inputs, one_hot_actions
 from ...contract import Sensor, Spec
 from ...critics.action_value import FEATURES, CriticEncoder
-from ...networks.distributions.action_likelihood import one_hot_actions
 from ...networks.network import Network
 from ...policies.exploration import ExplorationPolicy
 from ...settings import OffPolicy

@@ -56,11 +56,11 @@ class GroupRolloutBuffer(RolloutBuffer):
         rewards = training_rewards(step, self._settings, limit, self._pooled_rewards(step))
         tape.append(step, rewards, memory)
         rows = np.arange(tape.size - len(step.slots), tape.size)
-        self.lists.write(self.membership.note(step, rows, before, tape.latest))
+        self.lists.write(self.membership.update(step, rows, before, tape.latest))
 
     def discard(self) -> None:
         super().discard()
-        snapshot = self.membership.silent(self.tape.latest)
+        snapshot = self.membership.idle_snapshot(self.tape.latest)
         self.lists = GroupLists()  # the rows that were kept have moved
         self.lists.write(snapshot._replace(waiting=snapshot.playing))
 

@@ -9,11 +9,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ...batches import Inputs, concatenate, minibatches, select_rows, tensors
+from ...batches import Inputs, concatenate, minibatches, one_hot_actions, select_rows, tensors
 from ...critics.value import child_generator, while_fitting
 from ...experience.returns import generalized_advantages
 from ...networks.attention import HEADS, MemberAttention
-from ...networks.distributions.action_likelihood import one_hot_actions
 from ...networks.distributions.head import Head
 from ...networks.mlp import MLP, linear, tanh
 from ...networks.network import Network

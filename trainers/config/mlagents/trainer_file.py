@@ -8,7 +8,7 @@ from ...contract import UserError
 from ...setting_fields import fields
 from .. import parameters
 from ..parse import Layer, unnamed_behavior
-from ..run_settings import Player, Run
+from ..run_settings import RunSettings, UnitySettings
 from ..schema import OTHERS
 from ..values import absolute, mapping, spelling
 from . import trainer_section
@@ -119,7 +119,7 @@ def _run_settings(keys: KeyReader) -> dict[str, Any]:
         del keys.unread["env_settings/seed"]
     if keys.unread.get("env_settings/max_lifetime_restarts") == "-1":  # no limit
         keys.unread["env_settings/max_lifetime_restarts"] = 10**9
-    known, values = fields(Run, Player), {}
+    known, values = fields(RunSettings, UnitySettings), {}
     for key, name in _RUN_SETTINGS.items():
         if (value := keys.take(key, known[name])) is not None:
             values[name] = value

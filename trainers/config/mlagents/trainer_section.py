@@ -11,7 +11,7 @@ from ...contract import UserError
 from ...errors import unknown
 from ...setting_fields import Setting, fields
 from ...settings import OnPolicy
-from ..run_settings import Run
+from ..run_settings import RunSettings
 from ..values import absolute, mapping, spelling
 from .keys import FALSE, TEXT, KeyReader
 
@@ -96,7 +96,7 @@ _SAC_UNSUPPORTED = {
 # Null turns these off. For any other key, null means its default.
 _OPTIONAL = {"memory", "self_play", _CLONING, "init_path", "curiosity", "gail", "rnd"}
 _LOG_STD = -1.1  # ML-Agents starts with a standard deviation of 1, and divides its actions by 3
-_KNOWN = fields(Run, OnPolicy)
+_KNOWN = fields(RunSettings, OnPolicy)
 
 
 def with_defaults(section: object, defaults: Mapping[str, Any], label: str) -> dict[str, Any]:

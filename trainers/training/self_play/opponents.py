@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from ...checkpoint import state
-from ...config.run_settings import SelfPlay
+from ...config.run_settings import SelfPlaySettings
 from ...config.schema import Config
 from ...policies.actor import Actor
 from ...policies.policy import Policy, on_cpu
@@ -23,7 +23,7 @@ class SnapshotPool:
 
     STATE = state_keys("snapshots", "elo", "opponent", "opponent_steps", "frames", "turn_began")
 
-    def __init__(self, settings: SelfPlay, random: np.random.Generator) -> None:
+    def __init__(self, settings: SelfPlaySettings, random: np.random.Generator) -> None:
         self._settings, self._random = settings, random
         self.snapshots: list[dict[str, Any]] = []
         self.elo = settings.elo  # the learner's, and so the latest snapshot's
