@@ -83,7 +83,7 @@ def test_the_current_versions_have_a_stored_run_and_every_algorithm_has_one():
 
 
 @pytest.mark.parametrize("run", RUNS, ids=lambda run: f"{run.parent.name}-{run.name}")
-def test_a_stored_brain_acts_as_it_did(run):
+def test_a_stored_policy_acts_as_it_did(run):
     for behavior, (observation, action) in json.loads((run / "acts.json").read_text()).items():
         assert trainers.load(run, behavior).act(observation) == pytest.approx(action, rel=1e-4)
 
@@ -129,8 +129,9 @@ def test_stored_teams_and_skills_go_on_with_their_pool(troupe):
     assert {*column("a", "behavior")[len(before) :]} >= {"poca", "oc", "aoc", "ppoc", "ioc"}
 
 
-def test_a_stored_run_goes_on_with_its_history_and_its_file_of_experience(troupe):
-    shutil.copytree(FORMATS / "v5/duel", "save_model/a")
+@pytest.mark.parametrize("version", ["v5", "v6"])
+def test_a_stored_run_resumes_with_its_history_and_its_experience(troupe, version):
+    shutil.copytree(FORMATS / version / "duel", "save_model/a")
     before = column("a", "updates")
     Path("save_model/a/progress.csv").unlink()
     (player := ScriptedPlayer(free_port(), duel_scene())).start()

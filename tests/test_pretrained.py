@@ -92,7 +92,7 @@ def test_one_is_filmed_and_exported(troupe):
         ("-i --load walker-v2", "Unknown run or checkpoint"),
         ("-i --load ../pretrained/hopper", "Unknown run or checkpoint"),
         (f"--resume -n {pretrained.find('hopper')}", "use --load"),
-        (f"-n pretrained --store-dir {pretrained.FOLDER.parent}", "holds the pretrained brains"),
+        (f"-n pretrained --store-dir {pretrained.FOLDER.parent}", "holds the pretrained policies"),
     ],
 )
 def test_only_load_takes_their_names(troupe, line, message):

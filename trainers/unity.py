@@ -100,20 +100,20 @@ def misread(spec: Spec, observations: Mapping[str, np.ndarray]) -> dict[str, np.
 
 def ask_about_grid(sensor: str) -> UserError:
     return UserError(
-        f"The brain does not say whether {sensor} is a grid sensor with one tag, and how it reads "
-        f"that depends on it. Add --set one_tag_grids={sensor} if so, or else one_tag_grids=none."
+        f"The checkpoint does not say whether {sensor} is a grid sensor with one tag, which is "
+        f"decoded differently. Add --set one_tag_grids={sensor} if so, or else one_tag_grids=none."
     )
 
 
 def _warn_assumed(version: str, is_given: bool) -> None:
     if sends_hwc(version) is None:
         raise UserError(
-            "The brain learned on com.unity.ml-agents 3.0 or later, and the order of its pictures "
-            f"depends on which. Give that {how_to_give('learned_on')}"
+            "The policy learned on com.unity.ml-agents 3.0 or later, and the axis order of its "
+            f"images depends on the exact version. Give that {how_to_give('learned_on')}"
         )
     if not is_given:
         logging.getLogger("troupe").warning(
-            f"Taking the brain to have learned on the player's com.unity.ml-agents, {version}. "
+            f"Assuming that the policy learned on the player's com.unity.ml-agents, {version}. "
             "If it learned on another, give that with --set learned_on."
         )
 

@@ -34,7 +34,7 @@ class Renderer:
         image = np.asarray(frame)
         if image.dtype != np.uint8 or image.ndim != 3 or image.shape[2] not in (3, 4):
             raise UserError(
-                f'{self._name} draws no pictures. To draw, it must take render_mode="rgb_array" '
+                f'{self._name} renders no images. To render, it must take render_mode="rgb_array" '
                 "and return a uint8 [height, width, 3] array from render()."
             )
         return image[..., :3].copy()

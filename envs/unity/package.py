@@ -6,7 +6,7 @@ from ..errors import UserError
 
 Release = tuple[int, int, int]
 
-FIRST_TO_LOAD_BRAINS = 2, 0, 0  # earlier ones refuse a model of version 3
+FIRST_TO_LOAD_MODELS = 2, 0, 0  # earlier ones refuse a model of version 3
 FIRST_TO_DECLARE_CHW = 3, 0, 0
 FIRST_TO_SEND_CHW = 4, 0, 1  # ml-agents pull request 6239
 
@@ -19,7 +19,7 @@ def release(version: str | None) -> Release | None:
 
 def require_valid(name: str, setting: object) -> None:
     given = release(setting) if isinstance(setting, str) else None
-    if setting is not None and not (given and given >= FIRST_TO_LOAD_BRAINS):
+    if setting is not None and not (given and given >= FIRST_TO_LOAD_MODELS):
         raise UserError(
             f"{name} must be a version of com.unity.ml-agents from 2.0.0 on, such as "
             f"4.0.1 or 3.0.0-exp.1, not {setting!r}. Unity's Package Manager shows it."
@@ -27,4 +27,4 @@ def require_valid(name: str, setting: object) -> None:
 
 
 def is_too_old(version: str | None) -> bool:
-    return (release(version) or FIRST_TO_LOAD_BRAINS) < FIRST_TO_LOAD_BRAINS
+    return (release(version) or FIRST_TO_LOAD_MODELS) < FIRST_TO_LOAD_MODELS

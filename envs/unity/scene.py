@@ -75,7 +75,7 @@ class Scene(Env):
         if self._camera is None:
             raise UserError("The Unity scene has no camera sensor to film through.")
         if self._pool.no_graphics:
-            raise UserError("With graphics set to false, a camera's pictures are blank.")
+            raise UserError("With graphics set to false, a camera's images are blank.")
         return self._camera.render()
 
     def close(self) -> None:
@@ -153,11 +153,11 @@ class Scene(Env):
 
 def _warn_about_version(reported: str | None, wanted: str | None, behavior: Behavior) -> None:
     if reported and wanted and package.release(reported) != package.release(wanted):
-        warn(f"The player has package {reported}. Brains are for package_version, {wanted}.")
+        warn(f"The player has package {reported}. Exports are for package_version, {wanted}.")
     decoders = behavior.decoders.values()
     if not (reported or wanted) and any(decoder.sends_chw for decoder in decoders):
         warn(
-            "The player names no package version, so its pictures are read as it declares them. "
+            "The player names no package version, so its images are read as it declares them. "
             "If it has com.unity.ml-agents 3.0 to 4.0.0, give that with --set package_version."
         )
 

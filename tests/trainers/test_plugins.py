@@ -219,7 +219,7 @@ def test_a_checkpoint_from_elsewhere_runs_only_code_that_is_named(troupe):
             "class Net(nn.Identity): pass",
             "[2, 2] for 2 rows, not [2, 4]",
         ),
-        ("--set encoder=tiny.py:Tiny", "", "encoder is for pictures"),
+        ("--set encoder=tiny.py:Tiny", "", "encoder is for images"),
         (
             "-a bad.py:Own",
             "from troupe.trainers.algorithms.ppo import PPO\nclass Own(PPO):\n"

@@ -35,7 +35,7 @@ class CURL(SAC):
 
     def __init__(self, spec: Spec, settings: Settings, generator: torch.Generator) -> None:
         if not any(sensor.is_picture for sensor in spec.encoded):
-            raise UserError("curl learns from pictures, and the task has none. Choose -a sac.")
+            raise UserError("curl learns from images, and the task has none. Choose -a sac.")
         super().__init__(spec, settings, generator)
         self.key_encoder = TargetNetwork(self.critics.encoder)
         self.bilinear = linear(FEATURES, FEATURES, 0.1, generator)

@@ -95,7 +95,7 @@ def for_behavior(policies: Mapping[str, T], behavior: str) -> T:
         return policies[behavior]
     if len(policies) == 1:
         return next(iter(policies.values()))
-    raise unknown("behavior", behavior, policies, f"There are brains for {', '.join(policies)}.")
+    raise unknown("behavior", behavior, policies, f"There are policies for {', '.join(policies)}.")
 
 
 def _read_experience(checkpoint: Path, name: str) -> dict[str, Any] | None:

@@ -44,9 +44,9 @@ def structural_settings(stored: Stored, *others: str) -> list[str]:
 def require_fit(stored: Spec, behavior: str, spec: Spec) -> None:
     if differences := stored.differences(spec):
         raise UserError(
-            f"The brain does not fit '{behavior}': {'; '.join(differences)}. "
+            f"The policy does not fit '{behavior}': {'; '.join(differences)}. "
             "Choose an environment with the same sizes, after any resize, grayscale and "
-            "frame_stack that the brain was trained with, or train a new brain."
+            "frame_stack that the policy was trained with, or train a new one."
         )
 
 

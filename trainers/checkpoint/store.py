@@ -35,7 +35,9 @@ class Store:
                 "dashes, and give the folder that holds it with --store-dir."
             )
         if (self.path / name).resolve() == pretrained.FOLDER.resolve():
-            raise UserError(f"{self.path / name} holds the pretrained brains. Choose another name.")
+            raise UserError(
+                f"{self.path / name} holds the pretrained policies. Choose another name."
+            )
         if os.path.lexists(self.path / name):
             raise UserError(
                 f"The run {self.path / name} exists already. "

@@ -39,7 +39,7 @@ def for_export(spec: Spec, settings: Mapping[str, Any]) -> Spec:
     spec = unity.in_scene(spec, replace(target, learned_on=learned_on))
     if unity.needs_version(spec):
         raise UserError(
-            "The brain does not say which com.unity.ml-agents it learned on, and the layout of "
+            "The policy does not say which com.unity.ml-agents it learned on, and the layout of "
             f"its sensors depends on that. Give it {unity.how_to_give('learned_on')}"
         )
     return spec

@@ -35,7 +35,7 @@ class Network(nn.Module):
     ) -> None:
         super().__init__()
         if settings.encoder and not any(sensor.is_picture for sensor in spec.encoded):
-            raise UserError("encoder is for pictures, and the task has none. Set network instead.")
+            raise UserError("encoder is for images, and the task has none. Set network instead.")
         encoders = [encoder_for(sensor, spec.width, settings, generator) for sensor in spec.encoded]
         width = spec.width + sum(encoder.width for encoder in encoders)
         self.encoders = nn.ModuleList(encoders)

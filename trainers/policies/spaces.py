@@ -20,8 +20,8 @@ def to_batch(observation: Any, spec: Spec) -> tuple[dict[str, Tensor], bool]:
     single = given[0].ndim == len(next(iter(spec.observations.values())).shape)
     if unity.order_is_unknown(spec):
         raise UserError(
-            "The brain does not say which com.unity.ml-agents it learned on, and the order of its "
-            "pictures depends on that. Let it learn once more on its player, with --resume."
+            "The policy does not say which com.unity.ml-agents it learned on, and the axis order "
+            "of its images depends on that. Train it once more on its player, with --resume."
         )
     for name, sensor in spec.observations.items():
         if sensor.misread == UNKNOWN and sensor.shape[2] % 3:
@@ -34,7 +34,7 @@ def to_batch(observation: Any, spec: Spec) -> tuple[dict[str, Tensor], bool]:
 @functools.cache  # so that it warns once
 def _warn_about_grid(sensor: str) -> None:
     logging.getLogger("troupe").warning(
-        f"Taking {sensor} not to be a grid sensor with one tag. If it is one, let the brain learn "
+        f"Assuming that {sensor} is not a grid sensor with one tag. If it is one, train the policy "
         "once more on its player, with --resume."
     )
 

@@ -81,5 +81,5 @@ def backends() -> list[str]:
 def _suggest_opengl() -> None:
     warn(
         "No OpenGL works here, so MuJoCo scenes are drawn in software. "
-        "For better pictures, run: apt install libosmesa6"
+        "For better rendering, run: apt install libosmesa6"
     )

@@ -91,8 +91,8 @@ class PlayerSession:
         if package.is_too_old(reported) and not self._options.package_version:
             raise UserError(
                 f"The Unity player has com.unity.ml-agents {reported[:20]}, which cannot load the "
-                "brains that troupe exports. Upgrade it to 2.0.1 or later in the Package Manager. "
-                "To go on with this player all the same, name the version that the brain will run "
+                "models that troupe exports. Upgrade it to 2.0.1 or later in the Package Manager. "
+                "To go on with this player all the same, name the version that the model will run "
                 "on: --set package_version=2.0.1."
             )
         self.package_version = reported if package.release(reported) else None

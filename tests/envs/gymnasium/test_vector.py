@@ -156,7 +156,7 @@ def test_render_shows_copy_zero_and_a_twin_is_independent():
 def test_an_environment_that_cannot_draw_says_so(toy):
     with envs.make(f"{TOYS}:{toy}", 1) as env:
         env.reset()
-        with pytest.raises(UserError, match="draws no pictures"):
+        with pytest.raises(UserError, match="renders no images"):
             env.render()
 
 

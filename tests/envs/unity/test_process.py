@@ -154,7 +154,7 @@ def test_with_no_virtual_display_a_camera_is_an_error(
 def test_graphics_can_be_refused_and_then_nothing_blank_is_rendered(tmp_path, no_display, caplog):
     with (
         connect(echo(tmp_path, CAMERA), graphics=False) as env,
-        pytest.raises(UserError, match="pictures are blank"),
+        pytest.raises(UserError, match="images are blank"),
     ):
         env.render()
     assert "is a camera, it is blank: --set graphics=true" in caplog.text

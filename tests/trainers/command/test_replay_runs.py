@@ -88,7 +88,7 @@ def test_fine_tuning_takes_the_networks_and_their_shape(troupe):
         ("-e CartPole-v1 --prefill-steps 5", "is for algorithms that learn from replay"),
         ("-e CartPole-v1 --set reward_clip_end=3", "Give reward_clip too"),
         ("-e Pendulum-v1 -a dqn", "dqn cannot learn the continuous actions"),
-        ("-e Pendulum-v1 -a curl", "curl learns from pictures"),
+        ("-e Pendulum-v1 -a curl", "curl learns from images"),
         ("-e Pendulum-v1 -a sac --set distribution=beta", "Unknown sac setting"),
         ("-e CartPole-v1 -a c51 --set support=3,1", "support is the lowest return"),
         ("-e CartPole-v1 -a dqn --set hidden=[]", "need a hidden layer"),

@@ -193,7 +193,7 @@ def test_a_program_is_warned_once_that_a_stored_png_may_be_a_grid(caplog):
     policy, blank = trainers.load(STORED / "pngs"), np.zeros((3, 3, 1))
     for _ in range(2):
         policy.act({"obs_0": blank, "obs_1": blank})
-    assert caplog.text.count("Taking obs_0 not to be a grid") == 1
+    assert caplog.text.count("Assuming that obs_0 is not a grid") == 1
 
 
 @pytest.fixture
