@@ -206,7 +206,7 @@ class Env(Protocol):
         return factory() if factory else None
 
     def eval_env_factory(self, seed: int) -> "Callable[[], Env] | None":
-        """Return a picklable function that builds the twin, so that another process can call it."""
+        """Return a picklable function that does `make_eval_env`'s work in any process."""
         return None
 
     def snapshot(self) -> Any:

@@ -117,48 +117,30 @@ def make(
         env = connect(build, copies=copies, seed=seed, show=show, **unity_args, **player)
     elif player:
         raise UserError(f"{source.name} takes no '{next(iter(player))}'. Leave it out.")
+    elif source.kind == "walker":
+        from .mujoco.walker.env import Walker
+
+        env = Walker(source.name, copies, seed, max_steps)
+    elif source.name in TASKS and not changed:
+        from .mujoco.batched import BatchedTask
+
+        env = BatchedTask(source.name, copies, seed, max_steps)
     else:
-        env = _make_local(source, copies, seed, max_steps, timeout, options)
-        env = _with_window(env, show_from) if show else env
+        from .gymnasium.factory import EnvFactory
+        from .gymnasium.vector import VectorEnv
+
+        if source.name in TASKS:
+            slower = "%s runs on plain Gymnasium, which is slower, since the batched one has no %s."
+            warn(slower, source.name, next(iter(changed)))
+        env = VectorEnv(EnvFactory(source.name, max_steps, timeout, options), copies, seed)
+        env.kind = source.kind  # so that it keeps its presets
+    if show and not in_unity:
+        from .window import Window
+
+        env = Window(env, from_episode=show_from)
     env.options = {"copies": copies, "env_seed": seed, "max_steps": max_steps, "scene": scene}
     env.options |= {"timeout": timeout, **changed}
     env.options |= {name: value for name, value in player.items() if name != "parameters"}
-    return env
-
-
-def _with_window(env: Env, from_episode: int) -> Env:
-    from .window import Window
-
-    try:
-        return Window(env, from_episode=from_episode)
-    except BaseException:
-        env.close()
-        raise
-
-
-def _make_local(
-    source: Source,
-    copies: int,
-    seed: int,
-    max_steps: int | None,
-    timeout: float | None,
-    options: TaskOptions,
-) -> Env:
-    if source.kind == "walker":
-        from .mujoco.walker.env import Walker
-
-        return Walker(source.name, copies, seed, max_steps)
-    if source.name in TASKS and not options.in_use():
-        from .mujoco.batched import BatchedTask
-
-        return BatchedTask(source.name, copies, seed, max_steps)
-    from .gymnasium.vector import VectorEnv
-
-    if source.name in TASKS:
-        message = "%s runs on plain Gymnasium, which is slower, since the batched one has no %s."
-        warn(message, source.name, options.in_use()[0])
-    env = VectorEnv(source.name, copies, seed, max_steps, timeout=timeout, options=options)
-    env.kind = source.kind  # so that it keeps its presets
     return env
 
 

@@ -17,6 +17,7 @@ class Window(Env):
 
     def __init__(self, env: Env, from_episode: int = 0) -> None:
         if not has_display():
+            env.close()
             raise UserError(
                 "There is no display to open a window on. Drop -g, or use --video to get an MP4."
             )
@@ -56,20 +57,17 @@ class Window(Env):
         self._env.close()
 
     def _after_tick(self, steps: Mapping[str, Step]) -> Mapping[str, Step]:
-        self.specs, self.fps = self._env.specs, self._env.fps  # Unity reveals these as it runs
+        self.specs, self.fps = self._env.specs, self._env.fps  # they may change as it runs
         self._episodes_to_wait -= sum(len(step.terminated) for step in steps.values())
+        # Fail at the start of a run. Losing the window later does not stop training.
         if not self._is_checked:
-            self._check_display()
+            self._is_checked = True
+            try:
+                self._env.render()
+                self._screen.connect()
+            except UserError as error:
+                raise UserError(f"No window can be shown. {error} Drop -g to go without.") from None
         return steps
-
-    def _check_display(self) -> None:
-        """Fail at the start of a run. Losing the window later does not stop training."""
-        self._is_checked = True
-        try:
-            self._env.render()
-            self._screen.connect()
-        except UserError as error:
-            raise UserError(f"No window can be shown. {error} Drop -g to go without.") from None
 
     def _show(self) -> None:
         stride = max(1, int(self.fps / _MAX_FPS))

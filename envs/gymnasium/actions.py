@@ -8,8 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from ..batch import ActionPart, Array, Spec
-from ..errors import UserError
-from .nesting import describe, leaves, shape_of
+from .nesting import leaves, shape_of, unsupported
 
 _UNBOUNDED = 1e30  # some environments use the largest float for infinity
 # A row holds the leaves of these types in this order.
@@ -23,10 +22,7 @@ def translate(name: str, space: object) -> tuple[Spec, Converter]:
     all_leaves = [*leaves(space)]
     for _, leaf in all_leaves:
         if not isinstance(leaf, _SUPPORTED):
-            raise UserError(
-                f"{name} acts in {describe(leaf)}, which troupe cannot drive. Use Box, Discrete, "
-                "MultiDiscrete or MultiBinary from gymnasium.spaces, or a Dict or Tuple."
-            )
+            raise unsupported(f"{name} acts in", leaf, "drive")
     spec, parts = Spec({}), {}
     for kind in _SUPPORTED:
         for path, leaf in all_leaves:

@@ -68,10 +68,6 @@ class EnvCopy(ABC):
             RngState(self.env).restore(snapshot["opening"])
             self.reset()
 
-    def matches(self, snapshot: Mapping[str, Any]) -> bool:
-        current = self.snapshot()
-        return all(current.get(key) == snapshot.get(key) for key in ("seen", "earned", "present"))
-
     def close(self) -> None:
         try:
             if hasattr(self.env, "close"):

@@ -34,8 +34,9 @@ class EnvFactory:
         try:
             return self._build(renderable=False)
         except Exception as error:
-            if self.options.env_kwargs and (key := _unexpected_keyword(error)):
-                raise UserError(f"{self.name} takes no '{key}'. Check env_kwargs.") from error
+            key = re.search(r"unexpected keyword argument '(\w+)'", str(error))
+            if key and isinstance(error, TypeError) and self.options.env_kwargs:
+                raise UserError(f"{self.name} takes no '{key[1]}'. Check env_kwargs.") from error
             raise explain(self.name, "to start", error) from error
 
     def _build(self, renderable: bool) -> Any:
@@ -45,7 +46,8 @@ class EnvFactory:
             arguments = (_render_option(creator) if renderable else {}) | kwargs
             env = creator(**arguments)
             # PettingZoo's functions take bare **kwargs, so only the instance lists its modes.
-            if renderable and "render_mode" not in arguments and _could_render(env, creator):
+            missed = renderable and "render_mode" not in arguments and is_multi_agent(env)
+            if missed and "rgb_array" in _render_modes(env) and accepts(creator, "render_mode"):
                 getattr(env, "close", lambda: None)()
                 env = creator(**_RGB_ARRAY, **deepcopy(dict(self.options.env_kwargs)))
             return third_party.adapt(env)
@@ -66,19 +68,9 @@ def is_multi_agent(env: object) -> bool:
     return callable(space) or (space is None and hasattr(env, "possible_agents"))
 
 
-def _could_render(env: object, creator: Callable[..., Any]) -> bool:
-    declares_images = is_multi_agent(env) and "rgb_array" in _render_modes(env)
-    return declares_images and accepts(creator, "render_mode")
-
-
 def _render_modes(owner: object) -> Any:
     metadata = getattr(owner, "metadata", None)
     return (metadata.get("render_modes") if isinstance(metadata, dict) else None) or ()
-
-
-def _unexpected_keyword(error: Exception) -> str | None:
-    match = re.search(r"unexpected keyword argument '(\w+)'", str(error))
-    return match[1] if match and isinstance(error, TypeError) else None
 
 
 def _render_option(creator: Callable[..., Any]) -> dict[str, Any]:

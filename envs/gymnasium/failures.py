@@ -33,9 +33,7 @@ def _missing_package(error: BaseException) -> str | None:
     if isinstance(error, DependencyNotInstalled):
         extra = re.search(r"gymnasium\[[\w-]+\]", str(error))
         return extra[0] if extra else None
-    if isinstance(error, ModuleNotFoundError) and error.name in _PIP_NAMES:
-        return _PIP_NAMES[error.name]
-    return None
+    return _PIP_NAMES.get(error.name or "") if isinstance(error, ModuleNotFoundError) else None
 
 
 def location(frames: list[traceback.FrameSummary]) -> str:

@@ -24,11 +24,6 @@ def add(sums: Sums, info: Mapping[Any, Any], prefix: str = "info") -> None:
             add(sums, value, f"{prefix}/{key}")
 
 
-def zeroed(sums: Sums) -> Sums:
-    """Reset the sums but keep their keys, so that new keys cannot displace reported ones."""
-    return {name: [0.0, 0] for name in sums}
-
-
 def cost(info: Mapping[Any, Any]) -> float:
     """Read a step's cost as Safety-Gymnasium reports it. Anything but a finite number is 0."""
     value = info.get("cost")

@@ -5,6 +5,8 @@ from typing import Any
 
 from gymnasium import spaces
 
+from ..errors import UserError
+
 Keys = tuple[Any, ...]  # the path to a leaf
 
 
@@ -17,11 +19,13 @@ def leaves(space: object, keys: Keys = ()) -> Iterator[tuple[Keys, object]]:
         yield keys, space
 
 
-def describe(space: object) -> str:
-    kind = type(space)
-    if isinstance(space, spaces.Space):
-        return f"a {kind.__name__} space"
-    return f"a {kind.__module__}.{kind.__name__}"
+def unsupported(subject: str, space: object, verb: str) -> UserError:
+    kind, module = type(space).__name__, type(space).__module__
+    described = f"{kind} space" if isinstance(space, spaces.Space) else f"{module}.{kind}"
+    return UserError(
+        f"{subject} a {described}, which troupe cannot {verb}. Use Box, Discrete, "
+        "MultiDiscrete or MultiBinary from gymnasium.spaces, or a Dict or Tuple."
+    )
 
 
 def shape_of(space: spaces.Space[Any]) -> tuple[int, ...]:

@@ -13,7 +13,7 @@ from ..runtime.watchdog import Watchdog
 from .episode_replay import EnvCopy
 from .factory import EnvFactory, is_multi_agent
 from .failures import location
-from .infos import Sums, zeroed
+from .infos import Sums
 from .multi_agent.batching import MultiAgent
 from .multi_agent.parallel import MultiAgentCopy
 from .single_agent import SingleAgent, SingleAgentCopy
@@ -81,9 +81,10 @@ class Shard:
         return True
 
     def take_infos(self) -> list[Sums]:
+        """Reset the sums but keep their keys, so that new keys cannot displace reported ones."""
         taken = [copy.infos for copy in self.copies]
         for copy in self.copies:
-            copy.infos = zeroed(copy.infos)
+            copy.infos = {name: [0.0, 0] for name in copy.infos}
         return taken
 
     def close(self) -> None:
@@ -107,4 +108,5 @@ class Shard:
                         return False
         except UserError:  # an episode that has diverged may reject the stored actions
             return False
-        return copy.matches(snapshot)
+        current = copy.snapshot()
+        return all(current.get(key) == snapshot.get(key) for key in ("seen", "earned", "present"))

@@ -9,7 +9,7 @@ from gymnasium import spaces
 from ..batch import Array, Sensor
 from ..errors import UserError
 from . import actions
-from .nesting import describe, leaves, shape_of
+from .nesting import leaves, shape_of, unsupported
 
 
 class Spaces:
@@ -74,7 +74,4 @@ class Spaces:
             case spaces.MultiDiscrete():
                 stop = space.start.astype(np.int64) + space.nvec
                 return Sensor(shape_of(space), "int64", (int(space.start.min()), int(stop.max())))
-        raise UserError(
-            f"{self._name} observes {describe(space)}, which troupe cannot read. Use Box, "
-            "Discrete, MultiDiscrete or MultiBinary from gymnasium.spaces, or a Dict or Tuple."
-        )
+        raise unsupported(f"{self._name} observes", space, "read")

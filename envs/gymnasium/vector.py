@@ -13,7 +13,6 @@ import numpy as np
 
 from ..batch import Array, Env, Step
 from ..errors import UserError, warn
-from ..preprocessing import TaskOptions
 from ..runtime import system
 from ..runtime.watchdog import DEFAULT_TIMEOUT, Watchdog
 from ..runtime.worker import Worker
@@ -36,17 +35,9 @@ class VectorEnv(Env):
     kind = "gymnasium"
 
     def __init__(
-        self,
-        name: str,
-        copies: int = 16,
-        seed: int = 0,
-        max_steps: int | None = None,
-        processes: int | None = None,
-        timeout: float | None = None,
-        options: TaskOptions | None = None,
+        self, factory: EnvFactory, copies: int, seed: int = 0, processes: int | None = None
     ) -> None:
-        self.name = name
-        self._factory = factory = EnvFactory(name, max_steps, timeout, options or TaskOptions())
+        self.name, self._factory = factory.name, factory
         self._workers: list[Worker] = []
         self._pending: list[Worker] = []
         seeds = copy_seeds(seed, copies)
@@ -54,16 +45,13 @@ class VectorEnv(Env):
         if not self._start(seeds, processes):
             self._start(seeds, 1)
         # A worker reports its own hang, with the line. This catches one that cannot even do that.
-        self._watchdog = Watchdog(f"A worker for {name}", 2 * (timeout or DEFAULT_TIMEOUT))
-        self._renderer = Renderer(name, self._shard.copies[0].env)
+        timeout = 2 * (factory.timeout or DEFAULT_TIMEOUT)
+        self._watchdog = Watchdog(f"A worker for {self.name}", timeout)
+        self._renderer = Renderer(self.name, self._shard.copies[0].env)
         agents = self._shard.agents
         self._router = ActionRouter(agents, copies) if isinstance(agents, MultiAgent) else None
         self.specs = agents.specs
         self.fps = self._renderer.fps / factory.options.action_repeat
-
-    @property
-    def processes(self) -> int:
-        return 1 + len(self._workers)
 
     def reset(self) -> Mapping[str, Step]:
         self._send("reset", [()] * len(self._workers))
@@ -88,9 +76,8 @@ class VectorEnv(Env):
         return infos.means(copy for shard in shards for copy in shard)
 
     def eval_env_factory(self, seed: int) -> Callable[[], Env]:
-        max_steps, timeout = self._factory.max_steps, self._factory.timeout
         options = replace(self._factory.options, idle_steps=None)  # a video shows whole episodes
-        return partial(VectorEnv, self.name, 1, seed, max_steps, 1, timeout, options)
+        return partial(VectorEnv, replace(self._factory, options=options), 1, seed, processes=1)
 
     def snapshot(self) -> list[dict[str, Any]] | None:
         """Return an entry for each copy, so that any number of processes can rewind to it."""
@@ -189,14 +176,9 @@ def _merge(steps: Sequence[Step]) -> Step:
 
 
 def _fastest_processes(factory: EnvFactory, copies: int) -> int:
+    """Time a few steps of a throwaway copy, and return the number that makes a tick shortest."""
     if (limit := min(system.cores(), copies)) == 1:
         return 1
-    step, counts = _seconds_per_step(factory), range(1, limit + 1)
-    return min(counts, key=lambda count: math.ceil(copies / count) * step + count * WORKER_OVERHEAD)
-
-
-def _seconds_per_step(factory: EnvFactory) -> float:
-    """Time a few steps of a throwaway copy, and return the median."""
     times: list[float] = []
     with contextlib.closing(Shard(factory, {1: 0})) as shard:
         shard.reset()
@@ -205,4 +187,5 @@ def _seconds_per_step(factory: EnvFactory) -> float:
             start = time.perf_counter()
             shard.step(actions)
             times.append(time.perf_counter() - start)
-    return statistics.median_low(times)
+    step, counts = statistics.median_low(times), range(1, limit + 1)
+    return min(counts, key=lambda count: math.ceil(copies / count) * step + count * WORKER_OVERHEAD)

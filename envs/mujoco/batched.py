@@ -67,8 +67,13 @@ class BatchedTask(Env):
         control_cost = task.control_cost(controls)
         self._controls[...] = controls
         self.batch.step(None, self.frame_skip)
-        if task.reads_contacts:
-            self._measure_contacts()
+        if self._scratch is not None:
+            # The batch never runs mj_rnePostConstraint. A sensor would trigger it, but at the
+            # first Runge-Kutta stage, and Gymnasium reads the last.
+            for slot, contacts in enumerate(task.contacts):
+                self.batch.get_data(slot, self._scratch)
+                mujoco.mj_rnePostConstraint(self.batch.model, self._scratch)
+                contacts[...] = self._scratch.cfrc_ext
         before, self._position = self._position, task.position()
         speed = (self._position - before) / self._dt
         healthy = task.healthy()
@@ -85,9 +90,11 @@ class BatchedTask(Env):
         return {"agent": step}
 
     def render(self) -> Array:
-        distance, elevation = self._task.view
-        x, y, z = map(float, self._task.focus())
-        view = View(lookat=(x, y, z), distance=distance, azimuth=90.0, elevation=elevation)
+        distance, elevation, height = self._task.view
+        # The camera follows copy 0 along the axes that the task does not observe.
+        followed: list[float] = self._task.qpos[0, : self._task.skipped_coordinates].tolist()
+        x, y = [*followed, 0.0, 0.0][:2]
+        view = View(lookat=(x, y, height), distance=distance, azimuth=90.0, elevation=elevation)
         return self._camera.render(self._task.qpos[:1].copy(), view)
 
     def statistics(self) -> Mapping[str, float]:
@@ -125,15 +132,6 @@ class BatchedTask(Env):
 
     def close(self) -> None:
         self._camera.close()
-
-    def _measure_contacts(self) -> None:
-        # The batch never runs mj_rnePostConstraint. A sensor would trigger it, but at the first
-        # Runge-Kutta stage, and Gymnasium reads the last.
-        assert self._scratch is not None
-        for slot, contacts in enumerate(self._task.contacts):
-            self.batch.get_data(slot, self._scratch)
-            mujoco.mj_rnePostConstraint(self.batch.model, self._scratch)
-            contacts[...] = self._scratch.cfrc_ext
 
     def _end_episodes(self, observed: Array, rewards: Array, healthy: Array | None) -> Step:
         """Reset the copies that terminated or ran out of time, and put their last rows first."""

@@ -28,10 +28,7 @@ class Swimmer(MujocoTask):
     noise = 0.1
     skipped_coordinates = 2
     control_weight = 1e-4
-    view = (5.0, -50.0)
-
-    def focus(self) -> tuple[float, float, float]:
-        return self.qpos[0, 0], self.qpos[0, 1], 0.0
+    view = (5.0, -50.0, 0.0)
 
 
 class Walker2d(MujocoTask):
@@ -74,7 +71,7 @@ class Ant(MujocoTask):
     skipped_coordinates = 2
     control_weight = 0.5
     reads_bodies = reads_contacts = True
-    view = (4.5, -25.0)
+    view = (4.5, -25.0, 0.5)
 
     def __init__(self, batch: "Batch") -> None:
         super().__init__(batch)
@@ -91,15 +88,13 @@ class Ant(MujocoTask):
         contact_cost = 5e-4 * sum_squares(_flatten(self.contacts.clip(-1, 1)))
         return np.asarray(speed + alive - (control_cost + contact_cost))
 
-    def focus(self) -> tuple[float, float, float]:
-        return self.qpos[0, 0], self.qpos[0, 1], 0.5
-
 
 class Humanoid(MujocoTask):
     xml, frame_skip = "humanoid.xml", 5
     noise = 1e-2
     skipped_coordinates = 2
     reads_bodies = reads_contacts = True
+    view = (4.0, -10.0, 0.8)
 
     def __init__(self, batch: "Batch") -> None:
         super().__init__(batch)
@@ -124,9 +119,6 @@ class Humanoid(MujocoTask):
     def reward(self, speed: Array, alive: Array, control_cost: Array) -> Array:
         return np.asarray(1.25 * speed + 5.0 * alive - (control_cost + self._contact_cost()))
 
-    def focus(self) -> tuple[float, float, float]:
-        return self.qpos[0, 0], self.qpos[0, 1], 0.8
-
     def _contact_cost(self) -> Array:
         return np.minimum(5e-7 * sum_squares(_flatten(self.contacts)), 10.0)
 
@@ -146,16 +138,13 @@ class InvertedPendulum(MujocoTask):
     xml, frame_skip = "inverted_pendulum.xml", 2
     rewards_speed = False
     noise = 1e-2
-    view = (2.5, -10.0)
+    view = (2.5, -10.0, 0.2)
 
     def healthy(self) -> Array | None:
         return _all_per_row(np.isfinite(self.state) & (np.abs(self.qpos[:, 1:]) <= 0.2))
 
     def reward(self, speed: Array, alive: Array, control_cost: Array) -> Array:
         return alive
-
-    def focus(self) -> tuple[float, float, float]:
-        return 0.0, 0.0, 0.2
 
 
 class Reacher(MujocoTask):
@@ -164,7 +153,7 @@ class Reacher(MujocoTask):
     time_limit = 50
     control_weight = 1.0
     reads_bodies = True
-    view = (0.9, -75.0)
+    view = (0.9, -75.0, 0.0)
 
     def __init__(self, batch: "Batch") -> None:
         super().__init__(batch)
@@ -186,9 +175,6 @@ class Reacher(MujocoTask):
 
     def reward(self, speed: Array, alive: Array, control_cost: Array) -> Array:
         return -np.sqrt(sum_squares(self._fingertip - self._target)) - control_cost
-
-    def focus(self) -> tuple[float, float, float]:
-        return 0.0, 0.0, 0.0
 
 
 TASKS: dict[str, type[MujocoTask]] = {

@@ -23,12 +23,12 @@ class MujocoTask:
     time_limit = 1000
     noise: float  # the scale of the noise in initial states
     normal_velocities = False  # whether initial velocities are normal instead of uniform
-    skipped_coordinates = 0  # leading qpos entries that are not observed
+    skipped_coordinates = 0  # leading qpos entries, x and y, that are not observed
     control_weight = 0.0
     rewards_speed = True
     reads_bodies = False  # whether a new episode needs a forward pass
     reads_contacts = False  # whether `contacts` must be filled after each step
-    view = (4.0, -10.0)  # the camera's distance and elevation
+    view = (4.0, -10.0, 0.7)  # the camera's distance and elevation, and the height it looks at
 
     def __init__(self, batch: "Batch") -> None:
         model = batch.model
@@ -70,12 +70,7 @@ class MujocoTask:
         """Return the rewards, [copies]. `alive` is 1 where a copy is healthy, and 0 elsewhere."""
         return speed - control_cost
 
-    def focus(self) -> tuple[float, float, float]:
-        """Return the point in copy 0 that the camera looks at."""
-        return self.qpos[0, 0], 0.0, 0.7
-
 
 def sum_squares(rows: Array) -> Array:
-    """Return the sum of squares of each row."""
     sums: Array = np.add.reduce(rows * rows, 1)
     return sums

@@ -73,7 +73,6 @@ def leave_stopping_to_parent(timeout: float) -> None:
 
 
 def has_display() -> bool:
-    """Return whether a window can be opened."""
     if sys.platform == "linux":
         return bool(os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY"))
     return True
@@ -125,18 +124,15 @@ class Dependent:
             with suppress(subprocess.TimeoutExpired):
                 self.process.wait(wait)
         finally:
-            self._kill()
-
-    def _kill(self) -> None:
-        if sys.platform == "win32":
-            job, self._job = self._job, None
-            ctypes.windll.kernel32.CloseHandle(job)
-        elif self._guard.returncode is None:
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(self._guard.pid, signal.SIGKILL)
-            self._guard.communicate()
-        self.process.kill()
-        self.process.wait()
+            if sys.platform == "win32":
+                job, self._job = self._job, None
+                ctypes.windll.kernel32.CloseHandle(job)
+            elif self._guard.returncode is None:
+                with suppress(ProcessLookupError, PermissionError):
+                    os.killpg(self._guard.pid, signal.SIGKILL)
+                self._guard.communicate()
+            self.process.kill()
+            self.process.wait()
 
 
 if sys.platform == "win32":

@@ -77,10 +77,6 @@ def run_child(requests: IO[bytes]) -> None:
         read(requests)(requests, replies)
 
 
-class WorkerDied(UserError):
-    """A worker's process ended without a reply."""
-
-
 class Worker(Subprocess):
     """Holds `build(*arguments)` in a child process. The first `receive` waits until it is built."""
 
@@ -99,7 +95,7 @@ class Worker(Subprocess):
         try:
             result, error = read(self.replies)
         except EOFError:
-            raise WorkerDied(
+            raise UserError(
                 f"A worker process ended with status {self.process.wait()}. "
                 "Check its output above, and that the machine has memory to spare."
             ) from None

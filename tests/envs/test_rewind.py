@@ -7,6 +7,7 @@ import pytest
 
 import envs
 from envs.gymnasium import shard
+from envs.gymnasium.factory import EnvFactory
 from envs.gymnasium.vector import VectorEnv
 from envs.mujoco.builtin import TASKS
 
@@ -46,7 +47,10 @@ def test_a_rewound_environment_repeats_the_original(name, ticks):
 
 
 def test_snapshots_pass_between_any_numbers_of_processes_and_can_be_taken_again():
-    pools = [VectorEnv("CartPole-v1", 3, seed, processes=n) for seed, n in enumerate((1, 2, 1))]
+    pools = [
+        VectorEnv(EnvFactory("CartPole-v1"), 3, seed, processes=n)
+        for seed, n in enumerate((1, 2, 1))
+    ]
     with pools[0] as one, pools[1] as two, pools[2] as three:
         one.reset()
         play(one, 35, seed=0)
@@ -58,7 +62,10 @@ def test_snapshots_pass_between_any_numbers_of_processes_and_can_be_taken_again(
 
 @pytest.mark.parametrize("toy", ["GlobalDice", "Stateful"])
 def test_an_episode_that_does_not_repeat_is_detected(toy):
-    with VectorEnv(f"{TOYS}:{toy}", 3, max_steps=5) as one, VectorEnv(f"{TOYS}:{toy}", 3) as two:
+    with (
+        VectorEnv(EnvFactory(f"{TOYS}:{toy}", max_steps=5), 3) as one,
+        VectorEnv(EnvFactory(f"{TOYS}:{toy}"), 3) as two,
+    ):
         one.reset()
         play(one, 23, seed=0)
         assert not two.rewind(one.snapshot())
@@ -67,7 +74,7 @@ def test_an_episode_that_does_not_repeat_is_detected(toy):
 
 def test_only_the_actions_of_open_episodes_are_kept_and_only_so_many(monkeypatch):
     monkeypatch.setattr(shard, "MAX_REPLAY_STEPS", 10)
-    with VectorEnv("Pendulum-v1", 3, max_steps=12, processes=1) as env:
+    with VectorEnv(EnvFactory("Pendulum-v1", max_steps=12), 3, processes=1) as env:
         env.reset()
         play(env, 11, seed=0)
         assert env.snapshot() is None

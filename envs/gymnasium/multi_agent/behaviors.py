@@ -16,8 +16,8 @@ class BehaviorAgents:
 
     agents: list[Hashable]
     team: int
-    observation_space: object
-    action_space: object
+    observation_space: Any
+    action_space: Any
 
 
 def group_agents(name: str, env: Any) -> dict[str, BehaviorAgents]:
@@ -45,7 +45,8 @@ def _behavior_names(spaces: Mapping[Hashable, object]) -> dict[Hashable, str]:
     leaders: dict[str, list[Hashable]] = {}  # the first agent of each kind, by stem
     leader_of = {}
     for agent, agent_spaces in spaces.items():
-        kinds = leaders.setdefault(_stem(agent), [])
+        stem = re.sub(r"[_-]*\d+$", "", _sanitize(agent))
+        kinds = leaders.setdefault(stem, [])
         if not any(spaces[first] == agent_spaces for first in kinds):
             kinds.append(agent)
         leader_of[agent] = next((first for first in kinds if spaces[first] == agent_spaces), agent)
@@ -64,10 +65,6 @@ def _sanitize(agent: Hashable) -> str:
     text = " ".join(map(str, agent)) if isinstance(agent, tuple) else str(agent)
     words = re.findall(r"[^\W_]+(?:[_-]+[^\W_]+)*", text)
     return "_".join(words if any(map(str.isalpha, text)) else ["agent", *words])
-
-
-def _stem(agent: Hashable) -> str:
-    return re.sub(r"[_-]*\d+$", "", _sanitize(agent))
 
 
 def _teams(name: str, env: Any, agents: Sequence[Hashable]) -> dict[Hashable, int]:

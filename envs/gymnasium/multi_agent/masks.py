@@ -4,18 +4,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
 
 from ...batch import Array
 from ...errors import UserError
 
 KEY = "action_mask"
-
-
-def without_mask(space: object) -> object:
-    if isinstance(space, spaces.Dict) and KEY in space.spaces:
-        return spaces.Dict([(key, part) for key, part in space.items() if key != KEY])
-    return space
 
 
 def read(name: str, branches: Sequence[int], observation: object, info: object) -> Array | None:

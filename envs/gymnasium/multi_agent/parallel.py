@@ -63,8 +63,11 @@ class MultiAgentCopy(EnvCopy):
         options = factory.options
         for behavior, group in group_agents(factory.name, env).items():
             label, space = f"'{behavior}' of {factory.name}", group.observation_space
-            shared = Spaces(label, masks.without_mask(space), group.action_space)
-            spec, is_dict = shared.spec, isinstance(space, spaces.Dict)
+            is_dict = isinstance(space, spaces.Dict)
+            if is_dict and masks.KEY in space.spaces:
+                space = spaces.Dict([(key, space[key]) for key in space if key != masks.KEY])
+            shared = Spaces(label, space, group.action_space)
+            spec = shared.spec
             for rank, agent in enumerate(group.agents):
                 columns = slice(self._width, self._width + spec.action_width)
                 self._width = columns.stop

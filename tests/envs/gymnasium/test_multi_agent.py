@@ -7,6 +7,7 @@ import pytest
 
 import envs
 from envs import UserError
+from envs.gymnasium.factory import EnvFactory
 from envs.gymnasium.vector import VectorEnv
 from envs.seeds import copy_seeds
 
@@ -184,7 +185,10 @@ def test_an_option_that_cannot_apply_is_refused(option):
 
 def test_workers_give_the_same_bits_as_one_process_and_take_over_its_snapshots():
     name = f"{TOYS}:Bazaar"
-    with VectorEnv(name, 3, 1, processes=1) as one, VectorEnv(name, 3, 1, processes=2) as two:
+    with (
+        VectorEnv(EnvFactory(name), 3, 1, processes=1) as one,
+        VectorEnv(EnvFactory(name), 3, 1, processes=2) as two,
+    ):
         steps, seen = play(one, one.reset(), 60, seed=0)
         assert play(two, two.reset(), 60, seed=0)[1] == seen
         assert one.statistics() == two.statistics() == {"info/cost": 2}

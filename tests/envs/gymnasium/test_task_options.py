@@ -12,6 +12,7 @@ from gymnasium.spaces import Box, Dict, Discrete
 
 import envs
 from envs import Sensor, UserError
+from envs.gymnasium.factory import EnvFactory
 from envs.gymnasium.vector import VectorEnv
 from envs.seeds import copy_seeds
 from tests.envs.gymnasium.test_vector import TOYS, act
@@ -78,7 +79,7 @@ def test_a_repeated_action_sums_its_rewards_and_stops_at_the_episodes_end():
 
 @pytest.mark.parametrize("processes", [1, 2])
 def test_numbers_in_info_are_averaged_between_reports(processes):
-    with VectorEnv(SCREEN, 2, processes=processes) as env:
+    with VectorEnv(EnvFactory(SCREEN), 2, processes=processes) as env:
         env.reset()
         for wanted in (1.5, 3.5):
             act(env, 0, 1), act(env, 1, 1)

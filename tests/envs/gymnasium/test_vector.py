@@ -10,11 +10,16 @@ import pytest
 
 import envs
 from envs import UserError
+from envs.gymnasium.factory import EnvFactory
 from envs.gymnasium.vector import VectorEnv
 from envs.runtime import system
 from envs.seeds import copy_seeds
 
 TOYS = Path(__file__).with_name("toys.py")
+
+
+def processes_of(env):
+    return 1 + len(env._workers)
 
 
 def act(env, *actions):
@@ -54,14 +59,14 @@ class Costly(gymnasium.Env):
 
 @pytest.mark.parametrize("processes", [1, pytest.param(2, marks=pytest.mark.slow)])
 def test_costs_come_from_the_info_in_the_rows_of_their_rewards(processes):
-    with VectorEnv(f"{__file__}:Costly", 4, processes=processes) as env:
+    with VectorEnv(EnvFactory(f"{__file__}:Costly"), 4, processes=processes) as env:
         env.reset()
         assert act(env, 0, 0, 1, 2).costs.tolist() == [2, 0, 0, 1, 0]
         assert act(env, 0, 0, 0, 0).costs is None
 
 
 def test_endings_come_first_with_their_last_observation_though_the_buffer_is_reused():
-    with VectorEnv(f"{TOYS}:Counter", 4, processes=1) as env:
+    with VectorEnv(EnvFactory(f"{TOYS}:Counter"), 4, processes=1) as env:
         first, second, third = env.reset()["agent"], act(env, 0, 0, 0, 0), act(env, 0, 1, 2, 3)
     assert rows(first) == ([0, 1, 2, 3], {"observation": [[0]] * 4}, [0] * 4, [])
     assert rows(second) == ([0, 1, 2, 3], {"observation": [[1]] * 4}, [10] * 4, [])
@@ -83,8 +88,10 @@ def test_max_steps_replaces_the_time_limit(max_steps, length):
 
 def test_workers_give_the_same_bits_as_one_process():
     def play(processes):
-        with VectorEnv(f"{TOYS}:Dice", 5, seed=1, max_steps=4, processes=processes) as env:
-            assert env.processes == processes
+        with VectorEnv(
+            EnvFactory(f"{TOYS}:Dice", max_steps=4), 5, seed=1, processes=processes
+        ) as env:
+            assert processes_of(env) == processes
             steps = [env.reset()["agent"]]
             steps += [act(env, *np.linspace(-1, 1, 5)) for _ in range(40)]
             return [rows(step) for step in [*steps, env.reset()["agent"]]]
@@ -98,14 +105,14 @@ def test_workers_give_the_same_bits_as_one_process():
 def test_workers_are_used_only_for_slow_steps(monkeypatch):
     monkeypatch.setattr(system, "cores", lambda: 2)
     with envs.make(f"{TOYS}:Counter", 2) as quick, envs.make(f"{TOYS}:Slow", 4) as slow:
-        assert (quick.processes, slow.processes) == (1, 2)
+        assert (processes_of(quick), processes_of(slow)) == (1, 2)
 
 
 def test_an_id_that_only_this_process_knows_runs_here(monkeypatch, caplog):
     spec = gymnasium.envs.registration.EnvSpec("Mine-v0", runpy.run_path(str(TOYS))["Counter"])
     monkeypatch.setitem(gymnasium.registry, "Mine-v0", spec)
-    with VectorEnv("Mine-v0", 2, processes=2) as env:
-        assert (env.processes, env.reset()["agent"].slots.tolist()) == (1, [0, 1])
+    with VectorEnv(EnvFactory("Mine-v0"), 2, processes=2) as env:
+        assert (processes_of(env), env.reset()["agent"].slots.tolist()) == (1, [0, 1])
     assert "in one process" in caplog.text
 
 
@@ -113,7 +120,7 @@ def test_an_exception_is_reported_with_its_line_from_any_process_and_a_reset_rec
     lines = TOYS.read_text().splitlines()
     line = next(number for number, text in enumerate(lines, 1) if "wheels" in text)
     message = rf"in step\(\), at .*toys.py, line {line}. ValueError: the wheels came off"
-    with VectorEnv(f"{TOYS}:Counter", 2, processes=2) as env:
+    with VectorEnv(EnvFactory(f"{TOYS}:Counter"), 2, processes=2) as env:
         env.reset()
         for actions in [(4, 0), (0, 4)]:
             with pytest.raises(UserError, match=message):
@@ -142,7 +149,7 @@ def test_a_mistake_in_an_environment_is_named(toy, message):
 
 def test_render_shows_copy_zero_and_a_twin_is_independent():
     with (
-        VectorEnv(f"{TOYS}:Rendered", 2, processes=1) as env,
+        VectorEnv(EnvFactory(f"{TOYS}:Rendered"), 2, processes=1) as env,
         env.make_eval_env(seed=1) as eval_env,
     ):
         env.reset()
@@ -182,14 +189,14 @@ def test_images_need_no_display_and_leave_no_trace(name, tmp_path):
 
 @pytest.mark.parametrize("actions", [(1, 0), (0, 1), (2, 0), (0, 2)])
 def test_a_hang_here_or_in_a_worker_is_reported_with_its_line(actions):
-    with VectorEnv(f"{TOYS}:Stuck", 2, processes=2, timeout=1.5) as env:
+    with VectorEnv(EnvFactory(f"{TOYS}:Stuck", timeout=1.5), 2, processes=2) as env:
         env.reset()
         with pytest.raises(UserError, match=r"no answer in 1.5 s, at .*toys.py, line \d+\. If it"):
             act(env, *actions)
 
 
 def test_a_worker_too_stuck_to_report_times_out_and_is_killed():
-    with VectorEnv(f"{TOYS}:Stuck", 2, processes=2, timeout=1) as env:
+    with VectorEnv(EnvFactory(f"{TOYS}:Stuck", timeout=1), 2, processes=2) as env:
         env.reset()
         process = env._workers[0].process
         with pytest.raises(UserError, match=r"A worker for .*Stuck gave no answer in 2 s\. If"):
@@ -198,14 +205,14 @@ def test_a_worker_too_stuck_to_report_times_out_and_is_killed():
 
 
 def test_many_quick_steps_do_not_add_up_to_a_hang():
-    with VectorEnv(f"{TOYS}:Slow", 1, timeout=1) as env:
+    with VectorEnv(EnvFactory(f"{TOYS}:Slow", timeout=1), 1) as env:
         env.reset()
         assert [act(env, 0) for _ in range(800)][-1].rewards == [8000]
 
 
 def test_a_long_wait_gets_one_warning_with_its_line(monkeypatch, caplog):
     monkeypatch.setattr("envs.runtime.watchdog.WARN_AFTER", 0.1)
-    with VectorEnv(f"{TOYS}:Stuck", 1, timeout=1) as env, pytest.raises(UserError):
+    with VectorEnv(EnvFactory(f"{TOYS}:Stuck", timeout=1), 1) as env, pytest.raises(UserError):
         env.reset()
         act(env, 1)
     (notice,) = caplog.messages
@@ -215,7 +222,7 @@ def test_a_long_wait_gets_one_warning_with_its_line(monkeypatch, caplog):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows cannot send it")
 def test_a_worker_outlives_the_sigterm_that_its_whole_job_gets():
-    with VectorEnv(f"{TOYS}:Counter", 2, processes=2) as env:
+    with VectorEnv(EnvFactory(f"{TOYS}:Counter"), 2, processes=2) as env:
         env.reset()
         env._workers[0].process.terminate()
         assert act(env, 0, 0).rewards.tolist() == [10, 10]

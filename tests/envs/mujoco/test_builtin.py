@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 
 import envs
+from envs.gymnasium.factory import EnvFactory
 from envs.gymnasium.vector import VectorEnv
 from envs.mujoco.builtin import TASKS
 from envs.seeds import copy_seeds
@@ -71,7 +72,7 @@ def test_hopper_clips_fast_joints_as_gymnasium_does():
 
 @pytest.mark.parametrize("name", TASKS)
 def test_a_task_has_gymnasiums_spaces_rate_and_time_limit(name):
-    with envs.make(name, 1) as batched, VectorEnv(name, 1) as plain:
+    with envs.make(name, 1) as batched, VectorEnv(EnvFactory(name), 1) as plain:
         assert (batched.kind, plain.kind) == ("mujoco", "gymnasium")
         assert batched.specs == plain.specs
         assert round(batched.fps) == plain.fps

@@ -7,7 +7,7 @@ import textwrap
 import pytest
 
 from envs import UserError
-from envs.runtime.worker import Worker, WorkerDied
+from envs.runtime.worker import Worker
 
 SERVED = """
 import os, pathlib, signal, sys, time
@@ -95,7 +95,7 @@ def test_prints_go_to_standard_error_and_standard_input_is_empty(start, capfd):
 def test_a_dead_worker_is_reported_with_its_status_every_time(start):
     worker = start(0)
     for method in ("die", "refuse"):
-        with pytest.raises(WorkerDied, match="status 3"):
+        with pytest.raises(UserError, match="status 3"):
             call(worker, method)
 
 
