@@ -31,6 +31,7 @@ def connect(build: Path | None, **settings: Any) -> Env:
 
     pool = PlayerPool(build and build.absolute(), options)
     try:
+        pool.open()
         return Scene(pool, options.max_steps)
     except BaseException:
         pool.close()

@@ -1,9 +1,7 @@
 """Converting one Unity behavior's messages to a Spec and Steps."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
-from typing import Any, TypeVar
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -14,8 +12,6 @@ from .options import UnityOptions
 from .sensors import Decoder
 from .transport.protocol import AgentInfo, BehaviorParameters
 
-T = TypeVar("T")
-
 
 class Behavior:
     """Turns agents' reports into steps, and splits a batch of actions between the copies."""
@@ -24,21 +20,22 @@ class Behavior:
         self,
         parameters: BehaviorParameters,
         example: AgentInfo,
-        reported: str | None = None,
-        options: UnityOptions | None = None,
+        reported: str | None,
+        options: UnityOptions,
     ) -> None:
         """`reported` is the package version that a player reports. A recording has none."""
         self.unity_name: str = parameters.brain_name
         self.name = self.unity_name.removesuffix("?team=0")
         self.agents = AgentTracker()
-        options = options or UnityOptions()
         version, self.decoders = reported or options.package_version, {}
         grids = options.one_tag_grids and re.findall(r"obs_\d+", options.one_tag_grids.lower())
         for index, observation in enumerate(example.observations):
             key = f"obs_{index}"
             is_grid = None if grids is None else key in grids
-            build = partial(Decoder.of, package_version=version, is_grid=is_grid)
-            self.decoders[key] = self._read(key, observation.name, build, observation)
+            try:
+                self.decoders[key] = Decoder(observation, version, is_grid)
+            except ValueError as error:
+                raise self._sensor_error(key, observation.name, error) from None
         continuous, branches = _action_sizes(parameters)
         team = re.search(r"\?team=(-?\d+)$", self.unity_name)
         self.spec = Spec(
@@ -99,19 +96,18 @@ class Behavior:
                 f"The agents of {self.name} have different numbers of sensors. "
                 "Give them the same sensors, or different Behavior Names."
             )
-        return {
-            key: self._read(key, decoder.name, decoder.decode, [row[index] for row in rows])
-            for index, (key, decoder) in enumerate(self.decoders.items())
-        }
+        decoded = {}
+        for index, (key, decoder) in enumerate(self.decoders.items()):
+            try:
+                decoded[key] = decoder.decode([row[index] for row in rows])
+            except ValueError as error:
+                raise self._sensor_error(key, decoder.name, error) from None
+        return decoded
 
-    def _read(self, key: str, name: str, decode: Callable[[Any], T], data: Any) -> T:
-        try:
-            return decode(data)
-        except ValueError as error:
-            sensor = f"{key} ({name})" if name else key
-            raise UserError(
-                f"Sensor {sensor} of {self.name} {error}. Check it on every agent in the scene."
-            ) from None
+    def _sensor_error(self, key: str, name: str, error: ValueError) -> UserError:
+        sensor = f"{key} ({name})" if name else key
+        problem = f"Sensor {sensor} of {self.name} {error}."
+        return UserError(f"{problem} Check it on every agent in the scene.")
 
     def masks(self, infos: Sequence[AgentInfo]) -> Array:
         forbidden = np.zeros((len(infos), sum(self.spec.branches)), bool)

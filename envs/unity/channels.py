@@ -4,7 +4,7 @@ import math
 import struct
 import uuid
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 from ..batch import Parameter
 from ..errors import UserError, warn
@@ -61,8 +61,13 @@ class Statistics:
         self._unknown_channels: set[bytes] = set()
 
     def read(self, data: bytes) -> None:
+        """Each message in `data` is a channel id, a length, and that many bytes."""
+        offset = 0
         try:
-            for channel, message in _messages(data):
+            while offset < len(data):
+                channel, length = struct.unpack_from("<16sI", data, offset)
+                (message,) = struct.unpack_from(f"{length}s", data, offset + 20)
+                offset += 20 + length
                 if channel == _STATISTICS:
                     self._add(message)
                 elif channel not in self._unknown_channels:
@@ -85,12 +90,3 @@ class Statistics:
         if math.isfinite(value) and (name in self._sums or len(self._sums) < _MAX_STATISTICS):
             total, count = (0.0, 0) if method == _MOST_RECENT else self._sums.get(name, (0.0, 0))
             self._sums[name] = total + value, 1 if method == _SUM else count + 1
-
-
-def _messages(data: bytes) -> Iterator[tuple[bytes, bytes]]:
-    """Split side-channel data. Each message is a channel id, a length, and that many bytes."""
-    offset = 0
-    while offset < len(data):
-        channel, length = struct.unpack_from("<16sI", data, offset)
-        yield channel, struct.unpack_from(f"{length}s", data, offset + 20)[0]
-        offset += 20 + length

@@ -5,7 +5,6 @@ one agent. Each is prefixed with its length. Stray bytes often follow the last.
 """
 
 import io
-import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -17,6 +16,7 @@ from google.protobuf.proto import parse_length_prefixed
 from ..batch import Array, Spec
 from ..errors import UserError
 from .behavior import Behavior
+from .options import UnityOptions
 from .transport import compat
 from .transport.protocol import AgentInfo, BehaviorParameters
 
@@ -27,7 +27,7 @@ _PARAMETERS_OFFSET = 33
 _MAX_CHOICES = 2**20
 
 
-def read(path: Path, late: bool | None = None, max_bytes: float = math.inf) -> dict[str, Any]:
+def read(path: Path, late: bool | None, max_bytes: float) -> dict[str, Any]:
     """Read a recording's behavior, spec and episodes.
 
     `late` means that each record holds the previous action, and None has that detected. A file does
@@ -36,7 +36,7 @@ def read(path: Path, late: bool | None = None, max_bytes: float = math.inf) -> d
     try:
         parameters, records = _messages(io.BytesIO(path.read_bytes()))
         infos = [record.agent_info for record in records]
-        behavior = Behavior(parameters, infos[0])
+        behavior = Behavior(parameters, infos[0], None, UnityOptions())
         _check_size(behavior.spec, len(infos), max_bytes)
         observations = [*behavior.observations(infos).values()]
         actions = _actions(records, behavior.spec)

@@ -24,7 +24,3 @@ def require_valid(name: str, setting: object) -> None:
             f"{name} must be a version of com.unity.ml-agents from 2.0.0 on, such as "
             f"4.0.1 or 3.0.0-exp.1, not {setting!r}. Unity's Package Manager shows it."
         )
-
-
-def is_too_old(version: str | None) -> bool:
-    return (release(version) or FIRST_TO_LOAD_MODELS) < FIRST_TO_LOAD_MODELS

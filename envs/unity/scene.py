@@ -6,21 +6,20 @@ from pathlib import Path
 
 from ..batch import Array, Env, Parameter, Spec, Step
 from ..errors import UserError, warn
-from . import demo, package
+from . import package
 from .agents import AgentTracker
 from .behavior import Behavior
 from .camera import SensorCamera
 from .process.pool import PlayerPool
 from .sensors import Decoder
-from .transport.protocol import AgentInfo, BehaviorParameters
-from .transport.session import Reports
+from .transport.protocol import AgentInfo
+from .transport.session import PlayerSession, Reports
 
 
 class Scene(Env):
     """A step holds the copies that are ready. Agents of one behavior share a batch across them."""
 
     fps = 10.0  # Unity does not report it. By default it decides every five steps of 0.02 s.
-    read_demo = staticmethod(demo.read)  # `trainers.train` looks for it on the Env
 
     def __init__(self, pool: PlayerPool, max_steps: int | None) -> None:
         self.name, self.kind = (str(pool.build), "unity") if pool.build else ("unity", "editor")
@@ -111,7 +110,7 @@ class Scene(Env):
         pool = self._pool
         player = pool.connections[copy].player
         for name in [name for name in reports if name not in self._behaviors]:
-            self._add_behavior(player.behaviors[name], reports[name][0], player.package_version)
+            self._add_behavior(name, reports[name][0], player)
         if self._camera and pool.no_graphics and pool.options.graphics is None:
             warn("The scene has a camera sensor, so the build starts again with graphics.")
             pool.turn_on_graphics()
@@ -136,19 +135,17 @@ class Scene(Env):
             for episode in behavior.agents.waiting
         )
 
-    def _add_behavior(
-        self, parameters: BehaviorParameters, example: AgentInfo, version: str | None
-    ) -> None:
+    def _add_behavior(self, name: str, example: AgentInfo, player: PlayerSession) -> None:
         options = self._pool.options
-        behavior = Behavior(parameters, example, version, options)
+        behavior = Behavior(player.behaviors[name], example, player.package_version, options)
         if not self._behaviors:
-            _warn_about_version(version, options.package_version, behavior)
-        cameras = {key: decoder for key, decoder in behavior.decoders.items() if decoder.is_camera}
-        if self._pool.no_graphics and options.graphics is not None:
-            _require_no_camera(behavior.name, cameras)
-        self._behaviors[parameters.brain_name], self.specs[behavior.name] = behavior, behavior.spec
-        if cameras and self._camera is None:
-            self._camera = SensorCamera(behavior.name, *next(iter(cameras.items())))
+            _warn_about_version(player.package_version, options.package_version, behavior)
+        for key, decoder in behavior.decoders.items():
+            if decoder.may_be_camera:
+                if self._pool.no_graphics and options.graphics is not None:
+                    _require_no_camera(behavior.name, key, decoder)
+                self._camera = self._camera or SensorCamera(behavior.name, key, decoder)
+        self._behaviors[name], self.specs[behavior.name] = behavior, behavior.spec
 
 
 def _warn_about_version(reported: str | None, wanted: str | None, behavior: Behavior) -> None:
@@ -162,15 +159,14 @@ def _warn_about_version(reported: str | None, wanted: str | None, behavior: Beha
         )
 
 
-def _require_no_camera(behavior: str, cameras: Mapping[str, Decoder]) -> None:
-    """Refuse a camera when graphics are off. If a sensor's name is ambiguous, only warn."""
-    for key, decoder in cameras.items():
-        if decoder.is_named_camera:
-            raise UserError(
-                f"With graphics set to false, the camera {decoder.name} of {behavior} would be "
-                "blank. Add --set graphics=true."
-            )
-        warn(
-            f"{behavior} runs with no graphics. If its sensor {decoder.name or key} is a camera, "
-            "it is blank: --set graphics=true."
+def _require_no_camera(behavior: str, key: str, decoder: Decoder) -> None:
+    """Refuse a camera when graphics are off. If the sensor's name is ambiguous, only warn."""
+    if decoder.is_named_camera:
+        raise UserError(
+            f"With graphics set to false, the camera {decoder.name} of {behavior} would be "
+            "blank. Add --set graphics=true."
         )
+    warn(
+        f"{behavior} runs with no graphics. If its sensor {decoder.name or key} is a camera, "
+        "it is blank: --set graphics=true."
+    )

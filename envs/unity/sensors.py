@@ -4,8 +4,6 @@ import io
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 from PIL import Image
@@ -23,77 +21,58 @@ _GRID = re.compile("grid ?sensor|match3", re.IGNORECASE)
 _CAMERA = re.compile("camera|texture", re.IGNORECASE)
 
 
-@dataclass
 class Decoder:
     """How one sensor of a behavior is laid out on the wire."""
 
-    name: str  # as the scene calls it
-    shape: tuple[int, ...]  # as the scene declares it
-    compressed: bool
-    declares_chw: bool
-    sends_chw: bool  # the actual layout of its floats, which may differ from the declared one
-    entities: bool  # a buffer sensor, with a varying number of rows
-    mapping: tuple[int, ...]  # where each channel of the PNGs goes; -1 is padding
-    # With one channel, a grid uses the PNG's red, and a grey camera is the mean of its colors. This
-    # is None until the sensor's name or an image has ruled out a grid.
-    one_tag_grid: bool | None = False
-    _has_warned: bool = False
+    def __init__(self, example: Observation, version: str | None, is_grid: bool | None) -> None:
+        """With no package `version`, floats are assumed to be laid out as declared."""
+        self.name: str = example.name  # as the scene calls it
+        self.shape = shape = tuple(example.shape)  # as the scene declares it
+        self._compressed = example.compression_type == protocol.PNG
+        self._mapping = tuple(example.compressed_channel_mapping)  # by PNG channel; -1 is padding
+        properties = tuple(example.dimension_properties)
+        self._has_entities = len(shape) == 2 and protocol.VARIABLE_SIZE in properties
 
-    @classmethod
-    def of(
-        cls, example: Observation, package_version: str | None, is_grid: bool | None = None
-    ) -> Self:
-        """With no package version, floats are assumed to be laid out as declared."""
-        shape, release = tuple(example.shape), package.release(package_version)
-        compressed = example.compression_type == protocol.PNG
-        declares = sends = tuple(example.dimension_properties) == protocol.CHANNELS_FIRST
-        if compressed and not any(example.dimension_properties):
-            declares = _unpack_pngs(example.compressed_data).shape[:2] != shape[:2]
-        elif release and len(shape) == 3 and not compressed:
-            declares = release >= package.FIRST_TO_DECLARE_CHW
-            sends = release >= package.FIRST_TO_SEND_CHW
-        mapping = tuple(example.compressed_channel_mapping)
-        entities = len(shape) == 2 and protocol.VARIABLE_SIZE in example.dimension_properties
-        decoder = cls(example.name, shape, compressed, declares, sends, entities, mapping)
-        if compressed and any(len(source) > 1 for source in decoder._sources()):
-            decoder.one_tag_grid = decoder._guess_grid(example) if is_grid is None else is_grid
-        return decoder
+        # The actual layout of its floats may differ from the declared one.
+        self.declares_chw = self.sends_chw = properties == protocol.CHANNELS_FIRST
+        if self._compressed and not any(properties):
+            self.declares_chw = _unpack_pngs(example.compressed_data).shape[:2] != shape[:2]
+        elif len(shape) == 3 and not self._compressed and (release := package.release(version)):
+            self.declares_chw = release >= package.FIRST_TO_DECLARE_CHW
+            self.sends_chw = release >= package.FIRST_TO_SEND_CHW
+        self._decoded_shape = shape[1:] + shape[:1] if self.declares_chw else shape
+
+        is_image = len(shape) == 3 and not _GRID_ENDING.search(self.name)
+        self.is_named_camera = is_image and bool(_CAMERA.search(self.name))
+        self.may_be_camera = self.is_named_camera or (is_image and not _GRID.search(self.name))
+
+        # With one channel, a grid uses the PNG's red, and a grey camera is the mean of its colors.
+        # This is None until the sensor's name or an image has ruled out a grid.
+        self.one_tag_grid: bool | None = False
+        self._has_warned = False
+        if self._compressed and any(len(source) > 1 for source in self._sources()):
+            self.one_tag_grid = self._guess_grid(example) if is_grid is None else is_grid
 
     @property
     def sensor(self) -> Sensor:
         if len(self.shape) != 3:
-            return Sensor(self.shape, form="entities" if self.entities else "flat")
+            return Sensor(self.shape, form="entities" if self._has_entities else "flat")
         shape = self._decoded_shape
         # Every package feeds a model [C, H, W], whatever it declares.
-        if self.compressed:
+        if self._compressed:
             return Sensor(shape, "uint8", channels_first=True, one_tag_grid=self.one_tag_grid)
         return Sensor(shape, form="grid", channels_first=True)
 
-    @property
-    def is_named_camera(self) -> bool:
-        is_named = _CAMERA.search(self.name) and not _GRID_ENDING.search(self.name)
-        return len(self.shape) == 3 and bool(is_named)
-
-    @property
-    def is_camera(self) -> bool:
-        """Whether it is a camera, or might be one."""
-        is_grid = _GRID_ENDING.search(self.name) or _GRID.search(self.name)
-        return self.is_named_camera or (len(self.shape) == 3 and not is_grid)
-
     def decode(self, observations: Sequence[Observation]) -> Array:
         """Return a row for each agent, or raise a ValueError that says what is wrong."""
-        return (self._decode_pngs if self.compressed else self._decode_floats)(observations)
+        return (self._decode_pngs if self._compressed else self._decode_floats)(observations)
 
     def as_rgb(self, row: Array) -> Array:
         """Return the newest frame in a camera's decoded row, as uint8 [H, W, 3]."""
-        if not self.compressed:
+        if not self._compressed:
             row = (row.clip(0, 1) * 255).round().astype(np.uint8)
-        newest = self.mapping[-3:] or ((-3, -2, -1) if row.shape[-1] % 3 == 0 else (-1, -1, -1))
+        newest = self._mapping[-3:] or ((-3, -2, -1) if row.shape[-1] % 3 == 0 else (-1, -1, -1))
         return row.take(newest, axis=-1)
-
-    @property
-    def _decoded_shape(self) -> tuple[int, ...]:
-        return (*self.shape[1:], self.shape[0]) if self.declares_chw else self.shape
 
     def _decode_floats(self, observations: Sequence[Observation]) -> Array:
         # A packed float list ends in its raw bytes. Reading those avoids making Python floats.
@@ -131,7 +110,7 @@ class Decoder:
 
     def _select_channels(self, planes: Array) -> Array:
         """Pick the sensor's own channels. A PNG always has three, even for a grey camera."""
-        sources, missing = self._sources(), len(self.mapping) - planes.shape[-1]
+        sources, missing = self._sources(), len(self._mapping) - planes.shape[-1]
         if missing > 0 and not planes[..., :3].any():
             # Before 4.1.0 a stack's frames from before the episode are one blank PNG each, even
             # where a real frame takes several.
@@ -145,14 +124,14 @@ class Decoder:
     def _sources(self) -> list[list[int]]:
         """List the PNG channels that make up each of the sensor's channels."""
         channels = self._decoded_shape[-1]
-        mapping = self.mapping or ((0, 0, 0) if channels == 1 else tuple(range(channels)))
+        mapping = self._mapping or ((0, 0, 0) if channels == 1 else tuple(range(channels)))
         return [[i for i, to in enumerate(mapping) if to == c] for c in range(channels)]
 
     def _guess_grid(self, example: Observation) -> bool | None:
         height, width, _ = self._decoded_shape  # Unity cannot send a grid that is not square
         if self.is_named_camera or height != width or _has_color(example):
             return False
-        return None if self.is_camera else True
+        return None if self.may_be_camera else True
 
 
 def _has_color(observation: Observation) -> bool:

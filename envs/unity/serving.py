@@ -31,14 +31,13 @@ def serve(make: Callable[[int], Env], port: int, *, turns: int = 1, wait: float 
     has `wait` seconds to start listening.
     """
     with (
-        closing(TrainerClient(port, wait)) as line,
+        closing(TrainerClient(port, wait)) as client,
         suppress(_TrainerLeftError),
-        make(line.greet()) as env,
+        make(client.greet()) as env,
     ):
-        reporter = _Reporter(env, line, turns)
         steps = env.reset()
         while True:
-            actions = reporter.ask(steps)
+            actions = client.ask(env, steps, turns)
             steps = env.reset() if actions is None else env.step(actions)
 
 
@@ -60,12 +59,13 @@ class TrainerClient:
         self._call = self._channel.unary_unary(f"/{protocol.SERVICE}/{protocol.METHOD}")
         self._port = port
         self._wait: float | None = wait  # None once a trainer has answered
+        self._announced: set[str] = set()
 
     def greet(self) -> int:
         """Shake hands, and return the trainer's seed."""
-        handshake = _message(unity_output={"rl_initialization_output": _HANDSHAKE})
+        handshake = protocol.message(unity_output={"rl_initialization_output": _HANDSHAKE})
         seed: int = self.exchange(handshake.SerializeToString()).rl_initialization_input.seed
-        self.exchange(_message().SerializeToString())  # answered by the first reset
+        self.exchange(protocol.message().SerializeToString())  # answered by the first reset
         return seed
 
     def exchange(self, message: bytes) -> Any:
@@ -87,32 +87,18 @@ class TrainerClient:
             raise _TrainerLeftError
         return reply.unity_input
 
-    def close(self) -> None:
-        if self._wait is None:
-            with suppress(grpc.RpcError):
-                self._call(protocol.close_message().SerializeToString(), timeout=1.0)
-        self._channel.close()
-
-
-class _Reporter:
-    """Tells a trainer about an Env's steps, and collects its actions."""
-
-    def __init__(self, env: Env, line: TrainerClient, turns: int) -> None:
-        self._env, self._line, self._turns = env, line, turns
-        self._announced: set[str] = set()
-
-    def ask(self, steps: Mapping[str, Step]) -> dict[str, Array] | None:
-        """Return the actions for these steps, or None if the trainer resets the scene instead."""
-        specs = self._env.specs
+    def ask(self, env: Env, steps: Mapping[str, Step], turns: int) -> dict[str, Array] | None:
+        """Report these steps and return their actions, or None if the trainer resets the scene."""
+        specs = env.specs
         replies: dict[str, dict[int, list[float]]] = {name: {} for name in steps}
-        for turn in range(self._turns):
-            in_turn = {name: step.slots % self._turns == turn for name, step in steps.items()}
+        for turn in range(turns):
+            in_turn = {name: step.slots % turns == turn for name, step in steps.items()}
             rows = {name: np.flatnonzero(mask) for name, mask in in_turn.items() if mask.any()}
             if not rows:
                 continue
             message = report(specs, steps, rows, newcomers=rows.keys() - self._announced)
             self._announced.update(rows)
-            command = self._line.exchange(message.SerializeToString()).rl_input
+            command = self.exchange(message.SerializeToString()).rl_input
             if command.command == protocol.RESET:
                 return None
             for name, indices in rows.items():
@@ -126,6 +112,12 @@ class _Reporter:
             if by_row
         }
 
+    def close(self) -> None:
+        if self._wait is None:
+            with suppress(grpc.RpcError):
+                self._call(protocol.close_message().SerializeToString(), timeout=1.0)
+        self._channel.close()
+
 
 def report(
     specs: Mapping[str, Spec],
@@ -134,28 +126,19 @@ def report(
     newcomers: Iterable[str],
 ) -> Message:
     """Build the message that reports these `rows` of each step, and announces new behaviors."""
-    message = _message()
+    message = protocol.message()
     output = message.unity_output
     for name in newcomers:
-        output.rl_initialization_output.brain_parameters.add(**_parameters(name, specs[name]))
+        parameters = output.rl_initialization_output.brain_parameters.add()
+        parameters.brain_name, parameters.is_training = name + _TEAM, True
+        parameters.action_spec.num_continuous_actions = specs[name].continuous
+        parameters.action_spec.num_discrete_actions = len(specs[name].branches)
+        parameters.action_spec.discrete_branch_sizes.extend(specs[name].branches)
     for name, indices in rows.items():
         infos = output.rl_output.agentInfos[name + _TEAM].value
         for row in indices.tolist():
             _fill_info(infos.add(), specs[name], steps[name], row)
     return message
-
-
-def _message(**content: object) -> Message:
-    return protocol.UnityMessage(header={"status": protocol.OPEN}, **content)
-
-
-def _parameters(name: str, spec: Spec) -> dict[str, object]:
-    actions = {
-        "num_continuous_actions": len(spec.low),
-        "num_discrete_actions": len(spec.branches),
-        "discrete_branch_sizes": spec.branches,
-    }
-    return {"brain_name": name + _TEAM, "is_training": True, "action_spec": actions}
 
 
 def _fill_info(info: AgentInfo, spec: Spec, step: Step, row: int) -> None:

@@ -32,8 +32,12 @@ class BuildProcess(system.Dependent):
         try:
             with log.console.open("wb") as output:
                 super().__init__(command, stdout=output, stderr=output, env=environ)
+        except PermissionError:
+            fix = f"chmod +x {shlex.quote(command[0])}"
+            raise UserError(f"{command[0]} may not be run. Allow it with: {fix}") from None
         except OSError as error:
-            raise _cannot_start(command[0], error) from None
+            problem = f"{command[0]} cannot run here ({error.strerror})."
+            raise UserError(f"{problem} {_REBUILD}") from None
 
     def exit_reason(self, wait: float = 0.0) -> str | None:
         """Describe how it ended, or return None if it still runs after `wait` seconds."""
@@ -49,15 +53,8 @@ def _launcher(build: Path) -> list[str]:
         raise UserError(f"There is no Unity build at {build}. Give -e the path of one.")
     if build.suffix == ".py":
         return [sys.executable, str(build)]
-    if build.suffix in (".exe", ".app") and build.suffix != system.build_suffix():
+    if build.suffix in _MADE_FOR and build.suffix != system.build_suffix():
         raise UserError(f"{build} was built for {_MADE_FOR[build.suffix]}. {_REBUILD}")
     if build.suffix == ".app":
         return [str(min(build.glob("Contents/MacOS/*"), default=build))]
     return [str(build)]
-
-
-def _cannot_start(program: str, error: OSError) -> UserError:
-    if isinstance(error, PermissionError):
-        fix = f"chmod +x {shlex.quote(program)}"
-        return UserError(f"{program} may not be run. Allow it with: {fix}")
-    return UserError(f"{program} cannot run here ({error.strerror}). {_REBUILD}")

@@ -25,7 +25,7 @@ FIRST_BUILD_PORT = 5005
 
 class PlayerPool:
     def __init__(self, build: Path | None, options: UnityOptions) -> None:
-        """Open the ports, and start the copies of `build`. None stands for the editor."""
+        """A `build` of None stands for the editor."""
         self.build, self.options = build, options
         self.no_graphics = build is not None and not (options.show or options.graphics)
         self.connections: list[Connection] = []
@@ -39,11 +39,23 @@ class PlayerPool:
         self._restarts = 0
         self._has_started = self._closed = False
         self._next_poll = 0.0
-        try:
-            self._open()
-        except BaseException:
-            self.close()
-            raise
+
+    def open(self) -> None:
+        """Open the ports and start the copies. Call `close` even if this fails."""
+        if self.build and self.options.show and not system.has_display():
+            raise UserError("-g needs a display, and there is none. Leave it out on a server.")
+        if self.build and not self.no_graphics:
+            self._find_display()
+        port = self.options.port
+        if port is None:
+            port = FIRST_BUILD_PORT if self.build else EDITOR_PORT
+        for copy in range(self.options.copies):
+            listener = self._listen(port)
+            self._resources.callback(listener.close)
+            self.connections.append(self._launch(copy, listener))
+            port = listener.port + 1
+        if not self.build:
+            warn(f"Waiting for Play in the Unity editor on port {port - 1}")
 
     def receive(self) -> Iterator[tuple[int, Reports | None]]:
         """Yield the ticks that are ready, at most one per copy, after a short wait for the first.
@@ -84,22 +96,6 @@ class PlayerPool:
             for connection in self.connections:
                 connection.listener.stop()
 
-    def _open(self) -> None:
-        if self.build and self.options.show and not system.has_display():
-            raise UserError("-g needs a display, and there is none. Leave it out on a server.")
-        if self.build and not self.no_graphics:
-            self._find_display()
-        port = self.options.port
-        if port is None:
-            port = FIRST_BUILD_PORT if self.build else EDITOR_PORT
-        for _ in range(self.options.copies):
-            listener = self._listen(port)
-            self._resources.callback(listener.close)
-            self.connections.append(self._launch(len(self.connections), listener))
-            port = listener.port + 1
-        if not self.build:
-            warn(f"Waiting for Play in the Unity editor on port {port - 1}")
-
     def _listen(self, port: int) -> Listener:
         """A build is told its port, so it can skip busy ones. The editor tries only one."""
         while True:
@@ -130,16 +126,13 @@ class PlayerPool:
         if self.build:
             self.logs.append(log := PlayerLog(copy))
             self._resources.callback(log.discard)
-            process = BuildProcess(self.build, self._arguments(listener.port), log, self._display)
+            arguments = ["--mlagents-port", str(listener.port)]
+            arguments += [] if options.show else ["-batchmode"]
+            arguments += ["-nographics"] if self.no_graphics else []
+            arguments += ["--mlagents-scene-name", options.scene] if options.scene else []
+            arguments += options.player_args
+            process = BuildProcess(self.build, arguments, log, self._display)
         return Connection(listener, player, process, options.timeout)
-
-    def _arguments(self, port: int) -> list[str]:
-        options = self.options
-        arguments = ["--mlagents-port", str(port)]
-        arguments += [] if options.show else ["-batchmode"]
-        arguments += ["-nographics"] if self.no_graphics else []
-        arguments += ["--mlagents-scene-name", options.scene] if options.scene else []
-        return [*arguments, *options.player_args]
 
     def _deliver(self, call: PendingCall) -> Iterator[tuple[int, Reports]]:
         for copy, connection in enumerate(self.connections):
@@ -176,7 +169,11 @@ class PlayerPool:
             if not (problem := connection.poll()):
                 continue
             if self._may_need_graphics(connection):
-                self._retry_with_graphics(connection, problem)
+                warn(f"{problem} A camera sensor can cause that, so it starts again with graphics.")
+                try:
+                    self.turn_on_graphics()
+                except UserError as error:
+                    raise connection.error(str(error)) from None
                 yield from range(len(self.connections))
                 return
             if not (self.build and self._has_started):
@@ -195,13 +192,6 @@ class PlayerPool:
             return False
         at_first_report = connection.player.state is PlayerState.STARTING and not self._has_started
         return at_first_report or process.log.mentions("GraphicsDeviceType is Null")
-
-    def _retry_with_graphics(self, connection: Connection, problem: str) -> None:
-        warn(f"{problem} A camera sensor can cause that, so it starts again with graphics.")
-        try:
-            self.turn_on_graphics()
-        except UserError as error:
-            raise connection.error(str(error)) from None
 
     def _restart(self, copy: int) -> None:
         old = self.connections[copy]

@@ -34,24 +34,9 @@ CHANNELS_FIRST = 1, 2, 2  # an image's dimension properties
 VARIABLE_SIZE = 4  # a dimension's property
 
 
-def handshake(seed: int, areas: int) -> Message:
-    """Build the reply to a player's first call."""
-    parameters = {
-        "seed": seed % 2**31,
-        "communication_version": VERSION,
-        "package_version": "0.28.0",
-        "capabilities": CAPABILITIES,
-        "num_areas": areas,
-    }
-    return UnityMessage(
-        header={"status": OPEN}, unity_input={"rl_initialization_input": parameters}
-    )
-
-
-def reset(side_channel: bytes) -> Message:
-    """Build the command to reset the whole scene."""
-    command = {"command": RESET, "side_channel": side_channel}
-    return UnityMessage(header={"status": OPEN}, unity_input={"rl_input": command})
+def message(**content: object) -> Message:
+    """Build any message but the last one, for either side."""
+    return UnityMessage(header={"status": OPEN}, **content)
 
 
 def step(actions: Mapping[str, tuple[Array, Array]], side_channel: bytes, legacy: bool) -> Message:
@@ -59,8 +44,8 @@ def step(actions: Mapping[str, tuple[Array, Array]], side_channel: bytes, legacy
 
     A `legacy` player, from before version 1.3, reads both kinds from one list of floats.
     """
-    message = UnityMessage(header={"status": OPEN})
-    command = message.unity_input.rl_input
+    reply = message()
+    command = reply.unity_input.rl_input
     command.side_channel = side_channel  # which also makes the command, if it has no actions
     for name, (continuous, discrete) in actions.items():
         add = command.agent_actions[name].value.add
@@ -70,7 +55,7 @@ def step(actions: Mapping[str, tuple[Array, Array]], side_channel: bytes, legacy
                 add(vector_actions_deprecated=values + choices)
             else:
                 add(continuous_actions=values, discrete_actions=choices)
-    return message
+    return reply
 
 
 def close_message() -> Message:

@@ -73,7 +73,8 @@ class PlayerSession:
         """Reset the scene, now or at its next tick, which is then not reported."""
         self._reset_pending = not self.awaits_reply
         if self.awaits_reply:
-            self._reply(protocol.reset(self.outbox))
+            command = {"command": protocol.RESET, "side_channel": self.outbox}
+            self._reply(protocol.message(unity_input={"rl_input": command}))
             self.outbox = b""
 
     def close(self) -> None:
@@ -88,17 +89,25 @@ class PlayerSession:
                 f"The Unity player speaks version {version[:20] or '?'} of the ML-Agents protocol, "
                 f"and troupe speaks {protocol.VERSION}. Use a com.unity.ml-agents that speaks 1.x."
             )
-        if package.is_too_old(reported) and not self._options.package_version:
+        release = package.release(reported)
+        if release and release < package.FIRST_TO_LOAD_MODELS and not self._options.package_version:
             raise UserError(
                 f"The Unity player has com.unity.ml-agents {reported[:20]}, which cannot load the "
                 "models that troupe exports. Upgrade it to 2.0.1 or later in the Package Manager. "
                 "To go on with this player all the same, name the version that the model will run "
                 "on: --set package_version=2.0.1."
             )
-        self.package_version = reported if package.release(reported) else None
+        self.package_version = reported if release else None
         self._legacy = rest.partition(".")[0] in ("0", "1", "2")
         self.state = PlayerState.CONNECTED
-        self._reply(protocol.handshake(self.seed, self._options.areas))
+        parameters = {
+            "seed": self.seed % 2**31,
+            "communication_version": protocol.VERSION,
+            "package_version": "0.28.0",
+            "capabilities": protocol.CAPABILITIES,
+            "num_areas": self._options.areas,
+        }
+        self._reply(protocol.message(unity_input={"rl_initialization_input": parameters}))
 
     def _tick(self, output: Message) -> Reports | None:
         for parameters in output.rl_initialization_output.brain_parameters:
