@@ -167,7 +167,7 @@ class _RemoteEnvs(EnvInfo):
     def __init__(
         self, kind: str, specs: Mapping[str, Spec], fps: float, make_env: Callable[[], Env] | None
     ) -> None:
-        self.kind, self.specs, self.fps, self._make_twin = kind, specs, fps, make_env
+        self.kind, self.specs, self.fps, self._make_env = kind, specs, fps, make_env
         self.parameters: dict[str, Parameter] = {}
         self.restart = False
         self._statistics: dict[str, list[float]] = {}
@@ -186,7 +186,7 @@ class _RemoteEnvs(EnvInfo):
 
     def eval_env_factory(self, seed: int) -> Callable[[], Env] | None:
         assert seed == video.SEED
-        return self._make_twin
+        return self._make_env
 
     def set_parameters(self, parameters: Mapping[str, Parameter], restart: bool) -> None:
         self.parameters, self.restart = {**self.parameters, **parameters}, self.restart or restart

@@ -146,9 +146,7 @@ class _NodeRun:
             current = listing(self._path)
             changed = [name for name in current if current[name] != self._sent.get(name)]
             changed.sort(key=lambda name: name == HISTORY)  # last, so that no table is ahead of it
-            files: Files = {
-                name: (self._path / name).read_bytes() for name in changed if name != last
-            }
+            files = {name: (self._path / name).read_bytes() for name in changed if name != last}
         except FileNotFoundError:  # the run has saved again meanwhile
             return {}
         if current.get(last) != stamp:

@@ -13,26 +13,19 @@ class Trajectory:
 
     def __init__(self) -> None:
         self.decisions = 0
-        self._tick = 0
-        self._choices: list[tuple[int, np.ndarray, np.ndarray]] = []
-        self._steps: list[tuple[int, Step]] = []
+        self._choices: list[Columns] = []
+        self._steps: list[Columns] = []  # one for each tick
 
     def add_choices(self, slots: np.ndarray, choices: np.ndarray) -> None:
-        self._choices.append((self._tick, slots, choices))
+        order = np.full(len(slots), 2 * len(self._steps))
+        self._choices.append({"order": order, "slots": slots, "choices": choices})
         self.decisions += len(slots)
 
     def add_step(self, step: Step) -> None:
-        self._steps.append((self._tick, step))
-        self._tick += 1
+        self._steps.append(to_table(step, len(self._steps)))
 
     def tables(self) -> tuple[Columns, Columns]:
-        """Return a table of the choices, and one of the steps."""
-        choices = [
-            {"order": np.full(len(slots), 2 * tick), "slots": slots, "choices": values}
-            for tick, slots, values in self._choices
-        ]
-        steps = [to_table(step, tick) for tick, step in self._steps]
-        return concatenate(choices), concatenate(steps)
+        return concatenate(self._choices), concatenate(self._steps)
 
 
 def merge_ticks(
@@ -42,7 +35,6 @@ def merge_ticks(
 
     Slot s of worker w becomes s * workers + w, and so does group s.
     """
-
     workers = len(trajectories)
 
     def renumbered(table: Columns, worker: int) -> Columns:

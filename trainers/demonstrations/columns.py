@@ -10,7 +10,6 @@ import numpy as np
 
 from .episodes import FORMATS_PAGE, InvalidFile, as_flags, require_size
 
-NOT_EPISODES = "is not a list of [observations, actions, rewards] episodes"
 _ALIASES = {
     "observations": r"obs|observations?|states?",
     "actions": r"acts?|actions?",
@@ -86,7 +85,10 @@ def columns_of(record: Any, arrays: ArrayBuilder) -> dict[str, np.ndarray]:
     count, observations = len(columns["actions"]), columns["observations"]
     for name, values in columns.items():
         if name in _FLAGS:
-            columns[name] = values = _flags(values, name, count)
+            flags = as_flags(values, name)
+            if not flags.ndim:  # a single flag belongs to the last step
+                flags = (np.arange(count) == count - 1) & flags
+            columns[name] = values = flags.ravel()
         rows = len(np.atleast_1d(values))
         if rows != count and not (values is observations and rows == count + 1):
             label = f"{name} flags" if name in _FLAGS else name
@@ -162,9 +164,3 @@ def _by_position(record: list[Any], arrays: ArrayBuilder) -> dict[str, Any]:
 def _is_boolean(column: Any) -> bool:
     first = column[0] if isinstance(column, list) and column else column
     return isinstance(first, bool) or (isinstance(first, np.ndarray) and first.dtype == bool)
-
-
-def _flags(values: np.ndarray, name: str, count: int) -> np.ndarray:
-    """A single flag belongs to the last step."""
-    flags = as_flags(values, name)
-    return flags.ravel() if flags.ndim else (np.arange(count) == count - 1) & flags

@@ -8,7 +8,7 @@ from typing import Any
 
 from .. import files
 from ..batches import Episode
-from ..contract import UserError
+from ..contract import UserError, read_demo
 from . import npz, pickles, records, unity
 from .episodes import MAX_BYTES, Demonstrations, InvalidFile, require_size
 
@@ -16,9 +16,7 @@ from .episodes import MAX_BYTES, Demonstrations, InvalidFile, require_size
 ReadUnity = Callable[[Path, bool | None, float], Mapping[str, Any]]
 
 
-def read(
-    name: str, late: bool | None = None, read_unity: ReadUnity | None = None
-) -> Demonstrations:
+def read(name: str, late: bool | None = None, read_unity: ReadUnity = read_demo) -> Demonstrations:
     """`late` says whether a `.demo` file stores each action one record after its observation."""
     path = Path(name)
     try:
@@ -36,7 +34,7 @@ def read(
         raise UserError(f"{name} {error}. Give --demos another file, or record it again.") from None
 
 
-def _read_any(path: Path, read_unity: ReadUnity | None, late: bool | None) -> Demonstrations:
+def _read_any(path: Path, read_unity: ReadUnity, late: bool | None) -> Demonstrations:
     if path.suffix.lower() == ".demo":
         return _read_demo(path, read_unity, late)
     with path.open("rb") as file:
@@ -48,9 +46,7 @@ def _read_any(path: Path, read_unity: ReadUnity | None, late: bool | None) -> De
     return Demonstrations(str(path), records.episodes_of(pickles.loads(path.read_bytes())))
 
 
-def _read_demo(path: Path, read_unity: ReadUnity | None, late: bool | None) -> Demonstrations:
-    if not read_unity:
-        raise UserError(f"{path} was recorded in Unity. Train on it with a Unity scene.")
+def _read_demo(path: Path, read_unity: ReadUnity, late: bool | None) -> Demonstrations:
     data = read_unity(path, late, MAX_BYTES)
     if data["guessed"]:
         position = "come a record after" if data["late"] else "stand beside"

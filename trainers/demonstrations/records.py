@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..batches import Episode
-from .columns import NOT_EPISODES, ArrayBuilder, columns_of, is_record
+from .columns import ArrayBuilder, columns_of, is_record
 from .episodes import FileTooLarge, InvalidFile
 from .pickles import Dumps
 
@@ -38,7 +38,7 @@ def _records(data: Any, arrays: ArrayBuilder) -> list[Any]:
     are_lists = [isinstance(dump, list) and all(map(is_record, dump)) for dump in dumps]
     singles = [dump for dump, is_list in zip(dumps, are_lists, strict=True) if not is_list]
     if not all(map(is_record, singles)):
-        raise InvalidFile(NOT_EPISODES)
+        raise InvalidFile("is not a list of [observations, actions, rewards] episodes")
     # A very short [observations, actions] looks like two episodes, so the other dumps decide.
     has_pairs = any(isinstance(single, list) and len(single) == 2 for single in singles)
     return [

@@ -98,13 +98,12 @@ class History:
 
     def _apply(self, entry: Entry, length: int) -> None:
         match entry:
-            case "version", version if version != VERSION:
-                raise UserError(
-                    f"{self.path} has format {version}, and this troupe reads up to {VERSION}. "
-                    "Upgrade troupe."
-                )
-            case "version", _:
-                pass
+            case "version", version:
+                if version != VERSION:
+                    raise UserError(
+                        f"{self.path} has format {version}, and this troupe reads up to {VERSION}. "
+                        "Upgrade troupe."
+                    )
             case "row", dict(cells):
                 if not cells.keys() <= self._first_rows.keys():
                     for name in cells:

@@ -19,7 +19,7 @@ def encode(images: Iterable[np.ndarray], path: Path, fps: float) -> None:
     resized = map(_resized, images)
     if (first := next(resized, None)) is None:
         return
-    with replacing(path) as file, _ffmpeg(path, Path(file.name), first.shape, fps) as ffmpeg:
+    with replacing(path) as file, _ffmpeg(path, Path(file.name), first, fps) as ffmpeg:
         assert ffmpeg.stdin
         try:
             for image in itertools.chain([first], resized):
@@ -45,15 +45,13 @@ def _resized(image: np.ndarray) -> np.ndarray:
     return image[:height, :width]
 
 
-def _ffmpeg(
-    path: Path, output: Path, shape: tuple[int, ...], fps: float
-) -> subprocess.Popen[bytes]:
+def _ffmpeg(path: Path, output: Path, image: np.ndarray, fps: float) -> subprocess.Popen[bytes]:
     """Start ffmpeg directly, since imageio's own writer ignores its exit status."""
     try:
         program = imageio_ffmpeg.get_ffmpeg_exe()
     except RuntimeError as error:
         raise WriteError(f"Cannot write {path}: {error}") from None
-    source = f"-f rawvideo -pix_fmt rgb24 -s {shape[1]}x{shape[0]} -r {fps} -i -"
+    source = f"-f rawvideo -pix_fmt rgb24 -s {image.shape[1]}x{image.shape[0]} -r {fps} -i -"
     result = "-c:v libx264 -pix_fmt yuv420p -preset veryfast -movflags +faststart -f mp4"
     with writing(path):
         return subprocess.Popen(

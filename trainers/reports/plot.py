@@ -1,14 +1,13 @@
 """Learning curves: a line for each group of runs, with a band over its seeds."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.legend import Legend
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter
 
@@ -58,15 +57,11 @@ def band(curves: Sequence[Curve]) -> Band:
 
 def draw(groups: Mapping[str, Sequence[Mapping[str, Curve]]], columns: int = 1) -> Figure:
     """`groups` has, under each label, each seed's curves. Each behavior gets a panel."""
-    runs = [run for seeds in groups.values() for run in seeds]
-    behaviors = [*dict.fromkeys(name for run in runs for name in run)]
-    panels = {
-        behavior: {
-            label: [run[behavior] for run in seeds if behavior in run]
-            for label, seeds in groups.items()
-        }
-        for behavior in behaviors
-    }
+    panels: dict[str, dict[str, list[Curve]]] = {}
+    for label, seeds in groups.items():
+        for run in seeds:
+            for behavior, curve in run.items():
+                panels.setdefault(behavior, {name: [] for name in groups})[label].append(curve)
     return _small_panels(panels) if len(panels) > _MAX_LARGE_PANELS else _panels(panels, columns)
 
 
@@ -81,8 +76,7 @@ def _panels(panels: Mapping[str, Panel], columns: int) -> Figure:
     figure = Figure(figsize=(4 + 4 * columns, 4.5 * rows), dpi=130, layout="constrained")
     for index, (behavior, panel) in enumerate(panels.items(), 1):
         axes = figure.add_subplot(rows, columns, index, xlabel="Frames", ylabel=_Y_LABEL)
-        lines = _draw_panel(axes, behavior, panel)
-        _label(axes.legend(lines.values(), ["."] * len(lines), frameon=False), lines)
+        _add_legend(axes, _draw_panel(axes, behavior, panel))
     return figure
 
 
@@ -102,8 +96,7 @@ def _small_panels(panels: Mapping[str, Panel]) -> Figure:
         lines |= _draw_panel(axes, behavior, panel)
     figure.supxlabel("Frames", y=0.1 / height)
     figure.supylabel(_Y_LABEL, x=0.1 / width)
-    blanks = ["."] * len(lines)
-    _label(figure.legend(lines.values(), blanks, loc="upper center", ncols=4, frameon=False), lines)
+    _add_legend(figure, lines, loc="upper center", ncols=4)
     return figure
 
 
@@ -126,6 +119,7 @@ def _draw_panel(axes: Axes, behavior: str, panel: Panel) -> dict[str, Line2D]:
     return lines
 
 
-def _label(legend: Legend, labels: Iterable[str]) -> None:
-    for text, label in zip(legend.get_texts(), labels, strict=True):
+def _add_legend(owner: Axes | Figure, lines: Mapping[str, Line2D], **options: Any) -> None:
+    legend = owner.legend(lines.values(), ["."] * len(lines), frameon=False, **options)
+    for text, label in zip(legend.get_texts(), lines, strict=True):
         text.set(text=label, parse_math=False)  # matplotlib treats $ and a leading _ specially

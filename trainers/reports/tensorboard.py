@@ -25,7 +25,11 @@ class TensorBoardLogger:
         """Drop the points after `frames`, which is the total over all behaviors."""
         for path in folder.glob("events.out.tfevents.*"):
             if _OWN_NAME.fullmatch(path.name) and is_regular_file(path):
-                _drop_after(path, frames)
+                with writing(path):
+                    size = _first_after(path, frames)
+                if size is not None:
+                    with contextlib.closing(AppendOnlyFile(path)) as journal:
+                        journal.truncate(size)
         seconds, fraction = divmod(time.time_ns(), 10**9)  # TensorBoard reads in name order
         self._journal = AppendOnlyFile(folder / f"events.out.tfevents.{seconds}.{fraction:09}")
         self._record(Event(file_version="brain.Event:2"))
@@ -49,14 +53,6 @@ class TensorBoardLogger:
         content = event.SerializeToString()
         parts = _LENGTH.pack(len(content)), content
         self._journal.add(b"".join(part + _CHECKSUM.pack(masked_crc32c(part)) for part in parts))
-
-
-def _drop_after(path: Path, frames: int) -> None:
-    with writing(path):
-        size = _first_after(path, frames)
-    if size is not None:
-        with contextlib.closing(AppendOnlyFile(path)) as journal:
-            journal.truncate(size)
 
 
 def _first_after(path: Path, frames: int) -> int | None:

@@ -223,7 +223,9 @@ def test_going_back_to_an_earlier_checkpoint_destroys_nothing(tmp_path, log):
 def test_new_columns_do_not_each_rewrite_the_table(tmp_path, log, monkeypatch):
     rewrites = []
     monkeypatch.setattr(
-        progress_csv, "atomic_writer", lambda path: rewrites.append(path) or files.whole(path)
+        progress_csv,
+        "atomic_writer",
+        lambda path: rewrites.append(path) or files.atomic_writer(path),
     )
     log(0, [row(update, **{f"key{update}": update}) for update in range(1, 101)])
     assert len(rewrites) < 10
