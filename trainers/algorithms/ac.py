@@ -11,7 +11,7 @@ from ..batches import Transitions
 from ..policies.actor_critic import SquashedGaussianPolicy
 from ..setting_fields import TINY, setting
 from ..settings import ActorCritic
-from .base import Metrics, OffPolicyActorCritic, Spec, compilable, state_keys
+from .base import Metrics, OffPolicyActorCritic, compilable, state_keys
 
 
 class LogProbPolicy(SquashedGaussianPolicy):
@@ -44,9 +44,6 @@ class AC(OffPolicyActorCritic):
     STATE = state_keys(target="critic_target")
     settings: Settings
     policy: LogProbPolicy
-
-    def __init__(self, spec: Spec, settings: Settings, generator: torch.Generator) -> None:
-        super().__init__(LogProbPolicy(spec, settings, generator), settings, generator)
 
     def update(self, batch: Transitions, progress: float) -> Metrics:
         (lr, critic_lr), rows = self.settings.rates(progress), len(batch.rewards)

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from ..batches import Transitions
 from ..contract import Spec as Spec
-from ..critics.action_value import ActionCritics, CriticEncoder, td_loss
+from ..critics.action_value import ActionCritics, CriticEncoder
 from ..critics.value import Critic
 from ..experience.replay import ReplayBuffer
 from ..experience.rollout import RolloutBuffer
@@ -73,8 +73,9 @@ class OffPolicyActorCritic(Algorithm):
     STATE = state_keys("generator", "policy", "critics", "optimizer", "critic_optimizer")
     policy: ActorPolicy
 
-    def __init__(self, policy: ActorPolicy, settings: ActorCritic, generator: torch.Generator):
-        self.policy, self.settings, self.generator = policy, settings, generator
+    def __init__(self, spec: Spec, settings: ActorCritic, generator: torch.Generator) -> None:
+        self.settings, self.generator = settings, generator
+        self.policy = policy = self.Policy(spec, settings, generator)
         encoder = self.critic_encoder()
         self.critics = ActionCritics(policy, settings, generator, self.CRITICS, encoder)
         self.critic_target: TargetNetwork[nn.Module] = TargetNetwork(self.critics)
@@ -89,8 +90,8 @@ class OffPolicyActorCritic(Algorithm):
         """The mean squared TD error, and each row's absolute TD error, [B]."""
         with torch.no_grad():
             targets = self.td_target(batch, noise)
-        values = self.critics(batch.inputs, self.policy.stored_action(batch.choices))
-        return td_loss(values, targets, batch)
+        errors = self.critics(batch.inputs, self.policy.stored_action(batch.choices)) - targets
+        return batch.mean(errors.square().sum(0)), errors.detach().abs().mean(0)
 
     def td_target(self, batch: Transitions, noise: Any) -> Tensor:
         """[B] or [critics, B]. `update` samples any `noise`, as a compiled loss cannot."""

@@ -27,9 +27,8 @@ class DDPG(OffPolicyActorCritic):
     policy: DeterministicPolicy
 
     def __init__(self, spec: Spec, settings: Settings, generator: torch.Generator) -> None:
-        policy = DeterministicPolicy(spec, settings, generator)
-        self.actor_target = TargetNetwork(policy.network, shared=policy.network.encoders)
-        super().__init__(policy, settings, generator)
+        super().__init__(spec, settings, generator)
+        self.actor_target = TargetNetwork(self.policy.network, shared=self.policy.network.encoders)
 
     def update(self, batch: Transitions, progress: float) -> Metrics:
         lr, critic_lr = self.settings.rates(progress)

@@ -7,7 +7,7 @@ epsilon-greedy mean over options instead of the maximum.
 """
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -70,14 +70,12 @@ class OC(Algorithm):
         with torch.no_grad():
             outputs = self.policy.network(rollout.inputs)
             old = self.policy.intra_option(outputs, advantages.option, rollout.masks).detach()
-        self.update_policy(rollout, old.log_prob(rollout.choices), advantages, lr)
+        columns = rollout.inputs, rollout.masks, rollout.choices, old.log_prob(rollout.choices)
+        self.update_policy(rollout, (*columns, *advantages), lr)
         return {"lr": lr, "entropy": old.entropy().mean().item(), **metrics}
 
-    def update_policy(
-        self, rollout: Rollout, log_probs: Tensor, advantages: OptionAdvantages, lr: float
-    ) -> None:
-        batch = rollout.inputs, rollout.masks, rollout.choices, log_probs, *advantages
-        self.optimizer.step(batch, lr)
+    def update_policy(self, rollout: Rollout, columns: tuple[Any, ...], lr: float) -> None:
+        self.optimizer.step(columns, lr)
 
     @compilable
     def loss(

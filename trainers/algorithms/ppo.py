@@ -105,9 +105,8 @@ class PPO(OnPolicyAlgorithm):
     def _epoch(self, rollout: Rollout, log_probs: Tensor, advantages: Tensor, lr: float) -> None:
         settings, inputs, augmented = self.settings, rollout.inputs, None
         if settings.augment:
-            augmented = random_shift(
-                inputs, self.policy.spec, settings.augment_shift, self.generator
-            )
+            spec, shift = self.policy.spec, settings.augment_shift
+            augmented = random_shift(inputs, spec, shift, self.generator)
         columns = augmented, inputs, rollout.masks, rollout.choices, log_probs, advantages
         for copies, *batch in rollout.minibatches(columns, settings.batch_size, self.generator):
             self.optimizer.step((*batch, copies), lr)

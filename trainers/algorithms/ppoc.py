@@ -4,7 +4,7 @@ The gradient of the policy over options is summed over all of them, where the pa
 """
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from torch import Tensor
 
@@ -43,10 +43,7 @@ class PPOC(AOC):
     Policy: ClassVar[type[OptionPolicy]] = SoftmaxOptionPolicy
     settings: Settings
 
-    def update_policy(
-        self, rollout: Rollout, log_probs: Tensor, advantages: OptionAdvantages, lr: float
-    ) -> None:
-        columns = rollout.inputs, rollout.masks, rollout.choices, log_probs, *advantages
+    def update_policy(self, rollout: Rollout, columns: tuple[Any, ...], lr: float) -> None:
         for _ in range(self.settings.epochs):
             for batch in rollout.minibatches(columns, self.settings.batch_size, self.generator):
                 self.optimizer.step(batch, lr)

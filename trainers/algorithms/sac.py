@@ -32,7 +32,7 @@ class SAC(OffPolicyActorCritic):
     policy: SquashedGaussianPolicy
 
     def __init__(self, spec: Spec, settings: Settings, generator: torch.Generator) -> None:
-        super().__init__(SquashedGaussianPolicy(spec, settings, generator), settings, generator)
+        super().__init__(spec, settings, generator)
         self.log_alpha = nn.ParameterList([torch.tensor(math.log(settings.alpha))])
         self.temperature_optimizer = Adam(self.log_alpha, self.temperature_loss, settings)
 

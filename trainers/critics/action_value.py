@@ -5,7 +5,7 @@ import dataclasses
 import torch
 from torch import Tensor, nn
 
-from ..batches import Inputs, Transitions
+from ..batches import Inputs
 from ..networks.network import hidden_layers
 from ..networks.recurrent import feature_extractor
 from ..policies.actor_critic import Action
@@ -70,9 +70,3 @@ class ActionCritics(nn.Module):
         if outputs.shape[2] == 1:
             return outputs.squeeze(2)
         return outputs[:, :, 0] + (outputs[:, :, 1:] * action.probs.flatten(1)).sum(2)
-
-
-def td_loss(values: Tensor, targets: Tensor, batch: Transitions) -> tuple[Tensor, Tensor]:
-    """The squared loss of values [critics, B], and each row's absolute TD error."""
-    errors = values - targets
-    return batch.mean(errors.square().sum(0)), errors.detach().abs().mean(0)

@@ -83,7 +83,7 @@ class Critic(ValueRegression):
 
         `epochs` replaces the setting.
         """
-        settings = self.settings
+        settings, lr = self.settings, self.settings.critic_rate(progress)
         if not self.network.has_statistics():
             self.network.update_normalizer(rollout.inputs)
         values, last_values = self.values(rollout.inputs), self.values(rollout.last_inputs)
@@ -91,8 +91,8 @@ class Critic(ValueRegression):
             rollout, values, last_values, settings.gamma, settings.gae_lambda
         )
         returns, epochs = values + advantages, epochs or settings.epochs
-        fit = partial(self._fit, (rollout.inputs,), values[:, None], returns[:, None], epochs)
-        return while_fitting(fit, returns, advantages, settings, progress, metrics)
+        fit = partial(self._fit, (rollout.inputs,), values[:, None], returns[:, None], epochs, lr)
+        return while_fitting(fit, returns, advantages, metrics)
 
 
 def child_generator(generator: torch.Generator) -> torch.Generator:
@@ -106,22 +106,16 @@ def explained_variance(returns: Tensor, advantages: Tensor) -> float:
 
 @contextmanager
 def while_fitting(
-    fit: Callable[[float], float],
-    returns: Tensor,
-    advantages: Tensor,
-    settings: OnPolicy,
-    progress: float,
-    metrics: dict[str, float],
+    fit: Callable[[], float], returns: Tensor, advantages: Tensor, metrics: dict[str, float]
 ) -> Iterator[Tensor]:
-    """Yield the advantages normalized, and meanwhile call `fit` with the critic's learning rate.
+    """Yield the advantages normalized, and meanwhile call `fit`, which returns the critic's loss.
 
     A critic shares no weights with the policy, so the two learn on separate cores.
     """
     metrics["explained_variance"] = explained_variance(returns, advantages)
-    job = partial(fit, settings.critic_rate(progress))
     threads = torch.get_num_threads()  # a new thread does not inherit this
     with ThreadPoolExecutor(1, "critic", torch.set_num_threads, (threads,)) as other_core:
         # On a GPU they take turns, since capturing a graph needs the device to itself.
-        loss = other_core.submit(job).result if returns.is_cpu else job
+        loss = other_core.submit(fit).result if returns.is_cpu else fit
         yield (advantages - advantages.mean()) / (advantages.std(correction=0) + 1e-8)
         metrics["value_loss"] = loss()

@@ -35,18 +35,14 @@ class Actor(ABC):
         """The slots, choices and actions of a step's waiting agents."""
         step, first = unity.as_learned(self._spec, step), len(step.terminated)
         slots = step.slots[first:]
-        return slots, *self(step.observations, step.masks, first, state.get(slots))
+        observations = {name: values[first:] for name, values in step.observations.items()}
+        masks = None if step.masks is None else step.masks[first:]
+        return slots, *self(observations, masks, state.get(slots))
 
     def __call__(
-        self,
-        observations: Mapping[str, Array],
-        masks: Array | None,
-        first: int = 0,
-        memory: Array | None = None,
+        self, observations: Mapping[str, Array], masks: Array | None, memory: Array | None = None
     ) -> Chosen:
-        """Choices and actions for the rows from `first` on."""
-        sensors = [values[first:] for values in observations.values()]
-        choices, actions = self._choose(sensors, None if masks is None else masks[first:], memory)
+        choices, actions = self._choose([*observations.values()], masks, memory)
         center, scale, low, high = self._range
         return choices, np.minimum(np.maximum(center + scale * actions, low), high)
 

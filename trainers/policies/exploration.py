@@ -8,12 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..batches import Inputs
 from ..contract import Spec, UserError
 from ..experience.buffer import BufferSpec
 from ..networks.branches import Branches
 from ..setting_fields import narrowed
 from ..settings import OffPolicy, PolicySettings
-from .policy import Observations, Policy
+from .policy import Chosen, Policy
 
 
 class ExplorationPolicy(Policy):
@@ -50,17 +51,10 @@ class ExplorationPolicy(Policy):
     def state_width(self) -> int:
         return self.memory_width + self.exploration_width
 
-    def explore(
-        self,
-        observations: Observations,
-        masks: Tensor | None,
-        state: Tensor | None,
-        random: np.random.Generator,
-    ) -> tuple[Tensor, Tensor]:
+    def explore(self, inputs: Inputs, masks: Tensor | None, random: np.random.Generator) -> Chosen:
         generator, width = torch_generator(random), self.memory_width
-        rows = len(next(iter(observations.values())))
-        state = torch.empty(rows, 0, device=self.device) if state is None else state
-        inputs = self.inputs(observations, state[:, :width] if width else None)
+        state = inputs.vector[:, :0] if inputs.memory is None else inputs.memory
+        inputs = inputs._replace(memory=state[:, :width] if width else None)
         outputs, memory = self.network.step(inputs)
         actions, exploration = self.exploratory_actions(outputs, masks, state[:, width:], generator)
         actions = self.epsilon_greedy(actions, masks, generator)

@@ -13,7 +13,7 @@ from ..networks.distributions.discrete import Categorical
 from ..networks.distributions.head import Head
 from ..networks.network import Network
 from ..settings import OptionSettings
-from .policy import OUTPUT_GAIN, Observations, Policy
+from .policy import OUTPUT_GAIN, Chosen, Policy
 
 
 class OptionValues(Network):
@@ -71,7 +71,7 @@ class OptionPolicy(Policy):
 
     def choose(
         self, inputs: Inputs, masks: Tensor | None, noise: Tensor, gumbel: Tensor | None = None
-    ) -> tuple[Tensor, Tensor]:
+    ) -> Chosen:
         """In training, `gumbel` noise [B, options + 1] samples the next option and its timer."""
         outputs, memory = self.network(inputs), inputs.memory
         assert memory is not None
@@ -86,14 +86,7 @@ class OptionPolicy(Policy):
         choices = self.intra_option(outputs, memory[:, : self.count], masks).sample(noise)
         return torch.cat([choices, memory], 1), self.to_actions(choices)
 
-    def explore(
-        self,
-        observations: Observations,
-        masks: Tensor | None,
-        state: Tensor | None,
-        random: np.random.Generator,
-    ) -> tuple[Tensor, Tensor]:
-        inputs = self.inputs(observations, state)
+    def explore(self, inputs: Inputs, masks: Tensor | None, random: np.random.Generator) -> Chosen:
         noise = self._noise(inputs, random)
         gumbel = random.gumbel(size=(len(noise), self.count + 1)).astype(np.float32)
         return self.choose(inputs, masks, noise, torch.tensor(gumbel).to(self.device))

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from ..batches import Inputs, action_range
-from ..contract import Sensor, Spec, UserError
+from ..contract import Spec, UserError
 from ..experience.buffer import BufferSpec
 from ..networks.distributions.base import Distribution, columns
 from ..networks.distributions.head import Head
@@ -21,6 +21,7 @@ from . import spaces
 from .actor import Actor, NumpyMLP, SamplingActor, TorchActor
 
 Observations = Mapping[str, Tensor]
+Chosen = tuple[Tensor, Tensor]  # choices and actions
 # Tiny output weights make the first policy the same in every state (Andrychowicz et al. 2020).
 OUTPUT_GAIN = 0.01
 
@@ -73,7 +74,7 @@ class Policy(nn.Module):
         masks: Tensor | None,
         noise: Tensor,
         memory: Tensor | None = None,
-    ) -> tuple[Tensor, Tensor]:
+    ) -> Chosen:
         """Choices and actions for a batch. Zero `noise` gives the deterministic ones.
 
         With a `memory`, the choices end with the new one.
@@ -100,15 +101,20 @@ class Policy(nn.Module):
 
     def vector(self, observations: Observations) -> Tensor:
         """The flat sensors, concatenated and not yet normalized: [B, width]."""
-        sensors = zip(self.spec.observations.values(), observations.values(), strict=True)
-        parts = [_flattened(sensor, values) for sensor, values in sensors if sensor.width]
+        sensors, parts = self.spec.observations.values(), []
+        for sensor, values in zip(sensors, observations.values(), strict=True):
+            if sensor.categories:
+                categories = torch.arange(*sensor.categories, device=values.device)
+                values = (values.reshape(-1, 1) == categories).float()
+            if sensor.width:
+                parts.append(values.reshape(-1, sensor.width))
         rows = len(next(iter(observations.values())))
         return torch.cat(parts, 1) if parts else torch.empty(rows, 0, device=self.device)
 
     def distribution(self, inputs: Inputs, masks: Tensor | None) -> Distribution:
         return self.head.distribution(self.network(inputs), self.log_std, masks)
 
-    def choose(self, inputs: Inputs, masks: Tensor | None, noise: Tensor) -> tuple[Tensor, Tensor]:
+    def choose(self, inputs: Inputs, masks: Tensor | None, noise: Tensor) -> Chosen:
         """As `forward`, but with the actions not yet scaled to their bounds."""
         if not self.memory_width:
             choices = self.distribution(inputs, masks).sample(noise)
@@ -117,15 +123,11 @@ class Policy(nn.Module):
         choices = self.head.distribution(outputs, self.log_std, masks).sample(noise)
         return torch.cat([choices, *memory], 1), self.head.actions(choices)
 
-    def explore(
-        self,
-        observations: Observations,
-        masks: Tensor | None,
-        state: Tensor | None,
-        random: np.random.Generator,
-    ) -> tuple[Tensor, Tensor]:
-        """As `choose`, in training. The choices are what is stored, and then the new `state`."""
-        inputs = self.inputs(observations, state)
+    def explore(self, inputs: Inputs, masks: Tensor | None, random: np.random.Generator) -> Chosen:
+        """As `choose`, in training. The choices are what is stored, and then the new state.
+
+        `inputs.memory` is the agent's whole state, of `state_width` columns.
+        """
         return self.choose(inputs, masks, self._noise(inputs, random))
 
     def to_actions(self, choices: Tensor) -> Tensor:
@@ -140,12 +142,10 @@ class Policy(nn.Module):
         return SamplingActor(self.spec, mlp, self.log_std, lambda n: self.head.noise(n, random))
 
     def torch_actor(self, random: np.random.Generator | None = None) -> Actor:
-        def choose(
-            observations: Observations, masks: Tensor | None, state: Tensor | None
-        ) -> tuple[Tensor, Tensor]:
+        def choose(sensors: Observations, masks: Tensor | None, state: Tensor | None) -> Chosen:
+            inputs = self.inputs(sensors, state)
             if random:
-                return self.explore(observations, masks, state, random)
-            inputs = self.inputs(observations, state)
+                return self.explore(inputs, masks, random)
             return self.choose(inputs, masks, self._noise(inputs, None))
 
         return TorchActor(self.spec, choose, self.device)
@@ -227,10 +227,3 @@ class Policy(nn.Module):
 def on_cpu(policy: Policy) -> Policy:
     """The policy itself, or a copy if it is on a GPU."""
     return policy if policy.log_std.is_cpu else copy.deepcopy(policy).cpu()
-
-
-def _flattened(sensor: Sensor, values: Tensor) -> Tensor:
-    if sensor.categories:
-        categories = torch.arange(*sensor.categories, device=values.device)
-        values = (values.reshape(-1, 1) == categories).float()
-    return values.reshape(-1, sensor.width)

@@ -11,7 +11,6 @@ from torch import Tensor
 
 from .. import unity
 from ..contract import ActionPart, Spec, UserError
-from ..unity import UNKNOWN
 
 
 def to_batch(observation: Any, spec: Spec) -> tuple[dict[str, Tensor], bool]:
@@ -24,7 +23,7 @@ def to_batch(observation: Any, spec: Spec) -> tuple[dict[str, Tensor], bool]:
             "of its images depends on that. Train it once more on its player, with --resume."
         )
     for name, sensor in spec.observations.items():
-        if sensor.misread == UNKNOWN and sensor.shape[2] % 3:
+        if sensor.misread == unity.UNKNOWN and sensor.shape[2] % 3:
             _warn_about_grid(name)
     batch = [leaf[None] if single else leaf for leaf in given]
     learned = unity.misread(spec, dict(zip(spec.observations, batch, strict=True)))

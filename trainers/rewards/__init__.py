@@ -1,6 +1,7 @@
 """Reward transforms: their protocol and their registry."""
 
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Callable
+from typing import NamedTuple, Protocol
 
 import torch
 
@@ -17,10 +18,6 @@ from .normalization import RewardNormalizer
 class RewardTransform(Protocol):
     """Changes a batch's rewards before the algorithm sees them. Logged returns do not change."""
 
-    def __init__(
-        self, policy: Policy, settings: Any, generator: torch.Generator, expert: ExpertBuffer | None
-    ) -> None: ...
-
     def __call__(self, rollout: Rollout, metrics: dict[str, float]) -> Rollout:
         """The rollout with other rewards. It may learn from it, and add to `metrics`.
 
@@ -29,7 +26,7 @@ class RewardTransform(Protocol):
 
 
 class _Entry(NamedTuple):
-    build: type[RewardTransform]
+    build: Callable[..., RewardTransform]  # from the policy, settings, generator and expert buffer
     group: type  # of settings, which an algorithm may not have
     setting: str  # of that group, which turns it on
     seed_offset: int

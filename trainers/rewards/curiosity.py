@@ -27,23 +27,16 @@ class Curiosity:
     STATE = state_keys("generator", "models", "errors", "optimizer")
 
     def __init__(
-        self,
-        policy: Policy,
-        settings: OnPolicy | OffPolicy,
-        generator: torch.Generator,
-        expert: object = None,
+        self, policy: Policy, settings: OnPolicy | OffPolicy, generator: torch.Generator, _: object
     ) -> None:
         self.settings, self.generator = settings, generator
         self._spec, self._to_actions = policy.spec, policy.to_actions
         encoder = dataclasses.replace(settings, network=None, normalize_at="before")
         actions = policy.spec.one_hot_width
-        self.models = nn.ModuleDict(
-            {
-                "encoder": Network(policy.spec, encoder, FEATURES, 1.0, generator),
-                "inverse_model": MLP([2 * FEATURES, 128, actions], 1.0, generator),
-                "forward_model": MLP([FEATURES + actions, 128, FEATURES], 1.0, generator),
-            }
-        )
+        self.models = nn.ModuleDict()
+        self.models["encoder"] = Network(policy.spec, encoder, FEATURES, 1.0, generator)
+        self.models["inverse_model"] = MLP([2 * FEATURES, 128, actions], 1.0, generator)
+        self.models["forward_model"] = MLP([FEATURES + actions, 128, FEATURES], 1.0, generator)
         self.errors = Normalizer(1)
         self.optimizer = Adam(self.models, self.loss, settings)
 

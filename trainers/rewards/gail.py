@@ -28,11 +28,7 @@ class GAILReward:
     STATE = state_keys("generator", "discriminator", "optimizer")
 
     def __init__(
-        self,
-        policy: Policy,
-        settings: OnPolicy,
-        generator: torch.Generator,
-        expert: ExpertBuffer | None,
+        self, policy: Policy, settings: OnPolicy, generator: torch.Generator, expert: ExpertBuffer
     ) -> None:
         assert expert
         self.settings, self.generator = settings, generator

@@ -174,7 +174,7 @@ def test_interest_grows_in_the_better_option_in_proportion_to_the_termination_pr
 
 def next_memory(policy, seen, memory, random=None):
     """The memory after one decision."""
-    return policy.actor(random)({"": np.float32(seen)}, None, 0, np.float32(memory))[0][:, 1:]
+    return policy.actor(random)({"": np.float32(seen)}, None, np.float32(memory))[0][:, 1:]
 
 
 def test_an_option_with_no_interest_in_a_state_never_starts_there():

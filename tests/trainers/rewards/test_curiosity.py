@@ -25,7 +25,7 @@ def steps(places):
 def test_the_bonus_falls_on_states_seen_often_and_stays_high_on_new_ones():
     settings = OnPolicy(curiosity=0.5, batch_size=32)
     policy = Policy(spec(12, 0, (2,)), settings, torch.Generator())
-    curiosity = Curiosity(policy, settings, torch.Generator().manual_seed(0))
+    curiosity = Curiosity(policy, settings, torch.Generator().manual_seed(0), None)
     familiar, new = steps(1 + torch.arange(64) % 4), steps(7 + torch.arange(64) % 4)
     bonuses = [curiosity(familiar, {}).rewards.mean() for _ in range(60)]
     assert bonuses[0] == pytest.approx(0.5, rel=0.1)

@@ -17,7 +17,7 @@ from ...contract import Sensor, Spec, UserError
 from ...networks.distributions.base import columns
 from ...policies.actor_critic import DeterministicPolicy
 from ...policies.exploration import ExplorationPolicy, torch_generator
-from ...policies.policy import Observations
+from ...policies.policy import Chosen, Observations
 from .settings import HIROSettings
 
 
@@ -55,16 +55,14 @@ class HierarchicalPolicy(ExplorationPolicy):
         self.register_buffer("goal_projection", _goal_projection(spec, settings), persistent=False)
         self._goal_width, self._goal_steps = self.manager.spec.continuous, settings.goal_steps
         self.extras = {"goal": self._goal_width, "steps_left": 1}
-        self.memory_width, self.exploration_width = (
-            self._goal_width + 1,
-            self.worker.exploration_width,
-        )
+        self.memory_width = self._goal_width + 1
+        self.exploration_width = self.worker.exploration_width
 
     def inputs(self, observations: Observations, memory: Tensor | None = None) -> Inputs:
         inputs = super().inputs(observations, memory)
         return inputs._replace(achieved_goal=self.vector(observations) @ self.goal_projection)
 
-    def choose(self, inputs: Inputs, masks: Tensor | None, noise: Tensor) -> tuple[Tensor, Tensor]:
+    def choose(self, inputs: Inputs, masks: Tensor | None, noise: Tensor) -> Chosen:
         assert inputs.memory is not None
         achieved, proposal = achieved_goal(inputs), _deterministic(self.manager, inputs.vector)
         goal, steps_left = self._goal(achieved, inputs.memory, proposal)
@@ -75,17 +73,10 @@ class HierarchicalPolicy(ExplorationPolicy):
         """The worker's actions, without exploration noise."""
         return _deterministic(self.worker, torch.cat([state, goal], 1))
 
-    def explore(
-        self,
-        observations: Observations,
-        masks: Tensor | None,
-        state: Tensor | None,
-        random: np.random.Generator,
-    ) -> tuple[Tensor, Tensor]:
-        assert state is not None
-        generator, inputs = torch_generator(random), self.inputs(observations)
-        achieved = achieved_goal(inputs)
-        memory, noise = columns(state, [self.memory_width, self.exploration_width])
+    def explore(self, inputs: Inputs, masks: Tensor | None, random: np.random.Generator) -> Chosen:
+        assert inputs.memory is not None
+        generator, achieved = torch_generator(random), achieved_goal(inputs)
+        memory, noise = columns(inputs.memory, [self.memory_width, self.exploration_width])
         proposal, _ = self._explore(self.manager, inputs, torch.zeros_like(achieved), generator)
         goal, steps_left = self._goal(achieved, memory, proposal)
         actions, noise = self._explore(self.worker, inputs.extended(goal), noise, generator)

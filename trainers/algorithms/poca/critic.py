@@ -69,8 +69,9 @@ class GroupCritic:
         if not self.network.observation_encoder.has_statistics():
             self.network.observation_encoder.update_normalizer(rollout.inputs)
         returns, advantages = self.returns_and_advantages(rollout)
-        fit = partial(self._fit, rollout, returns[:, None], epochs or self.settings.epochs)
-        return while_fitting(fit, returns, advantages, self.settings, progress, metrics)
+        epochs, lr = epochs or self.settings.epochs, self.settings.critic_rate(progress)
+        fit = partial(self._fit, rollout, returns[:, None], epochs, lr)
+        return while_fitting(fit, returns, advantages, metrics)
 
     @torch.no_grad()
     def returns_and_advantages(self, rollout: GroupRollout) -> tuple[Tensor, Tensor]:
