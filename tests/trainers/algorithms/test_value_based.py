@@ -12,7 +12,7 @@ import trainers
 from tests.trainers.toys import build, spec, stir, transitions
 from trainers.algorithms.c51 import project
 from trainers.batches import Inputs
-from trainers.policies.actor import NumpyActor
+from trainers.policies.actor import EpsilonGreedyActor
 from trainers.policies.q_policy import NO_NOISE
 
 THREE = spec(3, 0, (3,))
@@ -92,7 +92,7 @@ def test_acting_in_numpy_chooses_as_the_network_does(name, hidden):
     actor.refresh()
     returns = policy.returns(policy.inputs({"observation": torch.tensor(seen)}))
     best = policy.greedy(returns, torch.tensor(masks)).numpy()
-    assert isinstance(actor, NumpyActor) and len(np.unique(best, axis=0)) > 5
+    assert isinstance(actor, EpsilonGreedyActor) and len(np.unique(best, axis=0)) > 5
     np.testing.assert_array_equal(actor({"observation": seen}, masks)[1], best)
 
 
