@@ -43,10 +43,9 @@ class Checkpoint:
     @classmethod
     def read(cls, path: Path, experience: bool = False) -> "Checkpoint":
         """With `experience`, the file that it names is read too."""
-        data = _read(path)
         with storage.reading(path):
             data = migrations.upgraded(
-                data, lambda name: _read_experience(path, name) if experience else None
+                _read(path), lambda name: _read_experience(path, name) if experience else None
             )
             parts = dict(data["config"]), data["behaviors"], data["run"], data["in_flight"]
             checkpoint = cls(*parts, written_here=data["origin"] == _origin(path))

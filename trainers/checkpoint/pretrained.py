@@ -11,7 +11,3 @@ def names() -> list[str]:
 
 def find(name: str) -> Path | None:
     return FOLDER / f"{name.lower()}.pt" if name.lower() in names() else None
-
-
-def holds(path: Path) -> bool:
-    return path.resolve().parent == FOLDER.resolve()

@@ -20,6 +20,7 @@ from ..state_keys import declared_keys
 from .storage import LARGE_BYTES, LazyTensor
 
 T = TypeVar("T")
+Keys = Collection[Any]
 ARRAY = "numpy.ndarray"  # the key that marks a tensor as having been one
 _PLAIN = (bool, int, float, str, type(None))
 _TRAINERS = __name__.removesuffix("checkpoint.state")
@@ -140,12 +141,7 @@ def _load_weights(module: nn.Module, state: dict[str, Any], path: str) -> None:
         raise mismatch(path, problems[min(1, len(problems) - 1)].strip(" \t.")[:300]) from None
 
 
-def require_keys(
-    state: Collection[Any],
-    needed: Collection[Any],
-    path: str,
-    allowed: Collection[Any] | None = None,
-) -> None:
+def require_keys(state: Keys, needed: Keys, path: str, allowed: Keys | None = None) -> None:
     missing = [key for key in needed if key not in state]
     unknown = [] if allowed is None else [key for key in state if key not in allowed]
     found = {"lacks": missing, "has the unknown": unknown}.items()
@@ -180,9 +176,7 @@ def as_arrays(state: Any, rows: int = 0) -> Any:
 
 def size_of(state: Any) -> int:
     """The bytes in a captured state's tensors."""
-    return sum(
-        member.nbytes for _, member in leaves(state) if isinstance(member, Tensor | LazyTensor)
-    )
+    return sum(leaf.nbytes for _, leaf in leaves(state) if isinstance(leaf, Tensor | LazyTensor))
 
 
 def leaves(state: Any, path: str = "") -> Iterator[tuple[str, Any]]:
@@ -199,14 +193,10 @@ def not_finite(state: Any) -> str | None:
 
     A plain number may be infinite, since that is how a running best starts.
     """
-    for name, member in leaves(state):
-        if isinstance(member, float) and math.isnan(member):
+    for name, leaf in leaves(state):
+        if isinstance(leaf, float) and math.isnan(leaf):
             return name
-        if (
-            isinstance(member, Tensor)
-            and member.is_floating_point()
-            and not member.isfinite().all()
-        ):
+        if isinstance(leaf, Tensor) and leaf.is_floating_point() and not leaf.isfinite().all():
             return name
     return None
 
@@ -268,11 +258,8 @@ def _attributes(value: object) -> dict[str, Any]:
 
 def public_attributes(value: object) -> list[str]:
     """The attributes that can change: no leading underscore, and not a frozen dataclass."""
-    return [
-        name
-        for name, member in vars(value).items()
-        if not name.startswith("_") and not _is_frozen(member)
-    ]
+    members = vars(value).items()
+    return [name for name, member in members if not name.startswith("_") and not _is_frozen(member)]
 
 
 def _is_frozen(value: object) -> bool:

@@ -68,10 +68,6 @@ class Store:
             shutil.rmtree(draft.parent, ignore_errors=True)
         return RunFolder(path)
 
-    def holds(self, path: Path) -> bool:
-        """Whether the path is the user's own or troupe's, and so may name code to run."""
-        return path.resolve().is_relative_to(self.path.resolve()) or pretrained.holds(path)
-
     def newest(self) -> RunFolder:
         """The run that saved most recently."""
 

@@ -7,13 +7,17 @@ from typing import Any, NoReturn
 
 from .. import plugins
 from ..contract import UserError
+from . import pretrained
 from .format import Checkpoint
 from .store import Store
 
 
 def is_trusted(path: Path, store: Store, checkpoint: Checkpoint | None) -> bool:
-    """Return whether a run or its checkpoint is in the user's store, or where it was written."""
-    return store.holds(path) or bool(checkpoint and checkpoint.written_here)
+    """Whether a run or its checkpoint is in the user's store, pretrained, or written here."""
+    path = path.resolve()
+    if path.is_relative_to(store.path.resolve()) or path.parent == pretrained.FOLDER.resolve():
+        return True
+    return bool(checkpoint and checkpoint.written_here)
 
 
 def with_named_code(

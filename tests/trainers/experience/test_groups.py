@@ -7,7 +7,7 @@ from tests.trainers.toys import build, spec
 from trainers.algorithms.ma_ddpg.buffer import TeamReplayBuffer
 from trainers.algorithms.poca.buffer import GroupRolloutBuffer
 from trainers.checkpoint import state
-from trainers.checkpoint.migrations import groups
+from trainers.checkpoint.migrations import early
 from trainers.experience.groups import Members
 
 
@@ -129,6 +129,5 @@ def test_format_4s_table_of_teammates_gives_the_same_groups():
     stored = state.capture(rollouts(*steps))
     del stored["lists"]
     stored["links"] = state.capture({"table": np.array(mates)})
-    data = groups.from_format_4({"underway": {"learners": {"a": {"experience": stored}}}})
-    restored = state.restore(rollouts(), data["underway"]["learners"]["a"]["experience"])
+    restored = state.restore(rollouts(), early.with_group_lists(stored))
     assert groups_and_rewards(restored) == groups_and_rewards(rollouts(*steps))

@@ -6,19 +6,17 @@ only on a resume. Otherwise it may be None, or the name of the file that holds i
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 from ...contract import UserError
-from . import early, groups, names, self_play, specs
+from . import early, names
+from .early import Data
 
 VERSION = 6
-Data = dict[str, Any]
-
 _STEPS = {
-    1: [early.from_format_1],
-    2: [early.from_format_2],
-    4: [early.from_format_4, groups.from_format_4, specs.from_format_4, self_play.from_format_4],
-    5: [names.from_format_5],
+    1: early.from_format_1,
+    2: early.from_format_2,
+    4: early.from_format_4,
+    5: names.from_format_5,
 }
 
 
@@ -40,8 +38,8 @@ def upgraded(data: Data, read_experience: Callable[[str], Data | None] = lambda 
     for version in range(data["version"], VERSION + 1):
         if experience and experience["version"] == version:
             data = data | {_in_flight_key(version): experience[_in_flight_key(version)]}
-        for step in _STEPS.get(version, ()):
-            data = step(data)
+        if version in _STEPS:
+            data = _STEPS[version](data)
     return data
 
 

@@ -5,8 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ...config.schema import listed
-
-Data = dict[str, Any]
+from .early import Data
 
 _LEARNER = {"aids": "imitation", "rewards": "reward_transforms"}
 _TRANSFORMS = {"scale": "normalization", "discriminator": "gail"}
