@@ -94,45 +94,17 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING or not __package__:
     import trainers
-    from trainers.command import flags, lookups
-    from trainers.files import print_result
+    from trainers.command import dispatch
 else:
     from . import trainers
-    from .trainers.command import flags, lookups
-    from .trainers.files import print_result
-
-
-def run(arguments: Sequence[str]) -> None:
-    given = flags.parse(__doc__, arguments)
-    if answer := lookups.answer(__doc__, given):
-        print_result(answer)
-        return
-
-    # These load torch, which takes seconds.
-    if TYPE_CHECKING or not __package__:
-        from trainers.command import plan, seeds, test, train
-    else:
-        from .trainers.command import plan, seeds, test, train
-
-    if given.export:
-        test.export(given)
-        if not given.tests:
-            return
-    with plan.claimed(given) as given:
-        planned = plan.make(given)
-        if given.print_config:
-            print_result(planned.config.as_yaml().rstrip("\n"))
-            return
-        job = test.test if given.tests else seeds.train if planned.is_group else train.train
-        with train.quiet_stdout() as output:
-            job(planned, output)
+    from .trainers.command import dispatch
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """The exit status is 0 on success, 2 for a problem the user can fix, and 130 after Ctrl-C."""
     logging.basicConfig(format="%(message)s")
     try:
-        run(sys.argv[1:] if arguments is None else arguments)
+        dispatch.run(__doc__, sys.argv[1:] if arguments is None else arguments)
     except trainers.UserError as error:
         print(f"Error: {error}", file=sys.stderr)
         return 2

@@ -168,9 +168,8 @@ def _normalize(usage: str, arguments: Sequence[str]) -> list[str]:
         word = pending.pop(0)
         if not word.startswith("-") or word == "-":
             if "--plot" not in arguments:
-                raise UserError(
-                    f"'{word}' follows no flag. An environment goes after -e; see --help."
-                )
+                fix = "An environment goes after -e; see --help."
+                raise UserError(f"'{word}' follows no flag. {fix}")
             words[word] = None
             continue
         typed, equals, value = word.partition("=") if word[1] == "-" else (word[:2], "", word[2:])

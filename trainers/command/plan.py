@@ -26,6 +26,7 @@ from . import check, sources
 from .flags import Flags
 
 _TEST_SEED_OFFSET = 2**29  # so that a test plays other episodes than training did
+_ENV_SETTINGS = ("max_steps", "scene", "timeout", *PREPROCESSING)
 
 
 @dataclass(frozen=True)
@@ -65,10 +66,7 @@ class Plan:
             "show_from": flags.render_episode or 0,
             "port": flags.port,
             "host": flags.host,
-            **{
-                name: getattr(run, name)
-                for name in ("max_steps", "scene", "timeout", *PREPROCESSING)
-            },
+            **{name: getattr(run, name) for name in _ENV_SETTINGS},
             **({"idle_steps": None} if flags.tests else {}),
             **unity,
         }
@@ -82,9 +80,8 @@ def make(flags: Flags) -> Plan:
     given = sources.given_by_user(flags, origin.checkpoint)
     if origin.path and origin.checkpoint:
         code = {key: own for layer in given for key in plugins.SETTINGS if (own := layer.get(key))}
-        origin = origin._replace(
-            checkpoint=trust.with_named_code(origin.checkpoint, origin.path, store, code)
-        )
+        checkpoint = trust.with_named_code(origin.checkpoint, origin.path, store, code)
+        origin = origin._replace(checkpoint=checkpoint)
     env, layers = sources.all_layers(flags, origin, given, read)
 
     # Parse, merge and check the layers. No preset may change a setting in the middle of a run.

@@ -27,7 +27,9 @@ from .plan import Plan
 from .train import Output, explain_resuming, opened_run, summary
 
 MAX_RUNS_PER_CORE = 4  # further seeds wait, to save memory
+_START = "start.pt"  # the checkpoint that every seed starts from, with --load
 Summary = dict[str, Any]
+Outcomes = dict[RunFolder, Summary | BaseException]
 _warn = logging.getLogger("troupe").warning
 
 
@@ -47,8 +49,8 @@ def train(plan: Plan, output: Output) -> None:
         find_callback(name)
     with interruptible(), _launcher(plan) as (launch, max_running), _opened_group(plan) as group:
         _warn(f"Training {run.models} seeds of {run.algorithm} on {run.env}, in {group.path}")
-        initial = recovery.read(_start_path(group)) if _start_path(group).exists() else None
-        plan = replace(plan, start=initial, folder=None)
+        start = group.path / _START
+        plan = replace(plan, start=recovery.read(start) if start.exists() else None, folder=None)
         seeds = {
             group.seed(seed): partial(launch, partial(_train_one, plan, seed))
             for seed in range(run.seed, run.seed + run.models)
@@ -88,7 +90,7 @@ def _opened_group(plan: Plan) -> Iterator[RunFolder]:
         folder.mark_as_group()
         folder.write_config(plan.config.as_yaml())
         if plan.start and not plan.folder:  # for a seed that starts only after a resume
-            replace(plan.start, in_flight=None).write(_start_path(folder))
+            replace(plan.start, in_flight=None).write(folder.path / _START)
 
     store, name = Store(Path(plan.flags.store_dir)), plan.flags.name
     group = plan.folder or store.create(name, fill, plan.config.run)
@@ -107,10 +109,6 @@ def _opened_group(plan: Plan) -> Iterator[RunFolder]:
         raise
 
 
-def _start_path(group: RunFolder) -> Path:
-    return group.path / "start.pt"
-
-
 def _train_one(plan: Plan, seed: int, path: Path) -> Summary:
     """This runs in a process of its own, on this machine or on a Ray node."""
     folder, resume = RunFolder(path), path.exists()
@@ -124,12 +122,10 @@ def _train_one(plan: Plan, seed: int, path: Path) -> Summary:
             return summary(fit(trainer, folder, command=flags.command, callbacks=callbacks))
 
 
-def _run_all(
-    seeds: Mapping[RunFolder, Callable[[RunFolder], Job]], max_running: int
-) -> dict[RunFolder, Summary | BaseException]:
+def _run_all(seeds: Mapping[RunFolder, Callable[[RunFolder], Job]], max_running: int) -> Outcomes:
     """Return the outcomes as they came. A signal stops all seeds, and a failure only its own."""
     running: dict[RunFolder, Job] = {}
-    outcomes: dict[RunFolder, Summary | BaseException] = {}
+    outcomes: Outcomes = {}
     waiting, stop = [*seeds], StopRequest()
     with stop.listening():
         while running or (waiting and not stop.requested):

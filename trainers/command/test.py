@@ -49,9 +49,8 @@ def test(plan: Plan, output: Output) -> None:
             if recorders:
                 _record(plan, env, {behavior: recorders[behavior] for behavior in played}, output)
         if video:
-            with env.make_eval_env(plan.environment()["seed"]) or contextlib.nullcontext(
-                env
-            ) as recorded:
+            eval_env = env.make_eval_env(plan.environment()["seed"])
+            with eval_env or contextlib.nullcontext(env) as recorded:
                 record_video(policies, recorded, video, plan.config.run.video_seconds)
             output(f"Video: {video}")
         if exports:
@@ -64,10 +63,8 @@ def test(plan: Plan, output: Output) -> None:
 def export(flags: Flags) -> None:
     """Export the policies, unless they need the Unity player of the test that follows."""
     source, store = checkpoint_path(flags), Store(Path(flags.store_dir))
-    checkpoint = trust.with_named_code(
-        recovery.read(source), source, store, plugins.named_in(flags.assignments)
-    )
-    policies = checkpoint.policies()
+    named = plugins.named_in(flags.assignments)
+    policies = trust.with_named_code(recovery.read(source), source, store, named).policies()
     if not (flags.tests and _need_player(policies)):
         _write_onnx(flags, policies, print_result)
 

@@ -4,13 +4,11 @@ import contextlib
 import json
 import logging
 import shlex
-import sys
 from collections.abc import Callable, Iterator
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-from tqdm.contrib.logging import logging_redirect_tqdm
+import numpy as np
 
 from ..api import Result, create_folder, fit
 from ..callbacks.custom import load_callback
@@ -18,28 +16,42 @@ from ..checkpoint import recovery
 from ..checkpoint.format import Checkpoint
 from ..checkpoint.run_folder import RunFolder
 from ..checkpoint.store import Store
-from ..contract import interruptible, make
+from ..config.schema import OTHERS
+from ..contract import UserError, interruptible, make
+from ..demonstrations.unity import UnityDemonstrations
 from ..export import target_version
-from ..files import DeferredErrors, print_result
+from ..files import DeferredErrors
 from ..reports.metrics_log import MetricsLog
-from ..training.collector import Collector, LocalCollector
+from ..training.collector import Collector, EnvInfo, LocalCollector
 from ..training.offline import OfflineCollector
 from ..training.trainer import Trainer
 from .flags import Flags
 from .plan import Plan
-from .recorded_scene import RecordedScene
 
 Output = Callable[[str], None]  # prints a line of results
 _warn = logging.getLogger("troupe").warning
 SUMMARY = ("frames", "seconds", "episodes", "return_mean", "return_std", "length_mean")
 
 
-@contextlib.contextmanager
-def quiet_stdout() -> Iterator[Output]:
-    """Keep standard output for results. Whatever else is printed goes to standard error."""
-    output = partial(print_result, file=sys.stdout)
-    with contextlib.redirect_stdout(sys.stderr), logging_redirect_tqdm():
-        yield output
+class RecordedScene(EnvInfo):
+    """A Unity scene that is not running, for an offline algorithm to learn from its recordings."""
+
+    kind, fps = "editor", 10.0
+
+    def __init__(self, plan: Plan) -> None:
+        """A lone behavior takes the name that the config gives, since a recording's may be old."""
+        config, files = plan.config, plan.demos
+        named = [name for name in config.behaviors if name != OTHERS]
+        lone = named[0] if len(named) == len({file.behavior for file in files}) == 1 else None
+        version = config.player.package_version if config.player else None
+        self.specs = {
+            lone or file.behavior or "agent": spec
+            for file in reversed(files)
+            if isinstance(file, UnityDemonstrations) and (spec := file.scene(version))
+        }
+
+    def render(self) -> np.ndarray:
+        raise UserError("Unity is not running.")
 
 
 def train(plan: Plan, output: Output) -> None:
@@ -64,7 +76,7 @@ def train(plan: Plan, output: Output) -> None:
 @contextlib.contextmanager
 def _open_collector(plan: Plan) -> Iterator[Collector]:
     offline = plan.config.is_offline
-    if offline and plan.config.player and (scene := RecordedScene(plan.config, plan.demos)).specs:
+    if offline and plan.config.player and (scene := RecordedScene(plan)).specs:
         yield OfflineCollector(scene)
         return
     if not plan.flags.ray:

@@ -1,0 +1,61 @@
+"""Running the job that a command line asks for. Each job imports only what it needs."""
+
+import contextlib
+import inspect
+import sys
+from collections.abc import Sequence
+from functools import partial
+
+from ..files import print_result
+from ..reports.about import troupe_version
+from .flags import Flags, parse
+
+
+def run(usage: str, arguments: Sequence[str]) -> None:
+    flags = parse(usage, arguments)
+    if flags.help:
+        print_result(usage.strip())
+    elif flags.version:
+        print_result(f"troupe {troupe_version()}")
+    elif flags.list:
+        print_result(_algorithm_table())
+    elif flags.plot:
+        from . import plot
+
+        print_result(f"Plot: {plot.draw(flags)}")
+    else:
+        _train_test_or_export(flags)
+
+
+def _train_test_or_export(flags: Flags) -> None:
+    from tqdm.contrib.logging import logging_redirect_tqdm
+
+    from . import plan, seeds, test, train  # which load torch, and that takes seconds
+
+    if flags.export:
+        test.export(flags)
+        if not flags.tests:
+            return
+    with plan.claimed(flags) as flags:
+        planned = plan.make(flags)
+        if flags.print_config:
+            print_result(planned.config.as_yaml().rstrip("\n"))
+            return
+        job = test.test if flags.tests else seeds.train if planned.is_group else train.train
+        # Standard output is kept for results. Whatever else is printed goes to standard error.
+        output = partial(print_result, file=sys.stdout)
+        with contextlib.redirect_stdout(sys.stderr), logging_redirect_tqdm():
+            job(planned, output)
+
+
+def _algorithm_table() -> str:
+    from .. import algorithms  # which loads torch
+
+    rows = [("Name", "Actions", "Observations", "Method")]
+    for name in algorithms.CLASSES:
+        cls = algorithms.find(name)
+        actions = (*cls.actions, "hybrid") if len(cls.actions) > 1 else cls.actions
+        summary = (inspect.getdoc(cls) or "").partition("\n")[0]
+        rows.append((name, ", ".join(actions), cls.observations, summary))
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
