@@ -17,7 +17,8 @@ def require_possible(config: Config, layers: Sequence[Layer], given: Collection[
     if config.run.seed + config.run.models - 1 > MAX_SEED:
         raise UserError(f"Seeds end at {MAX_SEED}. Give a lower --seed, or a lower -m.")
     if not config.player:
-        _require_no_unity_settings(config, layers, given)
+        unused = [name for name in fields(UnitySettings) if name in given]
+        _require_no_unity_settings(config, layers, unused)
     _require_shared_self_play_sections(config, layers)
 
 
@@ -36,13 +37,10 @@ def _require_offline_budget(config: Config) -> None:
             raise UserError(f"{cause} stop by {stop}. {fix}")
 
 
-def _require_no_unity_settings(
-    config: Config, layers: Sequence[Layer], given: Collection[str]
-) -> None:
+def _require_no_unity_settings(config: Config, layers: Sequence[Layer], unused: list[str]) -> None:
     env = config.run.env
     if config.parameters:
         raise UserError(f"Environment parameters are for Unity scenes, and {env} is not one.")
-    unused = [name for name in fields(UnitySettings) if name in given]
     flags = [layer for layer in layers if layer.source in ("", "--set") and not layer.inherited]
     for name in unused:
         if any(layer.get(name) is not None for layer in flags):

@@ -1,6 +1,6 @@
 """Step 2 of 3: layers of settings become one `Config`, in which the stronger layer wins."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from .. import algorithms, presets
@@ -47,7 +47,7 @@ def merge(
     in_use = dict.fromkeys([algorithm, *chosen.values()])
     parsed = {each: [(layer, parse(layer, each, in_use)) for layer in layers] for each in in_use}
 
-    values = _merge_run(parsed[algorithm], algorithm, names, in_use)
+    values = _merge_run(parsed[algorithm], algorithm, chosen)
     behaviors = {name: _merge_behavior(name, own, parsed[own]) for name, own in chosen.items()}
     if demos := [file for behavior in behaviors.values() for file in behavior.demos]:
         values["demos"] = tuple(dict.fromkeys([*values.get("demos", ()), *demos]))
@@ -73,9 +73,7 @@ def _behavior_algorithm(name: str, layers: Sequence[Layer]) -> str:
     return algorithms.canonical(strongest("algorithm", with_sections))
 
 
-def _merge_run(
-    parsed: Parsed, algorithm: str, behaviors: Collection[str], in_use: Collection[str]
-) -> dict[str, Any]:
+def _merge_run(parsed: Parsed, algorithm: str, behaviors: Mapping[str, str]) -> dict[str, Any]:
     """A stop in any layer clears the default and inherited stops, but not the user's others."""
     merged: dict[str, Any] = {}
     replaceable = set(STOPS)
@@ -85,6 +83,7 @@ def _merge_run(
         if not layer.inherited:
             replaceable -= values.keys()
         merged = _override(merged, values, algorithm)
+    in_use = (algorithm, *behaviors.values())
     if offline := [name for name in in_use if _family(name) == Offline.FAMILY]:
         merged |= dict.fromkeys(replaceable.intersection(ONLINE_STOPS))
         if not _has_stop(merged):

@@ -109,9 +109,8 @@ def _lesson(given: object, index: int, label: str, is_last: bool, window: int | 
         raise UserError(
             f"Every lesson but the last needs completion_criteria. Add them to {label}."
         )
-    goal = CompletionCriteria(
-        **{key: convert(known[key], given[key], f"{key} of {label}") for key in given}
-    )
+    criteria = {key: convert(known[key], given[key], f"{key} of {label}") for key in given}
+    goal = CompletionCriteria(**criteria)
     if goal.measure == "progress" and not 0 <= goal.threshold <= 1:
         raise UserError(f"Progress runs from 0 to 1. Change the threshold of {label}.")
     return Lesson(name, value, dataclasses.replace(goal, window=goal.window or window))
@@ -156,10 +155,8 @@ def _value_as_data(value: Value) -> object:
     kind, *numbers = value
     if kind == "multirange":
         kind, numbers = "multirangeuniform", [np.reshape(numbers, (-1, 2)).tolist()]
-    return {
-        "sampler_type": kind,
-        "sampler_parameters": dict(zip(_SAMPLERS[kind], numbers, strict=True)),
-    }
+    named = dict(zip(_SAMPLERS[kind], numbers, strict=True))
+    return {"sampler_type": kind, "sampler_parameters": named}
 
 
 def _section(given: object, allowed: Collection[str], label: str) -> dict[str, Any]:

@@ -151,9 +151,5 @@ def _require_ignorable(layer: Layer, key: str, algorithm: str, in_use: Collectio
             "Leave it out, or choose one such as -a sac."
         )
     hint = f"`--print-config -a {algorithm}` lists them all."
-    raise unknown(
-        f"{algorithm} setting{layer.label('')}:",
-        key,
-        fields(RunSettings, UnitySettings, settings),
-        hint,
-    )
+    known = fields(RunSettings, UnitySettings, settings)
+    raise unknown(f"{algorithm} setting{layer.label('')}:", key, known, hint)

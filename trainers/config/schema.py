@@ -80,9 +80,8 @@ class Config:
 
     @functools.cached_property
     def _default_behavior(self) -> BehaviorConfig:
-        return BehaviorConfig(
-            self.run.algorithm, self.settings, self_play=SelfPlaySettings.of(vars(self.run))
-        )
+        self_play = SelfPlaySettings.of(vars(self.run))
+        return BehaviorConfig(self.run.algorithm, self.settings, self_play=self_play)
 
     def as_data(self) -> dict[str, Any]:
         data = {"version": VERSION, **_values(self.run, self.settings, self.player)}

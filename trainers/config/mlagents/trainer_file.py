@@ -60,8 +60,7 @@ def is_trainer_file(data: Mapping[str, Any]) -> bool:
 def translate(data: Mapping[str, Any], source: str, command: CommandContext) -> Layer:
     """An unsupported key is refused if it would change the result. Any other gets a warning."""
     top = {spelling(key): value for key, value in data.items()}
-    named = top.pop("behaviors", None)
-    behaviors = _behaviors(named, top.pop("default_settings", None), source, command)
+    behaviors = _behaviors(top, source, command)
     lessons = _parameters(top.pop("environment_parameters", None), source)
     values: dict[str, Any] = {"behaviors": behaviors, "environment_parameters": lessons}
     values["require_sections"] = bool(behaviors)
@@ -74,10 +73,10 @@ def translate(data: Mapping[str, Any], source: str, command: CommandContext) -> 
     return Layer(values, source)
 
 
-def _behaviors(
-    named: object, shared: object, source: str, command: CommandContext
-) -> dict[str, Any]:
-    sections = mapping(named, f"behaviors in {source}")
+def _behaviors(top: dict[str, Any], source: str, command: CommandContext) -> dict[str, Any]:
+    """Take the behaviors and their defaults out of `top`, and translate each behavior's section."""
+    sections = mapping(top.pop("behaviors", None), f"behaviors in {source}")
+    shared = top.pop("default_settings", None)
     defaults_label = f"default_settings of {source}"
     defaults = {} if shared is None else with_defaults(shared, {}, defaults_label)
     readers = {}
