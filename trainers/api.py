@@ -30,10 +30,9 @@ from .errors import unknown
 from .policies.policy import Policy
 from .setting_fields import fields
 from .training import hardware
-from .training.collector import LocalCollector
+from .training.collector import LocalCollector, OfflineCollector
 from .training.episodes import Scores, mean_or_none
 from .training.evaluation import play_episodes
-from .training.offline import OfflineCollector
 from .training.trainer import Trainer
 
 
@@ -71,17 +70,8 @@ def train(
     With a `name`, the run writes its folder in `store_dir`. Without one it writes nothing.
     """
     _require_env(env)
-    fixed = {
-        "env",
-        "copies",
-        "env_seed",
-        "max_steps",
-        "scene",
-        "timeout",
-        *PREPROCESSING,
-        *fields(UnitySettings),
-    }
-    if given := settings.keys() & fixed - {"recorded_on"}:
+    fixed = {"env", "copies", "env_seed", "max_steps", "scene", "timeout", *PREPROCESSING}
+    if given := settings.keys() & (fixed | fields(UnitySettings).keys() - {"recorded_on"}):
         raise UserError(f"The environment is made already. Give {given.pop()} to `envs.make`.")
     if isinstance(files := settings.get("demos"), str | os.PathLike | list | tuple):
         settings["demos"] = [

@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from ..checkpoint.run_folder import RunFolder
 from ..config.run_settings import UNITY
 from ..files import DeferredErrors
 from ..policies.policy import Policy
@@ -40,6 +41,13 @@ class BuiltinCallback(Callback):
 
     def on_exit(self, run: "TrainingRun") -> None:
         """Called however training ends, in reverse order, if this one's `on_start` succeeded."""
+
+
+class FolderCallback(BuiltinCallback):
+    """A callback that writes in the run's folder."""
+
+    def __init__(self, folder: RunFolder) -> None:
+        self._folder = folder
 
 
 class TrainingRun:

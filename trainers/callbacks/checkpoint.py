@@ -12,16 +12,14 @@ from ..export import target_version
 from ..files import write_atomic
 from ..reports import Row
 from ..training.trainer import Trainer
-from .base import BuiltinCallback, TrainingRun
+from .base import FolderCallback, TrainingRun
 from .timer import Timer
 
 INLINE_BYTES = 2**20  # experience beyond this size is stored once, in a file of its own
 
 
-class CheckpointWriter(BuiltinCallback):
-    def __init__(self, folder: RunFolder) -> None:
-        self._folder = folder
-        self._best: Checkpoint | None = None  # not yet written
+class CheckpointWriter(FolderCallback):
+    _best: Checkpoint | None = None  # not yet written
 
     def on_start(self, run: TrainingRun) -> None:
         trainer = run.trainer
@@ -69,11 +67,8 @@ class CheckpointWriter(BuiltinCallback):
             self._best = None
 
 
-class OnnxExporter(BuiltinCallback):
+class OnnxExporter(FolderCallback):
     """Exports each policy of a Unity run whenever a checkpoint is written."""
-
-    def __init__(self, folder: RunFolder) -> None:
-        self._folder = folder
 
     def after_checkpoint(self, run: TrainingRun) -> None:
         if not run.is_unity:

@@ -9,7 +9,7 @@ from ..reports import COUNTERS, Row, about
 from ..reports.metrics_log import MetricsLog
 from ..reports.tensorboard import TensorBoardLogger
 from ..reports.wandb import WandbLogger
-from .base import BuiltinCallback, TrainingRun
+from .base import BuiltinCallback, FolderCallback, TrainingRun
 
 # How many of an environment's own statistics are logged, over a whole run.
 MAX_STATISTICS, MAX_UNITY_STATISTICS = 100, 1000
@@ -79,11 +79,8 @@ class MetricsLogger(BuiltinCallback):
                     chart.add(scalars, run.trainer.step())
 
 
-class PlayerLogger(BuiltinCallback):
+class PlayerLogger(FolderCallback):
     """Copies what Unity players have logged into the run's folder."""
-
-    def __init__(self, folder: RunFolder) -> None:
-        self._folder = folder
 
     def on_start(self, run: TrainingRun) -> None:
         for log in self._folder.player_logs():

@@ -11,7 +11,6 @@ from pathlib import Path
 
 import numpy as np
 
-from ..checkpoint.run_folder import RunFolder
 from ..contract import BackgroundCall, Env
 from ..files import WriteError
 from ..policies.policy import Policy
@@ -19,7 +18,7 @@ from ..reports import Row
 from ..reports.mp4 import encode
 from ..training.evaluation import record_video
 from ..training.hardware import Hardware
-from .base import BuiltinCallback, TrainingRun
+from .base import FolderCallback, TrainingRun
 from .timer import Timer
 
 SEED = 2**30  # far from any seed that people train with
@@ -31,20 +30,17 @@ class _NoEvalEnv(Exception):
     """The other process cannot build the environment, as when a script registered its id."""
 
 
-class VideoRecorder(BuiltinCallback):
-    def __init__(self, folder: RunFolder) -> None:
-        self._folder = folder
+class VideoRecorder(FolderCallback):
+    def on_start(self, run: TrainingRun) -> None:
         self._queued: list[_Job] = []
         self._running: list[_Job] = []
         self._child: BackgroundCall | None = None
         self._warnings: set[str] = set()
-
-    def on_start(self, run: TrainingRun) -> None:
         self._run, settings = run, run.trainer.config.run
         self._timer = Timer(run, settings.video_frequency, seconds=600)
         self._seconds, self._enabled = settings.video_seconds, settings.video_seconds > 0
-        self._make_twin = run.env.eval_env_factory(SEED)
-        self._in_background = run.is_unity or bool(self._make_twin)
+        self._make_env = run.env.eval_env_factory(SEED)
+        self._in_background = run.is_unity or bool(self._make_env)
         # Unity has no second scene to record in, so its videos show the latest ticks of training.
         self._images: deque[np.ndarray] = deque(maxlen=math.ceil(self._seconds * run.env.fps))
         run.resources.callback(lambda: self._child.stop() if self._child else None)
@@ -81,8 +77,8 @@ class VideoRecorder(BuiltinCallback):
             self._queued.append(partial(encode, [*self._images], path, run.env.fps))
             return
         arguments = copy.deepcopy(run.policies), path, self._seconds
-        if self._make_twin:
-            self._queued.append(partial(_record_in_eval_env, self._make_twin, *arguments))
+        if self._make_env:
+            self._queued.append(partial(_record_in_eval_env, self._make_env, *arguments))
         elif (env := run.trainer.collector.local_env) is not None:  # a user's own Env
             self._queued.append(partial(_record_locally, env, is_final, *arguments))
 
@@ -154,7 +150,7 @@ def _record_in_eval_env(
 def _record_locally(
     env: Env, is_final: bool, policies: Mapping[str, Policy], path: Path, seconds: float
 ) -> None:
-    """Without a twin, only the final video can be made: training then frees the environment."""
+    """Without a second environment, only the final video is made, in the one that trained."""
     if (eval_env := env.make_eval_env(SEED)) or is_final:
         with eval_env or contextlib.nullcontext(env) as recorded:
             record_video(policies, recorded, path, seconds)

@@ -22,8 +22,7 @@ from ..contract import interruptible, make
 from ..export import target_version
 from ..files import DeferredErrors, print_result
 from ..reports.metrics_log import MetricsLog
-from ..training.collector import Collector, LocalCollector
-from ..training.offline import OfflineCollector
+from ..training.collector import Collector, LocalCollector, OfflineCollector
 from ..training.trainer import Trainer
 from .flags import Flags
 from .plan import Plan

@@ -1,4 +1,4 @@
-"""Collectors step environments and pass the results to learners. The local one is here too."""
+"""Collectors step environments and pass the results to learners. Ray has its own, in cluster/."""
 
 from collections.abc import Callable, Collection, Mapping, Set
 from contextlib import AbstractContextManager
@@ -137,3 +137,13 @@ class LocalCollector(Collector):
     def waiting(self) -> Set[str]:
         """The behaviors that reported on the last tick."""
         return (self._steps or {}).keys()
+
+
+class OfflineCollector(Collector):
+    """Takes no steps: every behavior reports on every tick, and learns from demonstrations."""
+
+    def __init__(self, env: EnvInfo) -> None:
+        self.env = env
+
+    def advance(self, learners: Learners, stop: StopRequest) -> Collection[str]:
+        return learners.keys()

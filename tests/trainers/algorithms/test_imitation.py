@@ -21,8 +21,7 @@ from trainers.demonstrations.episodes import Demonstrations
 from trainers.demonstrations.recorder import Recorder
 from trainers.experience.expert import ExpertBuffer
 from trainers.rewards.gail import GAILReward
-from trainers.training.collector import LocalCollector
-from trainers.training.offline import OfflineCollector
+from trainers.training.collector import LocalCollector, OfflineCollector
 from trainers.training.trainer import Trainer
 
 REPLAY_SETTINGS = {"hidden": [32], "lr": 1e-2, "gamma": 0.5, "batch_size": 64, "updates": 300}

@@ -16,8 +16,7 @@ from trainers.checkpoint import state
 from trainers.config.merge import Layer, merge
 from trainers.setting_fields import fields
 from trainers.state_keys import declared_keys, state_keys
-from trainers.training.collector import LocalCollector
-from trainers.training.offline import OfflineCollector
+from trainers.training.collector import LocalCollector, OfflineCollector
 from trainers.training.trainer import Trainer
 
 LAST = Path("save_model/a/checkpoints/last.pt")

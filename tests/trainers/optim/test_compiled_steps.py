@@ -19,8 +19,7 @@ from trainers.config.merge import Layer, merge
 from trainers.optim.compile import torchscript
 from trainers.optim.compile.torchscript import TracedStep
 from trainers.setting_fields import fields
-from trainers.training.collector import LocalCollector
-from trainers.training.offline import OfflineCollector
+from trainers.training.collector import LocalCollector, OfflineCollector
 from trainers.training.trainer import Trainer
 
 SMALL = {"hidden": [4], "rollout": 6, "epochs": 2, "batch_size": 8, "updates": 12, "anneal": True}
