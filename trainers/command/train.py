@@ -22,8 +22,7 @@ from ..demonstrations.unity import UnityDemonstrations
 from ..export import target_version
 from ..files import DeferredErrors
 from ..reports.metrics_log import MetricsLog
-from ..training.collector import Collector, EnvInfo, LocalCollector
-from ..training.offline import OfflineCollector
+from ..training.collector import Collector, EnvInfo, LocalCollector, OfflineCollector
 from ..training.trainer import Trainer
 from .flags import Flags
 from .plan import Plan
