@@ -79,7 +79,7 @@ def test_imports_only_point_to_earlier_layers():
         if path.startswith("trainers/") and module.startswith("trainers.")
         if path != "trainers/__init__.py"
     }
-    assert ("algorithms", "optim", "trainers/algorithms/ppo.py") in edges
+    assert ("algorithms", "optim", "trainers/algorithms/base.py") in edges
     assert [edge for edge in edges if edge[0] != edge[1] and DEPTH[edge[0]] <= DEPTH[edge[1]]] == []
 
 

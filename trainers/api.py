@@ -24,7 +24,7 @@ from .config import demos
 from .config.merge import Layer, merge
 from .config.run_settings import PREPROCESSING, RunSettings, UnitySettings
 from .config.values import expanded
-from .contract import Env, UserError, interruptible, read_demo
+from .contract import Env, UserError, interruptible
 from .demonstrations import reading
 from .errors import unknown
 from .policies.policy import Policy
@@ -91,7 +91,7 @@ def train(
         raise UserError("wandb needs a run folder. Give the run a name.")
     own = [*map(load_callback, config.run.callbacks)]
     own += [UserCallback(item) for item in callbacks if isinstance(item, Callback)]
-    demonstrations = demos.read_all(config, partial(reading.read, read_unity=read_demo))
+    demonstrations = demos.read_all(config, reading.read)
     collector = OfflineCollector(env) if config.is_offline else LocalCollector(env)
     trainer = Trainer(collector, config, demos=demonstrations)
     if name is None:

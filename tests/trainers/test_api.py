@@ -101,7 +101,7 @@ def test_a_test_of_endless_episodes_gives_up():
 def test_state_of_an_unknown_type_cannot_be_left_out_silently():
     learner = Trainer(LocalCollector(Toy()), merge("toy", "gymnasium", [])).learners["agent"]
     learner.team = {1, 2}
-    with pytest.raises(TypeError, match="Cannot save a set"):
+    with pytest.raises(TypeError, match="an object of type set"):
         state.capture(learner)
 
 

@@ -224,7 +224,8 @@ def test_a_checkpoint_from_elsewhere_runs_only_code_that_is_named(troupe):
             "-a bad.py:Own",
             "from troupe.trainers.algorithms.ppo import PPO\nclass Own(PPO):\n"
             " def __init__(self, *given): super().__init__(*given); self.kinds = {1}",
-            "Own.kinds holds a set, which cannot be saved. If it never changes, call it _kinds.",
+            "Own.kinds holds an object of type set, which cannot be saved. Use numbers, text, "
+            "tuples, lists or arrays. If it never changes, call it _kinds.",
         ),
         ("-a bad.py:Own", "class Own: pass", "needs an `update` method"),
         (
@@ -238,3 +239,61 @@ def test_a_mistake_in_one_gets_one_message_and_leaves_no_run(troupe, flags, code
     Path("bad.py").write_text(f"from torch import nn\n{code}")
     status, _, err = troupe(f"{POLE} -t 1 {flags}")
     assert (status, message in err, [*Path().glob("save_model/*")]) == (2, True, []), err
+
+
+def bonus(start, line):
+    Path("mine.py").write_text(
+        "import collections, numpy as np, torch\n"
+        "class Mine:\n"
+        f"    def __init__(self, spec, settings, generator): self.seen = {start}\n"
+        "    def bonus(self, rollout, metrics):\n"
+        "        key = tuple(np.arange(2))\n"
+        "        metrics['is_new'] = key not in self.seen\n"
+        f"        {line}\n"
+        "        return torch.zeros(len(rollout.rewards))\n"
+    )
+    return f"-e {SIGN} {QUICK} -n a -t 1 --set reward_bonus=mine.py:Mine"
+
+
+@pytest.mark.parametrize(
+    ("start", "line"),
+    [("collections.Counter()", "self.seen[key] += 1"), ("[]", "self.seen.append(key)")],
+)
+def test_a_tuple_of_numpy_numbers_is_the_same_key_after_a_resume(troupe, start, line):
+    assert troupe(bonus(start, line))[0] == troupe("--resume -t 2")[0] == 0
+    assert [float(row["is_new"]) for row in rows("a")] == [1, 0]
+
+
+def test_a_key_that_could_not_be_read_back_is_not_written(troupe):
+    status, _, err = troupe(bonus("{}", "self.seen[frozenset(key)] = 1"))
+    assert (status, "Mine.seen holds a key of type frozenset" in err) == (2, True)
+    assert trainers.load("a").spec.width == 1
+
+
+def test_a_new_run_may_replace_the_bonus_of_the_run_that_it_loads(troupe):
+    for name in "ab":
+        Path(f"{name}.py").write_text(
+            "import torch\n"
+            "class Bonus(torch.nn.Module):\n"
+            f"    def __init__(self, *_): super().__init__(); self.{name} = torch.nn.Linear(1, 1)\n"
+            "    def bonus(self, rollout, metrics): return rollout.rewards * 0\n"
+        )
+    assert troupe(f"-e {SIGN} {QUICK} -n a -t 1 --set reward_bonus=a.py:Bonus")[0] == 0
+    assert troupe("--load a -n b -t 1 --set reward_bonus=b.py:Bonus")[0] == 0
+
+
+@pytest.mark.parametrize("removed", ["@dataclass(frozen=True)", ": float"])
+def test_a_default_that_is_not_a_field_is_refused(troupe, removed):
+    code = Path("awr.py").read_text().replace("temperature: float = setting(", "lr: float = max(")
+    code = code.replace('"Temperature of the weights", ', "").replace(removed, "")
+    Path("awr.py").write_text(code)
+    status, _, err = troupe(f"-e {SIGN} -a awr.py:AWR -t 1")
+    assert (status, "sets lr in its Settings" in err) == (2, True)
+
+
+def test_a_users_metric_does_not_replace_a_counter(troupe):
+    Path("awr.py").write_text(
+        Path("awr.py").read_text().replace('"loss": loss.item()', '"updates": 7')
+    )
+    assert troupe(f"-e {SIGN} {QUICK} -a awr.py:AWR -t 1 -n a")[0] == 0
+    assert [(row["updates"], float(row["own_updates"])) for row in rows("a")] == [("1", 7)]

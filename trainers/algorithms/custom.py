@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Mapping
+from dataclasses import Field
 from typing import Any
 
 from .. import plugins
@@ -35,7 +36,15 @@ def load(name: str) -> type[Algorithm]:
             "OnPolicy, OffPolicy or Offline from troupe.trainers."
         )
     with plugins.explaining("to give its settings' types", name):
-        fields(settings)
+        known = fields(settings)
+    own = vars(settings)
+    declared = own.get("__annotations__", ()) if "__dataclass_fields__" in own else ()
+    for key, value in own.items():
+        if (key in known or isinstance(value, Field)) and key not in declared:
+            raise UserError(
+                f"{name} sets {key} in its Settings, but not as a field, so it would have no "
+                "effect. Give it a type, and decorate the class with @dataclass(frozen=True)."
+            )
     return _with_defaults(cls)
 
 

@@ -55,10 +55,12 @@ def capture(value: Any, copied: bool = True) -> Any:
         case np.ndarray():
             shared = not copied and value.nbytes > LARGE_BYTES and value.flags.carray
             return {ARRAY: torch.from_numpy(value if shared else value.copy())}
+        case tuple() if _is_key(value):  # so that it stays equal to itself, inside a list too
+            return _as_key(value)
         case deque() | list() | tuple():
             return [capture(item, copied) for item in value]
         case dict():
-            return {name: capture(member, copied) for name, member in value.items()}
+            return {_as_key(key): capture(member, copied) for key, member in value.items()}
     state = {}
     for name, member in _attributes(value).items():
         try:
@@ -67,10 +69,25 @@ def capture(value: Any, copied: bool = True) -> Any:
             if not _is_users(value):
                 raise
             raise UserError(
-                f"{type(value).__name__}.{name} holds a {type(member).__name__}, which cannot be "
-                f"saved. If it never changes, call it _{name}."
+                f"{type(value).__name__}.{name} holds {error}, which cannot be saved. Use numbers, "
+                f"text, tuples, lists or arrays. If it never changes, call it _{name}."
             ) from error
     return state
+
+
+def _is_key(value: Any) -> bool:
+    if isinstance(value, tuple):
+        return all(map(_is_key, value))
+    return type(value) in (*_PLAIN, bytes) or isinstance(value, np.number | np.bool_ | np.str_)
+
+
+def _as_key(key: Any) -> Any:
+    """An equal key without numpy's types, which a checkpoint could be written with but not read."""
+    if not _is_key(key):
+        raise TypeError(f"a key of type {type(key).__name__}")
+    if isinstance(key, tuple):
+        return tuple(map(_as_key, key))
+    return key.item() if isinstance(key, np.generic) else key
 
 
 def restore(value: Any, state: Any, path: str = "", rows: int = 0) -> Any:
@@ -79,7 +96,7 @@ def restore(value: Any, state: Any, path: str = "", rows: int = 0) -> Any:
     `path` names it in errors. Its arrays are padded to `rows`, as `as_arrays` does it.
     """
     match value:
-        case _ if type(value) in _PLAIN or type(state) in _PLAIN or isinstance(value, np.ndarray):
+        case _ if type(value) in _PLAIN or _is_key(state) or isinstance(value, np.ndarray):
             return as_arrays(state, rows)
         case Tensor():
             state = as_arrays(state)
@@ -181,7 +198,7 @@ def size_of(state: Any) -> int:
 
 def leaves(state: Any, path: str = "") -> Iterator[tuple[str, Any]]:
     """Each tensor and plain value of a captured state, with its dotted name."""
-    if isinstance(state, list | dict):
+    if isinstance(state, list | tuple | dict):
         for name, member in state.items() if isinstance(state, dict) else enumerate(state):
             yield from leaves(member, _inside(path, name))
     else:
@@ -246,7 +263,7 @@ def _inside(path: str, key: object) -> str:
 
 def _attributes(value: object) -> dict[str, Any]:
     if not is_stateful(value):
-        raise TypeError(f"Cannot save a {type(value).__name__}. Teach {__name__} how.")
+        raise TypeError(f"an object of type {type(value).__name__}")
     attributes: Any = value.__getstate__() or {}
     keys = declared_keys(type(value))
     if _is_users(value):

@@ -18,7 +18,7 @@ from ..config.merge import merge
 from ..config.parse import is_given, strongest
 from ..config.run_settings import PREPROCESSING
 from ..config.schema import Config
-from ..contract import UserError, read_demo
+from ..contract import UserError
 from ..demonstrations import reading
 from ..demonstrations.episodes import Demonstrations
 from ..training import curriculum
@@ -74,7 +74,7 @@ class Plan:
 
 def make(flags: Flags) -> Plan:
     store, origin = Store(Path(flags.store_dir)), _origin(flags)
-    read = functools.cache(functools.partial(reading.read, read_unity=read_demo))
+    read = functools.cache(reading.read)
 
     # Read each source of settings into a layer.
     given = sources.given_by_user(flags, origin.checkpoint)

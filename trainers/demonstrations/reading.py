@@ -2,9 +2,7 @@
 
 import dataclasses
 import logging
-from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
 
 from .. import files
 from ..batches import Episode
@@ -13,10 +11,9 @@ from . import npz, pickles, records, unity
 from .episodes import MAX_BYTES, Demonstrations, InvalidFile, require_size
 
 # Unity's recordings hold its protobuf messages, which only `envs` can decode.
-ReadUnity = Callable[[Path, bool | None, float], Mapping[str, Any]]
 
 
-def read(name: str, late: bool | None = None, read_unity: ReadUnity = read_demo) -> Demonstrations:
+def read(name: str, late: bool | None = None) -> Demonstrations:
     """`late` says whether a `.demo` file stores each action one record after its observation."""
     path = Path(name)
     try:
@@ -25,7 +22,7 @@ def read(name: str, late: bool | None = None, read_unity: ReadUnity = read_demo)
         if not path.stat().st_size:
             raise InvalidFile("is empty")
         require_size(path.stat().st_size)
-        if not (demos := _read_any(path, read_unity, late)).episodes:
+        if not (demos := _read_any(path, late)).episodes:
             raise InvalidFile("has no episodes")
         return dataclasses.replace(demos, digest=files.digest(path))
     except OSError as error:
@@ -34,9 +31,9 @@ def read(name: str, late: bool | None = None, read_unity: ReadUnity = read_demo)
         raise UserError(f"{name} {error}. Give --demos another file, or record it again.") from None
 
 
-def _read_any(path: Path, read_unity: ReadUnity, late: bool | None) -> Demonstrations:
+def _read_any(path: Path, late: bool | None) -> Demonstrations:
     if path.suffix.lower() == ".demo":
-        return _read_demo(path, read_unity, late)
+        return _read_demo(path, late)
     with path.open("rb") as file:
         magic = file.read(2)
     if magic == b"PK":
@@ -46,8 +43,8 @@ def _read_any(path: Path, read_unity: ReadUnity, late: bool | None) -> Demonstra
     return Demonstrations(str(path), records.episodes_of(pickles.loads(path.read_bytes())))
 
 
-def _read_demo(path: Path, read_unity: ReadUnity, late: bool | None) -> Demonstrations:
-    data = read_unity(path, late, MAX_BYTES)
+def _read_demo(path: Path, late: bool | None) -> Demonstrations:
+    data = read_demo(path, late, MAX_BYTES)
     if data["guessed"]:
         position = "come a record after" if data["late"] else "stand beside"
         logging.getLogger("troupe").warning(

@@ -180,6 +180,10 @@ class Learners(dict[str, Learner]):
         own, settings = self._config.behavior(behavior), pretrained.settings(name)
         require_same_networks(own, settings)
         saved = pretrained.behaviors[name]["state"]
+        bonuses = own.as_data().get("reward_bonus"), settings.get("reward_bonus")
+        if len({plugins.short(bonus or "") for bonus in bonuses}) > 1:  # a new one starts afresh
+            transforms = saved["reward_transforms"].items()
+            saved = saved | {"reward_transforms": {k: v for k, v in transforms if k != "custom"}}
         # Only the same algorithm is expected to have stored every network.
         expects_all = plugins.short(own.algorithm) == plugins.short(settings["algorithm"])
         if not teams.is_same(team, pretrained, name):

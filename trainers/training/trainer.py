@@ -211,7 +211,7 @@ class Trainer:
         elif not (is_due or behavior in self._frozen or self.finished()):
             return None
         pool = self.opponent_pool.pools.get(behavior) if self.opponent_pool else None
-        return {
+        row = {
             "behavior": behavior,
             "frames": learner.frames,
             "updates": learner.updates,
@@ -220,8 +220,8 @@ class Trainer:
             "return_mean": mean_or_none(learner.returns),
             "length_mean": mean_or_none(learner.lengths),
             **({"elo": pool.elo} if pool else {}),
-            **metrics,
         }
+        return row | {f"own_{key}" if key in row else key: value for key, value in metrics.items()}
 
 
 def _largest(*fractions: float | None) -> float | None:

@@ -132,5 +132,5 @@ def test_a_real_recording_that_has_its_last_actions_keeps_them(name, endings):
 @with_unitys_files
 @pytest.mark.parametrize("name", RECORDINGS)
 def test_only_a_recording_from_before_teams_is_guessed_at(name, caplog):
-    reading.read(str(DEMOS / f"{name}.demo"), read_unity=envs.read_demo)
+    reading.read(str(DEMOS / f"{name}.demo"))
     assert ("late_actions" in caplog.text) == (name in ("Expert3DBall", "ExpertBasic", "testdcvis"))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from envs.unity.process.logs import Log
+from envs.unity.process.logs import PlayerLog
 from tests.trainers.command.test_runs import POLE, column, names, users_task
 from tests.trainers.runs import contents, points
 from trainers import UserError
@@ -96,7 +96,7 @@ def test_the_writers_are_safe_by_themselves(tmp_path, link):
 
 def test_a_players_log_is_not_written_through_a_link(tmp_path):
     (tmp_path / "player-0.log").symlink_to(tmp_path / "outside")
-    (log := Log(0)).engine.write_text("Loaded")
+    (log := PlayerLog(0)).engine.write_text("Loaded")
     with pytest.raises(OSError, match="is a link"):
         log.save(tmp_path)
     log.discard()

@@ -111,8 +111,7 @@ def test_a_renamed_critic_never_gives_a_fresh_one(troupe, monkeypatch, line):
         self.value = vars(self).pop("critic")
 
     monkeypatch.setattr(ppo, "__init__", renamed)
-    keys = [key for key in ppo.STATE if key != "critic"]
-    monkeypatch.setattr(ppo, "STATE", state_keys(*keys, "value"))
+    monkeypatch.setattr(algorithms.base.OnPolicyAlgorithm, "STATE", state_keys("policy", "value"))
     troupe("--resume --print-config")
     before = files()
     status, _, err = troupe(line)

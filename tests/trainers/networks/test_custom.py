@@ -166,7 +166,7 @@ def test_a_shared_encoder_takes_statistics_only_from_the_critics_loss():
     sac = build("sac", CAMERA, encoder="layers.py:Encoder", hidden=(4,))
     inputs = sac.policy.inputs({"camera": torch.tensor(IMAGES)})
     sac.update(transitions(torch.zeros(6, 1))._replace(inputs=inputs, next_inputs=inputs), 0)
-    assert batch_counts(sac.policy) == batch_counts(sac.target.module) == [1]
+    assert batch_counts(sac.policy) == batch_counts(sac.critic_target.module) == [1]
 
 
 def test_a_target_network_copies_batch_statistics_and_averages_weights():
