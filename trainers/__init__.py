@@ -4,52 +4,31 @@ The public names load on first use, so that the command line can answer without 
 """
 
 import importlib
+import itertools
 from typing import TYPE_CHECKING, Any
 
-from .contract import UserError
+from .contract import UserError as UserError
 
 if TYPE_CHECKING:
-    from .api import evaluate, load, train
-    from .callbacks.base import Callback
-    from .critics.action_value import ActionCritics
-    from .critics.value import Critic
-    from .optim.adam import Adam
-    from .optim.target import TargetNetwork
-    from .policies.actor_critic import DeterministicPolicy, SquashedGaussianPolicy
-    from .policies.policy import Policy
-    from .policies.q_policy import QPolicy
-    from .setting_fields import setting
-    from .settings import (
-        ActorCritic,
-        DeterministicActorCritic,
-        Offline,
-        OffPolicy,
-        OnPolicy,
-        ValueBased,
-    )
-
-__all__ = [
-    "ActionCritics",
-    "ActorCritic",
-    "Adam",
-    "Callback",
-    "Critic",
-    "DeterministicActorCritic",
-    "DeterministicPolicy",
-    "OffPolicy",
-    "Offline",
-    "OnPolicy",
-    "Policy",
-    "QPolicy",
-    "SquashedGaussianPolicy",
-    "TargetNetwork",
-    "UserError",
-    "ValueBased",
-    "evaluate",
-    "load",
-    "setting",
-    "train",
-]
+    from .api import evaluate as evaluate
+    from .api import load as load
+    from .api import train as train
+    from .callbacks.base import Callback as Callback
+    from .critics.action_value import ActionCritics as ActionCritics
+    from .critics.value import Critic as Critic
+    from .optim.adam import Adam as Adam
+    from .optim.target import TargetNetwork as TargetNetwork
+    from .policies.actor_critic import DeterministicPolicy as DeterministicPolicy
+    from .policies.actor_critic import SquashedGaussianPolicy as SquashedGaussianPolicy
+    from .policies.policy import Policy as Policy
+    from .policies.q_policy import QPolicy as QPolicy
+    from .setting_fields import setting as setting
+    from .settings import ActorCritic as ActorCritic
+    from .settings import DeterministicActorCritic as DeterministicActorCritic
+    from .settings import Offline as Offline
+    from .settings import OffPolicy as OffPolicy
+    from .settings import OnPolicy as OnPolicy
+    from .settings import ValueBased as ValueBased
 
 _MODULES = {
     ".api": ("evaluate", "load", "train"),
@@ -71,6 +50,8 @@ _MODULES = {
         "ValueBased",
     ),
 }
+if not TYPE_CHECKING:  # a type checker cannot evaluate this, and reads the imports above
+    __all__ = sorted(["UserError", *itertools.chain(*_MODULES.values())])
 
 
 def __getattr__(name: str) -> Any:

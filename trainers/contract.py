@@ -1,12 +1,15 @@
 """Everything that `trainers` takes from `envs`. No other module here imports that package."""
 
+# Every import is a re-export.
+# ruff: noqa: F401
+# mypy: implicit-reexport
 from typing import TYPE_CHECKING
 
 # In a checkout the two are top-level packages. Once installed, they are both inside `troupe`.
 if TYPE_CHECKING or __package__ == "trainers":
     from envs.batch import ActionPart, Env, Parameter, Sensor, Spec, Step, without_team
     from envs.catalog import Source, locate, make
-    from envs.errors import UserError
+    from envs.errors import UserError, warn
     from envs.runtime import user_code
     from envs.runtime.background import BackgroundCall, ProcessDied
     from envs.runtime.signals import handling, interruptible
@@ -16,32 +19,10 @@ if TYPE_CHECKING or __package__ == "trainers":
 else:
     from ..envs.batch import ActionPart, Env, Parameter, Sensor, Spec, Step, without_team
     from ..envs.catalog import Source, locate, make
-    from ..envs.errors import UserError
+    from ..envs.errors import UserError, warn
     from ..envs.runtime import user_code
     from ..envs.runtime.background import BackgroundCall, ProcessDied
     from ..envs.runtime.signals import handling, interruptible
     from ..envs.runtime.system import interrupt
     from ..envs.unity import package as unity_package
     from ..envs.unity import read_demo
-
-__all__ = [
-    "ActionPart",
-    "BackgroundCall",
-    "Env",
-    "Parameter",
-    "ProcessDied",
-    "Sensor",
-    "Source",
-    "Spec",
-    "Step",
-    "UserError",
-    "handling",
-    "interrupt",
-    "interruptible",
-    "locate",
-    "make",
-    "read_demo",
-    "unity_package",
-    "user_code",
-    "without_team",
-]

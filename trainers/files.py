@@ -4,7 +4,6 @@ import contextlib
 import errno
 import hashlib
 import itertools
-import logging
 import os
 import shutil
 import stat
@@ -14,7 +13,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO, TextIO
 
-from .contract import UserError
+from .contract import UserError, warn
 
 _RETRY_DELAYS = (0.1, 0.4, 1.5, 3.0)  # seconds between attempts to replace a locked file
 
@@ -48,7 +47,7 @@ class DeferredErrors:
         except WriteError as error:
             if name not in self._names:
                 self._names.append(name)
-                logging.getLogger("troupe").warning("%s", str(error))
+                warn("%s", str(error))
 
     def check(self) -> None:
         if self._names:
@@ -148,9 +147,7 @@ def back_up_edits(path: Path, copy: bool = False) -> None:
             write_atomic(kept, path.read_bytes())
         else:
             path.rename(kept)
-    logging.getLogger("troupe").warning(
-        "%s differs from what troupe writes, so it is kept as %s.", path, kept.name
-    )
+    warn("%s differs from what troupe writes, so it is kept as %s.", path, kept.name)
 
 
 def unshare(path: Path) -> None:

@@ -4,14 +4,13 @@ docs/reference/unity-versions.md has each version's observation layouts and thei
 a real version, a spec may hold `BEFORE_3` or `UNKNOWN`, which is all that some stored files tell.
 """
 
-import logging
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from .contract import Sensor, Spec, Step, UserError, unity_package
+from .contract import Sensor, Spec, Step, UserError, unity_package, warn
 
 BEFORE_3, UNKNOWN = "2.x", "unknown"
 _DEPEND_ON_VERSION = UNKNOWN, "scrambled", "in order"  # values of `Sensor.misread`
@@ -112,7 +111,7 @@ def _warn_assumed(version: str, is_given: bool) -> None:
             f"images depends on the exact version. Give that {how_to_give('learned_on')}"
         )
     if not is_given:
-        logging.getLogger("troupe").warning(
+        warn(
             f"Assuming that the policy learned on the player's com.unity.ml-agents, {version}. "
             "If it learned on another, give that with --set learned_on."
         )

@@ -2,7 +2,6 @@
 
 import contextlib
 import copy
-import logging
 import math
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -11,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..contract import BackgroundCall, Env
+from ..contract import BackgroundCall, Env, warn
 from ..files import WriteError
 from ..policies.policy import Policy
 from ..reports import Row
@@ -106,7 +105,7 @@ class VideoRecorder(FolderCallback):
     def _warn_once(self, message: str) -> None:
         if message and message not in self._warnings:
             self._warnings.add(message)
-            logging.getLogger("troupe").warning("%s", message)
+            warn("%s", message)
 
     @contextlib.contextmanager
     def _tolerating_errors(self) -> Iterator[None]:

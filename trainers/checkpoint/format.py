@@ -2,7 +2,6 @@
 
 import dataclasses
 import hashlib
-import logging
 import os
 import platform
 from collections.abc import Mapping
@@ -12,7 +11,7 @@ from typing import Any, TypeVar
 
 from .. import plugins
 from ..config.schema import listed
-from ..contract import Spec, UserError
+from ..contract import Spec, UserError, warn
 from ..errors import unknown
 from ..policies.policy import Policy
 from . import migrations, state, storage
@@ -99,7 +98,7 @@ def for_behavior(policies: Mapping[str, T], behavior: str) -> T:
 
 def _read_experience(checkpoint: Path, name: str) -> dict[str, Any] | None:
     if not os.path.lexists(path := checkpoint.with_name(Path(name).name)):
-        logging.getLogger("troupe").warning("%s is gone, so experience is gathered anew.", path)
+        warn("%s is gone, so experience is gathered anew.", path)
         return None
     try:
         return _read(path, lazy=True)

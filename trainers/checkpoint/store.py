@@ -2,7 +2,6 @@
 
 import contextlib
 import itertools
-import logging
 import os
 import re
 import shutil
@@ -13,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 
 from ..config.run_settings import RunSettings
-from ..contract import UserError
+from ..contract import UserError, warn
 from ..errors import unknown
 from . import pretrained
 from .run_folder import ILLEGAL_IN_NAMES, RunFolder
@@ -97,7 +96,7 @@ class Store:
                         f"{path} is missing. Give --load a file beside it, or for the pretrained "
                         f"policy, {shipped}."
                     )
-            logging.getLogger("troupe").warning("Loading the pretrained %s.", shipped.stem)
+            warn("Loading the pretrained %s.", shipped.stem)
             return shipped
         if or_pretrained:
             hint = f"The pretrained ones are {', '.join(pretrained.names())}."

@@ -1,7 +1,6 @@
 """A collector whose environments run on Ray workers. Each `advance` is a whole rollout."""
 
 import contextlib
-import logging
 import math
 import statistics
 from collections.abc import Callable, Collection, Mapping
@@ -14,7 +13,7 @@ import ray
 
 from ..callbacks import video
 from ..config.run_settings import RunSettings
-from ..contract import Env, Parameter, Spec, UserError
+from ..contract import Env, Parameter, Spec, UserError, warn
 from ..files import AppendOnlyFile
 from ..policies.policy import on_cpu
 from ..signals import StopRequest
@@ -25,7 +24,6 @@ from .trajectory import merge_ticks
 from .worker import RolloutRequest, RolloutResult, RolloutWorker, serialize
 
 SECONDS_TO_WARN = 60.0
-_warn = logging.getLogger("troupe").warning
 
 
 class RayCollector(Collector):
@@ -55,7 +53,7 @@ class RayCollector(Collector):
         except BaseException:
             self.close()
             raise
-        _warn("%d copies run on %d Ray worker%s.", run.copies, count, "s" if count > 1 else "")
+        warn("%d copies run on %d Ray worker%s.", run.copies, count, "s" if count > 1 else "")
 
     def advance(self, learners: Learners, stop: StopRequest) -> Collection[str]:
         requests = self._requests(learners)
@@ -144,20 +142,20 @@ class RayCollector(Collector):
         )
 
     def _replace(self, index: int, state: Any) -> Remote:
-        _warn("Ray worker %d was lost. Another takes its place.", index)
+        warn("Ray worker %d was lost. Another takes its place.", index)
         self._workers[index].close(gracefully=False)
         # It reserves no CPU, since the old one may have been lost with its node.
         worker = self._workers[index] = self._start_worker(index, cpus=0)
         _await_start(worker)
         worker.send("rewind", state)
         if worker.receive() and self._request_count:
-            _warn("Its episodes start afresh.")
+            warn("Its episodes start afresh.")
         return worker
 
 
 def _await_start(worker: Remote) -> None:
     if not worker.has_answered(SECONDS_TO_WARN):
-        _warn("Still waiting for a Ray worker. `ray status` shows whether a CPU is free.")
+        warn("Still waiting for a Ray worker. `ray status` shows whether a CPU is free.")
     worker.receive()
 
 

@@ -1,7 +1,6 @@
 """A whole run on some node of a Ray cluster, with its folder kept up to date on this machine."""
 
 import contextlib
-import logging
 import os
 import tempfile
 from collections.abc import Callable, Mapping
@@ -13,7 +12,7 @@ import ray
 
 from ..checkpoint.run_folder import RunFolder
 from ..checkpoint.store import Store
-from ..contract import BackgroundCall, ProcessDied, UserError
+from ..contract import BackgroundCall, ProcessDied, UserError, warn
 from ..reports.metrics_log import HISTORY
 from .mirror import Files, Mirror, listing, write_files
 from .remote import MAX_LOSSES, Remote, WorkerLost
@@ -98,7 +97,7 @@ class RayJob:
             self._end((None, UserError(problem)))
         else:
             message = "%s was lost. It resumes from its last checkpoint, once a CPU is free."
-            logging.getLogger("troupe").warning(message, self._folder.path.name)
+            warn(message, self._folder.path.name)
             self._remote.close(gracefully=False)
             self._remote = self._launch()
 

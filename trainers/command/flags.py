@@ -1,7 +1,6 @@
 """Reading and checking the command line, without loading torch."""
 
 import itertools
-import logging
 import re
 import sys
 from collections.abc import Sequence
@@ -13,7 +12,7 @@ from docopt import DocoptExit, docopt
 
 from ..config.run_settings import MAX_SEED, RunSettings, UnitySettings
 from ..config.values import convert, expanded
-from ..contract import UserError
+from ..contract import UserError, warn
 from ..errors import unknown
 from ..setting_fields import fields, setting
 from ..settings import OffPolicy
@@ -205,7 +204,7 @@ def _environment(given: dict[str, Any]) -> str | None:
     else:
         return given.get("--env")
     for loser in given.keys() & losers:
-        logging.getLogger("troupe").warning("Ignoring %s, since %s is given.", loser, winner)
+        warn("Ignoring %s, since %s is given.", loser, winner)
     return str(name)
 
 

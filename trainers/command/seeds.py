@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import logging
 import statistics
 import sys
 import time
@@ -19,7 +18,7 @@ from ..callbacks.custom import find_callback, load_callback
 from ..checkpoint import recovery
 from ..checkpoint.run_folder import RunFolder
 from ..checkpoint.store import Store
-from ..contract import BackgroundCall, interruptible
+from ..contract import BackgroundCall, interruptible, warn
 from ..experience.memory_limit import SEEDS_AT_ONCE
 from ..signals import StopRequest
 from ..training.episodes import mean_or_none
@@ -30,7 +29,6 @@ MAX_RUNS_PER_CORE = 4  # further seeds wait, to save memory
 _START = "start.pt"  # the checkpoint that every seed starts from, with --load
 Summary = dict[str, Any]
 Outcomes = dict[RunFolder, Summary | BaseException]
-_warn = logging.getLogger("troupe").warning
 
 
 class Job(Protocol):
@@ -48,7 +46,7 @@ def train(plan: Plan, output: Output) -> None:
     for name in run.callbacks:  # refuse a wrong name once, and not for each seed
         find_callback(name)
     with interruptible(), _launcher(plan) as (launch, max_running), _opened_group(plan) as group:
-        _warn(f"Training {run.models} seeds of {run.algorithm} on {run.env}, in {group.path}")
+        warn(f"Training {run.models} seeds of {run.algorithm} on {run.env}, in {group.path}")
         start = group.path / _START
         plan = replace(plan, start=recovery.read(start) if start.exists() else None, folder=None)
         seeds = {
@@ -143,7 +141,7 @@ def _run_all(seeds: Mapping[RunFolder, Callable[[RunFolder], Job]], max_running:
                 if isinstance(outcome, Exception) and running:
                     # A failure before the folder exists is common to all, so it is told once.
                     cause = outcome if folder.path.exists() else ""
-                    _warn(f"{folder.path.name} has failed. {cause}".strip())
+                    warn(f"{folder.path.name} has failed. {cause}".strip())
     return outcomes
 
 

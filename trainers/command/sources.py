@@ -1,6 +1,5 @@
 """The layers of settings that a command has: flags, files, a stored run and a recording."""
 
-import logging
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path, PureWindowsPath
@@ -16,7 +15,7 @@ from ..config.mlagents.trainer_section import CommandContext
 from ..config.parse import Layer, is_given, strongest
 from ..config.run_settings import PREPROCESSING, UNITY, UnitySettings
 from ..config.values import spelling
-from ..contract import Source, UserError, locate
+from ..contract import Source, UserError, locate, warn
 from ..setting_fields import fields
 from .flags import Flags
 
@@ -135,7 +134,7 @@ def _in_other_env(stored: Layer, start: Checkpoint, env: Source) -> Layer:
     if env.kind in UNITY:  # as when the editor tests what a build trained
         kept += ["environment_parameters"]
     for name in filter(stored.get, ("env_kwargs", "player_args")):
-        logging.getLogger("troupe").warning(f"Leaving out the {name}, which were for {previous}.")
+        warn(f"Leaving out the {name}, which were for {previous}.")
     return Layer(_policy_settings(start) | _only(stored.values, kept), stored.source)
 
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import logging
 import shlex
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -17,7 +16,7 @@ from ..checkpoint.format import Checkpoint
 from ..checkpoint.run_folder import RunFolder
 from ..checkpoint.store import Store
 from ..config.schema import OTHERS
-from ..contract import UserError, interruptible, make
+from ..contract import UserError, interruptible, make, warn
 from ..demonstrations.unity import UnityDemonstrations
 from ..export import target_version
 from ..files import DeferredErrors
@@ -28,7 +27,6 @@ from .flags import Flags
 from .plan import Plan
 
 Output = Callable[[str], None]  # prints a line of results
-_warn = logging.getLogger("troupe").warning
 SUMMARY = ("frames", "seconds", "episodes", "return_mean", "return_std", "length_mean")
 
 
@@ -64,7 +62,7 @@ def train(plan: Plan, output: Output) -> None:
                 explain_resuming(folder)
             raise
     if trainer.stopped_early():
-        _warn("Stopped early, since the held-out episodes stopped improving in likelihood.")
+        warn("Stopped early, since the held-out episodes stopped improving in likelihood.")
     _report_files(folder, trainer, output)
     if result.video:
         output(f"Video: {result.video}")
@@ -121,21 +119,21 @@ def summary(result: Result) -> dict[str, Any]:
 def explain_resuming(folder: RunFolder) -> None:
     store = folder.path.parent.as_posix()
     store_flag = ["--store-dir", store] if store != Flags.store_dir else []
-    _warn("Continue with --resume %s", shlex.join(["-n", folder.path.name, *store_flag]))
+    warn("Continue with --resume %s", shlex.join(["-n", folder.path.name, *store_flag]))
 
 
 def _announce(plan: Plan, trainer: Trainer, folder: RunFolder) -> None:
     if trainer.finished():
         flag = "--train-step" if plan.config.is_offline else "--train-frame"
         flag = "--set patience=100" if trainer.stopped_early() else flag
-        _warn("%s has met its budget. To continue, raise it, as with %s.", folder.path, flag)
+        warn("%s has met its budget. To continue, raise it, as with %s.", folder.path, flag)
         return
     verb = "Resuming" if plan.flags.resume else "Training"
     names = dict.fromkeys(plan.config.behavior(name).algorithm for name in trainer.learners)
-    _warn("%s %s on %s, in %s", verb, " and ".join(names), plan.config.run.env, folder.path)
+    warn("%s %s on %s, in %s", verb, " and ".join(names), plan.config.run.env, folder.path)
     for behavior, learner in trainer.learners.items():
-        _warn("%s: %s", behavior, learner.policy.spec)
-    _warn("Learning on %s.", trainer.hardware)
+        warn("%s: %s", behavior, learner.policy.spec)
+    warn("Learning on %s.", trainer.hardware)
 
 
 def _repair(folder: RunFolder, start: Checkpoint, trainer: Trainer) -> None:
@@ -159,9 +157,9 @@ def _report_files(folder: RunFolder, trainer: Trainer, output: Output) -> None:
     output(f"Checkpoint: {folder.checkpoint()}")
     if trainer.saved_at != trainer.step():
         saved = f"{trainer.saved_at:,} of {trainer.step():,} {trainer.unit}"
-        _warn("That holds %s. The rest could not be saved.", saved)
+        warn("That holds %s. The rest could not be saved.", saved)
     for behavior, learner in trainer.learners.items():
         if target_version.needs_player(learner.policy.spec):
-            _warn("%s is not exported, since its sensor layout is unknown. Use --export.", behavior)
+            warn("%s is not exported, since its sensor layout is unknown. Use --export.", behavior)
         elif (path := folder.exported_model(behavior)).exists():
             output(f"Brain: {path}")

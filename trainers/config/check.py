@@ -1,9 +1,8 @@
 """Step 3 of 3: refusing a config whose settings are each valid, but cannot work together."""
 
-import logging
 from collections.abc import Collection, Sequence
 
-from ..contract import UserError, without_team
+from ..contract import UserError, warn, without_team
 from ..setting_fields import fields
 from ..settings import Offline
 from .parse import Layer
@@ -46,7 +45,7 @@ def _require_no_unity_settings(config: Config, layers: Sequence[Layer], unused: 
         if any(layer.get(name) is not None for layer in flags):
             raise UserError(f"{name} is for Unity players, and {env} is not one. Leave it out.")
     if unused:  # one file may serve several environments
-        logging.getLogger("troupe").warning("Only Unity has a use for %s.", ", ".join(unused))
+        warn("Only Unity has a use for %s.", ", ".join(unused))
 
 
 def _require_shared_self_play_sections(config: Config, layers: Sequence[Layer]) -> None:

@@ -1,12 +1,11 @@
 """Reading a file of demonstrations in any supported format."""
 
 import dataclasses
-import logging
 from pathlib import Path
 
 from .. import files
 from ..batches import Episode
-from ..contract import UserError, read_demo
+from ..contract import UserError, read_demo, warn
 from . import npz, pickles, records, unity
 from .episodes import MAX_BYTES, Demonstrations, InvalidFile, require_size
 
@@ -47,7 +46,7 @@ def _read_demo(path: Path, late: bool | None) -> Demonstrations:
     data = read_demo(path, late, MAX_BYTES)
     if data["guessed"]:
         position = "come a record after" if data["late"] else "stand beside"
-        logging.getLogger("troupe").warning(
+        warn(
             f"Taking the actions of {path.name} to {position} their observations. "
             f"If they do not, add --set late_actions={str(not data['late']).lower()}."
         )

@@ -3,7 +3,6 @@
 A `.demo` file does not say which package wrote it, so its spec marks the images in doubt.
 """
 
-import logging
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Self
@@ -12,7 +11,7 @@ import numpy as np
 
 from .. import unity
 from ..batches import Episode
-from ..contract import Spec, UserError
+from ..contract import Spec, UserError, warn
 from ..unity import UNKNOWN
 from .episodes import Demonstrations
 
@@ -67,7 +66,7 @@ class UnityDemonstrations(Demonstrations):
         if len(orders) != 1 or self.recorded_on:
             raise self._no_version()
         [(hwc, version)] = orders.items()
-        logging.getLogger("troupe").warning(
+        warn(
             f"Taking {Path(self.source).name} to be from the player's com.unity.ml-agents, "
             f"{version}. If it is from another, give that with --set recorded_on."
         )

@@ -59,11 +59,33 @@ class ExpertBuffer:
     @functools.cached_property
     def _ring(self) -> Ring:
         """Built on first use, because some episodes may be held out first."""
-        return _ring_of(self._episodes, self._columns)
+        episodes, columns, spec = self._episodes, self._columns, self._columns.spec
+        lasts, size = self._last_rows, len(self) + len(episodes)
+        ring = Ring(spec, spec.action_width, columns.memory, size)
+        sensors = zip(*(episode.observations for episode in episodes), strict=True)
+        ring.observations = [np.concatenate(sensor) for sensor in sensors]
+        ring.next = np.arange(1, size + 1, dtype=np.int32)
+        ring.next[lasts] = NOWHERE
+        ring.previous = np.arange(-1, size - 1, dtype=np.int32)  # `backward` checks by `next`
+        center, scale, low, high = (bound.numpy() for bound in action_range(spec))
+        actions = np.concatenate([episode.actions for episode in episodes]).clip(low, high)
+        ring.choices = np.zeros((size, spec.action_width), np.float32)
+        ring.choices[ring.next != NOWHERE] = (actions - center) / np.where(scale > 0, scale, 1)
+        ring.terminal = np.zeros(size, bool)
+        ring.terminal[lasts] = [episode.terminated for episode in episodes]
+        ring.rewards = np.zeros(size, np.float32)
+        ring.memory = np.broadcast_to(np.float32(0), (size, columns.memory))
+        if any(episode.masks is not None and not episode.masks.all() for episode in episodes):
+            ring.masks = np.ones((size, sum(spec.branches)), bool)
+            for episode, last in zip(episodes, lasts, strict=True):
+                if episode.masks is not None:
+                    ring.masks[last - len(episode.actions) : last + 1] = episode.masks
+        return ring
 
     def _set_episodes(self, episodes: Sequence[Episode]) -> None:
-        lasts = _last_rows(episodes)
-        self._episodes, self._decision_rows = episodes, np.delete(np.arange(lasts[-1] + 1), lasts)
+        lasts = np.cumsum([len(episode.actions) + 1 for episode in episodes]) - 1
+        self._episodes, self._last_rows = episodes, lasts
+        self._decision_rows = np.delete(np.arange(lasts[-1] + 1), lasts)
         vars(self).pop("_ring", None)
 
 
@@ -73,32 +95,3 @@ def _sampling(rows: int, gamma: float, length: int | None) -> OffPolicy:
     if length is None:
         return plain
     return dataclasses.replace(plain, rnn=True, sequence_length=length, burn_in=length)
-
-
-def _last_rows(episodes: Sequence[Episode]) -> np.ndarray:
-    return np.asarray(np.cumsum([len(episode.actions) + 1 for episode in episodes]) - 1)
-
-
-def _ring_of(episodes: Sequence[Episode], columns: BufferSpec) -> Ring:
-    spec, lasts = columns.spec, _last_rows(episodes)
-    size = int(lasts[-1]) + 1
-    ring = Ring(spec, spec.action_width, columns.memory, size)
-    sensors = zip(*(episode.observations for episode in episodes), strict=True)
-    ring.observations = [np.concatenate(sensor) for sensor in sensors]
-    ring.next = np.arange(1, size + 1, dtype=np.int32)
-    ring.next[lasts] = NOWHERE
-    ring.previous = np.arange(-1, size - 1, dtype=np.int32)  # `backward` checks these by `next`
-    center, scale, low, high = (bound.numpy() for bound in action_range(spec))
-    actions = np.concatenate([episode.actions for episode in episodes]).clip(low, high)
-    ring.choices = np.zeros((size, spec.action_width), np.float32)
-    ring.choices[ring.next != NOWHERE] = (actions - center) / np.where(scale > 0, scale, 1)
-    ring.terminal = np.zeros(size, bool)
-    ring.terminal[lasts] = [episode.terminated for episode in episodes]
-    ring.rewards = np.zeros(size, np.float32)
-    ring.memory = np.broadcast_to(np.float32(0), (size, columns.memory))
-    if any(episode.masks is not None and not episode.masks.all() for episode in episodes):
-        ring.masks = np.ones((size, sum(spec.branches)), bool)
-        for episode, last in zip(episodes, lasts, strict=True):
-            if episode.masks is not None:
-                ring.masks[last - len(episode.actions) : last + 1] = episode.masks
-    return ring

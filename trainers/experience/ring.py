@@ -103,16 +103,14 @@ class Ring(Tape):
                 self.masks = np.ones((self._capacity, sum(self._branches)), bool)
             self.masks[rows] = step.masks
             if endings := len(step.terminated):
-                self.masks[rows[:endings]] = unmask_empty_branches(
-                    step.masks[:endings], self._branches
-                )
+                final = step.masks[:endings]
+                self.masks[rows[:endings]] = unmask_empty_branches(final, self._branches)
         elif len(self.masks):
             self.masks[rows] = True
-        costs = step.costs
-        if costs is not None and not len(self.costs):
+        if step.costs is not None and not len(self.costs):
             self.costs = np.zeros(self._capacity, np.float32)
         if len(self.costs):
-            self.costs[rows] = 0 if costs is None else costs
+            self.costs[rows] = 0 if step.costs is None else step.costs
 
     def _allocate(self) -> None:
         """Grow the columns in use to full capacity, on the first write and after a resume."""

@@ -63,8 +63,7 @@ class RolloutBuffer(Buffer):
 
     def footprint(self) -> Footprint:
         """During an update, the tape is copied into a batch, and that is shuffled."""
-        columns = self._columns
-        row_bytes = Ring.row_bytes(columns.spec, columns.recorded, columns.memory)
+        row_bytes = Ring.row_bytes(self._columns.spec, self._columns.recorded, self._columns.memory)
         return Footprint(self._length(), 3 * row_bytes)
 
     @contextmanager

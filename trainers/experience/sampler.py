@@ -53,7 +53,10 @@ class Sampler:
         if bonus:
             rewards = rewards + self._bonuses(path, factors, bonus)
         costs = (factors * ring.costs[path[1:]]).sum(0) if len(ring.costs) else 0 * factors[0]
-        choices, extras = self._choices_and_extras(rows)
+        choices, extras = self.tensor(ring.choices.take(rows, axis=0)), {}
+        if widths := self._columns.extras:
+            choices, *columns = choices.split([self._columns.choices, *widths.values()], 1)
+            extras = dict(zip(widths, columns, strict=True))
         return rows, Transitions(
             inputs=inputs,
             masks=self.masks(rows),
@@ -87,13 +90,6 @@ class Sampler:
         sensors = (self.tensor(column.take(rows, axis=0)) for column in self._ring.observations)
         return dict(zip(self._columns.spec.observations, sensors, strict=True))
 
-    def _choices_and_extras(self, rows: np.ndarray) -> tuple[Tensor, dict[str, Tensor]]:
-        recorded, widths = self.tensor(self._ring.choices.take(rows, axis=0)), self._columns.extras
-        if not widths:
-            return recorded, {}
-        choices, *extras = recorded.split([self._columns.choices, *widths.values()], 1)
-        return choices, dict(zip(widths, extras, strict=True))
-
     def _sequences(self, starts: np.ndarray, steps: np.ndarray) -> tuple[Inputs, Inputs]:
         """The inputs now and `steps` later: the same sequences, read at different rows."""
         ring, settings, count = self._ring, self._settings, len(starts)
@@ -103,11 +99,9 @@ class Sampler:
         now = map_tensors(lambda column: column[: len(steps) + count * settings.burn_in], later)
         memory = self.tensor(ring.memory[before[0]])
         valid, rows = self.tensor((before[:-1] != before[1:])[:, :, None]), np.arange(len(steps))
-        windows = [SequenceWindow(valid, self.tensor(at)) for at in (rows, rows + count * steps)]
-        return (
-            now._replace(memory=memory, window=windows[0]),
-            later._replace(memory=memory, window=windows[1]),
-        )
+        now = now._replace(memory=memory, window=SequenceWindow(valid, self.tensor(rows)))
+        window = SequenceWindow(valid, self.tensor(rows + count * steps))
+        return now, later._replace(memory=memory, window=window)
 
     def _bonuses(self, path: np.ndarray, factors: np.ndarray, bonus: Bonus) -> Tensor:
         """For each of the n steps, and by the current models, so that none is stale."""

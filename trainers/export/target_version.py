@@ -1,13 +1,12 @@
 """The sensor layout that a stored policy is exported with, when there is no player to ask."""
 
-import logging
 import re
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 from .. import unity
-from ..contract import Sensor, Spec, UserError
+from ..contract import Sensor, Spec, UserError, warn
 from ..unity import UNKNOWN, ask_about_grid
 
 
@@ -54,7 +53,7 @@ def _is_grid(name: str, sensor: Sensor, listed: str | None) -> bool | None:
         return name in grids
     if listed is not None or sensor.shape[2] % 3:
         raise ask_about_grid(name)
-    logging.getLogger("troupe").warning(
+    warn(
         f"Taking {name} to have {sensor.shape[2]} channels of its own. If it is a stack of a grid "
         f"with one tag, add --set one_tag_grids={name}."
     )

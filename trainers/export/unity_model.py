@@ -58,10 +58,8 @@ def to_onnx(policy: Policy) -> bytes:
         + [declare(name, kind, ["batch", *shape]) for name, (kind, *shape) in outputs.items()],
         [numpy_helper.from_array(value, name) for name, value in (weights | constants).items()],
     )
-    opsets = [helper.make_opsetid("", OPSET)]
-    model = helper.make_model(
-        graph, opset_imports=opsets, ir_version=_IR_VERSION, producer_name="troupe"
-    )
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", OPSET)])
+    model.ir_version, model.producer_name = _IR_VERSION, "troupe"
     onnx.checker.check_model(model, full_check=True)
     return bytes(model.SerializeToString())
 

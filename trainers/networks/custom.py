@@ -3,7 +3,7 @@
 import copy
 import threading
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 import torch
@@ -19,16 +19,12 @@ class CustomModule(nn.Module):
     """It runs in eval mode, except in passes that have a gradient within `training_mode`."""
 
     def __init__(
-        self,
-        name: str,
-        arguments: tuple[object, ...],
-        shape: tuple[int, ...],
-        generator: torch.Generator,
-        width: int | None = None,
+        self, name: str, shape: Sequence[int], generator: torch.Generator, width: int | None = None
     ) -> None:
-        """Build the class `name` from `arguments`. It takes [B, *shape], and gives [B, width]."""
+        """The class `name`, from [B, *shape] to [B, width]. An encoder chooses its own width."""
         super().__init__()
         self._name = name
+        arguments = (shape,) if width is None else (*shape, width)
         cls = plugins.load(name)
         if not (isinstance(cls, type) and issubclass(cls, nn.Module)):
             raise UserError(f"{name} must be a subclass of torch.nn.Module.")

@@ -1,6 +1,6 @@
 """The discriminator of adversarial imitation."""
 
-import dataclasses
+from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
@@ -18,11 +18,9 @@ class Discriminator(nn.Module):
         self, spec: Spec, settings: NetworkSettings, action_width: int, generator: torch.Generator
     ) -> None:
         super().__init__()
-        spec = dataclasses.replace(
-            spec, observations={**spec.observations, "": Sensor((action_width,))}
-        )
+        sensors = {**spec.observations, "": Sensor((action_width,))}
         plain = NetworkSettings(settings.hidden or NetworkSettings.hidden, encoder=settings.encoder)
-        self.network = Network(spec, plain, 1, 1.0, generator)
+        self.network = Network(replace(spec, observations=sensors), plain, 1, 1.0, generator)
 
     def forward(self, pairs: Inputs) -> Tensor:
         return Tensor.squeeze(self.network(pairs), 1)

@@ -23,8 +23,8 @@ class Convolutions(nn.Module):
         self._full_scale = 255.0 if sensor.dtype == "uint8" else 1.0
         self.layers = nn.Sequential()
         if settings.encoder:
-            shape = channels, height, width
-            self.layers.append(custom := CustomModule(settings.encoder, (shape,), shape, generator))
+            custom = CustomModule(settings.encoder, (channels, height, width), generator)
+            self.layers.append(custom)
             self.width = custom.width
             return
         for filters, kernel, stride in ((32, 8, 4), (64, 4, 2), (64, 3, 1)):
@@ -75,11 +75,3 @@ class EntityAttention(nn.Module):
         x = (x + tanh(weights @ self.value(x))) * (1 - absent)
         count = (1 - absent).sum(1)
         return torch.cat([x.sum(1) / (count + 1e-6), count / self._max_entities], 1)
-
-
-def encoder_for(
-    sensor: Sensor, vector_width: int, settings: NetworkSettings, generator: torch.Generator
-) -> Convolutions | EntityAttention:
-    if sensor.form == "entities":
-        return EntityAttention(sensor, vector_width, generator, settings.orthogonal)
-    return Convolutions(sensor, settings, generator)

@@ -7,7 +7,7 @@ from ..batches import Inputs
 from ..contract import Spec, UserError
 from ..settings import NetworkSettings
 from .custom import CustomModule
-from .encoders import encoder_for
+from .encoders import Convolutions, EntityAttention
 from .mlp import MLP
 from .normalizer import Normalizer
 
@@ -16,7 +16,7 @@ def hidden_layers(
     settings: NetworkSettings, inputs: int, outputs: int, gain: float, generator: torch.Generator
 ) -> nn.Module:
     if settings.network:
-        return CustomModule(settings.network, (inputs, outputs), (inputs,), generator, outputs)
+        return CustomModule(settings.network, (inputs,), generator, outputs)
     widths = [inputs, *settings.hidden, outputs]
     return MLP(widths, gain, generator, settings.orthogonal, settings.hidden_activation)
 
@@ -36,7 +36,12 @@ class Network(nn.Module):
         super().__init__()
         if settings.encoder and not any(sensor.is_picture for sensor in spec.encoded):
             raise UserError("encoder is for images, and the task has none. Set network instead.")
-        encoders = [encoder_for(sensor, spec.width, settings, generator) for sensor in spec.encoded]
+        encoders: list[Convolutions | EntityAttention] = [
+            EntityAttention(sensor, spec.width, generator, settings.orthogonal)
+            if sensor.form == "entities"
+            else Convolutions(sensor, settings, generator)
+            for sensor in spec.encoded
+        ]
         width = spec.width + sum(encoder.width for encoder in encoders)
         self.encoders = nn.ModuleList(encoders)
         self.normalizer = None

@@ -116,9 +116,8 @@ class Recurrent(nn.Module):
             return padded.view(-1, length, column.shape[1]).unbind(1)
 
         states: list[Tensor] = []
-        for gates, start, goes_on in zip(
-            *map(by_time, (from_input, stored, continues)), strict=True
-        ):
+        steps = zip(by_time(from_input), by_time(stored), by_time(continues), strict=True)
+        for gates, start, goes_on in steps:
             states.append(self.cell(gates, states[-1].where(goes_on, start) if states else start))
         return torch.stack(states, 1).flatten(0, 1)[:rows]
 

@@ -1,7 +1,6 @@
 """Converting from an environment's observation space and to its action space, for `Policy.act`."""
 
 import functools
-import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -10,7 +9,7 @@ import torch
 from torch import Tensor
 
 from .. import unity
-from ..contract import ActionPart, Spec, UserError
+from ..contract import ActionPart, Spec, UserError, warn
 
 
 def to_batch(observation: Any, spec: Spec) -> tuple[dict[str, Tensor], bool]:
@@ -32,7 +31,7 @@ def to_batch(observation: Any, spec: Spec) -> tuple[dict[str, Tensor], bool]:
 
 @functools.cache  # so that it warns once
 def _warn_about_grid(sensor: str) -> None:
-    logging.getLogger("troupe").warning(
+    warn(
         f"Assuming that {sensor} is not a grid sensor with one tag. If it is one, train the policy "
         "once more on its player, with --resume."
     )

@@ -5,14 +5,13 @@ import csv
 import hashlib
 import io
 import itertools
-import logging
 import math
 import os
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from ..contract import UserError
+from ..contract import UserError, warn
 from ..files import (
     AppendOnlyFile,
     WriteError,
@@ -63,7 +62,7 @@ class ProgressCsv:
             self._rewrite()
         except UserError as error:
             if not self._warned:
-                logging.getLogger("troupe").warning("%s It will be tried again.", str(error))
+                warn("%s It will be tried again.", str(error))
             self._warned = True
         self._due_rows, self._due_time = 2 * len(self._history), time.monotonic() + _MAX_LAG_SECONDS
 

@@ -3,7 +3,6 @@
 import hashlib
 import io
 import itertools
-import logging
 import math
 import os
 import zipfile
@@ -14,6 +13,7 @@ from typing import BinaryIO
 import xlsxwriter
 from xlsxwriter.exceptions import XlsxWriterException
 
+from ..contract import warn
 from ..files import WriteError, digest, is_regular_file, names_beside, write_atomic, writing
 from .history import History
 from .progress_csv import number
@@ -34,7 +34,7 @@ def write_beside_edits(path: Path, content: bytes, digests: Collection[str]) -> 
     free = next(name for name in names if _is_replaceable(name, digests))
     write_atomic(free, content)
     if free != path:
-        logging.getLogger("troupe").warning(
+        warn(
             f"{path} is open, or is not as troupe would write it, so it stays. "
             f"The new one is {free.name}."
         )

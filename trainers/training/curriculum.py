@@ -1,6 +1,5 @@
 """The current lesson of each environment parameter, and sending its value to the environment."""
 
-import logging
 import statistics
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field
@@ -10,7 +9,7 @@ import numpy as np
 
 from ..config.parameters import CompletionCriteria, Lesson, Value, draw
 from ..config.schema import Config, covers
-from ..contract import UserError
+from ..contract import UserError, warn
 from .collector import EnvInfo
 from .learners import Learners
 
@@ -94,7 +93,7 @@ class Curriculum:
             self._states[name] = LessonState(state.lesson + (name in met), episodes)
         self.send(env, restart=any(goal.require_reset for goal in met.values()))
         for name in met:
-            logging.getLogger("troupe").warning("%s is at %s.", name, self._lesson(name).name)
+            warn("%s is at %s.", name, self._lesson(name).name)
 
     def lessons(self) -> dict[str, int]:
         """The number of the current lesson, for each parameter that has several."""

@@ -2,7 +2,6 @@
 
 import copy
 import itertools
-import logging
 import math
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -12,7 +11,7 @@ import numpy as np
 from .. import unity
 from ..checkpoint.format import for_behavior
 from ..checkpoint.policies import require_fit
-from ..contract import Env, Step, UserError, without_team
+from ..contract import Env, Step, UserError, warn, without_team
 from ..demonstrations.recorder import Recorder
 from ..experience.recurrent_state import RecurrentState
 from ..export import target_version
@@ -97,7 +96,7 @@ def play_episodes(
     if error and not played:
         raise error
     if error:
-        logging.getLogger("troupe").warning("%s The scores are of the episodes so far.", error)
+        warn("%s The scores are of the episodes so far.", error)
     return played
 
 

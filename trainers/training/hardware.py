@@ -3,7 +3,6 @@
 Both affect rounding, so they follow a fixed rule and never a timing, and a resumed run keeps them.
 """
 
-import logging
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -14,7 +13,7 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from ..config.run_settings import RunSettings
-from ..contract import UserError
+from ..contract import UserError, warn
 from ..policies.policy import Policy
 from . import gpus
 
@@ -67,7 +66,7 @@ def choose(
         threads = stored["threads"]
     chosen = Hardware(device, run.threads or threads, reason)
     if stored and (before := Hardware(stored["device"], stored["threads"]))[:2] != chosen[:2]:
-        logging.getLogger("troupe").warning(
+        warn(
             "The run was on %s. From here, rounding makes it differ from an unbroken run.",
             before,
         )
@@ -84,7 +83,7 @@ def _auto_device(large: bool, before: str | None) -> tuple[str, str]:
     if working := next((device for device in listed if not gpus.failure(device)), None):
         return working, "the networks are large"
     if problem := gpus.failure(listed[0]) if listed else gpus.why_none():
-        logging.getLogger("troupe").warning("These networks would suit a GPU, but %s", problem)
+        warn("These networks would suit a GPU, but %s", problem)
         return "cpu", "torch cannot use the GPU"
     return "cpu", "torch finds no GPU"
 

@@ -1,6 +1,5 @@
 """The learners of a run: one for each behavior, either new or restored from a checkpoint."""
 
-import logging
 from collections.abc import Mapping, Sequence
 from typing import Protocol
 
@@ -11,14 +10,12 @@ from ..checkpoint.format import Checkpoint, for_behavior
 from ..checkpoint.policies import require_fit, require_same_networks
 from ..config.run_settings import UNITY
 from ..config.schema import OTHERS, Config, listed, names_for
-from ..contract import Spec, UserError, without_team
+from ..contract import Spec, UserError, warn, without_team
 from ..demonstrations.episodes import Demonstrations, episodes_for, files_for
 from ..errors import unknown
 from ..experience import memory_limit
 from . import teams
 from .learner import Learner
-
-_warn = logging.getLogger("troupe").warning
 
 
 class Behaviors(Protocol):
@@ -72,7 +69,7 @@ class Learners(dict[str, Learner]):
                 "its behavior appears later, name that under behaviors."
             )
         if absent:
-            _warn(f"The scene has {present}. The config also names {absent}, which may yet appear.")
+            warn(f"The scene has {present}. The config also names {absent}, which may yet appear.")
 
     def for_behavior(self, behavior: str) -> Learner:
         """Return the behavior's learner. It is built or checked when the behavior first appears."""
@@ -129,7 +126,7 @@ class Learners(dict[str, Learner]):
                 "Name it under behaviors, or add default_settings."
             )
         if sections:
-            _warn(f"The config does not name {behavior}, so it learns with the run's settings.")
+            warn(f"The config does not name {behavior}, so it learns with the run's settings.")
 
     def _restore(self, start: Checkpoint) -> None:
         """Restore every learner, even one whose behavior has not appeared yet."""
@@ -172,7 +169,7 @@ class Learners(dict[str, Learner]):
         team, pretrained = teams.team_of(behavior, self._env.specs, self._config), self._pretrained
         if not pretrained or (name := self._pretrained_name(behavior)) is None:
             if pretrained:
-                _warn(f"The checkpoint has no policy for {behavior}, so that starts afresh.")
+                warn(f"The checkpoint has no policy for {behavior}, so that starts afresh.")
             return self._build(behavior, spec, team)
         stored_spec = Spec.from_data(pretrained.behaviors[name]["spec"])
         require_fit(stored_spec, behavior, spec)
@@ -187,12 +184,12 @@ class Learners(dict[str, Learner]):
         # Only the same algorithm is expected to have stored every network.
         expects_all = plugins.short(own.algorithm) == plugins.short(settings["algorithm"])
         if not teams.is_same(team, pretrained, name):
-            _warn(f"{behavior} has another team now, so its critics start afresh.")
+            warn(f"{behavior} has another team now, so its critics start afresh.")
             saved = {"algorithm": {key: saved["algorithm"][key] for key in ("policy", "target")}}
             expects_all = False
         missing = ", ".join(map(repr, state.restore_networks(learner, saved, name)))
         if missing and expects_all:
             if not plugins.names_code(own.algorithm):
                 raise state.mismatch(name, f"it lacks {missing}")
-            _warn(f"The checkpoint has no {missing} for {behavior}, so that starts afresh.")
+            warn(f"The checkpoint has no {missing} for {behavior}, so that starts afresh.")
         return learner

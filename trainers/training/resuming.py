@@ -1,12 +1,12 @@
 """Saving and restoring experience and open episodes, and warning when a resume is not exact."""
 
-import logging
 from typing import Any
 
 from ..checkpoint import state
 from ..checkpoint.format import Checkpoint
 from ..config.run_settings import BUDGETS, UNITY
 from ..config.schema import Config
+from ..contract import warn
 from ..experience.memory_limit import require_free
 from .collector import NOT_SAVED, Collector
 from .learners import Learners
@@ -16,7 +16,6 @@ _EPISODE_SETTINGS = (
     *("copies", "max_steps", "seed", "env_seed"),
     *("env_kwargs", "action_repeat", "idle_steps"),
 )
-_warn = logging.getLogger("troupe").warning
 
 
 def capture(learners: Learners, collector: Collector) -> Any:
@@ -45,12 +44,12 @@ def restore(start: Checkpoint, config: Config, learners: Learners, collector: Co
     for learner in learners.values():
         learner.abandon()
     if any(learner.frames for learner in learners.values()):
-        _warn("Episodes start afresh, since %s.", reason)
+        warn("Episodes start afresh, since %s.", reason)
 
 
 def warn_of_new_budget(start: Checkpoint, config: Config, progress: float) -> None:
     if any(start.config[limit] != getattr(config.run, limit) for limit in BUDGETS):
-        _warn(
+        warn(
             "The budget has changed. Schedules, such as the learning rate's, "
             f"continue as if it had always been this one: from {progress:.0%} of the way."
         )

@@ -1,6 +1,5 @@
 """The training loop, and the state that it carries from one checkpoint to the next."""
 
-import logging
 import math
 import statistics
 from collections.abc import Iterator, Sequence
@@ -11,6 +10,7 @@ from ..checkpoint import state
 from ..checkpoint.format import Checkpoint
 from ..config.run_settings import BUDGETS, COUNTED
 from ..config.schema import Config
+from ..contract import warn
 from ..demonstrations.episodes import Demonstrations
 from ..policies.policy import Policy, on_cpu
 from ..reports import Row
@@ -24,7 +24,6 @@ from .learners import Learners
 from .self_play.opponents import OpponentPool
 
 _RUN_STATE = ("seconds", "best_score", "lessons", "hardware")
-_warn = logging.getLogger("troupe").warning
 
 
 class Trainer:
@@ -80,11 +79,11 @@ class Trainer:
         try:
             yield from self._ticks(stop or StopRequest())
         except EOFError as reason:
-            _warn("%s", reason)
+            warn("%s", reason)
         if absent := self.learners.absent():
-            _warn("%s never appeared.", ", ".join(absent))
+            warn("%s never appeared.", ", ".join(absent))
         if self.opponent_pool and (untrained := self.opponent_pool.untrained()):
-            _warn("%s has had no turn to learn yet. Continue with --resume.", untrained[0])
+            warn("%s has had no turn to learn yet. Continue with --resume.", untrained[0])
 
     def _ticks(self, stop: StopRequest) -> Iterator[list[Row]]:
         learners, env = self.learners, self.collector.env
@@ -111,7 +110,7 @@ class Trainer:
             prefilling = any(learner.buffer.is_prefilling() for learner in learners.values())
             if (ready or prefilling or self._seconds >= deadline) and self.finished():
                 if prefilling:
-                    _warn("The budget ended within the prefill. Lower --prefill-steps to learn.")
+                    warn("The budget ended within the prefill. Lower --prefill-steps to learn.")
                 return
             stop.check(updated=not self._frozen.issuperset(ready))
 

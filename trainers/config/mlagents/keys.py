@@ -1,9 +1,9 @@
 """Reading a nested section key by key, so that no key goes unnoticed."""
 
-import logging
 from collections.abc import Mapping
 from typing import Any
 
+from ...contract import warn
 from ...errors import unknown
 from ...setting_fields import Setting
 from ..values import convert, mapping, spelling
@@ -48,7 +48,7 @@ class KeyReader:
                 self.ignored.append(part)
         if ignored := ", ".join(dict.fromkeys(self.ignored)):
             warning = f"troupe cannot honour these of {self.label}: {ignored}."
-            logging.getLogger("troupe").warning(warning)
+            warn(warning)
 
     def _flatten(self, prefix: str, section: Mapping[str, Any]) -> None:
         for key, value in section.items():

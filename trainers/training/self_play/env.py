@@ -1,13 +1,12 @@
 """An environment as self-play's learners see it: one team, while opponents play the others."""
 
-import logging
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from ...checkpoint.policies import require_fit
-from ...contract import Env, Spec, Step, without_team
+from ...contract import Env, Spec, Step, warn, without_team
 from ...experience.buffer import total_rewards
 from ...experience.recurrent_state import RecurrentState
 from ...experience.tape import NOWHERE
@@ -37,9 +36,7 @@ class SelfPlayEnv:
         self._register_behaviors()
         team = opponent_pool.learning_team()
         if team is not None and opponent_pool.opponent_of(team) is None:
-            logging.getLogger("troupe").warning(
-                "Only team %d has self-play, so it has no opponent until another appears.", team
-            )
+            warn("Only team %d has self-play, so it has no opponent until another appears.", team)
 
     @property
     def specs(self) -> dict[str, Spec]:
