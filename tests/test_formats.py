@@ -20,7 +20,7 @@ from tests.envs.unity.scripted import (
 from tests.trainers.command.test_runs import column
 from tests.trainers.toys import IMITATION, REPLAY, SKILLS, TEAMS
 from trainers import algorithms, presets
-from trainers.checkpoint import format
+from trainers.checkpoint import migrations
 from trainers.checkpoint.run_folder import RunFolder
 from trainers.config import schema
 from trainers.demonstrations import npz, reading
@@ -79,7 +79,7 @@ def test_the_current_versions_have_a_stored_run_and_every_algorithm_has_one():
     ]
     assert {section["algorithm"] for section in sections} == {*algorithms.CLASSES}
     assert max(config["version"] for config in stored) == schema.VERSION
-    assert FORMATS / f"v{format.VERSION}" in {run.parent for run in RUNS}
+    assert FORMATS / f"v{migrations.VERSION}" in {run.parent for run in RUNS}
 
 
 @pytest.mark.parametrize("run", RUNS, ids=lambda run: f"{run.parent.name}-{run.name}")
