@@ -84,7 +84,7 @@ def train(
         )
     settings["callbacks"] = [item for item in callbacks if isinstance(item, str)]
     layers = [Layer(env.options), Layer({"algorithm": algorithm, **settings})]
-    config = demos.settled(merge(env.name, env.kind, layers, tweak=False), named=bool(files))
+    config = demos.settled(merge(env.name, env.kind, layers, preprocess=False), named=bool(files))
     if config.run.models > 1:
         raise UserError("One call trains one seed. Call it for each, or use the command's -m.")
     if config.run.wandb and name is None:

@@ -184,7 +184,7 @@ def test_each_behavior_gets_its_own_policy_whenever_it_appears(tmp_path):
     assert "\n'=guest,16,1," in (tmp_path / "save_model/a/progress.csv").read_text()
 
 
-def test_a_preset_for_a_tweaked_task_is_skipped(monkeypatch, tmp_path):
+def test_a_preset_for_a_preprocessed_task_is_skipped(monkeypatch, tmp_path):
     both = [{"gamma": 0.5}, {"frame_stack": 3, "gamma": 0.6}]
     monkeypatch.setattr(presets, "matching", lambda *_: both)
     with envs.make("CartPole-v1", 2, action_repeat=2) as env:

@@ -297,3 +297,8 @@ def test_a_users_metric_does_not_replace_a_counter(troupe):
     )
     assert troupe(f"-e {SIGN} {QUICK} -a awr.py:AWR -t 1 -n a")[0] == 0
     assert [(row["updates"], float(row["own_updates"])) for row in rows("a")] == [("1", 7)]
+
+
+def test_a_tensor_that_starts_at_infinity_is_not_blamed_on_learning(troupe):
+    status, _, err = troupe(bonus("torch.tensor(-np.inf)", "pass"))
+    assert (status, "bonus.seen starts as NaN or infinity" in err) == (2, True)

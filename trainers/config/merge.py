@@ -28,15 +28,15 @@ _PER_BEHAVIOR = {"algorithm", "frames", "demos", *SELF_PLAY}  # run settings tha
 
 
 def merge(
-    env: str, kind: str, layers: Sequence[Layer], preset: bool = True, tweak: bool = True
+    env: str, kind: str, layers: Sequence[Layer], preset: bool = True, preprocess: bool = True
 ) -> Config:
     """Parse `layers`, weakest first, merge them over the presets of `env`, and check the result.
 
     A preset with preprocessing is tuned for the preprocessed task. So all of it is skipped without
-    `tweak`, and beneath a config that predates preprocessing.
+    `preprocess`, and beneath a config that predates preprocessing.
     """
     matching = presets.matching(kind, env) if preset else []
-    if not tweak or any(migrations.lacks_later_settings(layer.values) for layer in layers):
+    if not preprocess or any(migrations.lacks_later_settings(layer.values) for layer in layers):
         matching = [values for values in matching if not values.keys() & PREPROCESSING]
     layers = [*(Layer(values, inherited=True) for values in matching), *layers]
 

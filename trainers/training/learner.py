@@ -160,6 +160,8 @@ class Learner:
 
     def require_finite(self, values: Mapping[str, Any], update: int) -> None:
         if name := state.not_finite(values):
+            if not update:
+                raise UserError(f"{name} starts as NaN or infinity. Give it a finite first value.")
             raise UserError(
                 f"Learning diverged for '{self._behavior}' at update {update}: {name} is NaN or "
                 "infinite. Lower lr, or scale down the rewards."
