@@ -9,7 +9,6 @@ import onnx
 import onnxruntime
 import pytest
 import torch
-from torch import nn
 
 import envs
 import trainers
@@ -18,9 +17,8 @@ from tests.trainers.algorithms import test_learning
 from tests.trainers.export.test_export import MODELS, with_unitys_models
 from tests.trainers.runs import assert_same, learned, rows, signal_at
 from tests.trainers.toys import Echo, Toy, build, spec, stir, vector
-from tests.trainers.training.test_hardware import Everything, device, trained  # noqa: F401
+from tests.trainers.training.test_hardware import Everything, device, devices_of, trained  # noqa: F401
 from trainers.batches import Inputs, Rollout
-from trainers.checkpoint.device import held_by
 from trainers.critics.option_value import OptionAdvantages
 from trainers.export.unity_model import to_onnx
 from trainers.training import collector
@@ -335,14 +333,7 @@ def test_another_device_holds_everything_and_learns_what_the_cpu_does(device, na
     parts = {"curiosity": 0.1, "normalize_rewards": True, "normalize_at": "after", "rollout": 4}
     parts |= {"algorithm": name, "value_clip": 0.1, "distribution": "tanh_normal"}
     there = trained(Everything(), device=device, **parts)
-    held = [part for _, _, part in held_by(there.learners["agent"].algorithm)]
-    held += [
-        tensor
-        for part in held
-        if isinstance(part, nn.Module)
-        for tensor in part.state_dict().values()
-    ]
-    assert {str(part.device) for part in held if isinstance(part, torch.Tensor)} == {device}
+    assert devices_of(there.learners["agent"].algorithm) == {device}
     here, untrained = (
         trained(Everything(), device="cpu", seconds=limit, **parts) for limit in (99, 1e-9)
     )

@@ -63,6 +63,13 @@ class Everything(Echo):
         return {"agent": Step(step.slots, observations, step.rewards, step.terminated, masks)}
 
 
+def devices_of(algorithm):
+    held = [part for _, _, part in held_by(algorithm)]
+    modules = [part for part in held if isinstance(part, nn.Module)]
+    held += [tensor for module in modules for tensor in module.state_dict().values()]
+    return {str(tensor.device) for tensor in held if isinstance(tensor, torch.Tensor)}
+
+
 def trained(env, **settings):
     settings = {"updates": 2, "rollout": 8, "epochs": 2, "hidden": [4], **settings}
     trainer = Trainer(LocalCollector(env), merge("toy", "gymnasium", [Layer(settings)]))
@@ -77,14 +84,7 @@ def trained(env, **settings):
 )
 def test_another_device_holds_everything_and_learns_what_the_cpu_does(device, algorithm, task):
     there = trained(task(), algorithm=algorithm, device=device)
-    held = [part for _, _, part in held_by(there.learners["agent"].algorithm)]
-    held += [
-        weight
-        for part in held
-        if isinstance(part, nn.Module)
-        for weight in part.state_dict().values()
-    ]
-    assert {str(tensor.device) for tensor in held if isinstance(tensor, torch.Tensor)} == {device}
+    assert devices_of(there.learners["agent"].algorithm) == {device}
     here, untrained = (
         trained(task(), algorithm=algorithm, device="cpu", seconds=limit) for limit in (99, 1e-9)
     )
