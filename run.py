@@ -52,7 +52,12 @@ Training stops at the first of these limits (any of them replaces the preset's b
   -t, --train-step N      Updates.
   --train-episode N       Episodes.
   --train-time SECONDS    Time spent training.
-  --target-score X        Mean return of the last 100 episodes.
+  --target-score X        The score, which is the mean return of an evaluation.
+
+Evaluation (in training, and with -i):
+  --eval-frequency N      Frames between evaluations. By default, they take under 5% of the time.
+  --sample                Sample each action from the policy. This is the default for Unity.
+  --deterministic         Take the likeliest action. This is the default elsewhere.
 
 Runs:
   --train                 Train. This is the default.
@@ -72,16 +77,18 @@ Servers and experiments:
   --ray ADDRESS           Run the copies, or with -m the seeds, on Ray: local, auto or HOST:PORT.
   --use-wandb             Also log to Weights & Biases.
   --plot                  Plot the learning curve of each RUN. End with NAME.png to name the file.
+  --compare               Give the mean, IQM and intervals of each RUN, as a table and a plot.
 
 Testing and exporting (the policy of --load, or else of run NAME):
-  -i, --inference         Test the policy with deterministic actions.
+  -i, --inference         Test the policy, or each seed of a group.
   --iter N                Episodes to test; 16 by default.
   --video FILE            Record a video of the policy, as an MP4.
   --record FILE           Save the episodes of a test as demonstrations, in a .npz.
-  --export FILE           Export the policy as an ONNX model for Unity.
+  --export FILE           Export the policy as an ONNX model.
 
 Output:
   --json                  End with one line of JSON on standard output.
+  --debug                 Keep the traceback of an error in your code.
   --list                  List the algorithms and the spaces that they support, and exit.
   --version               Print the version, and exit.
   -h, --help              Print this, and exit.

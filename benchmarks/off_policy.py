@@ -47,10 +47,10 @@ WORKLOADS = [
 def troupe(work: Workload, _threads: int) -> float:
     """The default path, with its own choice of threads, and its run folder."""
     import envs
-    from trainers.api import fit
     from trainers.callbacks.base import BuiltinCallback
     from trainers.checkpoint.run_folder import RunFolder
     from trainers.config.merge import Layer, merge
+    from trainers.fit import fit
     from trainers.training.collector import LocalCollector
     from trainers.training.trainer import Trainer
 

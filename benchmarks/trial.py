@@ -15,9 +15,9 @@ from .workload import BATCH_SIZE, CG_STEPS, COPIES, EPOCHS, LR, ROLLOUT, WARM_UP
 def troupe(trial: Trial) -> dict[str, float]:
     """The default path, with its run folder, CSV and TensorBoard log."""
     import envs
-    from trainers.api import fit
     from trainers.checkpoint.run_folder import RunFolder
     from trainers.config.merge import Layer, merge
+    from trainers.fit import fit
     from trainers.training.collector import LocalCollector
     from trainers.training.trainer import Trainer
 

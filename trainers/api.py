@@ -1,58 +1,29 @@
 """The library's functions: `train`, `evaluate` and `load`."""
 
 import os
-import statistics
-import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-from . import plugins
-from .callbacks.base import BuiltinCallback, Callback, TrainingRun
-from .callbacks.checkpoint import CheckpointWriter, OnnxExporter, write_initial
+from .callbacks.base import Callback
 from .callbacks.custom import UserCallback, load_callback
-from .callbacks.logging import MetricsLogger, PlayerLogger
-from .callbacks.progress import ProgressDisplay
-from .callbacks.video import VideoRecorder
 from .checkpoint import recovery, trust
-from .checkpoint.policies import require_rebuildable
-from .checkpoint.run_folder import RunFolder
 from .checkpoint.store import Store
 from .config import demos
 from .config.merge import Layer, merge
 from .config.run_settings import PREPROCESSING, RunSettings, UnitySettings
 from .config.values import expanded
-from .contract import Env, UserError, interruptible
+from .contract import Env, UserError
 from .demonstrations import reading
 from .errors import unknown
+from .fit import Result, create_folder, fit, only_policy
 from .policies.policy import Policy
 from .setting_fields import fields
 from .training import hardware
 from .training.collector import LocalCollector, OfflineCollector
-from .training.episodes import Scores, mean_or_none
-from .training.evaluation import play_episodes
+from .training.episodes import Scores
+from .training.evaluation import score_policies
 from .training.trainer import Trainer
-
-
-@dataclass(frozen=True)
-class Result:
-    """How training ended. Returns and lengths are over each behavior's last 100 episodes."""
-
-    policies: Mapping[str, Policy]  # by behavior
-    frames: int
-    episodes: int
-    seconds: float
-    return_mean: float | None
-    return_std: float | None
-    length_mean: float | None
-    checkpoint: Path | None
-    video: Path | None
-
-    @property
-    def policy(self) -> Policy:
-        return _only(self.policies, "Choose one from `policies`.")
 
 
 def train(
@@ -101,49 +72,6 @@ def train(
         return fit(trainer, folder, progress, callbacks=own)
 
 
-def create_folder(store: Store, name: str | None, trainer: Trainer) -> RunFolder:
-    """Create a new run's folder, which can be resumed from the moment that it exists."""
-    for behavior, learner in trainer.learners.items():
-        config = trainer.config.behavior(behavior)
-        if plugins.names_code(config.algorithm):  # refuse a policy that could not be loaded back
-            require_rebuildable(learner.policy, config.as_data())
-    return store.create(name, partial(write_initial, trainer), trainer.config.run)
-
-
-def fit(
-    trainer: Trainer,
-    folder: RunFolder | None,
-    progress: bool = True,
-    command: Sequence[str] = (),
-    callbacks: Sequence[BuiltinCallback] = (),
-) -> Result:
-    """Train to the end. However that comes, what was learned is saved in `folder`."""
-    builtins: list[BuiltinCallback] = []
-    if folder:  # the logs come first, so that a checkpoint never counts a row that they lack
-        builtins += [MetricsLogger(folder, command or sys.argv), PlayerLogger(folder)]
-        builtins += [CheckpointWriter(folder), OnnxExporter(folder), VideoRecorder(folder)]
-    if progress:
-        builtins.append(ProgressDisplay())
-    run = TrainingRun(trainer, folder.path if folder else None, [*builtins, *callbacks])
-    if not trainer.finished():
-        with interruptible(), trainer.hardware.in_use():
-            run.train()
-
-    returns = [total for learner in trainer.learners.values() for total in learner.returns]
-    lengths = [length for learner in trainer.learners.values() for length in learner.lengths]
-    return Result(
-        policies=run.policies,
-        frames=run.frames,
-        episodes=run.episodes,
-        seconds=trainer.total("seconds"),
-        return_mean=mean_or_none(returns),
-        return_std=statistics.pstdev(returns) if returns else None,
-        length_mean=mean_or_none(lengths),
-        checkpoint=folder.checkpoint() if folder else None,
-        video=run.video,
-    )
-
-
 def evaluate(policy: Policy | Mapping[str, Policy], env: Env, episodes: int = 10) -> Scores:
     """Score new episodes, played with deterministic actions. Several behaviors are pooled."""
     _require_env(env)
@@ -151,8 +79,7 @@ def evaluate(policy: Policy | Mapping[str, Policy], env: Env, episodes: int = 10
         raise UserError(f"episodes must be a whole number from 1, not {episodes!r}.")
     policies = policy if isinstance(policy, Mapping) else {"": policy}
     with hardware.choose(RunSettings(device="cpu"), policies.values()).in_use():
-        played = play_episodes(policies, env, episodes)
-    return Scores.of(*played.values())
+        return score_policies(policies, env, episodes)
 
 
 def load(
@@ -171,7 +98,7 @@ def load(
     named = {key: name for key, name in (("encoder", encoder), ("network", network)) if name}
     policies = trust.with_named_code(recovery.read(path), path, store, named).policies()
     if behavior is None:
-        return _only(policies, "Choose one with `behavior=`.")
+        return only_policy(policies, "Choose one with `behavior=`.")
     if behavior not in policies:
         raise unknown("behavior", behavior, policies)
     return policies[behavior]
@@ -187,9 +114,3 @@ def _require_env(env: object) -> None:
 
 def _as_list(value: Any) -> list[Any]:
     return [*value] if isinstance(value, list | tuple) else [value]
-
-
-def _only(policies: Mapping[str, Policy], fix: str) -> Policy:
-    if len(policies) != 1:
-        raise UserError(f"There are policies for {', '.join(policies)}. {fix}")
-    return next(iter(policies.values()))

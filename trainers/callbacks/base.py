@@ -9,6 +9,7 @@ from ..config.run_settings import UNITY
 from ..files import DeferredErrors
 from ..policies.policy import Policy
 from ..reports import Row
+from ..training.episodes import Scores
 from ..training.trainer import Trainer
 
 
@@ -20,6 +21,9 @@ class Callback:
 
     def on_update(self, run: "TrainingRun", metrics: Row) -> None:
         """Called with each row of progress.csv, as a dictionary. An empty cell may be None."""
+
+    def on_evaluation(self, run: "TrainingRun", scores: Scores) -> None:
+        """Called with each evaluation's scores, or with the training scores that stand in."""
 
     def on_end(self, run: "TrainingRun") -> None:
         """Called after the last checkpoint and video, unless an error or Ctrl-C ended the run."""

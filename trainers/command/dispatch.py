@@ -23,6 +23,10 @@ def run(usage: str, arguments: Sequence[str]) -> None:
         from . import plot
 
         print_result(f"Plot: {plot.draw(flags)}")
+    elif flags.compare:
+        from . import compare
+
+        compare.run(flags, print_result)
     else:
         _train_test_or_export(flags)
 
@@ -30,10 +34,10 @@ def run(usage: str, arguments: Sequence[str]) -> None:
 def _train_test_or_export(flags: Flags) -> None:
     from tqdm.contrib.logging import logging_redirect_tqdm
 
-    from . import plan, seeds, test, train  # which load torch, and that takes seconds
+    from . import export, plan, seeds, test, train  # which load torch, and that takes seconds
 
     if flags.export:
-        test.export(flags)
+        export.export(flags)
         if not flags.tests:
             return
     with plan.claimed(flags) as flags:

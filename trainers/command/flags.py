@@ -38,6 +38,7 @@ _SETTINGS = {  # the setting that each flag gives
     "--train-episode": "episodes",
     "--train-time": "seconds",
     "--target-score": "target_score",
+    "--eval-frequency": "eval_frequency",
     "--save-frequency": "save_frequency",
     "--video-frequency": "video_frequency",
     "--models": "models",
@@ -49,13 +50,15 @@ _SETTINGS = {  # the setting that each flag gives
 }
 _FOR_TRAINING = ["--train", "--resume", "--models", "--ray", "--use-wandb", "--train-frame"]
 _FOR_TRAINING += ["--train-step", "--train-episode", "--train-time", "--target-score"]
-_FOR_TRAINING += ["--prefill-steps", "--prefill-choose", "--demos"]
-_FOR_PLOT = {"--plot", "--store-dir", "RUN"}
-_FOR_EXPORT = {"--export", "--load", "--name", "--store-dir", "--set"}
+_FOR_TRAINING += ["--prefill-steps", "--prefill-choose", "--demos", "--eval-frequency"]
+_FOR_PLOT = {"--plot", "--store-dir", "--debug", "RUN"}
+_FOR_COMPARE = {"--compare", "--store-dir", "--json", "--debug", "RUN"}
+_FOR_EXPORT = {"--export", "--load", "--name", "--store-dir", "--set", "--debug"}
 _SET_FOR_EXPORT = {"encoder", "network", "package_version", "learned_on", "one_tag_grids"}
 _CONFLICTS = (
     ("--resume", "--load"),
     ("--cuda", "--device"),
+    ("--sample", "--deterministic"),
     *itertools.product(("--inference", "--video", "--record", "--export"), _FOR_TRAINING),
     *itertools.product(("--ray",), ("--graphic", "--render-episode")),
 )
@@ -67,7 +70,7 @@ class Flags:
 
     settings: dict[str, Any]  # from the flags in `_SETTINGS`, and the environment
     assignments: dict[str, str]  # from --set, still as text
-    runs: tuple[str, ...]  # to plot
+    runs: tuple[str, ...]  # to plot or compare
     command: tuple[str, ...]  # as it was typed
     name: str | None = None
     store_dir: str = "save_model"
@@ -88,6 +91,8 @@ class Flags:
     resume: bool = False
     inference: bool = False
     plot: bool = False
+    compare: bool = False
+    debug: bool = False
     json: bool = False
     print_config: bool = False
     list: bool = False
@@ -127,6 +132,8 @@ def parse(usage: str, arguments: Sequence[str]) -> Flags:
     }
     if env := _environment(given):
         settings["env"] = expanded(env)
+    if "--sample" in given or "--deterministic" in given:
+        settings["sample"] = "--sample" in given
     if "--cuda" in given:
         settings["device"] = "cuda"
     others = {
@@ -144,6 +151,8 @@ def parse(usage: str, arguments: Sequence[str]) -> Flags:
 def _require_consistent(flags: Flags, given: dict[str, Any]) -> None:
     if flags.plot and (extra := given.keys() - _FOR_PLOT):
         raise UserError(f"--plot only draws runs. Leave out {min(extra)}.")
+    if flags.compare and (extra := given.keys() - _FOR_COMPARE):
+        raise UserError(f"--compare only reads runs. Leave out {min(extra)}.")
     if "--iter" in given and not flags.plays:
         raise UserError("--iter counts the episodes of a test. Add -i, or use --train-episode.")
     assignments = {f"--set {key}" for key in flags.assignments.keys() - _SET_FOR_EXPORT}
@@ -166,7 +175,7 @@ def _normalize(usage: str, arguments: Sequence[str]) -> list[str]:
     while pending:
         word = pending.pop(0)
         if not word.startswith("-") or word == "-":
-            if "--plot" not in arguments:
+            if "--plot" not in arguments and "--compare" not in arguments:
                 fix = "An environment goes after -e; see --help."
                 raise UserError(f"'{word}' follows no flag. {fix}")
             words[word] = None

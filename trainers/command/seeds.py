@@ -1,8 +1,6 @@
 """Training several seeds in parallel. Each is an ordinary run, in a subfolder of the group."""
 
 import contextlib
-import json
-import statistics
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -13,21 +11,21 @@ from typing import Any, Protocol
 
 import loky
 
-from ..api import fit
 from ..callbacks.custom import find_callback, load_callback
 from ..checkpoint import recovery
 from ..checkpoint.run_folder import RunFolder
 from ..checkpoint.store import Store
 from ..contract import BackgroundCall, interruptible, warn
 from ..experience.memory_limit import SEEDS_AT_ONCE
+from ..fit import fit
 from ..signals import StopRequest
-from ..training.episodes import mean_or_none
+from . import report
 from .plan import Plan
-from .train import Output, explain_resuming, opened_run, summary
+from .report import Output, Summary, summary
+from .train import explain_resuming, opened_run
 
 MAX_RUNS_PER_CORE = 4  # further seeds wait, to save memory
 _START = "start.pt"  # the checkpoint that every seed starts from, with --load
-Summary = dict[str, Any]
 Outcomes = dict[RunFolder, Summary | BaseException]
 
 
@@ -56,7 +54,7 @@ def train(plan: Plan, output: Output) -> None:
         outcomes = _run_all(seeds, max_running)
         results = {key: result for key in seeds if isinstance(result := outcomes.get(key), dict)}
         if results:
-            _report(results, output, plan.flags.json)
+            report.seeds(results, output, plan.flags.json)
         for folder, outcome in outcomes.items():
             if isinstance(outcome, Exception):
                 outcome.args = (f"{folder.path.name}: {outcome}",)
@@ -155,29 +153,3 @@ def _poll(folder: RunFolder, job: Job) -> Summary | BaseException | None:
         return dict(job.result()) if done else None
     except (Exception, KeyboardInterrupt) as error:
         return error
-
-
-def _report(results: dict[RunFolder, Summary], output: Output, as_json: bool) -> None:
-    def values_of(metric: str) -> list[float]:
-        return [result[metric] for result in results.values() if result[metric] is not None]
-
-    for folder, result in results.items():
-        score = "-" if result["return_mean"] is None else f"{result['return_mean']:.2f}"
-        frames = f"{result['frames']:,} frames"
-        output(f"{folder.path.name}: return {score}, {frames}, {folder.checkpoint()}")
-    returns = values_of("return_mean")
-    mean, std = mean_or_none(returns), statistics.stdev(returns) if len(returns) > 1 else None
-    if std is not None:
-        span = f"from {min(returns):.2f} to {max(returns):.2f}"
-        output(f"{len(returns)} seeds: return {mean:.2f} +- {std:.2f}, {span}")
-    if as_json:
-        totals = {
-            "frames": sum(values_of("frames")),
-            "seconds": max(values_of("seconds")),
-            "episodes": sum(values_of("episodes")),
-            "return_mean": mean,
-            "return_std": std,
-            "length_mean": mean_or_none(values_of("length_mean")),
-            "seeds": {folder.path.name: result for folder, result in results.items()},
-        }
-        output(json.dumps(totals))

@@ -1,15 +1,12 @@
 """Training from the command line, and the messages that it prints."""
 
 import contextlib
-import json
 import shlex
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from ..api import Result, create_folder, fit
 from ..callbacks.custom import load_callback
 from ..checkpoint import recovery
 from ..checkpoint.format import Checkpoint
@@ -20,14 +17,14 @@ from ..contract import UserError, interruptible, make, warn
 from ..demonstrations.unity import UnityDemonstrations
 from ..export import target_version
 from ..files import DeferredErrors
+from ..fit import create_folder, fit
 from ..reports.metrics_log import MetricsLog
 from ..training.collector import Collector, EnvInfo, LocalCollector, OfflineCollector
 from ..training.trainer import Trainer
+from . import report
 from .flags import Flags
 from .plan import Plan
-
-Output = Callable[[str], None]  # prints a line of results
-SUMMARY = ("frames", "seconds", "episodes", "return_mean", "return_std", "length_mean")
+from .report import Output
 
 
 class RecordedScene(EnvInfo):
@@ -66,8 +63,7 @@ def train(plan: Plan, output: Output) -> None:
     _report_files(folder, trainer, output)
     if result.video:
         output(f"Video: {result.video}")
-    if plan.flags.json:
-        output(json.dumps(summary(result)))
+    report.training(result, output, plan.flags.json)
 
 
 @contextlib.contextmanager
@@ -110,10 +106,6 @@ def opened_run(plan: Plan) -> Iterator[tuple[Trainer, RunFolder]]:
             if is_locked and not _worth_keeping(plan, trainer, folder, error):
                 folder.discard()
             raise
-
-
-def summary(result: Result) -> dict[str, Any]:
-    return {name: getattr(result, name) for name in SUMMARY}
 
 
 def explain_resuming(folder: RunFolder) -> None:

@@ -150,6 +150,17 @@ class Policy(nn.Module):
 
         return TorchActor(self.spec, choose, self.device)
 
+    def test_actor(self, random: np.random.Generator | None) -> Actor:
+        """Acts as an exported model does: it samples with `random`, but never explores."""
+        if not (random and self.is_stochastic):
+            return self.actor()
+
+        def choose(sensors: Observations, masks: Tensor | None, state: Tensor | None) -> Chosen:
+            inputs = self.inputs(sensors, state)
+            return self.choose(inputs, masks, self._noise(inputs, random))
+
+        return TorchActor(self.spec, choose, self.device)
+
     def act(self, observation: Any, masks: Any = None) -> Any:
         """The deterministic action for one observation, or for a batch of them.
 

@@ -18,7 +18,7 @@ from ..export import target_version
 from ..policies.actor import Actor
 from ..policies.policy import Policy
 from ..reports.mp4 import encode
-from .episodes import EpisodeResult, EpisodeTracker
+from .episodes import EpisodeResult, EpisodeTracker, Scores
 
 _MAX_FPS = 30
 
@@ -98,6 +98,13 @@ def play_episodes(
     if error:
         warn("%s The scores are of the episodes so far.", error)
     return played
+
+
+def score_policies(
+    policies: Mapping[str, Policy], env: Env, episodes: int, sample: bool | None = None
+) -> Scores:
+    """Play `episodes` of each behavior. By default, only Unity's agents `sample` their actions."""
+    return Scores.of(*play_episodes(policies, env, episodes).values())
 
 
 def record_video(policies: Mapping[str, Policy], env: Env, path: Path, seconds: float) -> None:
