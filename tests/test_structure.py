@@ -38,6 +38,7 @@ LAYERS = [
     "callbacks",
     "cluster",
     "fit",
+    "plan",
     "api",
     "command",
 ]

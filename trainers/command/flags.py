@@ -10,11 +10,12 @@ from typing import Any
 
 from docopt import DocoptExit, docopt
 
-from ..config.run_settings import MAX_SEED, RunSettings, UnitySettings
+from ..config.run_settings import RunSettings, UnitySettings
 from ..config.values import convert, expanded
 from ..contract import UserError, warn
 from ..errors import unknown
-from ..setting_fields import fields, setting
+from ..plan.request import Request
+from ..setting_fields import fields
 from ..settings import OffPolicy
 
 _ALIASES = {  # docopt keeps only one long name for a flag
@@ -65,36 +66,17 @@ _CONFLICTS = (
 
 
 @dataclass(frozen=True)
-class Flags:
-    """A parsed command line. A flag that gives no setting is the field of the same name."""
+class Flags(Request):
+    """A parsed command line. Its `settings` are from the flags in `_SETTINGS`, and from -e."""
 
-    settings: dict[str, Any]  # from the flags in `_SETTINGS`, and the environment
-    assignments: dict[str, str]  # from --set, still as text
-    runs: tuple[str, ...]  # to plot or compare
-    command: tuple[str, ...]  # as it was typed
-    name: str | None = None
-    store_dir: str = "save_model"
-    load: str | None = None
-    config_file: str | None = None
+    runs: tuple[str, ...] = ()  # to plot or compare
     video: str | None = None
     record: str | None = None
     export: str | None = None
-    sampler: str | None = None
-    ray: str | None = None
-    host: str = "127.0.0.1"
-    port: int | None = setting(None, "Port for Unity", 1, 65535)
-    iter: int = setting(16, "Episodes to test", 1)
-    render_episode: int | None = setting(None, "First episode to render")
-    gym_env_seed: int | None = setting(None, "Seed of the environment", 0, MAX_SEED)
-    unity_env_seed: int | None = setting(None, "Seed of the environment", 0, MAX_SEED)
-    graphic: bool = False
-    resume: bool = False
-    inference: bool = False
     plot: bool = False
     compare: bool = False
     debug: bool = False
     json: bool = False
-    print_config: bool = False
     list: bool = False
     version: bool = False
     help: bool = False
@@ -143,7 +125,7 @@ def parse(usage: str, arguments: Sequence[str]) -> Flags:
     }
     assignments = dict(map(_assignment, words["--set"]))
     runs = tuple(map(expanded, words["RUN"]))
-    flags = Flags(settings, assignments, runs, (sys.argv[0], *arguments), **others)
+    flags = Flags(settings, assignments, (sys.argv[0], *arguments), runs=runs, **others)
     _require_consistent(flags, given)
     return flags
 

@@ -14,10 +14,10 @@ from ..errors import require_extra
 from ..settings import OffPolicy
 from ..training import hardware
 from ..training.learners import self_play_on_ray
-from .flags import Flags
+from .request import Request
 
 
-def require_compatible(flags: Flags, config: Config, start: Checkpoint) -> None:
+def require_compatible(flags: Request, config: Config, start: Checkpoint) -> None:
     """Refuse settings that the stored policies cannot continue with."""
     for behavior in start.behaviors:
         new, stored = config.behavior(behavior), start.settings(behavior)
@@ -54,7 +54,7 @@ def require_same_demos(config: Config, files: Sequence[Demonstrations], start: C
 
 
 def require_resources(
-    flags: Flags, config: Config, env: Source, folder: RunFolder | None, is_group: bool
+    flags: Request, config: Config, env: Source, folder: RunFolder | None, is_group: bool
 ) -> None:
     """Refuse a device, a number of seeds or a use of Ray that cannot work."""
     run = config.run

@@ -1,4 +1,4 @@
-"""The layers of settings that a command has: flags, files, a stored run and a recording."""
+"""The layers of settings that a request has: flags, files, a stored run and a recording."""
 
 import os
 from collections.abc import Iterable, Mapping
@@ -17,7 +17,7 @@ from ..config.run_settings import PREPROCESSING, UNITY, UnitySettings
 from ..config.values import spelling
 from ..contract import Source, UserError, locate, warn
 from ..setting_fields import fields
-from .flags import Flags
+from .request import Request
 
 # Settings that a new run takes along with a policy's weights, though it may change them.
 _POLICY_SETTINGS = ("log_std", "normalize", "observation_clip", "gumbel_temperature")
@@ -26,7 +26,7 @@ _REAL_TIME = {"time_scale": 1, "target_frame_rate": 60}  # for a test that a per
 
 
 class Origin(NamedTuple):
-    """What a command starts from. A run that starts from scratch has none of these."""
+    """What a request starts from. A run that starts from scratch has none of these."""
 
     folder: RunFolder | None  # of the run to resume
     path: Path | None  # of the checkpoint
@@ -34,7 +34,7 @@ class Origin(NamedTuple):
     untrusted: Path | None  # the checkpoint or folder, if it was written elsewhere
 
 
-def given_by_user(flags: Flags, start: Checkpoint | None) -> list[Layer]:
+def given_by_user(flags: Request, start: Checkpoint | None) -> list[Layer]:
     """Return the layers of --config-file, --sampler, --set and the other flags, weakest first."""
     layers = [Layer(flags.assignments, "--set"), Layer(flags.settings)]
     if flags.sampler:
@@ -56,7 +56,7 @@ def given_by_user(flags: Flags, start: Checkpoint | None) -> list[Layer]:
 
 
 def all_layers(
-    flags: Flags, origin: Origin, given: list[Layer], read: demos.Read
+    flags: Request, origin: Origin, given: list[Layer], read: demos.Read
 ) -> tuple[Source, list[Layer]]:
     """Return the environment, and every layer above its presets, from the stored one up."""
     stored = _resumed(origin.folder, origin.checkpoint) if origin.folder else _loaded(flags, origin)
@@ -94,7 +94,7 @@ def _sampler_file(name: str) -> Layer:
     return Layer({"environment_parameters": parameters, **interval}, name)
 
 
-def _flags_for_env(flags: Flags, env: Source) -> Layer:
+def _flags_for_env(flags: Request, env: Source) -> Layer:
     """Return the settings that depend on the kind of environment."""
     seeds = {"--gym-env-seed": flags.gym_env_seed, "--unity-env-seed": flags.unity_env_seed}
     right, wrong = reversed(seeds) if env.kind in UNITY else seeds
@@ -113,7 +113,7 @@ def _resumed(folder: RunFolder, start: Checkpoint | None) -> Layer:
     return Layer(migrations.for_resuming(yaml_file.read(folder.config)), str(folder.config))
 
 
-def _loaded(flags: Flags, origin: Origin) -> Layer:
+def _loaded(flags: Request, origin: Origin) -> Layer:
     """Return the settings that a test or a new run takes from a checkpoint."""
     if not (start := origin.checkpoint):
         return Layer({})

@@ -1,0 +1,48 @@
+"""What a command line or a call of the library asks for. This module does not load torch."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..config.run_settings import MAX_SEED
+from ..contract import Env
+from ..setting_fields import setting
+
+
+@dataclass(frozen=True)
+class Request:
+    """A flag or a keyword argument that gives no setting is the field of the same name."""
+
+    settings: dict[str, Any]  # the strongest layer
+    assignments: dict[str, str] = field(default_factory=dict)  # from --set, still as text
+    command: tuple[str, ...] = ()  # as it was typed
+    env_object: Any = None  # a maker, an instance or an `Env`, in place of the setting `env`
+    has_folder: bool = True  # whether a new run writes one
+    name: str | None = None
+    store_dir: str = "save_model"
+    load: str | None = None
+    config_file: str | None = None
+    sampler: str | None = None
+    ray: str | None = None
+    host: str = "127.0.0.1"
+    port: int | None = setting(None, "Port for Unity", 1, 65535)
+    iter: int = setting(16, "Episodes to test", 1)
+    render_episode: int | None = setting(None, "First episode to render")
+    gym_env_seed: int | None = setting(None, "Seed of the environment", 0, MAX_SEED)
+    unity_env_seed: int | None = setting(None, "Seed of the environment", 0, MAX_SEED)
+    graphic: bool = False
+    resume: bool = False
+    inference: bool = False
+    print_config: bool = False
+
+    @property
+    def has_ready_env(self) -> bool:
+        return Env in type(self.env_object).__mro__  # `isinstance` does not work with this protocol
+
+    @property
+    def tests(self) -> bool:
+        """Whether it runs a stored policy without training it."""
+        return self.inference
+
+    @property
+    def trains(self) -> bool:
+        return not self.tests
