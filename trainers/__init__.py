@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING, Any
 from .contract import UserError as UserError
 
 if TYPE_CHECKING:
-    from .api import evaluate as evaluate
-    from .api import load as load
-    from .api import train as train
+    from .api.evaluating import evaluate as evaluate
+    from .api.loading import load as load
+    from .api.training import train as train
     from .callbacks.base import Callback as Callback
     from .critics.action_value import ActionCritics as ActionCritics
     from .critics.value import Critic as Critic
+    from .fit import Result as Result
     from .optim.adam import Adam as Adam
     from .optim.target import TargetNetwork as TargetNetwork
     from .policies.actor_critic import DeterministicPolicy as DeterministicPolicy
@@ -29,12 +30,16 @@ if TYPE_CHECKING:
     from .settings import OffPolicy as OffPolicy
     from .settings import OnPolicy as OnPolicy
     from .settings import ValueBased as ValueBased
+    from .training.scores.summary import Scores as Scores
 
 _MODULES = {
-    ".api": ("evaluate", "load", "train"),
+    ".api.evaluating": ("evaluate",),
+    ".api.loading": ("load",),
+    ".api.training": ("train",),
     ".callbacks.base": ("Callback",),
     ".critics.action_value": ("ActionCritics",),
     ".critics.value": ("Critic",),
+    ".fit": ("Result",),
     ".optim.adam": ("Adam",),
     ".optim.target": ("TargetNetwork",),
     ".policies.actor_critic": ("DeterministicPolicy", "SquashedGaussianPolicy"),
@@ -49,6 +54,7 @@ _MODULES = {
         "OnPolicy",
         "ValueBased",
     ),
+    ".training.scores.summary": ("Scores",),
 }
 if not TYPE_CHECKING:  # a type checker cannot evaluate this, and reads the imports above
     __all__ = sorted(["UserError", *itertools.chain(*_MODULES.values())])

@@ -1,6 +1,7 @@
-"""Users' own classes, named in settings as `file.py:Class`."""
+"""Users' own classes, named in settings as `file.py:Class`, or given to the library themselves."""
 
 import contextlib
+import sys
 import traceback
 from collections.abc import Collection, Iterator, Mapping
 from contextvars import ContextVar
@@ -16,15 +17,49 @@ SETTINGS = ("algorithm", *CLASSES, "callbacks")  # the settings that can name a 
 # True inside `explaining`, which surrounds every call into a user's class.
 in_users_code = ContextVar("in_users_code", default=False)
 _loaded: list[object] = []  # a named file may have imported its class from a neighbour
+_NO_FILE = "class:"  # begins the name of a class from a script, a notebook or a function
+_given: dict[str, type] = {}  # the latest class of each name that the library was given
+
+
+class ClassName(str):
+    """The name that a config stores for a class. It holds the class, as names need not differ."""
+
+    cls: type
+
+
+def name_of(cls: type) -> ClassName:
+    """Name a class by its file, if importing that would give it. A script is never imported."""
+    module = sys.modules.get(cls.__module__)
+    file = getattr(getattr(module, "__spec__", None), "origin", None) or ""
+    is_importable = cls.__module__ != "__main__" and getattr(module, cls.__name__, None) is cls
+    prefix = f"{Path(file).resolve()}:" if is_importable and file.endswith(".py") else _NO_FILE
+    name = ClassName(f"{prefix}{cls.__name__}")
+    name.cls = _given[str(name)] = cls
+    if cls not in _loaded:
+        _loaded.append(cls)
+    return name
+
+
+def as_text(data: Any) -> Any:
+    """A config's data with plain text for each `ClassName`, as files need it."""
+    if isinstance(data, dict):
+        return {key: as_text(value) for key, value in data.items()}
+    return str(data) if isinstance(data, ClassName) else data
 
 
 def names_code(name: object) -> bool:
-    return isinstance(name, str) and (".py:" in name or name.endswith(".py"))
+    return has_no_file(name) or (isinstance(name, str) and (".py:" in name or name.endswith(".py")))
+
+
+def has_no_file(name: object) -> bool:
+    return isinstance(name, str) and name.startswith(_NO_FILE)
 
 
 def is_users(cls: type) -> bool:
-    """Return whether the class comes from a user's file that troupe has imported."""
-    return user_code.defines(cls) or cls in _loaded
+    """Return whether the class comes from a user's file, or from beside one that they gave."""
+    # Code that `exec` runs counts as part of `builtins`.
+    modules = {given.__module__ for given in [*_given.values()]} - {"builtins"}
+    return user_code.defines(cls) or cls in _loaded or cls.__module__ in modules
 
 
 def named_in(values: object) -> dict[str, str]:
@@ -50,6 +85,8 @@ def _code_names(value: object) -> list[str]:
 
 def canonical(name: str) -> str:
     """Return `name` with an absolute path. Nothing is imported."""
+    if isinstance(name, ClassName) or has_no_file(name):
+        return name
     path, _, attribute = name.strip().rpartition(":")
     if not (path.endswith(".py") and attribute.isidentifier()):
         raise UserError(f"Name your own class as file.py:Class, not as {name[:80]!r}.")
@@ -61,7 +98,26 @@ def short(name: str) -> str:
     return PureWindowsPath(name).name if names_code(name) else name
 
 
+def is_same(first: object, second: object) -> bool:
+    """Whether two values of a setting agree. A file may have moved, or a class into a file."""
+    if not (isinstance(first, str) and isinstance(second, str)):
+        return first == second
+    if names_code(first) and names_code(second) and (has_no_file(first) or has_no_file(second)):
+        return first.rpartition(":")[2] == second.rpartition(":")[2]
+    return short(first) == short(second)
+
+
 def load(name: str) -> Any:
+    if isinstance(name, ClassName):
+        return name.cls
+    if name in _given:
+        return _given[name]
+    if has_no_file(name):
+        cls = name.removeprefix(_NO_FILE)
+        raise UserError(
+            f"The run was given the class {cls}, and stores only its name. Give the class again, "
+            f"or put it in a file and name it as file.py:{cls}."
+        )
     path, _, attribute = canonical(name).rpartition(":")
     if not Path(path).is_file():
         raise UserError(f"There is no file {path}. If it has moved, name it again: -a, or --set.")

@@ -60,10 +60,11 @@ class OptimizerSettings:
     batch_size: int = setting(256, "Minibatch size", 1, 2**16)
     max_grad_norm: float | None = setting(None, "Clip the gradient's norm to this", TINY)
     gradient_floor: float = fixed(0.0)  # added to every element of a gradient
+    scheduled: tuple[str, ...] = fixed(())  # the settings that the user's functions keep changing
 
-    def annealing(self, progress: float) -> float:
-        """The factor on learning rates when `progress` of the budget is spent."""
-        return max(1 - progress, 0.02) if self.anneal else 1.0
+    def annealing(self, progress: float, rate: str = "lr") -> float:
+        """The factor on that learning rate when `progress` of the budget is spent."""
+        return max(1 - progress, 0.02) if self.anneal and rate not in self.scheduled else 1.0
 
 
 @dataclass(frozen=True)
@@ -104,6 +105,10 @@ class AlgorithmSettings(OptimizerSettings, NetworkSettings):
         """Whether it needs demonstrations."""
         return False
 
+    def constant_settings(self) -> set[str]:
+        """The numbers that cannot follow a schedule, mostly because they are read only once."""
+        return {"observation_clip", "log_std", "gumbel_temperature", "held_out"}
+
 
 @dataclass(frozen=True)
 class OnPolicy(ImitationSettings, RewardSettings, AlgorithmSettings, PolicySettings):
@@ -133,8 +138,14 @@ class OnPolicy(ImitationSettings, RewardSettings, AlgorithmSettings, PolicySetti
     def imitates(self) -> bool:
         return bool(self.gail_weight or self.cloning)
 
+    def constant_settings(self) -> set[str]:
+        ramp = ("reward_clip", "reward_clip_end") if self.reward_clip_end else ()
+        return {*super().constant_settings(), *ramp}
+
     def critic_rate(self, progress: float) -> float:
-        return (self.lr if self.critic_lr is None else self.critic_lr) * self.annealing(progress)
+        if self.critic_lr is None:
+            return self.lr * self.annealing(progress)
+        return self.critic_lr * self.annealing(progress, "critic_lr")
 
     def reward_limit(self, progress: float) -> float | None:
         """`reward_clip`, on its geometric schedule toward `reward_clip_end`."""
@@ -148,6 +159,10 @@ class OffPolicy(RewardSettings, AlgorithmSettings):
     """For algorithms that learn from a replay buffer."""
 
     FAMILY = "off_policy"
+    BUFFER_SETTINGS: ClassVar = (  # the numbers that a replay buffer reads
+        *("gamma", "updates_per_frame", "priority_power", "priority_correction"),
+        *("reward_clip", "reward_scale", "shaping", "group_reward"),
+    )
 
     hidden: tuple[int, ...] = (256, 256)
     hidden_activation: Literal["tanh", "relu"] = fixed("relu")
@@ -172,6 +187,8 @@ class OffPolicy(RewardSettings, AlgorithmSettings):
     def epsilon_after(self, frames: int) -> float:
         if frames < self.prefill_steps and not self.prefill_choose:
             return 1.0
+        if "epsilon" in self.scheduled:
+            return self.epsilon
         left = max(1 - frames / self.epsilon_frames, 0) if self.epsilon_frames else 0
         return self.epsilon + left * (1 - self.epsilon)
 
@@ -218,8 +235,10 @@ class ActorCritic(OffPolicy):
 
     def rates(self, progress: float) -> tuple[float, float]:
         """The actor's learning rate and the critic's."""
-        critic_lr = self.lr if self.critic_lr is None else self.critic_lr
-        return self.lr * self.annealing(progress), critic_lr * self.annealing(progress)
+        lr = self.lr * self.annealing(progress)
+        if self.critic_lr is None:
+            return lr, lr
+        return lr, self.critic_lr * self.annealing(progress, "critic_lr")
 
 
 @dataclass(frozen=True)

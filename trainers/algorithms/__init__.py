@@ -76,6 +76,12 @@ def canonical(name: str) -> str:
     return resolved
 
 
+def name_of(cls: type) -> str:
+    """The name of a built-in algorithm's class, or else one that stands for the user's."""
+    paths = {f"{__name__}.{path}": name for name, path in CLASSES.items()}
+    return paths.get(f"{cls.__module__}.{cls.__qualname__}") or plugins.name_of(cls)
+
+
 def find(name: str) -> type[Algorithm]:
     name = canonical(name)
     if plugins.names_code(name):

@@ -46,10 +46,10 @@ class AdVIL(Algorithm):
 
     def update(self, offline: OfflineBatch, progress: float) -> Metrics:
         batch, settings = offline.transitions, self.settings
-        annealing = settings.annealing(progress)
+        critic_lr = settings.critic_lr * settings.annealing(progress, "critic_lr")
         mix = torch.rand(len(batch.choices), 1, generator=self.generator).to(self.policy.device)
-        gap = self.critic_optimizer.step((batch, mix), settings.critic_lr * annealing)
-        error = self.optimizer.step((batch,), lr := settings.lr * annealing)
+        gap = self.critic_optimizer.step((batch, mix), critic_lr)
+        error = self.optimizer.step((batch,), lr := settings.lr * settings.annealing(progress))
         return {"lr": lr, "gap": gap, "error": error}
 
     @compilable

@@ -48,6 +48,9 @@ class BootstrappedDQN(DQN):
         atoms: int = structural(10, "Number of bootstrap heads", 1, 256)
         head_share: float = setting(0.5, "Probability that a head trains on a transition", TINY, 1)
 
+        def constant_settings(self) -> set[str]:
+            return {*super().constant_settings(), "head_share"}
+
     Policy = EnsembleQPolicy
 
     def gather_greedy(self, returns: Tensor, scores: Tensor, masks: Tensor | None) -> Tensor:

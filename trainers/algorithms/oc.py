@@ -52,6 +52,9 @@ class OC(Algorithm):
         margin: float = setting(0.002, "Margin added to the advantage of continuing an option")
         deliberation_cost: float = fixed(0.0)
 
+        def constant_settings(self) -> set[str]:
+            return {*super().constant_settings(), "option_epsilon"}
+
     Policy: ClassVar[type[OptionPolicy]] = EpsilonGreedyOptionPolicy
     Buffer = RolloutBuffer
     STATE = state_keys("generator", "policy", "critic", "optimizer")

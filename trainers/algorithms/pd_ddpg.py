@@ -33,7 +33,7 @@ class PrimalDualDDPG(DDPG):
         settings, (lr, critic_lr) = self.settings, self.settings.rates(progress)
         errors = self.critic_optimizer.step((batch, None), critic_lr)
         _, cost = self.update_actor_and_targets(batch, lr)
-        rate = settings.multiplier_lr * settings.annealing(progress)
+        rate = settings.multiplier_lr * settings.annealing(progress, "multiplier_lr")
         self.multiplier.add_(cost - settings.cost_budget, alpha=rate).relu_()
         return {"lr": lr, "error": errors, "cost": cost, "multiplier": self.multiplier}
 

@@ -46,6 +46,9 @@ class PPO(OnPolicyAlgorithm):
             "hidden_units": "hidden",
         }
 
+        def constant_settings(self) -> set[str]:
+            return super().constant_settings() | ({"adapt_kl", "lr"} if self.adapt_kl else set())
+
     settings: Settings
     STATE = state_keys("generator", "optimizer", "lr_factor")
 

@@ -25,6 +25,9 @@ class SAC(OffPolicyActorCritic):
             0.3, "Target entropy of discrete actions, as a fraction of the maximum", 0, 1
         )
 
+        def constant_settings(self) -> set[str]:
+            return super().constant_settings() | ({"alpha"} if self.tune_alpha else set())
+
     Policy = SquashedGaussianPolicy
     CRITICS = 2
     STATE = state_keys("temperature_optimizer", temperature="log_alpha", target="critic_target")

@@ -89,6 +89,9 @@ class SQIL(Algorithm):
         shaping: float = fixed(0.0)
         group_reward: float = fixed(0.0)
 
+        def constant_settings(self) -> set[str]:
+            return {*super().constant_settings(), *self.BUFFER_SETTINGS}
+
         @property
         def imitates(self) -> bool:
             return True

@@ -17,6 +17,10 @@ class BoltzmannPolicy(QPolicy):
 
     def __init__(self, spec: Spec, settings: "SoftQ.Settings", generator: torch.Generator) -> None:
         super().__init__(spec, settings, generator)
+        self.follow_schedules(settings)
+
+    def follow_schedules(self, settings: "SoftQ.Settings") -> None:
+        super().follow_schedules(settings)
         self._alpha = settings.alpha
 
     def exploratory_actions(

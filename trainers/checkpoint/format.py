@@ -28,11 +28,15 @@ class Checkpoint:
     # Experience and open episodes, or the name of the file beside this one that has them.
     in_flight: dict[str, Any] | str | None = None
     written_here: bool = False  # whether it was read from the machine and folder that wrote it
+    # The file from elsewhere that its config came from. A copy is then no more trusted than that.
+    foreign: Path | None = None
 
     def write(self, *paths: Path) -> None:
         data = {name: getattr(self, name) for name in ("config", "behaviors", "run", "in_flight")}
+        data["config"] = plugins.as_text(self.config)
         for path in paths:
-            storage.write(path, {"version": migrations.VERSION, "origin": _origin(path), **data})
+            origin = None if self.foreign else _origin(path)
+            storage.write(path, {"version": migrations.VERSION, "origin": origin, **data})
 
     def with_experience_in(self, path: Path) -> "Checkpoint":
         """Write what is `in_flight` there. The result only names that file."""

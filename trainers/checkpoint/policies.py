@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from .. import algorithms, plugins
+from ..config import schedules
 from ..config.schema import BehaviorConfig
 from ..contract import Spec, UserError
 from ..policies.policy import Policy
@@ -19,7 +20,9 @@ def rebuild(spec: Spec, stored: Stored) -> Policy:
     build, group = algorithms.policy_of(stored)
     if missing := fields(group).keys() - stored.keys():
         raise UserError(f"The checkpoint has no {min(missing)}. Use the troupe that wrote it.")
-    settings = group(**{name: stored[name] for name in fields(group)})
+    # Only settings of training can be scheduled, so their defaults will do.
+    known = [name for name in fields(group) if stored[name] != schedules.MARKER]
+    settings = group(**{name: stored[name] for name in known})
     policy: Policy = build(spec, settings, torch.Generator())
     return policy
 
@@ -53,7 +56,7 @@ def require_fit(stored: Spec, behavior: str, spec: Spec) -> None:
 def require_same(setting: str, value: object, stored: Stored) -> None:
     """A user's file may have moved, so only its name counts."""
     new, old = _comparable(value), _comparable(stored[setting])
-    if new != old:
+    if not plugins.is_same(new, old):
         is_structural = setting in structural_settings(stored)
         fix = "" if is_structural else ", or train a new run from it with --load"
         raise UserError(
@@ -67,7 +70,7 @@ def require_same_networks(config: BehaviorConfig, stored: Stored) -> None:
     build, group = algorithms.policy_of(stored)
     is_off_policy = "off_policy" in (settings.FAMILY, getattr(group, "FAMILY", None))
     is_other_class = algorithms.policy_of(config.as_data())[0] is not build
-    if is_other_class or (is_off_policy and config.algorithm != theirs):
+    if is_other_class or (is_off_policy and not plugins.is_same(config.algorithm, theirs)):
         raise UserError(
             f"The checkpoint is of {plugins.short(theirs)}, whose networks "
             f"{plugins.short(config.algorithm)} cannot use. Leave the algorithm unset."

@@ -1,5 +1,6 @@
 """A file from elsewhere must not choose a program to run, nor that program's arguments."""
 
+import dataclasses
 import shlex
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -27,11 +28,16 @@ def with_named_code(
 
     A policy runs only its encoder and network, never its algorithm, reward bonus or callbacks.
     """
-    code = plugins.named_in({key: named.get(key) for key in ("algorithm", *plugins.MODULES)})
+    code = policy_code(named)
     if not is_trusted(path, store, checkpoint):
         unnamed = set(plugins.MODULES) - code.keys()
         require_named(checkpoint.config, path, lambda key: key not in unnamed)
+        checkpoint = dataclasses.replace(checkpoint, foreign=path)
     return checkpoint.with_code(code)
+
+
+def policy_code(named: Mapping[str, str]) -> dict[str, str]:
+    return plugins.named_in({key: named.get(key) for key in ("algorithm", *plugins.MODULES)})
 
 
 def require_named(stored: Mapping[str, Any], path: Path, is_allowed: Callable[[str], bool]) -> None:

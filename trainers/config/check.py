@@ -6,13 +6,14 @@ from ..contract import UserError, warn, without_team
 from ..setting_fields import fields
 from ..settings import Offline
 from .parse import Layer
-from .run_settings import MAX_SEED, ONLINE_STOPS, UnitySettings
+from .run_settings import BUDGETS, MAX_SEED, ONLINE_STOPS, UnitySettings
 from .schema import Config
 
 
 def require_possible(config: Config, layers: Sequence[Layer], given: Collection[str]) -> None:
     """`given` are the names of the settings that any of `layers` has."""
     _require_offline_budget(config)
+    _require_budget_for_schedules(config)
     if config.run.seed + config.run.models - 1 > MAX_SEED:
         raise UserError(f"Seeds end at {MAX_SEED}. Give a lower --seed, or a lower -m.")
     if not config.player:
@@ -34,6 +35,15 @@ def _require_offline_budget(config: Config) -> None:
         if getattr(config.run, stop) is not None:
             fix = "Give --train-step or --train-time, or neither."
             raise UserError(f"{cause} stop by {stop}. {fix}")
+
+
+def _require_budget_for_schedules(config: Config) -> None:
+    if any(getattr(config.run, limit) for limit in BUDGETS):
+        return
+    for behavior in config.all_behaviors():
+        if behavior.schedules and not behavior.frames:
+            name = min(behavior.schedules)
+            raise UserError(f"The schedule of {name} needs a budget to follow. Give frames.")
 
 
 def _require_no_unity_settings(config: Config, layers: Sequence[Layer], unused: list[str]) -> None:

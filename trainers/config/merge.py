@@ -7,7 +7,7 @@ from .. import algorithms, presets
 from ..contract import UserError
 from ..setting_fields import fields
 from ..settings import Offline, OffPolicy
-from . import check, migrations, parameters
+from . import check, migrations, parameters, schedules
 from .parse import Layer, overlay, parse, strongest
 from .run_settings import (
     ONLINE_STOPS,
@@ -28,14 +28,20 @@ _PER_BEHAVIOR = {"algorithm", "frames", "demos", *SELF_PLAY}  # run settings tha
 
 
 def merge(
-    env: str, kind: str, layers: Sequence[Layer], preset: bool = True, preprocess: bool = True
+    env: str,
+    kind: str,
+    layers: Sequence[Layer],
+    preset: bool = True,
+    preprocess: bool = True,
+    task: str | None = None,
 ) -> Config:
     """Parse `layers`, weakest first, merge them over the presets of `env`, and check the result.
 
     A preset with preprocessing is tuned for the preprocessed task. So all of it is skipped without
-    `preprocess`, and beneath a config that predates preprocessing.
+    `preprocess`, and beneath a config that predates preprocessing. `task` names the presets of an
+    environment that is not called by its id.
     """
-    matching = presets.matching(kind, env) if preset else []
+    matching = presets.matching(kind, task or env) if preset else []
     if not preprocess or any(migrations.lacks_later_settings(layer.values) for layer in layers):
         matching = [values for values in matching if not values.keys() & PREPROCESSING]
     layers = [*(Layer(values, inherited=True) for values in matching), *layers]
@@ -53,7 +59,7 @@ def merge(
         values["demos"] = tuple(dict.fromkeys([*values.get("demos", ()), *demos]))
     config = Config(
         run=_build(RunSettings, values | {"algorithm": algorithm, "env": env}),
-        settings=_build(algorithms.find(algorithm).Settings, values),
+        settings=schedules.build_settings(algorithms.find(algorithm).Settings, values),
         player=_build(UnitySettings, values) if kind in UNITY else None,
         behaviors=behaviors,
         parameters={
@@ -63,6 +69,7 @@ def merge(
             for layer in layers
             for name, given in layer.section("environment_parameters").items()
         },
+        schedules=schedules.among(values),
     )
     check.require_possible(config, layers, given=values)
     return config
@@ -110,8 +117,9 @@ def _merge_behavior(name: str, algorithm: str, parsed: Parsed) -> BehaviorConfig
         demos = own.get("demos", () if "demos" in shared else demos)
         merged = _override(_override(merged, shared, algorithm), own, algorithm)
     frames = None if _family(algorithm) == Offline.FAMILY else frames
-    settings = _build(algorithms.find(algorithm).Settings, merged)
-    return BehaviorConfig(algorithm, settings, frames, SelfPlaySettings.of(merged), demos, refusal)
+    settings = schedules.build_settings(algorithms.find(algorithm).Settings, merged)
+    self_play, scheduled = SelfPlaySettings.of(merged), schedules.among(merged)
+    return BehaviorConfig(algorithm, settings, frames, self_play, demos, refusal, scheduled)
 
 
 def _override(weaker: dict[str, Any], values: Mapping[str, Any], algorithm: str) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from ..contract import UserError, without_team
 from ..errors import unknown
 from ..setting_fields import fields, fixed_names
 from ..settings import FAMILIES, OffPolicy, OnPolicy
-from . import migrations, yaml_file
+from . import migrations, schedules, yaml_file
 from .run_settings import RunSettings, UnitySettings
 from .schema import OTHERS
 from .values import convert, mapping, spelling
@@ -59,7 +59,9 @@ def parse(layer: Layer, algorithm: str, in_use: Collection[str] = ()) -> dict[st
         if name in top:
             raise UserError(f"{layer.label(name)} is given twice. Keep one.")
         if name in known:
-            top[name] = convert(known[name], value, layer.label(key))
+            field, label = known[name], layer.label(key)
+            schedule = schedules.read(field, value, label) if name in fields(settings) else None
+            top[name] = schedule or convert(field, value, label)
         elif name == "version":
             migrations.require_known(value, layer.label(name))
         elif name.startswith("env_kwargs."):
@@ -137,7 +139,7 @@ def _require_ignorable(layer: Layer, key: str, algorithm: str, in_use: Collectio
     if isinstance(layer.values[key], dict):
         sections = [*algorithms.CLASSES, *FAMILIES, *_RUN_SECTIONS]
         raise unknown(f"section{layer.label('')}:", key, sections)
-    layers_own = str(layer.get("algorithm"))
+    layers_own = layer.get("algorithm") if isinstance(layer.get("algorithm"), str) else ""
     if plugins.names_code(layers_own) and plugins.canonical(layers_own) not in in_use:
         return  # a user's algorithm that is not in use is not imported to list its settings
     others = [*in_use, layers_own] if algorithms.is_known(layers_own) else in_use

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 import yaml
 
+from .. import plugins
 from ..contract import without_team
 from ..setting_fields import Setting, fields
 from ..settings import Offline
@@ -18,6 +19,7 @@ from . import parameters
 from .migrations import VERSION
 from .parameters import CompletionCriteria, Lesson
 from .run_settings import SELF_PLAY, RunSettings, SelfPlaySettings, UnitySettings
+from .schedules import MARKER, Schedule
 from .values import choices_of
 
 OTHERS = "*"  # the name of the section for behaviors that have none of their own
@@ -34,6 +36,7 @@ class BehaviorConfig:
     self_play: SelfPlaySettings | None = None
     demos: tuple[str, ...] = ()  # those of the run's files that its section names
     refusal: str | None = None  # the error to raise if it appears, from an unsupported section
+    schedules: Mapping[str, Schedule] = dataclasses.field(default_factory=dict)  # by setting
 
     def as_data(self) -> dict[str, Any]:
         self_play = (True, *dataclasses.astuple(self.self_play)) if self.self_play else (False,)
@@ -54,6 +57,7 @@ class Config:
     player: UnitySettings | None  # None outside Unity
     behaviors: Mapping[str, BehaviorConfig]  # those that have a section
     parameters: Mapping[str, tuple[Lesson, ...]]
+    schedules: Mapping[str, Schedule] = dataclasses.field(default_factory=dict)  # of `settings`
 
     def behavior(self, behavior: str) -> BehaviorConfig:
         return listed(self.behaviors, behavior) or self._default_behavior
@@ -81,7 +85,8 @@ class Config:
     @functools.cached_property
     def _default_behavior(self) -> BehaviorConfig:
         self_play = SelfPlaySettings.of(vars(self.run))
-        return BehaviorConfig(self.run.algorithm, self.settings, self_play=self_play)
+        algorithm, settings = self.run.algorithm, self.settings
+        return BehaviorConfig(algorithm, settings, self_play=self_play, schedules=self.schedules)
 
     def as_data(self) -> dict[str, Any]:
         data = {"version": VERSION, **_values(self.run, self.settings, self.player)}
@@ -94,7 +99,7 @@ class Config:
     def as_yaml(self) -> str:
         """Return a file that `--config-file` reads back, with each setting's help text."""
         known, lines = fields(RunSettings, UnitySettings, type(self.settings)), []
-        for name, value in self.as_data().items():
+        for name, value in plugins.as_text(self.as_data()).items():
             if isinstance(value, dict) and name not in known:
                 lines.append(yaml.safe_dump({name: value}, sort_keys=False))
             else:
@@ -121,6 +126,7 @@ def listed(sections: Mapping[str, T], behavior: str) -> T | None:
 def _values(*groups: Any) -> dict[str, Any]:
     pairs = [(name, getattr(one, name)) for one in groups if one for name in fields(type(one))]
     data = {name: list(value) if isinstance(value, tuple) else value for name, value in pairs}
+    data |= {name: MARKER for one in groups for name in getattr(one, "scheduled", ())}
     return copy.deepcopy(data)
 
 

@@ -146,7 +146,9 @@ class ReplayBuffer(Buffer):
         if self.priorities:
             rows = self.priorities.sample(count, self.random)
             priorities, beta = self.priorities[rows], self._settings.priority_correction
-            return rows, (priorities.min() / priorities) ** (beta + (1 - beta) * progress)
+            if "priority_correction" not in self._settings.scheduled:
+                beta += (1 - beta) * progress
+            return rows, (priorities.min() / priorities) ** beta
         rows = self.random.integers(self.tape.size, size=count)
         while len(again := np.flatnonzero(self.tape.next[rows] == NOWHERE)):
             rows[again] = self.random.integers(self.tape.size, size=len(again))

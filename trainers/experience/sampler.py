@@ -21,7 +21,6 @@ class Sampler:
         self._ring, self._columns, self._pipeline = ring, columns, pipeline
         self._settings = settings
         self._length = settings.sequence_length if settings.rnn else 1
-        self._discounts = (settings.gamma ** np.arange(settings.n_step + 1)).astype(np.float32)
         self.anchors = max(settings.batch_size // self._length, 1)  # for one minibatch
 
     def gather(
@@ -43,7 +42,8 @@ class Sampler:
             rows = ring.forward(starts, self._length - 1).ravel()
         path = ring.forward(rows, settings.n_step)
         moved, ends = path[1:] != path[:-1], path[-1]
-        steps, factors = moved.sum(0), moved * self._discounts[:-1, None]
+        discounts = (settings.gamma ** np.arange(settings.n_step + 1)).astype(np.float32)
+        steps, factors = moved.sum(0), moved * discounts[:-1, None]
         if settings.rnn:
             weights = np.tile(weights, self._length) * moved[0] / np.float32(moved[0].mean())
             inputs, next_inputs = self._sequences(starts, steps)
@@ -63,7 +63,7 @@ class Sampler:
             choices=choices,
             rewards=rewards,
             costs=self.tensor(costs),
-            discounts=self.tensor(self._discounts[steps] * ~ring.terminal[ends]),
+            discounts=self.tensor(discounts[steps] * ~ring.terminal[ends]),
             next_inputs=next_inputs,
             next_masks=self.masks(ends),
             weights=self.tensor(weights),

@@ -17,7 +17,7 @@ from ..training.learners import self_play_on_ray
 from .request import Request
 
 
-def require_compatible(flags: Request, config: Config, start: Checkpoint) -> None:
+def require_compatible(flags: Request, config: Config, env: Source, start: Checkpoint) -> None:
     """Refuse settings that the stored policies cannot continue with."""
     for behavior in start.behaviors:
         new, stored = config.behavior(behavior), start.settings(behavior)
@@ -37,8 +37,10 @@ def require_compatible(flags: Request, config: Config, start: Checkpoint) -> Non
                 "resume cannot change that. Leave out the --config-file or --set that does, or "
                 "train a new run from it with --load."
             )
-    if flags.resume and not config.player:
-        names = {PureWindowsPath(env).name for env in (config.run.env, start.config["env"])}
+    # An object's name, which begins with a label in <>, does not identify it.
+    is_named = env.can_remake and not start.config["env"].startswith("<")
+    if flags.resume and is_named and not config.player:
+        names = {PureWindowsPath(name).name for name in (env.name, start.config["env"])}
         if len(names) > 1:  # folders are ignored, since a file may have moved
             require_same("env", config.run.env, start.config)
 
@@ -66,6 +68,8 @@ def require_resources(
         return
     if run.wandb:
         require_extra("wandb", "--use-wandb")
+    if flags.ray and (flags.has_ready_env or env.copies):
+        raise UserError("Ray's workers make their own copies. Give an id or a function as env.")
     if flags.ray and not is_group:
         _require_distributable(config)
     if env.kind == "editor" and not config.is_offline and (flags.ray or run.models > 1):

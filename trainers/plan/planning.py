@@ -18,7 +18,7 @@ from ..config.merge import merge
 from ..config.parse import is_given, strongest
 from ..config.run_settings import PREPROCESSING
 from ..config.schema import Config
-from ..contract import Env, UserError
+from ..contract import Env, UserError, locate
 from ..demonstrations import reading
 from ..demonstrations.episodes import Demonstrations
 from ..training import curriculum
@@ -47,10 +47,11 @@ class Plan(Generic[R]):
         """Return the arguments for `envs.make`."""
         run, flags = self.config.run, self.flags
         copies, seed = run.copies, run.seed if run.env_seed is None else run.env_seed
+        if flags.env_object is None or not locate(flags.env_object).copies:
+            needed = flags.iter if flags.tests else 1 if self.config.is_offline else copies
+            copies = min(copies, needed)
         if flags.tests:
-            copies, seed = min(copies, flags.iter), seed + _TEST_SEED_OFFSET
-        elif self.config.is_offline:
-            copies = 1
+            seed += _TEST_SEED_OFFSET
         elif flags.resume and self.start:  # new episodes must not repeat the run's first ones
             seed += sum(saved["state"]["frames"] for saved in self.start.behaviors.values())
         unity = dataclasses.asdict(self.config.player) if self.config.player else {}
@@ -79,21 +80,26 @@ class Plan(Generic[R]):
         return contract.make(**self.environment())
 
 
-def make(flags: R) -> Plan[R]:
-    store, origin = Store(Path(flags.store_dir)), _origin(flags)
+def make(flags: R, start: Checkpoint | None = None) -> Plan[R]:
+    """`start` stands in for the file that the request would `load`."""
+    store = Store(Path(flags.store_dir))
+    origin = sources.Origin(None, None, start, start.foreign) if start else _origin(flags)
     read = functools.cache(reading.read)
 
     # Read each source of settings into a layer.
     given = sources.given_by_user(flags, origin.checkpoint)
-    if origin.path and origin.checkpoint:
-        code = {key: own for layer in given for key in plugins.SETTINGS if (own := layer.get(key))}
+    code = {key: own for layer in given for key in plugins.SETTINGS if (own := layer.get(key))}
+    if start:  # whose policies are built, so their code has been approved
+        origin = origin._replace(checkpoint=start.with_code(trust.policy_code(code)))
+    elif origin.path and origin.checkpoint:
         checkpoint = trust.with_named_code(origin.checkpoint, origin.path, store, code)
         origin = origin._replace(checkpoint=checkpoint)
     env, layers = sources.all_layers(flags, origin, given, read)
 
     # Parse, merge and check the layers. No preset may change a setting in the middle of a run.
     preset = not (flags.resume and migrations.lacks_later_settings(layers[0].values))
-    config = merge(env.name, env.kind, layers, preset)
+    is_made = flags.has_ready_env or bool(env.copies)  # so its owner chose its preprocessing
+    config = merge(env.name, env.kind, layers, preset, not is_made, env.task_id)
 
     # Check the config against its checkpoint, its demonstrations and this machine.
     start, player = origin.checkpoint, config.player
@@ -103,8 +109,8 @@ def make(flags: R) -> Plan[R]:
     # Files in a behavior's section come with the setting that learns from them, so may go unused.
     has_own_demos = any(behavior.demos for behavior in config.all_behaviors())
     config = demos.settled(config, named=flags.trains and names_demos and not has_own_demos)
-    if start:
-        check.require_compatible(flags, config, start)
+    if start and not sources.tests_without_algorithm(flags, origin):
+        check.require_compatible(flags, config, env, start)
     if flags.trains:
         curriculum.require_budget(config)
     if flags.print_config:

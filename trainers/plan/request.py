@@ -36,7 +36,7 @@ class Request:
 
     @property
     def has_ready_env(self) -> bool:
-        return Env in type(self.env_object).__mro__  # `isinstance` does not work with this protocol
+        return is_ready(self.env_object)
 
     @property
     def tests(self) -> bool:
@@ -46,3 +46,8 @@ class Request:
     @property
     def trains(self) -> bool:
         return not self.tests
+
+
+def is_ready(env: object) -> bool:
+    """Whether it is an `Env`. `isinstance` does not work with that protocol."""
+    return Env in type(env).__mro__

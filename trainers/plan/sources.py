@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path, PureWindowsPath
 from typing import Any, NamedTuple
 
+from .. import plugins
 from ..checkpoint import trust
 from ..checkpoint.format import Checkpoint
 from ..checkpoint.policies import structural_settings
@@ -13,7 +14,7 @@ from ..config import demos, migrations, yaml_file
 from ..config.mlagents import trainer_file
 from ..config.mlagents.trainer_section import CommandContext
 from ..config.parse import Layer, is_given, strongest
-from ..config.run_settings import PREPROCESSING, UNITY, UnitySettings
+from ..config.run_settings import PREPROCESSING, UNITY, RunSettings, UnitySettings
 from ..config.values import spelling
 from ..contract import Source, UserError, locate, warn
 from ..setting_fields import fields
@@ -61,17 +62,25 @@ def all_layers(
     """Return the environment, and every layer above its presets, from the stored one up."""
     stored = _resumed(origin.folder, origin.checkpoint) if origin.folder else _loaded(flags, origin)
     if origin.untrusted:
-        trust.require_named(stored.values, origin.untrusted, lambda name: is_given(name, given))
-    recorded = _recorded(given, read) if flags.trains and not stored.get("env") else Layer({})
+        built = () if origin.path or origin.folder else plugins.MODULES  # approved on loading
+        trust.require_named(
+            stored.values, origin.untrusted, lambda name: name in built or is_given(name, given)
+        )
+    names_env = flags.env_object is not None or is_given("env", given)
+    recorded = Layer({})
+    if flags.trains and not (stored.get("env") or flags.has_ready_env):
+        recorded = _recorded(given, read, names_env)
 
-    names_env = is_given("env", given)
     suspect = None if names_env else recorded.source or origin.untrusted
-    env = locate(
-        strongest("env", [stored, recorded, *given]),
-        lambda program: trust.refuse_program(suspect, program) if suspect else None,
-    )
+    if flags.env_object is not None:
+        env = _source_of(flags)
+    else:
+        env = locate(
+            strongest("env", [stored, recorded, *given]),
+            lambda program: trust.refuse_program(suspect, program) if suspect else None,
+        )
     if origin.checkpoint and not flags.resume:
-        stored = _in_other_env(stored, origin.checkpoint, env)
+        stored = _in_other_env(stored, flags, origin, env)
     if strongest("demos", given):  # new files may have been recorded on another package
         kept = {key: value for key, value in stored.values.items() if key != "recorded_on"}
         stored = stored._replace(values=kept)
@@ -81,7 +90,27 @@ def all_layers(
         layers.append(Layer(_REAL_TIME))
     if not names_env or _is_same_task(recorded.get("env") or "", env.name):
         layers.append(recorded)
+    if env.copies:
+        layers.append(Layer({"copies": env.copies}))
+    if flags.has_ready_env:  # so that the config says how it was made
+        defaults = {name: getattr(RunSettings, name) for name in PREPROCESSING}
+        layers.append(Layer({**defaults, **flags.env_object.options}))
     return env, [*layers, *given, _flags_for_env(flags, env)]
+
+
+def tests_without_algorithm(flags: Request, origin: Origin) -> bool:
+    """Whether a test leaves out the policies' settings: they are built, or no file has them."""
+    if not (flags.tests and (start := origin.checkpoint)):
+        return False
+    names = [start.config["algorithm"], *(start.settings(b)["algorithm"] for b in start.behaviors)]
+    return not origin.path or any(map(plugins.has_no_file, names))
+
+
+def _source_of(flags: Request) -> Source:
+    env = flags.env_object
+    if flags.has_ready_env:
+        return Source(env.name, env.kind, env.can_remake, env.task_id)
+    return locate(env)
 
 
 def _sampler_file(name: str) -> Layer:
@@ -123,23 +152,26 @@ def _loaded(flags: Request, origin: Origin) -> Layer:
         kept += fields(UnitySettings)
     elif not origin.untrusted and start.config.get("demos"):
         kept += ["demos", "demo_episodes", "late_actions", "recorded_on"]
-    return Layer(_only(start.config, kept) | _policy_settings(start), str(origin.path))
+    source = str(origin.path or "the policy's run")
+    return Layer(_only(start.config, kept) | _policy_settings(flags, origin), source)
 
 
-def _in_other_env(stored: Layer, start: Checkpoint, env: Source) -> Layer:
+def _in_other_env(stored: Layer, flags: Request, origin: Origin, env: Source) -> Layer:
     """Return the part of a checkpoint's settings that still applies in `env`."""
-    if _is_same_task(env.name, previous := start.config["env"]):
+    if _is_same_task(env.name, previous := stored.get("env")):
         return stored
     kept = ["seed", *_INPUT_SETTINGS] if env.kind in ("gymnasium", "mujoco") else ["seed"]
     if env.kind in UNITY:  # as when the editor tests what a build trained
         kept += ["environment_parameters"]
     for name in filter(stored.get, ("env_kwargs", "player_args")):
         warn(f"Leaving out the {name}, which were for {previous}.")
-    return Layer(_policy_settings(start) | _only(stored.values, kept), stored.source)
+    return Layer(_policy_settings(flags, origin) | _only(stored.values, kept), stored.source)
 
 
-def _policy_settings(start: Checkpoint) -> dict[str, Any]:
+def _policy_settings(flags: Request, origin: Origin) -> dict[str, Any]:
     """Return the settings that the weights depend on. A single policy's apply to any behavior."""
+    if not (start := origin.checkpoint) or tests_without_algorithm(flags, origin):
+        return {}
 
     def of_policy(settings: Mapping[str, Any]) -> dict[str, Any]:
         values = {**start.config, **settings}
@@ -151,9 +183,9 @@ def _policy_settings(start: Checkpoint) -> dict[str, Any]:
     return {**of_policy(start.config), "behaviors": sections}
 
 
-def _recorded(given: list[Layer], read: demos.Read) -> Layer:
+def _recorded(given: list[Layer], read: demos.Read, names_env: bool) -> Layer:
     """Return the settings of the environment that the first demonstrations were recorded in."""
-    files, names_env = strongest("demos", given), is_given("env", given)
+    files = strongest("demos", given)
     if not files or (names_env and not os.path.isfile(files[0])):  # noqa: PTH113 (must not raise)
         return Layer({})
     first = read(files[0], strongest("late_actions", given))

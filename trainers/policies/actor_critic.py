@@ -96,6 +96,10 @@ class DeterministicPolicy(ActorPolicy):
     ) -> None:
         super().__init__(spec, settings, generator)
         self.exploration_width = spec.continuous
+        self.follow_schedules(settings)
+
+    def follow_schedules(self, settings: DeterministicActorCritic) -> None:
+        super().follow_schedules(settings)
         self._noise_std, self._correlation = settings.action_noise, settings.noise_correlation
 
     def action(self, outputs: Tensor, masks: Tensor | None) -> Action:

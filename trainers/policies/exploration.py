@@ -101,6 +101,9 @@ class ExplorationPolicy(Policy):
     def schedule_exploration(self, frames: int) -> None:
         self.epsilon.fill_(self._schedule.epsilon_after(frames))
 
+    def follow_schedules(self, settings: Any) -> None:
+        self._schedule = narrowed(settings, OffPolicy)
+
     def metrics(self) -> dict[str, Tensor]:
         return {"epsilon": self.epsilon}
 

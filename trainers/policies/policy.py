@@ -1,8 +1,11 @@
 """The policy: all that is needed to test, record or export what a run has learned."""
 
 import copy
+import os
 from collections.abc import Mapping
-from typing import Any
+from numbers import Integral
+from pathlib import Path
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -26,6 +29,13 @@ Chosen = tuple[Tensor, Tensor]  # choices and actions
 OUTPUT_GAIN = 0.01
 
 
+class PolicyWriter(Protocol):
+    """Writes a policy's files. Higher layers know the formats, and give each policy one."""
+
+    def save(self, policy: "Policy", path: Path) -> None: ...
+    def export(self, policy: "Policy", path: Path) -> None: ...
+
+
 class Policy(nn.Module):
     """Raw observations in, actions in the environment's units out.
 
@@ -35,6 +45,7 @@ class Policy(nn.Module):
 
     is_stochastic = True  # whether `choose` uses its noise
     is_off_policy = False
+    provenance: PolicyWriter | None = None  # set by the run that trains it, or on loading
 
     def __init__(
         self, spec: Spec, settings: PolicySettings, generator: torch.Generator, network: Any = None
@@ -52,6 +63,7 @@ class Policy(nn.Module):
         self.log_std = nn.Parameter(log_std, self.head.learns_log_std)
         self.memory_width = settings.recurrent_width  # what an agent carries between its steps
         self._memory: Tensor | None = None  # of `act`
+        self._random: np.random.Generator | None = None  # of `act`, made on first use
         self._modules_as_built = [*self.modules()][1:]
 
     def __init_subclass__(cls) -> None:
@@ -161,34 +173,65 @@ class Policy(nn.Module):
 
         return TorchActor(self.spec, choose, self.device)
 
-    def act(self, observation: Any, masks: Any = None) -> Any:
-        """The deterministic action for one observation, or for a batch of them.
+    def act(self, observation: Any, masks: Any = None, *, deterministic: bool = True) -> Any:
+        """The likeliest action for one observation or a batch, or else one that is sampled.
 
         Both are in the environment's own form. Several sensors come as a dict or a tuple.
         `masks` has a flag for every discrete choice, true where it is allowed.
         A recurrent policy keeps a state for each row from call to call, until `reset`.
         """
+        if not isinstance(deterministic, bool | np.bool_):
+            raise UserError(f"deterministic must be True or False, not {deterministic!r:.60}.")
         batch, single = spaces.to_batch(observation, self.spec)
         rows, width = len(next(iter(batch.values()))), self.memory_width
-        allowed = None if masks is None else torch.tensor(np.asarray(masks, bool)).reshape(rows, -1)
+        allowed = None if masks is None else spaces.to_masks(masks, rows, self.spec)
         if width and self._memory is None:
             self._memory = torch.zeros(rows, width)
         if self._memory is not None and len(self._memory) != rows:
             raise UserError(
                 f"The policy remembers {len(self._memory)} agents, not {rows}. Call reset()."
             )
+        noise = torch.zeros(rows, self.head.widths.noise)
+        if self.is_stochastic and not deterministic:
+            self._random = self._random or np.random.default_rng(0)
+            noise = torch.tensor(self.head.noise(rows, self._random))
         with torch.no_grad():
-            noise = torch.zeros(rows, self.head.widths.noise)
             choices, actions = self(batch, allowed, noise, self._memory)
         self._memory = choices[:, -width:] if width else None
         return spaces.to_action_space(actions.numpy(), self.spec, single)
 
-    def reset(self, rows: Any = None) -> None:
-        """At an episode's end, clear the recurrent state of `act`: all of it, or these rows."""
-        if rows is None or self._memory is None:
+    def reset(self, rows: Any = None, *, seed: int | None = None) -> None:
+        """At an episode's end, clear the recurrent state of `act`: all of it, or these rows.
+
+        `seed` restarts the generator that `act` samples with.
+        """
+        if not (seed is None or (isinstance(seed, Integral) and seed >= 0)):
+            raise UserError(f"seed must be a whole number from 0, not {seed!r:.60}.")
+        indices = None if rows is None else spaces.to_rows(rows)
+        if indices is None or self._memory is None:
             self._memory = None
         else:
-            self._memory.numpy()[rows] = 0
+            try:
+                self._memory.numpy()[indices] = 0
+            except IndexError:
+                count = len(self._memory)
+                raise UserError(f"The policy has {count} rows, so not {rows!r:.60}.") from None
+        if seed is not None:
+            self._random = np.random.default_rng(seed)
+
+    def save(self, path: str | os.PathLike[str]) -> Path:
+        """Write a checkpoint with the present weights, to load, test, export or fine-tune."""
+        if (file := _file_path(path, "save")).suffix.lower() == ".onnx":
+            raise UserError("save writes a checkpoint, such as policy.pt. For ONNX, call export.")
+        self._writer().save(self, file)
+        return file
+
+    def export(self, path: str | os.PathLike[str]) -> Path:
+        """Write an ONNX model."""
+        if (file := _file_path(path, "export")).suffix.lower() != ".onnx":
+            raise UserError(f"export takes a file name that ends in .onnx, not '{file}'.")
+        self._writer().export(self, file)
+        return file
 
     def buffer_spec(self) -> BufferSpec:
         length = self.settings.sequence_length if self.settings.rnn else None
@@ -207,6 +250,9 @@ class Policy(nn.Module):
     def schedule_exploration(self, frames: int) -> None:
         """Follow any schedule of exploration, once its buffer has had so many transitions."""
 
+    def follow_schedules(self, settings: Any) -> None:
+        """Renew its copies of any settings that schedules have changed."""
+
     def metrics(self) -> dict[str, Tensor]:
         """What to log about its exploration."""
         return {}
@@ -224,6 +270,11 @@ class Policy(nn.Module):
             for module in modules
         )
 
+    def _writer(self) -> PolicyWriter:
+        if self.provenance is None:
+            raise UserError("That policy has no run behind it. Use one from train or load.")
+        return self.provenance
+
     def _is_plain_mlp(self) -> bool:
         settings, sensors = self.settings, self.spec.observations.values()
         if self.memory_width or settings.network or settings.normalize_at != "before":
@@ -233,6 +284,16 @@ class Policy(nn.Module):
 
     def _noise(self, inputs: Inputs, random: np.random.Generator | None) -> Tensor:
         return torch.tensor(self.head.noise(len(inputs.vector), random)).to(self.device)
+
+
+def _file_path(path: object, method: str) -> Path:
+    text = os.fspath(path) if isinstance(path, os.PathLike) else path
+    if not (isinstance(text, str) and text.strip() and text.isprintable()):
+        raise UserError(f"{method} takes the name of a file, not {path!r:.60}.")
+    text = os.path.expanduser(text)  # noqa: PTH111 (pathlib's raises on an unknown user)
+    if os.path.isdir(text) or text.endswith(("/", os.sep)):  # noqa: PTH112 (must not raise)
+        raise UserError(f"{text} is a folder. Give {method} the name of a file.")
+    return Path(text)
 
 
 def on_cpu(policy: Policy) -> Policy:

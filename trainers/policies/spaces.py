@@ -1,5 +1,6 @@
 """Converting from an environment's observation space and to its action space, for `Policy.act`."""
 
+import contextlib
 import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -15,7 +16,9 @@ from ..contract import ActionPart, Spec, UserError, warn
 def to_batch(observation: Any, spec: Spec) -> tuple[dict[str, Tensor], bool]:
     """A batch for each sensor, and whether it was only one observation."""
     given = _leaves(observation, spec)
-    single = given[0].ndim == len(next(iter(spec.observations.values())).shape)
+    sensors = zip(given, spec.observations.values(), strict=True)
+    ranks = {leaf.ndim - len(sensor.shape) for leaf, sensor in sensors}
+    single = 0 in ranks
     if unity.order_is_unknown(spec):
         raise UserError(
             "The policy does not say which com.unity.ml-agents it learned on, and the axis order "
@@ -25,8 +28,40 @@ def to_batch(observation: Any, spec: Spec) -> tuple[dict[str, Tensor], bool]:
         if sensor.misread == unity.UNKNOWN and sensor.shape[2] % 3:
             _warn_about_grid(name)
     batch = [leaf[None] if single else leaf for leaf in given]
+    if len(sizes := {len(leaf) for leaf in batch}) > 1 or 0 in sizes or len(ranks) > 1:
+        raise UserError("Give every sensor one observation, or a batch of the same size, from 1.")
     learned = unity.misread(spec, dict(zip(spec.observations, batch, strict=True)))
     return {name: torch.tensor(values) for name, values in learned.items()}, single
+
+
+def to_masks(masks: Any, rows: int, spec: Spec) -> Tensor:
+    """Bool [rows, choices], from an array, or from one for each branch as Gymnasium gives them."""
+    choices = sum(spec.branches)
+    with contextlib.suppress(TypeError, ValueError):
+        flags = np.concatenate(masks, -1) if _is_by_branch(masks, spec) else np.asarray(masks)
+        if flags.dtype.kind in "biuf" and flags.ndim and flags.size == rows * choices:
+            return torch.tensor(flags.astype(bool)).reshape(rows, choices)
+    raise UserError(
+        f"masks needs a flag for each of {choices} discrete choices in each of {rows} rows, "
+        f"not {masks!r:.60}."
+    )
+
+
+def _is_by_branch(masks: Any, spec: Spec) -> bool:
+    if not isinstance(masks, tuple):
+        return False
+    return [np.shape(part)[-1:] for part in masks] == [(size,) for size in spec.branches]
+
+
+def to_rows(rows: Any) -> np.ndarray | slice:
+    """An index of a batch's rows."""
+    if isinstance(rows, slice):
+        return rows
+    with contextlib.suppress(TypeError, ValueError):
+        indices = np.asarray(rows)
+        if indices.ndim < 2 and (indices.dtype.kind in "biu" or not indices.size):
+            return indices if indices.size else np.zeros(0, int)
+    raise UserError(f"rows takes indices, or a flag for each row, not {rows!r:.60}.")
 
 
 @functools.cache  # so that it warns once
@@ -74,8 +109,11 @@ def _leaves(observation: Any, spec: Spec) -> list[np.ndarray]:
             elif name != "observation" and isinstance(leaf, Mapping | tuple):
                 for key in name.split("."):
                     leaf = leaf[key] if isinstance(leaf, Mapping) else leaf[int(key)]
+            leaf = leaf.detach().cpu() if isinstance(leaf, Tensor) else leaf
+            if leaf is None:  # which numpy would read as NaN
+                raise TypeError
             leaf = np.asarray(leaf, sensor.dtype)
-        except (LookupError, TypeError, ValueError):
+        except (LookupError, OverflowError, TypeError, ValueError):
             raise UserError(f"The observation has no numbers for the sensor '{name}'.") from None
         if sensor.shape not in (leaf.shape, leaf.shape[1:]):
             raise UserError(

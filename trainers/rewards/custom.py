@@ -19,7 +19,7 @@ class CustomBonus:
     def __init__(
         self, policy: Policy, settings: RewardSettings, generator: torch.Generator, expert: object
     ) -> None:
-        self._name = name = str(settings.reward_bonus)
+        self._name = name = settings.reward_bonus or ""
         cls = plugins.load(name)
         if not (isinstance(cls, type) and callable(getattr(cls, "bonus", None))):
             raise UserError(f"{name} must be a class with a method bonus(rollout, metrics).")

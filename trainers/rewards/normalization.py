@@ -20,11 +20,12 @@ class RewardNormalizer:
     def __init__(
         self, policy: Policy, settings: OnPolicy, generator: torch.Generator, expert: object
     ) -> None:
-        self._gamma = settings.gamma
+        self._settings = settings
         self.returns = Normalizer(1)
 
     def __call__(self, rollout: Rollout, metrics: dict[str, float]) -> Rollout:
-        self.returns.update(discounted_sums(rollout.rewards, rollout.next, self._gamma)[:, None])
+        gamma = self._settings.gamma
+        self.returns.update(discounted_sums(rollout.rewards, rollout.next, gamma)[:, None])
         # If all returns are alike they have no variance, so their size stands in for it.
         std = self.returns.variance.maximum(0.01 * self.returns.mean.square()).sqrt().float()
         metrics["reward_spread"] = std.item()

@@ -33,6 +33,7 @@ class HIRO(Algorithm):
     def __init__(self, spec: Spec, settings: HIROSettings, generator: torch.Generator) -> None:
         self.settings, self.generator = settings, generator
         self.manager, self.worker = (TD3(*level, generator) for level in levels(spec, settings))
+        self.manager.settings = settings  # to follow schedules; only its policy's noise differs
         policies = self.manager.policy, self.worker.policy
         self.policy = HierarchicalPolicy(spec, settings, generator, policies)
         self.manager_error = torch.zeros(())

@@ -16,3 +16,8 @@ class HIROSettings(TD3.Settings):
     manager_period: int = setting(4, "Worker updates per manager update", 1)
     rnn: bool = fixed(False)
     n_step: int = fixed(1)
+
+    def constant_settings(self) -> set[str]:
+        noise = "action_noise", "noise_correlation", "goal_noise"
+        others = "worker_gamma", "max_grad_norm"
+        return {*super().constant_settings(), *self.BUFFER_SETTINGS, *noise, *others}

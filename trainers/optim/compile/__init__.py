@@ -11,6 +11,8 @@ from .torchscript import TracedStep
 Loss = TypeVar("Loss", bound=Callable[..., Any])
 # Gives a function with the same effects as a step, which changes tensors in place.
 StepCompiler = Callable[[Computation], Computation]
+# The settings that no loss reads.
+_OUTSIDE_STEPS = {"lr", "critic_lr", "tau", "epsilon", "action_noise"}
 
 
 def compilable(loss: Loss) -> Loss:
@@ -22,8 +24,9 @@ def compilable(loss: Loss) -> Loss:
 
 
 def compiler_for(loss: Callable[..., Any], settings: AlgorithmSettings) -> StepCompiler:
-    """Users' code may read or change any Python value, so a step that it reaches stays eager."""
+    """Users' code and schedules may change any Python value, so a step they reach stays eager."""
     reaches_user = settings.encoder or settings.network or plugins.in_users_code.get()
-    if reaches_user or not getattr(loss, "is_compilable", False):
+    is_scheduled = not _OUTSIDE_STEPS.issuperset(settings.scheduled)
+    if reaches_user or is_scheduled or not getattr(loss, "is_compilable", False):
         return lambda step: step
     return TracedStep

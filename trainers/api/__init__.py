@@ -1,0 +1,1 @@
+"""The library's functions: `train`, `evaluate` and `load`."""

@@ -1,0 +1,94 @@
+"""Checking the library's arguments, which may be any Python objects."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from .. import algorithms, plugins
+from ..config.run_settings import PREPROCESSING, UnitySettings
+from ..config.values import convert, expanded, spelling
+from ..contract import UserError
+from ..fit import Result
+from ..plan.request import Request, is_ready
+from ..policies.policy import Policy
+from ..setting_fields import fields
+
+StrPath = str | os.PathLike[str]
+Policies = Policy | Mapping[str, Policy] | Result
+# The arguments of `envs.make` that are not settings, and the field of a request for each.
+_CONNECTION = {"show": "graphic", "show_from": "render_episode", "port": "port", "host": "host"}
+ENV_OPTIONS = {"copies", "env_seed", "max_steps", "scene", "timeout", *PREPROCESSING, *_CONNECTION}
+ENV_OPTIONS |= fields(UnitySettings).keys() - {"recorded_on"}
+
+
+def wrong(name: str, wanted: str, value: object) -> UserError:
+    return UserError(f"{name} must be {wanted}, not {' '.join(repr(value).split()):.80}.")
+
+
+def flag(name: str, value: object) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise wrong(name, "True or False", value)
+    return bool(value)
+
+
+def text(name: str, value: object, wanted: str = "a name or a path") -> str:
+    given = os.fspath(value) if isinstance(value, os.PathLike) else value
+    if not (isinstance(given, str) and given.strip() and "\0" not in given):
+        raise wrong(name, wanted, value)
+    return str(expanded(given))
+
+
+def optional_text(name: str, value: object) -> str | None:
+    return None if value is None else text(name, value)
+
+
+def policies(name: str, value: object) -> dict[str, Policy]:
+    """By behavior. A lone policy serves any."""
+    if isinstance(value, Policy):
+        return {getattr(value.provenance, "behavior", ""): value}
+    found = value.policies if isinstance(value, Result) else value
+    pairs = found.items() if isinstance(found, Mapping) else ()
+    if not pairs or not all(isinstance(key, str) and isinstance(it, Policy) for key, it in pairs):
+        raise wrong(name, "a policy, a dictionary of them, a Result or a run's name", value)
+    return dict(pairs)
+
+
+def request_fields(env: object, options: Mapping[str, Any]) -> dict[str, Any]:
+    """The fields of a `Request` for an environment, its options and any other settings."""
+    if is_ready(env) and (fixed := ENV_OPTIONS.intersection(map(spelling, options))):
+        raise UserError(f"The environment is made already. Give {min(fixed)} to `envs.make`.")
+    values = settings({key: value for key, value in options.items() if key not in _CONNECTION})
+    if isinstance(env, str | os.PathLike):
+        values["env"], env = text("env", env), None
+    connection = {
+        name: convert(fields(Request)[name], options[key], key)
+        for key, name in _CONNECTION.items()
+        if key in options
+    }
+    return {"settings": values, "env_object": env, **connection}
+
+
+def settings(values: Mapping[Any, Any]) -> dict[str, Any]:
+    """As a config file would give them: with names for classes, and without numpy or paths."""
+    found: dict[str, Any] = {}
+    for key, value in values.items():
+        if not isinstance(key, str):
+            raise wrong("The name of a setting or a behavior", "text", key)
+        name = spelling(key)
+        if isinstance(value, type) and name in ("algorithm", *plugins.CLASSES):
+            found[key] = (algorithms if name == "algorithm" else plugins).name_of(value)
+        elif isinstance(value, Mapping) and name != "env_kwargs":
+            found[key] = settings(value)
+        else:
+            found[key] = _plain(value)
+    return found
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return [*map(_plain, value)]
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    return os.fspath(value) if isinstance(value, os.PathLike) else value

@@ -1,0 +1,67 @@
+"""`evaluate`, which scores a policy as the command's test does."""
+
+import contextlib
+import os
+from dataclasses import replace
+from typing import Any
+
+from ..checkpoint import provenance
+from ..checkpoint.format import Checkpoint
+from ..config.run_settings import RunSettings
+from ..config.values import convert
+from ..contract import Env, UserError
+from ..errors import unknown
+from ..plan import planning
+from ..plan.request import Request, is_ready
+from ..setting_fields import fields
+from ..training import hardware
+from ..training.episodes import Scores
+from ..training.evaluation import score_policies
+from . import arguments
+from .arguments import Policies, StrPath
+from .loading import load_all
+from .messages import with_keywords
+
+_NO_RUN = Checkpoint({"env": "", "algorithm": "ppo"}, {}, {"lessons": None})
+
+
+@with_keywords()
+def evaluate(
+    policy: Policies | StrPath,
+    env: Any = None,
+    episodes: int = 10,
+    *,
+    deterministic: bool | None = None,
+    seed: int | None = None,
+    store_dir: StrPath = "save_model",
+    **options: Any,
+) -> Scores:
+    """Score new episodes. `options` are those of `envs.make`, and by default as in training.
+
+    Unless `deterministic` says otherwise, Unity's agents sample their actions, and others do not.
+    """
+    store = arguments.text("store_dir", store_dir)
+    count = convert(replace(fields(Request)["iter"], high=10**9), episodes, "episodes")
+    sample = None if deterministic is None else not arguments.flag("deterministic", deterministic)
+    for name in options.keys() - arguments.ENV_OPTIONS:
+        raise unknown("argument of evaluate:", name, [*arguments.ENV_OPTIONS, "deterministic"])
+    if seed is not None and not is_ready(env):
+        options = {"seed": seed, "env_seed": None, **options}
+    request = Request(inference=True, iter=count, **arguments.request_fields(env, options))
+    if isinstance(policy, str | os.PathLike):
+        policy = load_all(policy, store)
+    policies = arguments.policies("policy", policy)
+
+    opened: contextlib.AbstractContextManager[Env]
+    if request.has_ready_env:
+        opened = contextlib.nullcontext(env)
+        if seed is not None:
+            env.reseed(convert(fields(RunSettings)["seed"], seed, "seed"))
+    else:
+        known = provenance.of(next(iter(policies.values())))
+        if not known and env is None:
+            raise UserError("That policy has no run behind it. Give an env to evaluate it in.")
+        start = replace(known.read(), foreign=known.foreign) if known else _NO_RUN
+        opened = planning.make(request, start).opened_env()
+    with opened as made, hardware.choose(RunSettings(device="cpu"), policies.values()).in_use():
+        return score_policies(policies, made, count, sample)
