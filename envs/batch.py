@@ -174,6 +174,7 @@ class Step:
     groups: Array | None = None  # int64 [rows]: the id of the agent's group, or 0 for none
     group_rewards: Array | None = None  # float32 [rows], timed like `rewards`, separate from them
     costs: Array | None = None  # float32 [rows], timed like `rewards`, for constrained RL
+    successes: Array | None = None  # bool [rows]: True in an ending whose episode succeeded
 
 
 class Env(Protocol):
@@ -184,6 +185,7 @@ class Env(Protocol):
     specs: Mapping[str, Spec]  # holds a behavior by the time a step first names it
     fps: float  # ticks per second of simulated time
     options: Mapping[str, Any] = {}  # the other arguments of `make`, under their config keys
+    is_builtin: bool = False  # whether it is known to be harmless to copy, and quick to step
 
     def reset(self) -> Mapping[str, Step]:
         """Abandon every episode and begin new ones. No row of the result is an ending."""
@@ -200,12 +202,19 @@ class Env(Protocol):
     def render(self) -> Array:
         """Return this tick as a uint8 [H, W, 3] image, or raise a UserError that says why not."""
 
-    def make_eval_env(self, seed: int) -> "Env | None":
-        """Build a small, separate instance for videos, or return None if there can be only one."""
-        factory = self.eval_env_factory(seed)
+    def reseed(self, seed: int) -> None:
+        """From the next `reset` on, behave as a new Env made with `seed`, if that is possible."""
+        return
+
+    def make_eval_env(self, seed: int, copies: int | None = None) -> "Env | None":
+        """Build a separate instance, or return None if there can be only one.
+
+        It is for evaluations, with about that many `copies`, or without them for videos.
+        """
+        factory = self.eval_env_factory(seed, copies)
         return factory() if factory else None
 
-    def eval_env_factory(self, seed: int) -> "Callable[[], Env] | None":
+    def eval_env_factory(self, seed: int, copies: int | None = None) -> "Callable[[], Env] | None":
         """Return a picklable function that does `make_eval_env`'s work in any process."""
         return None
 

@@ -22,6 +22,7 @@ class Window(Env):
                 "There is no display to open a window on. Drop -g, or use --video to get an MP4."
             )
         self.name, self.kind, self.specs, self.fps = env.name, env.kind, env.specs, env.fps
+        self.is_builtin = env.is_builtin
         self._env, self._episodes_to_wait = env, from_episode
         self._screen = _Screen(f"troupe: {env.name}")
         self._showing, self._is_checked = True, False
@@ -40,8 +41,11 @@ class Window(Env):
     def render(self) -> Array:
         return self._env.render()
 
-    def eval_env_factory(self, seed: int) -> Callable[[], Env] | None:
-        return self._env.eval_env_factory(seed)
+    def reseed(self, seed: int) -> None:
+        self._env.reseed(seed)
+
+    def eval_env_factory(self, seed: int, copies: int | None = None) -> Callable[[], Env] | None:
+        return self._env.eval_env_factory(seed, copies)
 
     def statistics(self) -> Mapping[str, float]:
         return self._env.statistics()

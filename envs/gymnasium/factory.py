@@ -26,9 +26,10 @@ class EnvFactory:
     max_steps: int | None = None
     timeout: float | None = None
     options: TaskOptions = field(default_factory=TaskOptions)
+    renders: bool = True  # whether copy 0 should be able to
 
     def build(self, renderable: bool) -> Any:
-        if renderable:
+        if renderable and self.renders:
             with contextlib.suppress(Exception):  # one that cannot render can still be trained
                 return self._build(renderable=True)
         try:

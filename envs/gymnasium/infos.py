@@ -1,27 +1,51 @@
 """Averaging the numbers in the `info` dictionaries between two reports."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from ..batch import Array
+
 MAX_KEYS = 100
+_SUCCESS = "is_success"
 Sums = dict[str, list[float]]  # a total and a count, by key
 _NUMBERS = (float, int, np.floating, np.integer, np.bool_)
 
 
 def add(sums: Sums, info: Mapping[Any, Any], prefix: str = "info") -> None:
+    """Add a step's numbers, except `is_success`, which counts only at an episode's end."""
     for key, value in info.items():
         if isinstance(value, np.ndarray) and value.size == 1:
             value = value.item()
         if isinstance(value, _NUMBERS) and -1e38 < value < 1e38:  # which also rejects NaN
             name = f"{prefix}/{key}"
-            if name in sums or len(sums) < MAX_KEYS:
+            if (name in sums or len(sums) < MAX_KEYS) and name != f"info/{_SUCCESS}":
                 entry = sums.setdefault(name, [0.0, 0])
                 entry[0] += float(value)
                 entry[1] += 1
         elif isinstance(value, dict) and prefix == "info":
             add(sums, value, f"{prefix}/{key}")
+
+
+def add_success(sums: Sums, info: object) -> bool | None:
+    """Add and return the `is_success` of an episode's last `info`, or None if it has none."""
+    value = info.get(_SUCCESS) if isinstance(info, dict) else None
+    if isinstance(value, np.ndarray) and value.size == 1:
+        value = value.item()
+    if not isinstance(value, _NUMBERS):
+        return None
+    success = bool(abs(float(value)) > 0)  # which NaN is not
+    total, count = sums.get(f"info/{_SUCCESS}", (0.0, 0))
+    sums[f"info/{_SUCCESS}"] = [total + success, count + 1]
+    return success
+
+
+def success_column(endings: Sequence[bool | None], rows: int) -> Array | None:
+    """Build `Step.successes` from each ending's result of `add_success`."""
+    if all(success is None for success in endings):
+        return None
+    return np.array([*endings, *[False] * (rows - len(endings))], bool)
 
 
 def cost(info: Mapping[Any, Any]) -> float:

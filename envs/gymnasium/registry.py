@@ -95,6 +95,13 @@ def resolve(name: str) -> Callable[..., Any] | str:
     return creator if callable(creator) else wanted
 
 
+def is_gymnasiums_own(name: str) -> bool:
+    """Return whether a canonical name is an id whose entry point is in `gymnasium.envs`."""
+    env_id = resolve(name)
+    spec = gymnasium.registry.get(env_id) if isinstance(env_id, str) else None
+    return spec is not None and _entry_point(spec).startswith("gymnasium.envs.")
+
+
 def _import(source: str) -> ModuleType:
     try:
         return _import_file(Path(source)) if source.endswith(".py") else _import_module(source)

@@ -29,17 +29,17 @@ class Shard:
         self.copies: list[EnvCopy] = []
         self._actions: deque[Array] = deque(maxlen=MAX_REPLAY_STEPS)  # by tick, for open episodes
         self.watchdog = Watchdog(factory.name, factory.timeout, location)
+        self._factory = factory
         try:
-            for index, seed in seeds.items():
-                with self.watchdog:
-                    env = factory.build(renderable=index == 0)
-                    kind = MultiAgentCopy if is_multi_agent(env) else SingleAgentCopy
-                    self.copies.append(kind(factory, env, seed))
+            self._build(seeds)
         except BaseException:
             self.close()
             raise
-        by_index: dict[int, Any] = dict(zip(seeds, self.copies, strict=True))
-        self.agents = SingleAgent(by_index) if kind is SingleAgentCopy else MultiAgent(by_index)
+
+    def rebuild(self, seeds: Mapping[int, int]) -> None:
+        """Replace each copy, since state can outlive a seeded reset, as Box2D's world does."""
+        self._close_copies()
+        self._build(seeds)
 
     def reset(self) -> Mapping[str, Step]:
         with self.watchdog:
@@ -89,14 +89,26 @@ class Shard:
 
     def close(self) -> None:
         try:
-            while self.copies:
-                with self.watchdog:
-                    self.copies.pop().close()
+            self._close_copies()
         except UserError as hang:  # the work is done, and the other copies would hang too
             warn("%s", hang)
             self.copies.clear()
         finally:
             self.watchdog.close()
+
+    def _build(self, seeds: Mapping[int, int]) -> None:
+        for index, seed in seeds.items():
+            with self.watchdog:
+                env = self._factory.build(renderable=index == 0)
+                kind = MultiAgentCopy if is_multi_agent(env) else SingleAgentCopy
+                self.copies.append(kind(self._factory, env, seed))
+        by_index: dict[int, Any] = dict(zip(seeds, self.copies, strict=True))
+        self.agents = SingleAgent(by_index) if kind is SingleAgentCopy else MultiAgent(by_index)
+
+    def _close_copies(self) -> None:
+        while self.copies:
+            with self.watchdog:
+                self.copies.pop().close()
 
     def _replay(self, copy: EnvCopy, snapshot: Mapping[str, Any]) -> bool:
         try:

@@ -30,6 +30,7 @@ class SingleAgentCopy(EnvCopy):
         self._max_idle = options.idle_steps or math.inf
         self._idle_steps = 0  # the environment's own steps since the last positive reward
         self.cost = 0.0  # of the last step
+        self.info: object = None  # of the last step
         if missing := [member for member in _REQUIRED if not hasattr(env, member)]:
             raise UserError(
                 f"{name} made a {type(env).__name__} with no {' or '.join(missing)}. "
@@ -87,6 +88,7 @@ class SingleAgentCopy(EnvCopy):
         if not isinstance(result, tuple | list) or len(result) != 5:
             raise self._api_error(_STEP_RULE)
         observation, reward, terminated, truncated, info = result
+        self.info = info
         if isinstance(info, dict) and info:
             infos.add(self.infos, info)
             self.cost += infos.cost(info)
@@ -117,7 +119,7 @@ class SingleAgent:
 
     def step(self, actions: Array) -> dict[str, Step]:
         observations, rewards = [], []
-        ended, last_observations, last_rewards, terminations = [], [], [], []
+        ended, last_observations, last_rewards, terminations, successes = [], [], [], [], []
         converted = self._spaces.to_env_actions(actions)
         for slot, copy, action in zip(self._slots, self._copies, converted, strict=True):
             observation, reward, terminated, truncated = copy.step(action)
@@ -126,11 +128,14 @@ class SingleAgent:
                 last_observations.append(observation)
                 last_rewards.append(reward)
                 terminations.append(terminated)
+                successes.append(infos.add_success(copy.infos, copy.info))
                 observation, reward = copy.reset(), 0.0
             observations.append(observation)
             rewards.append(reward)
         slots, rows = ended + self._slots, last_observations + observations
         step = self._batch(slots, rows, last_rewards + rewards, terminations)
+        if ended and (succeeded := infos.success_column(successes, len(slots))) is not None:
+            step = replace(step, successes=succeeded)
         if not any(copy.cost for copy in self._copies):
             return {"agent": step}
         costs = {slot: copy.cost for slot, copy in zip(self._slots, self._copies, strict=True)}

@@ -17,7 +17,7 @@ from ..runtime import system
 from ..runtime.watchdog import DEFAULT_TIMEOUT, Watchdog
 from ..runtime.worker import Worker
 from ..seeds import copy_seeds
-from . import infos
+from . import infos, registry
 from .factory import EnvFactory
 from .multi_agent.batching import ActionRouter, MultiAgent
 from .render import Renderer
@@ -40,6 +40,8 @@ class VectorEnv(Env):
         self.name, self._factory = factory.name, factory
         self._workers: list[Worker] = []
         self._pending: list[Worker] = []
+        self._copies = copies
+        self._unused_seed: int | None = seed  # None once an episode has begun
         seeds = copy_seeds(seed, copies)
         processes = min(processes or _fastest_processes(factory, copies), copies)
         if not self._start(seeds, processes):
@@ -50,10 +52,11 @@ class VectorEnv(Env):
         self._renderer = Renderer(self.name, self._shard.copies[0].env)
         agents = self._shard.agents
         self._router = ActionRouter(agents, copies) if isinstance(agents, MultiAgent) else None
-        self.specs = agents.specs
+        self.specs, self.is_builtin = agents.specs, registry.is_gymnasiums_own(self.name)
         self.fps = self._renderer.fps / factory.options.action_repeat
 
     def reset(self) -> Mapping[str, Step]:
+        self._unused_seed = None
         self._send("reset", [()] * len(self._workers))
         return self._gather(self._shard.reset())
 
@@ -75,9 +78,26 @@ class VectorEnv(Env):
         shards = [self._shard.take_infos(), *self._receive()]
         return infos.means(copy for shard in shards for copy in shard)
 
-    def eval_env_factory(self, seed: int) -> Callable[[], Env]:
-        options = replace(self._factory.options, idle_steps=None)  # a video shows whole episodes
-        return partial(VectorEnv, replace(self._factory, options=options), 1, seed, processes=1)
+    def reseed(self, seed: int) -> None:
+        if seed == self._unused_seed:
+            return
+        seeds = [*enumerate(copy_seeds(seed, self._copies))]
+        local, *remote = (dict(seeds[rows]) for rows in self._rows)
+        self._send("rebuild", [(shard,) for shard in remote])
+        self._renderer.close()
+        self._shard.rebuild(local)
+        self._receive()
+        self._renderer = Renderer(self.name, self._shard.copies[0].env)
+        self._unused_seed = seed
+
+    def eval_env_factory(self, seed: int, copies: int | None = None) -> Callable[[], Env] | None:
+        if self._copies == 1 and not self.is_builtin:  # it may hold a port, or a real robot
+            return None
+        options = replace(self._factory.options, idle_steps=None)  # it plays whole episodes
+        factory = replace(self._factory, options=options, renders=copies is None)
+        share = min((copies or 0) / self._copies, 1)
+        processes = max(math.ceil(share * len(self._rows)), 1)
+        return partial(VectorEnv, factory, copies or 1, seed, processes)
 
     def snapshot(self) -> list[dict[str, Any]] | None:
         """Return an entry for each copy, so that any number of processes can rewind to it."""
@@ -86,6 +106,7 @@ class VectorEnv(Env):
         return None if None in shards else [copy for shard in shards for copy in shard or ()]
 
     def rewind(self, snapshot: Sequence[Mapping[str, Any]]) -> bool:
+        self._unused_seed = None
         local, *remote = (snapshot[rows] for rows in self._rows)
         self._send("rewind", [(copies,) for copies in remote])
         restored = [self._shard.rewind(local), *(self._pending.pop(0).receive() for _ in remote)]
@@ -172,6 +193,7 @@ def _merge(steps: Sequence[Step]) -> Step:
         optional([step.masks for step in steps], True),
         groups=optional([step.groups for step in steps], 0),
         costs=optional([step.costs for step in steps], 0),
+        successes=optional([step.successes for step in steps], False),
     )
 
 

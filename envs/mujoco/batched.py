@@ -21,6 +21,7 @@ class BatchedTask(Env):
     """Gives exactly the same steps as the same copies in plain Gymnasium."""
 
     kind = "mujoco"
+    is_builtin = True
 
     def __init__(
         self, name: str, copies: int = 16, seed: int = 0, max_steps: int | None = None
@@ -38,7 +39,6 @@ class BatchedTask(Env):
         sensor = Sensor(self._task.observe().shape[1:])
         self.specs = {"agent": Spec({"observation": sensor}, tuple(low), tuple(high))}
 
-        self._generators = [np.random.default_rng(seed) for seed in copy_seeds(seed, copies)]
         self._time_limit = max_steps or task_class.time_limit
         self._tick = 0
         self._deadlines = [0] * copies  # the tick at which each episode is truncated
@@ -55,6 +55,7 @@ class BatchedTask(Env):
         self._no_endings = np.zeros(0, bool)
         self._scratch = mujoco.MjData(model) if task_class.reads_contacts else None
         self._camera = Camera(self.batch.model)
+        self.reseed(seed)
 
     def reset(self) -> Mapping[str, Step]:
         self._restart(self._slots)
@@ -105,8 +106,12 @@ class BatchedTask(Env):
         metrics = {"info/x_velocity": speed, "info/reward_ctrl": -control_cost}
         return metrics if ticks and self._task.rewards_speed else {}
 
-    def eval_env_factory(self, seed: int) -> Callable[[], Env]:
-        return partial(BatchedTask, self.name, 1, seed, self._time_limit)
+    def reseed(self, seed: int) -> None:
+        self._generators = [*map(np.random.default_rng, copy_seeds(seed, len(self._slots)))]
+        self._sums[:], self._last_report = 0, self._tick
+
+    def eval_env_factory(self, seed: int, copies: int | None = None) -> Callable[[], Env]:
+        return partial(BatchedTask, self.name, copies or 1, seed, self._time_limit)
 
     def snapshot(self) -> dict[str, Any]:
         return {

@@ -26,16 +26,9 @@ def connect(build: Path | None, **settings: Any) -> Env:
     options = UnityOptions(**settings)
     _check(options, editor=build is None)
 
-    from .process.pool import PlayerPool  # loads grpc and mlagents_envs
-    from .scene import Scene
+    from .scene import open_scene  # loads grpc and mlagents_envs
 
-    pool = PlayerPool(build and build.absolute(), options)
-    try:
-        pool.open()
-        return Scene(pool, options.max_steps)
-    except BaseException:
-        pool.close()
-        raise
+    return open_scene(build and build.absolute(), options)
 
 
 def read_demo(path: Path, late: bool | None = None, max_bytes: float = math.inf) -> dict[str, Any]:

@@ -1,15 +1,19 @@
 """A Unity scene, in one or more players, as an Env."""
 
 import atexit
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from ..batch import Array, Env, Parameter, Spec, Step
-from ..errors import UserError, warn
+from ..errors import UserError, warn, without_warnings
 from . import package
 from .agents import AgentTracker
 from .behavior import Behavior
 from .camera import SensorCamera
+from .options import UnityOptions
+from .process.build import without_log_file
 from .process.pool import PlayerPool
 from .sensors import Decoder
 from .transport.protocol import AgentInfo
@@ -62,6 +66,24 @@ class Scene(Env):
             self._first_steps = None  # those episodes began without them
         if restart:
             self._to_restart.update(self._copies)
+
+    def eval_env_factory(self, seed: int, copies: int | None = None) -> Callable[[], Env] | None:
+        """A build's evaluations get one more player. Its videos show the training players."""
+        pool = self._pool
+        if pool.build is None or copies is None:
+            return None
+        needs_graphics = not pool.no_graphics and (self._camera or not pool.options.show)
+        options = replace(
+            pool.options,
+            copies=1,
+            seed=seed,
+            port=pool.connections[-1].listener.port + 1,
+            parameters=dict(pool.parameters),
+            show=False,
+            graphics=True if needs_graphics else pool.options.graphics,
+            player_args=without_log_file(pool.options.player_args),
+        )
+        return partial(_open_quietly, pool.build, options)
 
     def statistics(self) -> Mapping[str, float]:
         return self._pool.statistics.take()
@@ -146,6 +168,21 @@ class Scene(Env):
                     _require_no_camera(behavior.name, key, decoder)
                 self._camera = self._camera or SensorCamera(behavior.name, key, decoder)
         self._behaviors[name], self.specs[behavior.name] = behavior, behavior.spec
+
+
+def open_scene(build: Path | None, options: UnityOptions) -> Scene:
+    pool = PlayerPool(build, options)
+    try:
+        pool.open()
+        return Scene(pool, options.max_steps)
+    except BaseException:
+        pool.close()
+        raise
+
+
+def _open_quietly(build: Path, options: UnityOptions) -> Scene:
+    with without_warnings():
+        return open_scene(build, options)
 
 
 def _warn_about_version(reported: str | None, wanted: str | None, behavior: Behavior) -> None:

@@ -36,7 +36,7 @@ class Counter(Env):
         image[:10, 15:, 0] = self.tick
         return image
 
-    def eval_env_factory(self, seed):
+    def eval_env_factory(self, seed, copies=None):
         return lambda: Counter(fps=seed)
 
     def close(self):

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...batch import Array, Step
+from ..infos import success_column
 from .parallel import AgentStep, MultiAgentCopy
 
 Rows = list[tuple[int, AgentStep]]  # each with the index of its copy
@@ -59,6 +60,7 @@ class MultiAgent:
             masks,
             groups=copies * len(self._teams) + self._teams.index(spec.team) + 1,
             costs=np.array(costs, np.float32) if any(costs) else None,
+            successes=success_column([r.success for _, r in ended], len(rows)) if ended else None,
         )
 
 

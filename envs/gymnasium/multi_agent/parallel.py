@@ -47,6 +47,7 @@ class AgentStep(NamedTuple):
     reward: float = 0.0
     cost: float = 0.0
     terminated: bool = False
+    success: bool | None = None
 
 
 class MultiAgentCopy(EnvCopy):
@@ -109,7 +110,11 @@ class MultiAgentCopy(EnvCopy):
             self._return += reward
             agent_info = info.get(agent)
             cost = infos.cost(agent_info) if isinstance(agent_info, dict) and agent_info else 0.0
-            agent_step = AgentStep(slot, slot.observation, slot.mask, reward, cost, terminated)
+            success = None if stays else infos.add_success(self.infos, agent_info)
+            if not stays and success is None:  # it may be given once, for all the agents
+                success = infos.add_success(self.infos, info)
+            outcome = reward, cost, terminated, success
+            agent_step = AgentStep(slot, slot.observation, slot.mask, *outcome)
             (waiting if stays else ended).append(agent_step)
             slot.present = stays
         self._record_infos(info)

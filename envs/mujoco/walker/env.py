@@ -40,6 +40,7 @@ class Walker(Env):
     """Each ragdoll has its own simulation of one course. docs/walker.md defines the task."""
 
     kind = "walker"
+    is_builtin = True
     fps = 20.0
 
     def __init__(
@@ -87,13 +88,16 @@ class Walker(Env):
         ended = np.flatnonzero(terminated | (self._steps >= self._time_limit))
         slots, observed = self._slots, self._observe()
         rewards, shaping = self._reward(arrived), self._gait_bonus(bounces)
+        successes = None
         if len(ended):
             self._restart(ended)
             slots = np.concatenate([ended, slots])
             observed = np.concatenate([observed[ended], self._observe()])
             rewards, shaping = rewards[slots], shaping[slots]
             rewards[len(ended) + ended] = shaping[len(ended) + ended] = 0
-        step = Step(slots, {"observation": observed}, rewards, terminated[ended], None, shaping)
+            successes = np.pad(arrived[ended], (0, len(self._slots)))
+        seen = {"observation": observed}
+        step = Step(slots, seen, rewards, terminated[ended], shaping=shaping, successes=successes)
         return {BEHAVIOR: step}
 
     def drive(self, actions: Array) -> None:
@@ -108,8 +112,12 @@ class Walker(Env):
         lookat = (x, y, float(self.course.height(middle)) + 0.7)
         return self._camera.render(self._qpos, View(lookat, 10.0, 120.0, -12.0))
 
-    def eval_env_factory(self, seed: int) -> Callable[[], Env]:
-        return partial(Walker, self.name, 16, seed, self._time_limit)
+    def reseed(self, seed: int) -> None:
+        self._random = np.random.default_rng(seed)
+        self._torques[:] = self.course.model.actuator_forcerange  # they affect the first contacts
+
+    def eval_env_factory(self, seed: int, copies: int | None = None) -> Callable[[], Env]:
+        return partial(Walker, self.name, copies or 16, seed, self._time_limit)
 
     def snapshot(self) -> dict[str, Any]:
         arrays = {name: array.copy() for name, array in self._state_arrays().items()}

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 
 from ...errors import UserError
@@ -46,6 +47,16 @@ class BuildProcess(system.Dependent):
         if (status := self.process.returncode) is None:
             return None
         return f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
+
+
+def without_log_file(arguments: Sequence[str]) -> list[str]:
+    """Drop `-logFile PATH`, so that another player does not overwrite that file."""
+    kept: list[str] = []
+    for previous, argument in pairwise(["", *arguments]):
+        is_path = previous.lower() == "-logfile" and (argument == "-" or argument[:1] != "-")
+        if not is_path and argument.lower() != "-logfile":
+            kept.append(argument)
+    return kept
 
 
 def _launcher(build: Path) -> list[str]:
