@@ -180,11 +180,13 @@ class Step:
 class Env(Protocol):
     """Any number of agents, grouped by behavior. Episodes restart by themselves."""
 
-    name: str  # what `envs.make` takes to make it again
+    name: str  # what a run stores. With `can_remake`, `envs.make` takes it to make this again.
     kind: str  # "walker", "mujoco", "gymnasium", "unity" (a build) or "editor"
     specs: Mapping[str, Spec]  # holds a behavior by the time a step first names it
     fps: float  # ticks per second of simulated time
     options: Mapping[str, Any] = {}  # the other arguments of `make`, under their config keys
+    can_remake: bool = False
+    task_id: str | None = None  # the Gymnasium id whose presets suit it, if `name` is not that id
     is_builtin: bool = False  # whether it is known to be harmless to copy, and quick to step
 
     def reset(self) -> Mapping[str, Step]:

@@ -1,13 +1,16 @@
-"""Making an environment from its name. Each backend's libraries load only when it is used."""
+"""Making an environment from a name or an object. A backend's libraries load only when used."""
 
 import contextlib
 import difflib
+import os
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from numbers import Integral, Real
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
+from . import arguments
+from .arguments import given
 from .batch import Env
 from .errors import UserError, warn
 from .mujoco.builtin import TASKS
@@ -16,6 +19,7 @@ from .preprocessing import TaskOptions
 BUILT_IN = {"walker": "walker", "walker-curved": "walker", "unity": "editor"}  # name: kind
 DEFAULT_COPIES = 16
 _LOOPBACK = "127.0.0.1"
+_OBJECT = "<python>:"  # begins the name of an object that no other process can make
 
 # `file.py:Class`, `module:function` or `module:Id`. A slash follows the colon of a drive letter.
 _USER_CODE = re.compile(r".+\.py:\w[\w./-]*|[A-Za-z_][\w.]*:\w[\w./-]*")
@@ -23,17 +27,30 @@ _USER_CODE = re.compile(r".+\.py:\w[\w./-]*|[A-Za-z_][\w.]*:\w[\w./-]*")
 
 @dataclass(frozen=True)
 class Source:
-    """The environment that a name refers to."""
+    """The environment that a name or an object refers to."""
 
     name: str  # canonical: it means the same from any folder
     kind: str  # the same values as `Env.kind`
+    can_remake: bool = True  # whether `make` takes `name`
+    task_id: str | None = None  # as `Env.task_id`
+    copies: int | None = None  # of an environment that is made already
 
 
-def locate(name: str, approve: Callable[[str], None] = lambda program: None) -> Source:
-    """Resolve a name without building anything. A UserError names the nearest valid choice.
+def locate(name: object, approve: Callable[[str], None] = lambda program: None) -> Source:
+    """Resolve what `make` takes, and build nothing. A UserError names the nearest valid choice.
 
     If it refers to a build or to Python code, `approve` is called with that before any of it runs.
     """
+    if isinstance(name, os.PathLike):
+        name = str(Path(os.fsdecode(name)).expanduser().absolute())
+    if not isinstance(name, str):
+        return _locate_object(name)
+    if name.startswith(_OBJECT):
+        raise UserError(
+            f"That run's environment, {name.removeprefix(_OBJECT)}, was made in Python, and cannot "
+            "be made from its name. Pass it to trainers.train or trainers.evaluate, "
+            "or name one with -e."
+        )
     if name in BUILT_IN:
         return Source(name, BUILT_IN[name])
     if name in TASKS:
@@ -56,14 +73,13 @@ def locate(name: str, approve: Callable[[str], None] = lambda program: None) -> 
         if name.lower() in BUILT_IN:
             return Source(name.lower(), BUILT_IN[name.lower()])
         third_party.register(name)
-    if env_id := registry.find_id(name):  # every version of a batched task takes its presets
-        task = registry.without_version
-        return Source(env_id, "mujoco" if task(env_id) in map(task, TASKS) else "gymnasium")
+    if env_id := registry.find_id(name):
+        return Source(env_id, _kind_of_id(env_id))
     raise UserError(_unknown_name_message(name))
 
 
 def make(
-    name: str = "walker",
+    name: Any = "walker",
     copies: int | None = None,
     seed: int = 0,
     *,
@@ -84,19 +100,27 @@ def make(
 ) -> Env:
     """Build `copies` of the environment called `name`: by default 16, or one Unity player.
 
+    In place of a name it takes a function or class that makes a Gymnasium or PettingZoo
+    environment. It also takes one such environment or a `gymnasium.vector.VectorEnv`, which it
+    uses as it is, and never closes.
+
     `max_steps` replaces its time limit. `show` opens a window, from episode `show_from` on.
     `timeout` is how many seconds a Gymnasium environment or a Unity player may stay silent.
     The arguments from `env_kwargs` to `idle_steps` are for Gymnasium tasks.
     `port`, `host`, `scene` and the `player` settings, such as `time_scale`, are for Unity.
     """
-    _require_at_least(1, copies=copies, max_steps=max_steps, frame_stack=frame_stack)
-    _require_at_least(1, action_repeat=action_repeat, idle_steps=idle_steps)
-    _require_at_least(0, seed=seed)
-    if timeout is not None and not (isinstance(timeout, Real) and float(timeout) > 0):
-        raise UserError(f"timeout must be a number of seconds above 0, not {timeout!r}.")
+    arguments.require_whole(1, **given(copies=copies, max_steps=max_steps, idle_steps=idle_steps))
+    arguments.require_whole(1, frame_stack=frame_stack, action_repeat=action_repeat)
+    arguments.require_whole(0, seed=seed, show_from=show_from, **given(port=port))
+    arguments.require_positive("a number of seconds", **given(timeout=timeout))
+    arguments.require_bool(show=show, grayscale=grayscale)
+    arguments.require_text(host=host, **given(scene=scene))
+    arguments.require_by_name(**given(env_kwargs=env_kwargs))
     source = locate(name)
     in_unity = source.kind in ("unity", "editor")
-    kwargs, size = dict(env_kwargs or {}), _parse_resize(resize)
+    kwargs, size = dict(env_kwargs or {}), arguments.parse_resize(resize)
+    if source.copies:
+        _require_as_made(source, copies, kwargs)
     options = TaskOptions(kwargs, frame_stack, size, grayscale, action_repeat, idle_steps)
     changed = {key: getattr(options, key) for key in options.in_use()}
     if changed and (in_unity or source.kind == "walker"):
@@ -108,13 +132,14 @@ def make(
         warn(f"{source.name} has no use for a Unity {' or '.join(unused)}. {advice}")
     if in_unity and show_from:
         raise UserError("Unity shows every episode or none. Give -g in place of --render-episode.")
-    copies = copies or (1 if in_unity else DEFAULT_COPIES)
+    asked, copies = copies, copies or source.copies or (1 if in_unity else DEFAULT_COPIES)
     if in_unity:
         from .unity import connect, find_build
 
         build = find_build(source.name) if source.kind == "unity" else None
-        unity_args |= {"host": host, "timeout": timeout, "max_steps": max_steps}
-        env = connect(build, copies=copies, seed=seed, show=show, **unity_args, **player)
+        limits = {"timeout": timeout, "max_steps": max_steps}
+        settings = {**unity_args, "host": host, **limits, **player}
+        env = connect(build, copies=copies, seed=seed, show=show, **settings)
     elif player:
         raise UserError(f"{source.name} takes no '{next(iter(player))}'. Leave it out.")
     elif source.kind == "walker":
@@ -127,36 +152,57 @@ def make(
         env = BatchedTask(source.name, copies, seed, max_steps)
     else:
         from .gymnasium.factory import EnvFactory
-        from .gymnasium.vector import VectorEnv
+        from .gymnasium.objects.opening import open_env
 
         if source.name in TASKS:
             slower = "%s runs on plain Gymnasium, which is slower, since the batched one has no %s."
             warn(slower, source.name, next(iter(changed)))
-        env = VectorEnv(EnvFactory(source.name, max_steps, timeout, options), copies, seed)
+        factory = EnvFactory(source.name, max_steps, timeout, options)
+        if not isinstance(name, str | os.PathLike):
+            factory = replace(factory, **{"instance" if source.copies else "maker": name})
+        env = open_env(factory, copies, seed)
+        if (copies := env.copies) != (asked or copies):
+            warn(f"{source.name} makes its own {copies} copies, so there are not {asked}.")
         env.kind = source.kind  # so that it keeps its presets
     if show and not in_unity:
         from .window import Window
 
         env = Window(env, from_episode=show_from)
-    env.options = {"copies": copies, "env_seed": seed, "max_steps": max_steps, "scene": scene}
-    env.options |= {"timeout": timeout, **changed}
-    env.options |= {name: value for name, value in player.items() if name != "parameters"}
+    env.can_remake, env.task_id = source.can_remake, source.task_id
+    player.pop("parameters", None)
+    shared = {"copies": copies, "env_seed": seed, "max_steps": max_steps, "scene": scene}
+    env.options = {**shared, "timeout": timeout, **changed, **player}
     return env
 
 
-def _parse_resize(resize: int | Sequence[int] | None) -> tuple[int, ...]:
-    sides = [*resize] if isinstance(resize, Sequence) else [resize] if resize is not None else []
-    if len(sides) > 2:
-        raise UserError(f"resize takes one side, or a height and a width, not {resize!r}.")
-    for side in sides:
-        _require_at_least(1, resize=side)
-    return (int(sides[0]), int(sides[-1])) if sides else ()
+def _locate_object(source: Any) -> Source:
+    from .gymnasium.objects import kinds, naming
+
+    kinds.require_source(source)
+    if kinds.is_instance(source):
+        task_id = naming.plain_id(source)
+        name, kind = _OBJECT + naming.instance_label(source), _kind_of_id(task_id or "")
+        copies = int(source.num_envs) if kinds.is_vector(source) else 1
+        return Source(name, kind, can_remake=False, task_id=task_id, copies=copies)
+    if importable := naming.import_name(source):
+        return Source(importable, "gymnasium")
+    return Source(_OBJECT + naming.maker_label(source), "gymnasium", can_remake=False)
 
 
-def _require_at_least(minimum: int, **numbers: object) -> None:
-    for name, number in numbers.items():
-        if number is not None and not (isinstance(number, Integral) and int(number) >= minimum):
-            raise UserError(f"{name} must be a whole number, {minimum} or more, not {number!r}.")
+def _kind_of_id(env_id: str) -> str:
+    """Every version of a batched task takes its presets."""
+    from .gymnasium.registry import without_version
+
+    return "mujoco" if without_version(env_id) in map(without_version, TASKS) else "gymnasium"
+
+
+def _require_as_made(source: Source, copies: int | None, env_kwargs: Mapping[str, Any]) -> None:
+    if env_kwargs or copies not in (None, source.copies):
+        setting = "take env_kwargs" if env_kwargs else f"have {copies} copies, only {source.copies}"
+        raise UserError(
+            f"{source.name} is made already, so it cannot {setting}. Leave that out, or give a "
+            "function that makes the environment, such as lambda: gymnasium.make(...)."
+        )
 
 
 def _unknown_name_message(name: str) -> str:

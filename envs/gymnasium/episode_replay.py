@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ..batch import Array
-from ..errors import UserError, warn
+from ..errors import UserError
 from . import infos
 from .factory import EnvFactory, accepts
 from .failures import explain
@@ -28,7 +28,7 @@ class EnvCopy(ABC):
 
     def __init__(self, factory: EnvFactory, env: Any, seed: int) -> None:
         self.env = env
-        self._name = factory.name
+        self._name, self._factory = factory.name, factory
         self._seed = seed
         self._time_limit = factory.max_steps or math.inf
         self._rng: RngState | None = None  # found once the environment is seeded
@@ -69,11 +69,7 @@ class EnvCopy(ABC):
             self.reset()
 
     def close(self) -> None:
-        try:
-            if hasattr(self.env, "close"):
-                self.env.close()
-        except Exception as error:  # the work is done, and should not be lost over this
-            warn("%s", explain(self._name, "in close()", error))
+        self._factory.release(self.env)
 
     def _reset_env(self, expected: str) -> tuple[Any, dict[Any, Any]]:
         """Reset the environment. Only the first reset is seeded, and the rest continue its RNG."""

@@ -1,4 +1,4 @@
-"""Building a Gymnasium or PettingZoo environment from its name."""
+"""Building a Gymnasium or PettingZoo environment from its name or from an object."""
 
 import contextlib
 import inspect
@@ -10,7 +10,7 @@ from typing import Any
 
 import gymnasium
 
-from ..errors import UserError
+from ..errors import UserError, warn
 from ..preprocessing import TaskOptions
 from . import registry, third_party
 from .failures import explain
@@ -27,8 +27,28 @@ class EnvFactory:
     timeout: float | None = None
     options: TaskOptions = field(default_factory=TaskOptions)
     renders: bool = True  # whether copy 0 should be able to
+    maker: Callable[..., Any] | None = None  # what to call in place of looking up the name
+    instance: Any = None  # the only copy, which belongs to the user
+
+    def is_builtin(self) -> bool:
+        is_named = self.maker is None and self.instance is None
+        return is_named and registry.is_gymnasiums_own(self.name)
+
+    def may_repeat(self) -> bool:
+        """Whether `build` calls a function, which unlike a class may return one object twice."""
+        return self.instance is None and not isinstance(self._creator(), str | type)
+
+    def release(self, env: Any) -> None:
+        """Close something that `build` returned, unless it is the user's."""
+        try:
+            if self.instance is None and hasattr(env, "close"):
+                env.close()
+        except Exception as error:  # the work is done, and should not be lost over this
+            warn("%s", explain(self.name, "in close()", error))
 
     def build(self, renderable: bool) -> Any:
+        if self.instance is not None:
+            return third_party.adapt(self.instance)
         if renderable and self.renders:
             with contextlib.suppress(Exception):  # one that cannot render can still be trained
                 return self._build(renderable=True)
@@ -40,15 +60,20 @@ class EnvFactory:
                 raise UserError(f"{self.name} takes no '{key[1]}'. Check env_kwargs.") from error
             raise explain(self.name, "to start", error) from error
 
-    def _build(self, renderable: bool) -> Any:
+    def _creator(self) -> Callable[..., Any] | str:
+        if self.maker is not None:
+            return self.maker
         third_party.register(self.name)
-        creator, kwargs = registry.resolve(self.name), deepcopy(dict(self.options.env_kwargs))
+        return registry.resolve(self.name)
+
+    def _build(self, renderable: bool) -> Any:
+        creator, kwargs = self._creator(), deepcopy(dict(self.options.env_kwargs))
         if not isinstance(creator, str):
             arguments = (_render_option(creator) if renderable else {}) | kwargs
             env = creator(**arguments)
             # PettingZoo's functions take bare **kwargs, so only the instance lists its modes.
             missed = renderable and "render_mode" not in arguments and is_multi_agent(env)
-            if missed and "rgb_array" in _render_modes(env) and accepts(creator, "render_mode"):
+            if missed and "rgb_array" in render_modes(env) and accepts(creator, "render_mode"):
                 getattr(env, "close", lambda: None)()
                 env = creator(**_RGB_ARRAY, **deepcopy(dict(self.options.env_kwargs)))
             return third_party.adapt(env)
@@ -69,14 +94,14 @@ def is_multi_agent(env: object) -> bool:
     return callable(space) or (space is None and hasattr(env, "possible_agents"))
 
 
-def _render_modes(owner: object) -> Any:
+def render_modes(owner: object) -> Any:
     metadata = getattr(owner, "metadata", None)
     return (metadata.get("render_modes") if isinstance(metadata, dict) else None) or ()
 
 
 def _render_option(creator: Callable[..., Any]) -> dict[str, Any]:
     """Return the `render_mode` argument for `creator`, if it takes one and can render images."""
-    modes = _render_modes(creator)
+    modes = render_modes(creator)
     # Bare **kwargs may be passed on to anything, so they count only if rgb_array is declared.
     accepted = accepts(creator, "render_mode", by_kwargs=bool(modes))
     return {**_RGB_ARRAY} if accepted and (not modes or "rgb_array" in modes) else {}

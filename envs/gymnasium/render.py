@@ -1,11 +1,14 @@
 """Rendering one Gymnasium copy."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..batch import Array
 from ..errors import UserError
+from .factory import render_modes
 from .failures import explain
 
 if TYPE_CHECKING:
@@ -26,7 +29,8 @@ class Renderer:
         if hasattr(unwrapped, "mujoco_renderer"):
             return self._render_mujoco(unwrapped)
         try:
-            frame = self._env.render() if hasattr(unwrapped, "render") else None
+            with _image_mode(unwrapped):
+                frame = self._env.render() if hasattr(unwrapped, "render") else None
         except NotImplementedError:
             frame = None
         except Exception as error:
@@ -57,3 +61,17 @@ class Renderer:
             self._distance = 4.0 * float(reach.max())
         view = View(tuple(center.tolist()), self._distance, azimuth=90.0, elevation=-30.0)
         return self._camera.render(unwrapped.data.qpos[None].copy(), view)
+
+
+@contextmanager
+def _image_mode(env: Any) -> Iterator[None]:
+    """Let an environment that was made with no `render_mode` draw one image, if it declares any."""
+    has_no_mode = getattr(env, "__dict__", {}).get("render_mode", "") is None
+    if not (has_no_mode and "rgb_array" in render_modes(env)):
+        yield
+        return
+    env.render_mode = "rgb_array"
+    try:
+        yield
+    finally:
+        env.render_mode = None

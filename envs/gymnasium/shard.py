@@ -24,14 +24,14 @@ MAX_REPLAY_STEPS = 100_000  # steps of an episode
 class Shard:
     """Its actions have a row for each copy."""
 
-    def __init__(self, factory: EnvFactory, seeds: Mapping[int, int]) -> None:
-        """Build a copy for each index in `seeds`. Only copy 0 can render."""
+    def __init__(self, factory: EnvFactory, seeds: Mapping[int, int], first: Any = None) -> None:
+        """Build a copy for each index in `seeds`. Only copy 0 can render, and it may be `first`."""
         self.copies: list[EnvCopy] = []
         self._actions: deque[Array] = deque(maxlen=MAX_REPLAY_STEPS)  # by tick, for open episodes
         self.watchdog = Watchdog(factory.name, factory.timeout, location)
         self._factory = factory
         try:
-            self._build(seeds)
+            self._build(seeds, first)
         except BaseException:
             self.close()
             raise
@@ -96,10 +96,11 @@ class Shard:
         finally:
             self.watchdog.close()
 
-    def _build(self, seeds: Mapping[int, int]) -> None:
+    def _build(self, seeds: Mapping[int, int], first: Any = None) -> None:
         for index, seed in seeds.items():
             with self.watchdog:
-                env = self._factory.build(renderable=index == 0)
+                is_built = index == 0 and first is not None
+                env = first if is_built else self._factory.build(renderable=index == 0)
                 kind = MultiAgentCopy if is_multi_agent(env) else SingleAgentCopy
                 self.copies.append(kind(self._factory, env, seed))
         by_index: dict[int, Any] = dict(zip(seeds, self.copies, strict=True))

@@ -36,7 +36,8 @@ class SingleAgentCopy(EnvCopy):
                 f"{name} made a {type(env).__name__} with no {' or '.join(missing)}. "
                 f"An environment needs {', '.join(_REQUIRED)}, as in gymnasium.Env."
             )
-        self._render = third_party.defer_rendering(env) if options.action_repeat > 1 else None
+        may_defer = options.action_repeat > 1 and factory.instance is None  # it alters `env`
+        self._render = third_party.defer_rendering(env) if may_defer else None
         self.spaces = Spaces(name, env.observation_space, env.action_space)
         self.spec, self._preprocessor = self.spaces.spec, None
         if options.needs_preprocessor:

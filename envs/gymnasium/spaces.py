@@ -1,5 +1,6 @@
 """Converting Gymnasium's spaces to a Spec, and validating observations against it."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -27,8 +28,11 @@ class Spaces:
         sensors = {label: sensor for label, (_, sensor) in self._parts.items()}
         self.spec = replace(spec, observations=sensors)
 
-    def read(self, observation: Any) -> list[Array]:
-        """Validate each part of an observation, and copy it, since its buffer may be reused."""
+    def read(self, observation: Any, rows: tuple[int, ...] = ()) -> list[Array]:
+        """Validate each part of an observation, and copy it, since its buffer may be reused.
+
+        For a batch of observations, `rows` is the shape of its leading axes.
+        """
         values = []
         for label, (keys, sensor) in self._parts.items():
             try:
@@ -40,14 +44,18 @@ class Spaces:
                 value = np.array(value, sensor.dtype)
             except (LookupError, OverflowError, TypeError, ValueError) as error:
                 raise self._mismatch(label, f"cannot be read ({error!r})") from error
-            if value.shape != sensor.shape:
-                raise self._mismatch(label, f"has shape {value.shape}, not {sensor.shape}")
+            if value.shape != (shape := rows + sensor.shape):
+                raise self._mismatch(label, f"has shape {value.shape}, not {shape}")
             values.append(value)
         return values
 
     def stack(self, rows: list[list[Array]]) -> dict[str, Array]:
         """Stack the results of `read` into one array [rows, *shape] for each sensor."""
-        stacked = dict(zip(self._parts, map(np.array, zip(*rows, strict=True)), strict=True))
+        return self.label(map(np.array, zip(*rows, strict=True)))
+
+    def label(self, parts: Iterable[Array]) -> dict[str, Array]:
+        """Name each sensor's rows, and check the range of those that are categories."""
+        stacked = dict(zip(self._parts, parts, strict=True))
         for label, (_, sensor) in self._parts.items():
             if sensor.categories:
                 first, stop = sensor.categories

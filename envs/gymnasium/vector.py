@@ -6,7 +6,6 @@ import statistics
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,10 +13,11 @@ import numpy as np
 from ..batch import Array, Env, Step
 from ..errors import UserError, warn
 from ..runtime import system
+from ..runtime.portable import PortableCall
 from ..runtime.watchdog import DEFAULT_TIMEOUT, Watchdog
 from ..runtime.worker import Worker
 from ..seeds import copy_seeds
-from . import infos, registry
+from . import infos
 from .factory import EnvFactory
 from .multi_agent.batching import ActionRouter, MultiAgent
 from .render import Renderer
@@ -35,16 +35,26 @@ class VectorEnv(Env):
     kind = "gymnasium"
 
     def __init__(
-        self, factory: EnvFactory, copies: int, seed: int = 0, processes: int | None = None
+        self,
+        factory: EnvFactory,
+        copies: int,
+        seed: int = 0,
+        processes: int | None = None,
+        first: Any = None,
     ) -> None:
+        """`first` is copy 0, if the factory has built it already."""
         self.name, self._factory = factory.name, factory
         self._workers: list[Worker] = []
         self._pending: list[Worker] = []
-        self._copies = copies
+        self.copies = copies
         self._unused_seed: int | None = seed  # None once an episode has begun
         seeds = copy_seeds(seed, copies)
-        processes = min(processes or _fastest_processes(factory, copies), copies)
-        if not self._start(seeds, processes):
+        try:
+            processes = min(processes or _fastest_processes(factory, copies), copies)
+        except BaseException:
+            factory.release(first)
+            raise
+        if not self._start(seeds, processes, first):
             self._start(seeds, 1)
         # A worker reports its own hang, with the line. This catches one that cannot even do that.
         timeout = 2 * (factory.timeout or DEFAULT_TIMEOUT)
@@ -52,7 +62,7 @@ class VectorEnv(Env):
         self._renderer = Renderer(self.name, self._shard.copies[0].env)
         agents = self._shard.agents
         self._router = ActionRouter(agents, copies) if isinstance(agents, MultiAgent) else None
-        self.specs, self.is_builtin = agents.specs, registry.is_gymnasiums_own(self.name)
+        self.specs, self.is_builtin = agents.specs, factory.is_builtin()
         self.fps = self._renderer.fps / factory.options.action_repeat
 
     def reset(self) -> Mapping[str, Step]:
@@ -81,7 +91,7 @@ class VectorEnv(Env):
     def reseed(self, seed: int) -> None:
         if seed == self._unused_seed:
             return
-        seeds = [*enumerate(copy_seeds(seed, self._copies))]
+        seeds = [*enumerate(copy_seeds(seed, self.copies))]
         local, *remote = (dict(seeds[rows]) for rows in self._rows)
         self._send("rebuild", [(shard,) for shard in remote])
         self._renderer.close()
@@ -91,13 +101,13 @@ class VectorEnv(Env):
         self._unused_seed = seed
 
     def eval_env_factory(self, seed: int, copies: int | None = None) -> Callable[[], Env] | None:
-        if self._copies == 1 and not self.is_builtin:  # it may hold a port, or a real robot
+        if self.copies == 1 and not self.is_builtin:  # it may hold a port, or a real robot
             return None
         options = replace(self._factory.options, idle_steps=None)  # it plays whole episodes
         factory = replace(self._factory, options=options, renders=copies is None)
-        share = min((copies or 0) / self._copies, 1)
+        share = min((copies or 0) / self.copies, 1)
         processes = max(math.ceil(share * len(self._rows)), 1)
-        return partial(VectorEnv, factory, copies or 1, seed, processes)
+        return PortableCall(VectorEnv, factory, copies or 1, seed, processes)
 
     def snapshot(self) -> list[dict[str, Any]] | None:
         """Return an entry for each copy, so that any number of processes can rewind to it."""
@@ -120,7 +130,7 @@ class VectorEnv(Env):
         self._renderer.close()
         self._shard.close()
 
-    def _start(self, seeds: list[int], processes: int) -> bool:
+    def _start(self, seeds: list[int], processes: int, first: Any = None) -> bool:
         """Build every shard. Return False if workers cannot, as when a script registered the id."""
         groups = [group.tolist() for group in np.array_split(range(len(seeds)), processes)]
         self._rows = [slice(group[0], group[-1] + 1) for group in groups]
@@ -128,8 +138,9 @@ class VectorEnv(Env):
         with contextlib.ExitStack() as undo:
             undo.callback(self._close_workers)
             for shard in remote:
-                self._workers.append(Worker(Shard, self._factory, shard, environ=_ONE_THREAD))
-            self._shard = Shard(self._factory, local)
+                build = PortableCall(Shard, self._factory, shard)
+                self._workers.append(Worker(build, environ=_ONE_THREAD))
+            self._shard = Shard(self._factory, local, first)
             undo.callback(self._shard.close)
             try:
                 for worker in self._workers:

@@ -43,11 +43,16 @@ class Pickler(pickle.Pickler):
     """Pickles a loaded file's classes and functions by path, so any process can unpickle them."""
 
     def reducer_override(self, value: object) -> Any:
-        if not isinstance(value, type | FunctionType) or value.__module__ not in _paths:
-            return NotImplemented
-        if "<" in value.__qualname__:  # a lambda or a local class, which pickle will refuse
-            return NotImplemented
-        return _load_attribute, (str(_paths[value.__module__]), value.__qualname__)
+        return reduce(value)
+
+
+def reduce(value: object) -> Any:
+    """Return how to pickle a loaded file's class or function, or else NotImplemented."""
+    if not isinstance(value, type | FunctionType) or value.__module__ not in _paths:
+        return NotImplemented
+    if "<" in value.__qualname__:  # a lambda or a local class, which has no name to import
+        return NotImplemented
+    return _load_attribute, (str(_paths[value.__module__]), value.__qualname__)
 
 
 def dumps(value: object) -> bytes:

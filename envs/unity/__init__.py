@@ -6,6 +6,8 @@ import re
 from pathlib import Path
 from typing import Any
 
+from .. import arguments
+from ..arguments import given
 from ..batch import Env
 from ..errors import UserError, warn
 from . import package
@@ -24,6 +26,7 @@ def connect(build: Path | None, **settings: Any) -> Env:
     if unknown := settings.keys() - known:
         raise UserError(f"A Unity player takes no '{min(unknown)}'. It takes {', '.join(known)}.")
     options = UnityOptions(**settings)
+    _check_types(options)
     _check(options, editor=build is None)
 
     from .scene import open_scene  # loads grpc and mlagents_envs
@@ -37,14 +40,40 @@ def read_demo(path: Path, late: bool | None = None, max_bytes: float = math.inf)
     return demo.read(path, late, max_bytes)
 
 
+def _check_types(options: UnityOptions) -> None:
+    arguments.require_whole(1, areas=options.areas)
+    arguments.require_whole(1, **given(width=options.width, height=options.height))
+    arguments.require_whole(0, restarts=options.restarts, **given(quality=options.quality))
+    arguments.require_whole(0, capture_frame_rate=options.capture_frame_rate)
+    arguments.require_whole(-1, target_frame_rate=options.target_frame_rate)
+    arguments.require_positive("a number", time_scale=options.time_scale)
+    arguments.require_bool(**given(graphics=options.graphics))
+    arguments.require_text(**given(one_tag_grids=options.one_tag_grids))
+    words = options.player_args
+    if not (isinstance(words, list | tuple) and all(isinstance(word, str) for word in words)):
+        raise UserError("player_args takes a list of arguments, such as ['-force-vulkan'].")
+    arguments.require_by_name(parameters=options.parameters)
+    for name, value in options.parameters.items():
+        if not _is_parameter(value):
+            expected = "a number, or a sampler such as ('uniform', 1, 2)"
+            arguments.refuse(f"The parameter {name}", expected, value)
+
+
+def _is_parameter(value: object) -> bool:
+    match value:
+        case ["uniform" | "gaussian", first, second]:
+            return arguments.is_number(first) and arguments.is_number(second)
+        case ["multirange", *ends]:
+            return len(ends) % 2 == 0 and all(map(arguments.is_number, ends))
+    return arguments.is_number(value)
+
+
 def _check(options: UnityOptions, editor: bool) -> None:
     if editor and options.copies > 1:
         raise UserError(
             f"The Unity editor plays one copy of a scene, not {options.copies}. "
             "Leave out -c, or make a build and start it with -e PATH."
         )
-    if isinstance(options.player_args, str):
-        raise UserError("player_args takes a list of arguments, such as ['-force-vulkan'].")
     if editor and options.player_args:
         raise UserError(
             "The Unity editor cannot be given player_args. Start a build with -e PATH, "

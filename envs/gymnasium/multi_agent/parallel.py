@@ -200,9 +200,11 @@ class MultiAgentCopy(EnvCopy):
 def _require_parallel(factory: EnvFactory, env: object) -> None:
     name = factory.name
     if hasattr(type(env), "agent_iter"):
+        is_named = factory.maker is None and factory.instance is None
+        choice = f"Name {name.rpartition(':')[0]}:" if is_named else "Give its "
         raise UserError(
-            f"{name} takes turns (PettingZoo's AEC API), and troupe needs the parallel API. Name "
-            f"{name.rpartition(':')[0]}:parallel_env if there is one, or else a function that "
+            f"{name} takes turns (PettingZoo's AEC API), and troupe needs the parallel API. "
+            f"{choice}parallel_env if there is one, or else a function that "
             "wraps it in pettingzoo.utils.aec_to_parallel."
         )
     if missing := [member for member in _REQUIRED if not hasattr(env, member)]:

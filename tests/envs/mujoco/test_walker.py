@@ -45,7 +45,7 @@ def test_a_fall_is_terminal_and_carries_its_last_observation():
         step = next(step for step in (stand(env) for _ in range(200)) if len(step.terminated))
     last, first = step.observations["observation"]
     touching = last[:160].reshape(16, 10)[:, 0]
-    assert step.terminated.tolist() == [True]
+    assert (step.terminated.tolist(), step.successes.tolist()) == ([True], [False, False])
     assert touching.sum() > touching[[6, 12]].sum()  # something besides the feet
     assert first[208] == pytest.approx(HIP_HEIGHT) and last[208] < 0.7
     assert step.rewards[1] == step.shaping[1] == 0
@@ -58,6 +58,7 @@ def test_the_finish_line_rewards_1000_and_ends_the_episode():
         step = stand(env)
     assert (step.slots.tolist(), step.terminated.tolist()) == ([1, 0, 1], [True])
     assert step.rewards == pytest.approx([1000, 0, 0], abs=0.1)
+    assert step.successes.tolist() == [True, False, False]
 
 
 def test_the_time_limit_only_truncates_an_episode():

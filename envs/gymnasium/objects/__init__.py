@@ -1,0 +1,1 @@
+"""Environments that a program gives as objects: makers, instances and vector environments."""
