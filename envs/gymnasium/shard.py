@@ -24,22 +24,22 @@ MAX_REPLAY_STEPS = 100_000  # steps of an episode
 class Shard:
     """Its actions have a row for each copy."""
 
-    def __init__(self, factory: EnvFactory, seeds: Mapping[int, int]) -> None:
-        """Build a copy for each index in `seeds`. Only copy 0 can render."""
+    def __init__(self, factory: EnvFactory, seeds: Mapping[int, int], first: Any = None) -> None:
+        """Build a copy for each index in `seeds`. Only copy 0 can render, and it may be `first`."""
         self.copies: list[EnvCopy] = []
         self._actions: deque[Array] = deque(maxlen=MAX_REPLAY_STEPS)  # by tick, for open episodes
         self.watchdog = Watchdog(factory.name, factory.timeout, location)
+        self._factory = factory
         try:
-            for index, seed in seeds.items():
-                with self.watchdog:
-                    env = factory.build(renderable=index == 0)
-                    kind = MultiAgentCopy if is_multi_agent(env) else SingleAgentCopy
-                    self.copies.append(kind(factory, env, seed))
+            self._build(seeds, first)
         except BaseException:
             self.close()
             raise
-        by_index: dict[int, Any] = dict(zip(seeds, self.copies, strict=True))
-        self.agents = SingleAgent(by_index) if kind is SingleAgentCopy else MultiAgent(by_index)
+
+    def rebuild(self, seeds: Mapping[int, int]) -> None:
+        """Replace each copy, since state can outlive a seeded reset, as Box2D's world does."""
+        self._close_copies()
+        self._build(seeds)
 
     def reset(self) -> Mapping[str, Step]:
         with self.watchdog:
@@ -89,14 +89,27 @@ class Shard:
 
     def close(self) -> None:
         try:
-            while self.copies:
-                with self.watchdog:
-                    self.copies.pop().close()
+            self._close_copies()
         except UserError as hang:  # the work is done, and the other copies would hang too
             warn("%s", hang)
             self.copies.clear()
         finally:
             self.watchdog.close()
+
+    def _build(self, seeds: Mapping[int, int], first: Any = None) -> None:
+        for index, seed in seeds.items():
+            with self.watchdog:
+                is_built = index == 0 and first is not None
+                env = first if is_built else self._factory.build(renderable=index == 0)
+                kind = MultiAgentCopy if is_multi_agent(env) else SingleAgentCopy
+                self.copies.append(kind(self._factory, env, seed))
+        by_index: dict[int, Any] = dict(zip(seeds, self.copies, strict=True))
+        self.agents = SingleAgent(by_index) if kind is SingleAgentCopy else MultiAgent(by_index)
+
+    def _close_copies(self) -> None:
+        while self.copies:
+            with self.watchdog:
+                self.copies.pop().close()
 
     def _replay(self, copy: EnvCopy, snapshot: Mapping[str, Any]) -> bool:
         try:

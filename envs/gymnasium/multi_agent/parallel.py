@@ -47,6 +47,7 @@ class AgentStep(NamedTuple):
     reward: float = 0.0
     cost: float = 0.0
     terminated: bool = False
+    success: bool | None = None
 
 
 class MultiAgentCopy(EnvCopy):
@@ -109,7 +110,11 @@ class MultiAgentCopy(EnvCopy):
             self._return += reward
             agent_info = info.get(agent)
             cost = infos.cost(agent_info) if isinstance(agent_info, dict) and agent_info else 0.0
-            agent_step = AgentStep(slot, slot.observation, slot.mask, reward, cost, terminated)
+            success = None if stays else infos.add_success(self.infos, agent_info)
+            if not stays and success is None:  # it may be given once, for all the agents
+                success = infos.add_success(self.infos, info)
+            outcome = reward, cost, terminated, success
+            agent_step = AgentStep(slot, slot.observation, slot.mask, *outcome)
             (waiting if stays else ended).append(agent_step)
             slot.present = stays
         self._record_infos(info)
@@ -195,9 +200,11 @@ class MultiAgentCopy(EnvCopy):
 def _require_parallel(factory: EnvFactory, env: object) -> None:
     name = factory.name
     if hasattr(type(env), "agent_iter"):
+        is_named = factory.maker is None and factory.instance is None
+        choice = f"Name {name.rpartition(':')[0]}:" if is_named else "Give its "
         raise UserError(
-            f"{name} takes turns (PettingZoo's AEC API), and troupe needs the parallel API. Name "
-            f"{name.rpartition(':')[0]}:parallel_env if there is one, or else a function that "
+            f"{name} takes turns (PettingZoo's AEC API), and troupe needs the parallel API. "
+            f"{choice}parallel_env if there is one, or else a function that "
             "wraps it in pettingzoo.utils.aec_to_parallel."
         )
     if missing := [member for member in _REQUIRED if not hasattr(env, member)]:
