@@ -29,6 +29,7 @@ def measure(task: str, flags: list[str], updates: int) -> tuple[float, float]:
     """Frames a second, and the seconds spent on starting and stopping."""
     command = [sys.executable, str(Path(__file__).parents[1] / "run.py"), "-e", task, *flags]
     command += ["-n", "a", "-t", str(WARM_UP + updates), "--set", "video_seconds=0"]
+    command += ["--set", "eval_episodes=0"]
     with tempfile.TemporaryDirectory() as scratch:
         start = time.perf_counter()
         result = subprocess.run(command, cwd=scratch, capture_output=True, text=True)

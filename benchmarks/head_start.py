@@ -13,7 +13,7 @@ from pathlib import Path
 from docopt import docopt
 
 from trainers.checkpoint.run_folder import RunFolder
-from trainers.training.learner import SCORE_WINDOW
+from trainers.training.scores.summary import TRUSTED_EPISODES
 
 from .rows import FIRST_SEED, Attempt, Row
 
@@ -22,9 +22,9 @@ FRAMES = 2_300_000  # the preset's budget
 
 
 def first_at(attempt: Attempt, score: float) -> str:
-    """When the mean of the last 100 episodes first reached `score`."""
+    """When the training score first reached `score`, once 100 episodes had ended."""
     with RunFolder(attempt.folder).table.open(encoding="utf-8") as file:
-        rows = [row for row in csv.DictReader(file) if int(row["episodes"]) >= SCORE_WINDOW]
+        rows = [row for row in csv.DictReader(file) if int(row["episodes"]) >= TRUSTED_EPISODES]
     row = next((row for row in rows if float(row["return_mean"]) >= score), None)
     frames = float((row or rows[-1])["frames"])
     return f"{'' if row else 'Not in '}{frames / 1e6:.2f}M frames"
@@ -35,7 +35,7 @@ def main() -> None:
     scores = [float(score) for score in flags["RETURN"] or (100, 300, 500)]
     runs = []
     for name, start in STARTS.items():
-        stops = f"--train-frame {FRAMES} --target-score {max(scores)}"
+        stops = f"--train-frame {FRAMES} --target-score {max(scores)} --set eval_episodes=0"
         row = Row(f"ppo/walker-curved/{name} to {max(scores):g}", flags=f"{start} {stops}")
         runs.append(Attempt(row, FIRST_SEED, Path(flags["--store-dir"])))
         runs[-1].finish()

@@ -29,7 +29,7 @@ import envs
 from envs.runtime.system import cores
 from trainers.demonstrations import reading
 from trainers.reports import plot
-from trainers.training.episodes import EpisodeTracker
+from trainers.training.scores.episodes import EpisodeTracker
 
 from .results import number
 from .rows import ROOT, Row, attempts

@@ -64,6 +64,7 @@ def troupe(work: Workload, _threads: int) -> float:
     settings = {**work._asdict(), "frames": first + work.frames}
     del settings["warm_up"]
     settings |= {"prefill_steps": PREFILL, "epsilon_frames": 0, "video_seconds": 0}
+    settings |= {"eval_episodes": 0}
     with envs.make(work.env, work.copies) as env, tempfile.TemporaryDirectory() as folder:
         config = merge(env.name, env.kind, [Layer(settings)], preset=False)
         trainer = Trainer(LocalCollector(env), config)

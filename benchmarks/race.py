@@ -19,6 +19,9 @@ from typing import Any, NamedTuple
 from docopt import docopt
 
 from envs.runtime.system import cores
+from trainers.callbacks.base import Callback, TrainingRun
+from trainers.reports import Row
+from trainers.training.scores.episodes import EpisodeResult
 
 from .rows import FIRST_SEED, ROOT
 
@@ -40,6 +43,16 @@ class Timing(NamedTuple):
         )
 
 
+class StopAtTarget(Callback):
+    """Stops by the peer's rule: the plain mean return of the last 100 training episodes."""
+
+    def on_update(self, run: TrainingRun, metrics: Row) -> None:
+        ended = run.trainer.learners["agent"].recent.ended[-100:]
+        returns = [EpisodeResult(*row[1:]).total for row in ended]
+        if len(returns) == 100 and sum(returns) / 100 >= TARGETS[run.trainer.config.run.env]:
+            run.stop()
+
+
 def timed_run(task: str, *arguments: Any) -> Timing:
     start = time.perf_counter()
     command = [sys.executable, *map(str, arguments)]
@@ -48,13 +61,22 @@ def timed_run(task: str, *arguments: Any) -> Timing:
     if done.returncode:
         sys.exit(f"{task} failed:\n{done.stderr}")
     end = json.loads(done.stdout.splitlines()[-1])
-    result = Timing(seconds, end["frames"], end["return_mean"], end["return_mean"] >= TARGETS[task])
+    reached = (
+        end["frames"] < FRAMES if "run.py" in arguments else end["return_mean"] >= TARGETS[task]
+    )
+    result = Timing(seconds, end["frames"], end["return_mean"], reached)
     print(task, arguments[0], result, file=sys.stderr)
     return result
 
 
 def troupe(task: str, seed: int) -> Timing:
-    stops = "--target-score", TARGETS[task], "--train-frame", FRAMES
+    stops: tuple[object, ...] = (
+        "--set",
+        f"callbacks={__file__}:StopAtTarget",
+        "--train-frame",
+        FRAMES,
+    )
+    stops += "--set", "eval_episodes=0"
     with tempfile.TemporaryDirectory() as store:
         output = "--store-dir", store, "--set", "video_seconds=0", "--json"
         return timed_run(task, "run.py", "-e", task, "--seed", seed, *stops, *output)

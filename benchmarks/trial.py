@@ -33,6 +33,7 @@ def troupe(trial: Trial) -> dict[str, float]:
         "anneal": False,
         "log_std": 0,  # as the peers start, so that the physics does the same work
         "video_seconds": 0,
+        "eval_episodes": 0,
         "trpo": {"cg_steps": CG_STEPS},
     }
     with envs.make(trial.env, COPIES) as env, tempfile.TemporaryDirectory() as folder:

@@ -27,6 +27,7 @@ from tests import test_formats as stored
 from tests.envs.unity import packages
 from tests.envs.unity.scripted import ScriptedPlayer, actions, free_port
 from tests.trainers.command.test_unity_packages import PACKAGES, RUNS
+from tests.trainers.runs import TIMED
 from trainers import algorithms
 from trainers.checkpoint import state
 from trainers.checkpoint.format import Checkpoint
@@ -144,7 +145,7 @@ def results(folder):
             found[name] = np.asarray(value.numpy()).tobytes() if hasattr(value, "numpy") else value
         with (path.parents[1] / "progress.csv").open() as file:
             found[f"{path.parents[1].name}/progress.csv"] = [
-                row | {"seconds": None} for row in csv.DictReader(file)
+                row | dict.fromkeys(TIMED) for row in csv.DictReader(file)
             ]
     return found
 

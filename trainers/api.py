@@ -21,8 +21,8 @@ from .policies.policy import Policy
 from .setting_fields import fields
 from .training import hardware
 from .training.collector import LocalCollector, OfflineCollector
-from .training.episodes import Scores
 from .training.evaluation import score_policies
+from .training.scores.summary import Scores
 from .training.trainer import Trainer
 
 

@@ -1,16 +1,17 @@
 """Running a trainer with its callbacks, for the command and the library alike."""
 
-import statistics
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from . import plugins
 from .callbacks.base import BuiltinCallback, TrainingRun
 from .callbacks.checkpoint import CheckpointWriter, OnnxExporter, write_initial
-from .callbacks.logging import MetricsLogger, PlayerLogger
+from .callbacks.evaluation import Evaluator
+from .callbacks.logging import MetricsLogger, PlayerLogger, RowRecorder
 from .callbacks.progress import ProgressDisplay
 from .callbacks.video import VideoRecorder
 from .checkpoint.policies import require_rebuildable
@@ -18,23 +19,43 @@ from .checkpoint.run_folder import RunFolder
 from .checkpoint.store import Store
 from .contract import UserError, interruptible
 from .policies.policy import Policy
-from .training.episodes import mean_or_none
+from .reports import Row, metrics_log
+from .training.scores.summary import Scores
 from .training.trainer import Trainer
+
+
+def _score(name: str) -> Any:
+    return property(lambda result: getattr(result.scores, name) if result.scores else None)
 
 
 @dataclass(frozen=True)
 class Result:
-    """How training ended. Returns and lengths are over each behavior's last 100 episodes."""
+    """How training ended. Attributes such as `return_mean` are those of its `scores`."""
 
-    policies: Mapping[str, Policy]  # by behavior
+    policies: Mapping[str, Policy] = field(repr=False)  # by behavior
     frames: int
-    episodes: int
+    episodes: int  # of training
     seconds: float
-    return_mean: float | None
-    return_std: float | None
-    length_mean: float | None
+    scores: Scores | None  # of the final evaluation, or the training scores that stand in for it
+    training_scores: Scores | None
+    history: list[Row] = field(repr=False)  # the rows of progress.csv
     checkpoint: Path | None
     video: Path | None
+
+    return_mean = _score("return_mean")
+    return_std = _score("return_std")
+    length_mean = _score("length_mean")
+    success_rate = _score("success_rate")
+    group_return_mean = _score("group_return_mean")
+    elo = _score("elo")
+    incomplete = _score("incomplete")
+    source = _score("source")
+    info = _score("info")
+    behaviors = _score("behaviors")
+
+    @property
+    def train_return_mean(self) -> float | None:
+        return self.training_scores.return_mean if self.training_scores else None
 
     @property
     def policy(self) -> Policy:
@@ -56,29 +77,42 @@ def fit(
     progress: bool = True,
     command: Sequence[str] = (),
     callbacks: Sequence[BuiltinCallback] = (),
+    history: bool = True,
 ) -> Result:
-    """Train to the end. However that comes, what was learned is saved in `folder`."""
-    builtins: list[BuiltinCallback] = []
+    """Train to the end. However that comes, what was learned is saved in `folder`.
+
+    Without `history`, the result's is left empty, which saves reading a long one.
+    """
+    recorder = RowRecorder()
+    builtins: list[BuiltinCallback] = [] if folder else [recorder]
     if folder:  # the logs come first, so that a checkpoint never counts a row that they lack
         builtins += [MetricsLogger(folder, command or sys.argv), PlayerLogger(folder)]
         builtins += [CheckpointWriter(folder), OnnxExporter(folder), VideoRecorder(folder)]
     if progress:
         builtins.append(ProgressDisplay())
-    run = TrainingRun(trainer, folder.path if folder else None, [*builtins, *callbacks])
-    if not trainer.finished():
+    # Evaluation comes last, so that it follows its row in every other callback.
+    run = TrainingRun(
+        trainer, folder.path if folder else None, [*builtins, *callbacks, Evaluator()]
+    )
+    if trainer.evaluation.is_pending or not trainer.finished():
         with interruptible(), trainer.hardware.in_use():
             run.train()
+    rows = metrics_log.read_values(folder.path) if folder else recorder.rows
+    return _result(run, folder, [*rows] if history else [])
 
-    returns = [total for learner in trainer.learners.values() for total in learner.returns]
-    lengths = [length for learner in trainer.learners.values() for length in learner.lengths]
+
+def _result(run: TrainingRun, folder: RunFolder | None, rows: list[Row]) -> Result:
+    trainer, columns = run.trainer, dict.fromkeys(name for row in rows for name in row)
+    training, latest = trainer.training_scores(), trainer.evaluation
+    is_current = latest.scores is not None and latest.step == trainer.step()
     return Result(
         policies=run.policies,
         frames=run.frames,
         episodes=run.episodes,
         seconds=trainer.total("seconds"),
-        return_mean=mean_or_none(returns),
-        return_std=statistics.pstdev(returns) if returns else None,
-        length_mean=mean_or_none(lengths),
+        scores=Scores.from_data(latest.scores) if latest.scores and is_current else training,
+        training_scores=training,
+        history=[columns | row for row in rows],
         checkpoint=folder.checkpoint() if folder else None,
         video=run.video,
     )

@@ -11,11 +11,13 @@ from tensorboard.backend.event_processing.event_file_loader import LegacyEventFi
 from trainers.checkpoint import recovery, state
 from trainers.training.learner import Learner
 
+TIMED = ("seconds", "frames_per_second")
+
 
 def rows(run):
     """Without the clock, which never repeats."""
     with Path("save_model", run, "progress.csv").open() as file:
-        return [{**row, "seconds": None} for row in csv.DictReader(file)]
+        return [row | dict.fromkeys(TIMED) for row in csv.DictReader(file)]
 
 
 def points(run):
@@ -26,6 +28,7 @@ def points(run):
         (event.step, value.tag, value.simple_value)
         for event in events
         for value in event.summary.value
+        if not value.tag.endswith(TIMED)
     ]
 
 

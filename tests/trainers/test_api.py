@@ -15,8 +15,8 @@ from trainers import UserError, algorithms, presets
 from trainers.checkpoint import state
 from trainers.checkpoint.format import Checkpoint
 from trainers.config.merge import merge
+from trainers.training import evaluation
 from trainers.training.collector import LocalCollector
-from trainers.training.evaluation import play_episodes
 from trainers.training.trainer import Trainer
 
 SMALL = {"rollout": 8, "epochs": 1, "hidden": [4]}
@@ -60,7 +60,7 @@ def test_the_seed_alone_decides_the_weights():
         ({"frames": 65}, 128),
         ({"updates": 3}, 192),
         ({"episodes": 24}, 128),
-        ({"target_score": 5}, 576),  # the first update after 100 episodes
+        ({"target_score": 5}, 128),  # the first update after 20 equal episodes
         ({"frames": 1000, "updates": 1}, 64),
         ({"seconds": 1e-9}, 0),
     ],
@@ -72,7 +72,7 @@ def test_a_run_stops_at_its_first_limit(stop, frames):
 def test_every_copy_plays_its_quota_so_short_episodes_are_not_favored():
     policy = train(Toy(), updates=1).policy
     scores = trainers.evaluate(policy, Toy(paces=(1, 1), length=(1, 9)), episodes=6)
-    assert dataclasses.astuple(scores) == (6, 30, 5, 4, 1, 5, 1)
+    assert dataclasses.astuple(scores)[:7] == (6, 30, 5, 4, 1, 5, 1)
 
 
 def test_a_test_changes_nothing_in_the_policy():
@@ -92,10 +92,11 @@ def test_an_environment_must_inherit_from_env():
     assert not Path("save_model").exists()
 
 
-def test_a_test_of_endless_episodes_gives_up():
+def test_a_test_of_endless_episodes_gives_up(monkeypatch):
+    monkeypatch.setattr(evaluation, "MAX_STEPS", 50)
     policy = train(Toy(), updates=1).policy
     with pytest.raises(UserError, match=r"No episode of agent ended in 50 steps.*--max-step"):
-        play_episodes({"": policy}, Toy(length=10**9), 1, patience=50)
+        trainers.evaluate(policy, Toy(length=10**9), 1)
 
 
 def test_state_of_an_unknown_type_cannot_be_left_out_silently():

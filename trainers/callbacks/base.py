@@ -1,7 +1,7 @@
 """The hooks of a callback, the view of the run that they are given, and the order of the calls."""
 
 import contextlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from ..checkpoint.run_folder import RunFolder
@@ -9,7 +9,7 @@ from ..config.run_settings import UNITY
 from ..files import DeferredErrors
 from ..policies.policy import Policy
 from ..reports import Row
-from ..training.episodes import Scores
+from ..training.scores.summary import Scores
 from ..training.trainer import Trainer
 
 
@@ -32,10 +32,15 @@ class Callback:
 class BuiltinCallback(Callback):
     """Adds the hooks that only troupe's own callbacks need."""
 
+    watches_scores = False  # whether it may act on an evaluation, and so wants them more often
+
     def on_tick(self, run: "TrainingRun", rows: list[Row]) -> None:
         """Called after every tick, with the rows of its updates. Most ticks have none."""
         for row in rows:
             self.on_update(run, run.with_statistics(row))
+
+    def on_finish(self, run: "TrainingRun") -> None:
+        """Called before any `on_exit`, unless an error or Ctrl-C ended the run."""
 
     def before_checkpoint(self, run: "TrainingRun") -> None:
         """Called to put on the disk whatever the next checkpoint counts."""
@@ -65,7 +70,7 @@ class TrainingRun:
         self.stop_request = trainer.collector.stop_request()
         self.failures = DeferredErrors()  # of the files that training can continue without
         self.resources = contextlib.ExitStack()  # released last, even after `on_end`
-        self.statistics: Mapping[str, float] = {}  # the environment's, since the last rows
+        self.rows: list[Row] = []  # of the latest tick
         self.video: Path | None = None  # the final one
 
     def stop(self) -> None:
@@ -91,7 +96,7 @@ class TrainingRun:
 
     def with_statistics(self, row: Row) -> Row:
         """A copy of the row as progress.csv has it. Unity's statistics go only to the charts."""
-        return {**row} if self.is_unity else {**row, **self.statistics, **row}
+        return {**row} if self.is_unity else {**row, **self.trainer.statistics, **row}
 
     def train(self) -> None:
         """Train to the end, and call the callbacks in their order."""
@@ -102,10 +107,11 @@ class TrainingRun:
             # Signals are deferred until every `on_exit` has run, so none interrupts a save.
             with self.stop_request.listening(), exits.pop_all():
                 for rows in self.trainer.ticks(self.stop_request):
-                    if rows:
-                        self.statistics = self.env.statistics()
+                    self.rows = rows
                     for callback in self.callbacks:
                         callback.on_tick(self, rows)
+                for callback in self.callbacks:
+                    callback.on_finish(self)
             for callback in self.callbacks:
                 callback.on_end(self)
         self.failures.check()

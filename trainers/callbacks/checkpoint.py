@@ -5,66 +5,52 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from ..checkpoint import state
-from ..checkpoint.format import Checkpoint
 from ..checkpoint.run_folder import RunFolder
-from ..checkpoint.storage import CorruptCheckpoint
 from ..export import target_version
 from ..files import write_atomic
 from ..reports import Row
+from ..training.scores.summary import Scores
 from ..training.trainer import Trainer
 from .base import FolderCallback, TrainingRun
+from .best import BestCheckpoint
 from .timer import Timer
 
 INLINE_BYTES = 2**20  # experience beyond this size is stored once, in a file of its own
 
 
 class CheckpointWriter(FolderCallback):
-    _best: Checkpoint | None = None  # not yet written
-
     def on_start(self, run: TrainingRun) -> None:
-        trainer = run.trainer
-        self._timer = Timer(run, trainer.config.run.save_frequency, seconds=180)
-        # best.pt may be newer than the checkpoint that the run resumes from.
-        with contextlib.suppress(CorruptCheckpoint):
-            stored = Checkpoint.read(self._folder.checkpoint("best")).run["best_score"]
-            if trainer.best_score is None or (stored is not None and stored > trainer.best_score):
-                trainer.best_score = stored
+        self._timer = Timer(run, run.trainer.config.run.save_frequency, seconds=180)
+        self._best = BestCheckpoint(self._folder, run.trainer)
         self._folder.remove_partial_files()
-        write_initial(trainer, self._folder)
+        write_initial(run.trainer, self._folder)
 
     def on_tick(self, run: TrainingRun, rows: list[Row]) -> None:
-        if not rows:
-            return
-        # Until the score is reliable, the latest policy counts as best, so early luck cannot win.
-        trainer, score = run.trainer, run.trainer.reliable_score()
-        if trainer.best_score is None or (score is not None and score > trainer.best_score):
-            trainer.best_score = score
-            self._best = trainer.checkpoint(resumable=False)
-        if self._timer.is_due():
+        if rows and self._timer.is_due():
             self._save(run)
+
+    def on_evaluation(self, run: TrainingRun, scores: Scores) -> None:
+        with run.failures.deferred("best.pt"):
+            self._best.offer(scores)
 
     def on_exit(self, run: TrainingRun) -> None:
         if run.trainer.can_save:
             self._save(run)
         else:
-            self._save_best(run)
+            with run.failures.deferred("best.pt"):
+                self._best.write()
 
     def _save(self, run: TrainingRun) -> None:
         folder, step = self._folder, run.trainer.step()
         for callback in run.callbacks:
             callback.before_checkpoint(run)
-        self._save_best(run)  # first, because last.pt records the best score
+        with run.failures.deferred("best.pt"):  # first, since a resume repeats no evaluation
+            self._best.write(or_latest=True)
         _write(run.trainer, folder.checkpoint(), folder.checkpoint(step))
         if keep := run.trainer.config.run.keep_checkpoints:
             _remove([path for path in folder.numbered() if int(path.stem) <= step][:-keep])
         for callback in run.callbacks:
             callback.after_checkpoint(run)
-
-    def _save_best(self, run: TrainingRun) -> None:
-        with run.failures.deferred("best.pt"):
-            if self._best and not state.not_finite(self._best.behaviors):
-                self._best.write(self._folder.checkpoint("best"))
-            self._best = None
 
 
 class OnnxExporter(FolderCallback):

@@ -3,6 +3,7 @@
 from .. import plugins
 from ..contract import UserError
 from ..reports import Row
+from ..training.scores.summary import Scores
 from .base import BuiltinCallback, Callback, TrainingRun
 
 
@@ -11,16 +12,20 @@ class UserCallback(BuiltinCallback):
 
     def __init__(self, callback: Callback, name: str | None = None) -> None:
         self._callback, self._name = callback, name
+        self.watches_scores = type(callback).on_evaluation is not Callback.on_evaluation
 
     def on_start(self, run: TrainingRun) -> None:
         with plugins.explaining("in on_start()", self._name):
             self._callback.on_start(run)
 
     def on_update(self, run: TrainingRun, metrics: Row) -> None:
-        # Users' callbacks come last, so the rows are logged, and an error still gets a checkpoint.
-        run.trainer.can_save = True
         with plugins.explaining("in on_update()", self._name):
             self._callback.on_update(run, metrics)
+
+    def on_evaluation(self, run: TrainingRun, scores: Scores) -> None:
+        if run.trainer.config.run.eval_episodes:
+            with plugins.explaining("in on_evaluation()", self._name):
+                self._callback.on_evaluation(run, scores)
 
     def on_end(self, run: TrainingRun) -> None:
         with plugins.explaining("in on_end()", self._name):

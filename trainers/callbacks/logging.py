@@ -9,10 +9,12 @@ from ..reports import COUNTERS, Row, about
 from ..reports.metrics_log import MetricsLog
 from ..reports.tensorboard import TensorBoardLogger
 from ..reports.wandb import WandbLogger
+from ..training.scores.summary import EVALUATION, Scores
 from .base import BuiltinCallback, FolderCallback, TrainingRun
 
 # How many of an environment's own statistics are logged, over a whole run.
 MAX_STATISTICS, MAX_UNITY_STATISTICS = 100, 1000
+_EVALUATED = ("return_mean", "return_std", "length_mean", "success_rate", "group_return_mean")
 _TENSORBOARD, _WANDB = "the log of TensorBoard", "the log of Weights & Biases"
 
 
@@ -45,13 +47,20 @@ class MetricsLogger(BuiltinCallback):
     def on_tick(self, run: TrainingRun, rows: list[Row]) -> None:
         if not rows:
             return
-        run.statistics = self._limit(run, run.statistics)
+        statistics = run.trainer.statistics = self._limit(run, run.trainer.statistics)
         for row in rows:
             self._log.add(run.with_statistics(row))
             names = [name for name in row if name not in COUNTERS and row[name] is not None]
             self._chart(run, {f"{row['behavior']}/{name}": row[name] for name in names})
         lessons = run.trainer.curriculum.lessons()
-        self._chart(run, {**run.statistics, **{f"lesson/{key}": lessons[key] for key in lessons}})
+        self._chart(run, {**statistics, **{f"lesson/{key}": lessons[key] for key in lessons}})
+        run.trainer.can_save = True  # so that an error in a later callback still gets a checkpoint
+
+    def on_evaluation(self, run: TrainingRun, scores: Scores) -> None:
+        if changes := evaluation_columns(scores):
+            self._log.amend(changes)
+        for behavior, row in changes.items():
+            self._chart(run, {f"{behavior}/{name}": value for name, value in row.items()})
 
     def before_checkpoint(self, run: TrainingRun) -> None:
         if run.is_unity:  # other environments keep unreported statistics in their snapshots
@@ -77,6 +86,35 @@ class MetricsLogger(BuiltinCallback):
             for name, chart in self._charts.items():
                 with run.failures.deferred(name):
                     chart.add(scalars, run.trainer.step())
+
+
+class RowRecorder(BuiltinCallback):
+    """Keeps the rows of a run that has no folder."""
+
+    def __init__(self) -> None:
+        self.rows: list[Row] = []
+        self._latest: dict[str, Row] = {}  # by behavior
+
+    def on_update(self, run: TrainingRun, metrics: Row) -> None:
+        self.rows.append(metrics)
+        self._latest[metrics["behavior"]] = metrics
+
+    def on_evaluation(self, run: TrainingRun, scores: Scores) -> None:
+        for behavior, columns in evaluation_columns(scores).items():
+            self._latest.get(behavior, {}).update(columns)
+
+
+def evaluation_columns(scores: Scores) -> dict[str, Row]:
+    """What each behavior's latest row gains. It has the training score already."""
+    return {
+        behavior: {
+            f"eval_{name}": value
+            for name in _EVALUATED
+            if (value := getattr(own, name)) is not None
+        }
+        for behavior, own in scores.behaviors.items()
+        if scores.source == EVALUATION
+    }
 
 
 class PlayerLogger(FolderCallback):

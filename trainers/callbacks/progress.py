@@ -8,6 +8,7 @@ from time import monotonic as clock
 from tqdm import tqdm
 
 from ..reports import Row
+from ..training.scores.summary import EVALUATION, MAX_INCOMPLETE, Scores
 from .base import BuiltinCallback, TrainingRun
 
 _RATE_WINDOW = 120.0  # seconds; the rate is a recent one, since a prefill or rendering changes it
@@ -28,6 +29,10 @@ class ProgressDisplay(BuiltinCallback):
             self._next_time = now + (10.0 if self._bar is None else 0.5)
             self._show()
 
+    def on_evaluation(self, run: TrainingRun, scores: Scores) -> None:
+        if scores.source == EVALUATION:
+            self._shown_step = -1  # so that the last line has the final evaluation
+
     def on_exit(self, run: TrainingRun) -> None:
         if self._shown_step != self._trainer.step():
             self._show()
@@ -45,13 +50,20 @@ class ProgressDisplay(BuiltinCallback):
         return max(now - first_time, 1e-9), step - first_step, spent - first_spent
 
     def _show(self) -> None:
-        step, score, unit = self._trainer.step(), self._trainer.score(), self._trainer.unit
+        step, unit = self._trainer.step(), self._trainer.unit
         self._shown_step, budget_spent = step, self._trainer.budget_spent()
         spent = min(budget_spent or 0, 1.0)
         seconds, steps, gained = self._recent(step, spent)
         line = f"{step:,} {unit}"
+        if (latest := self._trainer.evaluation.scores) and latest["source"] == EVALUATION:
+            line += f", return {latest['return_mean']:,.1f}"
         if unit == "frames":
-            line += ", return -" if score is None else f", return {score:,.1f}"
+            scores = self._trainer.training_scores()
+            line += f", training return {f'{scores.return_mean:,.1f}' if scores else '-'}"
+            if scores and scores.incomplete > MAX_INCOMPLETE:
+                line += " so far"
+            if scores and scores.elo is not None:
+                line += f", Elo {scores.elo:,.0f}"
         line += f", {steps / seconds:,.0f} {unit}/s"
         if gained > 0:
             line += f", {tqdm.format_interval(seconds * (1 - spent) / gained)} left"

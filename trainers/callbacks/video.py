@@ -15,8 +15,8 @@ from ..files import WriteError
 from ..policies.policy import Policy
 from ..reports import Row
 from ..reports.mp4 import encode
-from ..training.evaluation import record_video
 from ..training.hardware import Hardware
+from ..training.playing import record_video
 from .base import FolderCallback, TrainingRun
 from .timer import Timer
 

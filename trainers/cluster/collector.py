@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 import ray
 
-from ..callbacks import video
 from ..config.run_settings import RunSettings
 from ..contract import Env, Parameter, Spec, UserError, warn
 from ..files import AppendOnlyFile
@@ -49,7 +48,7 @@ class RayCollector(Collector):
             for worker in self._workers:
                 with contextlib.suppress(WorkerLost):  # the next call replaces it
                     _await_start(worker)
-            self.env = _RemoteEnvs(*self._call_all("describe", [video.SEED] * count)[0])
+            self.env = _RemoteEnvs(self._call_first, *self._call_all("describe", [None] * count)[0])
         except BaseException:
             self.close()
             raise
@@ -126,6 +125,10 @@ class RayCollector(Collector):
             worker.send(method, argument)
         return [self._receive(index, method, arguments[index]) for index in range(len(arguments))]
 
+    def _call_first(self, method: str, argument: object) -> Any:
+        self._workers[0].send(method, argument)
+        return self._receive(0, method, argument)
+
     def _receive(self, index: int, method: str, argument: object) -> Any:
         for losses in range(MAX_LOSSES):
             try:
@@ -163,9 +166,15 @@ class _RemoteEnvs(EnvInfo):
     """The workers' environments, presented as one."""
 
     def __init__(
-        self, kind: str, specs: Mapping[str, Spec], fps: float, make_env: Callable[[], Env] | None
+        self,
+        call_worker: Callable[[str, object], Any],
+        kind: str,
+        specs: Mapping[str, Spec],
+        fps: float,
+        is_builtin: bool,
     ) -> None:
-        self.kind, self.specs, self.fps, self._make_env = kind, specs, fps, make_env
+        self._call_worker = call_worker
+        self.kind, self.specs, self.fps, self.is_builtin = kind, specs, fps, is_builtin
         self.parameters: dict[str, Parameter] = {}
         self.restart = False
         self._statistics: dict[str, list[float]] = {}
@@ -182,9 +191,9 @@ class _RemoteEnvs(EnvInfo):
     def render(self) -> np.ndarray:
         raise UserError("A Unity scene on Ray gets no video. Test the run with --video instead.")
 
-    def eval_env_factory(self, seed: int) -> Callable[[], Env] | None:
-        assert seed == video.SEED
-        return self._make_env
+    def eval_env_factory(self, seed: int, copies: int | None = None) -> Callable[[], Env] | None:
+        factory: Callable[[], Env] | None = self._call_worker("eval_env_factory", (seed, copies))
+        return factory
 
     def set_parameters(self, parameters: Mapping[str, Parameter], restart: bool) -> None:
         self.parameters, self.restart = {**self.parameters, **parameters}, self.restart or restart

@@ -3,7 +3,7 @@
 import contextlib
 import io
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..contract import Parameter, Spec, Step, make, user_code
+from ..contract import Env, Parameter, Spec, Step, make, user_code
 from ..experience.recurrent_state import RecurrentState
 from ..files import writing
 from ..policies.actor import Actor
@@ -58,9 +58,12 @@ class RolloutWorker:
         self._collector = LocalCollector(self._resources.enter_context(make(**options)))
         self._needs_reset = True
 
-    def describe(self, video_seed: int) -> tuple[Any, ...]:
+    def describe(self, _: None) -> tuple[Any, ...]:
         env = self._collector.env
-        return env.kind, dict(env.specs), env.fps, env.eval_env_factory(video_seed)
+        return env.kind, dict(env.specs), env.fps, env.is_builtin
+
+    def eval_env_factory(self, arguments: tuple[int, int | None]) -> Callable[[], Env] | None:
+        return self._collector.env.eval_env_factory(*arguments)
 
     def rewind(self, state: Any) -> str | None:
         problem = self._collector.rewind(state)
@@ -73,7 +76,7 @@ class RolloutWorker:
             env.set_parameters(request.parameters, request.restart)
         was_reset, self._needs_reset = self._needs_reset, False
         # After a reset, the quotas are not known yet, since they depend on the number of agents.
-        while was_reset or request.quotas.keys() >= self._collector.waiting():
+        while was_reset or request.quotas.keys() >= self._collector.last_steps().keys():
             self._collector.advance(actors, contextlib.nullcontext())
             if was_reset or actors.has_met(request.quotas):
                 break

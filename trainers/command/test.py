@@ -1,56 +1,93 @@
-"""The commands that use a trained policy: testing, videos and demonstrations."""
+"""The commands that play a trained policy: tests, videos and demonstrations."""
 
 import contextlib
-import dataclasses
 import json
 import time
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
+from ..checkpoint.format import Checkpoint
 from ..config import demos
 from ..config.run_settings import UNITY
 from ..contract import Env, UserError, make
 from ..demonstrations import npz
 from ..demonstrations.episodes import Demonstrations, InvalidFile
 from ..demonstrations.recorder import Recorder
-from ..policies.policy import on_cpu
+from ..policies.policy import Policy, on_cpu
 from ..training import hardware
-from ..training.episodes import Scores
-from ..training.evaluation import play_episodes, record_video, resolve_layouts
+from ..training.evaluation import score_policies
+from ..training.playing import policy_name, record_video, resolve_layouts, samples
+from ..training.scores.gap import warn_of_gap
+from ..training.scores.record import task_of
+from ..training.scores.summary import Scores
+from . import report
 from .export import behavior_paths, need_player, write_onnx
 from .plan import Plan
-from .report import SUMMARY, Output
+from .report import Output, Summary
 
 
 def test(plan: Plan, output: Output) -> None:
+    summary = _test(plan, output)
+    if plan.flags.json:
+        output(json.dumps(summary))
+
+
+def _test(plan: Plan, output: Output) -> Summary:
     assert plan.start
-    flags, policies = plan.flags, plan.start.policies()
-    video = None if flags.video is None else Path(flags.video)
-    placement = hardware.choose(plan.config.run, policies.values())
+    flags, run, policies = plan.flags, plan.config.run, plan.start.policies()
+    placement = hardware.choose(run, policies.values())
     policies = {behavior: policy.to(placement.device) for behavior, policy in policies.items()}
-    metrics, exports = {}, flags.export and need_player(policies)
-    with make(**plan.environment()) as env, placement.in_use():
+    exports, options = flags.export and need_player(policies), plan.environment()
+    scores, seconds, training = None, None, _training_scores(plan.start)
+    with make(**options) as env, placement.in_use():
         resolve_layouts(policies, env)
         if flags.plays:
             start_time = time.perf_counter()
             recorders: dict[str, Recorder] | None = {} if flags.record else None
-            played = play_episodes(policies, env, flags.iter, recorders=recorders)
-            for behavior, episodes in played.items():
-                output(f"{behavior}: {Scores.of(episodes)}")
-            pooled = Scores.of(*played.values())
-            metrics = {"seconds": time.perf_counter() - start_time, **dataclasses.asdict(pooled)}
+            scores = score_policies(
+                policies, env, flags.iter, run.sample, options["seed"], recorders
+            )
+            scores, seconds = (
+                _with_elo(scores, training, policies),
+                time.perf_counter() - start_time,
+            )
+            for behavior, own in scores.behaviors.items():
+                output(f"{behavior}: {own}")
+            if training and _is_trained_task(plan) and not samples(env.kind, run.sample):
+                warn_of_gap(scores, training, policies)
             if recorders:
-                _record(plan, env, {behavior: recorders[behavior] for behavior in played}, output)
-        if video:
-            eval_env = env.make_eval_env(plan.environment()["seed"])
-            with eval_env or contextlib.nullcontext(env) as recorded:
-                record_video(policies, recorded, video, plan.config.run.video_seconds)
-            output(f"Video: {video}")
+                ended = [name for name, own in scores.behaviors.items() if own.incomplete < 1]
+                _record(plan, env, {behavior: recorders[behavior] for behavior in ended}, output)
+        if flags.video is not None:
+            with env.make_eval_env(options["seed"]) or contextlib.nullcontext(env) as recorded:
+                record_video(policies, recorded, Path(flags.video), run.video_seconds, run.sample)
+            output(f"Video: {Path(flags.video)}")
         if exports:
             resolve_layouts(policies, env)  # a behavior may have appeared late
             write_onnx(flags, {name: on_cpu(policies[name]) for name in policies}, output)
-    if flags.json:
-        output(json.dumps(dict.fromkeys(SUMMARY) | metrics))
+    return report.test_summary(scores, training, seconds)
+
+
+def _training_scores(checkpoint: Checkpoint) -> Scores | None:
+    stored = checkpoint.run.get("training_scores")
+    return Scores.from_data(stored) if stored else None
+
+
+def _is_trained_task(plan: Plan) -> bool:
+    assert plan.start
+    stored, config = plan.start.config, plan.config.as_data()
+    return stored["env"] == config["env"] and task_of(stored) == task_of(config)
+
+
+def _with_elo(scores: Scores, training: Scores | None, policies: Mapping[str, Policy]) -> Scores:
+    """A rating comes from the games of training, against earlier policies."""
+    ratings = {name: own.elo for name, own in training.behaviors.items()} if training else {}
+    behaviors = {
+        name: replace(own, elo=ratings.get(policy_name(policies, name)))
+        for name, own in scores.behaviors.items()
+    }
+    return Scores.of_behaviors(behaviors, scores.info)
 
 
 def _record(plan: Plan, env: Env, recorders: Mapping[str, Recorder], output: Output) -> None:

@@ -2,8 +2,9 @@
 
 A line is the CRC-32 of an entry in hex, a space, and the entry: a kind and a value, in JSON.
 
-    ["version", 1]
+    ["version", 2]                an older file gains this when it is first added to
     ["row", {"behavior": "agent", "frames": "64", ...}]
+    ["replace", [9, {...}]]       row 9, counting from 0, has gained an evaluation
     ["checkpoint", 12]            a checkpoint with 12 updates, over all behaviors, may exist
     ["keep", 10]                  a resume discarded the rows after the first 10
     ["statistics", ["info/x"]]    these environment statistics are logged from here on
@@ -12,7 +13,7 @@ A line is the CRC-32 of an entry in hex, a space, and the entry: a kind and a va
 
 import json
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -20,7 +21,8 @@ from ..contract import UserError
 from ..files import AppendOnlyFile, atomic_writer
 from . import COUNTERS, Cells
 
-VERSION = 1
+VERSION = 2
+_MAX_ROWS_BACK = 1000  # that are searched for a behavior's latest row
 Entry = tuple[str, Any]
 
 
@@ -33,7 +35,7 @@ class History:
         self.digests: set[str] = set()
         self._offsets: list[int] = []  # of the rows that no resume has discarded
         self._first_rows = dict.fromkeys([*COUNTERS, "return_mean", "length_mean"], -1)  # by column
-        self._updates = self._size = 0
+        self._updates = self._size = self._version = 0
         self._journal: AppendOnlyFile | None = None
         with self._open() as file:
             for number, line in enumerate(file, 1):
@@ -59,8 +61,20 @@ class History:
     def columns(self) -> list[str]:
         return [*self._first_rows]
 
-    def rows(self) -> Iterator[Cells]:
-        return self._rows_at(self._offsets)
+    def rows(self, first: int = 0) -> Iterator[Cells]:
+        return self._rows_at(self._offsets[first:])
+
+    def latest(self, behaviors: Collection[str]) -> dict[int, Cells]:
+        """The latest row of each of these behaviors, by its index."""
+        found: dict[int, Cells] = {}
+        missing = {*behaviors}
+        for back, row in enumerate(self._rows_at(reversed(self._offsets[-_MAX_ROWS_BACK:])), 1):
+            if row["behavior"] in missing:
+                missing.remove(row["behavior"])
+                found[len(self) - back] = row
+            if not missing:
+                break
+        return found
 
     def require(self, updates: Mapping[str, int]) -> None:
         """Refuse a file that ends before the checkpoint, as an interrupted copy may."""
@@ -80,6 +94,8 @@ class History:
         if not self._journal:
             self._journal = AppendOnlyFile(self.path)
             self._journal.truncate(self._size)  # to drop an entry that was cut short
+            if self._version < VERSION:
+                entries = ("version", VERSION), *entries
         for entry in entries:
             self._journal.add(line := _encode(entry))
             self._apply(entry, len(line))
@@ -99,11 +115,16 @@ class History:
     def _apply(self, entry: Entry, length: int) -> None:
         match entry:
             case "version", version:
-                if version != VERSION:
+                if version not in range(1, VERSION + 1):
                     raise UserError(
                         f"{self.path} has format {version}, and this troupe reads up to {VERSION}. "
                         "Upgrade troupe."
                     )
+                self._version = version
+            case "replace", [int(index), dict(cells)] if 0 <= index < len(self):
+                for name in cells:
+                    self._first_rows.setdefault(name, index)
+                self._offsets[index] = self._size
             case "row", dict(cells):
                 if not cells.keys() <= self._first_rows.keys():
                     for name in cells:
@@ -128,7 +149,8 @@ class History:
             for offset in offsets:
                 file.seek(offset)
                 try:
-                    yield _decode(file.readline())[1]
+                    kind, value = _decode(file.readline())
+                    yield value[1] if kind == "replace" else value
                 except ValueError:
                     raise self._damaged("was changed while it was in use") from None
 

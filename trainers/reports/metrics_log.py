@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from ..files import DeferredErrors, back_up_edits, digest, is_regular_file
-from . import Cells, Row, migrations, progress_csv
+from . import COUNTERS, Cells, Row, migrations, progress_csv
 from .history import History
 from .progress_csv import ProgressCsv
 from .workbook import is_unedited, write_workbook
@@ -26,13 +26,17 @@ class MetricsLog:
         self._csv.refresh()
 
     def add(self, row: Row) -> None:
-        cells = {
-            name: f"{value:.8g}" if isinstance(value, float) else str(value)
-            for name, value in row.items()
-            if value is not None
-        }
-        self._history.add(("row", cells))
+        self._history.add(("row", cells := _as_cells(row)))
         self._csv.add(cells)
+
+    def amend(self, changes: Mapping[str, Row]) -> None:
+        """Add columns to the latest row of each of these behaviors."""
+        if rows := self._history.latest(changes):
+            with self._csv.replacing_from(min(rows)):
+                for index, row in rows.items():
+                    self._history.add(
+                        ("replace", [index, row | _as_cells(changes[row["behavior"]])])
+                    )
 
     def limit_statistics(self, statistics: Mapping[str, float], limit: int) -> dict[str, float]:
         """The statistics whose names are among the first `limit` of the whole run."""
@@ -59,6 +63,14 @@ class MetricsLog:
             self._history.close()
 
 
+def _as_cells(row: Row) -> Cells:
+    return {
+        name: f"{value:.8g}" if isinstance(value, float) else str(value)
+        for name, value in row.items()
+        if value is not None
+    }
+
+
 def _create_history(folder: Path, updates: Mapping[str, int]) -> None:
     """Start an empty history, or one with the rows of the folder's CSV."""
     csv, workbook, path = folder / CSV, folder / WORKBOOK, folder / HISTORY
@@ -83,3 +95,11 @@ def read(folder: Path, needed: Sequence[str]) -> Iterator[Cells]:
     if (folder / HISTORY).exists():
         return History(folder / HISTORY).rows()
     return progress_csv.read(folder / CSV, needed)
+
+
+def read_values(folder: Path) -> Iterator[Row]:
+    """As `read`, but with numbers in place of their text."""
+    types = {"behavior": str, "frames": int, "updates": int, "episodes": int}
+    for row in read(folder, COUNTERS):
+        numbers = {name: progress_csv.number(cell) for name, cell in row.items() if cell}
+        yield numbers | {name: types[name](row[name]) for name in types if row.get(name)}

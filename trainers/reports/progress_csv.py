@@ -8,8 +8,10 @@ import itertools
 import math
 import os
 import time
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from ..contract import UserError, warn
 from ..files import (
@@ -26,6 +28,7 @@ from .history import History
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
 _MAX_LAG_SECONDS = 180.0
+_MAX_MARKS = 1000  # rows that can be replaced without rewriting the file
 
 
 class ProgressCsv:
@@ -36,6 +39,9 @@ class ProgressCsv:
         self._journal: AppendOnlyFile | None = None  # None while the file cannot be written
         self._columns: list[str] = []
         self._hash, self._size = hashlib.sha256(), 0  # of what has been written
+        self._marks: deque[tuple[Any, int]] = deque(
+            maxlen=_MAX_MARKS
+        )  # those, before each last row
         self._due_rows, self._due_time = 0, 0.0
         self._warned = False
         with contextlib.suppress(WriteError):  # `refresh` tries again
@@ -46,15 +52,30 @@ class ProgressCsv:
         if self._journal and not self._has_expected_size():
             self._due_rows = 0
             self.close()
-        if self._journal:
-            try:
-                self._journal.add(line := _lines(self._columns, [row]))
-                self._count(line)
-            except WriteError:
-                self.close()
+        self._append(row)
         is_due = len(self._history) >= self._due_rows or time.monotonic() >= self._due_time
         if is_due and self._is_behind():
             self.refresh()
+
+    @contextlib.contextmanager
+    def replacing_from(self, index: int) -> Iterator[None]:
+        """Cut the rows that the history is about to change, so that a kill leaves no stale one."""
+        count = len(self._history) - index
+        if self._journal and count <= len(self._marks) and self._has_expected_size():
+            try:
+                self._journal.truncate(self._marks[-count][1])
+                for _ in range(count):
+                    self._hash, self._size = self._marks.pop()
+            except WriteError:
+                self.close()
+        else:
+            self.close()
+        yield
+        if self._is_behind():
+            self.refresh()
+        else:
+            for row in self._history.rows(index):
+                self._append(row)
 
     def refresh(self) -> None:
         """Rewrite the file, if possible. On Windows, Excel locks a file that it has open."""
@@ -78,6 +99,16 @@ class ProgressCsv:
             journal.close()
             self._history.mark_unedited(self._hash.hexdigest())
 
+    def _append(self, row: Cells) -> None:
+        if self._journal:
+            try:
+                self._journal.add(line := _lines(self._columns, [row]))
+            except WriteError:
+                self.close()
+            else:
+                self._marks.append((self._hash.copy(), self._size))
+                self._count(line)
+
     def _is_behind(self) -> bool:
         return not self._journal or self._columns != self._history.columns
 
@@ -89,6 +120,7 @@ class ProgressCsv:
 
     def _rewrite(self) -> None:
         self.close()
+        self._marks.clear()
         if is_regular_file(self._path):
             with writing(self._path):  # to fail on a lock before doing the work
                 self._path.open("r+b").close()

@@ -1,10 +1,10 @@
 """Collectors step environments and pass the results to learners. Ray has its own, in cluster/."""
 
-from collections.abc import Callable, Collection, Mapping, Set
+from collections.abc import Callable, Collection, Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
 from time import perf_counter as clock
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 import numpy as np
 
@@ -26,10 +26,11 @@ class EnvInfo(Protocol):
     kind: str
     specs: Mapping[str, Spec]
     fps: float
+    is_builtin: bool = False
 
     def render(self) -> np.ndarray: ...
 
-    def eval_env_factory(self, seed: int) -> Callable[[], Env] | None:
+    def eval_env_factory(self, seed: int, copies: int | None = None) -> Callable[[], Env] | None:
         return None
 
     def set_parameters(self, parameters: Mapping[str, Parameter], restart: bool) -> None:
@@ -45,9 +46,14 @@ class EnvInfo(Protocol):
 class Collector(Protocol):
     env: EnvInfo
     local_env: Env | None = None  # the same environment, if this process steps it
+    idle_env: Env | None = None  # the same environment, if it is here and nothing steps it
 
     def advance(self, learners: Learners, stop: StopRequest) -> Collection[str]:
         """Step the environment and inform the learners. Returns the behaviors that reported."""
+
+    def last_steps(self) -> Mapping[str, Step]:
+        """What was reported, if an `advance` is a single tick."""
+        return {}
 
     def enable_self_play(self, opponent_pool: OpponentPool) -> Behaviors | None:
         """Return the behaviors that learners see under self-play, or None if it is unsupported."""
@@ -106,6 +112,9 @@ class LocalCollector(Collector):
         self.timings["acting"] += clock() - start - physics
         return steps.keys()
 
+    def last_steps(self) -> Mapping[str, Step]:
+        return self._steps or {}
+
     def enable_self_play(self, opponent_pool: OpponentPool) -> Behaviors:
         assert self.local_env is not None
         self._stepped = SelfPlayEnv(self.local_env, opponent_pool)
@@ -134,16 +143,13 @@ class LocalCollector(Collector):
         self._steps = {behavior: Step(**data) for behavior, data in state["steps"].items()}
         return None
 
-    def waiting(self) -> Set[str]:
-        """The behaviors that reported on the last tick."""
-        return (self._steps or {}).keys()
-
 
 class OfflineCollector(Collector):
     """Takes no steps: every behavior reports on every tick, and learns from demonstrations."""
 
     def __init__(self, env: EnvInfo) -> None:
         self.env = env
+        self.idle_env = cast(Env, env) if hasattr(env, "step") else None  # a recording has none
 
     def advance(self, learners: Learners, stop: StopRequest) -> Collection[str]:
         return learners.keys()

@@ -12,6 +12,7 @@ from ..config.schema import Config, covers
 from ..contract import UserError, warn
 from .collector import EnvInfo
 from .learners import Learners
+from .scores.summary import MAX_INCOMPLETE
 
 
 @dataclass
@@ -33,14 +34,15 @@ class LessonState:
             return False
         if goal.measure == "progress":
             return min(map(progress, names)) > goal.threshold
-        returns: list[float] = []
-        for name in filter(counts.get, names):
-            returns += [*learners[name].own_returns][-min(counts[name], goal.episodes) :]
-        if not returns:
+        scores = [*filter(None, (learners.scores(name, goal.episodes, own=True) for name in names))]
+        if not scores or any(own.incomplete > MAX_INCOMPLETE for own in scores):
             return False
+        mean = statistics.fmean(
+            [own.return_mean for own in scores], [own.episodes for own in scores]
+        )
         # The first mean has nothing to be blended with.
         blend = 0.25 if goal.signal_smoothing and self.reward is not None else 0.0
-        self.reward = blend * (self.reward or 0.0) + (1 - blend) * statistics.fmean(returns)
+        self.reward = blend * (self.reward or 0.0) + (1 - blend) * mean
         return self.reward > goal.threshold
 
 
@@ -91,6 +93,7 @@ class Curriculum:
         episodes = {behavior: learner.episodes for behavior, learner in learners.items()}
         for name, state in self._states.items():
             self._states[name] = LessonState(state.lesson + (name in met), episodes)
+        learners.forget_scores()
         self.send(env, restart=any(goal.require_reset for goal in met.values()))
         for name in met:
             warn("%s is at %s.", name, self._lesson(name).name)

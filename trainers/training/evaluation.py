@@ -1,147 +1,163 @@
-"""Running policies without learning, with deterministic actions and frozen normalizers."""
+"""Scoring frozen policies on whole episodes."""
 
-import copy
-import itertools
 import math
-from collections.abc import Iterator, Mapping
-from pathlib import Path
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 
 import numpy as np
 
-from .. import unity
-from ..checkpoint.format import for_behavior
-from ..checkpoint.policies import require_fit
-from ..contract import Env, Step, UserError, warn, without_team
+from ..contract import Env, Step, UserError, warn
 from ..demonstrations.recorder import Recorder
-from ..experience.recurrent_state import RecurrentState
-from ..export import target_version
-from ..policies.actor import Actor
 from ..policies.policy import Policy
-from ..reports.mp4 import encode
-from .episodes import EpisodeResult, EpisodeTracker, Scores
+from .playing import action_random, play, policy_name
+from .scores.episodes import EpisodeResult, EpisodeTracker
+from .scores.groups import GroupTracker
+from .scores.summary import Scores, mean_or_none
 
-_MAX_FPS = 30
-
-
-def play(
-    policies: Mapping[str, Policy], env: Env, recorders: Mapping[str, Recorder] | None = None
-) -> Iterator[Mapping[str, Step]]:
-    """Reset the environment, and yield the steps of each tick. `recorders` get the actions."""
-    actors: dict[str, Actor] = {}
-    states: dict[str, RecurrentState] = {}
-    steps = env.reset()
-    while True:
-        for behavior in steps.keys() - actors.keys():
-            policy = copy.copy(for_behavior(policies, _policy_name(policies, behavior)))
-            spec = env.specs[behavior]
-            require_fit(policy.spec, behavior, spec)
-            policy.spec = unity.in_scene(policy.spec, spec)  # for this environment's action bounds
-            actors[behavior] = policy.actor()
-            states[behavior] = RecurrentState(policy.memory_width)
-        yield steps
-        actions = {}
-        for behavior, step in steps.items():
-            states[behavior].observe(step)
-            if len(step.slots) > len(step.terminated):
-                slots, choices, actions[behavior] = actors[behavior].act(step, states[behavior])
-                states[behavior].store(slots, choices)
-                if recorders:
-                    recorders[behavior].add_actions(step, actions[behavior])
-        steps = env.step(actions)
-
-
-def play_episodes(
-    policies: Mapping[str, Policy],
-    env: Env,
-    count: int,
-    patience: int = 100_000,
-    recorders: dict[str, Recorder] | None = None,
-) -> dict[str, list[EpisodeResult]]:
-    """Play `count` episodes of each behavior, or warn and return as many as were possible.
-
-    Each agent has a quota, since taking the first episodes to end would favor short ones.
-    If `recorders` is given, it gets a recorder for each behavior, with the episodes that count.
-    """
-    quotas: dict[str, _Quotas] = {}
-    last_counted, error = 0, None
-    try:
-        for tick, steps in enumerate(play(policies, env, recorders)):
-            for name, step in steps.items():
-                if name not in quotas:
-                    quotas[name] = _Quotas(count)
-                    if recorders is not None:
-                        recorders[name] = Recorder(env.specs[name])
-                counted = quotas[name].add(step)
-                last_counted = tick if counted else last_counted
-                if recorders:
-                    recorders[name].add(step, [episode.slot for episode in counted])
-            unfinished = [name for name, quota in quotas.items() if len(quota.episodes) < count]
-            seen = {_policy_name(policies, name) for name in quotas}
-            unseen = policies.keys() - seen if len(policies) > 1 else set()
-            if not (unfinished or unseen):
-                break
-            # Wait for an unseen behavior as long again as the others took.
-            if not unfinished and tick > 2 * last_counted + 100:
-                error = UserError(f"{', '.join(sorted(unseen))} never appeared.")
-                break
-            if tick - last_counted >= patience:
-                error = UserError(
-                    f"No episode of {', '.join(unfinished)} ended in {patience:,} steps. "
-                    "Limit them with --max-step."
-                )
-                break
-    except EOFError as stop:  # a person stopped the game
-        error = UserError(str(stop))
-    played = {behavior: quota.episodes for behavior, quota in quotas.items() if quota.episodes}
-    if error and not played:
-        raise error
-    if error:
-        warn("%s The scores are of the episodes so far.", error)
-    return played
+MAX_STEPS = 100_000  # of an episode in a test
 
 
 def score_policies(
-    policies: Mapping[str, Policy], env: Env, episodes: int, sample: bool | None = None
+    policies: Mapping[str, Policy],
+    env: Env,
+    episodes: int,
+    sample: bool | None = None,
+    seed: int = 0,
+    recorders: dict[str, Recorder] | None = None,
 ) -> Scores:
-    """Play `episodes` of each behavior. By default, only Unity's agents `sample` their actions."""
-    return Scores.of(*play_episodes(policies, env, episodes).values())
+    """Test `episodes` of each behavior, or warn and score as many as were possible."""
+    evaluation = Evaluation(policies, env, action_random(env.kind, sample, seed))
+    problem = evaluation.play(episodes, MAX_STEPS, recorders)
+    if not any(each.is_complete for own in evaluation.episodes.values() for each in own):
+        raise UserError(problem)
+    if problem:
+        warn("%s The scores are of the episodes so far.", problem)
+    return evaluation.scores()
 
 
-def record_video(policies: Mapping[str, Policy], env: Env, path: Path, seconds: float) -> None:
-    """Reset the environment and record a video of the policies."""
-    stride = math.ceil(env.fps / _MAX_FPS)
-    ticks = itertools.islice(play(policies, env), 0, max(math.ceil(seconds * env.fps), 1), stride)
-    encode((env.render() for _ in ticks), path, env.fps / stride)
+class Evaluation:
+    """The episodes of one or more calls to `play`."""
 
+    def __init__(
+        self, policies: Mapping[str, Policy], env: Env, random: np.random.Generator | None
+    ) -> None:
+        self._policies, self._env, self._random = policies, env, random
+        self.episodes: dict[str, list[EpisodeResult]] = defaultdict(list)  # by behavior
+        self.frames = 0  # all that were played, including those beyond the quotas
+        self._wanted = 0
+        self._group_returns: dict[str, list[float]] = defaultdict(list)
+        env.statistics()  # to discard those of earlier steps
 
-def resolve_layouts(policies: Mapping[str, Policy], env: Env) -> None:
-    """Fill in what stored policies do not know of their sensors' layouts, from a Unity scene."""
-    for behavior, spec in env.specs.items():
-        policy = for_behavior(policies, _policy_name(policies, behavior))
-        if target_version.needs_player(policy.spec) and policy.spec.fits(spec):
-            policy.spec = unity.in_scene(policy.spec, spec)
+    def play(
+        self,
+        count: int,
+        max_steps: int,
+        recorders: dict[str, Recorder] | None = None,
+        on_tick: Callable[[], None] = lambda: None,
+    ) -> str | None:
+        """Play `count` episodes of each behavior. Returns why not, if that was impossible.
 
+        Each agent has a quota, since taking the first episodes to end would favor short ones.
+        For the same reason, an episode that outlasts `max_steps` counts as far as it has come.
+        If `recorders` is given, it gets a recorder for each behavior, with the episodes that count.
+        """
+        self._wanted += count
+        quotas: dict[str, _Quotas] = {}
+        groups, awaited = GroupTracker(), set[int]()
+        last_counted, problem = 0, None
+        try:
+            for tick, steps in enumerate(play(self._policies, self._env, self._random, recorders)):
+                on_tick()
+                for name, step in steps.items():
+                    if name not in quotas:
+                        quotas[name] = _Quotas(count)
+                        if recorders is not None:
+                            recorders[name] = Recorder(self._env.specs[name])
+                    self.frames += len(step.slots)
+                    if counted := quotas[name].add(step):
+                        last_counted = tick
+                        self.episodes[name] += counted
+                    if recorders:
+                        recorders[name].add(step, [episode.slot for episode in counted])
+                for behaviors, episode in groups.add(steps):
+                    for name in behaviors if episode.slot in awaited else ():
+                        self._group_returns[name].append(episode.total)
+                    awaited.discard(episode.slot)
+                unfinished = {name: quota for name, quota in quotas.items() if quota.missing}
+                if unfinished:
+                    awaited.update(groups.groups)
+                    if tick - last_counted < MAX_STEPS and (
+                        tick < max_steps
+                        or not all(quota.outlasts(max_steps) for quota in unfinished.values())
+                    ):
+                        continue
+                    for name, quota in unfinished.items():
+                        self.episodes[name] += quota.open_episodes()
+                    amount = "Not every" if last_counted else "No"
+                    return (
+                        f"{amount} episode of {', '.join(unfinished)} ended in {max_steps:,} "
+                        "steps. Limit them with --max-step."
+                    )
+                seen = {policy_name(self._policies, name) for name in quotas}
+                unseen = self._policies.keys() - seen if len(self._policies) > 1 else set()
+                problem = f"{', '.join(sorted(unseen))} never appeared." if unseen else None
+                # Wait for an unseen behavior, or a group, as long again as the rest took.
+                if not (unseen or awaited) or tick > 2 * last_counted + 100:
+                    break
+        except EOFError as stop:  # a person stopped the game
+            return str(stop)
+        return problem
 
-def _policy_name(policies: Mapping[str, Policy], behavior: str) -> str:
-    """A policy that self-play trained has no team in its name, and serves on every team."""
-    return behavior if behavior in policies else without_team(behavior)
+    def return_scores(self) -> Scores:
+        """The scores so far, without the environment's statistics, which can be read only once."""
+        return self._scores({})
+
+    def scores(self) -> Scores:
+        return self._scores(self._env.statistics())
+
+    def _scores(self, info: Mapping[str, float]) -> Scores:
+        behaviors = {
+            name: replace(
+                Scores.of(episodes),
+                incomplete=1 - sum(episode.is_complete for episode in episodes) / self._wanted,
+                group_return_mean=mean_or_none(self._group_returns[name]),
+            )
+            for name, episodes in self.episodes.items()
+            if episodes
+        }
+        if not behaviors:
+            raise UserError("No agent played an episode.")
+        return Scores.of_behaviors(behaviors, {k: v for k, v in info.items() if math.isfinite(v)})
 
 
 class _Quotas:
     def __init__(self, count: int) -> None:
-        self.episodes: list[EpisodeResult] = []
-        self._count, self._tracker = count, EpisodeTracker()
+        self.missing, self._tracker = count, EpisodeTracker()
         self._remaining: dict[int, int] = {}  # by slot
 
     def add(self, step: Step) -> list[EpisodeResult]:
         """Return the episodes that the step ended, and that are within their quotas."""
-        counted = [ended for ended in self._tracker.add(step) if self._remaining.get(ended.slot)]
+        ended = self._tracker.add(step)
+        counted = [episode for episode in ended if self._remaining.get(episode.slot)]
         for episode in counted:
             self._remaining[episode.slot] -= 1
-        self.episodes += counted
-        playing = np.flatnonzero(self._tracker.lengths).tolist()
-        # Assign quotas at the start, and again if all agents that have one have left the scene.
-        if playing and not any(self._remaining.get(slot) for slot in playing):
-            each, extra = divmod(self._count - len(self.episodes), len(playing))
-            self._remaining = {slot: each + (rank < extra) for rank, slot in enumerate(playing)}
+        self.missing -= len(counted)
+        if ended or not self._remaining:
+            playing = np.flatnonzero(self._tracker.lengths).tolist()
+            # Assign quotas at the start, and again if all agents that have one have left the scene.
+            if not any(self._remaining.get(slot) for slot in playing):
+                each, extra = divmod(self.missing, max(len(playing), 1))
+                self._remaining = {slot: each + (rank < extra) for rank, slot in enumerate(playing)}
         return counted
+
+    def open_episodes(self) -> list[EpisodeResult]:
+        return [each for each in self._tracker.open_episodes() if self._remaining.get(each.slot)]
+
+    def outlasts(self, steps: int) -> bool:
+        """Whether all the episodes that it waits for have taken so many steps."""
+        lengths = self._tracker.lengths
+        awaited = [
+            lengths[slot] for slot, left in self._remaining.items() if left and lengths[slot]
+        ]
+        return min(awaited, default=0) > steps

@@ -2,7 +2,6 @@
 
 import math
 import zlib
-from collections import deque
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -23,10 +22,9 @@ from ..policies.cloning import auxiliary_cloning
 from ..policies.policy import Policy
 from ..rewards import RewardTransform
 from ..state_keys import state_keys
-from .episodes import EpisodeTracker
 from .hardware import torch_threads
-
-SCORE_WINDOW = 100  # episodes in the running score
+from .scores.episodes import EpisodeTracker
+from .scores.recent import RecentEpisodes
 
 
 class InFlightState:
@@ -43,7 +41,7 @@ class InFlightState:
 class Learner:
     STATE = state_keys(
         *("random", "algorithm", "reward_transforms", "imitation", "team"),
-        *("frames", "updates", "episodes", "returns", "lengths", "own_returns"),
+        *("frames", "updates", "episodes", "recent", "recent_groups"),
     )
 
     def __init__(
@@ -77,11 +75,9 @@ class Learner:
             buffer = self.algorithm.Buffer(columns, policy, settings, expert)
         self._in_flight = InFlightState(buffer, policy.state_width)
         self.frames = self.updates = self.episodes = 0
-        self.returns: deque[float] = deque(maxlen=SCORE_WINDOW)
-        self.lengths: deque[int] = deque(maxlen=SCORE_WINDOW)
-        # Without group rewards, and as many as any lesson of a curriculum averages.
-        windows = [goal.episodes for goal in config.goals()]
-        self.own_returns: deque[float] = deque(maxlen=max([SCORE_WINDOW, *windows]))
+        # With room for as many episodes as any lesson of a curriculum averages.
+        self.recent = RecentEpisodes(max((goal.episodes for goal in config.goals()), default=0))
+        self.recent_groups = RecentEpisodes()
         # Both are made on first use, when the policy is on its device.
         self._actor: Actor | None = None
         self._weights: dict[str, torch.Tensor] = {}
@@ -105,11 +101,11 @@ class Learner:
 
     def observe(self, step: Step) -> None:
         in_flight, policy = self._in_flight, self.algorithm.policy
-        for episode in in_flight.tracker.add(step):
-            self.episodes += 1
-            self.returns.append(episode.total)
-            self.own_returns.append(episode.total - episode.group_total)
-            self.lengths.append(episode.length)
+        ended, agents = in_flight.tracker.add(step), np.count_nonzero(in_flight.tracker.lengths)
+        self.recent.clock += float((len(step.slots) - len(ended)) / agents) if agents else 1.0
+        if ended:
+            self.episodes += len(ended)
+            self.recent.add(ended, self.agents)
         step = unity.as_learned(policy.spec, step)
         in_flight.buffer.add(step, in_flight.recurrent_state.observe(step))
         policy.schedule_exploration(in_flight.buffer.frames)

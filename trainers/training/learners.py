@@ -1,6 +1,7 @@
 """The learners of a run: one for each behavior, either new or restored from a checkpoint."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Protocol
 
 from .. import plugins, unity
@@ -10,12 +11,14 @@ from ..checkpoint.format import Checkpoint, for_behavior
 from ..checkpoint.policies import require_fit, require_same_networks
 from ..config.run_settings import UNITY
 from ..config.schema import OTHERS, Config, listed, names_for
-from ..contract import Spec, UserError, warn, without_team
+from ..contract import Spec, Step, UserError, warn, without_team
 from ..demonstrations.episodes import Demonstrations, episodes_for, files_for
 from ..errors import unknown
 from ..experience import memory_limit
 from . import teams
 from .learner import Learner
+from .scores.groups import GroupTracker
+from .scores.summary import Scores
 
 
 class Behaviors(Protocol):
@@ -50,6 +53,7 @@ class Learners(dict[str, Learner]):
         self._device = "cpu"
         self._used_demos: set[str] = set()
         self.teams = teams.Teams(lambda name: self.get(name) or self.for_behavior(name))
+        self.groups = GroupTracker()
         if start and resume:
             self._restore(start)
         if self._pretrained and not any(map(self._pretrained_name, env.specs)):
@@ -100,6 +104,35 @@ class Learners(dict[str, Learner]):
     def require_memory(self) -> None:
         """Check that all buffers fit in memory, given the numbers of agents seen so far."""
         memory_limit.require_memory([learner.buffer.footprint() for learner in self.values()])
+
+    def track_groups(self, steps: Mapping[str, Step]) -> None:
+        """Call this with all the steps of a tick, since a group may span behaviors."""
+        ended = self.groups.add(steps)
+        if self.groups.ticks:
+            for behavior, learner in self.items():
+                learner.recent_groups.clock = self.groups.ticks
+                own = [episode for behaviors, episode in ended if behavior in behaviors]
+                learner.recent_groups.add(own, learner.agents)
+
+    def scores(self, behavior: str, count: int | None = None, own: bool = False) -> Scores | None:
+        """A behavior's training score. The arguments are those of `RecentEpisodes.scores`."""
+        learner = self[behavior]
+        scores = learner.recent.scores(learner.in_flight.tracker.open_episodes(), count, own)
+        groups = [episode for names, episode in self.groups.open_episodes() if behavior in names]
+        if scores and (group := learner.recent_groups.scores(groups)):
+            return replace(scores, group_return_mean=group.return_mean)
+        return scores
+
+    def forget_scores(self) -> None:
+        for learner in self.values():
+            learner.recent.clear()
+            learner.recent_groups.clear()
+
+    def longest_episode(self) -> int:
+        """The most steps in any recent or open episode."""
+        ended = [learner.recent.longest() for learner in self.values()]
+        ages = [int(learner.in_flight.tracker.lengths.max(initial=0)) for learner in self.values()]
+        return max(ended + ages, default=0)
 
     def absent(self) -> list[str]:
         """The behaviors that the config names, and that have not appeared so far."""

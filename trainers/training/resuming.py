@@ -11,6 +11,7 @@ from ..experience.memory_limit import require_free
 from .collector import NOT_SAVED, Collector
 from .learners import Learners
 
+_PARTS = ("learners", "groups", "collector")
 # Open episodes cannot continue once any of these has changed.
 _EPISODE_SETTINGS = (
     *("copies", "max_steps", "seed", "env_seed"),
@@ -20,13 +21,15 @@ _EPISODE_SETTINGS = (
 
 def capture(learners: Learners, collector: Collector) -> Any:
     in_flight = {behavior: learner.in_flight for behavior, learner in learners.items()}
-    return state.capture({"learners": in_flight, "collector": collector.state()}, copied=False)
+    parts = {"learners": in_flight, "groups": learners.groups, "collector": collector.state()}
+    return state.capture(parts, copied=False)
 
 
 def restore(start: Checkpoint, config: Config, learners: Learners, collector: Collector) -> None:
     saved = start.in_flight if isinstance(start.in_flight, dict) else {}
     if saved:
-        state.require_keys(saved, ("learners", "collector"), "in_flight", ("learners", "collector"))
+        state.require_keys(saved, _PARTS, "in_flight", _PARTS)
+        state.restore(learners.groups, saved["groups"], "groups")
         state.require_keys(saved["learners"], start.behaviors, "in_flight", start.behaviors)
     require_free(state.size_of(saved), "The run's stored experience")
     for behavior, in_flight in saved.get("learners", {}).items():
@@ -41,6 +44,7 @@ def restore(start: Checkpoint, config: Config, learners: Learners, collector: Co
         return
     if collector.env.kind in UNITY:
         reason = "a Unity scene cannot be rewound"
+    learners.groups.abandon()
     for learner in learners.values():
         learner.abandon()
     if any(learner.frames for learner in learners.values()):

@@ -11,6 +11,7 @@ from ..contract import Step, UserError
 Columns = dict[Any, np.ndarray]  # a sensor's column is under ("sensor", its name)
 # The optional columns, each with the value that None stands for.
 _DEFAULTS = {"masks": True, "shaping": 0, "groups": 0, "group_rewards": 0, "costs": 0}
+_DEFAULTS |= {"successes": False}
 
 
 def as_data(steps: Mapping[str, Step]) -> dict[str, dict[str, Any]]:

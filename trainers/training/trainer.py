@@ -1,9 +1,8 @@
 """The training loop, and the state that it carries from one checkpoint to the next."""
 
 import math
-import statistics
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import asdict, replace
 from time import perf_counter as clock
 
 from ..checkpoint import state
@@ -18,12 +17,13 @@ from ..signals import StopRequest
 from . import hardware, resuming
 from .collector import Collector
 from .curriculum import Curriculum, require_budget
-from .episodes import mean_or_none
-from .learner import SCORE_WINDOW
 from .learners import Learners
+from .scores.record import EvaluationRecord, task_of
+from .scores.summary import Scores
 from .self_play.opponents import OpponentPool
 
-_RUN_STATE = ("seconds", "best_score", "lessons", "hardware")
+_RUN_STATE = ("seconds", "evaluation", "lessons", "hardware")
+_OPTIONAL_STATE = ("demos", "opponent_pool", "training_scores", "best")
 
 
 class Trainer:
@@ -41,7 +41,7 @@ class Trainer:
         require_budget(config)
         saved = start.run if start and resume else {}
         if start and resume:
-            state.require_keys(saved, _RUN_STATE, "run", (*_RUN_STATE, "demos", "opponent_pool"))
+            state.require_keys(saved, _RUN_STATE, "run", (*_RUN_STATE, *_OPTIONAL_STATE))
         self.collector, self.config = collector, config
         self.opponent_pool, contested = None, None
         # A behavior with self-play may appear at any time, so the config decides.
@@ -50,7 +50,10 @@ class Trainer:
             if contested := collector.enable_self_play(pool):
                 self.opponent_pool = pool
         self._seconds: float = saved.get("seconds", 0.0)
-        self.best_score: float | None = saved.get("best_score")
+        self.evaluation = EvaluationRecord(**saved.get("evaluation", {}))
+        self.statistics: Mapping[str, float] = {}  # the environment's, since the last rows
+        # Periodic work happens only on a tick that has a row, so it asks for one when it is due.
+        self.row_requests: list[Callable[[], bool]] = []
         self.learning_seconds = 0.0  # in this process
         self.has_started = self.should_stop = False
         self.saved_at = 0  # the `step` of the last checkpoint
@@ -64,8 +67,15 @@ class Trainer:
         self.curriculum = Curriculum(config, saved.get("lessons"))
         # The behaviors that have spent their own budget. They still act, but do not learn.
         self._frozen = {name for name in self.learners if (self._own_spent(name) or 0) >= 1}
+        self._stored_scores: Scores | None = None
+        if start and resume and task_of(start.config) != task_of(config.as_data()):
+            self.learners.forget_scores()
+            self.evaluation = EvaluationRecord()
+        elif saved.get("training_scores"):
+            self._stored_scores = Scores.from_data(saved["training_scores"])
+        self._last_rows = {name: (own.frames, self._seconds) for name, own in self.learners.items()}
         self.hardware = hardware.choose(config.run, self.policies().values(), saved.get("hardware"))
-        if start and resume and not self.finished():
+        if start and resume and (self.evaluation.is_pending or not self.finished()):
             if not config.is_offline:
                 resuming.restore(start, config, self.learners, collector)
             resuming.warn_of_new_budget(start, config, min(map(self.progress, self.learners)))
@@ -92,9 +102,11 @@ class Trainer:
         self.has_started = True
         self.curriculum.send(env)
         seen: set[str] = set()
+        self.should_stop |= self.finished()
         while not self.should_stop:
             reported = self.collector.advance(learners, stop)
             learners.teams.link(reported)
+            learners.track_groups(self.collector.last_steps())
             if not seen.issuperset(reported):  # a first report shows how many agents there are
                 seen.update(reported)
                 learners.require_memory()
@@ -102,6 +114,8 @@ class Trainer:
             self._seconds = clock() - start_time
             self.can_save = not ready
             rows = [row for behavior in ready if (row := self._update(behavior))]
+            if rows:
+                self.statistics = env.statistics()
             self.curriculum.resample(env, learners)
             if self.opponent_pool:
                 self.opponent_pool.update(lambda: self._spent(*BUDGETS))
@@ -139,18 +153,16 @@ class Trainer:
         # Timings are not reproducible, so schedules follow them only if there is no other limit.
         return min((self._spent("seconds") if spent is None else spent) or 0.0, 1.0)
 
-    def score(self) -> float | None:
-        """The mean return of the last 100 episodes, averaged over behaviors."""
-        returns = [learner.returns for learner in self.learners.values() if learner.returns]
-        return mean_or_none([*map(statistics.fmean, returns)])
-
-    def reliable_score(self) -> float | None:
-        """The score, once it is based on enough episodes to act on."""
-        return self.score() if self.total("episodes") >= SCORE_WINDOW else None
+    def training_scores(self, count: int | None = None) -> Scores | None:
+        """The scores of the latest episodes of training, if any has ended."""
+        if self._stored_scores and not self.has_started:  # a finished run restores no open episode
+            return self._stored_scores
+        behaviors = {name: own for name in self.learners if (own := self._scores(name, count))}
+        return Scores.of_behaviors(behaviors, self.statistics) if behaviors else None
 
     def finished(self) -> bool:
-        target = self.config.run.target_score
-        if target is not None and (score := self.reliable_score()) is not None and score >= target:
+        target, confirmed = self.config.run.target_score, self.evaluation.confirmed
+        if target is not None and confirmed is not None and confirmed >= target:
             return True
         return (self.budget_spent() or 0) >= 1 or self.stopped_early()
 
@@ -172,7 +184,8 @@ class Trainer:
         }
         run = {
             "seconds": self._seconds,
-            "best_score": self.best_score,
+            "evaluation": asdict(self.evaluation),
+            "training_scores": asdict(scores) if (scores := self.training_scores()) else None,
             "demos": self._digests,
             "lessons": self.curriculum.state(),
             "hardware": {"device": self.hardware.device, "threads": self.hardware.threads},
@@ -201,26 +214,44 @@ class Trainer:
         self.learning_seconds += clock() - start_time
         if (self._own_spent(behavior) or 0) >= 1:
             self._frozen.add(behavior)
-        made, total = learner.updates - before, self.total("updates")
-        # Periodic work happens only on a tick that has a row, so it forces one when it is due.
-        periods = filter(None, (run.save_frequency, run.video_frequency))
-        is_due = any(total % period < made for period in periods)
-        if learner.updates % learner.buffer.REPORT_EVERY < made:
-            self.curriculum.advance(self.collector.env, self.learners, self.progress)
-        elif not (is_due or behavior in self._frozen or self.finished()):
+        is_regular = learner.updates % learner.buffer.REPORT_EVERY < learner.updates - before
+        is_last = behavior in self._frozen or self.finished()
+        if not (is_regular or is_last or any(is_due() for is_due in self.row_requests)):
             return None
-        pool = self.opponent_pool.pools.get(behavior) if self.opponent_pool else None
-        row = {
+        row = self._row(behavior)
+        if is_regular:
+            self.curriculum.advance(self.collector.env, self.learners, self.progress)
+        return row | {f"own_{key}" if key in row else key: value for key, value in metrics.items()}
+
+    def _row(self, behavior: str) -> Row:
+        learner, scores = self.learners[behavior], self._scores(behavior)
+        frames, seconds = self._last_rows.get(behavior, (0, 0.0))
+        self._last_rows[behavior] = learner.frames, self._seconds
+        optional = {
+            "success_rate": scores.success_rate if scores else None,
+            "group_return_mean": scores.group_return_mean if scores else None,
+            "elo": self._elo(behavior),
+            "frames_per_second": (learner.frames - frames) / max(self._seconds - seconds, 1e-6)
+            or None,
+        }
+        return {
             "behavior": behavior,
             "frames": learner.frames,
             "updates": learner.updates,
             "episodes": learner.episodes,
             "seconds": self._seconds,
-            "return_mean": mean_or_none(learner.returns),
-            "length_mean": mean_or_none(learner.lengths),
-            **({"elo": pool.elo} if pool else {}),
+            "return_mean": scores.return_mean if scores else None,
+            "length_mean": scores.length_mean if scores else None,
+            **{name: value for name, value in optional.items() if value is not None},
         }
-        return row | {f"own_{key}" if key in row else key: value for key, value in metrics.items()}
+
+    def _scores(self, behavior: str, count: int | None = None) -> Scores | None:
+        scores = self.learners.scores(behavior, count)
+        return replace(scores, elo=self._elo(behavior)) if scores else None
+
+    def _elo(self, behavior: str) -> float | None:
+        pool = self.opponent_pool.pools.get(behavior) if self.opponent_pool else None
+        return pool.elo if pool else None
 
 
 def _largest(*fractions: float | None) -> float | None:

@@ -163,7 +163,7 @@ def test_an_optional_part_under_an_unknown_name_is_refused(troupe):
 
 
 @pytest.mark.parametrize(
-    "path", ["run.best_score", "run.demos", "in_flight.learners", "in_flight.learners.agent"]
+    "path", ["run.evaluation", "run.demos", "in_flight.learners", "in_flight.learners.agent"]
 )
 def test_a_renamed_key_of_the_loops_own_state_is_refused(troupe, path):
     troupe(POLE)

@@ -12,7 +12,7 @@ from tests.trainers.toys import Toy, build, spec, stir
 from tests.trainers.training.test_hardware import Everything
 from trainers.demonstrations import episodes, npz, reading
 from trainers.demonstrations.episodes import Demonstrations, episodes_for
-from trainers.training.evaluation import play_episodes
+from trainers.training.evaluation import Evaluation
 
 PILLBOX = Path(__file__).resolve().parents[4] / "shared" / "data" / "pillbox"
 SHAPE = spec(2, 0, (3,))
@@ -20,7 +20,8 @@ SHAPE = spec(2, 0, (3,))
 
 def recorded(env, policy, count):
     recorders = {}
-    played = play_episodes({"agent": policy}, env, count, recorders=recorders)["agent"]
+    (evaluation := Evaluation({"agent": policy}, env, None)).play(count, 1000, recorders)
+    played = evaluation.episodes["agent"]
     demos = recorders["agent"].episodes()
     return Demonstrations("a.npz", demos, recorders["agent"].spec, "agent"), played
 

@@ -8,7 +8,7 @@ import pytest
 from tests.trainers.crews import report, spec
 from trainers.config.merge import Layer, merge
 from trainers.training.collector import LocalCollector
-from trainers.training.episodes import EpisodeTracker
+from trainers.training.scores.episodes import EpisodeTracker
 from trainers.training.trainer import Trainer
 
 
@@ -26,6 +26,7 @@ def trainer(rewards, parameters, start=None, group_reward=0, **settings):
 
     env = SimpleNamespace(specs={"a": spec(1)}, kind="editor", step=step, snapshot=lambda: None)
     env.reset, env.set_parameters = lambda: {"a": report([agent])}, lambda *_: None
+    env.statistics = dict
     settings |= {"environment_parameters": parameters, "hidden": [], "rollout": 10, "epochs": 1}
     return Trainer(
         LocalCollector(env), merge("unity", "editor", [Layer(settings)]), start, bool(start)
@@ -57,7 +58,10 @@ def test_a_config_of_format_4_still_averages_a_hundred():
 @pytest.mark.parametrize(("own", "group", "episodes"), [(0, 5, None), (2, -5, 10)])
 def test_group_rewards_do_not_count_toward_a_lesson(own, group, episodes):
     run = trainer(itertools.repeat(own), {"wall": lessons(threshold=1)}, group_reward=group)
-    assert (advances_at(run, limit=30), run.score()) == (episodes, own + group)
+    assert (advances_at(run, limit=30), run.training_scores().return_mean) == (
+        episodes,
+        own + group,
+    )
 
 
 def test_a_long_lesson_remembers_its_episodes_over_a_resume():

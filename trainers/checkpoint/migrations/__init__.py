@@ -8,15 +8,16 @@ from collections.abc import Callable
 from pathlib import Path
 
 from ...contract import UserError
-from . import early, names
+from . import early, names, scores
 from .early import Data
 
-VERSION = 6
+VERSION = 7
 _STEPS = {
     1: early.from_format_1,
     2: early.from_format_2,
     4: early.from_format_4,
     5: names.from_format_5,
+    6: scores.from_format_6,
 }
 
 

@@ -1,16 +1,13 @@
-"""Summing each agent's rewards into episode returns, and summarizing episodes as scores."""
+"""Summing each agent's rewards into episode returns."""
 
 import functools
-import statistics
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
-from ..contract import Step
-from ..experience.buffer import total_rewards
-from ..state_keys import state_keys
+from ...contract import Step
+from ...experience.buffer import total_rewards
+from ...state_keys import state_keys
 
 
 class EpisodeResult(NamedTuple):
@@ -19,6 +16,8 @@ class EpisodeResult(NamedTuple):
     length: int
     terminated: bool
     group_total: float = 0.0  # the part of `total` that its group earned
+    success: bool | None = None
+    is_complete: bool = True  # False if it is still open
 
 
 class EpisodeTracker:
@@ -40,7 +39,8 @@ class EpisodeTracker:
             total = float(self.totals[slot] + rewards[row])
             group_total = float(self.group_totals[slot] + (0 if group is None else group[row]))
             length, terminated = int(self.lengths[slot]), bool(step.terminated[row])
-            ended.append(EpisodeResult(slot, total, length, terminated, group_total))
+            success = None if step.successes is None else bool(step.successes[row])
+            ended.append(EpisodeResult(slot, total, length, terminated, group_total, success))
             self.totals[slot] = self.group_totals[slot] = self.lengths[slot] = 0
         if not endings and step.slots.tobytes() == _in_order(len(self.lengths)):  # a fast path
             self.lengths += 1
@@ -62,6 +62,15 @@ class EpisodeTracker:
             self.group_totals[waiting] += group[endings:]
         return ended
 
+    def open_episodes(self) -> list[EpisodeResult]:
+        """Each episode in play, as far as it has come. Its last action has no outcome yet."""
+        columns = self.totals.tolist(), self.lengths.tolist(), self.group_totals.tolist()
+        return [
+            EpisodeResult(slot, total, length - 1, False, group_total, is_complete=False)
+            for slot, (total, length, group_total) in enumerate(zip(*columns, strict=True))
+            if length
+        ]
+
     def abandon(self, slots: slice) -> None:
         """Forget the episodes in `slots`, which will never end."""
         self.totals[slots] = self.group_totals[slots] = self.lengths[slots] = 0
@@ -70,44 +79,6 @@ class EpisodeTracker:
             self.group_totals = self.group_totals[:0]
 
 
-def mean_or_none(values: Collection[float]) -> float | None:
-    return statistics.fmean(values) if values else None
-
-
 @functools.lru_cache(8)
 def _in_order(slots: int) -> bytes:
     return np.arange(slots, dtype=np.int64).tobytes()
-
-
-@dataclass(frozen=True)
-class Scores:
-    """How a policy did in a test."""
-
-    episodes: int
-    frames: int
-    return_mean: float
-    return_std: float
-    return_min: float
-    length_mean: float
-    ended_early: float  # the fraction of episodes that ended before any time limit
-
-    @classmethod
-    def of(cls, *groups: Iterable[EpisodeResult]) -> Self:
-        episodes = [episode for group in groups for episode in group]
-        _, totals, lengths, terminated, _ = zip(*episodes, strict=True)
-        return cls(
-            episodes=len(episodes),
-            frames=sum(lengths),
-            return_mean=float(np.mean(totals)),
-            return_std=float(np.std(totals)),
-            return_min=min(totals),
-            length_mean=statistics.fmean(lengths),
-            ended_early=statistics.fmean(terminated),
-        )
-
-    def __str__(self) -> str:
-        return (
-            f"{self.episodes} episodes: return {self.return_mean:.2f} +- {self.return_std:.2f}, "
-            f"worst {self.return_min:.2f}, length {self.length_mean:.1f}, "
-            f"{self.ended_early:.0%} ended early"
-        )

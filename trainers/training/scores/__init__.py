@@ -1,0 +1,1 @@
+"""From agents' rewards to episodes, and from episodes to scores."""
