@@ -1,1 +1,1 @@
-"""Exporting a policy as an ONNX model for Unity."""
+"""Exporting a policy as an ONNX model, for Unity or for any other program."""

@@ -1,9 +1,7 @@
 """The sensor layout that a stored policy is exported with, when there is no player to ask."""
 
 import re
-from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 from .. import unity
 from ..contract import Sensor, Spec, UserError, warn
@@ -15,20 +13,19 @@ def needs_player(spec: Spec) -> bool:
     return unity.needs_version(spec) or any(each.misread == UNKNOWN for each in spec.encoded)
 
 
-def for_export(spec: Spec, settings: Mapping[str, Any]) -> Spec:
-    """Apply any `package_version`, `learned_on` and `one_tag_grids` in `settings`.
-
-    By default, the export is for the package that the policy learned on.
-    """
-    names = "package_version", "learned_on"
-    wanted, learned_on = (unity.checked(name, settings.get(name)) for name in names)
+def for_export(
+    spec: Spec, package_version: str | None, learned_on: str | None, one_tag_grids: str | None
+) -> Spec:
+    """Apply those settings. By default, the export is for the package that it learned on."""
+    wanted = unity.checked("package_version", package_version)
+    learned_on = unity.checked("learned_on", learned_on)
     version = wanted or spec.package_version
     if version in (None, UNKNOWN):
         version = learned_on or version
     sensors = {
         name: replace(
             sensor,
-            one_tag_grid=_is_grid(name, sensor, settings.get("one_tag_grids")),
+            one_tag_grid=_is_grid(name, sensor, one_tag_grids),
             # Naming a package makes a policy from outside Unity read images as Unity gives them.
             channels_first=sensor.is_picture if wanted else sensor.channels_first,
         )

@@ -1,10 +1,6 @@
 """A policy as an ONNX file, with the inputs and outputs that Unity's ML-Agents package checks."""
 
-import copy
-import io
 import math
-import warnings
-from typing import Any
 
 import numpy as np
 import onnx
@@ -12,15 +8,13 @@ import torch
 from onnx import helper, numpy_helper
 from torch import Tensor, nn
 
-from .. import plugins
 from ..contract import Sensor, Spec
 from ..networks.distributions.base import columns
 from ..policies.policy import Policy
 from ..unity import runs_on_barracuda
-from .simplify import simplify
+from .tracing import make_model, sampling_noise, trace
 
 OPSET = 9  # as in Unity's own exporter, so that Barracuda, Sentis and Inference Engine read it
-_IR_VERSION = 4  # the one that came with that opset
 _UNITY_FORMAT = 3
 
 
@@ -30,23 +24,8 @@ def to_onnx(policy: Policy) -> bytes:
     if memory := policy.memory_width:
         inputs["recurrent_in"] = 1, memory
         outputs["recurrent_out"] = onnx.TensorProto.FLOAT, 1, memory
-    traced: Any = io.BytesIO()  # torch takes a file, although its annotation has only paths
-    custom = policy.settings.encoder, policy.settings.network  # which may need later operators
-    explained = plugins.explaining(f"to export to ONNX opset {OPSET}", *custom)
-    with warnings.catch_warnings(), torch.no_grad(), explained:
-        warnings.simplefilter("ignore")
-        # torch's newer exporter cannot write an opset that Unity reads.
-        torch.onnx.export(
-            _UnityModel(copy.deepcopy(policy)),
-            tuple(torch.ones(2, *shape) for shape in inputs.values()),
-            traced,
-            dynamo=False,
-            opset_version=OPSET,
-            input_names=[*inputs],
-            output_names=[*outputs],
-            dynamic_axes={name: {0: "batch"} for name in inputs},
-        )
-    nodes, weights = simplify(onnx.load_from_string(traced.getvalue()))
+    examples = {name: torch.ones(2, *shape) for name, shape in inputs.items()}
+    nodes, weights = trace(_UnityModel, policy, examples, [*outputs], OPSET)
     constants = _constants(spec, memory)
     declare, float32 = helper.make_tensor_value_info, onnx.TensorProto.FLOAT
     graph = helper.make_graph(
@@ -58,10 +37,7 @@ def to_onnx(policy: Policy) -> bytes:
         + [declare(name, kind, ["batch", *shape]) for name, (kind, *shape) in outputs.items()],
         [numpy_helper.from_array(value, name) for name, value in (weights | constants).items()],
     )
-    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", OPSET)])
-    model.ir_version, model.producer_name = _IR_VERSION, "troupe"
-    onnx.checker.check_model(model, full_check=True)
-    return bytes(model.SerializeToString())
+    return bytes(make_model(graph, OPSET).SerializeToString())
 
 
 class _UnityModel(nn.Module):
@@ -84,7 +60,7 @@ class _UnityModel(nn.Module):
         first = nonempty.reshape(-1, int(math.prod(nonempty.shape[1:])))[:, :1]
         zeros = first @ torch.zeros(1, policy.head.widths.noise)
         results = []
-        for noise in (_noise(zeros, policy) if policy.is_stochastic else zeros, zeros):
+        for noise in (sampling_noise(zeros, policy) if policy.is_stochastic else zeros, zeros):
             choices, actions = policy(observations, masks, noise, memory)
             values, indices = columns(actions, [spec.continuous, len(spec.branches)])
             results += [values] if spec.continuous else []
@@ -109,18 +85,6 @@ def _from_unity(sensor: Sensor, values: Tensor, barracuda: bool) -> Tensor:
     # Last, so that it cancels with the encoder's. Barracuda would take either for a sign that the
     # whole model is channels-last, and remove it.
     return values.permute(0, 2, 3, 1) if sensor.channels_first else values
-
-
-def _noise(zeros: Tensor, policy: Policy) -> Tensor:
-    """Normal for continuous actions and Gumbel for choices, from normal draws, which Unity has."""
-    spec = policy.spec
-    normal, choices = columns(zeros, [policy.head.normal_width, sum(spec.branches)])
-    parts = [torch.randn_like(normal)] if spec.continuous else []
-    if spec.branches:
-        # Half the sum of two squared normals is exponential, and minus its log is Gumbel.
-        x, y = torch.randn_like(choices), torch.randn_like(choices + 1)
-        parts.append(((x * x + y * y) / 2).clamp(1e-30, 1e30).log() * -1)
-    return torch.cat(parts, 1) if len(parts) > 1 else parts[0]
 
 
 def _inputs(spec: Spec) -> dict[str, tuple[int, ...]]:

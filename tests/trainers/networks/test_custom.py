@@ -132,8 +132,12 @@ def test_a_run_trains_in_training_mode_resumes_exactly_and_exports(troupe, monke
     assert {training for _, training, _ in passes} == {False}
     assert min(batch_counts(policy)) > 0
     session = onnxruntime.InferenceSession("a.onnx")
+    np.testing.assert_allclose(session.run(None, {"observation": IMAGES})[0], expected, atol=1e-5)
+
+    assert troupe("--load a --export unity.onnx --set package_version=4.0.1")[0] == 0
+    session = onnxruntime.InferenceSession("unity.onnx")
     feed = {value.name: np.ones([6, *value.shape[1:]], "f") for value in session.get_inputs()}
-    feed["obs_0"] = IMAGES / np.float32(255)
+    feed["obs_0"] = np.moveaxis(IMAGES, -1, 1) / np.float32(255)
     if policy.memory_width:
         feed["recurrent_in"] *= 0
     kind = "continuous" if policy.spec.continuous else "discrete"
