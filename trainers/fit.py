@@ -1,7 +1,8 @@
 """Running a trainer with its callbacks, for the command and the library alike."""
 
+import contextlib
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -17,9 +18,10 @@ from .callbacks.video import VideoRecorder
 from .checkpoint.policies import require_rebuildable
 from .checkpoint.run_folder import RunFolder
 from .checkpoint.store import Store
-from .contract import UserError, interruptible
+from .contract import UserError
 from .policies.policy import Policy
 from .reports import Row, metrics_log
+from .signals import StopRequest, stoppable
 from .training.scores.summary import Scores
 from .training.trainer import Trainer
 
@@ -41,6 +43,7 @@ class Result:
     history: list[Row] = field(repr=False)  # the rows of progress.csv
     checkpoint: Path | None
     video: Path | None
+    interrupted: bool = False  # whether a signal or an error ended the run
 
     return_mean = _score("return_mean")
     return_std = _score("return_std")
@@ -78,10 +81,12 @@ def fit(
     command: Sequence[str] = (),
     callbacks: Sequence[BuiltinCallback] = (),
     history: bool = True,
+    keep: Callable[[Result], None] | None = None,
 ) -> Result:
     """Train to the end. However that comes, what was learned is saved in `folder`.
 
     Without `history`, the result's is left empty, which saves reading a long one.
+    `keep` gets the result even if a signal or an error ends the run.
     """
     recorder = RowRecorder()
     builtins: list[BuiltinCallback] = [] if folder else [recorder]
@@ -94,11 +99,25 @@ def fit(
     run = TrainingRun(
         trainer, folder.path if folder else None, [*builtins, *callbacks, Evaluator()]
     )
-    if trainer.evaluation.is_pending or not trainer.finished():
-        with interruptible(), trainer.hardware.in_use():
-            run.train()
-    rows = metrics_log.read_values(folder.path) if folder else recorder.rows
-    return _result(run, folder, [*rows] if history else [])
+
+    def finish() -> Result:
+        with StopRequest().listening():  # so that another Ctrl-C waits until the result is kept
+            rows = metrics_log.read_values(folder.path) if folder else recorder.rows
+            result = _result(run, folder, [*rows] if history else [])
+            if keep:
+                keep(result)
+        return result
+
+    try:
+        if trainer.evaluation.is_pending or not trainer.finished():
+            with stoppable(), trainer.hardware.in_use():
+                run.train()
+    except BaseException:
+        if keep:
+            with contextlib.suppress(Exception):  # the first error is the one to report
+                finish()
+        raise
+    return finish()
 
 
 def _result(run: TrainingRun, folder: RunFolder | None, rows: list[Row]) -> Result:
@@ -106,7 +125,7 @@ def _result(run: TrainingRun, folder: RunFolder | None, rows: list[Row]) -> Resu
     training, latest = trainer.training_scores(), trainer.evaluation
     is_current = latest.scores is not None and latest.step == trainer.step()
     return Result(
-        policies=run.policies,
+        policies=run.final_policies(),
         frames=run.frames,
         episodes=run.episodes,
         seconds=trainer.total("seconds"),

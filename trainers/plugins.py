@@ -19,6 +19,7 @@ in_users_code = ContextVar("in_users_code", default=False)
 _loaded: list[object] = []  # a named file may have imported its class from a neighbour
 _NO_FILE = "class:"  # begins the name of a class from a script, a notebook or a function
 _given: dict[str, type] = {}  # the latest class of each name that the library was given
+_given_modules: set[str] = set()
 
 
 class ClassName(str):
@@ -35,9 +36,15 @@ def name_of(cls: type) -> ClassName:
     prefix = f"{Path(file).resolve()}:" if is_importable and file.endswith(".py") else _NO_FILE
     name = ClassName(f"{prefix}{cls.__name__}")
     name.cls = _given[str(name)] = cls
+    return name
+
+
+def adopt(cls: type) -> None:
+    """Store the attributes of a class that has proved valid, and of those in the same module."""
     if cls not in _loaded:
         _loaded.append(cls)
-    return name
+        if cls.__module__ != "builtins":  # where `exec` puts the classes of its code
+            _given_modules.add(cls.__module__)
 
 
 def as_text(data: Any) -> Any:
@@ -57,9 +64,7 @@ def has_no_file(name: object) -> bool:
 
 def is_users(cls: type) -> bool:
     """Return whether the class comes from a user's file, or from beside one that they gave."""
-    # Code that `exec` runs counts as part of `builtins`.
-    modules = {given.__module__ for given in [*_given.values()]} - {"builtins"}
-    return user_code.defines(cls) or cls in _loaded or cls.__module__ in modules
+    return user_code.defines(cls) or cls in _loaded or cls.__module__ in _given_modules
 
 
 def named_in(values: object) -> dict[str, str]:

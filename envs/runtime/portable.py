@@ -1,11 +1,8 @@
 """Calls that can be sent to another process, even if a script or a notebook defines their code."""
 
-import io
 import pickle
 from functools import partial
 from typing import Any, NoReturn, TypeVar
-
-import cloudpickle
 
 from ..errors import UserError
 from . import user_code
@@ -21,16 +18,10 @@ class PortableCall(partial[Result]):
 
     def __reduce__(self) -> tuple[Any, ...]:
         try:
-            _Pickler(content := io.BytesIO()).dump(partial(self.func, *self.args, **self.keywords))
+            content = user_code.dumps(partial(self.func, *self.args, **self.keywords))
         except Exception as error:
             return partial, (_refuse, repr(error))
-        return partial, (_load_and_call, content.getvalue())
-
-
-class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-    def reducer_override(self, value: object) -> Any:
-        by_path = user_code.reduce(value)
-        return super().reducer_override(value) if by_path is NotImplemented else by_path
+        return partial, (_load_and_call, content)
 
 
 def _load_and_call(content: bytes) -> Any:

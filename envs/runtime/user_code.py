@@ -4,7 +4,6 @@ import functools
 import importlib
 import importlib.util
 import io
-import pickle
 import sys
 import zlib
 from importlib.abc import Loader
@@ -12,6 +11,8 @@ from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any
+
+import cloudpickle
 
 IN_CHECKOUT = __name__.startswith("envs.")  # once installed, the package is `troupe.envs`
 _paths: dict[str, Path] = {}  # the loaded files, by module name
@@ -39,14 +40,18 @@ def add_to_path(folder: Path) -> None:
         sys.path.append(str(folder))
 
 
-class Pickler(pickle.Pickler):
-    """Pickles a loaded file's classes and functions by path, so any process can unpickle them."""
+class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """Pickles a loaded file's classes and functions by path, so any process can unpickle them.
+
+    Those of a script, a notebook or a function go by value.
+    """
 
     def reducer_override(self, value: object) -> Any:
-        return reduce(value)
+        by_path = _reduce(value)
+        return super().reducer_override(value) if by_path is NotImplemented else by_path
 
 
-def reduce(value: object) -> Any:
+def _reduce(value: object) -> Any:
     """Return how to pickle a loaded file's class or function, or else NotImplemented."""
     if not isinstance(value, type | FunctionType) or value.__module__ not in _paths:
         return NotImplemented

@@ -95,7 +95,7 @@ def test_an_environment_must_inherit_from_env():
 def test_a_test_of_endless_episodes_gives_up(monkeypatch):
     monkeypatch.setattr(evaluation, "MAX_STEPS", 50)
     policy = train(Toy(), updates=1).policy
-    with pytest.raises(UserError, match=r"No episode of agent ended in 50 steps.*--max-step"):
+    with pytest.raises(UserError, match=r"No episode of agent ended in 50 steps.*max_steps"):
         trainers.evaluate(policy, Toy(length=10**9), 1)
 
 
@@ -123,13 +123,21 @@ def saved_updates():
     return checkpoint.behaviors["agent"]["state"]["updates"]
 
 
-@pytest.mark.parametrize("error", [KeyboardInterrupt, envs.UserError])
-def test_a_run_that_is_stopped_or_loses_its_environment_saves_first(error):
+def raising(error):
     def fail():
         raise error
 
-    with pytest.raises(error):
-        train(Faulty(fail), name="a")
+    return fail
+
+
+def test_a_run_that_is_stopped_saves_first():
+    assert train(Faulty(raising(KeyboardInterrupt)), name="a").interrupted
+    assert saved_updates() == 2
+
+
+def test_a_run_that_loses_its_environment_saves_first():
+    with pytest.raises(UserError):
+        train(Faulty(raising(UserError)), name="a")
     assert saved_updates() == 2
 
 
@@ -139,8 +147,7 @@ def test_ctrl_c_during_an_update_lets_it_finish(monkeypatch):
     monkeypatch.setattr(
         ppo, "update", lambda *args: signal.raise_signal(signal.SIGINT) or update(*args)
     )
-    with pytest.raises(KeyboardInterrupt):
-        train(Toy(), name="a")
+    assert train(Toy(), name="a").interrupted
     assert saved_updates() == 1
 
 

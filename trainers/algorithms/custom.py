@@ -45,6 +45,7 @@ def load(name: str) -> type[Algorithm]:
                 f"{name} sets {key} in its Settings, but not as a field, so it would have no "
                 "effect. Give it a type, and decorate the class with @dataclass(frozen=True)."
             )
+    plugins.adopt(cls)
     return _with_defaults(cls)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from torch import Tensor
 
 from .. import algorithms, plugins
 from ..config.run_settings import PREPROCESSING, UnitySettings
@@ -35,9 +36,17 @@ def flag(name: str, value: object) -> bool:
 
 def text(name: str, value: object, wanted: str = "a name or a path") -> str:
     given = os.fspath(value) if isinstance(value, os.PathLike) else value
-    if not (isinstance(given, str) and given.strip() and "\0" not in given):
+    if not (isinstance(given, str) and given.strip() and _can_be_path(given)):
         raise wrong(name, wanted, value)
     return str(expanded(given))
+
+
+def _can_be_path(text: str) -> bool:
+    try:
+        parts = os.fsencode(text).replace(b"\\", b"/").split(b"/")
+    except UnicodeError:
+        return False
+    return "\0" not in text and len(text) < 4000 and max(map(len, parts)) < 256
 
 
 def optional_text(name: str, value: object) -> str | None:
@@ -57,6 +66,11 @@ def policies(name: str, value: object) -> dict[str, Policy]:
 
 def request_fields(env: object, options: Mapping[str, Any]) -> dict[str, Any]:
     """The fields of a `Request` for an environment, its options and any other settings."""
+    if not is_ready(env) and hasattr(env, "specs") and not isinstance(env, type):
+        raise UserError(
+            f"The environment must inherit from envs.Env, and {type(env).__name__} does not. "
+            "Subclass envs.Env, or give a Gymnasium environment."
+        )
     if is_ready(env) and (fixed := ENV_OPTIONS.intersection(map(spelling, options))):
         raise UserError(f"The environment is made already. Give {min(fixed)} to `envs.make`.")
     values = settings({key: value for key, value in options.items() if key not in _CONNECTION})
@@ -89,6 +103,6 @@ def settings(values: Mapping[Any, Any]) -> dict[str, Any]:
 def _plain(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [*map(_plain, value)]
-    if isinstance(value, np.ndarray | np.generic):
+    if isinstance(value, np.ndarray | np.generic | Tensor):
         return value.tolist()
     return os.fspath(value) if isinstance(value, os.PathLike) else value

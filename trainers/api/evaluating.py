@@ -15,8 +15,8 @@ from ..plan import planning
 from ..plan.request import Request, is_ready
 from ..setting_fields import fields
 from ..training import hardware
-from ..training.episodes import Scores
 from ..training.evaluation import score_policies
+from ..training.scores.summary import Scores
 from . import arguments
 from .arguments import Policies, StrPath
 from .loading import load_all
@@ -45,8 +45,9 @@ def evaluate(
     sample = None if deterministic is None else not arguments.flag("deterministic", deterministic)
     for name in options.keys() - arguments.ENV_OPTIONS:
         raise unknown("argument of evaluate:", name, [*arguments.ENV_OPTIONS, "deterministic"])
-    if seed is not None and not is_ready(env):
-        options = {"seed": seed, "env_seed": None, **options}
+    if seed is not None:
+        seed = convert(fields(RunSettings)["seed"], seed, "seed")
+        options = options if is_ready(env) else {"seed": seed, "env_seed": None, **options}
     request = Request(inference=True, iter=count, **arguments.request_fields(env, options))
     if isinstance(policy, str | os.PathLike):
         policy = load_all(policy, store)
@@ -54,14 +55,14 @@ def evaluate(
 
     opened: contextlib.AbstractContextManager[Env]
     if request.has_ready_env:
-        opened = contextlib.nullcontext(env)
-        if seed is not None:
-            env.reseed(convert(fields(RunSettings)["seed"], seed, "seed"))
+        seed = env.options.get("env_seed", 0) if seed is None else seed
+        opened, seed = contextlib.nullcontext(env), planning.seed_of_test(seed)
+        env.reseed(seed)
     else:
         known = provenance.of(next(iter(policies.values())))
         if not known and env is None:
             raise UserError("That policy has no run behind it. Give an env to evaluate it in.")
-        start = replace(known.read(), foreign=known.foreign) if known else _NO_RUN
-        opened = planning.make(request, start).opened_env()
+        plan = planning.make(request, known.read() if known else _NO_RUN)
+        opened, seed = plan.opened_env(), plan.environment()["seed"]
     with opened as made, hardware.choose(RunSettings(device="cpu"), policies.values()).in_use():
-        return score_policies(policies, made, count, sample)
+        return score_policies(policies, made, count, sample, seed)

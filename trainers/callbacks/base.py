@@ -4,8 +4,11 @@ import contextlib
 from collections.abc import Sequence
 from pathlib import Path
 
+from ..checkpoint.format import Checkpoint
+from ..checkpoint.provenance import Provenance
 from ..checkpoint.run_folder import RunFolder
 from ..config.run_settings import UNITY
+from ..contract import UserError
 from ..files import DeferredErrors
 from ..policies.policy import Policy
 from ..reports import Row
@@ -72,6 +75,7 @@ class TrainingRun:
         self.resources = contextlib.ExitStack()  # released last, even after `on_end`
         self.rows: list[Row] = []  # of the latest tick
         self.video: Path | None = None  # the final one
+        self._provenance: dict[str, Provenance] = {}  # by behavior
 
     def stop(self) -> None:
         """End the run after this tick, as a spent budget would. It can be resumed."""
@@ -92,7 +96,18 @@ class TrainingRun:
     @property
     def policies(self) -> dict[str, Policy]:
         """Each behavior's policy, on the CPU. Copy one to keep it, as training may change it."""
+        for behavior, learner in self.trainer.learners.items():
+            if behavior not in self._provenance:
+                provenance = Provenance(behavior, self.trainer.config.as_data(), self._checkpoint)
+                learner.policy.provenance = self._provenance[behavior] = provenance
         return self.trainer.policies()
+
+    def final_policies(self) -> dict[str, Policy]:
+        """As `policies`, which then hold a checkpoint, and not the trainer with its buffers."""
+        policies, checkpoint = self.policies, self._checkpoint()
+        for provenance in self._provenance.values():
+            provenance.source = checkpoint
+        return policies
 
     def with_statistics(self, row: Row) -> Row:
         """A copy of the row as progress.csv has it. Unity's statistics go only to the charts."""
@@ -115,3 +130,9 @@ class TrainingRun:
             for callback in self.callbacks:
                 callback.on_end(self)
         self.failures.check()
+
+    def _checkpoint(self) -> Checkpoint | None:
+        try:
+            return self.trainer.checkpoint(resumable=False)
+        except UserError:  # a user's algorithm holds what cannot be stored, unlike its policy
+            return None

@@ -39,6 +39,20 @@ def find_callback(name: str) -> type[Callback]:
     return found
 
 
+def user_callback(given: object) -> UserCallback:
+    """From an instance, or a class that takes no arguments."""
+    if isinstance(given, type) and issubclass(given, Callback):
+        try:
+            given = given()
+        except TypeError as error:
+            raise UserError(f"Give callbacks an instance, since {error}.") from error
+    if not isinstance(given, Callback):
+        raise UserError(
+            f"callbacks takes a list of trainers.Callback instances, not {given!r:.80}."
+        )
+    return UserCallback(given)
+
+
 def load_callback(name: str) -> UserCallback:
     name = plugins.canonical(name)
     with plugins.explaining("to start", name):

@@ -1,6 +1,5 @@
 """What a policy knows of the run that it came from, so that it can save and export itself."""
 
-import copy
 import dataclasses
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -8,21 +7,21 @@ from typing import Any, Self
 
 from .. import plugins
 from ..contract import UserError
-from ..export import target_version
 from ..files import write_atomic
-from ..policies.policy import Policy, on_cpu
+from ..policies.policy import Policy
 from . import state
 from .format import Checkpoint
 from .policies import require_rebuildable
 
-Source = Callable[[], Checkpoint]  # gives the run's critics and other state
+# What has the run's critics and other state, if they are known. In training, it is a function.
+Source = Checkpoint | Callable[[], Checkpoint | None] | None
 
 
 class Provenance:
     """Copies of a policy share it. A pickled policy keeps only the config, which is small."""
 
     def __init__(
-        self, behavior: str, config: dict[str, Any], source: Source | None, foreign: Path | None
+        self, behavior: str, config: dict[str, Any], source: Source, foreign: Path | None = None
     ) -> None:
         self.behavior, self.config, self.source, self.foreign = behavior, config, source, foreign
 
@@ -40,21 +39,21 @@ class Provenance:
             raise UserError(f"The policy's {name} is NaN or infinite, so it is not worth saving.")
         checkpoint.write(path)
 
-    def export(self, policy: Policy, path: Path) -> None:
+    def export(self, policy: Policy, path: Path, **options: str | None) -> None:
         from ..export.model import to_model  # which loads onnx
 
-        policy = copy.copy(on_cpu(policy))
-        policy.spec = target_version.for_export(policy.spec, {})
-        write_atomic(path, to_model(policy))
+        settings = Checkpoint(plugins.as_text(self.config), {}, {}).settings(self.behavior)
+        write_atomic(path, to_model(policy, settings, **options))
 
     def read(self) -> Checkpoint:
-        return self.source() if self.source else Checkpoint(self.config, {}, {"lessons": None})
+        known = self.source() if callable(self.source) else self.source
+        return known or Checkpoint(self.config, {}, {"lessons": None}, foreign=self.foreign)
 
 
 def loaded_policies(checkpoint: Checkpoint) -> dict[str, Policy]:
     policies, kept = checkpoint.policies(), dataclasses.replace(checkpoint, in_flight=None)
     for behavior, policy in policies.items():
-        policy.provenance = Provenance(behavior, kept.config, lambda: kept, kept.foreign)
+        policy.provenance = Provenance(behavior, kept.config, kept, kept.foreign)
     return policies
 
 
@@ -71,7 +70,7 @@ def checkpoint_of(policies: Mapping[str, Policy]) -> Checkpoint:
     behaviors = {}
     for name, policy in policies.items():
         saved = runs[name].behaviors.get(known[name].behavior, {}).get("state")
-        if not saved or any(each not in known for each in saved["team"]):
+        if not saved or any(each not in known for each in saved.get("team", ())):
             saved = {"algorithm": {}, "reward_transforms": {}, "team": []}
         saved = saved | {"algorithm": saved["algorithm"] | {"policy": state.capture(policy)}}
         behaviors[name] = {"spec": dataclasses.asdict(policy.spec), "state": saved}

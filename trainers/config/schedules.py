@@ -1,10 +1,8 @@
 """Settings that are given as functions of progress, which runs from 0 to 1 over the budget."""
 
 import dataclasses
-import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any
 
 from ..contract import UserError
@@ -36,8 +34,10 @@ class Schedule:
             ) from error
         if getattr(value, "ndim", None) == 0:  # of numpy or torch
             value = value.item()
-        if isinstance(value, Real) and math.isclose(value, 0, abs_tol=TINY):
-            value = max(float(value), self.field.low)  # a decay to 0 may end at "above 0"
+        low, high = self.field.low, self.field.high
+        # A function may pass a bound by rounding, or decay to 0 where a setting must be above it.
+        if isinstance(value, float | int) and low - 2 * TINY <= value <= high + 2 * TINY:
+            value = min(max(value, low), high)
         label = f"{self.label} at progress {progress:g}"
         number: float = convert(dataclasses.replace(self.field, type=float), value, label)
         return number

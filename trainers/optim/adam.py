@@ -27,7 +27,7 @@ class Adam(Optimizer):
     ) -> None:
         self._params, self._loss = FlatParams(module), loss
         self._custom_modules = custom_modules(module)
-        self._max_grad_norm, self._floor = settings.max_grad_norm, settings.gradient_floor
+        self._settings, self._floor = settings, settings.gradient_floor
         self._beta1, self._beta2 = settings.betas
         self._step = compiler_for(loss, settings)(self._descend)
         self.steps = 0
@@ -62,7 +62,7 @@ class Adam(Optimizer):
         return Tensor.detach(report)
 
     def _apply(self, gradient: Tensor, rate: Tensor) -> None:
-        if limit := self._max_grad_norm:
+        if limit := self._settings.max_grad_norm:
             gradient /= torch.linalg.vector_norm(gradient).div_(limit).clamp_min_(1)
         if self._floor:
             gradient += self._floor

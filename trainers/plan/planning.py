@@ -26,7 +26,6 @@ from . import check, sources
 from .request import Request
 
 R = TypeVar("R", bound=Request)
-_TEST_SEED_OFFSET = 2**29  # so that a test plays other episodes than training did
 _ENV_SETTINGS = ("max_steps", "scene", "timeout", *PREPROCESSING)
 
 
@@ -51,7 +50,7 @@ class Plan(Generic[R]):
             needed = flags.iter if flags.tests else 1 if self.config.is_offline else copies
             copies = min(copies, needed)
         if flags.tests:
-            seed += _TEST_SEED_OFFSET
+            seed = seed_of_test(seed)
         elif flags.resume and self.start:  # new episodes must not repeat the run's first ones
             seed += sum(saved["state"]["frames"] for saved in self.start.behaviors.values())
         unity = dataclasses.asdict(self.config.player) if self.config.player else {}
@@ -134,6 +133,11 @@ def claimed(flags: R) -> Iterator[R]:
     folder, _ = _run_to_resume(flags)
     with folder.locked():
         yield dataclasses.replace(flags, name=flags.name or folder.path.name)
+
+
+def seed_of_test(seed: int) -> int:
+    """A test plays other episodes than training did."""
+    return (seed + 2**29) % 2**31
 
 
 def checkpoint_path(flags: Request) -> Path:

@@ -27,13 +27,14 @@ Observations = Mapping[str, Tensor]
 Chosen = tuple[Tensor, Tensor]  # choices and actions
 # Tiny output weights make the first policy the same in every state (Andrychowicz et al. 2020).
 OUTPUT_GAIN = 0.01
+_EXPORT_SETTINGS = ("package_version", "learned_on", "one_tag_grids")
 
 
 class PolicyWriter(Protocol):
     """Writes a policy's files. Higher layers know the formats, and give each policy one."""
 
     def save(self, policy: "Policy", path: Path) -> None: ...
-    def export(self, policy: "Policy", path: Path) -> None: ...
+    def export(self, policy: "Policy", path: Path, **options: str | None) -> None: ...
 
 
 class Policy(nn.Module):
@@ -226,11 +227,15 @@ class Policy(nn.Module):
         self._writer().save(self, file)
         return file
 
-    def export(self, path: str | os.PathLike[str]) -> Path:
-        """Write an ONNX model."""
+    def export(self, path: str | os.PathLike[str], **unity: str | None) -> Path:
+        """Write an ONNX model. `unity` are the settings that --export takes for Unity's models."""
+        for name, value in unity.items():
+            if name not in _EXPORT_SETTINGS or not isinstance(value, str | None):
+                names = ", ".join(_EXPORT_SETTINGS)
+                raise UserError(f"export takes {names}, as text, and not {name}={value!r:.60}.")
         if (file := _file_path(path, "export")).suffix.lower() != ".onnx":
             raise UserError(f"export takes a file name that ends in .onnx, not '{file}'.")
-        self._writer().export(self, file)
+        self._writer().export(self, file, **unity)
         return file
 
     def buffer_spec(self) -> BufferSpec:

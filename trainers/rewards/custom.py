@@ -23,6 +23,7 @@ class CustomBonus:
         cls = plugins.load(name)
         if not (isinstance(cls, type) and callable(getattr(cls, "bonus", None))):
             raise UserError(f"{name} must be a class with a method bonus(rollout, metrics).")
+        plugins.adopt(cls)
         with seeded(generator), plugins.explaining("to start", name):
             self.bonus = cls(policy.spec, settings, generator)
 

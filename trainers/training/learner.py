@@ -1,5 +1,6 @@
 """One behavior in training: its algorithm, its buffer and its counters."""
 
+import copy
 import math
 import zlib
 from collections.abc import Mapping, Sequence
@@ -12,6 +13,7 @@ from .. import algorithms, plugins, rewards, unity
 from ..algorithms.base import Algorithm
 from ..batches import Episode, Rollout
 from ..checkpoint import state
+from ..config import schedules
 from ..config.schema import Config
 from ..contract import Spec, Step, UserError
 from ..experience.buffer import Buffer
@@ -54,7 +56,8 @@ class Learner:
     ) -> None:
         """`team` is the behaviors that a centralized critic sees."""
         own = config.behavior(behavior)
-        self._behavior, self._name, settings = behavior, own.algorithm, own.settings
+        self._behavior, self._name, self._schedules = behavior, own.algorithm, own.schedules
+        self._settings = settings = copy.copy(own.settings)  # which schedules change
         self.random = np.random.default_rng([config.run.seed, zlib.crc32(behavior.encode())])
         seed = int(self.random.integers(2**63))
         self.team = list(team or ())
@@ -126,6 +129,15 @@ class Learner:
         self.buffer.abandon(slots)
         self._in_flight.tracker.abandon(slots)
         self._in_flight.recurrent_state.table[slots] = 0
+
+    @property
+    def has_schedules(self) -> bool:
+        return bool(self._schedules)
+
+    def follow_schedules(self, progress: float) -> None:
+        schedules.follow(self._settings, self._schedules, progress)
+        self.policy.follow_schedules(self._settings)
+        self.policy.schedule_exploration(self.buffer.frames)
 
     def ready(self) -> bool:
         """Whether an update is due."""

@@ -211,16 +211,20 @@ class Learners(dict[str, Learner]):
         require_same_networks(own, settings)
         saved = pretrained.behaviors[name]["state"]
         bonuses = own.as_data().get("reward_bonus"), settings.get("reward_bonus")
-        if len({plugins.short(bonus or "") for bonus in bonuses}) > 1:  # a new one starts afresh
+        if not plugins.is_same(*bonuses):  # a new one starts afresh
             transforms = saved["reward_transforms"].items()
             saved = saved | {"reward_transforms": {k: v for k, v in transforms if k != "custom"}}
         # Only the same algorithm is expected to have stored every network.
-        expects_all = plugins.short(own.algorithm) == plugins.short(settings["algorithm"])
-        if not teams.is_same(team, pretrained, name):
+        expects_all = plugins.is_same(own.algorithm, settings["algorithm"])
+        if saved["algorithm"].keys() == {"policy"}:  # it was saved without the rest of its run
+            expects_all = False
+        elif not teams.is_same(team, pretrained, name):
             warn(f"{behavior} has another team now, so its critics start afresh.")
             saved = {"algorithm": {key: saved["algorithm"][key] for key in ("policy", "target")}}
             expects_all = False
         missing = ", ".join(map(repr, state.restore_networks(learner, saved, name)))
+        # Again, since a critic or a target network may hold an older copy of a shared encoder.
+        state.restore(learner.policy, saved["algorithm"]["policy"], f"{name}.algorithm.policy")
         if missing and expects_all:
             if not plugins.names_code(own.algorithm):
                 raise state.mismatch(name, f"it lacks {missing}")

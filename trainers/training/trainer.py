@@ -104,6 +104,7 @@ class Trainer:
         seen: set[str] = set()
         self.should_stop |= self.finished()
         while not self.should_stop:
+            self._follow_schedules()
             reported = self.collector.advance(learners, stop)
             learners.teams.link(reported)
             learners.track_groups(self.collector.last_steps())
@@ -112,6 +113,8 @@ class Trainer:
                 learners.require_memory()
             ready = [behavior for behavior in reported if learners[behavior].ready()]
             self._seconds = clock() - start_time
+            if ready:
+                self._follow_schedules()
             self.can_save = not ready
             rows = [row for behavior in ready if (row := self._update(behavior))]
             if rows:
@@ -202,6 +205,12 @@ class Trainer:
     def _own_spent(self, behavior: str) -> float | None:
         budget = self.config.behavior(behavior).frames
         return self.learners[behavior].frames / budget if budget else None
+
+    def _follow_schedules(self) -> None:
+        """Before acting and before learning, so that a resume needs no record of their values."""
+        for behavior, learner in self.learners.items():
+            if learner.has_schedules:
+                learner.follow_schedules(self.progress(behavior))
 
     def _update(self, behavior: str) -> Row | None:
         learner = self.learners[behavior]

@@ -12,8 +12,8 @@ from envs.unity.serving import serve
 from tests.envs.unity.scripted import free_port
 from tests.trainers import toys
 from trainers.algorithms.ppo import PPO
-from trainers.api import fit
 from trainers.config.merge import Layer, merge
+from trainers.fit import fit
 from trainers.training.collector import LocalCollector
 from trainers.training.trainer import Trainer
 

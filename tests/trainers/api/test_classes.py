@@ -63,7 +63,7 @@ def test_a_policy_needs_no_algorithm_to_be_used(restart, troupe):
     assert same(trainers.load("a.pt"), result.policy)
     assert trainers.evaluate("a.pt", episodes=1).episodes == 1
     assert troupe("-i --iter 1 --load a.pt --export a.onnx")[0] == 0
-    assert train(load=result, updates=1, rollout=8).frames == 16
+    assert train(load=result, updates=1, rollout=8, copies=2).frames == 16
     assert same(train(load="a.pt", algorithm="ppo", updates=1, lr=0).policy, result.policy)
 
 

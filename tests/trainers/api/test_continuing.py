@@ -123,7 +123,7 @@ def test_one_member_of_a_team_can_be_saved_and_trained_on():
 
 def test_act_samples_the_policys_distribution_from_its_own_generator():
     policy, rows = train(Echo(), updates=1, lr=0, log_std=-2).policy, np.zeros((4000, 2))
-    before = torch.get_rng_state(), np.random.get_state()[1].copy()  # noqa: NPY002
+    before = torch.get_rng_state(), np.random.get_state()[1].copy()
     policy.reset(seed=1)
     actions = policy.act(rows, deterministic=False)
     assert actions.std() == pytest.approx(np.exp(-2), rel=0.05)
@@ -132,7 +132,7 @@ def test_act_samples_the_policys_distribution_from_its_own_generator():
     policy.reset(seed=1)
     assert (policy.act(rows, deterministic=False) == actions).all()
     assert torch.equal(torch.get_rng_state(), before[0])
-    assert (np.random.get_state()[1] == before[1]).all()  # noqa: NPY002
+    assert (np.random.get_state()[1] == before[1]).all()
 
 
 def test_sampling_obeys_masks_and_never_explores():

@@ -48,6 +48,6 @@ def test_sigterm_saves_and_then_ends_the_process(hook):
 
 
 def test_an_error_holds_the_policy_of_a_run_with_no_folder():
-    with pytest.raises(ZeroDivisionError, match="in this error's `result.policy`") as caught:
+    with pytest.raises(ZeroDivisionError, match=r"in this error's `result\.policy`") as caught:
         train(Echo(), updates=9, callbacks=At("on_update", lambda: 1 / 0))
     assert same(trainers.load(caught.value.result.policy.save("a.pt")), after_two_updates())

@@ -111,7 +111,10 @@ def final_state(algorithm, **settings):
     small = {name: value for name, value in small.items() if name in known}
     env = Echo(1) if "continuous" in cls.actions else Echo(0, (2,))
     result = trainers.train(env, algorithm, frames=48, **QUIET | small | settings)
-    leaves = state.leaves(provenance.checkpoint_of(result.policies).behaviors)
+    behaviors = provenance.checkpoint_of(result.policies).behaviors
+    if not getattr(cls.Settings, "tune_alpha", True):  # then this is never read
+        del behaviors["agent"]["state"]["algorithm"]["temperature"]
+    leaves = state.leaves(behaviors)
     return {name: str(leaf.tolist() if hasattr(leaf, "tolist") else leaf) for name, leaf in leaves}
 
 
