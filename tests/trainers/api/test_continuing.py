@@ -12,6 +12,7 @@ import torch
 
 import trainers
 from tests.trainers import toys
+from tests.trainers.algorithms.test_teams import Pair
 from tests.trainers.api.small import StopAt, same, train
 from tests.trainers.runs import learned
 from tests.trainers.toys import Echo, stir, vector
@@ -28,6 +29,16 @@ def test_a_resume_takes_all_from_the_run_and_continues_exactly():
     assert learned("cut") == learned("whole")
     assert [row["frames"] for row in result.history] == [16, 32, 48, 64, 80, 96]
     assert train("CartPole-v1", name="cut", resume=True, frames=128).frames == 128
+
+
+@pytest.mark.parametrize(
+    "given", [lambda: lambda: toys.Sign(), toys.Sign], ids=["maker", "instance"]
+)
+def test_an_object_that_is_given_again_resumes_exactly(given):
+    train(given(), updates=3, name="whole")
+    train(given(), updates=3, name="cut", callbacks=StopAt(1))
+    train(given(), name="cut", resume=True)
+    assert learned("cut") == learned("whole")
 
 
 def test_a_finished_run_returns_its_policy():
@@ -110,9 +121,8 @@ def test_a_run_in_store_dir_comes_before_a_pretrained_one():
     assert train(load="cartpole", updates=1, rollout=4, lr=0).policy.act([0, 0, 0.1, 0.1]) == 1
 
 
+@pytest.mark.slow
 def test_one_member_of_a_team_can_be_saved_and_trained_on():
-    from tests.trainers.algorithms.test_teams import Pair
-
     small = {"updates": 1, "prefill_steps": 16, "batch_size": 8}
     policies = trainers.train(Pair(), "ma_ddpg", hidden=[4], progress=False, **small).policies
     name, policy = next(iter(policies.items()))

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import gymnasium
 import pytest
+import torch
 import yaml
 
 import envs
@@ -118,7 +119,6 @@ def test_messages_name_arguments_and_not_flags():
 @pytest.mark.slow
 def test_ray_takes_a_class_of_layers_from_a_function():
     pytest.importorskip("ray")
-    import torch
 
     class Layers(torch.nn.Linear):
         pass

@@ -102,15 +102,16 @@ def test_a_value_out_of_range_ends_the_run_with_a_checkpoint():
     assert same(trainers.load("a"), caught.value.result.policy)
 
 
-def final_state(algorithm, **settings):
+def final_state(algorithm, env=None, **settings):
     cls = algorithms.find(algorithm)
     known = fields(cls.Settings)
     small = {"hidden": [4], "batch_size": 8, "rollout": 2, "epochs": 2, "prefill_steps": 8}
     small |= {"anneal": False, "epsilon_frames": 0, "prioritized": True, "normalize_rewards": True}
     small |= {"updates_per_frame": 0.25, "curiosity": 0.1, "actor_period": 1, "goal_steps": 2}
     small = {name: value for name, value in small.items() if name in known}
-    env = Echo(1) if "continuous" in cls.actions else Echo(0, (2,))
-    result = trainers.train(env, algorithm, frames=48, **QUIET | small | settings)
+    env = env or (Echo(1) if "continuous" in cls.actions else Echo(0, (2,)))
+    small |= {"updates": 4} if cls.Settings.FAMILY == "offline" else {"frames": 48}
+    result = trainers.train(env, algorithm, **QUIET | small | settings)
     behaviors = provenance.checkpoint_of(result.policies).behaviors
     if not getattr(cls.Settings, "tune_alpha", True):  # then this is never read
         del behaviors["agent"]["state"]["algorithm"]["temperature"]
@@ -127,18 +128,28 @@ def schedulable(algorithm):
 
 
 ONLINE = [name for name in algorithms.CLASSES if name not in (*toys.IMITATION, "curl")]
-EVERY = [
-    name if name in ("ppo", "td3") else pytest.param(name, marks=pytest.mark.slow)
-    for name in ONLINE
-]
+EVERY = [name if name == "ppo" else pytest.param(name, marks=pytest.mark.slow) for name in ONLINE]
+
+
+def built_with_another():
+    """A learner is built with a schedule's largest value, which here never comes again."""
+    calls = itertools.count()
+    return lambda progress: 0.6 if next(calls) == 0 else 0.3
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("algorithm", [*toys.IMITATION, "ppo"])
+def test_imitation_follows_schedules_too(algorithm, troupe):
+    train(toys.Mirror, updates=1, copies=2, name="expert")
+    assert troupe("-i --load expert --record expert.npz")[0] == 0
+    names = schedulable(algorithm) + ["gail_weight", "cloning"] * (algorithm in ("gail", "ppo"))
+    shared = {"env": toys.Mirror, "copies": 2, "demos": Path("expert.npz")}
+    scheduled = final_state(algorithm, **shared, **{name: built_with_another() for name in names})
+    assert scheduled == final_state(algorithm, **shared, **dict.fromkeys(names, 0.3))
 
 
 @pytest.mark.parametrize("algorithm", EVERY)
 def test_no_part_keeps_the_value_that_it_was_built_with(algorithm):
-    def built_with_another():
-        calls = itertools.count()
-        return lambda progress: 0.6 if next(calls) == 0 else 0.3
-
     names = schedulable(algorithm)
     scheduled = final_state(algorithm, **{name: built_with_another() for name in names})
     assert scheduled == final_state(algorithm, **dict.fromkeys(names, 0.3))

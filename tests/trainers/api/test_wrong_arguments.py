@@ -69,18 +69,7 @@ def policy():
 
 SETTINGS = [*fields(RunSettings, UnitySettings, algorithms.find("ppo").Settings)]
 SECTIONS = ["behaviors", "environment_parameters", "ppo", "on_policy", "version", "env_kwargs.a"]
-QUICK = {
-    "frames",
-    "copies",
-    "lr",
-    "hidden",
-    "demos",
-    "device",
-    "network",
-    "env_kwargs",
-    "behaviors",
-}
-QUICK |= {*named(trainers.train)}
+QUICK = {"frames", "lr", *named(trainers.train)} - {"sampler", "progress", "ray"}
 EVERY = dict.fromkeys(
     [*named(trainers.train), *SETTINGS, *SECTIONS, *sorted(arguments.ENV_OPTIONS)]
 )
