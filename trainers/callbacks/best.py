@@ -28,7 +28,7 @@ class BestCheckpoint:
             self._best = Checkpoint.read(self._path).run.get("best")
 
     def offer(self, scores: Scores) -> None:
-        """Take the current policies, if their `scores` are at least as good as the best."""
+        """Take the current policies, if their `scores` are the best. Of equals, the later wins."""
         trainer = self._trainer
         if scores.source == TRAINING and (scores.episodes < MIN_WINDOW or scores.may_be_too_high):
             return
@@ -38,7 +38,7 @@ class BestCheckpoint:
         task = [task_of(config.as_data()), lessons, scores.source, config.run.sample]
         if self._best and self._best["task"] != task:
             self._set_aside(self._best["step"])
-        if not self._best or score >= self._best["score"]:
+        if not self._best or (score, trainer.step()) >= (self._best["score"], self._best["step"]):
             self._best = {"score": score, "step": trainer.step(), "task": task}
             checkpoint = trainer.checkpoint(resumable=False)
             self._unwritten = replace(checkpoint, run=checkpoint.run | {"best": self._best})

@@ -74,16 +74,17 @@ class Evaluator(BuiltinCallback):
             warn_of_gap(Scores.from_data(final), training, run.policies)
 
     def before_checkpoint(self, run: TrainingRun) -> None:
-        record, trainer = self._trainer.evaluation, self._trainer
-        is_due = trainer.finished() or (bool(run.rows) and self._is_due())
-        record.is_pending = is_due and record.step != trainer.step()
+        record, trainer = run.trainer.evaluation, run.trainer
+        if trainer.has_started:
+            is_due = trainer.finished() or (bool(run.rows) and self._is_due())
+            record.is_pending = is_due and record.step != trainer.step()
 
     def _is_due(self) -> bool:
         record = self._trainer.evaluation
         if self._settings.eval_frequency:
             return self._is_due_by_frequency()
         if not self._make_env:
-            return self._trainer.step() >= _STAND_IN_SPACING * (record.step or 0)
+            return self._work() >= _STAND_IN_SPACING * record.work
         is_watched = any(callback.watches_scores for callback in self._run.callbacks)
         is_watched |= self._settings.target_score is not None
         spacing = SPACING_WHEN_WATCHED if is_watched else SPACING
@@ -101,7 +102,10 @@ class Evaluator(BuiltinCallback):
 
     def _evaluate(self) -> None:
         trainer, record = self._trainer, self._trainer.evaluation
+        is_scheduled, self._cost = self._is_due(), 0
         scores = self._frozen_scores() or trainer.training_scores()
+        if is_scheduled:  # a final one must not shift the schedule of a run that goes on later
+            record.work, record.cost = self._work(), self._cost
         record.step, record.is_pending = trainer.step(), False
         record.scores = asdict(scores) if scores else None
         if scores:
@@ -147,7 +151,7 @@ class Evaluator(BuiltinCallback):
                 break
             if problem and not scores.incomplete:  # a behavior is missing
                 break
-        trainer.evaluation.work, trainer.evaluation.cost = self._work(), evaluation.frames
+        self._cost = evaluation.frames
         return evaluation.scores()
 
     def _check_training_target(self) -> None:

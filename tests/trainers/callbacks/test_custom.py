@@ -9,7 +9,7 @@ import torch
 
 import trainers
 from tests.trainers.command.test_runs import POLE, names
-from tests.trainers.runs import assert_same, learned, rows
+from tests.trainers.runs import TIMED, assert_same, learned, rows
 from tests.trainers.toys import Echo, Toy, vector
 from trainers import UserError
 
@@ -99,7 +99,7 @@ def test_every_callback_gets_each_row_of_the_csv(settings):
     for metrics, row in zip(spies[0].metrics, rows("a"), strict=True):
         assert metrics.pop("behavior") == row.pop("behavior")
         written = {name: float(cell) for name, cell in row.items() if cell}
-        assert metrics.pop("seconds") > 0
+        assert all(metrics.pop(name) > 0 for name in TIMED)
         assert metrics == pytest.approx(written)
 
 
@@ -159,8 +159,9 @@ def test_the_library_takes_a_name_beside_an_instance():
 
 def test_a_stopped_run_resumes_exactly_and_loads_its_callback_again(troupe):
     Path("mine.py").write_text(STOPPER)
-    troupe(f"{POLE} -t 5 -n alone")
-    status, out, _ = troupe(f"{POLE} -t 5 -n a --set callbacks=mine.py:Stopper")
+    line = f"{POLE} -t 5 --eval-frequency 128"
+    troupe(f"{line} -n alone")
+    status, out, _ = troupe(f"{line} -n a --set callbacks=mine.py:Stopper")
     assert (status, out.split()[0], len(rows("a"))) == (0, "Checkpoint:", 2)
     assert (troupe("--resume -n a")[0], len(rows("a"))) == (0, 4)
     assert troupe("--resume -n a")[0] == 0

@@ -3,7 +3,6 @@
 import json
 import random
 import signal
-import threading
 from pathlib import Path
 
 import numpy as np
@@ -12,8 +11,6 @@ import torch
 
 import envs
 import trainers
-from envs.unity.serving import serve
-from tests.envs.unity.scripted import free_port
 from tests.trainers.command.test_runs import POLE, SMALL, column, names
 from tests.trainers.crews import report, spec
 from tests.trainers.runs import assert_same, curve, learned, rows, signal_at
@@ -252,37 +249,6 @@ def test_a_run_that_a_callback_stops_has_its_evaluation_in_its_last_row():
     with envs.make(f"{TASKS}:Fixed", 2) as env:
         result = trainers.train(env, rollout=8, callbacks=[Stop()], progress=False)
     assert [row["eval_return_mean"] for row in result.history] == [None, 5]
-
-
-class Balls(Toy):
-    """48 agents earn 0.1 a step. They fall after 5, until from tick 60 on they last all 300."""
-
-    def __init__(self):
-        super().__init__(paces=(1,) * 48, length=5)
-        self.total = 0
-
-    def reward(self, seen, actions):
-        self.total += 1
-        self.length = np.full(48, 5 if self.total <= 60 else 300)
-        return np.full(len(seen), 0.1)
-
-
-def in_editor(env):
-    port = free_port()
-    threading.Thread(target=serve, args=(lambda seed: env, port), daemon=True).start()
-    return f"-u -p {port} --set rollout=20 --set epochs=1 --set video_seconds=0 --set hidden=[]"
-
-
-def test_in_the_editor_a_target_is_met_by_the_first_whole_episodes_of_a_good_policy(scored):
-    result, _ = scored(None, f"{in_editor(Balls())} --target-score 27")
-    assert (result["frames"], result["source"]) == (48 * 360, "training")
-    assert result["return_mean"] == pytest.approx(30)
-
-
-def test_a_policy_that_has_finished_no_episode_yet_plays_one_at_the_end(scored):
-    result, _ = scored(None, f"{in_editor(Balls())} -t 5")
-    assert (result["frames"], result["source"]) == (48 * 100, "evaluation")
-    assert result["return_mean"] == pytest.approx(30)
 
 
 class Trio(Toy):

@@ -43,7 +43,7 @@ def test_a_run_leaves_its_config_checkpoints_curves_and_videos(troupe):
     status, out, _ = troupe(
         f"--gym {SMALL} -n a -t 3 -s 2 --video-frequency 2 --set video_seconds=0.4 --info hi --json"
     )
-    checkpoint, video, summary = out.splitlines()
+    checkpoint, video, score, summary = out.splitlines()
     assert status == 0
     assert checkpoint == f"Checkpoint: {Path('save_model/a/checkpoints/last.pt')}"
     assert video == f"Video: {Path('save_model/a/videos/192.mp4')}"
@@ -55,8 +55,12 @@ def test_a_run_leaves_its_config_checkpoints_curves_and_videos(troupe):
     returns = [float(cell) for cell in column("a", "return_mean") if cell]
     assert [*curve("a", "agent/return_mean").values()] == pytest.approx(returns)
     summary = json.loads(summary)
-    assert " ".join(summary) == "frames seconds episodes return_mean return_std length_mean"
-    assert (summary["frames"], summary["return_mean"]) == (192, pytest.approx(returns[-1]))
+    assert (summary["frames"], summary["train_return_mean"]) == (192, pytest.approx(returns[-1]))
+    assert summary["return_mean"] == pytest.approx(float(column("a", "eval_return_mean")[-1]))
+    assert score.startswith(
+        f"Evaluation of agent: 10 episodes: return {summary['return_mean']:.2f}"
+    )
+    assert summary.keys() >= {"seconds", "episodes", "return_std", "length_mean", "success_rate"}
 
 
 def test_the_default_is_ppo_on_sixteen_walkers(troupe):
@@ -66,7 +70,7 @@ def test_the_default_is_ppo_on_sixteen_walkers(troupe):
     assert run.startswith("ppo-walker-")
     assert "Walker: observations [212], actions 39 continuous" in err
     assert column(run, "frames") == ["64"]
-    assert len(pictures(out.splitlines()[-1].removeprefix("Video: "))) == 2
+    assert len(pictures(out.splitlines()[1].removeprefix("Video: "))) == 2
 
 
 def test_a_runs_config_file_repeats_the_run(troupe):

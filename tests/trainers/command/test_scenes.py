@@ -295,7 +295,8 @@ def test_a_curriculum_by_progress_needs_a_budget(troupe):
 @pytest.mark.skipif(sys.platform == "win32", reason="the build sends itself a signal")
 def test_training_goes_on_when_a_build_dies_and_its_log_reaches_the_run(troupe, tmp_path):
     build = echo(tmp_path, "def before(tick): tick == 10 and os.kill(os.getpid(), 9)")
-    line = f"{QUICK} -t 4 -n a -p {free_port()} --unity-env-seed 7 -e {build} --player-args"
+    line = f"{QUICK} -t 4 -n a -p {free_port()} --unity-env-seed 7 -e {build}"
+    line += " --set eval_episodes=0 --player-args"
     assert troupe(line, r'--level "C:\a b"')[0] == 0
     assert [launch["seed"] for launch in launches(build)] == [7, 8]
     assert launches(build)[1]["arguments"][-4:-2] == ["--level", r"C:\a b"]

@@ -63,7 +63,9 @@ def test_a_policy_moves_between_packages_and_is_exported_for_the_last(editor):
         played = in_the_game(f"save_model/{run}/Ball.onnx", package, sensors, shapes)
         assert np.ptp(played) > 1e-3
         for other in commands:
-            tested, _ = editor(f"-i -n {run} --iter 4", other, sensors, shapes=shapes)
+            tested, _ = editor(
+                f"-i --deterministic -n {run} --iter 4", other, sensors, shapes=shapes
+            )
             assert tested == pytest.approx(played, abs=1e-4)
 
 
@@ -79,7 +81,9 @@ def test_an_export_can_be_for_another_package(editor, troupe):
 @pytest.mark.parametrize("name", RUNS)
 def test_a_stored_policy_tests_as_it_did_and_its_player_makes_the_export_right(editor, name):
     before, package = stored(name), PACKAGES.get(name, name)
-    assert editor("-i -n a --iter 4 --export a.onnx", package, RUNS[name])[0] == before
+    assert (
+        editor("-i --deterministic -n a --iter 4 --export a.onnx", package, RUNS[name])[0] == before
+    )
     assert in_the_game("a.onnx", package, RUNS[name]) == before
 
 
@@ -99,7 +103,7 @@ def test_a_stored_policy_learns_on_from_what_it_always_saw(editor, troupe, monke
     np.testing.assert_array_equal(stored_steps[0].observations["obs_0"], [as_read])
     assert in_the_game(f"save_model/{run}/Ball.onnx", "3.0.0", sensors) == before
     # From here on it knows, wherever it plays.
-    assert editor(f"-i -n {run} --iter 4", "4.0.1", sensors)[0] == before
+    assert editor(f"-i --deterministic -n {run} --iter 4", "4.0.1", sensors)[0] == before
     assert troupe(f"-n {run} --export a.onnx --set package_version=2.0.1")[0] == 0
     assert in_the_game("a.onnx", "2.0.1", sensors) == before
     policy, scale = trainers.load(f"save_model/{run}"), 255 if sensors is PNGS else 1
@@ -151,7 +155,7 @@ def test_a_stored_png_that_its_player_leaves_in_doubt_is_asked_about(editor):
     packages_sights, shapes = packages.sights, packages.SHAPES | {radar: (3, 3, 1)}
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(packages, "sights", lambda *_, **__: packages_sights(PNGS))
-        line, sensors = "-i -n a --iter 4", [radar, grey_png]
+        line, sensors = "-i --deterministic -n a --iter 4", [radar, grey_png]
         assert "one_tag_grids=obs_0" in editor(line, "3.0.0", sensors, 2, shapes)[1]
         assert editor(f"{line} --set one_tag_grids=obs_0", "3.0.0", sensors, 0, shapes)[0] == before
 
@@ -163,7 +167,7 @@ def test_the_package_to_export_for_is_not_taken_for_the_one_learned_on(troupe, e
     assert troupe(f"{line} --set learned_on=3.0.0")[0] == 0
     assert in_the_game("a.onnx", target, BOTH) == before
     Path("a.onnx").unlink()
-    editor(f"{line} -i --iter 4", "3.0.0", BOTH)
+    editor(f"{line} -i --deterministic --iter 4", "3.0.0", BOTH)
     assert in_the_game("a.onnx", target, BOTH) == before
     editor(f"--resume -t 3 {FROZEN} --set package_version={target}", "3.0.0", BOTH)
     assert in_the_game("save_model/a/Ball.onnx", target, BOTH) == before
@@ -179,9 +183,12 @@ def test_a_wrong_guess_at_the_package_can_be_put_right_later(troupe, editor):
 
 def test_a_stored_policy_can_be_told_that_it_learned_on_another_package(editor):
     before = stored("3.0.0")
-    assert ASKS in editor("-i -n a --iter 4", "2.0.1", BOTH, status=2)[1]
+    assert ASKS in editor("-i --deterministic -n a --iter 4", "2.0.1", BOTH, status=2)[1]
     for package in ("2.0.1", "4.0.1"):
-        assert editor("-i -n a --iter 4 --set learned_on=3.0.0", package, BOTH)[0] == before
+        assert (
+            editor("-i --deterministic -n a --iter 4 --set learned_on=3.0.0", package, BOTH)[0]
+            == before
+        )
 
 
 def test_a_program_is_not_given_actions_from_pictures_in_an_unknown_order():
@@ -238,7 +245,7 @@ def test_cloning_with_no_player_asks_which_package_recorded_the_pictures(
 def test_a_clone_of_a_recording_from_barracuda_is_right_there(troupe, editor):
     record("2.0.1", BOTH)
     assert troupe(f"{CLONE} --demos a.demo -n a")[0] == 0
-    tested, _ = editor("-i -n a --iter 4", "2.0.1", BOTH)
+    tested, _ = editor("-i --deterministic -n a --iter 4", "2.0.1", BOTH)
     assert in_the_game("save_model/a/Ball.onnx", "2.0.1", BOTH) == pytest.approx(tested, abs=1e-6)
 
 
@@ -274,6 +281,6 @@ def test_a_new_npz_has_true_pictures_and_its_version_whatever_policy_played(
     editor, troupe, demonstrated
 ):
     stored("3.0.0")
-    editor("-i -n a --iter 4 --record a.npz", "3.0.0", BOTH)
+    editor("-i --deterministic -n a --iter 4 --record a.npz", "3.0.0", BOTH)
     assert troupe(f"{CLONE} --demos a.npz")[0] == 0
     np.testing.assert_array_equal(demonstrated, [packages.sights(BOTH)[0][0]])

@@ -263,10 +263,11 @@ def old_run(troupe):
 
 @pytest.mark.parametrize("tail", [b"", b"agent,12,3,0,0.2,,,1,1,1,1,1\r\nagent,16"])
 def test_an_old_runs_unedited_files_are_migrated_without_copies(troupe, old_run, tail):
-    before = CSV.read_bytes()
+    before = CSV.read_bytes().splitlines()
     edit(CSV, lambda data: data + tail)
     assert troupe("--resume -t 4")[0] == 0
-    assert (CSV.read_bytes().startswith(before), column("a", "updates")) == (True, [*"1234"])
+    assert all(map(bytes.startswith, CSV.read_bytes().splitlines(), before))
+    assert column("a", "updates") == [*"1234"]
     if not tail:
         assert (updates_in(XLSX), len([*RUN.glob("progress*")])) == ([1, 2, 3, 4], 2)
 
@@ -329,3 +330,29 @@ def test_a_config_is_kept_only_if_it_has_comments_that_would_be_lost(tmp_path):
     edited = edit(folder.config, lambda data: data + b"# 3 was too high\n")
     folder.write_config("lr: 4  # Rate\n")
     assert [*map(Path.read_bytes, sorted(tmp_path.iterdir()))] == [edited, b"lr: 4  # Rate\n"]
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_an_evaluation_joins_each_behaviors_latest_row_in_the_csv_at_once(tmp_path, seed):
+    dice, wanted, updates = random.Random(seed), [], dict.fromkeys("abc", 0)
+    log, killed = MetricsLog(tmp_path, updates), []
+    for step in range(40):
+        behavior = dice.choice("aabc")
+        updates[behavior] += 1
+        log.add(added := row(updates[behavior], behavior))
+        wanted.append({name: str(value) for name, value in added.items()})
+        if dice.random() < 0.3:
+            evaluated = dice.sample("abc", dice.randint(1, 3))
+            log.amend({name: {"eval_return_mean": step} for name in evaluated})
+            for latest in {each["behavior"]: each for each in wanted}.values():
+                if latest["behavior"] in evaluated:
+                    latest["eval_return_mean"] = str(step)
+        assert table_in(tmp_path) == wanted
+        if dice.random() < 0.2:
+            log.sync(sum(updates.values()))
+            killed.append(log)
+            log = MetricsLog(tmp_path, updates)
+    assert [*History(tmp_path / "history.dat").rows()] == wanted
+    assert names(tmp_path) == ["history.dat", "progress.csv"]
+    for each in (*killed, log):
+        each.close()

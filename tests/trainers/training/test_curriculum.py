@@ -55,13 +55,11 @@ def test_a_config_of_format_4_still_averages_a_hundred():
     assert advances_at(trainer([0] * 50 + [1] * 200, wall, version=4)) == 150
 
 
-@pytest.mark.parametrize(("own", "group", "episodes"), [(0, 5, None), (2, -5, 10)])
-def test_group_rewards_do_not_count_toward_a_lesson(own, group, episodes):
+@pytest.mark.parametrize(("own", "group", "advances"), [(0, 5, False), (2, -5, True)])
+def test_group_rewards_do_not_count_toward_a_lesson(own, group, advances):
     run = trainer(itertools.repeat(own), {"wall": lessons(threshold=1)}, group_reward=group)
-    assert (advances_at(run, limit=30), run.training_scores().return_mean) == (
-        episodes,
-        own + group,
-    )
+    rows = [row for rows in itertools.islice(run.ticks(), 11) for row in rows]
+    assert (run.curriculum.lessons()["wall"], rows[0]["return_mean"]) == (advances, own + group)
 
 
 def test_a_long_lesson_remembers_its_episodes_over_a_resume():

@@ -101,7 +101,7 @@ def test_a_replay_that_is_read_straight_into_its_buffer_gives_the_same_run(troup
 
 @pytest.mark.parametrize("more", ["", "--set prioritized=true --set priority_correction=1"])
 def test_a_replay_that_has_not_wrapped_can_be_given_another_size(troupe, more):
-    line = f"{FILLED} {more} --set env_kwargs.width=2 --set buffer_size=500"
+    line = f"{FILLED} {more} --set env_kwargs.width=2 --set buffer_size=500 --eval-frequency 400"
     troupe(f"{line} --train-frame 800 -n alone -s 1")
     troupe(f"{line} --train-frame 400 -n a -s 1 --set buffer_size=512")
     assert "as it was" in troupe("--resume --train-frame 800 --set buffer_size=300")[2]

@@ -8,6 +8,7 @@ import torch
 import trainers
 from tests.trainers import toys
 from tests.trainers.crews import Contest, report, spec
+from tests.trainers.runs import TIMED
 from tests.trainers.toys import Echo, build, vector
 from trainers.config.merge import Layer, merge
 from trainers.config.run_settings import SelfPlaySettings
@@ -148,6 +149,7 @@ def two_against_one(behaviors, reward=1, **settings):
     }
     specs = {"striker": spec(1), "goalie?team=1": spec(1, team=1)}
     env = SimpleNamespace(specs=specs, kind="gymnasium", reset=lambda: first, step=lambda _: later)
+    env.statistics = dict
     layer = Layer({"behaviors": behaviors, "hidden": [2], "rollout": 1000, **settings})
     return Trainer(LocalCollector(env), merge("toy", "gymnasium", [layer]))
 
@@ -191,7 +193,7 @@ def test_a_behavior_without_self_play_learns_all_the_time(has_it):
 def test_an_absent_behaviors_self_play_changes_no_bit(caplog):
     def rows(**more):
         trainer = two_against_one({"striker": {}, "goalie": {}, **more}, rollout=4, frames=30)
-        return [{**row, "seconds": 0} for rows in trainer.ticks() for row in rows]
+        return [row | dict.fromkeys(TIMED) for rows in trainer.ticks() for row in rows]
 
     assert rows(duelist={"self_play": True}) == rows() != []
     assert "self-play" not in caplog.text
@@ -244,6 +246,7 @@ def test_learning_continues_though_the_next_team_never_begins_an_episode(hunts, 
     specs = {"prey": spec(1), "hunter?team=1": spec(1, team=1)}
     first = {name: report(agent) for name in specs}
     env = SimpleNamespace(specs=specs, kind="gymnasium", reset=lambda: first, step=lambda _: steps)
+    env.statistics = dict
     settings = {"self_play": True, "self_play_side": 5, "frames": 8, "rollout": 1, "epochs": 1}
     trainer = Trainer(LocalCollector(env), merge("toy", "gymnasium", [Layer(settings)]))
     assert len([*itertools.islice(trainer.ticks(), 999)]) < 999

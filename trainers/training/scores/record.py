@@ -16,7 +16,7 @@ class EvaluationRecord:
 
     step: int | None = None  # of the latest evaluation
     scores: dict[str, Any] | None = None  # its `Scores`, as a dictionary
-    work: int = 0  # that training had done by then, in frames
+    work: int = 0  # that training had done by the latest scheduled one, in frames
     cost: int = 0  # the frames that it played
     is_pending: bool = False  # whether the run stopped with one due
     confirmed: float | None = None  # a score that has reached a target beyond doubt
