@@ -59,12 +59,10 @@ def test_a_run_reports_the_policy_that_it_leaves_and_not_its_exploration(scored)
     assert float(column("a", "eval_return_mean")[-1]) == trained["return_mean"]
 
 
-@pytest.mark.parametrize("algorithm", ["ppo", "dqn --prefill-steps 8"])
+@pytest.mark.parametrize("algorithm", ["ppo --set rollout=32", "dqn --prefill-steps 8"])
 def test_evaluations_come_at_their_frequency_and_at_the_end(troupe, algorithm):
-    line = (
-        f"{POLE} -a {algorithm} -n a --train-frame 448 --eval-frequency 128 --set eval_episodes=3"
-    )
-    assert troupe(line)[0] == 0
+    line = f"--gym -c 2 -a {algorithm} -n a --train-frame 448 --eval-frequency 128"
+    assert troupe(f"{line} --set video_seconds=0")[0] == 0
     assert [*evaluated("a")] == [*curve("a", "agent/eval_return_mean")] == [128, 256, 384, 448]
 
 

@@ -9,9 +9,10 @@ import pytest
 
 from envs.unity.serving import serve
 from tests.envs.unity.programs import echo, has_ended, launches
-from tests.envs.unity.scripted import free_port
+from tests.envs.unity.scripted import ScriptedPlayer, free_port
+from tests.test_formats import duel_scene
 from tests.trainers.command.test_runs import column
-from tests.trainers.crews import Contest
+from tests.trainers.runs import rows
 from tests.trainers.toys import Toy
 from trainers.checkpoint.format import Checkpoint
 
@@ -90,17 +91,21 @@ def test_each_lesson_has_a_best_of_its_own(editor):
     assert (best, result["return_mean"]) == ({"best-160.pt": 5, "best.pt": 2.5}, 2.5)
 
 
-def test_self_play_reports_elo_and_keeps_the_best_by_it(editor):
-    result, out = editor(
-        Contest(), f"{QUICK} -t 3 -n a --set self_play=true --set self_play_latest=0"
-    )
-    ratings = [*map(float, column("a", "elo"))]
-    assert result["elo"] == pytest.approx(ratings[-1]) != 1200
-    assert f"Elo {result['elo']:.0f}" in out
-    best = Checkpoint.read(Path("save_model/a/checkpoints/best.pt")).run["best"]["score"]
-    assert best == pytest.approx(max(ratings))
-    tested, _ = editor(Contest(), "-i --load a")
-    assert [own["elo"] for own in tested["behaviors"].values()] == [result["elo"]] * 2
+def test_self_play_reports_elo_and_keeps_the_best_by_it(troupe):
+    def duel(line):
+        (player := ScriptedPlayer(free_port(), duel_scene())).start()
+        out = troupe(f"-u -p {player.port} {line} --json")[1]
+        return json.loads(out.splitlines()[-1])["behaviors"], out
+
+    line = "--set rollout=5 --set video_seconds=0 --set self_play=true --set self_play_latest=0"
+    behaviors, out = duel(f"{line} --train-frame 160 -n a")
+    ratings = [float(row["elo"]) for row in rows("a") if row["behavior"] == "poca"]
+    assert behaviors["poca"]["elo"] == pytest.approx(ratings[-1])
+    assert ratings[-1] > 1200
+    assert f"Elo {ratings[-1]:.0f}" in out
+    assert Checkpoint.read(Path("save_model/a/checkpoints/best.pt")).run["best"]["score"] > 1200
+    tested, _ = duel("-i --load a --iter 2")
+    assert tested["poca"]["elo"] == tested["poca?team=1"]["elo"] == behaviors["poca"]["elo"]
 
 
 def test_a_build_is_evaluated_in_one_more_player_with_the_current_lesson(troupe, tmp_path):

@@ -102,8 +102,8 @@ def test_a_raised_budget_moves_the_schedule_back_with_a_notice(troupe):
 
 
 def test_without_a_schedule_a_raised_budget_gives_the_longer_run(troupe):
-    troupe(f"{POLE} -t 5 -n long --set anneal=false --eval-frequency 128")
-    troupe(f"{POLE} -t 2 -n a --set anneal=false --eval-frequency 128")
+    troupe(f"{POLE} -t 5 -n long --set anneal=false --eval-frequency 96")
+    troupe(f"{POLE} -t 2 -n a --set anneal=false --eval-frequency 96")
     troupe("--resume -n a -t 5")
     assert_same("a", "long")
 
