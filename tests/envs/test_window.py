@@ -37,7 +37,10 @@ class Counter(Env):
         return image
 
     def eval_env_factory(self, seed, copies=None):
-        return lambda: Counter(fps=seed)
+        return lambda: Counter(fps=seed * (copies or 1))
+
+    def reseed(self, seed):
+        self.tick = seed
 
     def close(self):
         self.closed = True
@@ -146,11 +149,14 @@ def test_with_no_display_the_error_offers_a_video(monkeypatch):
 
 def test_the_window_forwards_to_its_env():
     env = Counter()
+    env.is_builtin = True
     with Window(env) as shown:
         env.specs = {"latecomer": None}
         shown.reset()
         assert (shown.name, shown.kind, shown.specs) == ("counter", "gymnasium", env.specs)
         assert shown.make_eval_env(seed=7).fps == 7
+        shown.reseed(5)
+        assert (shown.make_eval_env(7, copies=3).fps, env.tick, shown.is_builtin) == (21, 5, True)
     assert env.closed
 
 

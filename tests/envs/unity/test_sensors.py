@@ -95,7 +95,7 @@ def test_the_video_stays_with_one_agent_until_that_is_gone(monkeypatch):
 
 def test_a_scene_without_a_camera_says_why_there_is_no_video():
     with playing([[sees(vector(0), png(FIRST, shape=[4, 5, 3], name="GridSensor"))]]) as (env, _):
-        assert env.make_eval_env(seed=0) is None
+        assert env.make_eval_env(seed=0) is env.make_eval_env(seed=0, copies=4) is None
         with pytest.raises(UserError, match="has no camera sensor"):
             env.render()
 
