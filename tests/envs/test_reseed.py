@@ -47,7 +47,7 @@ def check_reseed(make):
         *TASKS,
         "CartPole-v1",
         "BipedalWalker-v3",
-        "mpe2.simple_tag_v4:parallel_env",
+        pytest.param("mpe2.simple_tag_v4:parallel_env", marks=slow),
         pytest.param("walker-curved", marks=slow),
         pytest.param("LunarLander-v3", marks=slow),
         pytest.param("Ant-v4", marks=slow),
@@ -56,6 +56,9 @@ def check_reseed(make):
     ],
 )
 def test_a_reseeded_environment_repeats_a_new_one(name):
+    for marker, package in (("mpe2", "mpe2"), ("MiniGrid", "minigrid"), ("-v3", "Box2D")):
+        if marker in name:
+            pytest.importorskip(package)
     check_reseed(lambda seed: envs.make(name, 2, seed, max_steps=35))
 
 

@@ -93,7 +93,7 @@ def test_a_maker_takes_env_kwargs_and_all_that_it_made_is_closed_once():
 @pytest.mark.parametrize(
     ("ending", "in_file", "name"),
     [
-        ("main()", False, "<python>:Where"),
+        pytest.param("main()", False, "<python>:Where", marks=pytest.mark.slow),
         ("main()", True, "<python>:Where"),
         ("if __name__ == '__main__':\n    main()", True, "{script}:Where"),
     ],
