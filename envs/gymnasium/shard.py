@@ -10,6 +10,7 @@ import numpy as np
 from ..batch import Array, Step
 from ..errors import UserError, warn
 from ..runtime.watchdog import Watchdog
+from . import third_party
 from .episode_replay import EnvCopy
 from .factory import EnvFactory, is_multi_agent
 from .failures import location
@@ -31,15 +32,17 @@ class Shard:
         self.watchdog = Watchdog(factory.name, factory.timeout, location)
         self._factory = factory
         try:
-            self._build(seeds, first)
+            self._build(seeds, {} if first is None else {0: first})
         except BaseException:
             self.close()
             raise
 
-    def rebuild(self, seeds: Mapping[int, int]) -> None:
-        """Replace each copy, since state can outlive a seeded reset, as Box2D's world does."""
-        self._close_copies()
-        self._build(seeds)
+    def reseed(self, seeds: Mapping[int, int]) -> None:
+        """Keep the environments if that is enough, since some take seconds to start."""
+        if third_party.needs_rebuilding(self.copies[0].env):
+            self._close_copies()
+        built, self.copies = [copy.env for copy in self.copies], []
+        self._build(seeds, dict(zip(seeds, built, strict=False)))
 
     def reset(self) -> Mapping[str, Step]:
         with self.watchdog:
@@ -96,11 +99,10 @@ class Shard:
         finally:
             self.watchdog.close()
 
-    def _build(self, seeds: Mapping[int, int], first: Any = None) -> None:
+    def _build(self, seeds: Mapping[int, int], built: Mapping[int, Any]) -> None:
         for index, seed in seeds.items():
             with self.watchdog:
-                is_built = index == 0 and first is not None
-                env = first if is_built else self._factory.build(renderable=index == 0)
+                env = built[index] if index in built else self._factory.build(renderable=index == 0)
                 kind = MultiAgentCopy if is_multi_agent(env) else SingleAgentCopy
                 self.copies.append(kind(self._factory, env, seed))
         by_index: dict[int, Any] = dict(zip(seeds, self.copies, strict=True))

@@ -72,3 +72,8 @@ def defer_rendering(env: Any) -> Callable[[], Any] | None:
 
     env._render = skip_render
     return render_now
+
+
+def needs_rebuilding(env: Any) -> bool:
+    """Whether a seeded reset is known not to repeat a new one: a Box2D world remembers its past."""
+    return type(getattr(env, "unwrapped", env)).__module__.startswith("gymnasium.envs.box2d.")

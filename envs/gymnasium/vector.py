@@ -93,9 +93,9 @@ class VectorEnv(Env):
             return
         seeds = [*enumerate(copy_seeds(seed, self.copies))]
         local, *remote = (dict(seeds[rows]) for rows in self._rows)
-        self._send("rebuild", [(shard,) for shard in remote])
+        self._send("reseed", [(shard,) for shard in remote])
         self._renderer.close()
-        self._shard.rebuild(local)
+        self._shard.reseed(local)
         self._receive()
         self._renderer = Renderer(self.name, self._shard.copies[0].env)
         self._unused_seed = seed

@@ -1,7 +1,6 @@
 """A reseeded environment is as good as a new one, whatever it did before."""
 
 import dataclasses
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,6 +9,7 @@ import envs
 from envs.gymnasium.factory import EnvFactory
 from envs.gymnasium.vector import VectorEnv
 from envs.mujoco.builtin import TASKS
+from tests.trainers.toys import Sign
 
 slow = pytest.mark.slow
 
@@ -62,6 +62,15 @@ def test_a_reseeded_environment_repeats_a_new_one(name):
     check_reseed(lambda seed: envs.make(name, 2, seed, max_steps=35))
 
 
-def test_reseeding_reaches_workers_and_state_that_outlives_a_reset():
-    factory = EnvFactory(f"{Path(__file__).parent}/gymnasium/toys.py:Ageing", max_steps=4)
+def test_reseeding_reaches_workers():
+    factory = EnvFactory("CartPole-v1", max_steps=4)
     check_reseed(lambda seed: VectorEnv(factory, 3, seed, processes=1 if seed else 2))
+
+
+def test_reseeding_does_not_start_a_users_environment_again():
+    made = []
+    with envs.make(lambda: made.append(Sign()) or made[-1], 2) as env:
+        before = len(made)
+        env.reset()
+        env.reseed(5)
+        assert len(made) == before

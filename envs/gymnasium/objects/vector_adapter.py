@@ -80,8 +80,8 @@ class VectorAdapter(Env):
         return infos.means([taken])
 
     def reseed(self, seed: int) -> None:
-        if self._seed is None:  # it has been used
-            self._release()
+        if self._renderer:
+            self._renderer.close()
         self._open(seed)
 
     def eval_env_factory(self, seed: int, copies: int | None = None) -> Callable[[], Env] | None:

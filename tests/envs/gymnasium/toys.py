@@ -37,16 +37,6 @@ class Slow(Counter):
         return super().step(action)
 
 
-class Ageing(Counter):
-    """No reset makes it forget how many steps it has taken."""
-
-    age = 0
-
-    def step(self, action):
-        self.age += 1
-        return self.count, self.age, False, False, {"age": self.age}
-
-
 class Rendered(Counter):
     def __init__(self, render_mode=None):
         super().__init__()
