@@ -48,10 +48,10 @@ class AC(OffPolicyActorCritic):
     def update(self, batch: Transitions, progress: float) -> Metrics:
         (lr, critic_lr), rows = self.settings.rates(progress), len(batch.rewards)
         noise, next_noise = (self.policy.noise(rows, self.generator) for _ in range(2))
-        errors = self.critic_optimizer.step((batch, next_noise), critic_lr)
+        metrics = self.update_critics(batch, next_noise, critic_lr)
         ratio = self.optimizer.step((batch, noise), lr)
         self.critic_target.update(self.settings.tau)
-        return {"lr": lr, "error": errors, "ratio": ratio}
+        return {"lr": lr, **metrics, "ratio": ratio, **self.optimizer.metrics()}
 
     def td_target(self, batch: Transitions, noise: Tensor) -> Tensor:
         """r + gamma Q(s', a'), [1, B], by the target critic and for a sampled a'."""

@@ -13,6 +13,7 @@ from ..batches import OfflineBatch, Transitions, one_hot_actions
 from ..contract import UserError
 from ..experience.offline import OfflineBuffer
 from ..networks.discriminator import Discriminator
+from ..optim.adam import CRITIC_METRICS
 from ..policies.policy import Policy
 from ..setting_fields import setting
 from ..settings import Offline
@@ -50,7 +51,8 @@ class AdVIL(Algorithm):
         mix = torch.rand(len(batch.choices), 1, generator=self.generator).to(self.policy.device)
         gap = self.critic_optimizer.step((batch, mix), settings.critic_lr * annealing)
         error = self.optimizer.step((batch,), lr := settings.lr * annealing)
-        return {"lr": lr, "gap": gap, "error": error}
+        losses = self.critic_optimizer.metrics(*CRITIC_METRICS) | self.optimizer.metrics()
+        return {"lr": lr, "gap": gap, "error": error, **losses}
 
     @compilable
     def critic_loss(self, batch: Transitions, mix: Tensor) -> tuple[Tensor, Tensor]:

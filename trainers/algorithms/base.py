@@ -15,6 +15,7 @@ from ..critics.action_value import ActionCritics, CriticEncoder
 from ..critics.value import Critic
 from ..experience.replay import ReplayBuffer
 from ..experience.rollout import RolloutBuffer
+from ..optim.adam import CRITIC_METRICS
 from ..optim.adam import Adam as Adam
 from ..optim.compile import compilable as compilable
 from ..optim.target import TargetNetwork as TargetNetwork
@@ -84,6 +85,10 @@ class OffPolicyActorCritic(Algorithm):
 
     def critic_encoder(self) -> CriticEncoder:
         return CriticEncoder(self.policy, self.settings, self.generator)
+
+    def update_critics(self, batch: Transitions, noise: Any, lr: float) -> Metrics:
+        errors = self.critic_optimizer.step((batch, noise), lr)
+        return {"error": errors, **self.critic_optimizer.metrics(*CRITIC_METRICS)}
 
     @compilable
     def critic_loss(self, batch: Transitions, noise: Any) -> tuple[Tensor, Tensor]:

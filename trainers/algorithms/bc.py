@@ -42,7 +42,7 @@ class BC(Algorithm):
             cloner.policy.load_state_dict(self.policy.state_dict())
         lr = settings.lr * settings.annealing(progress)
         loss = cloner.optimizer.step((batch.transitions,), lr)
-        metrics: Metrics = {"lr": lr, "likelihood": -loss}
+        metrics: Metrics = {"lr": lr, "likelihood": -loss, **cloner.optimizer.metrics()}
         if cloner.policy.head.learns_log_std:
             cloner.policy.log_std.data.clamp_min_(settings.least_log_std)
         if batch.ends_round and batch.validation:

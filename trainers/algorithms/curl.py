@@ -41,18 +41,21 @@ class CURL(SAC):
         self.bilinear = linear(FEATURES, FEATURES, 0.1, generator)
         both = nn.ModuleList([self.critics, self.bilinear])
         self.critic_optimizer = Adam(both, self.critic_loss, settings)
+        self._contrastive_loss = torch.zeros(())  # `critic_loss` writes to it
 
     def update(self, batch: Transitions, progress: float) -> Metrics:
         queries, later, keys = map(self.augment, (batch.inputs, batch.next_inputs, batch.inputs))
         views = batch._replace(inputs=queries, next_inputs=later, extras={"keys": keys})
         metrics = super().update(views, progress)
         self.key_encoder.update(self.settings.key_tau)
-        return metrics
+        return metrics | {"contrastive_loss": self._contrastive_loss}
 
     @compilable
     def critic_loss(self, batch: Transitions, noise: Tensor) -> tuple[Tensor, Tensor]:
         loss, errors = super().critic_loss(batch, noise)
-        return loss + self.settings.contrast * self.contrastive_loss(batch), errors
+        contrastive = self.contrastive_loss(batch)
+        self._contrastive_loss.copy_(contrastive.detach())
+        return loss + self.settings.contrast * contrastive, errors
 
     def contrastive_loss(self, batch: Transitions) -> Tensor:
         """InfoNCE (eq. 4): a query's positive is the other view of its own row."""

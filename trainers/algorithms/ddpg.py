@@ -32,9 +32,9 @@ class DDPG(OffPolicyActorCritic):
 
     def update(self, batch: Transitions, progress: float) -> Metrics:
         lr, critic_lr = self.settings.rates(progress)
-        errors = self.critic_optimizer.step((batch, None), critic_lr)
+        metrics = self.update_critics(batch, None, critic_lr)
         self.update_actor_and_targets(batch, lr)
-        return {"lr": lr, "error": errors}
+        return {"lr": lr, **metrics, **self.optimizer.metrics()}
 
     def update_actor_and_targets(self, batch: Transitions, lr: float) -> Tensor:
         """Returns the mean value by each critic that `actor_objective` uses."""

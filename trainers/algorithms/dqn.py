@@ -52,7 +52,7 @@ class DQN(Algorithm):
         errors = self.optimizer.step((batch, noise, next_noise), lr)
         if self.optimizer.steps % self.settings.target_period == 0:
             self.target.update(1)
-        return {"lr": lr, "error": errors}
+        return {"lr": lr, "error": errors, **self.optimizer.metrics("value_loss")}
 
     @compilable
     def loss(self, batch: Transitions, noise: Noise, next_noise: Noise) -> Losses:

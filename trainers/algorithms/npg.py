@@ -36,12 +36,15 @@ class NPG(OnPolicyAlgorithm):
             distribution = self.policy.distribution(rollout.inputs, rollout.masks)
             old = distribution.detach()
             objective = (distribution.log_prob(rollout.choices) * advantages).mean()
-            self._weights.vector += self.full_step(objective, distribution)
+            gradient = self._weights.gradient(objective, retain_graph=True)
+            self._weights.vector += self.full_step(gradient, distribution)
             new = self.policy.distribution(rollout.inputs, rollout.masks).detach()
-        return {**metrics, "kl": old.kl(new).mean().item(), "entropy": new.entropy().mean().item()}
+        ratio = (new.log_prob(rollout.choices) - old.log_prob(rollout.choices)).exp()
+        metrics |= {"kl": old.kl(new).mean().item(), "entropy": new.entropy().mean().item()}
+        loss = -(ratio * advantages).mean().item()
+        return {**metrics, "policy_loss": loss, "grad_norm": gradient.norm().item()}
 
-    def full_step(self, objective: Tensor, distribution: Distribution) -> Tensor:
-        """F^-1 grad `objective`, [weights], scaled so that its quadratic KL is `max_kl`."""
-        settings, gradient = self.settings, self._weights.gradient(objective, retain_graph=True)
-        fisher = fisher_product(distribution, self._weights)
+    def full_step(self, gradient: Tensor, distribution: Distribution) -> Tensor:
+        """F^-1 `gradient`, [weights], scaled so that its quadratic KL is `max_kl`."""
+        settings, fisher = self.settings, fisher_product(distribution, self._weights)
         return natural_step(gradient, fisher, settings.damping, settings.cg_steps, settings.max_kl)

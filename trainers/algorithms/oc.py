@@ -15,7 +15,9 @@ from torch import Tensor
 from ..batches import Inputs, Rollout
 from ..critics.option_value import OptionAdvantages, OptionCritic
 from ..experience.rollout import RolloutBuffer
+from ..networks.distributions.base import Distribution
 from ..networks.distributions.discrete import Categorical
+from ..optim.adam import as_floats
 from ..policies.options import OptionPolicy, OptionValues
 from ..setting_fields import fixed, setting
 from ..settings import OptionSettings
@@ -67,15 +69,22 @@ class OC(Algorithm):
         settings = self.settings
         lr, cost = settings.lr * settings.annealing(progress), settings.deliberation_cost
         advantages, metrics = self.critic.learn(rollout, progress, cost, settings.margin + cost)
-        with torch.no_grad():
-            outputs = self.policy.network(rollout.inputs)
-            old = self.policy.intra_option(outputs, advantages.option, rollout.masks).detach()
+        old = self.distribution(rollout, advantages.option)
         columns = rollout.inputs, rollout.masks, rollout.choices, old.log_prob(rollout.choices)
-        self.update_policy(rollout, (*columns, *advantages), lr)
-        return {"lr": lr, "entropy": old.entropy().mean().item(), **metrics}
+        losses = self.update_policy(rollout, (*columns, *advantages), lr)
+        return {"lr": lr, "entropy": old.entropy().mean().item(), **metrics, **as_floats(losses)}
 
-    def update_policy(self, rollout: Rollout, columns: tuple[Any, ...], lr: float) -> None:
+    @torch.no_grad()
+    def distribution(self, rollout: Rollout, option: Tensor) -> Distribution:
+        outputs = self.policy.network(rollout.inputs)
+        return self.policy.intra_option(outputs, option, rollout.masks).detach()
+
+    def update_policy(
+        self, rollout: Rollout, columns: tuple[Any, ...], lr: float
+    ) -> dict[str, Tensor]:
+        """`columns` are the arguments of `loss`. Returns metrics."""
         self.optimizer.step(columns, lr)
+        return self.optimizer.metrics()
 
     @compilable
     def loss(

@@ -31,11 +31,12 @@ class PrimalDualDDPG(DDPG):
 
     def update(self, batch: Transitions, progress: float) -> Metrics:
         settings, (lr, critic_lr) = self.settings, self.settings.rates(progress)
-        errors = self.critic_optimizer.step((batch, None), critic_lr)
+        metrics = self.update_critics(batch, None, critic_lr)
         _, cost = self.update_actor_and_targets(batch, lr)
         rate = settings.multiplier_lr * settings.annealing(progress)
         self.multiplier.add_(cost - settings.cost_budget, alpha=rate).relu_()
-        return {"lr": lr, "error": errors, "cost": cost, "multiplier": self.multiplier}
+        metrics |= {"cost": cost, "multiplier": self.multiplier}
+        return {"lr": lr, **metrics, **self.optimizer.metrics()}
 
     def td_target(self, batch: Transitions, noise: None) -> Tensor:
         """DDPG's target for the reward and for the cost, [2, B]."""

@@ -10,6 +10,7 @@ from ..batches import Inputs, Rollout
 from ..contract import UserError
 from ..networks.augment import random_shift
 from ..networks.distributions.base import Distribution
+from ..optim.adam import as_floats
 from ..setting_fields import TINY, setting
 from ..settings import OnPolicy
 from .base import Adam, OnPolicyAlgorithm, Spec, compilable, state_keys
@@ -24,6 +25,14 @@ def clipped_surrogate(ratio: Tensor, advantage: Tensor, clip: float, rollback: f
     surrogate = ratio * advantage
     clipped = surrogate.clamp_max(torch.add(advantage, advantage.abs(), alpha=clip))
     return clipped - rollback * (surrogate - clipped) if rollback else clipped
+
+
+def clip_metrics(ratio: Tensor, advantage: Tensor, clip: float) -> dict[str, Tensor]:
+    """Over a whole rollout, since the loss of one minibatch is mostly its mean advantage."""
+    return {
+        "policy_loss": -clipped_surrogate(ratio, advantage, clip).mean(),
+        "clip_fraction": ((ratio - 1).abs() > clip).float().mean(),
+    }
 
 
 class PPO(OnPolicyAlgorithm):
@@ -80,7 +89,9 @@ class PPO(OnPolicyAlgorithm):
         if settings.adapt_kl:
             correction = (settings.adapt_kl * annealing / max(kl, TINY)) ** 0.25
             self.lr_factor = min(self.lr_factor * min(max(correction, 0.67), 1.5), 30.0)
-        return {**metrics, "kl": kl, "entropy": new.entropy().mean().item()}
+        ratio = (new.log_prob(rollout.choices) - old_log_probs).exp()
+        losses = self.optimizer.metrics() | clip_metrics(ratio, advantages, settings.clip)
+        return {**metrics, "kl": kl, "entropy": new.entropy().mean().item(), **as_floats(losses)}
 
     @compilable
     def loss(

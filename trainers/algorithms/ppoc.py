@@ -14,7 +14,7 @@ from ..networks.distributions.discrete import Categorical
 from ..policies.options import OptionPolicy
 from ..setting_fields import TINY, fixed, setting
 from .oc import AOC
-from .ppo import clipped_surrogate
+from .ppo import clip_metrics, clipped_surrogate
 
 
 class SoftmaxOptionPolicy(OptionPolicy):
@@ -43,10 +43,15 @@ class PPOC(AOC):
     Policy: ClassVar[type[OptionPolicy]] = SoftmaxOptionPolicy
     settings: Settings
 
-    def update_policy(self, rollout: Rollout, columns: tuple[Any, ...], lr: float) -> None:
+    def update_policy(
+        self, rollout: Rollout, columns: tuple[Any, ...], lr: float
+    ) -> dict[str, Tensor]:
         for _ in range(self.settings.epochs):
             for batch in rollout.minibatches(columns, self.settings.batch_size, self.generator):
                 self.optimizer.step(batch, lr)
+        _, _, choices, old_log_probs, option, advantages, *_ = columns
+        ratio = (self.distribution(rollout, option).log_prob(choices) - old_log_probs).exp()
+        return self.optimizer.metrics() | clip_metrics(ratio, advantages, self.settings.clip)
 
     def action_term(self, log_ratio: Tensor, advantages: Tensor) -> Tensor:
         return clipped_surrogate(log_ratio.exp(), advantages, self.settings.clip)

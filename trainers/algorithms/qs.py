@@ -130,7 +130,7 @@ class TabularQ(Algorithm):
         errors, repeats = targets - entries[indices], (indices[:, None] == indices).sum(1)
         steps = lr * batch.weights[:, None] * errors / repeats
         entries.index_add_(0, indices.flatten(), steps.flatten())
-        return {"lr": lr, "error": errors.abs().mean(1)}
+        return {"lr": lr, "error": errors.abs().mean(1), "value_loss": errors.square()}
 
     def next_values(self, batch: Transitions) -> Tensor:
         """V(s'), [B, D]. SARSA samples a new next action: the stored one is an older policy's."""

@@ -39,12 +39,13 @@ class SAC(OffPolicyActorCritic):
     def update(self, batch: Transitions, progress: float) -> Metrics:
         (lr, critic_lr), rows = self.settings.rates(progress), len(batch.rewards)
         next_noise, noise = (self.policy.noise(rows, self.generator) for _ in range(2))
-        errors = self.critic_optimizer.step((batch, next_noise), critic_lr)
+        metrics = self.update_critics(batch, next_noise, critic_lr)
         entropy, target_entropy = self.optimizer.step((batch, noise), lr)
         if self.settings.tune_alpha:
-            self.temperature_optimizer.step((entropy - target_entropy,), lr)
+            metrics["alpha_loss"] = self.temperature_optimizer.step((entropy - target_entropy,), lr)
         self.critic_target.update(self.settings.tau)
-        return {"lr": lr, "error": errors, "entropy": entropy, "alpha": self.alpha()}
+        metrics |= {"entropy": entropy, "alpha": self.alpha()}
+        return {"lr": lr, **metrics, **self.optimizer.metrics()}
 
     def td_target(self, batch: Transitions, noise: Tensor) -> Tensor:
         """r + gamma V(s'), [B], by the target critics (eqs. 3 and 5)."""

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from ..batches import Transitions
 from ..networks.network import hidden_layers
-from .base import Adam, Spec, TargetNetwork, compilable, state_keys
+from .base import Adam, Metrics, Spec, TargetNetwork, compilable, state_keys
 from .sac import SAC
 
 
@@ -28,6 +28,10 @@ class SACV(SAC):
         self.critic_target = TargetNetwork(self.value)
         both = nn.ModuleList([self.critics, self.value])
         self.critic_optimizer = Adam(both, self.critic_loss, settings)
+        self._explained_variance = torch.zeros(())  # `critic_loss` writes to it
+
+    def update(self, batch: Transitions, progress: float) -> Metrics:
+        return super().update(batch, progress) | {"explained_variance": self._explained_variance}
 
     def td_target(self, batch: Transitions, noise: Tensor) -> Tensor:
         """r + gamma V(s'), [B], by the target value network."""
@@ -42,4 +46,13 @@ class SACV(SAC):
             soft_value = self.soft_value(self.critics, batch.inputs, sample)
         loss, errors = super().critic_loss(batch, noise)
         value_errors = self.value(batch.inputs).squeeze(1) - soft_value
+        both = torch.stack([value_errors.detach(), soft_value])
+        residual, total = _variances(both, batch.weights)
+        self._explained_variance.copy_(1 - residual / (total + 1e-8))
         return loss + batch.mean(value_errors.square()), errors
+
+
+def _variances(values: Tensor, weights: Tensor) -> Tensor:
+    """The weighted variance of each row of `values`, [K, B]. Padding has a weight of 0."""
+    shares = weights / weights.sum()
+    return (values - (values @ shares)[:, None]).square() @ shares

@@ -26,10 +26,11 @@ class TD3(DDPG):
         lr, critic_lr = self.settings.rates(progress)
         shape = len(batch.rewards), self.policy.spec.continuous
         noise = self.policy.normal(*shape, generator=self.generator)
-        errors = self.critic_optimizer.step((batch, noise), critic_lr)
+        metrics = self.update_critics(batch, noise, critic_lr)
         if self.critic_optimizer.steps % self.settings.actor_period == 0:
             self.update_actor_and_targets(batch, lr)
-        return {"lr": lr, "error": errors}
+            metrics |= self.optimizer.metrics()
+        return {"lr": lr, **metrics}
 
     def td_target(self, batch: Transitions, noise: Tensor) -> Tensor:
         """Clipped double Q-learning: r + gamma min_i Q'_i(s', mu'(s') + noise), [B]."""

@@ -37,14 +37,17 @@ class TRPO(NPG):
             @torch.no_grad()
             def acceptable() -> bool:
                 new = self.policy.distribution(rollout.inputs, rollout.masks)
-                kl = old.kl(new).mean().item()
-                accepted = kl <= settings.max_kl and bool(surrogate(new) > objective)
+                kl, reached = old.kl(new).mean().item(), surrogate(new)
+                accepted = kl <= settings.max_kl and bool(reached > objective)
                 metrics["kl"] = kl if accepted else 0.0
+                metrics["policy_loss"] = -(reached if accepted else objective).item()
                 return accepted
 
             objective = surrogate(distribution)
-            weights, step = self._weights.vector, self.full_step(objective, distribution)
+            gradient = self._weights.gradient(objective, retain_graph=True)
+            weights, step = self._weights.vector, self.full_step(gradient, distribution)
             metrics["step_share"] = line_search(
                 weights, step, acceptable, settings.search_shrink, settings.search_steps
             )
-        return {**metrics, "entropy": old.entropy().mean().item()}
+        metrics["entropy"] = old.entropy().mean().item()
+        return {**metrics, "grad_norm": gradient.norm().item()}

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from ..batches import Inputs, Rollout
+from ..optim.adam import as_floats
 from ..setting_fields import TINY, setting
 from ..settings import OnPolicy
 from .base import Adam, OnPolicyAlgorithm, Spec, compilable, state_keys
@@ -80,7 +81,7 @@ class VMPO(OnPolicyAlgorithm):
         self.multipliers.copy_(dual_ascent(self.multipliers, kls / bounds))
         names = "kl", "spread_kl", "multiplier", "spread_multiplier", "temperature", "entropy"
         values = [*kls, *self.multipliers, temperature, new.entropy().mean()]
-        return metrics | dict(zip(names, torch.stack(values).tolist(), strict=True))
+        return metrics | as_floats(dict(zip(names, values, strict=True)) | self.optimizer.metrics())
 
     @compilable
     def loss(

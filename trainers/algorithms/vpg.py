@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from ..batches import Inputs, Rollout
+from ..optim.adam import as_floats
 from ..setting_fields import setting
 from ..settings import OnPolicy
 from .base import Adam, OnPolicyAlgorithm, Spec, compilable, state_keys
@@ -33,7 +34,7 @@ class VPG(OnPolicyAlgorithm):
         with self.critic.learning(rollout, progress, metrics) as advantages:
             self.optimizer.step((rollout.inputs, rollout.masks, rollout.choices, advantages), lr)
             new = self.policy.distribution(rollout.inputs, rollout.masks).detach()
-        return {**metrics, "entropy": new.entropy().mean().item()}
+        return metrics | as_floats({"entropy": new.entropy().mean(), **self.optimizer.metrics()})
 
     @compilable
     def loss(

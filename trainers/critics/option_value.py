@@ -59,11 +59,11 @@ class OptionCritic(ValueRegression):
         advantages = discounted_sums(td_errors, rollout.next, settings.gamma * settings.gae_lambda)
         returns, std = values + advantages, advantages.std(correction=0) + 1e-8
         lr, arguments = settings.critic_rate(progress), (rollout.inputs, option)
-        loss = self._fit(arguments, values[:, None], returns[:, None], settings.epochs, lr)
+        fitted = self._fit(arguments, values[:, None], returns[:, None], settings.epochs, lr)
         self._policy.update_values(self.network)
         metrics = {
             "explained_variance": explained_variance(returns, advantages),
-            "value_loss": loss,
+            **fitted,
             "option_length": rows / max(float(beta[:rows].sum()), 1),
         }
         metrics |= {f"option_share_{n}": share for n, share in enumerate(option.mean(0).tolist())}

@@ -15,7 +15,7 @@ from ..contract import Spec
 from ..experience.returns import generalized_advantages
 from ..networks.network import Network
 from ..networks.normalizer import Normalizer
-from ..optim.adam import Adam
+from ..optim.adam import CRITIC_METRICS, Adam, as_floats
 from ..optim.compile import compilable
 from ..settings import OnPolicy
 from ..state_keys import state_keys
@@ -49,16 +49,16 @@ class ValueRegression:
 
     def _fit(
         self, arguments: tuple[Any, ...], values: Tensor, returns: Tensor, epochs: int, lr: float
-    ) -> float:
+    ) -> dict[str, float]:
         settings = self.settings
         self.returns.update(returns)
         old = self.returns(values) if settings.value_clip else None
         columns = arguments, old, self.returns(returns)
         for _ in range(epochs):
             for batch in minibatches(columns, settings.batch_size, self.generator):
-                loss = self.optimizer.step(batch, lr)
+                self.optimizer.step(batch, lr)
         self.network.update_normalizer(arguments[0])
-        return loss.item()
+        return as_floats(self.optimizer.metrics(*CRITIC_METRICS))
 
 
 class Critic(ValueRegression):
@@ -106,9 +106,12 @@ def explained_variance(returns: Tensor, advantages: Tensor) -> float:
 
 @contextmanager
 def while_fitting(
-    fit: Callable[[], float], returns: Tensor, advantages: Tensor, metrics: dict[str, float]
+    fit: Callable[[], dict[str, float]],
+    returns: Tensor,
+    advantages: Tensor,
+    metrics: dict[str, float],
 ) -> Iterator[Tensor]:
-    """Yield the advantages normalized, and meanwhile call `fit`, which returns the critic's loss.
+    """Yield the advantages normalized, and meanwhile call `fit`, which returns its metrics.
 
     A critic shares no weights with the policy, so the two learn on separate cores.
     """
@@ -116,6 +119,6 @@ def while_fitting(
     threads = torch.get_num_threads()  # a new thread does not inherit this
     with ThreadPoolExecutor(1, "critic", torch.set_num_threads, (threads,)) as other_core:
         # On a GPU they take turns, since capturing a graph needs the device to itself.
-        loss = other_core.submit(fit).result if returns.is_cpu else fit
+        fitted = other_core.submit(fit).result if returns.is_cpu else fit
         yield (advantages - advantages.mean()) / (advantages.std(correction=0) + 1e-8)
-        metrics["value_loss"] = loss()
+        metrics |= fitted()

@@ -1,7 +1,7 @@
 """Adam, on all of a module's weights at once."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import torch
@@ -15,6 +15,11 @@ from .compile import compiler_for
 from .flat_params import FlatParams
 
 _EPSILON = 1e-5
+CRITIC_METRICS = "value_loss", "critic_grad_norm"  # the names for a critic's `Adam.metrics`
+
+
+def as_floats(metrics: Mapping[str, Tensor]) -> dict[str, float]:
+    return {name: value.item() for name, value in metrics.items()}
 
 
 class Adam(Optimizer):
@@ -33,6 +38,8 @@ class Adam(Optimizer):
         self.steps = 0
         self.first_moment = torch.zeros_like(self._params.vector)
         self.second_moment = torch.zeros_like(self._params.vector)
+        # Steps write to these in place, which a compiled step repeats.
+        self._last_loss, self._last_norm = (self.first_moment.new_zeros(()) for _ in range(2))
 
     def step(self, batch: tuple[Any, ...], lr: float) -> Tensor:
         return self._step(self._next_rate(lr), *batch)
@@ -45,8 +52,15 @@ class Adam(Optimizer):
                 loss = weight * self._loss(*part)
                 gradient += self._params.gradient(loss)
             total += loss.detach()
-        self._apply(gradient, self._next_rate(lr))
+        self._apply(total, gradient, self._next_rate(lr))
         return total
+
+    def metrics(self, loss: str = "policy_loss", norm: str = "grad_norm") -> dict[str, Tensor]:
+        """The last step's loss and its gradient's norm before clipping, under these names.
+
+        The next step overwrites both tensors, and checkpoints store neither.
+        """
+        return {loss: self._last_loss, norm: self._last_norm}
 
     def _next_rate(self, lr: float) -> Tensor:
         """The learning rate with both bias corrections."""
@@ -58,12 +72,14 @@ class Adam(Optimizer):
         with training_mode(self._custom_modules):
             result = self._loss(*batch)
             loss, report = result if isinstance(result, tuple) else (result, result)
-            self._apply(self._params.gradient(loss), rate)
+            self._apply(loss.detach(), self._params.gradient(loss), rate)
         return Tensor.detach(report)
 
-    def _apply(self, gradient: Tensor, rate: Tensor) -> None:
+    def _apply(self, loss: Tensor, gradient: Tensor, rate: Tensor) -> None:
+        self._last_loss.copy_(loss.squeeze() if loss.dim() else loss)
+        self._last_norm.copy_(norm := torch.linalg.vector_norm(gradient))
         if limit := self._max_grad_norm:
-            gradient /= torch.linalg.vector_norm(gradient).div_(limit).clamp_min_(1)
+            gradient /= norm.div_(limit).clamp_min_(1)
         if self._floor:
             gradient += self._floor
         self.first_moment.lerp_(gradient, 1 - self._beta1)

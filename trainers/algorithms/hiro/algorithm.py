@@ -39,10 +39,12 @@ class HIRO(Algorithm):
 
     def update(self, batch: tuple[Transitions, GoalSegments | None], progress: float) -> Metrics:
         steps, segments = batch
+        manager: Metrics = {}
         if segments:
-            errors = self.manager.update(self.manager_batch(segments), progress)["error"]
-            self.manager_error = torch.as_tensor(errors).mean()
+            manager = self.manager.update(self.manager_batch(segments), progress)
+            self.manager_error = torch.as_tensor(manager["error"]).mean()
         metrics = self.worker.update(steps := self.worker_batch(steps), progress)
+        metrics |= {f"manager_{name}": value for name, value in manager.items() if name != "lr"}
         return metrics | {"manager_error": self.manager_error, "miss": -steps.rewards.mean()}
 
     def worker_batch(self, steps: Transitions) -> Transitions:

@@ -17,6 +17,7 @@ from ...networks.distributions.head import Head
 from ...networks.mlp import MLP, linear, tanh
 from ...networks.network import Network
 from ...networks.normalizer import Normalizer
+from ...optim.adam import CRITIC_METRICS, as_floats
 from ...settings import OnPolicy
 from ..base import Adam, Spec, compilable, state_keys
 from .buffer import GroupRollout
@@ -99,7 +100,9 @@ class GroupCritic:
         errors: Tensor = self.network(inputs, choices, present) - returns
         return self.settings.value_weight * errors.square().mean()
 
-    def _fit(self, rollout: GroupRollout, returns: Tensor, epochs: int, lr: float) -> float:
+    def _fit(
+        self, rollout: GroupRollout, returns: Tensor, epochs: int, lr: float
+    ) -> dict[str, float]:
         self.returns.update(returns)
         rows, max_rows = _all_rows(rollout), self._max_rows(rollout)
         batch_size = self.settings.batch_size
@@ -112,13 +115,13 @@ class GroupCritic:
         for _ in range(epochs):
             for decisions, targets in minibatches(columns, batch_size, self.generator):
                 if len(decisions) <= max_rows:
-                    loss = self.optimizer.step(batch(decisions, targets), lr)
+                    self.optimizer.step(batch(decisions, targets), lr)
                     continue
                 parts = zip(decisions.split(max_rows), targets.split(max_rows), strict=True)
                 weighted = ((batch(*part), len(part[0]) / len(decisions)) for part in parts)
-                loss = self.optimizer.step_in_parts(weighted, lr)
+                self.optimizer.step_in_parts(weighted, lr)
         self.network.observation_encoder.update_normalizer(rollout.inputs)
-        return loss.item()
+        return as_floats(self.optimizer.metrics(*CRITIC_METRICS))
 
     def _max_rows(self, rollout: GroupRollout) -> int:
         """Bounds the critic's memory, whatever the size of a group."""
