@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from trainers.reports import plot
+from trainers.reports import curves, plot
 
 
 def store(name, returns, config="lr: 1", behavior="agent", transform=str):
@@ -28,9 +28,54 @@ def legend(axes):
 
 
 def test_a_band_is_the_seeds_mean_and_std_up_to_the_longest_seed():
-    curves = [plot.Curve(np.array(x), np.array(y)) for x, y in [([0, 8], [0, 8]), ([2, 4], [6, 6])]]
-    ends = [column[[0, -1]].tolist() for column in plot.band(curves)]
-    assert ends == [[2, 8], [4, 8], pytest.approx([8**0.5, 0]), [True, False]]
+    seeds = [curves.Series(*np.array(seed, float)) for seed in [([0, 8], [0, 8]), ([2, 4], [6, 6])]]
+    steps, mean, std, complete = (column.tolist() for column in curves.band(seeds))
+    assert (steps, mean, complete) == ([0, 2, 4, 8], [0, 4, 5, 8], [False, True, True, False])
+    assert std == pytest.approx([0, 8**0.5, 2**0.5, 0])
+
+
+def test_seeds_that_end_an_update_apart_all_count_in_the_last_point():
+    seeds = [curves.Series(np.array([500, end]), np.array([0, end % 7])) for end in (1001, 1005)]
+    assert curves.band(seeds).mean[-1] == (0 + 4) / 2
+
+
+def store_rows(name, rows, config="lr: 1", header="frames,return_mean,eval_return_mean"):
+    """`rows` is the cells after the behavior's, with a space between one row and the next."""
+    lines = [f"behavior,{header}\n", *(f"agent,{row}\n" for row in rows.split())]
+    store(name, [], config, transform=lambda _: "".join(lines))
+
+
+def test_evaluations_are_the_main_line_with_the_training_score_faintly_behind(troupe, figures):
+    store_rows("a", "10,1,4 20,2, 30,3,8", "seed: 0\neval_frequency: 20\nsample: null")
+    store_rows("b", "10,1,0 20,4,1 30,5,6", "seed: 1\neval_frequency: 10\neval_episodes: 3")
+    store("old", [7, 7, 7])
+    troupe("--plot a b old")
+    [axes] = figures[0].axes
+    main, behind, old = axes.lines
+    assert main.get_xydata().tolist() == [[10, 2], [20, 3.5], [30, 7]]
+    assert behind.get_ydata().tolist() == [1, 3, 4]
+    assert [line.get_marker() for line in axes.lines] == ["o", "None", "None"]
+    assert behind.get_alpha() < 0.5 and old.get_alpha() is None
+    assert legend(axes) == [
+        *("a, b (2 seeds)", "old (training score)"),
+        *("Evaluation of the frozen policy", "Training score"),
+    ]
+
+
+def test_a_run_without_evaluations_is_labelled_with_the_training_score(troupe, figures):
+    store("a", [1, 2])
+    troupe("--plot a")
+    assert figures[0].axes[0].get_ylabel() == "Training score (mean return)"
+
+
+def test_an_offline_run_is_plotted_against_updates_in_a_panel_of_its_own(troupe, figures):
+    header = "frames,updates,return_mean,eval_return_mean"
+    store_rows("bc", "0,100,,5 0,200,, 0,300,,9", "algorithm: bc", header)
+    store("ppo", [1, 2])
+    troupe("--plot bc ppo")
+    offline, online = figures[0].axes
+    assert (offline.get_xlabel(), online.get_xlabel()) == ("Updates", "Frames")
+    assert offline.lines[0].get_xydata().tolist() == [[100, 5], [300, 9]]
 
 
 def test_runs_that_differ_only_in_their_seed_share_a_band(troupe, figures):
