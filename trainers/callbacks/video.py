@@ -4,25 +4,33 @@ import contextlib
 import copy
 import math
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from ..contract import BackgroundCall, Env, warn
+from ..contract import BackgroundCall, Env, UserError, warn
 from ..files import WriteError
-from ..policies.policy import Policy
 from ..reports import Row
-from ..reports.mp4 import encode
+from ..reports.mp4 import Video, as_gif, encode
 from ..training.evaluation import record_video
 from ..training.hardware import Hardware
 from .base import FolderCallback, TrainingRun
+from .logging import MetricsLogger
 from .timer import Timer
 
 SEED = 2**30  # far from any seed that people train with
 MAX_QUEUED = 16  # videos; beyond this, training waits for them
-_Job = Callable[[], None]  # records one video
+_Outcomes = list[Video | Exception]
+_Play = Callable[[Env, Path], None]  # records the policies in an environment
+
+
+class _Job(NamedTuple):
+    step: int
+    path: Path
+    record: Callable[[Path], None]
 
 
 class _NoEvalEnv(Exception):
@@ -38,6 +46,7 @@ class VideoRecorder(FolderCallback):
         self._run, settings = run, run.trainer.config.run
         self._timer = Timer(run, settings.video_frequency, seconds=600)
         self._seconds, self._enabled = settings.video_seconds, settings.video_seconds > 0
+        self._loggers = [each for each in run.callbacks if isinstance(each, MetricsLogger)]
         self._make_env = run.env.eval_env_factory(SEED)
         self._in_background = run.is_unity or bool(self._make_env)
         # Unity has no second scene to record in, so its videos show the latest ticks of training.
@@ -71,15 +80,17 @@ class VideoRecorder(FolderCallback):
         """Queue a video of the policies as they are now."""
         if not self._enabled:
             return
-        run, path = self._run, self._folder.video(self._run.trainer.step()).absolute()
+        run, step = self._run, self._run.trainer.step()
+        job = partial(_Job, step, self._folder.video(step).absolute())
         if run.is_unity:
-            self._queued.append(partial(encode, [*self._images], path, run.env.fps))
+            self._queued.append(job(partial(encode, [*self._images], fps=run.env.fps)))
             return
-        arguments = copy.deepcopy(run.policies), path, self._seconds
+        policies, sample = copy.deepcopy(run.policies), run.trainer.config.run.sample
+        play = partial(record_video, policies, seconds=self._seconds, sample=sample)
         if self._make_env:
-            self._queued.append(partial(_record_in_eval_env, self._make_env, *arguments))
-        elif (env := run.trainer.collector.local_env) is not None:  # a user's own Env
-            self._queued.append(partial(_record_locally, env, is_final, *arguments))
+            self._queued.append(job(partial(_record_in_eval_env, self._make_env, play)))
+        elif (env := run.trainer.collector.local_env) is not None:
+            self._queued.append(job(partial(_record_locally, env, is_final, play)))
 
     def _poll(self, wait: float = 0.0) -> None:
         """Collect the result of the videos in progress, and start on those that are queued."""
@@ -88,19 +99,36 @@ class VideoRecorder(FolderCallback):
             for line in child.lines():
                 self._warn_once(line)
             with self._tolerating_errors():
-                try:
-                    child.result()
-                except _NoEvalEnv:
-                    self._in_background, self._queued = False, self._running + self._queued
-                except KeyboardInterrupt:  # the child got the signal that is stopping this run
-                    pass
+                self._log(self._outcomes_of(child))
         if self._enabled and self._queued and not self._child:
             self._running, self._queued = self._queued, []
-            with self._tolerating_errors():
-                if self._in_background:
+            if self._in_background:
+                try:
                     self._child = BackgroundCall(partial(_run_on_one_thread, self._running))
-                else:
-                    _run_all(self._running)
+                except Exception:  # pickle raises many types, for a lambda or what it refers to
+                    self._in_background = False
+            if not self._in_background:
+                with self._tolerating_errors():
+                    self._log(_run_all(self._running))
+
+    def _outcomes_of(self, child: BackgroundCall) -> _Outcomes:
+        try:
+            return list(child.result())
+        except KeyboardInterrupt:  # the child got the signal that is stopping this run
+            pass
+        except UserError:  # it crashed, as this process might
+            raise
+        except Exception:  # it could not load or build the environment, so this process will
+            self._in_background, self._queued = False, self._running + self._queued
+        return []
+
+    def _log(self, outcomes: _Outcomes) -> None:
+        for outcome in outcomes:
+            with self._tolerating_errors():
+                if isinstance(outcome, Exception):
+                    raise outcome
+                for logger in self._loggers:
+                    logger.add_video(self._run, outcome)
 
     def _warn_once(self, message: str) -> None:
         if message and message not in self._warnings:
@@ -119,37 +147,39 @@ class VideoRecorder(FolderCallback):
             self._enabled = False
 
 
-def _run_all(jobs: Sequence[_Job]) -> None:
-    failure = None
-    for job in jobs:
+def _run_all(jobs: Sequence[_Job]) -> _Outcomes:
+    """An error is returned with the videos before it, so that those are still logged."""
+    outcomes: _Outcomes = []
+    for step, path, record in jobs:
         try:
-            job()
+            record(path)
+            if path.exists():
+                outcomes.append(Video(step, path, as_gif(path)))
         except WriteError as error:  # the disk may have room for the next
-            failure = error
-    if failure:
-        raise failure
+            outcomes.append(error)
+        except _NoEvalEnv:
+            raise
+        except Exception as error:
+            return [*outcomes, error]
+    return outcomes
 
 
-def _run_on_one_thread(jobs: Sequence[_Job]) -> None:
+def _run_on_one_thread(jobs: Sequence[_Job]) -> _Outcomes:
     with Hardware("cpu", 1).in_use():
-        _run_all(jobs)
+        return _run_all(jobs)
 
 
-def _record_in_eval_env(
-    make_env: Callable[[], Env], policies: Mapping[str, Policy], path: Path, seconds: float
-) -> None:
+def _record_in_eval_env(make_env: Callable[[], Env], play: _Play, path: Path) -> None:
     try:
         eval_env = make_env()
     except Exception as error:
         raise _NoEvalEnv(str(error)) from None
     with eval_env:
-        record_video(policies, eval_env, path, seconds)
+        play(eval_env, path)
 
 
-def _record_locally(
-    env: Env, is_final: bool, policies: Mapping[str, Policy], path: Path, seconds: float
-) -> None:
+def _record_locally(env: Env, is_final: bool, play: _Play, path: Path) -> None:
     """Without a second environment, only the final video is made, in the one that trained."""
     if (eval_env := env.make_eval_env(SEED)) or is_final:
         with eval_env or contextlib.nullcontext(env) as recorded:
-            record_video(policies, recorded, path, seconds)
+            play(recorded, path)

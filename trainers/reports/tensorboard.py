@@ -4,15 +4,17 @@ import contextlib
 import re
 import struct
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from google.protobuf.message import DecodeError
 from tensorboardX import summary
 from tensorboardX.proto.event_pb2 import Event, SessionLog
+from tensorboardX.proto.summary_pb2 import Summary
 from tensorboardX.record_writer import masked_crc32c
 
 from ..files import AppendOnlyFile, is_regular_file, writing
+from .mp4 import Video
 
 # A record is its length, a checksum of that, an event, and a checksum of that.
 _LENGTH, _CHECKSUM = struct.Struct("<Q"), struct.Struct("<I")
@@ -25,22 +27,27 @@ class TensorBoardLogger:
         """Drop the points after `frames`, which is the total over all behaviors."""
         for path in folder.glob("events.out.tfevents.*"):
             if _OWN_NAME.fullmatch(path.name) and is_regular_file(path):
-                with writing(path):
-                    size = _first_after(path, frames)
-                if size is not None:
-                    with contextlib.closing(AppendOnlyFile(path)) as journal:
-                        journal.truncate(size)
+                _rewind(path, frames)
         seconds, fraction = divmod(time.time_ns(), 10**9)  # TensorBoard reads in name order
         self._journal = AppendOnlyFile(folder / f"events.out.tfevents.{seconds}.{fraction:09}")
-        self._record(Event(file_version="brain.Event:2"))
+        self._add(Event(file_version="brain.Event:2"))
         # This makes a TensorBoard that is already running drop them too.
-        self._record(Event(step=frames + 1, session_log=SessionLog(status=SessionLog.START)))
+        self._add(Event(step=frames + 1, session_log=SessionLog(status=SessionLog.START)))
 
     def add(self, scalars: Mapping[str, float], frames: int) -> None:
         event = Event(step=frames)
         for name, value in scalars.items():
             event.summary.MergeFrom(summary.scalar(name, value))
-        self._record(event)
+        self._add(event)
+
+    def add_video(self, video: Video) -> None:
+        """As an animated image. Later scalars may precede it, which file version 2 allows."""
+        width, height = struct.unpack_from("<HH", video.gif, 6)
+        image = Summary.Image(
+            height=height, width=width, colorspace=3, encoded_image_string=video.gif
+        )
+        value = Summary.Value(tag="video", image=image)
+        self._add(Event(step=video.step, summary=Summary(value=[value])))
 
     def sync(self) -> None:
         self._journal.sync()
@@ -48,23 +55,44 @@ class TensorBoardLogger:
     def close(self) -> None:
         self._journal.close()
 
-    def _record(self, event: Event) -> None:
+    def _add(self, event: Event) -> None:
         event.wall_time = time.time()
-        content = event.SerializeToString()
-        parts = _LENGTH.pack(len(content)), content
-        self._journal.add(b"".join(part + _CHECKSUM.pack(masked_crc32c(part)) for part in parts))
+        self._journal.add(_record(event))
 
 
-def _first_after(path: Path, frames: int) -> int | None:
-    """The offset of the first event after `frames`. Unreadable records are left alone."""
-    start, size = 0, path.stat().st_size
+def _record(event: Event) -> bytes:
+    content = event.SerializeToString()
+    parts = _LENGTH.pack(len(content)), content
+    return b"".join(part + _CHECKSUM.pack(masked_crc32c(part)) for part in parts)
+
+
+def _rewind(path: Path, frames: int) -> None:
+    """Cut the file at its first event after `frames`, but keep earlier videos that came late."""
+    with writing(path):
+        events = _events_after(path, frames)
+        first = next(events, None)
+        videos = [event for _, event in events if event.step <= frames and _is_video(event)]
+    if first:
+        with contextlib.closing(AppendOnlyFile(path)) as journal:
+            journal.truncate(first[0])
+            journal.add(b"".join(map(_record, videos)))
+
+
+def _is_video(event: Event) -> bool:
+    return any(value.HasField("image") for value in event.summary.value)
+
+
+def _events_after(path: Path, frames: int) -> Iterator[tuple[int, Event]]:
+    """The events from the first one after `frames`, with offsets. Damaged ones are left out."""
+    start, size, has_passed = 0, path.stat().st_size, False
     with path.open("rb") as log, contextlib.suppress(DecodeError):
         while start + _HEADER_SIZE <= size:
             (length,) = _LENGTH.unpack_from(log.read(_HEADER_SIZE))
             if not 0 < length <= size - start - _HEADER_SIZE - _CHECKSUM.size:
                 break
             content, (checksum,) = log.read(length), _CHECKSUM.unpack(log.read(_CHECKSUM.size))
-            if Event.FromString(content).step > frames and checksum == masked_crc32c(content):
-                return start
+            event = Event.FromString(content)
+            if (has_passed or event.step > frames) and checksum == masked_crc32c(content):
+                has_passed = True
+                yield start, event
             start += _HEADER_SIZE + length + _CHECKSUM.size
-    return None

@@ -10,6 +10,7 @@ from typing import Any
 from ..contract import UserError
 from ..errors import require_extra
 from ..files import WriteError, write_atomic
+from .mp4 import Video
 
 
 class WandbLogger:
@@ -46,6 +47,14 @@ class WandbLogger:
         if frames >= self._logged:
             with _as_write_error():
                 self._run.log(dict(scalars), step=frames)
+
+    def add_video(self, video: Video) -> None:
+        """W&B refuses a step that has passed, so the video's own goes in its caption."""
+        import wandb
+
+        with _as_write_error():
+            media = wandb.Video(str(video.path), f"Step {video.step:,}", format="mp4")
+            self._run.log({"video": media}, commit=False)
 
     def close(self) -> None:
         with _as_write_error():
