@@ -15,8 +15,8 @@ from ..contract import BackgroundCall, Env, UserError, warn
 from ..files import WriteError
 from ..reports import Row
 from ..reports.mp4 import Video, as_gif, encode
-from ..training.evaluation import record_video
 from ..training.hardware import Hardware
+from ..training.playing import record_video
 from .base import FolderCallback, TrainingRun
 from .logging import MetricsLogger
 from .timer import Timer

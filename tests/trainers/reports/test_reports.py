@@ -70,7 +70,8 @@ def test_wandb_gets_the_curves_and_settings_in_one_run_over_a_resume(troupe, mon
     settings |= dict.fromkeys(["CACHE_DIR", "CONFIG_DIR", "DATA_DIR"], str(tmp_path))
     for name, value in settings.items():
         monkeypatch.setenv(f"WANDB_{name}", value)
-    assert troupe(f"{POLE} -t 2 -n a --use-wandb --info hi")[0] == troupe("--resume -t 3")[0] == 0
+    assert troupe(f"{POLE} -t 2 -n a --use-wandb --info hi")[0] == 0
+    assert troupe("--resume -t 3 --set video_seconds=0.1")[0] == 0
     importlib.import_module("wandb").teardown()
     files = sorted(Path("save_model/a/wandb").glob("offline-run-*/*.wandb"))
     records = [record for file in files for record in wandb_records(file)]
@@ -85,6 +86,9 @@ def test_wandb_gets_the_curves_and_settings_in_one_run_over_a_resume(troupe, mon
     assert [row["_step"] for row in history] == [64, 128, 192]
     entropies = [float(cell) for cell in column("a", "entropy")]
     assert [row["agent/entropy"] for row in history] == pytest.approx(entropies)
+    [video] = Path("save_model/a/wandb").glob("offline-run-*/files/media/videos/*.mp4")
+    assert video.read_bytes() == Path("save_model/a/videos/192.mp4").read_bytes()
+    assert "Step 192" in str(history[-1])
     config = [item for record in records for item in record.config.update]
     assert ("rollout", "32") in {(item.key, item.value_json) for item in config}
 
