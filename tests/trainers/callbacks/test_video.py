@@ -99,7 +99,7 @@ def test_a_video_samples_its_actions_only_if_the_run_does(tmp_path, sample, expe
             return np.zeros(len(seen))
 
         def render(self):
-            taken.update(self.actions.flatten().tolist())
+            taken.update(self.actions.flatten().tolist() if self.tick else ())
             return np.zeros((8, 8, 3), np.uint8)
 
         def report(self, due):  # the same observation each time

@@ -78,7 +78,8 @@ def log(tmp_path):
 def test_an_edited_csv_is_kept_and_no_row_is_lost(troupe, change):
     troupe(f"{SHORT} -t 2")
     edited = edit(CSV, change)
-    assert [values.tolist() for values in plot.curves_in(RUN)["agent"]] == [[64, 128], [4, 4]]
+    curve = plot.curves_in(RUN)["agent"].training
+    assert [values.tolist() for values in curve] == [[64, 128], [4, 4]]
     status, _, err = troupe("--resume -t 3")
     assert (status, err.count("kept as progress-edited.csv")) == (0, 1)
     assert (column("a", "updates"), updates_in(XLSX)) == (["1", "2", "3"], [1, 2, 3])
