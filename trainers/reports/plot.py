@@ -185,7 +185,7 @@ def _line_styles(panels: Sequence[Panel]) -> dict[str, Line2D]:
     curves = _curves(panels)
     if not (any(each.evaluation for each in curves) and any(each.training for each in curves)):
         return {}
-    styles = {"Evaluation of the frozen policy": _EVALUATION, "Training score": _BEHIND}
+    styles = {"Evaluation": _EVALUATION, "Training score": _BEHIND}
     return {label: Line2D([], [], color="0.2", **style) for label, style in styles.items()}
 
 
@@ -195,7 +195,8 @@ def _shortened(label: str) -> str:
 
 
 def _add_legend(owner: Axes | Figure, lines: Mapping[str, Line2D], **options: Any) -> None:
-    legend = owner.legend(lines.values(), ["."] * len(lines), frameon=False, **options)
+    options |= {"frameon": False, "fontsize": "small"}
+    legend = owner.legend(lines.values(), ["."] * len(lines), **options)
     for text, label in zip(legend.get_texts(), lines, strict=True):
         # matplotlib treats $ and a leading _ specially.
         text.set(text=_shortened(label), parse_math=False)

@@ -57,8 +57,10 @@ def test_evaluations_are_the_main_line_with_the_training_score_faintly_behind(tr
     assert [line.get_marker() for line in axes.lines] == ["o", "None", "None"]
     assert behind.get_alpha() < 0.5 and old.get_alpha() is None
     assert legend(axes) == [
-        *("a, b (2 seeds)", "old (training score)"),
-        *("Evaluation of the frozen policy", "Training score"),
+        "a, b (2 seeds)",
+        "old (training score)",
+        "Evaluation",
+        "Training score",
     ]
 
 
