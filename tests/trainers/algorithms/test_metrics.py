@@ -13,6 +13,7 @@ from envs import Sensor, Spec
 from tests.trainers.demonstrations.test_files import recorded
 from tests.trainers.optim.test_compiled_steps import SMALL, task
 from tests.trainers.optim.test_pinned import pins  # noqa: F401
+from tests.trainers.runs import rows
 from tests.trainers.toys import bandit_rollout, build, spec, stir, transitions
 from trainers import algorithms
 from trainers.batches import Inputs
@@ -111,11 +112,16 @@ def test_replayed_and_pinned_steps_log_their_own_values(name, last_steps, pins):
     assert pins and all(pins)
 
 
-def test_td3_logs_nothing_of_an_actor_that_it_has_not_updated():
-    """Checkpoints do not store the earlier values, so a resumed run could not repeat them."""
-    td3 = build("td3", spec(), hidden=(8,))
-    logged = ["policy_loss" in td3.update(transitions(torch.zeros(4, 2)), 0) for _ in range(4)]
-    assert logged == [False, True, False, True]
+@pytest.mark.parametrize("name", ["td3", pytest.param("hiro", marks=pytest.mark.slow)])
+def test_a_run_that_resumes_between_two_actor_updates_logs_the_same_rows(troupe, name):
+    line = f"-e Pendulum-v1 -a {name} -c 1 --prefill-steps 30 --save-frequency 1 --set hidden=[4]"
+    line += " --set updates_per_frame=1 --set anneal=false --set eval_episodes=0"
+    line += " --set video_seconds=0"
+    troupe(f"{line} -t 6 -n whole")
+    troupe(f"{line} -t 2 -n parts")
+    troupe("--resume -n parts -t 6")
+    assert rows("parts") == rows("whole")
+    assert [bool(row["policy_loss"]) for row in rows("whole")] == [False, True] * 3
 
 
 def test_the_gradient_of_3x_plus_4y_has_a_norm_of_5_however_it_is_clipped_or_accumulated():
