@@ -7,6 +7,7 @@ from ..checkpoint.run_folder import RunFolder
 from ..files import unshare, writing
 from ..reports import COUNTERS, Row, about
 from ..reports.metrics_log import MetricsLog
+from ..reports.mp4 import Video
 from ..reports.tensorboard import TensorBoardLogger
 from ..reports.wandb import WandbLogger
 from ..training.scores.summary import EVALUATION, Scores
@@ -27,21 +28,23 @@ class MetricsLogger(BuiltinCallback):
     def __init__(self, folder: RunFolder, command: Sequence[str]) -> None:
         self._folder, self._command = folder, command
         self._charts: dict[str, TensorBoardLogger | WandbLogger] = {}
+        self._video_step: int | None = None
 
     def on_start(self, run: TrainingRun) -> None:
         trainer, path = run.trainer, self._folder.path
         config, step = trainer.config, trainer.step()
+        # The charts close with the run's resources, since the final video comes after `on_exit`.
         with contextlib.ExitStack() as opened:
             # These two may refuse the run, so they come before anything else is written.
             self._log = MetricsLog(path, trainer.updates_by_behavior())
             opened.callback(self._log.close)
             if config.run.wandb:
                 self._charts[_WANDB] = WandbLogger(path, config.as_data())
-                opened.callback(self._close_wandb, run)
+                run.resources.callback(self._close_wandb, run)
             about.add_start(path, self._command, config.run.info, step, *trainer.hardware[:2])
             self._tensorboard = TensorBoardLogger(self._folder.logs, step)
             self._charts[_TENSORBOARD] = self._tensorboard
-            opened.callback(self._tensorboard.close)
+            run.resources.callback(self._tensorboard.close)
             self._opened = opened.pop_all()
 
     def on_tick(self, run: TrainingRun, rows: list[Row]) -> None:
@@ -61,6 +64,13 @@ class MetricsLogger(BuiltinCallback):
             self._log.amend(changes)
         for behavior, row in changes.items():
             self._chart(run, {f"{behavior}/{name}": value for name, value in row.items()})
+
+    def add_video(self, run: TrainingRun, video: Video) -> None:
+        if video.step != self._video_step:  # the final video may repeat one that was due
+            self._video_step = video.step
+            for name, chart in self._charts.items():
+                with run.failures.deferred(name):
+                    chart.add_video(video)
 
     def before_checkpoint(self, run: TrainingRun) -> None:
         if run.is_unity:  # other environments keep unreported statistics in their snapshots
