@@ -11,6 +11,7 @@ Examples (once installed, `troupe` stands for `python run.py`):
   python run.py --load roller --export Roller.onnx
   python run.py -a bc --demos Player.demo          imitate your own play, without running Unity
   python run.py -e Ant-v5 -m 5 -n ant              train five seeds, then: --plot ant
+  python run.py -e Acrobot-v1 --tune 20 -n acro    search for settings, and write acro/best.yaml
 
 Usage:
   troupe [options] [--set KEY=VALUE]... [--demos FILE]... [RUN...]
@@ -74,7 +75,9 @@ Servers and experiments:
   --device D              auto (the default), cpu, cuda or cuda:N.
   --cuda                  The same as giving cuda as the device.
   -m, --models N          Train N seeds in parallel, counting up from the seed.
-  --ray ADDRESS           Run the copies, or with -m the seeds, on Ray: local, auto or HOST:PORT.
+  --tune N                Search for better settings in N trials, and write NAME/best.yaml.
+  --space FILE            The settings to search, and their ranges. By default, the algorithm's own.
+  --ray ADDRESS           Run the copies, the seeds or the trials on Ray: local, auto or HOST:PORT.
   --use-wandb             Also log to Weights & Biases.
   --plot                  Plot the learning curve of each RUN. End with NAME.png to name the file.
   --compare               Give the mean, IQM and intervals of each RUN, as a table and a plot.
@@ -96,6 +99,7 @@ Output:
 
 import logging
 import sys
+import traceback
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -110,20 +114,29 @@ else:
 def main(arguments: Sequence[str] | None = None) -> int:
     """The exit status is 0 on success, 2 for a problem the user can fix, and 130 after Ctrl-C."""
     logging.basicConfig(format="%(message)s")
+    arguments = sys.argv[1:] if arguments is None else arguments
     try:
-        dispatch.run(__doc__, sys.argv[1:] if arguments is None else arguments)
+        dispatch.run(__doc__, arguments)
     except trainers.UserError as error:
-        print(f"Error: {error}", file=sys.stderr)
-        return 2
+        return _fail(str(error), error, debug="--debug" in arguments)
     except (MemoryError, RuntimeError) as error:
         if not trainers.errors.is_out_of_memory(error):
             raise
         advice = "Free some, or lower copies, buffer_size, batch_size or hidden."
-        print(f"Error: There is not enough memory. {advice}", file=sys.stderr)
-        return 2
+        return _fail(f"There is not enough memory. {advice}", error, debug="--debug" in arguments)
     except KeyboardInterrupt:
         return 130
     return 0
+
+
+def _fail(message: str, error: BaseException, debug: bool) -> int:
+    """An error from another process has lost its cause, and has that traceback in its notes."""
+    if debug and (notes := getattr(error, "__notes__", None)) and not error.__cause__:
+        print(*notes, sep="\n", file=sys.stderr)
+    elif debug:
+        traceback.print_exception(error.__cause__ or error)
+    print(f"Error: {message}", file=sys.stderr)
+    return 2
 
 
 if __name__ == "__main__":

@@ -37,6 +37,7 @@ LAYERS = [
     "training",
     "callbacks",
     "cluster",
+    "tuning",
     "fit",
     "api",
     "command",

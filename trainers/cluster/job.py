@@ -17,13 +17,23 @@ from ..reports.metrics_log import HISTORY
 from .mirror import Files, Mirror, listing, write_files
 from .remote import MAX_LOSSES, Remote, WorkerLost
 
-Job = Callable[[Path], object]  # trains in a folder, or resumes what is there
+
+def places(gpu: bool) -> int:
+    """How many runs the cluster has room for at once. One may wait for a node to join."""
+    resources = ray.cluster_resources()
+    return max(int(min(resources.get(kind, 0) for kind in ("CPU", "GPU")[: 1 + gpu])), 1)
 
 
 class RayJob:
     """Like a `BackgroundCall`. A run that is lost resumes elsewhere, from its last checkpoint."""
 
-    def __init__(self, job: Job, folder: RunFolder, environ: Mapping[str, str], gpu: bool) -> None:
+    def __init__(
+        self,
+        job: Callable[[Path], object],
+        folder: RunFolder,
+        environ: Mapping[str, str],
+        gpu: bool,
+    ) -> None:
         if gpu and not ray.cluster_resources().get("GPU"):
             raise UserError("No node of the Ray cluster has a GPU. Give --device cpu.")
         self._job, self._folder, self._environ, self._gpu = job, folder, environ, gpu
@@ -110,7 +120,7 @@ class RayJob:
 class _NodeRun:
     """The node's side. The run has a process of its own, so that this one is free to report."""
 
-    def __init__(self, job: Job, name: Path, files: Files) -> None:
+    def __init__(self, job: Callable[[Path], object], name: Path, files: Files) -> None:
         self._temporary = tempfile.TemporaryDirectory(prefix="troupe-", ignore_cleanup_errors=True)
         self._path = Path(self._temporary.name) / name
         write_files(files, self._path)

@@ -4,15 +4,18 @@ import contextlib
 import inspect
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
+from ..contract import warn
 from ..files import print_result
 from ..reports.about import troupe_version
 from .flags import Flags, parse
 
 
 def run(usage: str, arguments: Sequence[str]) -> None:
-    flags = parse(usage, arguments)
+    flags = _with_searches_resolved(parse(usage, arguments))
     if flags.help:
         print_result(usage.strip())
     elif flags.version:
@@ -34,22 +37,38 @@ def run(usage: str, arguments: Sequence[str]) -> None:
 def _train_test_or_export(flags: Flags) -> None:
     from tqdm.contrib.logging import logging_redirect_tqdm
 
-    from . import export, plan, seeds, test, train  # which load torch, and that takes seconds
+    from . import export, plan, seeds, test, train, tune  # which load torch, in seconds
 
     if flags.export:
         export.export(flags)
         if not flags.tests:
             return
-    with plan.claimed(flags) as flags:
+    with plan.claimed(tune.prepared(flags)) as flags:
         planned = plan.make(flags)
         if flags.print_config:
             print_result(planned.config.as_yaml().rstrip("\n"))
             return
         job = test.test if flags.tests else seeds.train if planned.is_group else train.train
+        job = tune.tune if tune.is_search(planned) else job
         # Standard output is kept for results. Whatever else is printed goes to standard error.
         output = partial(print_result, file=sys.stdout)
         with contextlib.redirect_stdout(sys.stderr), logging_redirect_tqdm():
             job(planned, output)
+
+
+def _with_searches_resolved(flags: Flags) -> Flags:
+    """A search stands for its winner's seed group, beside that of the defaults in a comparison."""
+    policy = flags.load or (None if flags.trains else flags.name)
+    if not (policy or flags.runs):
+        return flags
+    from ..tuning.folder import confirmed_groups
+
+    store = Path(flags.store_dir)
+    runs = tuple(group for run in flags.runs for group in confirmed_groups(store, run) or [run])
+    if policy and (groups := confirmed_groups(store, policy)):
+        warn("%s is a search. Its winner was trained in %s.", policy, groups[0])
+        flags = replace(flags, load=groups[0])
+    return replace(flags, runs=runs)
 
 
 def _algorithm_table() -> str:

@@ -51,6 +51,7 @@ _SETTINGS = {  # the setting that each flag gives
 _FOR_TRAINING = ["--train", "--resume", "--models", "--ray", "--use-wandb", "--train-frame"]
 _FOR_TRAINING += ["--train-step", "--train-episode", "--train-time", "--target-score"]
 _FOR_TRAINING += ["--prefill-steps", "--prefill-choose", "--demos", "--eval-frequency"]
+_FOR_TRAINING += ["--tune", "--space"]
 _FOR_PLOT = {"--plot", "--store-dir", "--debug", "RUN"}
 _FOR_COMPARE = {"--compare", "--store-dir", "--json", "--debug", "RUN"}
 _FOR_EXPORT = {"--export", "--load", "--name", "--store-dir", "--set", "--debug"}
@@ -60,7 +61,7 @@ _CONFLICTS = (
     ("--cuda", "--device"),
     ("--sample", "--deterministic"),
     *itertools.product(("--inference", "--video", "--record", "--export"), _FOR_TRAINING),
-    *itertools.product(("--ray",), ("--graphic", "--render-episode")),
+    *itertools.product(("--ray", "--tune"), ("--graphic", "--render-episode")),
 )
 
 
@@ -80,10 +81,12 @@ class Flags:
     record: str | None = None
     export: str | None = None
     sampler: str | None = None
+    space: str | None = None
     ray: str | None = None
     host: str = "127.0.0.1"
     port: int | None = setting(None, "Port for Unity", 1, 65535)
     iter: int = setting(16, "Episodes to test", 1)
+    tune: int | None = setting(None, "Trials of a search", 1, 1000)
     render_episode: int | None = setting(None, "First episode to render")
     gym_env_seed: int | None = setting(None, "Seed of the environment", 0, MAX_SEED)
     unity_env_seed: int | None = setting(None, "Seed of the environment", 0, MAX_SEED)
@@ -153,6 +156,8 @@ def _require_consistent(flags: Flags, given: dict[str, Any]) -> None:
         raise UserError(f"--plot only draws runs. Leave out {min(extra)}.")
     if flags.compare and (extra := given.keys() - _FOR_COMPARE):
         raise UserError(f"--compare only reads runs. Leave out {min(extra)}.")
+    if flags.space and not (flags.tune or flags.resume):
+        raise UserError("--space gives the settings of a search. Add --tune, as in --tune 20.")
     if "--iter" in given and not flags.plays:
         raise UserError("--iter counts the episodes of a test. Add -i, or use --train-episode.")
     assignments = {f"--set {key}" for key in flags.assignments.keys() - _SET_FOR_EXPORT}

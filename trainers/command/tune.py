@@ -1,0 +1,119 @@
+"""--tune: starting or resuming a search, and printing what it found."""
+
+import json
+import shutil
+from dataclasses import replace
+from functools import partial
+
+from ..checkpoint.run_folder import RunFolder
+from ..cluster import launcher
+from ..config.parse import Layer, is_given
+from ..config.schema import Config
+from ..contract import UserError, interruptible, warn
+from ..errors import require_extra
+from ..tuning import configs, space
+from ..tuning.folder import COMPLETE, SearchFolder, SearchRecord
+from ..tuning.reporter import ScoreReporter
+from . import seeds, sources
+from .flags import Flags
+from .plan import Plan
+from .report import Output
+
+FRESH_SEEDS = 3  # for confirmation, unless -m is given
+
+
+def prepared(flags: Flags) -> Flags:
+    """Make the flags of a new search those of a seed group, as which it is checked."""
+    if flags.resume or not flags.tune:
+        return flags
+    if flags.settings.get("env") == "unity":
+        raise UserError("--tune needs a Unity build, as there is only one editor. Give -e BUILD.")
+    if is_given("models", [Layer(flags.assignments)]):
+        return flags
+    return replace(flags, settings={"models": FRESH_SEEDS, **flags.settings})
+
+
+def is_search(plan: Plan) -> bool:
+    if not plan.folder:
+        return bool(plan.flags.tune)
+    if (found := SearchFolder(plan.folder.path).exists()) or not (
+        plan.flags.tune or plan.flags.space
+    ):
+        return found
+    raise UserError(f"{plan.folder.path} is not a search. Start one from it with --load.")
+
+
+def tune(plan: Plan, output: Output) -> None:
+    configs.require_searchable(plan.config)
+    record, searched = _resumed(plan) if plan.folder else _new(plan)
+    require_extra("optuna", "--tune")
+    from ..tuning import confirmation, search, summary
+
+    run, flags = plan.config.run, plan.flags
+    at_most = _limit(plan.config) or max(record.total, run.models * (confirmation.FINALISTS + 1))
+    with (
+        interruptible(),
+        launcher.opened(flags.ray, run.device, at_most, per_core=1) as runs,
+        seeds.opened_group(
+            plan, lambda group: SearchFolder(group.path).write(record), _has_runs, _discard
+        ) as (group, shared),
+    ):
+        folder = SearchFolder(group.path)
+        folder.wait_for_runs()
+        what = f"{configs.algorithm_of(plan.config)} on {run.env}"
+        warn(
+            f"Searching {record.total} trials of {what}, {runs.capacity} at a time, in {group.path}"
+        )
+        for name, dimension in searched.items():
+            warn("  %s: %s", name, dimension)
+        started = search.Search(folder, record, searched, plan.config, runs, partial(_job, shared))
+        started.run_trials()
+        finalists = confirmation.confirm(started)
+    for line in summary.lines(started, finalists):
+        output(line)
+    if flags.json:
+        output(json.dumps(summary.as_data(started, finalists)))
+
+
+def _new(plan: Plan) -> tuple[SearchRecord, space.Space]:
+    flags = plan.flags
+    assert flags.tune
+    given = sources.given_by_user(flags, plan.start)
+    searched = configs.choose_space(plan.config, flags.space, given, loads=bool(plan.start))
+    return SearchRecord(flags.tune, plan.config.as_data(), space.as_data(searched)), searched
+
+
+def _resumed(plan: Plan) -> tuple[SearchRecord, space.Space]:
+    assert plan.folder
+    folder, algorithm = SearchFolder(plan.folder.path), configs.algorithm_of(plan.config)
+    record = folder.read()
+    configs.require_unchanged(plan.config, record.config)
+    searched = space.parse(Layer(record.space, str(folder.record)), algorithm)
+    if (file := plan.flags.space) and space.read(file, algorithm) != searched:
+        raise UserError(f"The search began with another space than {file}. Leave out --space.")
+    record.total = plan.flags.tune or record.total
+    return record, searched
+
+
+def _limit(config: Config) -> int | None:
+    """One copy of a user's own environment may be all that there can be, as with a robot."""
+    run = config.run
+    if not run.workers and run.copies == 1 and ":" in run.env and not config.player:
+        warn("With -c 1, trials run one at a time. If they can overlap, give --set workers=N.")
+        return 1
+    return run.workers
+
+
+def _job(plan: Plan, config: Config) -> launcher.Job:
+    own = replace(plan, config=config)
+    return partial(seeds.train_one, own, more=[ScoreReporter()], progress=False)
+
+
+def _has_runs(group: RunFolder) -> bool:
+    """The defaults keep their folder once they have made an update, or have a log to read."""
+    folder = SearchFolder(group.path)
+    return folder.trial(0).path.exists() or any(t.state == COMPLETE for t in folder.read().trials)
+
+
+def _discard(group: RunFolder) -> None:
+    shutil.rmtree(group.path, ignore_errors=True)
