@@ -26,9 +26,9 @@ class RunningJob(Protocol):
     def stop(self) -> None: ...
 
 
-def print_line(folder: RunFolder, line: str) -> None:
+def print_line(folder: RunFolder, line: str, name: str | None = None) -> None:
     with contextlib.suppress(OSError):  # the terminal may have closed
-        print(f"{folder.path.name}: {line}", file=sys.stderr, flush=True)
+        print(f"{name or folder.path.name}: {line}", file=sys.stderr, flush=True)
 
 
 class Launcher:

@@ -66,7 +66,8 @@ def tune(plan: Plan, output: Output) -> None:
         )
         for name, dimension in searched.items():
             warn("  %s: %s", name, dimension)
-        started = search.Search(folder, record, searched, plan.config, runs, partial(_job, shared))
+        job = partial(_job, shared)
+        started = search.Search(folder, record, searched, plan.config, runs, job, flags.debug)
         started.run_trials()
         finalists = confirmation.confirm(started)
     for line in summary.lines(started, finalists):

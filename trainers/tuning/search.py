@@ -36,6 +36,7 @@ class Search:
     config: Config  # the defaults, with the user's settings
     launcher: Launcher
     job: Callable[[Config], Job]  # makes the training of one run
+    debug: bool = False  # whether to print the tracebacks of runs that fail
     _seen: set[str] = field(default_factory=set)
     _last_line: float = field(default_factory=clock)
     _errors: list[str] = field(default_factory=list)  # of the latest trials, if they all failed
@@ -62,7 +63,7 @@ class Search:
         elif len(self._seen) < _MAX_SEEN_LINES:
             self._seen.add(shared)
         self._last_line = clock()
-        print_line(folder, line)
+        print_line(folder, line, folder.path.relative_to(self.folder.path).as_posix())
 
     def score_of(self, outcome: Outcome, is_defaults: bool) -> float | str | None:
         """Return a run's score, or why it has none, or None if the run is to be resumed.
@@ -80,6 +81,8 @@ class Search:
         if is_defaults and not _has_diverged(_message(outcome)):
             self._forget_failures(_message(outcome))
             raise outcome
+        for note in getattr(outcome, "__notes__", ()) if self.debug else ():
+            warn("%s", note)
         return _message(outcome)
 
     def _jobs(self) -> Iterator[tuple[RunFolder, Job]]:
