@@ -62,7 +62,7 @@ def tune(plan: Plan, output: Output) -> None:
         folder.wait_for_runs()
         what = f"{configs.algorithm_of(plan.config)} on {run.env}"
         warn(
-            f"Searching {record.total} trials of {what}, {runs.capacity} at a time, in {group.path}"
+            f"Tuning {what}, with trials {runs.capacity} at a time, in {group.path}"
         )
         for name, dimension in searched.items():
             warn("  %s: %s", name, dimension)

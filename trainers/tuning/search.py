@@ -73,7 +73,7 @@ class Search:
         if isinstance(outcome, dict):
             if reporter.is_score(outcome["return_mean"]):
                 return float(outcome["return_mean"])
-            outcome = UserError("No episode ended. Raise the budget, or give --max-step.")
+            outcome = UserError("No episode ended. Search anew, with a larger budget or --max-step.")
         if self.launcher.signal.requested:  # the same signal may have reached its process
             return None
         if not isinstance(outcome, Exception) or isinstance(outcome, WriteError):
