@@ -90,12 +90,12 @@ def train_one(
     """This runs in a process of its own, on this machine or on a Ray node."""
     folder, resume = RunFolder(path), path.exists()
     flags = replace(plan.flags, store_dir=str(path.parent), name=path.name, resume=resume, ray=None)
-    callbacks = [*more, *map(load_callback, plan.config.run.callbacks)]
+    callbacks = [*map(load_callback, plan.config.run.callbacks), *more]
     with folder.locked() if resume else contextlib.nullcontext():
         start = recovery.read(folder.checkpoint(), resume=True) if resume else plan.start
         plan = replace(plan, flags=flags, start=start, folder=folder if resume else None)
         with opened_run(plan) as (trainer, folder):
-            return summary(fit(trainer, folder, progress, flags.command, callbacks))
+            return summary(fit(trainer, folder, progress, flags.command, callbacks, history=False))
 
 
 def _with_seed(plan: Plan, seed: int) -> Plan:

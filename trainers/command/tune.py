@@ -12,8 +12,8 @@ from ..config.schema import Config
 from ..contract import UserError, interruptible, warn
 from ..errors import require_extra
 from ..tuning import configs, space
+from ..tuning.evaluation import TrialEvaluator
 from ..tuning.folder import COMPLETE, SearchFolder, SearchRecord
-from ..tuning.reporter import ScoreReporter
 from . import seeds, sources
 from .flags import Flags
 from .plan import Plan
@@ -61,9 +61,7 @@ def tune(plan: Plan, output: Output) -> None:
         folder = SearchFolder(group.path)
         folder.wait_for_runs()
         what = f"{configs.algorithm_of(plan.config)} on {run.env}"
-        warn(
-            f"Tuning {what}, with trials {runs.capacity} at a time, in {group.path}"
-        )
+        warn(f"Tuning {what}, with trials {runs.capacity} at a time, in {group.path}")
         for name, dimension in searched.items():
             warn("  %s: %s", name, dimension)
         job = partial(_job, shared)
@@ -92,6 +90,8 @@ def _resumed(plan: Plan) -> tuple[SearchRecord, space.Space]:
     searched = space.parse(Layer(record.space, str(folder.record)), algorithm)
     if (file := plan.flags.space) and space.read(file, algorithm) != searched:
         raise UserError(f"The search began with another space than {file}. Leave out --space.")
+    if any(value not in searched[name] for name, value in record.drawn()):
+        raise folder.damaged()
     record.total = plan.flags.tune or record.total
     return record, searched
 
@@ -107,7 +107,7 @@ def _limit(config: Config) -> int | None:
 
 def _job(plan: Plan, config: Config) -> launcher.Job:
     own = replace(plan, config=config)
-    return partial(seeds.train_one, own, more=[ScoreReporter()], progress=False)
+    return partial(seeds.train_one, own, more=[TrialEvaluator()], progress=False)
 
 
 def _has_runs(group: RunFolder) -> bool:

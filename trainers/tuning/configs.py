@@ -15,7 +15,6 @@ from ..setting_fields import fields
 from . import space as spaces
 from .space import Range, Space
 
-STEPS = 5  # evaluations of a trial, at equal fractions of its budget
 _SETS_AN_UPDATES_FRAMES = ("rollout", "updates_per_frame")
 # A resume may change these, since they change no score.
 _INCIDENTAL = {"version", "models", "workers", "device", "threads", "timeout", "restarts", "wandb"}
@@ -103,8 +102,6 @@ def with_settings(config: Config, settings: Mapping[str, Any]) -> Config:
 def for_run(config: Config, seed: int, models: int = 1) -> Config:
     """A run of the search records no video, and keeps one checkpoint."""
     run = replace(config.run, seed=seed, models=models, video_seconds=0.0, keep_checkpoints=1)
-    if run.frames and not run.eval_frequency:
-        run = replace(run, eval_frequency=-(-run.frames // STEPS))
     return replace(config, run=run)
 
 

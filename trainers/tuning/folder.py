@@ -43,6 +43,9 @@ class SearchRecord:
     winner: int | None = None  # of the last confirmation that ended
     best_digest: str | None = None  # of best.yaml as it was written, to tell a user's edits
 
+    def drawn(self) -> list[tuple[str, Any]]:
+        return [pair for trial in self.trials for pair in trial.settings.items()]
+
 
 @dataclass(frozen=True)
 class SearchFolder:
@@ -82,8 +85,10 @@ class SearchFolder:
         except OSError as error:
             raise UserError(f"Cannot read {self.record}: {error.strerror}.") from None
         except (AttributeError, KeyError, RecursionError, TypeError, ValueError):
-            fix = "Put back a copy of it, or start a new search."
-            raise UserError(f"{self.record} is damaged. {fix}") from None
+            raise self.damaged() from None
+
+    def damaged(self) -> UserError:
+        return UserError(f"{self.record} is damaged. Put back a copy of it, or start a new search.")
 
     def wait_for_runs(self) -> None:
         """The runs of a search that was killed take a moment to save, and hold their locks."""

@@ -1,5 +1,6 @@
 """Running a search's trials: drawing each, pruning it, and recording how it ended."""
 
+import math
 import shutil
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
@@ -10,7 +11,8 @@ from ..cluster.launcher import Job, Launcher, Outcome, print_line
 from ..config.schema import Config
 from ..contract import UserError, warn
 from ..files import WriteError
-from . import configs, reporter, study
+from . import configs, study
+from .evaluation import STEPS, score_in
 from .folder import (
     COMPLETE,
     FAILED,
@@ -54,10 +56,10 @@ class Search:
 
     def show(self, folder: RunFolder, line: str) -> None:
         """Print a run's line, unless another run has printed the same."""
-        if score := reporter.score_in(line):
+        if score := score_in(line):
             if clock() - self._last_line < _SECONDS_PER_LINE:
                 return
-            line = f"{score[0] / configs.STEPS:.0%}, score {score[1]:,.2f}"
+            line = f"{score[0] / STEPS:.0%}, score {score[1]:,.2f}"
         elif not line or (shared := line.replace(str(folder.path), "")) in self._seen:
             return
         elif len(self._seen) < _MAX_SEEN_LINES:
@@ -71,9 +73,9 @@ class Search:
         An error that is no fault of the run's settings is raised.
         """
         if isinstance(outcome, dict):
-            if reporter.is_score(outcome["return_mean"]):
-                return float(outcome["return_mean"])
-            outcome = UserError("No episode ended. Search anew, with a larger budget or --max-step.")
+            if (score := outcome["return_mean"]) is not None and math.isfinite(score):
+                return float(score)
+            outcome = UserError("No episode ended. Start anew, with a larger budget or --max-step.")
         if self.launcher.signal.requested:  # the same signal may have reached its process
             return None
         if not isinstance(outcome, Exception) or isinstance(outcome, WriteError):
@@ -136,7 +138,7 @@ class Search:
         return self.record.trials[int(number)] if number.isdecimal() else None
 
     def _on_line(self, folder: RunFolder, line: str) -> None:
-        trial, score = self._trial_in(folder), reporter.score_in(line)
+        trial, score = self._trial_in(folder), score_in(line)
         if not trial or trial.state != RUNNING:
             return
         self.show(folder, line)
@@ -194,7 +196,7 @@ def describe(trial: Trial) -> str:
 def _ending(trial: Trial) -> str:
     if trial.state == PRUNED:
         step, score = trial.steps[-1]
-        return f"pruned at {step / configs.STEPS:.0%}, on {score:,.2f}"
+        return f"pruned at {step / STEPS:.0%}, on {score:,.2f}"
     return f"failed. {trial.error}" if trial.state == FAILED else f"score {trial.score:,.2f}"
 
 

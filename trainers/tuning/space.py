@@ -167,6 +167,8 @@ def _range(field: Setting, given: Mapping[str, Any], is_whole: bool, label: str)
 def _choices(field: Setting, values: list[Any], label: str) -> list[Any]:
     if not 0 < len(values) <= MAX_CHOICES:
         raise UserError(f"{label} must have from 1 to {MAX_CHOICES:,} choices.")
+    if any(map(plugins.names_code, values)):  # a search from elsewhere must not run any
+        raise UserError(f"{label} cannot have a choice that names code. Take that out.")
     choices = [convert(field, value, f"Each choice of {label}") for value in values]
     is_list = typing.get_origin(_kind(field)) in (tuple, list)
     is_flat = not any(isinstance(value, list) for value in values)

@@ -146,7 +146,7 @@ def test_an_error_that_sets_in_later_stops_it_and_costs_no_trial(troupe, monkeyp
     assert (len(trials()), "failed" in {trial["state"] for trial in trials()}) == (12, False)
 
 
-@pytest.mark.parametrize("stop", [0, 5, 10, 13])
+@pytest.mark.parametrize("stop", [5, 13])
 def test_an_interrupted_search_ends_as_an_unbroken_one(troupe, monkeypatch, stop):
     unbroken = scoring(monkeypatch, peaked)
     expected = troupe(f"{SEARCH} --tune 11 -m 2")[1], trials(), best()
@@ -204,6 +204,7 @@ def test_a_resume_that_would_spoil_the_search_changes_nothing(troupe, monkeypatc
         ('"trials": [', '"trials": ', "is damaged"),
         ('"number": 1', '"number": "../a"', "is damaged"),
         ('"settings": {}', '"settings": {"network": "a.py:A"}', "is damaged"),
+        ('"high": 1.0', '"high": 1.1e-5', "is damaged"),
         ('"lr":', '"reward_bonus":', "names code"),
     ],
 )

@@ -87,6 +87,7 @@ def test_a_space_reads_in_the_spellings_that_people_use(read, text, expected):
         ("epochs: [1, 2.5]", "whole number"),
         ("hidden: [64, 128]", "is itself a list"),
         ("hidden: {low: 1, high: 2}", "has no range"),
+        ("lr: [mine.py:schedule]", "names code"),
         ("network: [mine.py:A]", "names code"),
         *((f"{name}: [1]", "All trials share") for name in ("seed", "max_steps", "env_kwargs.g")),
     ],
