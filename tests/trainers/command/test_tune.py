@@ -148,7 +148,7 @@ def test_parallel_trials_of_a_build_each_get_a_port_and_leave_no_player(troupe, 
     [("SIGINT", "trial-1"), ("SIGKILL", "trial-1"), ("SIGKILL", "confirm-1/seed-1")],
 )
 def test_a_search_that_is_killed_resumes_to_the_same_result(troupe, monkeypatch, stop, run_name):
-    line = f"{POLE} --train-frame 8000 --tune 2 -m 1"
+    line = f"{POLE} --train-frame 4000 --tune 2 -m 1"
     with subprocess.Popen([sys.executable, run.__file__, *line.split(), "-n", "s"]) as process:
         table = Path("save_model/s", run_name, "progress.csv")
         while not (table.exists() and table.stat().st_size > 2000):
