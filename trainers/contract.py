@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING or __package__ == "trainers":
     from envs.batch import ActionPart, Env, Parameter, Sensor, Spec, Step, without_team
     from envs.catalog import Source, locate, make
-    from envs.errors import UserError, warn
+    from envs.errors import UserError, warn, without_warnings
     from envs.runtime import user_code
     from envs.runtime.background import BackgroundCall, ProcessDied
     from envs.runtime.signals import handling, interruptible
@@ -19,7 +19,7 @@ if TYPE_CHECKING or __package__ == "trainers":
 else:
     from ..envs.batch import ActionPart, Env, Parameter, Sensor, Spec, Step, without_team
     from ..envs.catalog import Source, locate, make
-    from ..envs.errors import UserError, warn
+    from ..envs.errors import UserError, warn, without_warnings
     from ..envs.runtime import user_code
     from ..envs.runtime.background import BackgroundCall, ProcessDied
     from ..envs.runtime.signals import handling, interruptible

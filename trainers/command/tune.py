@@ -9,7 +9,7 @@ from ..checkpoint.run_folder import RunFolder
 from ..cluster import launcher
 from ..config.parse import Layer, is_given
 from ..config.schema import Config
-from ..contract import UserError, interruptible, warn
+from ..contract import UserError, interruptible, warn, without_warnings
 from ..errors import require_extra
 from ..tuning import configs, space
 from ..tuning.evaluation import TrialEvaluator
@@ -26,21 +26,18 @@ def prepared(flags: Flags) -> Flags:
     """Make the flags of a new search those of a seed group, as which it is checked."""
     if flags.resume or not flags.tune:
         return flags
-    if flags.settings.get("env") == "unity":
-        raise UserError("--tune needs a Unity build, as there is only one editor. Give -e BUILD.")
+    configs.refuse_editor(flags.settings.get("env"))  # or the refusal would be about -m
     if is_given("models", [Layer(flags.assignments)]):
         return flags
     return replace(flags, settings={"models": FRESH_SEEDS, **flags.settings})
 
 
 def is_search(plan: Plan) -> bool:
-    if not plan.folder:
-        return bool(plan.flags.tune)
-    if (found := SearchFolder(plan.folder.path).exists()) or not (
-        plan.flags.tune or plan.flags.space
-    ):
-        return found
-    raise UserError(f"{plan.folder.path} is not a search. Start one from it with --load.")
+    if plan.folder and SearchFolder(plan.folder.path).exists():
+        return True
+    if plan.folder and (plan.flags.tune or plan.flags.space):
+        raise UserError(f"{plan.folder.path} is not a search. Start one from it with --load.")
+    return bool(plan.flags.tune)
 
 
 def tune(plan: Plan, output: Output) -> None:
@@ -77,7 +74,8 @@ def tune(plan: Plan, output: Output) -> None:
 def _new(plan: Plan) -> tuple[SearchRecord, space.Space]:
     flags = plan.flags
     assert flags.tune
-    given = sources.given_by_user(flags, plan.start)
+    with without_warnings():  # the plan has given them
+        given = sources.given_by_user(flags, plan.start)
     searched = configs.choose_space(plan.config, flags.space, given, loads=bool(plan.start))
     return SearchRecord(flags.tune, plan.config.as_data(), space.as_data(searched)), searched
 
@@ -113,7 +111,8 @@ def _job(plan: Plan, config: Config) -> launcher.Job:
 def _has_runs(group: RunFolder) -> bool:
     """The defaults keep their folder once they have made an update, or have a log to read."""
     folder = SearchFolder(group.path)
-    return folder.trial(0).path.exists() or any(t.state == COMPLETE for t in folder.read().trials)
+    states = [trial.state for trial in folder.read().trials]
+    return folder.trial(0).path.exists() or COMPLETE in states
 
 
 def _discard(group: RunFolder) -> None:

@@ -25,6 +25,7 @@ _PATHS = ("env", "algorithm", "encoder", "network", "reward_bonus", "callbacks",
 def require_searchable(config: Config) -> None:
     """Trials must end at the same budget, with scores that can be compared."""
     run = config.run
+    refuse_editor(run.env)
     if config.has_self_play:
         raise UserError(
             "--tune cannot rank trials of self-play, whose return depends on its own opponents. "
@@ -44,6 +45,11 @@ def require_searchable(config: Config) -> None:
         raise UserError("--tune needs a budget for each trial. Give one, as with --train-frame.")
     if run.seed + run.models > MAX_SEED:
         raise UserError(f"Seeds end at {MAX_SEED}. Give a lower --seed, or a lower -m.")
+
+
+def refuse_editor(env: str | None) -> None:
+    if env == "unity":
+        raise UserError("--tune needs a Unity build, as there is only one editor. Give -e BUILD.")
 
 
 def choose_space(config: Config, file: str | None, given: Sequence[Layer], loads: bool) -> Space:
