@@ -15,7 +15,7 @@ from ..config.values import convert, expanded
 from ..contract import UserError, warn
 from ..errors import unknown
 from ..plan.request import Request
-from ..setting_fields import fields
+from ..setting_fields import fields, setting
 from ..settings import OffPolicy
 
 _ALIASES = {  # docopt keeps only one long name for a flag
@@ -52,6 +52,7 @@ _SETTINGS = {  # the setting that each flag gives
 _FOR_TRAINING = ["--train", "--resume", "--models", "--ray", "--use-wandb", "--train-frame"]
 _FOR_TRAINING += ["--train-step", "--train-episode", "--train-time", "--target-score"]
 _FOR_TRAINING += ["--prefill-steps", "--prefill-choose", "--demos", "--eval-frequency"]
+_FOR_TRAINING += ["--tune", "--space"]
 _FOR_PLOT = {"--plot", "--store-dir", "--debug", "RUN"}
 _FOR_COMPARE = {"--compare", "--store-dir", "--json", "--debug", "RUN"}
 _FOR_EXPORT = {"--export", "--load", "--name", "--store-dir", "--set", "--debug"}
@@ -61,7 +62,7 @@ _CONFLICTS = (
     ("--cuda", "--device"),
     ("--sample", "--deterministic"),
     *itertools.product(("--inference", "--video", "--record", "--export"), _FOR_TRAINING),
-    *itertools.product(("--ray",), ("--graphic", "--render-episode")),
+    *itertools.product(("--ray", "--tune"), ("--graphic", "--render-episode")),
 )
 
 
@@ -73,6 +74,8 @@ class Flags(Request):
     video: str | None = None
     record: str | None = None
     export: str | None = None
+    space: str | None = None
+    tune: int | None = setting(None, "Trials of a search", 1, 1000)
     plot: bool = False
     compare: bool = False
     debug: bool = False
@@ -135,6 +138,8 @@ def _require_consistent(flags: Flags, given: dict[str, Any]) -> None:
         raise UserError(f"--plot only draws runs. Leave out {min(extra)}.")
     if flags.compare and (extra := given.keys() - _FOR_COMPARE):
         raise UserError(f"--compare only reads runs. Leave out {min(extra)}.")
+    if flags.space and not (flags.tune or flags.resume):
+        raise UserError("--space gives the settings of a search. Add --tune, as in --tune 20.")
     if "--iter" in given and not flags.plays:
         raise UserError("--iter counts the episodes of a test. Add -i, or use --train-episode.")
     assignments = {f"--set {key}" for key in flags.assignments.keys() - _SET_FOR_EXPORT}

@@ -21,7 +21,7 @@ def train(plan: Plan, output: Output) -> None:
     callbacks = [*map(load_callback, plan.config.run.callbacks)]
     with opened_run(plan) as (trainer, folder):
         try:
-            result = fit(trainer, folder, command=plan.flags.command, callbacks=callbacks)
+            result = fit(trainer, folder, True, plan.flags.command, callbacks, history=False)
         except BaseException as error:
             if worth_keeping(plan, trainer, folder, error) and trainer.has_started:
                 _report_files(folder, trainer, output)

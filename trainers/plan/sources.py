@@ -149,7 +149,7 @@ def _loaded(flags: Request, origin: Origin) -> Layer:
     kept = ["env", "scene", "player_args", *PREPROCESSING]
     if flags.tests:  # under the conditions of training
         kept += ["max_steps", "copies", "seed", "env_seed", "timeout", "environment_parameters"]
-        kept += fields(UnitySettings)
+        kept += ["sample", *fields(UnitySettings)]
     elif not origin.untrusted and start.config.get("demos"):
         kept += ["demos", "demo_episodes", "late_actions", "recorded_on"]
     source = str(origin.path or "the policy's run")
