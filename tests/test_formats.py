@@ -129,7 +129,7 @@ def test_stored_teams_and_skills_go_on_with_their_pool(troupe):
     assert {*column("a", "behavior")[len(before) :]} >= {"poca", "oc", "aoc", "ppoc", "ioc"}
 
 
-@pytest.mark.parametrize("version", ["v5", "v6"])
+@pytest.mark.parametrize("version", ["v5", "v6", "v7"])
 def test_a_stored_run_resumes_with_its_history_and_its_experience(troupe, version):
     shutil.copytree(FORMATS / version / "duel", "save_model/a")
     before = column("a", "updates")
@@ -139,6 +139,23 @@ def test_a_stored_run_resumes_with_its_history_and_its_experience(troupe, versio
     assert (status, "anew" in err) == (0, False)
     assert column("a", "updates")[: len(before)] == before
     assert {*column("a", "behavior")[len(before) :]} == {"poca", "sac"}
+
+
+def test_a_stored_run_resumes_with_its_evaluations_and_its_best_policy(troupe):
+    shutil.copytree(FORMATS / "v7/pole", "save_model/a")
+    before = column("a", "eval_return_mean")
+    assert troupe("--resume -t 3")[0] == 0
+    after = column("a", "eval_return_mean")
+    assert (after[:2], len(after), all(after)) == (before, 3, True)
+    assert [path.name for path in Path("save_model/a/checkpoints").glob("best*")] == ["best.pt"]
+
+
+def test_a_best_policy_from_before_evaluations_is_kept(troupe):
+    shutil.copytree(FORMATS / "v2/lake", "save_model/a")
+    checkpoints = Path("save_model/a/checkpoints")
+    old = Path(shutil.copy(checkpoints / "last.pt", checkpoints / "best.pt")).read_bytes()
+    assert troupe("--resume -t 6")[0] == 0
+    assert [path.read_bytes() == old for path in checkpoints.glob("best-*.pt")] == [True]
 
 
 @pytest.mark.parametrize("name", IMITATION)

@@ -37,7 +37,7 @@ def small(line, number):
     line = re.sub(r"\S*Roller\.x86_64", "stand_in", line).replace("head:6379", "local")
     line = re.sub(r"(-c|-m|--iter) \d+", r"\1 2", re.sub(r"--train-frame \S+", "", line))
     flags = shlex.split(line)
-    if {"--list", "--help", "--plot", "--export", "--print-config"} & {*flags}:
+    if {"--list", "--help", "--plot", "--compare", "--export", "--print-config"} & {*flags}:
         return flags
     flags += ["--set", f"video_seconds={0.1 * ('--video' in flags)}"]
     if {"-i", "-ugi", "--video"} & {*flags}:

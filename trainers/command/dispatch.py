@@ -3,7 +3,7 @@
 import contextlib
 import inspect
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -35,14 +35,16 @@ def run(usage: str, arguments: Sequence[str]) -> None:
 
 
 def _train_test_or_export(flags: Flags) -> None:
-    from tqdm.contrib.logging import logging_redirect_tqdm
-
     from . import export, plan, seeds, test, train, tune  # which load torch, in seconds
 
     if flags.export:
         export.export(flags)
         if not flags.tests:
             return
+    if plans := test.plan_seeds(flags):
+        with _results_only() as output:
+            test.test_seeds(plans, output)
+        return
     with plan.claimed(tune.prepared(flags)) as flags:
         planned = plan.make(flags)
         if flags.print_config:
@@ -50,10 +52,18 @@ def _train_test_or_export(flags: Flags) -> None:
             return
         job = test.test if flags.tests else seeds.train if planned.is_group else train.train
         job = tune.tune if tune.is_search(planned) else job
-        # Standard output is kept for results. Whatever else is printed goes to standard error.
-        output = partial(print_result, file=sys.stdout)
-        with contextlib.redirect_stdout(sys.stderr), logging_redirect_tqdm():
+        with _results_only() as output:
             job(planned, output)
+
+
+@contextlib.contextmanager
+def _results_only() -> Iterator[Callable[[str], None]]:
+    """Standard output is kept for results. Whatever else is printed goes to standard error."""
+    from tqdm.contrib.logging import logging_redirect_tqdm
+
+    output = partial(print_result, file=sys.stdout)
+    with contextlib.redirect_stdout(sys.stderr), logging_redirect_tqdm():
+        yield output
 
 
 def _with_searches_resolved(flags: Flags) -> Flags:

@@ -8,11 +8,7 @@ from typing import Any
 
 from ..checkpoint.run_folder import RunFolder
 from ..fit import Result
-from ..training.scores.summary import (
-    EVALUATION,
-    Scores,
-    mean_or_none,
-)
+from ..training.scores.summary import EVALUATION, Scores, mean_or_none
 
 Output = Callable[[str], None]  # prints a line of results
 Summary = dict[str, Any]  # what --json prints
@@ -41,16 +37,21 @@ def training(result: Result, output: Output, as_json: bool) -> None:
 
 
 def seeds(results: Mapping[RunFolder, Summary], output: Output, as_json: bool) -> None:
-    """Report a group, whose standard deviation is between its seeds."""
-
-    def values_of(metric: str) -> list[float]:
-        return [result[metric] for result in results.values() if result[metric] is not None]
-
+    """Report the training of each seed, and then the group."""
     for folder, result in results.items():
         score = "-" if result["return_mean"] is None else f"{result['return_mean']:.2f}"
         label = "return" if result["source"] in (EVALUATION, None) else "training return"
         frames = f"{result['frames'] or 0:,} frames"
         output(f"{folder.path.name}: {label} {score}, {frames}, {folder.checkpoint()}")
+    group(results, output, as_json)
+
+
+def group(results: Mapping[RunFolder, Summary], output: Output, as_json: bool) -> None:
+    """A group's standard deviation is between its seeds."""
+
+    def values_of(metric: str) -> list[float]:
+        return [result[metric] for result in results.values() if result[metric] is not None]
+
     returns = values_of("return_mean")
     std = statistics.stdev(returns) if len(returns) > 1 else None
     if std is not None:

@@ -5,15 +5,19 @@ import json
 import time
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from ..checkpoint.format import Checkpoint
+from ..checkpoint.run_folder import RunFolder
+from ..checkpoint.store import Store
 from ..config import demos
 from ..config.run_settings import UNITY
-from ..contract import Env, UserError, make
+from ..contract import Env, UserError, make, without_warnings
 from ..demonstrations import npz
 from ..demonstrations.episodes import Demonstrations, InvalidFile
 from ..demonstrations.recorder import Recorder
+from ..plan import planning
 from ..policies.policy import Policy, on_cpu
 from ..training import hardware
 from ..training.evaluation import score_policies
@@ -23,6 +27,7 @@ from ..training.scores.record import task_of
 from ..training.scores.summary import Scores
 from . import report
 from .export import behavior_paths, need_player, write_onnx
+from .flags import Flags
 from .plan import Plan
 from .report import Output, Summary
 
@@ -31,6 +36,31 @@ def test(plan: Plan, output: Output) -> None:
     summary = _test(plan, output)
     if plan.flags.json:
         output(json.dumps(summary))
+
+
+def plan_seeds(flags: Flags) -> dict[RunFolder, Plan]:
+    """If it is a test of a seed group, plan one for each seed, all on the same episodes."""
+    writes = flags.video or flags.record or flags.export  # which take a single policy
+    if not (flags.inference and (name := flags.load or flags.name)) or writes or flags.print_config:
+        return {}
+    try:
+        group = Store(Path(flags.store_dir)).find(name)
+    except UserError:  # it may be a pretrained name
+        return {}
+    plans: dict[RunFolder, Plan] = {}
+    for seed in group.seeds() if isinstance(group, RunFolder) and group.is_group() else ():
+        with without_warnings() if plans else contextlib.nullcontext():
+            plans[seed] = planning.make(replace(flags, load=str(seed.path.absolute())))
+        flags = replace(flags, settings=flags.settings | {"seed": plans[seed].config.run.seed})
+    return plans
+
+
+def test_seeds(plans: Mapping[RunFolder, Plan], output: Output) -> None:
+    def of_seed(seed: RunFolder, line: str) -> None:
+        output(f"{seed.path.name}: {line}")
+
+    results = {seed: _test(plan, partial(of_seed, seed)) for seed, plan in plans.items()}
+    report.group(results, output, next(iter(plans.values())).flags.json)
 
 
 def _test(plan: Plan, output: Output) -> Summary:
@@ -48,10 +78,8 @@ def _test(plan: Plan, output: Output) -> Summary:
             scores = score_policies(
                 policies, env, flags.iter, run.sample, options["seed"], recorders
             )
-            scores, seconds = (
-                _with_elo(scores, training, policies),
-                time.perf_counter() - start_time,
-            )
+            seconds = time.perf_counter() - start_time
+            scores = _with_elo(scores, training, policies)
             for behavior, own in scores.behaviors.items():
                 output(f"{behavior}: {own}")
             if training and _is_trained_task(plan) and not samples(env.kind, run.sample):

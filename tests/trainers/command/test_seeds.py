@@ -21,7 +21,7 @@ def test_each_seed_is_the_run_that_it_would_be_alone_and_the_report_pools_them(t
     troupe(f"{POLE} -t 3 --seed 8 -n alone")
     assert (status, "seed-8: Training ppo" in err) == (0, True)
     assert_same("g/seed-8", "alone")
-    returns = [float(rows(f"g/seed-{seed}")[-1]["return_mean"]) for seed in (7, 8)]
+    returns = [float(rows(f"g/seed-{seed}")[-1]["eval_return_mean"]) for seed in (7, 8)]
     mean, std = statistics.fmean(returns), abs(returns[0] - returns[1]) / 2**0.5
     *_, pooled, summary = out.splitlines()
     summary = json.loads(summary)
@@ -30,9 +30,26 @@ def test_each_seed_is_the_run_that_it_would_be_alone_and_the_report_pools_them(t
     assert [summary[key] for key in ("frames", "return_mean", "return_std")] == pytest.approx(
         [384, mean, std]
     )
-    assert "Name one, as in g/seed-7" in troupe("-i --load g")[2]
-    assert troupe("-i --load g/seed-7 --iter 1")[0] == 0
+    assert "Name one, as in g/seed-7" in troupe("-i --load g --video a.mp4")[2]
     assert troupe("--plot g")[1] == f"Plot: {Path('save_model/g/curves.png')}\n"
+
+
+def test_a_test_of_a_group_scores_each_seed_on_the_same_episodes(troupe):
+    def tested(flags):
+        status, out, _ = troupe(f"-i --iter 5 --json {flags}")
+        assert status == 0
+        return out.splitlines()[:-1], json.loads(out.splitlines()[-1])
+
+    for seed in (7, 8):
+        troupe(f"{POLE} -t 2 --seed {seed} -n seed-{seed} --store-dir save_model/g")
+    RunFolder(Path("save_model/g")).mark_as_group()
+    for flags, seed in (("--load g", 7), ("-n g --seed 3 --sample", 3)):
+        lines, group = tested(flags)
+        same = f"--seed {seed} {'--sample' * (seed == 3)}"
+        alone = [tested(f"--load g/seed-{each} {same}")[1]["return_mean"] for each in (7, 8)]
+        assert [own["return_mean"] for own in group["seeds"].values()] == alone
+        assert (group["return_mean"], group["episodes"]) == (pytest.approx(sum(alone) / 2), 10)
+        assert [line.partition(":")[0] for line in lines] == ["seed-7", "seed-8", "2 seeds"]
 
 
 @pytest.mark.slow
