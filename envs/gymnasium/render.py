@@ -1,5 +1,6 @@
 """Rendering one Gymnasium copy."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
@@ -12,7 +13,10 @@ from .factory import render_modes
 from .failures import explain
 
 if TYPE_CHECKING:
-    from ..mujoco.render.camera import Camera
+    from ..mujoco.render.redirect import Redirection
+
+_MUJOCO_RENDERERS = {"gymnasium.envs.mujoco.mujoco_rendering", "dm_control.mujoco.engine"}
+_DM_CONTROL = "DmControlCompatibilityV0"
 
 
 class Renderer:
@@ -20,17 +24,14 @@ class Renderer:
 
     def __init__(self, name: str, env: Any) -> None:
         self._name, self._env = name, env
-        self._camera: Camera | None = None
-        self._distance = 0.0
-        self.fps = float((getattr(env, "metadata", None) or {}).get("render_fps") or 30)
+        self._redirection: Redirection | None = None
+        self.fps = _fps(env)
 
     def render(self) -> Array:
         unwrapped = getattr(self._env, "unwrapped", self._env)
-        if hasattr(unwrapped, "mujoco_renderer"):
-            return self._render_mujoco(unwrapped)
         try:
             with _image_mode(unwrapped):
-                frame = self._env.render() if hasattr(unwrapped, "render") else None
+                frame = self._draw() if hasattr(unwrapped, "render") else None
         except NotImplementedError:
             frame = None
         except Exception as error:
@@ -44,23 +45,33 @@ class Renderer:
         return image[..., :3].copy()
 
     def close(self) -> None:
-        if self._camera:
-            self._camera.close()
+        if self._redirection:
+            self._redirection.close()
 
-    def _render_mujoco(self, unwrapped: Any) -> Array:
-        """Gymnasium's MuJoCo renderer can abort the process where OpenGL is missing. Ours can't."""
-        from ..mujoco.render.camera import Camera
-        from ..mujoco.render.scene import View
+    def _draw(self) -> Any:
+        """Run the environment's `render()`. If it draws with MuJoCo, troupe's camera does that."""
+        if not self._redirection and sys.modules.keys() & _MUJOCO_RENDERERS:
+            from ..mujoco.render.redirect import Redirection
 
-        moving = unwrapped.model.geom_bodyid > 0
-        positions = unwrapped.data.geom_xpos[moving]
-        center = positions.mean(0)
-        if not self._camera:
-            self._camera = Camera(unwrapped.model)
-            reach = np.linalg.norm(positions - center, axis=1) + unwrapped.model.geom_rbound[moving]
-            self._distance = 4.0 * float(reach.max())
-        view = View(tuple(center.tolist()), self._distance, azimuth=90.0, elevation=-30.0)
-        return self._camera.render(unwrapped.data.qpos[None].copy(), view)
+            self._redirection = Redirection()
+        if not self._redirection:
+            return self._env.render()
+        with self._redirection.active():
+            frame = self._env.render()
+        # In another render mode, it may return nothing or a list.
+        image = self._redirection.image
+        return frame if image is None or isinstance(frame, np.ndarray) else image
+
+
+def _fps(env: Any) -> float:
+    """Return the steps per second, from the metadata or else from MuJoCo's time step."""
+    unwrapped = getattr(env, "unwrapped", env)
+    declared = (getattr(env, "metadata", None) or {}).get("render_fps")
+    # shimmy's `render_fps` holds the milliseconds of a step.
+    is_dm_control = any(kind.__name__ == _DM_CONTROL for kind in type(unwrapped).__mro__)
+    if is_dm_control or (not declared and hasattr(unwrapped, "mujoco_renderer")):
+        return 1 / float(getattr(unwrapped, "dt", 1 / 30))
+    return float(declared or 30)
 
 
 @contextmanager

@@ -1,8 +1,10 @@
-"""MuJoCo's own renderer, tuned so that a software driver draws many copies quickly."""
+"""MuJoCo's own renderer, for troupe's scenes and for those that a task composes."""
 
 import copy
 import importlib
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import mujoco
@@ -10,6 +12,7 @@ import numpy as np
 
 from ...batch import Array
 from ...errors import UserError
+from .portable import PortableScene
 from .scene import FOG, SKY, SUN, Floor, View, color_copy, colors
 
 _MAX_GEOMS = 10_000
@@ -17,13 +20,13 @@ _STATIC, _MOVING = mujoco.mjtCatBit.mjCAT_STATIC, mujoco.mjtCatBit.mjCAT_DYNAMIC
 
 
 class OpenGLRenderer:
-    """Must run in a worker: it silences the whole process, and modifies the model it is given."""
+    """Tuned so that a software driver draws many copies quickly.
+
+    It must run in a worker: it silences the whole process, and modifies the model it is given.
+    """
 
     def __init__(self, backend: str, model: mujoco.MjModel, width: int, height: int) -> None:
-        with Path(os.devnull).open("w") as devnull:  # drivers complain from C, even as they exit
-            os.dup2(devnull.fileno(), 1)
-            os.dup2(devnull.fileno(), 2)
-        mujoco.set_mju_user_warning(print)  # or MuJoCo leaves a log file in the user's folder
+        self._driver = _load_driver(backend)
         _restyle(model, width, height)
         self._model = model
         self._data = mujoco.MjData(model)
@@ -42,14 +45,7 @@ class OpenGLRenderer:
         flags, flag = self._scene.flags, mujoco.mjtRndFlag
         flags[flag.mjRND_REFLECTION] = flags[flag.mjRND_SKYBOX] = flags[flag.mjRND_HAZE] = False
         flags[flag.mjRND_SHADOW], flags[flag.mjRND_FOG] = False, True
-        try:
-            os.environ["MUJOCO_GL"] = backend  # the module reads it as it loads
-            loader = importlib.import_module("mujoco.rendering.classic.gl_context")
-            self._driver = importlib.reload(loader).GLContext(width, height)
-            self._driver.make_current()
-            self._context = self._upload()
-        except Exception as error:  # each backend fails with a type of its own
-            raise UserError(f"MUJOCO_GL={backend} does not work: {error}") from None
+        self._context = _upload(model)
 
     def draw(self, qpos: Array, view: View) -> Array:
         """Draw the world with the moving bodies at each qpos [N, nq], as uint8 [H, W, 3]."""
@@ -58,7 +54,7 @@ class OpenGLRenderer:
         if not 0.8 < view.distance / model.stat.extent < 1.25:
             model.stat.extent = view.distance
             self._context.free()
-            self._context = self._upload()
+            self._context = _upload(model)
         camera = mujoco.MjvCamera()
         camera.lookat, camera.distance = view.lookat, view.distance
         camera.azimuth, camera.elevation = view.azimuth, view.elevation
@@ -74,15 +70,7 @@ class OpenGLRenderer:
             self._add_bodies(model)
             if self._floor:
                 self._add_shadows(self._floor, view)
-        image = np.empty((self._viewport.height, self._viewport.width, 3), np.uint8)
-        mujoco.mjr_render(self._viewport, scene, self._context)
-        mujoco.mjr_readPixels(image, None, self._viewport, self._context)
-        return image[::-1].copy()
-
-    def _upload(self) -> mujoco.MjrContext:
-        context = mujoco.MjrContext(self._model, mujoco.mjtFontScale.mjFONTSCALE_50)
-        mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, context)
-        return context
+        return _render(self._viewport, scene, self._context)
 
     def _add_bodies(self, model: mujoco.MjModel) -> None:
         perturb = mujoco.MjvPerturb()
@@ -128,6 +116,66 @@ class OpenGLRenderer:
         sun.type, sun.dir = mujoco.mjtLightType.mjLIGHT_DIRECTIONAL, -SUN
         sun.ambient, sun.diffuse, sun.specular = [0] * 3, [0.4] * 3, [0] * 3
         headlight.ambient, headlight.diffuse, headlight.specular = [0.5] * 3, [0.25] * 3, [0] * 3
+
+
+class SceneRenderer:
+    """Draws a task's own scenes. It must run in a worker too."""
+
+    def __init__(self, backend: str, model: mujoco.MjModel) -> None:
+        self._driver = _load_driver(backend)
+        self._model = model
+        self._context: mujoco.MjrContext | None = None
+
+    def draw(self, scene: PortableScene, new_model: mujoco.MjModel | None) -> Array:
+        """Return uint8 [H, W, 3]."""
+        model = self._model = new_model or self._model
+        buffer = model.vis.global_
+        is_larger = scene.width > buffer.offwidth or scene.height > buffer.offheight
+        if new_model or is_larger or not self._context:
+            if self._context:
+                self._context.free()
+            buffer.offwidth = max(buffer.offwidth, scene.width)
+            buffer.offheight = max(buffer.offheight, scene.height)
+            self._context = _upload(model)
+        filled = mujoco.MjvScene(model, len(scene.geoms) + 1)
+        scene.fill(filled)
+        return _render(mujoco.MjrRect(0, 0, scene.width, scene.height), filled, self._context)
+
+
+def _load_driver(backend: str) -> object:
+    """Return the OpenGL context, which lasts as long as it is held."""
+    with Path(os.devnull).open("w") as devnull:  # drivers complain from C, even as they exit
+        os.dup2(devnull.fileno(), 1)
+        os.dup2(devnull.fileno(), 2)
+    mujoco.set_mju_user_warning(print)  # or MuJoCo leaves a log file in the user's folder
+    with _blaming_driver():
+        os.environ["MUJOCO_GL"] = backend  # the module reads it as it loads
+        loader = importlib.import_module("mujoco.rendering.classic.gl_context")
+        driver = importlib.reload(loader).GLContext(64, 64)  # images go to MuJoCo's own buffer
+        driver.make_current()
+    return driver
+
+
+def _upload(model: mujoco.MjModel) -> mujoco.MjrContext:
+    with _blaming_driver():
+        context = mujoco.MjrContext(model, mujoco.mjtFontScale.mjFONTSCALE_50)
+        mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, context)
+    return context
+
+
+@contextmanager
+def _blaming_driver() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # each backend fails with a type of its own
+        raise UserError(f"MUJOCO_GL={os.environ['MUJOCO_GL']} does not work: {error}") from None
+
+
+def _render(viewport: mujoco.MjrRect, scene: mujoco.MjvScene, context: mujoco.MjrContext) -> Array:
+    image = np.empty((viewport.height, viewport.width, 3), np.uint8)
+    mujoco.mjr_render(viewport, scene, context)
+    mujoco.mjr_readPixels(image, None, viewport, context)
+    return image[::-1].copy()
 
 
 def _restyle(model: mujoco.MjModel, width: int, height: int) -> None:
