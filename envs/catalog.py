@@ -1,7 +1,6 @@
 """Making an environment from a name or an object. A backend's libraries load only when used."""
 
 import contextlib
-import difflib
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -15,6 +14,7 @@ from .batch import Env
 from .errors import UserError, warn
 from .mujoco.builtin import TASKS
 from .preprocessing import TaskOptions
+from .typos import intended
 
 BUILT_IN = {"walker": "walker", "walker-curved": "walker", "unity": "editor"}  # name: kind
 DEFAULT_COPIES = 16
@@ -37,7 +37,7 @@ class Source:
 
 
 def locate(name: object, approve: Callable[[str], None] = lambda program: None) -> Source:
-    """Resolve what `make` takes, and build nothing. A UserError names the nearest valid choice.
+    """Resolve what `make` takes, and build nothing. A UserError says what may be meant.
 
     If it refers to a build or to Python code, `approve` is called with that before any of it runs.
     """
@@ -212,10 +212,14 @@ def _unknown_name_message(name: str) -> str:
     if name.endswith((".py", ".py:")):
         name = name.removesuffix(":")
         return f"Name the class or function in {name} as well: {name}:MyEnv."
-    names = [*BUILT_IN, *build_names(), *registry.latest_ids()]
-    choices = {choice.lower(): choice for choice in names}
-    if nearest := difflib.get_close_matches(name.lower(), choices, n=1):
-        return f"Unknown environment '{name}'. Did you mean '{choices[nearest[0]]}'?"
+    meant = intended(name, BUILT_IN) or intended(name, build_names())
+    if meant := meant or registry.intended_id(name, registry.latest_ids()):
+        return f"Unknown environment '{name}'. Did you mean '{meant}'?"
+    if name != registry.without_version(name):
+        return (
+            f"Unknown environment '{name}'. If a package registers it, install that package and "
+            f"name its module first, as in my_package:{name}."
+        )
     return (
         f"Unknown environment '{name}'. Give walker, walker-curved, a Unity build, file.py:Class "
         "or a Gymnasium id such as CartPole-v1 (as package:Id if a package registers it)."

@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import sys
 import sysconfig
 import traceback
 from pathlib import Path
@@ -21,12 +22,31 @@ def explain(name: str, activity: str, error: Exception) -> UserError:
         return error
     if package := _missing_package(error):
         return UserError(f'{name} needs a package that is missing. Run: pip install "{package}"')
+    if advice := _known_failure(error):
+        return UserError(f"{name} failed {activity}. {advice}")
     cause = " ".join(f"{type(error).__name__}: {error}".split()).rstrip(":")
     if isinstance(error, ModuleNotFoundError) and error.name and "." not in error.name:
         cause += f". If it is a package, run: pip install {error.name}"
     # A SyntaxError's own message has the file and line.
     frames = [] if isinstance(error, SyntaxError) else traceback.extract_tb(error.__traceback__)
     return UserError(f"{name} failed {activity}{location(frames)}. {cause}")
+
+
+def _known_failure(error: Exception) -> str | None:
+    """Explain a failure that a package has without troupe too, and whose own message is no help."""
+    if "OpenGL platform library has not been loaded" in str(error):
+        return "It needs OpenGL itself. With no display, set MUJOCO_GL=egl or MUJOCO_GL=osmesa."
+    for frame in traceback.extract_tb(error.__traceback__)[-1:]:
+        is_joint_check = isinstance(error, AssertionError) and "mjJNT_HINGE" in (frame.line or "")
+        if is_joint_check and "gymnasium_robotics" in Path(frame.filename).parts:
+            robotics, mujoco = (sys.modules[key] for key in ("gymnasium_robotics", "mujoco"))
+            return (
+                f"Gymnasium-Robotics {robotics.__version__} does not work with MuJoCo "
+                f"{mujoco.__version__}, with or without troupe: it asserts a joint's type in a way "
+                "that this MuJoCo always fails. Upgrade gymnasium-robotics if a later release is "
+                "out, or set PYTHONOPTIMIZE=1, which turns off Python's assertions."
+            )
+    return None
 
 
 def _missing_package(error: BaseException) -> str | None:

@@ -1,11 +1,11 @@
 """Resolving names: Gymnasium ids, `file.py:Class`, `module:function` and `module:Id`."""
 
-import difflib
 import importlib
 import pkgutil
 import re
 import sys
-from collections.abc import Callable
+import textwrap
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -15,6 +15,8 @@ from gymnasium.envs.registration import EnvSpec
 
 from ..errors import UserError, warn
 from ..runtime import user_code
+from ..typos import intended
+from . import third_party
 from .failures import explain
 
 # These are registered only so that Gymnasium can say that they have moved to another package.
@@ -25,6 +27,7 @@ _BROKEN_ENTRY_POINTS = (
 )
 _INITIAL_IDS = frozenset(gymnasium.registry)  # before users' modules register theirs
 _VERSION = re.compile(r"-[vV](\d+)$")
+_MODULE_VERSION = re.compile(r"_v\d+$")
 
 
 def registered() -> dict[str, EnvSpec]:
@@ -60,6 +63,15 @@ def find_id(name: str) -> str | None:
     return newest
 
 
+def intended_id(name: str, ids: Iterable[str]) -> str | None:
+    """Find the id that `name` stands for, if it has a typo, a wrong version or no namespace."""
+    tasks = {without_version(env_id): env_id for env_id in ids}
+    for choices in (tasks, {task.rpartition("/")[2]: env_id for task, env_id in tasks.items()}):
+        if task := intended(without_version(name), choices):
+            return choices[task]
+    return None
+
+
 def without_version(name: str) -> str:
     return _VERSION.sub("", name)
 
@@ -69,6 +81,7 @@ def canonical(name: str) -> str:
     source, _, wanted = name.rpartition(":")
     if source.endswith(".py"):
         source = str(Path(source).expanduser().resolve())
+    third_party.require_package(wanted, source)
     module = _import(source)
     if callable(getattr(module, wanted, None)):
         return f"{source}:{wanted}"
@@ -82,9 +95,12 @@ def canonical(name: str) -> str:
     if (env_id := find_id(wanted)) and (allow_built_in or env_id in ids):
         return f"{source}:{env_id}"
     local = [key for key in callables if getattr(members[key], "__module__", "") == module.__name__]
-    nearest = difflib.get_close_matches(wanted, callables + ids, n=1)
-    nearest = nearest or difflib.get_close_matches(wanted, local, n=1, cutoff=0)
-    advice = f"Did you mean '{nearest[0]}'?" if nearest else "Define it there, or check the name."
+    if meant := intended(wanted, callables) or intended_id(wanted, ids):
+        advice = f"Did you mean '{meant}'?"
+    elif local:
+        advice = f"It defines {textwrap.shorten(', '.join(local), 100, placeholder=' and more')}."
+    else:
+        advice = "Define it there, or check the name."
     raise UserError(f"{source} has no class, function or Gymnasium id '{wanted}'. {advice}")
 
 
@@ -115,9 +131,8 @@ def _import(source: str) -> ModuleType:
 
 def _import_file(path: Path) -> ModuleType:
     if not path.is_file():
-        neighbours = [file.name for file in path.parent.glob("*.py")]
-        nearest = difflib.get_close_matches(path.name, neighbours, n=1)
-        advice = f"Did you mean {nearest[0]}?" if nearest else "Check the path."
+        meant = intended(path.stem, [file.stem for file in path.parent.glob("*.py")])
+        advice = f"Did you mean {meant}.py?" if meant else "Check the path."
         raise UserError(f"There is no file {path}. {advice}")
     return user_code.load_file(path)
 
@@ -134,8 +149,9 @@ def _import_module(name: str) -> ModuleType:
     folders = getattr(sys.modules.get(package), "__path__", [])
     siblings = [module.name for module in pkgutil.iter_modules(folders)]
     advice = "Install its package with pip, or give a file as path/to/file.py:Class."
-    if nearest := difflib.get_close_matches(last, siblings, n=1):
-        advice = f"Did you mean '{package}.{nearest[0]}'?"
+    tasks = {_MODULE_VERSION.sub("", sibling): sibling for sibling in sorted(siblings, key=len)}
+    if task := intended(_MODULE_VERSION.sub("", last), tasks):
+        advice = f"Did you mean '{package}.{tasks[task]}'?"
     raise UserError(f"There is no module '{name}'. {advice}")
 
 

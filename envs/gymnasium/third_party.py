@@ -13,9 +13,20 @@ from gymnasium import spaces
 from ..errors import UserError
 from .failures import explain
 
-_PACKAGES = {  # by id pattern: the module that registers them, and its name for pip
+_ROADS = (
+    "highway(-fast)?|exit|intersection(-multi-agent)?|lane-keeping|(merge|roundabout)(-generic)?"
+    "|parking(-ActionRepeat|-parked)?|racetrack(-large|-oval)?|random-road|two-way|u-turn"
+)
+_ROBOTS = (
+    "Fetch(Reach|Push|Slide|PickAndPlace)|Hand(Reach|Manipulate)|AdroitHand|(Ant|Point)Maze_"
+    "|FrankaKitchen"
+)
+_PACKAGES = {  # by id pattern: the modules that register them, and the name for pip
     r"(minigrid|babyai)-.*": ("minigrid", "minigrid"),
     r".*bulletenv(-v\d+)?": ("pybullet_envs_gymnasium", "pybullet-envs-gymnasium"),
+    r"dm_control/.*": ("dm_control", "shimmy", '"shimmy[dm-control]"'),
+    rf"({_ROADS})(-v\d+)?": ("highway_env", "highway-env"),
+    rf"({_ROBOTS})\w*(-v\d+)?": ("gymnasium_robotics", "gymnasium-robotics"),
 }
 _MISSION_SPACES = ("MissionSpace", "BabyAIMissionSpace")
 _MINIGRID_CODES = 11  # the number of object types; there are fewer colors and states
@@ -23,15 +34,30 @@ _MINIGRID_CODES = 11  # the number of object types; there are fewer colors and s
 
 def register(name: str) -> None:
     """Import the package that `name` appears to belong to, if there is one."""
-    for pattern, (module, package) in _PACKAGES.items():
-        if not re.fullmatch(pattern, name, re.IGNORECASE) or name in gymnasium.registry:
-            continue
-        if not importlib.util.find_spec(module):
-            raise UserError(f"{name} needs a package that is missing. Run: pip install {package}")
+    for module in require_package(name):
         try:
             importlib.import_module(module)
         except Exception as error:
-            raise explain(package, "on import", error) from error
+            raise explain(module, "on import", error) from error
+
+
+def require_package(name: str, source: str | None = None) -> list[str]:
+    """Return the modules that would register the id `name`, and refuse if one is missing.
+
+    `source` is the module that the user has named for it, which may be another.
+    """
+    for pattern, (*modules, package) in _PACKAGES.items():
+        if ":" in name or not re.fullmatch(pattern, name, re.IGNORECASE) or _is_registered(name):
+            continue
+        if source in (None, *modules) and not all(map(importlib.util.find_spec, modules)):
+            raise UserError(f"{name} needs a package that is missing. Run: pip install {package}")
+        return modules
+    return []
+
+
+def _is_registered(name: str) -> bool:
+    spellings = ((key, key.rpartition("-v")[0]) for key in map(str.lower, gymnasium.registry))
+    return any(name.lower() in pair for pair in spellings)
 
 
 def adapt(env: Any) -> Any:

@@ -125,7 +125,7 @@ def test_an_id_that_no_longer_runs_becomes_the_newest_with_one_warning(old, new,
 
 @pytest.mark.usefixtures("folder")
 def test_a_class_that_a_file_lacks_does_not_become_gymnasiums_task_of_that_name():
-    with pytest.raises(UserError, match=r"has no class.*'Hopper'. Did you mean '(Corridor|short)'"):
+    with pytest.raises(UserError, match=r"has no class.*'Hopper'. It defines Corridor, short\."):
         envs.locate("corridor.py:Hopper")
     assert envs.locate("corridor:Hopper-v5").name == "corridor:Hopper-v5"
 
@@ -152,6 +152,7 @@ def test_another_packages_old_version_is_kept(monkeypatch, caplog):
         ("Hoper-v5", "Did you mean 'Hopper-v5'"),
         ("Hopper-v9", "Did you mean 'Hopper-v5'"),
         ("wlaker", "Did you mean 'walker'"),
+        ("cart_pole-v7", "Did you mean 'CartPole-v1'"),
         ("zzz", "Give walker, walker-curved, a Unity build"),
         ("", "Unknown environment"),
         ("corridor.py", "corridor.py:MyEnv"),
@@ -167,6 +168,25 @@ def test_an_unknown_name_gets_one_line_with_the_nearest_choice(name, message):
     with pytest.raises(UserError, match=message) as caught:
         envs.locate(name)
     assert "\n" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    "name", ["PandaReach-v3", "SafetyAntGoal1-v0", "Walker3d-v5", "CartPoleSwingUp-v0", "Walker-v2"]
+)
+def test_an_id_that_only_looks_like_another_gets_the_way_to_name_its_package(name):
+    with pytest.raises(UserError, match=f"as in my_package:{name}") as caught:
+        envs.locate(name)
+    assert "Did you mean" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    "name", ["corridor.py:Corner", "corridors_2d.py:Corridor", "gymnasium:FetchReacher-v4"]
+)
+@pytest.mark.usefixtures("folder")
+def test_no_file_class_or_modules_id_is_suggested_for_its_looks(name):
+    with pytest.raises(UserError) as caught:
+        envs.locate(name)
+    assert "Did you mean" not in str(caught.value)
 
 
 @pytest.mark.skipif(importlib.util.find_spec("Box2D") is not None, reason="Box2D is installed")

@@ -1,12 +1,12 @@
 """Finding the Unity build that a name or a path refers to."""
 
-import difflib
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
 from ...errors import UserError
 from ...runtime import system
+from ...typos import intended
 
 FOLDER = "unity_builds"
 # Where a folder holds a game for several systems, the one that runs here comes first.
@@ -80,8 +80,8 @@ def _advice(path: Path) -> str:
     beside = [entry for suffix in SUFFIXES for entry in path.parent.glob(f"*{suffix}")]
     inside = [str(entry) for suffix in SUFFIXES for entry in path.glob(f"*{suffix}")]
     known = {name: name for name in build_names()} | {entry.stem: str(entry) for entry in beside}
-    nearest = inside or [known[name] for name in difflib.get_close_matches(path.stem, known)]
-    if nearest:
-        return f"Did you mean {nearest[0]}?"
+    meant = intended(path.stem, known)
+    if choices := inside or ([known[meant]] if meant else []):
+        return f"Did you mean {choices[0]}?"
     names = ", ".join(build_names())
     return f"Give the path of its executable, or a name under {FOLDER}/: {names}."

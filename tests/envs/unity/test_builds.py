@@ -63,7 +63,7 @@ def test_the_name_of_another_kind_of_environment_is_no_build(name):
     ("name", "advice"),
     [
         ("Roler.x86_64", "Did you mean Roller?"),
-        ("C:/games/Mace", "Did you mean Maze?"),
+        ("C:/games/Mazes", "Did you mean Maze?"),
         ("unity_builds/standin.py", "Did you mean stand_in?"),
         ("games/my.app.v2/Bal.x86_64", "Did you mean games/my.app.v2/Ball.x86_64?"),
         ("./games/my.app.v2", "Did you mean games/my.app.v2/Ball.x86_64?"),
