@@ -15,6 +15,7 @@ from .batch import Env
 from .errors import UserError, warn
 from .mujoco.builtin import TASKS
 from .preprocessing import TaskOptions
+from .runtime.module_values import ModuleValues
 
 BUILT_IN = {"walker": "walker", "walker-curved": "walker", "unity": "editor"}  # name: kind
 DEFAULT_COPIES = 16
@@ -36,6 +37,11 @@ class Source:
     copies: int | None = None  # of an environment that is made already
 
 
+def is_unnamed(name: object) -> bool:
+    """Whether a stored name is only an object's label, which does not identify its task."""
+    return str(name).startswith(_OBJECT)
+
+
 def locate(name: object, approve: Callable[[str], None] = lambda program: None) -> Source:
     """Resolve what `make` takes, and build nothing. A UserError names the nearest valid choice.
 
@@ -45,7 +51,7 @@ def locate(name: object, approve: Callable[[str], None] = lambda program: None) 
         name = str(Path(os.fsdecode(name)).expanduser().absolute())
     if not isinstance(name, str):
         return _locate_object(name)
-    if name.startswith(_OBJECT):
+    if is_unnamed(name):
         raise UserError(
             f"That run's environment, {name.removeprefix(_OBJECT)}, was made in Python, and cannot "
             "be made from its name. Pass it to trainers.train or trainers.evaluate, "
@@ -158,8 +164,10 @@ def make(
             slower = "%s runs on plain Gymnasium, which is slower, since the batched one has no %s."
             warn(slower, source.name, next(iter(changed)))
         factory = EnvFactory(source.name, max_steps, timeout, options)
-        if not isinstance(name, str | os.PathLike):
-            factory = replace(factory, **{"instance" if source.copies else "maker": name})
+        if source.copies:
+            factory = replace(factory, instance=name)
+        elif not isinstance(name, str | os.PathLike):
+            factory = replace(factory, maker=name, module_values=ModuleValues())
         env = open_env(factory, copies, seed)
         if (copies := env.copies) != (asked or copies):
             warn(f"{source.name} makes its own {copies} copies, so there are not {asked}.")

@@ -151,9 +151,9 @@ def test_a_stored_run_resumes_with_its_evaluations_and_its_best_policy(troupe):
 
 
 def test_a_best_policy_from_before_evaluations_is_kept(troupe):
-    shutil.copytree(FORMATS / "v2/lake", "save_model/a")
+    shutil.copytree(FORMATS / "v4/best", "save_model/a")
     checkpoints = Path("save_model/a/checkpoints")
-    old = Path(shutil.copy(checkpoints / "last.pt", checkpoints / "best.pt")).read_bytes()
+    old = (checkpoints / "best.pt").read_bytes()
     assert troupe("--resume -t 6")[0] == 0
     assert [path.read_bytes() == old for path in checkpoints.glob("best-*.pt")] == [True]
 

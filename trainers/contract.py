@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 # In a checkout the two are top-level packages. Once installed, they are both inside `troupe`.
 if TYPE_CHECKING or __package__ == "trainers":
     from envs.batch import ActionPart, Env, Parameter, Sensor, Spec, Step, without_team
-    from envs.catalog import Source, locate, make
+    from envs.catalog import Source, is_unnamed, locate, make
     from envs.errors import UserError, warn, without_warnings
     from envs.runtime import user_code
     from envs.runtime.background import BackgroundCall, ProcessDied
@@ -18,7 +18,7 @@ if TYPE_CHECKING or __package__ == "trainers":
     from envs.unity import read_demo
 else:
     from ..envs.batch import ActionPart, Env, Parameter, Sensor, Spec, Step, without_team
-    from ..envs.catalog import Source, locate, make
+    from ..envs.catalog import Source, is_unnamed, locate, make
     from ..envs.errors import UserError, warn, without_warnings
     from ..envs.runtime import user_code
     from ..envs.runtime.background import BackgroundCall, ProcessDied

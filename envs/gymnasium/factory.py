@@ -12,6 +12,7 @@ import gymnasium
 
 from ..errors import UserError, warn
 from ..preprocessing import TaskOptions
+from ..runtime.module_values import ModuleValues
 from . import registry, third_party
 from .failures import explain
 
@@ -29,6 +30,7 @@ class EnvFactory:
     renders: bool = True  # whether copy 0 should be able to
     maker: Callable[..., Any] | None = None  # what to call in place of looking up the name
     instance: Any = None  # the only copy, which belongs to the user
+    module_values: ModuleValues | None = None  # last, so that the maker's modules load first
 
     def is_builtin(self) -> bool:
         is_named = self.maker is None and self.instance is None

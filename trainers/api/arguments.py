@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from ..fit import Result
 from ..plan.request import Request, is_ready
 from ..policies.policy import Policy
 from ..setting_fields import fields
+from ..tuning.folder import winning_run
 
 StrPath = str | os.PathLike[str]
 Policies = Policy | Mapping[str, Policy] | Result
@@ -53,6 +55,12 @@ def optional_text(name: str, value: object) -> str | None:
     return None if value is None else text(name, value)
 
 
+def run(name: str, value: object, store_dir: object) -> str:
+    """A stored policy's name. That of a search stands for its winner."""
+    given = text(name, value)
+    return winning_run(Path(text("store_dir", store_dir)), given) or given
+
+
 def policies(name: str, value: object) -> dict[str, Policy]:
     """By behavior. A lone policy serves any."""
     if isinstance(value, Policy):
@@ -64,8 +72,17 @@ def policies(name: str, value: object) -> dict[str, Policy]:
     return dict(pairs)
 
 
-def request_fields(env: object, options: Mapping[str, Any]) -> dict[str, Any]:
-    """The fields of a `Request` for an environment, its options and any other settings."""
+def request_fields(
+    env: object, options: Mapping[str, Any], start: Mapping[str, Policy] | None = None
+) -> dict[str, Any]:
+    """The fields of a `Request` for an environment, its options and any other settings.
+
+    By default the environment is the maker that the policies in `start` trained on. Its name is
+    not enough, since importing it again would lose what a script has set.
+    """
+    trained_on = getattr(next(iter(start.values())).provenance, "env", None) if start else None
+    if env is None and callable(trained_on):
+        env = trained_on
     if not is_ready(env) and hasattr(env, "specs") and not isinstance(env, type):
         raise UserError(
             f"The environment must inherit from envs.Env, and {type(env).__name__} does not. "
@@ -81,7 +98,8 @@ def request_fields(env: object, options: Mapping[str, Any]) -> dict[str, Any]:
         for key, name in _CONNECTION.items()
         if key in options
     }
-    return {"settings": values, "env_object": env, **connection}
+    is_same = env is not None and env is trained_on
+    return {"settings": values, "env_object": env, "is_same_object": is_same, **connection}
 
 
 def settings(values: Mapping[Any, Any]) -> dict[str, Any]:

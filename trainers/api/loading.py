@@ -42,6 +42,6 @@ def load_all(run: StrPath, store_dir: StrPath, **classes: str | type | None) -> 
         if not plugins.names_code(name):
             raise arguments.wrong(key, "a class, or its name as file.py:Class", name)
     store = Store(Path(arguments.text("store_dir", store_dir)))
-    path = store.checkpoint(arguments.text("run", run), or_pretrained=True)
+    path = store.checkpoint(arguments.run("run", run, store_dir), or_pretrained=True)
     checkpoint = trust.with_named_code(recovery.read(path), path, store, named)
     return provenance.loaded_policies(checkpoint)

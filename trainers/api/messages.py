@@ -14,6 +14,7 @@ _KEYWORDS = {
     "-n": "name",
     "-r": "rnn",
     "--resume": "resume=True",
+    "--sample": "sample=True",
     "--max-step": "max_steps",
     "--train-frame": "frames",
     "--train-step": "updates",

@@ -48,6 +48,10 @@ def train(
     resume, progress = arguments.flag("resume", resume), arguments.flag("progress", progress)
     sources = load, config_file, settings.get("demos")  # each of which may name an environment
     _require_env(env, is_optional=resume or any(source is not None for source in sources))
+    if "deterministic" in settings:
+        raise UserError(
+            "train takes no `deterministic`. To choose how it evaluates, give `sample`."
+        )
     if algorithm is not None:
         settings["algorithm"] = algorithm
     own = []
@@ -56,20 +60,21 @@ def train(
         settings["callbacks"] = [item for item in given if isinstance(item, str)]
         own = [user_callback(item) for item in given if not isinstance(item, str)]
     is_stored = isinstance(load, str | os.PathLike | None)
+    loaded = None if is_stored else arguments.policies("load", load)
     request = Request(
         name=arguments.optional_text("name", name),
         store_dir=arguments.text("store_dir", store_dir),
         resume=resume,
         has_folder=name is not None or resume,
-        load=arguments.optional_text("load", load) if is_stored else None,
+        load=arguments.run("load", load, store_dir) if is_stored and load is not None else None,
         config_file=arguments.optional_text("config_file", config_file),
         sampler=arguments.optional_text("sampler", sampler),
         ray=None if ray is None else arguments.text("ray", ray, '"local", "auto" or "HOST:PORT"'),
-        **arguments.request_fields(env, settings),
+        **arguments.request_fields(env, settings, loaded),
     )
     if resume and load is not None:
         raise UserError("resume continues a run, and load starts a new one. Keep one.")
-    start = None if is_stored else provenance.checkpoint_of(arguments.policies("load", load))
+    start = provenance.checkpoint_of(loaded) if loaded else None
     return _keeping_result(request, start, own, progress)
 
 
@@ -124,4 +129,10 @@ def _run(
         callbacks = [*map(load_callback, plan.config.run.callbacks), *callbacks]
         trainer = stack.enter_context(opened_trainer(plan))
         folder = stack.enter_context(opened_folder(plan, trainer)) if request.has_folder else None
-        fit(trainer, folder, progress, callbacks=callbacks, keep=results.append)
+
+        def keep(result: Result) -> None:
+            results.append(result)
+            for known in filter(None, map(provenance.of, result.policies.values())):
+                known.env = request.env_object
+
+        fit(trainer, folder, progress, callbacks=callbacks, keep=keep)

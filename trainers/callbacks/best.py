@@ -34,12 +34,17 @@ class BestCheckpoint:
             return
         # Against opponents that learn too, only the rating shows progress.
         score = scores.return_mean if scores.elo is None else scores.elo
+        # Episodes that were cut have not paid all their costs, so they rank below whole ones, and
+        # among themselves by the step.
+        if is_cut := scores.may_be_too_high:
+            score /= max(scores.length_mean, 1)
         config, lessons = trainer.config, trainer.curriculum.lessons()
         task = [task_of(config.as_data()), lessons, scores.source, config.run.sample]
         if self._best and self._best["task"] != task:
             self._set_aside(self._best["step"])
-        if not self._best or (score, trainer.step()) >= (self._best["score"], self._best["step"]):
-            self._best = {"score": score, "step": trainer.step(), "task": task}
+        offered = {"score": score, "step": trainer.step(), "task": task, "is_cut": is_cut}
+        if not self._best or _rank(offered) >= _rank(self._best):
+            self._best = offered
             checkpoint = trainer.checkpoint(resumable=False)
             self._unwritten = replace(checkpoint, run=checkpoint.run | {"best": self._best})
 
@@ -60,3 +65,7 @@ class BestCheckpoint:
             self._path.rename(kept)
             warn("Earlier scores cannot be compared with the new ones. Their best is in %s.", kept)
         self._best = None
+
+
+def _rank(best: dict[str, Any]) -> tuple[bool, float, int]:
+    return not best.get("is_cut"), best["score"], best["step"]

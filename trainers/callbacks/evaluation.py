@@ -131,13 +131,14 @@ class Evaluator(BuiltinCallback):
             return None
 
     def _play(self, env: Env) -> Scores:
-        trainer, target = self._trainer, self._settings.target_score
+        trainer, target = self._trainer, self._target()
         env.reseed(self._seed)
         trainer.curriculum.send(env)
         policies = {behavior: learner.policy for behavior, learner in trainer.learners.items()}
         sampler = action_random(env.kind, self._settings.sample, self._seed)
         evaluation = Evaluation(policies, env, sampler)
-        max_steps = max(2 * trainer.learners.longest_episode(), _MIN_STEP_LIMIT)
+        longest = 2 * trainer.learners.longest_episode()
+        max_steps = max(longest, self._settings.max_steps or 0, _MIN_STEP_LIMIT)
         stop = self._run.stop_request
         while True:  # a score that reaches the target gets more episodes, until luck is ruled out
             problem = evaluation.play(
@@ -154,8 +155,12 @@ class Evaluator(BuiltinCallback):
         self._cost = evaluation.frames
         return evaluation.scores()
 
+    def _target(self) -> float | None:
+        """It is a score in the task itself, and so no earlier lesson can meet it."""
+        return self._settings.target_score if self._trainer.curriculum.is_complete() else None
+
     def _check_training_target(self) -> None:
-        target, scores = self._settings.target_score, self._trainer.training_scores
+        target, scores = self._target(), self._trainer.training_scores
         if target is None or not (current := scores()) or current.return_mean < target:
             return
         for longer in filter(None, map(scores, (MIN_EPISODES, TRUSTED_EPISODES))):

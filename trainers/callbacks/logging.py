@@ -15,7 +15,8 @@ from .base import BuiltinCallback, FolderCallback, TrainingRun
 
 # How many of an environment's own statistics are logged, over a whole run.
 MAX_STATISTICS, MAX_UNITY_STATISTICS = 100, 1000
-_EVALUATED = ("return_mean", "return_std", "length_mean", "success_rate", "group_return_mean")
+_EVALUATED = ["return_mean", "return_std", "length_mean", "incomplete", "success_rate"]
+_EVALUATED += ["group_return_mean"]
 _TENSORBOARD, _WANDB = "the log of TensorBoard", "the log of Weights & Biases"
 
 

@@ -20,6 +20,8 @@ Source = Checkpoint | Callable[[], Checkpoint | None] | None
 class Provenance:
     """Copies of a policy share it. A pickled policy keeps only the config, which is small."""
 
+    env: object = None  # what `train` was given in place of a name
+
     def __init__(
         self, behavior: str, config: dict[str, Any], source: Source, foreign: Path | None = None
     ) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 from ..checkpoint.run_folder import RunFolder
 from ..config import yaml_file
 from ..config.run_settings import BUDGETS
-from ..contract import without_team
+from ..contract import is_unnamed, without_team
 from ..reports import bootstrap, plot
 from ..reports.bootstrap import Estimate
 from ..reports.curves import Curve
@@ -66,6 +66,14 @@ class _Seed:
             fraction < (_NEARLY if name == "seconds" or len(self.curves) > 1 else 1)
             for name, fraction in spent.items()
         )
+
+    def has_lessons(self) -> bool:
+        parameters = self.config.get("environment_parameters")
+        values = parameters.values() if isinstance(parameters, dict) else ()
+        return any(isinstance(value, dict) and "curriculum" in value for value in values)
+
+    def is_incomplete(self) -> bool:
+        return any(_count(curve, "eval_incomplete") for curve in self.curves.values())
 
     def has_old_evaluation(self) -> bool:
         return any(
@@ -151,6 +159,10 @@ def _task_notes(rows: Sequence[_Row]) -> Iterator[str]:
         )
     if len(tasks) < len(seeds):
         yield "Some runs have no config.yaml, so their environments and budgets were not checked."
+    if len(rows) > 1 and any(is_unnamed(task["env"]) for task in tasks):
+        yield "Some environments were made in Python, so the runs may be of different tasks."
+    if any(seed.has_lessons() for seed in seeds):
+        yield "A score is of the lesson that its run reached. Compare the lessons in TensorBoard."
     if trained := _names(rows, lambda row: any("training" in seed.sources for seed in row.seeds)):
         yield f"The training score stands in where there is no evaluation: {trained}."
         if any("evaluation" in seed.sources for seed in seeds):
@@ -175,6 +187,8 @@ def _seed_notes(rows: Sequence[_Row]) -> Iterator[str]:
         yield f"Unfinished, and counted with the latest score: {', '.join(unfinished)}."
     if old := [str(seed.folder.path) for seed in seeds if seed.has_old_evaluation()]:
         yield f"Trained further since the evaluation that is counted: {', '.join(old)}."
+    if cut := [str(seed.folder.path) for seed in seeds if seed.is_incomplete()]:
+        yield f"Episodes were cut short, and count with their return so far: {', '.join(cut)}."
     if single := _names(rows, lambda row: len(row.seeds) == 1):
         yield f"One seed gives no interval over seeds: {single}. Train several with -m."
     if few := _names(rows, lambda row: 1 < len(row.seeds) < _ENOUGH_SEEDS):

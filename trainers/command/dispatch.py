@@ -71,13 +71,15 @@ def _with_searches_resolved(flags: Flags) -> Flags:
     policy = flags.load or (None if flags.trains else flags.name)
     if not (policy or flags.runs):
         return flags
-    from ..tuning.folder import confirmed_groups
+    from ..tuning.folder import confirmed_groups, winning_run
 
     store = Path(flags.store_dir)
     runs = tuple(group for run in flags.runs for group in confirmed_groups(store, run) or [run])
     if policy and (groups := confirmed_groups(store, policy)):
-        warn("%s is a search. Its winner was trained in %s.", policy, groups[0])
-        flags = replace(flags, load=groups[0])
+        is_plain_test = flags.inference and not (flags.video or flags.record or flags.export)
+        winner = groups[0] if is_plain_test else winning_run(store, policy)
+        warn("%s is a search. Its winner was trained in %s.", policy, winner)
+        flags = replace(flags, load=winner)
     return replace(flags, runs=runs)
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from ..checkpoint.run_folder import RunFolder, file_name
 from ..checkpoint.store import Store
 from ..config import yaml_file
-from ..contract import UserError
+from ..contract import UserError, is_unnamed
 from ..reports import metrics_log, plot
 from ..reports.curves import Curve, curves_in
 from .flags import Flags
@@ -64,7 +64,11 @@ def image_path(flags: Flags, groups: Sequence[Group], alone: str, prefix: str = 
     folders = [folder.path for group in groups for folder in group.folders]
     if len(folders) == 1:
         return folders[0] / f"{alone}.png"
-    title = prefix + "-vs-".join(folder.name for folder in folders)
+    store = Path(flags.store_dir)
+    inner = [
+        path.relative_to(store).parts if store in path.parents else [path.name] for path in folders
+    ]
+    title = prefix + "-vs-".join(map("-".join, inner))
     return Path(flags.store_dir, f"{file_name(title)}.png")
 
 
@@ -97,6 +101,8 @@ def _experiments(folders: dict[str, RunFolder]) -> list[list[str]]:
     for name, folder in folders.items():
         can_pool = len(folders) > 1 and folder.config.exists() and _runs(folder) == [folder]
         config = yaml_file.read(folder.config) if can_pool else {"name": name}
+        if is_unnamed(config.get("env")):  # two such names may stand for different tasks
+            config = {"name": name}
         # An older config lacks the later settings, which is the same as leaving them unset.
         keys = config.keys() - _INCIDENTAL
         settings = {key: config[key] for key in keys if config[key] is not None}

@@ -3,7 +3,8 @@
 import json
 import math
 import statistics
-from collections.abc import Callable, Mapping
+from collections import ChainMap
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from ..checkpoint.run_folder import RunFolder
@@ -13,7 +14,8 @@ from ..training.scores.summary import EVALUATION, Scores, mean_or_none
 Output = Callable[[str], None]  # prints a line of results
 Summary = dict[str, Any]  # what --json prints
 _MEANS = ["return_mean", "length_mean", "success_rate", "group_return_mean", "elo", "incomplete"]
-_SCORES = [*_MEANS, "return_std", "return_min", "ended_early"]
+_MEANS += ["ended_early"]
+_SCORES = [*_MEANS, "return_std", "return_min"]
 
 
 def summary(result: Result) -> Summary:
@@ -42,38 +44,46 @@ def seeds(results: Mapping[RunFolder, Summary], output: Output, as_json: bool) -
         score = "-" if result["return_mean"] is None else f"{result['return_mean']:.2f}"
         label = "return" if result["source"] in (EVALUATION, None) else "training return"
         frames = f"{result['frames'] or 0:,} frames"
+        score += f" ({result['incomplete']:.0%} incomplete)" if result["incomplete"] else ""
         output(f"{folder.path.name}: {label} {score}, {frames}, {folder.checkpoint()}")
     group(results, output, as_json)
 
 
 def group(results: Mapping[RunFolder, Summary], output: Output, as_json: bool) -> None:
-    """A group's standard deviation is between its seeds."""
-
-    def values_of(metric: str) -> list[float]:
-        return [result[metric] for result in results.values() if result[metric] is not None]
-
-    returns = values_of("return_mean")
-    std = statistics.stdev(returns) if len(returns) > 1 else None
-    if std is not None:
-        mean, span = statistics.fmean(returns), f"from {min(returns):.2f} to {max(returns):.2f}"
-        output(f"{len(returns)} seeds: return {mean:.2f} +- {std:.2f}, {span}")
+    each = [*results.values()]
+    pooled, returns = _pooled(each), _values(each, "return_mean")
+    if (std := pooled["return_std"]) is not None:
+        span = f"from {min(returns):.2f} to {max(returns):.2f}"
+        output(f"{len(returns)} seeds: return {pooled['return_mean']:.2f} +- {std:.2f}, {span}")
     if as_json:
-        infos = [result["info"] for result in results.values()]
-        sources = {result["source"] for result in results.values()}
+        infos, behaviors = _values(each, "info"), _values(each, "behaviors")
+        sources = {result["source"] for result in each}
         totals = {
-            "frames": sum(values_of("frames")),
-            "seconds": max(values_of("seconds"), default=None),
-            "episodes": sum(values_of("episodes")),
-            **{name: mean_or_none(values_of(name)) for name in (*_MEANS, "train_return_mean")},
-            "return_std": std,
+            "frames": sum(_values(each, "frames")),
+            "seconds": max(_values(each, "seconds"), default=None),
+            **pooled,
+            "train_return_mean": mean_or_none(_values(each, "train_return_mean")),
             "source": sources.pop() if len(sources) == 1 else "mixed",
-            "info": {
-                name: mean_or_none([info[name] for info in infos if name in info])
-                for name in dict.fromkeys(name for info in infos for name in info)
-            },
+            "info": {name: mean_or_none(_values(infos, name)) for name in ChainMap(*infos)},
+            "behaviors": {name: _pooled(_values(behaviors, name)) for name in ChainMap(*behaviors)},
             "seeds": {folder.path.name: result for folder, result in results.items()},
         }
         output(json.dumps(totals))
+
+
+def _pooled(seeds: Sequence[Summary]) -> Summary:
+    """A group's standard deviation is between its seeds."""
+    returns = _values(seeds, "return_mean")
+    return {
+        "episodes": sum(_values(seeds, "episodes")),
+        **{name: mean_or_none(_values(seeds, name)) for name in _MEANS},
+        "return_std": statistics.stdev(returns) if len(returns) > 1 else None,
+        "return_min": min(_values(seeds, "return_min"), default=None),
+    }
+
+
+def _values(summaries: Sequence[Summary], name: str) -> list[Any]:
+    return [value for summary in summaries if (value := summary.get(name)) is not None]
 
 
 def _scores(scores: Scores | None) -> Summary:

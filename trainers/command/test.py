@@ -104,8 +104,7 @@ def _training_scores(checkpoint: Checkpoint) -> Scores | None:
 
 def _is_trained_task(plan: Plan) -> bool:
     assert plan.start
-    stored, config = plan.start.config, plan.config.as_data()
-    return stored["env"] == config["env"] and task_of(stored) == task_of(config)
+    return task_of(plan.start.config) == task_of(plan.config.as_data())
 
 
 def _with_elo(scores: Scores, training: Scores | None, policies: Mapping[str, Policy]) -> Scores:

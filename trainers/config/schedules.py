@@ -50,6 +50,8 @@ def read(field: Setting, value: object, label: str) -> Schedule | None:
         return Schedule(field, label, None)
     if not callable(value) or isinstance(value, type):
         return None
+    if field.type in (str, str | None):
+        raise UserError(f"{label} takes a name or a class, and not a function or an instance.")
     if not is_float or field.is_structural:
         raise _constant(label)
     return Schedule(field, label, value)

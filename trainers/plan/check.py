@@ -8,7 +8,7 @@ from ..checkpoint.format import Checkpoint
 from ..checkpoint.policies import require_same, require_same_networks
 from ..checkpoint.run_folder import RunFolder
 from ..config.schema import OTHERS, Config
-from ..contract import Source, UserError
+from ..contract import Source, UserError, is_unnamed
 from ..demonstrations.episodes import Demonstrations
 from ..errors import require_extra
 from ..settings import OffPolicy
@@ -37,8 +37,7 @@ def require_compatible(flags: Request, config: Config, env: Source, start: Check
                 "resume cannot change that. Leave out the --config-file or --set that does, or "
                 "train a new run from it with --load."
             )
-    # An object's name, which begins with a label in <>, does not identify it.
-    is_named = env.can_remake and not start.config["env"].startswith("<")
+    is_named = env.can_remake and not is_unnamed(start.config["env"])
     if flags.resume and is_named and not config.player:
         names = {PureWindowsPath(name).name for name in (env.name, start.config["env"])}
         if len(names) > 1:  # folders are ignored, since a file may have moved

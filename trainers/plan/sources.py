@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from .. import plugins
@@ -16,8 +16,9 @@ from ..config.mlagents.trainer_section import CommandContext
 from ..config.parse import Layer, is_given, strongest
 from ..config.run_settings import PREPROCESSING, UNITY, RunSettings, UnitySettings
 from ..config.values import spelling
-from ..contract import Source, UserError, locate, warn
+from ..contract import Source, UserError, is_unnamed, locate, warn
 from ..setting_fields import fields
+from ..training.scores.record import task_name
 from .request import Request
 
 # Settings that a new run takes along with a policy's weights, though it may change them.
@@ -88,7 +89,7 @@ def all_layers(
     layers = [stored._replace(inherited=True)]
     if flags.tests and flags.graphic and env.kind in UNITY:
         layers.append(Layer(_REAL_TIME))
-    if not names_env or _is_same_task(recorded.get("env") or "", env.name):
+    if not names_env or task_name(recorded.get("env") or "") == task_name(env.name):
         layers.append(recorded)
     if env.copies:
         layers.append(Layer({"copies": env.copies}))
@@ -158,7 +159,9 @@ def _loaded(flags: Request, origin: Origin) -> Layer:
 
 def _in_other_env(stored: Layer, flags: Request, origin: Origin, env: Source) -> Layer:
     """Return the part of a checkpoint's settings that still applies in `env`."""
-    if _is_same_task(env.name, previous := stored.get("env")):
+    previous = stored.get("env")
+    is_same_name = task_name(env.name) == task_name(previous) and not is_unnamed(previous)
+    if flags.is_same_object or is_same_name:
         return stored
     kept = ["seed", *_INPUT_SETTINGS] if env.kind in ("gymnasium", "mujoco") else ["seed"]
     if env.kind in UNITY:  # as when the editor tests what a build trained
@@ -194,12 +197,6 @@ def _recorded(given: list[Layer], read: demos.Read, names_env: bool) -> Layer:
     if not names_env:
         raise UserError(f"{first.source} does not say where it was recorded. Say so with -e.")
     return Layer({})
-
-
-def _is_same_task(*names: str) -> bool:
-    """Folders are ignored, since a file may have moved."""
-    tasks = {PureWindowsPath(name).name.removeprefix("gymnasium:").lower() for name in names}
-    return len(tasks) == 1
 
 
 def _only(values: Mapping[str, Any], names: Iterable[str]) -> dict[str, Any]:

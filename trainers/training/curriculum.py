@@ -103,6 +103,10 @@ class Curriculum:
         names = [name for name, lessons in self._lessons.items() if len(lessons) > 1]
         return {name: self._states[name].lesson for name in names}
 
+    def is_complete(self) -> bool:
+        """Whether every parameter is at its last lesson."""
+        return all(at == len(self._lessons[name]) - 1 for name, at in self.lessons().items())
+
     def state(self) -> dict[str, Any]:
         states = {name: asdict(state) for name, state in self._states.items()}
         return {"drawn_at": self._drawn_at, "places": states}

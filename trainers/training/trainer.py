@@ -24,6 +24,7 @@ from .self_play.opponents import OpponentPool
 
 _RUN_STATE = ("seconds", "evaluation", "lessons", "hardware")
 _OPTIONAL_STATE = ("demos", "opponent_pool", "training_scores", "best")
+_EVALUATION_SETTINGS = ("sample", "eval_episodes")
 
 
 class Trainer:
@@ -68,11 +69,8 @@ class Trainer:
         # The behaviors that have spent their own budget. They still act, but do not learn.
         self._frozen = {name for name in self.learners if (self._own_spent(name) or 0) >= 1}
         self._stored_scores: Scores | None = None
-        if start and resume and task_of(start.config) != task_of(config.as_data()):
-            self.learners.forget_scores()
-            self.evaluation = EvaluationRecord()
-        elif saved.get("training_scores"):
-            self._stored_scores = Scores.from_data(saved["training_scores"])
+        if start and resume:
+            self._restore_scores(start)
         self._last_rows = {name: (own.frames, self._seconds) for name, own in self.learners.items()}
         self.hardware = hardware.choose(config.run, self.policies().values(), saved.get("hardware"))
         if start and resume and (self.evaluation.is_pending or not self.finished()):
@@ -197,6 +195,18 @@ class Trainer:
             run["opponent_pool"] = state.capture(self.opponent_pool)
         in_flight = resuming.capture(self.learners, self.collector) if resumable else None
         return Checkpoint(self.config.as_data(), behaviors, run, in_flight)
+
+    def _restore_scores(self, start: Checkpoint) -> None:
+        """A finished run is evaluated again, if the settings that it was scored with change."""
+        before, now = start.config, self.config.as_data()
+        if is_new_task := task_of(before) != task_of(now):
+            self.learners.forget_scores()
+            self.evaluation = EvaluationRecord()
+        elif stored := start.run.get("training_scores"):
+            self._stored_scores = Scores.from_data(stored)
+        has_changed = any(before.get(key, now[key]) != now[key] for key in _EVALUATION_SETTINGS)
+        if (is_new_task or has_changed) and self.config.run.eval_episodes and self.finished():
+            self.evaluation.step, self.evaluation.is_pending = None, True
 
     def _spent(self, *counters: str) -> float | None:
         limits = {name: limit for name in counters if (limit := getattr(self.config.run, name))}

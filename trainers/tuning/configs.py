@@ -31,6 +31,12 @@ def require_searchable(config: Config) -> None:
             "--tune cannot rank trials of self-play, whose return depends on its own opponents. "
             "Search against a fixed opponent, with --set self_play=false."
         )
+    for name, lessons in config.parameters.items():
+        if any(lesson.goal and lesson.goal.measure != "progress" for lesson in lessons):
+            raise UserError(
+                f"--tune cannot rank trials that end in different lessons of {name}. Give that "
+                "parameter one value, or advance it by `measure: progress`."
+            )
     if config.is_offline and (config.player or not run.eval_episodes):
         raise UserError(
             f"--tune ranks {run.algorithm}'s trials by evaluating them. That needs eval_episodes "

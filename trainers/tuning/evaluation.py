@@ -24,7 +24,7 @@ class TrialEvaluator(Evaluator):
         super().on_start(run)
 
     def on_evaluation(self, run: TrainingRun, scores: Scores) -> None:
-        if 0 < (step := _step(run)) < STEPS:
+        if 0 < (step := _step(run)) < STEPS and not scores.may_be_too_high:
             sys.stderr.write(f"\n{_PREFIX} {step} {scores.return_mean}\n")
 
     def _is_due(self) -> bool:

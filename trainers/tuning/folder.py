@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import math
 import os
 import shutil
 import time
@@ -111,16 +112,29 @@ class SearchFolder:
 
 def confirmed_groups(store: Path, name: str) -> list[str]:
     """If `name` is a search, return the names of its winner's seed group and of the defaults'."""
-    path = store / name if os.path.isdir(store / name) else Path(name)  # noqa: PTH112
-    if not (folder := SearchFolder(path)).exists():
+    if not (folder := _named(store, name)).exists():
         return []
     if (winner := folder.read().winner) is None:
         raise UserError(
-            f"{path} is a search with no winner yet. Finish it with --resume, or name one of its "
-            f"runs, as in --plot {name}/trial-0."
+            f"{folder.path} is a search with no winner yet. Finish it with --resume, or name one "
+            f"of its runs, as in --plot {name}/trial-0."
         )
     groups = (folder.confirmation(number).path.name for number in dict.fromkeys([winner, 0]))
     return [Path(name, group).as_posix() for group in groups]
+
+
+def winning_run(store: Path, name: str) -> str | None:
+    """If `name` is a search, return the name of its winner's run with the best score."""
+    if not (groups := confirmed_groups(store, name)):
+        return None
+    record = _named(store, name).read()
+    scores = record.trials[record.winner or 0].confirmed
+    seed = max(scores, key=lambda seed: -math.inf if (score := scores[seed]) is None else score)
+    return f"{groups[0]}/seed-{seed}"
+
+
+def _named(store: Path, name: str) -> SearchFolder:
+    return SearchFolder(store / name if os.path.isdir(store / name) else Path(name))  # noqa: PTH112
 
 
 def remove_checkpoints(run: RunFolder) -> None:

@@ -11,6 +11,7 @@ from ..cluster.launcher import Job, Launcher, Outcome, print_line
 from ..config.schema import Config
 from ..contract import UserError, warn
 from ..files import WriteError
+from ..training.scores.summary import may_be_too_high
 from . import configs, study
 from .evaluation import STEPS, score_in
 from .folder import (
@@ -73,9 +74,12 @@ class Search:
         An error that is no fault of the run's settings is raised.
         """
         if isinstance(outcome, dict):
-            if (score := outcome["return_mean"]) is not None and math.isfinite(score):
+            score = outcome["return_mean"]
+            is_scored = score is not None and math.isfinite(score)
+            if is_scored and not may_be_too_high(score, outcome["incomplete"]):
                 return float(score)
-            outcome = UserError("No episode ended. Start anew, with a larger budget or --max-step.")
+            problem = "Too many episodes were cut short" if is_scored else "No episode ended"
+            outcome = UserError(f"{problem}. Start anew, with a larger budget or --max-step.")
         if self.launcher.signal.requested:  # the same signal may have reached its process
             return None
         if not isinstance(outcome, Exception) or isinstance(outcome, WriteError):

@@ -39,7 +39,8 @@ class Range:
     def __contains__(self, value: object) -> bool:
         if not (isinstance(value, int | float) and self.low <= value <= self.high):
             return False
-        return not self.step or abs(math.remainder((value - self.low) / self.step, 1)) < 1e-9
+        step = self.step or int(isinstance(self.low, int) and isinstance(self.high, int))
+        return not step or abs(math.remainder((value - self.low) / step, 1)) < 1e-9
 
     def __str__(self) -> str:
         scale = " on a log scale" if self.log else f" in steps of {self.step}" if self.step else ""

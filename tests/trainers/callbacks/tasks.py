@@ -82,3 +82,21 @@ class Counted(Fixed):
             if len(file.readlines()) >= limit:
                 raise OSError("The port is taken")
             file.write("one\n")
+
+
+class Toil(Fixed):
+    """Costs 1 a step, for 2,100 steps, which is longer than a first evaluation waits."""
+
+    def steps(self):
+        return 2100
+
+    def pay(self, action):
+        return -1.0
+
+
+PAY = 1.0
+
+
+class Paid(Fixed):
+    def pay(self, action):
+        return PAY

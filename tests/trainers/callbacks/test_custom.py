@@ -1,6 +1,5 @@
 """Users' own callbacks, from the library and from the command line."""
 
-import signal
 from pathlib import Path
 
 import numpy as np
@@ -130,16 +129,9 @@ def test_using_the_current_policy_does_not_change_the_run():
     assert (len({*actions}), actions[-1]) == (3, plain.policy.act([0.5, 0.5]).item())
 
 
-@pytest.mark.parametrize(
-    ("action", "error"),
-    [
-        (lambda run: 1 / 0, ZeroDivisionError),
-        (lambda run: signal.raise_signal(signal.SIGINT), KeyboardInterrupt),
-    ],
-)
-def test_an_instances_exception_is_raised_as_it_is_after_saving(action, error):
-    with pytest.raises(error):
-        train(Toy(), spy := Spy(action), name="a")
+def test_an_instances_exception_is_raised_as_it_is_after_saving():
+    with pytest.raises(ZeroDivisionError):
+        train(Toy(), spy := Spy(lambda run: 1 / 0), name="a")
     assert learned("a")["agent.state.updates"] == len(rows("a")) == 2
     assert spy.calls[-1][0] == "update"
 

@@ -119,3 +119,11 @@ def test_a_build_is_evaluated_in_one_more_player_with_the_current_lesson(troupe,
     assert training["seed"] != evaluating["seed"]
     assert training["parameters"] == evaluating["parameters"] == {"wall": 3}
     assert has_ended(evaluating["pid"])
+
+
+def test_only_the_last_lesson_can_meet_a_target(editor):
+    Path("lessons.yaml").write_text(LESSONS)
+    line = f"{QUICK} -t 20 --target-score 1"
+    without, _ = editor(Harder(), line)
+    result, _ = editor(Harder(), f"{line} --sampler lessons.yaml")
+    assert without["frames"] < 0.4 * 3200 < result["frames"] < 3200

@@ -149,3 +149,15 @@ def test_stored_runs_are_compared_without_torch(tmp_path):
     out = subprocess.check_output([sys.executable, "-c", code], cwd=root, text=True)
     assert out.endswith("0 False\n")
     assert "cannot be ranked" in out
+
+
+def test_runs_of_lambdas_are_not_pooled_and_lessons_and_cut_episodes_are_noted(compare):
+    config = "env: '<python>:lambda'\nenvironment_parameters: {wall: {curriculum: []}}\n"
+    store_rows("a", "100,0,1", f"{config}seed: 0")
+    rows = "eval_return_mean,eval_incomplete\nagent,100,0,-3,0.5\n"
+    store("b", [], f"{config}seed: 1", transform=lambda header: f"{header.strip()},{rows}")
+    result = compare("a b")
+    assert [row["mean"] for row in result["runs"]] == [1, -3]
+    notes = " ".join(result["notes"])
+    assert "may be of different tasks" in notes and "the lesson that its run reached" in notes
+    assert f"return so far: {Path('save_model/b')}." in notes

@@ -13,8 +13,10 @@ import psutil
 import pytest
 
 import run
+import trainers
 from tests.envs.unity.programs import echo, has_ended, launches
 from tests.envs.unity.scripted import free_port
+from tests.trainers.api.small import same
 from tests.trainers.command.test_runs import config, names, users_task
 from tests.trainers.runs import learned
 from tests.trainers.tuning.scripted import in_process, scoring, trials
@@ -43,6 +45,13 @@ def test_a_search_that_cannot_work_is_refused_before_anything_is_written(troupe,
     assert (status, message in err, Path("save_model").exists()) == (2, True, False)
 
 
+def test_trials_that_would_end_in_different_lessons_are_refused(troupe, tmp_path):
+    lessons = "[{value: 1, completion_criteria: {measure: reward, threshold: 3}}, {value: 2}]"
+    Path("lessons.yaml").write_text(f"wall: {{curriculum: {lessons}}}")
+    status, _, err = troupe(f"--tune 2 -t 1 --sampler lessons.yaml -e {echo(tmp_path)}")
+    assert (status, "different lessons of wall" in err) == (2, True)
+
+
 def test_without_optuna_the_message_says_what_to_install(troupe, monkeypatch):
     monkeypatch.setitem(sys.modules, "optuna", None)
     status, _, err = troupe("--gym --tune 2")
@@ -65,7 +74,9 @@ def test_best_yaml_alone_trains_what_was_confirmed_and_the_search_names_it(troup
     winner = f"s/confirm-{found['trial']}"
     assert learned("a") == learned(f"{winner}/seed-1")
     assert json.loads(out.splitlines()[-1])["return_mean"] == found["return_mean"]
-    assert f"as in {winner}/seed-1" in troupe("--load s --export a.onnx")[2]
+    status, _, err = troupe("--load s --export a.onnx")
+    assert (status, f"{winner}/seed-1" in err, Path("a.onnx").exists()) == (0, True, True)
+    assert same(trainers.load("s"), trainers.load("a"))
     assert troupe("--plot s s/trial-1 a.png")[:2] == (0, "Plot: a.png\n")
 
 

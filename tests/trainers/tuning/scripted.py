@@ -60,9 +60,10 @@ def scoring(monkeypatch, score, cores=1):
         for step in range(1, 6):
             trainer = SimpleNamespace(budget_spent=lambda step=step: step / 5)
             more[0].on_evaluation(
-                SimpleNamespace(trainer=trainer), SimpleNamespace(return_mean=value)
+                SimpleNamespace(trainer=trainer),
+                SimpleNamespace(return_mean=value, may_be_too_high=False),
             )
-        return {"return_mean": value}
+        return {"return_mean": value, "incomplete": 0}
 
     in_process(monkeypatch, cores)
     monkeypatch.setattr(seeds, "train_one", train_one)

@@ -13,6 +13,7 @@ from envs import UserError
 from tests.trainers.runs import contents
 from tests.trainers.tuning.scripted import scoring, trials
 from trainers.checkpoint.run_folder import RunFolder
+from trainers.command import seeds
 from trainers.files import WriteError
 
 pytestmark = pytest.mark.skipif(not importlib.util.find_spec("optuna"), reason="needs optuna")
@@ -239,3 +240,24 @@ def test_there_is_a_trial_for_each_core_unless_there_is_one_instance(
     env = "" if "-e" in flags else "-e Acrobot-v1"
     status, _, err = troupe(f"{env} {flags} --tune 6 -n s")
     assert (status, f" {count} at a time" in err, len(trials())) == (0, True, 6)
+
+
+def test_a_cut_score_cannot_win(troupe, monkeypatch):
+    scoring(monkeypatch, lambda settings, seed: -10 if settings.lr == 3e-4 else -1)
+    whole = seeds.train_one
+
+    def cut(*arguments, **keywords):
+        result = whole(*arguments, **keywords)
+        return result | {"incomplete": float(result["return_mean"] == -1)}
+
+    monkeypatch.setattr(seeds, "train_one", cut)
+    troupe(f"{SEARCH} --tune 3")
+    assert [trial["state"] for trial in trials()] == ["complete", "failed", "failed"]
+    assert best()["lr"] == 3e-4
+
+
+def test_a_range_of_whole_numbers_need_not_hold_the_default(troupe, monkeypatch):
+    Path("space.yaml").write_text("lr: {low: 0, high: 2, type: int}")
+    scoring(monkeypatch, lambda settings, seed: settings.lr)
+    assert troupe(f"{SEARCH} --tune 6")[0] == 0
+    assert best()["lr"] in (1, 2)

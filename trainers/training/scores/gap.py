@@ -11,7 +11,9 @@ from .summary import EVALUATION, MAX_INCOMPLETE, STANDARD_ERRORS, Scores
 _LARGE_GAP = 0.25  # as a fraction of the larger score
 
 
-def warn_of_gap(deterministic: Scores, training: Scores, policies: Mapping[str, Policy]) -> None:
+def warn_of_gap(
+    deterministic: Scores, training: Scores, policies: Mapping[str, Policy], fix: str = "--sample"
+) -> None:
     """Warn of each behavior that does far worse with its likeliest actions than in training."""
     for behavior, tested in deterministic.behaviors.items():
         trained, policy = training.behaviors.get(behavior), policies.get(behavior)
@@ -24,5 +26,5 @@ def warn_of_gap(deterministic: Scores, training: Scores, policies: Mapping[str, 
             warn(
                 f"{behavior} scores {tested.return_mean:,.2f} with its likeliest actions, but "
                 f"scored {trained.return_mean:,.2f} in training, where it samples them. If it "
-                "needs that randomness, give --sample."
+                f"needs that randomness, give {fix}."
             )

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import PureWindowsPath
 from typing import Any
 
 # The settings that change what a score means.
@@ -24,4 +25,10 @@ class EvaluationRecord:
 
 def task_of(config: Mapping[str, Any]) -> str:
     """A text that is equal for two stored configs if their scores measure the same thing."""
-    return json.dumps({name: config.get(name) or None for name in _TASK}, default=repr)
+    settings = {name: config.get(name) or None for name in _TASK}
+    return json.dumps({"env": task_name(config["env"]), **settings}, default=repr)
+
+
+def task_name(env: str) -> str:
+    """Folders are ignored, since a file may have moved."""
+    return PureWindowsPath(env).name.removeprefix("gymnasium:").lower()

@@ -95,8 +95,7 @@ class Scores:
 
     @property
     def may_be_too_high(self) -> bool:
-        """Whether many episodes are unfinished, in a task where playing on seems to cost reward."""
-        return self.incomplete > MAX_INCOMPLETE and self.return_mean <= 0
+        return may_be_too_high(self.return_mean, self.incomplete)
 
     def confirms(self, target: float) -> bool:
         """Whether the mean return is at least `target`, and not by luck."""
@@ -123,3 +122,8 @@ class Scores:
 
 def mean_or_none(values: Collection[float]) -> float | None:
     return statistics.fmean(values) if values else None
+
+
+def may_be_too_high(return_mean: float, incomplete: float) -> bool:
+    """Whether many episodes are unfinished, in a task where playing on seems to cost reward."""
+    return incomplete > MAX_INCOMPLETE and return_mean <= 0
