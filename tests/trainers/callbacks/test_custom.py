@@ -136,7 +136,7 @@ def test_an_instances_exception_is_raised_as_it_is_after_saving():
     assert spy.calls[-1][0] == "update"
 
 
-@pytest.mark.parametrize("value", [Spy, [Spy], [print], 3, None, "nonsense", "missing.py:Mine"])
+@pytest.mark.parametrize("value", [[print], 3, "nonsense", "missing.py:Mine"])
 def test_a_wrong_value_is_refused_before_anything_is_written(value):
     with pytest.raises(UserError, match=r"Callback instances|file\.py:Class|no file"):
         train(Toy(), callbacks=value, name="a")

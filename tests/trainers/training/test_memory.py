@@ -89,8 +89,9 @@ def peak(line):
 
 @pytest.mark.parametrize("stop", [400, 800])  # before the buffer wraps, and after
 def test_a_replay_that_is_read_straight_into_its_buffer_gives_the_same_run(troupe, stop):
-    troupe(f"{FILLED} --train-frame 1000 -n alone -s 1")
-    troupe(f"{FILLED} --train-frame {stop} -n a -s 1")
+    line = f"{FILLED} -s 1 --set eval_episodes=0"  # the shorter run would end with one more
+    troupe(f"{line} --train-frame 1000 -n alone")
+    troupe(f"{line} --train-frame {stop} -n a")
     [path] = EXPERIENCE.parent.glob("*.experience")
     assert storage.LazyTensor in {
         type(leaf) for _, leaf in state.leaves(storage.read(path, lazy=True))
