@@ -35,6 +35,10 @@ def troupe(folder: Path, *arguments: str) -> Any:
     return json.loads(summary)
 
 
+def spread(scores: list[float]) -> str:
+    return f"{statistics.fmean(scores):.0f} ± {statistics.stdev(scores):.0f}"
+
+
 def main() -> None:
     flags = docopt(__doc__)
     env, frames, trials = locate(flags["--env"]), flags["--frames"], flags["--trials"]
@@ -45,15 +49,14 @@ def main() -> None:
     found = troupe(store / "search", *task, "--tune", trials)
     print(f"Trial {found['trial']} won, with {found['settings']}.\n")
     print(
-        "| Settings | Mean return | Standard deviation | Worst seed | Best seed |\n"
-        + "|---" * 5
-        + "|"
+        "| Settings | Evaluation | Its median | Worst seed | Training score |\n" + "|---" * 5 + "|"
     )
     for name, start in {"defaults": task, "best.yaml": ["--config-file", found["best"]]}.items():
         group = troupe(store / Path(name).stem, *start, *TEST_SEEDS, "--set", "video_seconds=0")
         scores = [seed["return_mean"] for seed in group["seeds"].values()]
-        cells = statistics.fmean(scores), statistics.stdev(scores), min(scores), max(scores)
-        print(f"| {name} | {' | '.join(f'{cell:.1f}' for cell in cells)} |")
+        training = [seed["train_return_mean"] for seed in group["seeds"].values()]
+        middle = f"{statistics.median(scores):.0f} | {min(scores):.0f}"
+        print(f"| {name} | {spread(scores)} | {middle} | {spread(training)} |")
 
 
 if __name__ == "__main__":
