@@ -83,6 +83,7 @@ class Spec:
     first_choice: int = 0
     whole_numbers: bool = False  # whether continuous actions are rounded
     team: int = 0
+    takes_turns: bool = False  # a player of a turn-based game, whose slot is the number of its game
     switches: int = 0  # the number of trailing branches that are binary
     parts: tuple[ActionPart, ...] = ()  # for an action space that the fields above cannot describe
     # Versions of com.unity.ml-agents:

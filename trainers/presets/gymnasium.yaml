@@ -53,3 +53,16 @@ CarRacing-*:
   gamma: 0.9
   off_policy: {hidden: [64, 64], updates_per_frame: 0.04, rollout: 4, epsilon_frames: 50000}
   ppo: {lr: 1e-3, epochs: 4, rollout: 50, entropy: 0.01}
+"pettingzoo.classic.tictactoe*": &board
+  frames: 4e5
+  copies: 64
+  self_play: true
+  normalize: false  # a rare piece would become a huge number
+  hidden: [128, 128]
+  # Much entropy keeps the opponents making the odd moves that a policy must also answer.
+  ppo: {rollout: 32, epochs: 4, lr: 2e-3, entropy: 0.2}
+"pettingzoo.classic.connect_four*":
+  <<: *board
+  frames: 2e6
+  hidden: [256, 256]
+  ppo: {rollout: 64, epochs: 4, lr: 1e-3, entropy: 0.05}

@@ -1,1 +1,1 @@
-"""Environments with several agents in each copy, on PettingZoo's parallel API."""
+"""Environments with several agents in each copy, on PettingZoo's parallel and AEC APIs."""

@@ -20,13 +20,19 @@ class BehaviorAgents:
     action_space: Any
 
 
-def group_agents(name: str, env: Any) -> dict[str, BehaviorAgents]:
-    """Group the agents by behavior, in the order of `possible_agents`."""
+def group_agents(name: str, env: Any, own_teams: bool) -> dict[str, BehaviorAgents]:
+    """Group the agents by behavior, in the order of `possible_agents`.
+
+    Unless `env.teams` says otherwise, they are all on one team, or else on their `own_teams`.
+    """
     try:
         listed = env.possible_agents
         # A set's order would differ between processes.
         agents = sorted(listed, key=str) if isinstance(listed, set) else [*dict.fromkeys(listed)]
-        spaces = {key: (env.observation_space(key), env.action_space(key)) for key in agents}
+        spaces = {
+            agent: (_space(env, "observation_space", agent), _space(env, "action_space", agent))
+            for agent in agents
+        }
     except Exception as error:
         raise explain(name, "to give its agents' spaces", error) from error
     if not agents:
@@ -34,10 +40,16 @@ def group_agents(name: str, env: Any) -> dict[str, BehaviorAgents]:
     found: dict[str, BehaviorAgents] = {}
     names, teams = _behavior_names(spaces), _teams(name, env, agents)
     for agent in agents:
-        team = teams[agent]
+        team = teams[agent] if teams else agents.index(agent) if own_teams else 0
         behavior = f"{names[agent]}?team={team}" if team else names[agent]
         found.setdefault(behavior, BehaviorAgents([], team, *spaces[agent])).agents.append(agent)
     return found
+
+
+def _space(env: Any, kind: str, agent: Hashable) -> Any:
+    """RLlib and early PettingZoo have dictionaries of spaces, such as `action_spaces`."""
+    method = getattr(env, kind, None)
+    return method(agent) if callable(method) else getattr(env, f"{kind}s")[agent]
 
 
 def _behavior_names(spaces: Mapping[Hashable, object]) -> dict[Hashable, str]:
@@ -79,4 +91,4 @@ def _teams(name: str, env: Any, agents: Sequence[Hashable]) -> dict[Hashable, in
                         "Make its teams give a whole number for each of possible_agents."
                     )
             return {agent: int(teams[agent]) for agent in agents}
-    return dict.fromkeys(agents, 0)
+    return {}

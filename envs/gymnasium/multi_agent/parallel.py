@@ -1,4 +1,7 @@
-"""One copy of a PettingZoo parallel environment. Any breach of the API becomes a UserError."""
+"""One copy of a PettingZoo environment. Any breach of the API becomes a UserError.
+
+An agent acts when it is given an observation, so agents may act together or take turns.
+"""
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
@@ -17,11 +20,11 @@ from ..failures import explain
 from ..spaces import Spaces
 from . import masks
 from .behaviors import group_agents
+from .results import ByAgent, StepResult, api_error
+from .turns import Turns, is_turn_based
 
-ByAgent = Mapping[Any, Any]
-_REQUIRED = ("possible_agents", "observation_space", "action_space", "reset", "step")
+_REQUIRED = ("possible_agents", "reset", "step")
 _RESET_RESULT = "(observations, infos), each a dict by agent"
-_STEP_RESULT = "(observations, rewards, terminations, truncations, infos), each a dict by agent"
 
 
 @dataclass(eq=False, slots=True)
@@ -35,7 +38,9 @@ class AgentSlot:
     spaces: Spaces
     is_dict: bool  # whether its observation space is a Dict
     preprocessor: Preprocessor | None = None
-    present: bool = False
+    present: bool = False  # whether its episode has begun, and not ended
+    waits: bool = False  # for an action
+    reward: float = 0.0  # earned since it was last reported
     observation: list[Array] = field(default_factory=list)
     mask: Array | None = None
 
@@ -54,15 +59,21 @@ class MultiAgentCopy(EnvCopy):
     """A row has every slot's action, behavior after behavior. Absent agents' columns are unused."""
 
     def __init__(self, factory: EnvFactory, env: Any, seed: int) -> None:
+        _require_supported(factory, env)
+        env = Turns(factory.name, env) if is_turn_based(env) else env
         super().__init__(factory, env, seed)
-        _require_parallel(factory, env)
         self.specs: dict[str, Spec] = {}
         self.spaces: dict[str, Spaces] = {}
         self.sizes: dict[str, int] = {}  # the number of slots, by behavior
         self._slots: dict[Hashable, AgentSlot] = {}
+        self._playing: set[AgentSlot] = set()  # those in `agents`
+        self._lists_agents = True  # RLlib's environments need not have `agents`
         self._width = 0
         options = factory.options
-        for behavior, group in group_agents(factory.name, env).items():
+        takes_turns = isinstance(env, Turns) and not env.is_simultaneous
+        groups = group_agents(factory.name, env, own_teams=takes_turns)
+        takes_turns &= all(len(group.agents) == 1 for group in groups.values())
+        for behavior, group in groups.items():
             label, space = f"'{behavior}' of {factory.name}", group.observation_space
             is_dict = isinstance(space, spaces.Dict)
             if is_dict and masks.KEY in space.spaces:
@@ -77,47 +88,49 @@ class MultiAgentCopy(EnvCopy):
                 if options.needs_preprocessor:
                     slot.preprocessor = Preprocessor(label, spec.observations, options)
             sensors = slot.preprocessor.sensors if slot.preprocessor else spec.observations
-            self.specs[behavior] = replace(spec, observations=sensors, team=group.team)
+            spec = replace(spec, team=group.team, takes_turns=takes_turns)
+            self.specs[behavior] = replace(spec, observations=sensors)
             self.spaces[behavior], self.sizes[behavior] = shared, len(group.agents)
 
     def reset(self) -> list[AgentStep]:
         observations, info = self._reset_env(_RESET_RESULT)
         if not isinstance(observations, Mapping):
             raise self._api_error(f"its reset() must return {_RESET_RESULT}")
-        if not (active := self._active()):
-            raise self._api_error("its reset() must list in `agents` those that begin the episode")
-        slots = self._slots.values()
-        for slot in slots:
-            slot.present = False
-        return [self._observe(slot, observations, info) for slot in slots if slot in active]
+        self._lists_agents = bool(getattr(self.env, "agents", None))
+        self._playing = self._active()
+        for slot in self._slots.values():
+            slot.present, slot.reward = False, 0.0
+            slot.waits = slot in self._playing and observations.get(slot.agent) is not None
+        if not (waiting := [slot for slot in self._slots.values() if slot.waits]):
+            raise self._api_error("its reset() must give an observation to an agent in `agents`")
+        return [self._observe(slot, observations, info) for slot in waiting]
 
     def step(self, row: Array) -> tuple[list[AgentStep], list[AgentStep]]:
         """Return the agents that ended and those that wait. If none waits, the episode is over."""
-        observations, rewards, terminations, truncations, info = self._step(row)
+        result = self._step(row)
         self.steps += 1
         active = self._active() if self.steps < self._time_limit else set()
         ended: list[AgentStep] = []
         waiting: list[AgentStep] = []
         for agent, slot in self._slots.items():
-            reward, terminated, truncated = self._outcome(agent, rewards, terminations, truncations)
+            reward, terminated, truncated = result.outcome(agent)
             stays = slot in active and not (terminated or truncated)
-            if not slot.present:
-                if stays:
-                    waiting.append(self._observe(slot, observations, info))
-                continue
-            if stays or observations.get(agent) is not None:
-                self._observe(slot, observations, info)  # or else its last observation is reused
-            self._return += reward
-            agent_info = info.get(agent)
-            cost = infos.cost(agent_info) if isinstance(agent_info, dict) and agent_info else 0.0
-            success = None if stays else infos.add_success(self.infos, agent_info)
-            if not stays and success is None:  # it may be given once, for all the agents
-                success = infos.add_success(self.infos, info)
-            outcome = reward, cost, terminated, success
-            agent_step = AgentStep(slot, slot.observation, slot.mask, *outcome)
-            (waiting if stays else ended).append(agent_step)
-            slot.present = stays
-        self._record_infos(info)
+            slot.waits = stays and result.observations.get(agent) is not None
+            if slot in self._playing:
+                slot.reward += reward
+            if slot.present and (slot.waits or not stays):
+                (waiting if stays else ended).append(self._report(slot, result, terminated))
+            elif slot.waits:
+                waiting.append(self._observe(slot, result.observations, result.infos))
+            if not stays:
+                slot.present, slot.reward = False, 0.0
+                active.discard(slot)
+        self._playing = active
+        if waiting:
+            result.require_no_stray_ending()
+        elif idle := [slot.agent for slot in self._slots.values() if slot.present]:
+            raise self._api_error(f"{idle[0]!r} is in `agents`, so it must get an observation")
+        self._record_infos(result.infos)
         return ended, waiting
 
     def replay(self, row: Array) -> bool:
@@ -133,27 +146,26 @@ class MultiAgentCopy(EnvCopy):
         return row
 
     def snapshot(self) -> dict[str, Any]:
-        slots = [slot for slot in self._slots.values() if slot.present]
+        slots = [slot for slot in self._slots.values() if slot.waits]
         self._observation = [part for slot in slots for part in slot.observation]
         ranks = {key: [slot.rank for slot in slots if slot.behavior == key] for key in self.specs}
         return {**super().snapshot(), "present": ranks}
 
-    def _step(self, row: Array) -> tuple[ByAgent, ...]:
+    def _step(self, row: Array) -> StepResult:
         actions = {
             agent: slot.spaces.to_env_actions(row[None, slot.columns])[0]
             for agent, slot in self._slots.items()
-            if slot.present
+            if slot.waits
         }
         try:
             result = self.env.step(actions)
         except Exception as error:
             raise explain(self._name, "in step()", error) from error
-        is_five = isinstance(result, tuple | list) and len(result) == 5
-        if not (is_five and all(isinstance(part, Mapping) for part in result)):
-            raise self._api_error(f"its step() must return {_STEP_RESULT}")
-        return tuple(result)
+        return StepResult(self._name, result, self._slots)
 
     def _active(self) -> set[AgentSlot]:
+        if not self._lists_agents:
+            return {*self._slots.values()}
         try:
             return {self._slots[agent] for agent in self.env.agents}
         except KeyError as unknown:
@@ -161,20 +173,21 @@ class MultiAgentCopy(EnvCopy):
         except (AttributeError, TypeError):
             raise self._api_error("it must list in `agents` those that are playing") from None
 
-    def _outcome(self, agent: Hashable, *results: ByAgent) -> tuple[float, bool, bool]:
-        reward, terminated, truncated = [part.get(agent, False) for part in results]
-        try:
-            number = float(reward.item() if hasattr(reward, "item") else reward)
-            return number, bool(terminated), bool(truncated)
-        except (TypeError, ValueError) as error:
-            raise UserError(
-                f"{self._name} gave {agent!r} reward {reward!r}, terminated {terminated!r} and "
-                f"truncated {truncated!r}. Make step() give each agent one number and two booleans."
-            ) from error
+    def _report(self, slot: AgentSlot, result: StepResult, terminated: bool) -> AgentStep:
+        """Report the outcome of an agent's last action, as it acts again or ends."""
+        if result.observations.get(slot.agent) is not None:  # or else its last one is reused
+            self._observe(slot, result.observations, result.infos)
+        reward, slot.reward = slot.reward, 0.0
+        self._return += reward
+        info = result.infos.get(slot.agent)
+        cost = infos.cost(info) if isinstance(info, dict) and info else 0.0
+        success = None if slot.waits else infos.add_success(self.infos, info)
+        if not slot.waits and success is None:  # it may be given once, for all the agents
+            success = infos.add_success(self.infos, result.infos)
+        return AgentStep(slot, slot.observation, slot.mask, reward, cost, terminated, success)
 
     def _observe(self, slot: AgentSlot, observations: ByAgent, info: ByAgent) -> AgentStep:
-        if (observation := observations.get(slot.agent)) is None:
-            raise self._api_error(f"{slot.agent!r} is in `agents`, so it must get an observation")
+        observation = observations[slot.agent]
         branches = slot.spaces.spec.branches
         slot.mask = masks.read(self._name, branches, observation, info.get(slot.agent))
         # The space often describes only the observation that comes with the mask.
@@ -194,19 +207,11 @@ class MultiAgentCopy(EnvCopy):
                 infos.add(self.infos, {name: value[name] for name in value if name != masks.KEY})
 
     def _api_error(self, rule: str) -> UserError:
-        return UserError(f"{self._name} departs from PettingZoo's parallel API: {rule}.")
+        return api_error(self._name, rule)
 
 
-def _require_parallel(factory: EnvFactory, env: object) -> None:
+def _require_supported(factory: EnvFactory, env: object) -> None:
     name = factory.name
-    if hasattr(type(env), "agent_iter"):
-        is_named = factory.maker is None and factory.instance is None
-        choice = f"Name {name.rpartition(':')[0]}:" if is_named else "Give its "
-        raise UserError(
-            f"{name} takes turns (PettingZoo's AEC API), and troupe needs the parallel API. "
-            f"{choice}parallel_env if there is one, or else a function that "
-            "wraps it in pettingzoo.utils.aec_to_parallel."
-        )
     if missing := [member for member in _REQUIRED if not hasattr(env, member)]:
         raise UserError(
             f"{name} made a {type(env).__name__} with no {' or '.join(missing)}. "

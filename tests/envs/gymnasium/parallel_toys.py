@@ -116,9 +116,43 @@ class Corrupted(Shifts):
         return self.corrupt(self, *super().step(actions))
 
 
-class Turns(Shifts):
-    def agent_iter(self):
-        yield from self.agents
+class Loose:
+    """In RLlib's style: no `agents`, spaces in dictionaries, and `ending` on the third step.
+
+    With `alternate`, only the agent that is to act gets an observation.
+    """
+
+    possible_agents = ("a_0", "a_1")
+
+    def __init__(self, ending=({"__all__": True}, {}), alternate=False):
+        self.ending, self.alternate = ending, alternate
+        self.observation_spaces = dict.fromkeys(self.possible_agents, spaces.Discrete(9))
+        self.action_spaces = self.observation_spaces
+
+    def reset(self, seed=None, options=None):
+        self.tick = 0
+        return self.ask(), {}
+
+    def step(self, actions):
+        assert [*actions] == [*self.ask()]
+        self.tick += 1
+        flags = self.ending if self.tick == 3 else ({"__all__": False}, False)
+        return self.ask(), dict.fromkeys(self.possible_agents, self.tick), *flags, None
+
+    def ask(self):
+        agents = self.possible_agents
+        return dict.fromkeys([agents[self.tick % 2]] if self.alternate else agents, self.tick)
+
+
+class Unpruned(Loose):
+    """It lists its agents, and never takes one off the list. The first ends after one step."""
+
+    agents = Loose.possible_agents
+
+    def step(self, actions):
+        assert [*actions] == [*self.agents[min(self.tick, 1) :]]
+        self.tick += 1
+        return {"a_1": self.tick}, {}, {"a_0": self.tick == 1, "a_1": self.tick == 3}, {}, {}
 
 
 class BareReset(Shifts):

@@ -153,6 +153,41 @@ def test_an_agent_that_vanishes_silently_is_truncated_where_it_was_last_seen():
         assert rows(act(env, a=[1, 1]))["a"] == ([0, 1], [[0, 0], [1, 1]], [0, 1], [False])
 
 
+@pytest.mark.parametrize(
+    ("ending", "terminated"),
+    [
+        (({"__all__": True}, {}), [True, True]),
+        (({}, {"__all__": True}), [False, False]),
+        (({"__all__": True}, {"a_1": True}), [True, False]),
+        (({"a_0": True}, {"__all__": True}), [True, False]),
+        ((True, False), [True, True]),
+        ((False, True), [False, False]),
+    ],
+)
+def test_one_flag_may_end_the_episodes_of_all(ending, terminated):
+    with toy("Loose", ending=ending) as env:
+        env.reset()
+        endings = [act(env, a=[0, 0])["a"].terminated.tolist() for _ in range(6)]
+    assert endings == [[], [], terminated] * 2
+
+
+def test_an_agent_acts_only_when_it_is_given_an_observation_and_misses_no_reward():
+    with toy("Loose", alternate=True) as env:
+        assert [rows(steps)["a"] for steps in (env.reset(), *(act(env, a=[0]) for _ in "123"))] == [
+            ([0], [0], [0], []),
+            ([1], [1], [0], []),
+            ([0], [2], [1 + 2], []),
+            ([0, 1, 0], [2, 3, 0], [3, 1 + 2 + 3, 0], [True, True]),
+        ]
+
+
+def test_an_agent_that_has_ended_may_stay_in_the_list():
+    with toy("Unpruned") as env:
+        env.reset()
+        steps = [act(env, a=[0, 0]), act(env, a=[0]), act(env, a=[0])]
+    assert [step["a"].slots.tolist() for step in steps] == [[0, 1], [1], [1, 0, 1]]
+
+
 @pytest.mark.parametrize("where", ["observation", "info", "undeclared"])
 def test_an_action_mask_is_a_mask_and_no_sensor(where):
     with toy("Masked", 2, where=where) as env:
@@ -220,7 +255,6 @@ def test_the_first_copy_is_drawn_even_if_its_constructor_takes_bare_keywords(nam
 @pytest.mark.parametrize(
     ("name", "message"),
     [
-        ("Turns", r"takes turns.*parallel_toys.py:parallel_env.*aec_to_parallel"),
         ("BareReset", r"reset\(\) must return \(observations, infos\)"),
         ("Nameless", "with no possible_agents"),
     ],
@@ -250,6 +284,14 @@ def test_another_api_is_named_with_the_fix(name, message):
         (
             lambda env, *result: (*result[:4], {"a_0": {"action_mask": [1]}}),
             "each of its 3 choices",
+        ),
+        (
+            lambda env, *result: (result[0], {0: 1, 1: 1}, *result[2:]),
+            "keys of its rewards must be agents, such as 'a_0', and not 0",
+        ),
+        (
+            lambda env, *result: (*result[:2], {"all": True}, *result[3:]),
+            "keys of its terminations must be agents, such as 'a_0', and not 'all'",
         ),
         (lambda env, *result: env.agents.append("c") or result, "'c' must be in possible_agents"),
         (
@@ -301,15 +343,7 @@ def test_mpe_is_drawn():
         assert (env.render() != before).any()
 
 
-@pytest.mark.parametrize(
-    ("name", "message"),
-    [
-        (f"{SPREAD}:env", f"Name {SPREAD}:parallel_env"),
-        (f"{SPREAD}:raw_env", f"Name {SPREAD}:parallel_env"),
-        ("mpe2.simple_spread_v3:parallel_env", f"Did you mean '{SPREAD}'"),
-    ],
-)
-def test_a_wrong_name_in_mpe_gets_the_name_that_works(name, message):
+def test_a_wrong_name_in_mpe_gets_the_name_that_works():
     pytest.importorskip("mpe2")
-    with pytest.raises(UserError, match=message):
-        envs.make(name, 1)
+    with pytest.raises(UserError, match=f"Did you mean '{SPREAD}'"):
+        envs.make("mpe2.simple_spread_v3:parallel_env", 1)

@@ -113,9 +113,11 @@ class SelfPlayEnv:
         tables: dict[str, list[Columns]] = {}
         for behavior, step in contested.items():
             team, waiting = self._teams[behavior], step.slots[len(step.terminated) :]
-            learns = team.id == learning
-            begun = team.begin(waiting, learns, take_over=learns and waits > 0)
-            if learns and len(begun):
+            learns = np.full(len(waiting), team.id == learning)
+            if self._env.specs[behavior].takes_turns:
+                learns = self._opponent_pool.learns_in(team.id, waiting)
+            begun = team.begin(waiting, learns, take_over=team.id == learning and waits > 0)
+            if len(begun):
                 team.learner_slots[begun] = self._free_slots(team.learner, len(begun))
             learner_slots = np.concatenate([ended[behavior], team.learner_slots[waiting]])
             if (own := learner_slots != NOWHERE).any():
@@ -146,16 +148,16 @@ class _Team:
         self.groups = np.zeros(0, np.int64)  # kept, since an ending need not name its group
         self.recurrent_state = RecurrentState(opponent_pool.state_width(name))
 
-    def begin(self, waiting: np.ndarray, learns: bool, take_over: bool) -> np.ndarray:
-        """Assign an opponent to each episode that begins, and return the slots of those."""
-        if take_over:
-            self.opponents[waiting] = UNRATED
-            return waiting
-        begun: np.ndarray = waiting[self.opponents[waiting] == NOWHERE]
-        if len(begun):
-            other = self._opponent_pool.opponent_of(self.id) if learns else self.learner
-            self.opponents[begun] = self._opponent_pool.pool(other).opponent if other else UNRATED
-        return begun
+    def begin(self, waiting: np.ndarray, learns: np.ndarray, take_over: bool) -> np.ndarray:
+        """Assign an opponent to each episode that begins, and return the slots that will learn."""
+        begins = self.opponents[waiting] == NOWHERE
+        if len(playing := waiting[begins & ~learns]):
+            self.opponents[playing] = self._pool.opponent
+        if len(learning := waiting[learns if take_over else begins & learns]):
+            other = None if take_over else self._opponent_pool.opponent_of(self.id)
+            opponent = self._opponent_pool.pool(other).opponent if other else UNRATED
+            self.opponents[learning] = opponent
+        return np.asarray(learning)
 
     def end(self, step: Step) -> np.ndarray:
         """Close the episodes that the step ends, rate them, and return their learner slots."""

@@ -101,6 +101,14 @@ class OpponentPool:
     def register(self, behavior: str, team: int) -> None:
         self._teams.setdefault(team, []).append(behavior)
 
+    def learns_in(self, team: int, games: np.ndarray) -> np.ndarray:
+        """In which of these turn-based games a team learns. The teams share them out equally.
+
+        The first player sees other positions than the second, and a policy that learned one side
+        at a time would forget the other.
+        """
+        return np.equal((games + self.turn) % len(self._teams), sorted(self._teams).index(team))
+
     def learning_team(self) -> int | None:
         return sorted(self._teams)[self.turn % len(self._teams)] if self._teams else None
 
