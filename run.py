@@ -21,7 +21,7 @@ Algorithm and environment:
   -r, --rnn               Use a recurrent policy.
   --prefill-steps N       Frames to collect in the replay buffer before learning starts.
   --prefill-choose        Collect those with the policy instead of with random actions.
-  --demos FILE            Demonstrations: a .npz, a Unity .demo or a pickle. Can be repeated.
+  --demos FILE            A .npz, a Unity .demo, a pickle or a Minari dataset. Can be repeated.
   -e, --env ENV           walker (the default), walker-curved, a Gymnasium id, file.py:Class,
                           module:function, or a Unity build.
   --gym                   Use a Gymnasium task: --gym-env, else -e, else CartPole.

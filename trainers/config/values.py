@@ -13,6 +13,7 @@ from typing import Any
 
 from .. import plugins
 from ..contract import UserError
+from ..demonstrations.minari import store
 from ..setting_fields import TINY, Setting
 from . import yaml_file
 
@@ -36,7 +37,7 @@ def convert(field: Setting, value: object, label: str) -> Any:
         return None
     try:
         if field.name == "demos":
-            return tuple(map(absolute, _paths(value, label)))
+            return tuple(absolute(store.resolve(name)) for name in _paths(value, label))
         if field.name == "callbacks":
             return tuple(map(plugins.canonical, _class_names(value)))
         if field.name in plugins.CLASSES:

@@ -72,7 +72,7 @@ def is_record(data: Any) -> bool:
     """Whether `data` has the form of an episode, or of several concatenated ones."""
     if isinstance(data, list) and len(data) in _BY_POSITION:
         return all(isinstance(column, list | np.ndarray) for column in data[:2])
-    return isinstance(data, dict) and any(map(_name_of, data))
+    return isinstance(data, dict) and any(map(name_of, data))
 
 
 def columns_of(record: Any, arrays: ArrayBuilder) -> dict[str, np.ndarray]:
@@ -98,7 +98,7 @@ def columns_of(record: Any, arrays: ArrayBuilder) -> dict[str, np.ndarray]:
     return {name: np.atleast_1d(values) for name, values in columns.items()}
 
 
-def _name_of(key: Any) -> str | None:
+def name_of(key: Any) -> str | None:
     text = str(key)[:_MAX_KEY_LENGTH].lower()
     return next((name for name, aliases in _ALIASES.items() if re.fullmatch(aliases, text)), None)
 
@@ -106,7 +106,7 @@ def _name_of(key: Any) -> str | None:
 def _by_name(record: dict[Any, Any]) -> dict[str, Any]:
     keys: dict[str, Any] = {}
     for key in record:
-        name, text = _name_of(key), str(key)[:_MAX_KEY_LENGTH]
+        name, text = name_of(key), str(key)[:_MAX_KEY_LENGTH]
         if name in keys:
             raise InvalidFile(f"has both {keys[name]!r} and {key!r} for its {name}")
         if name:
@@ -126,7 +126,7 @@ def _implied_flags(record: dict[Any, Any], count: int) -> Iterator[tuple[str, li
     """The episode boundaries that infos, lengths and ids imply."""
     for key, column in record.items():
         text = str(key)[:_MAX_KEY_LENGTH].lower()
-        items = [] if _name_of(key) else _items(column)
+        items = [] if name_of(key) else _items(column)
         if len(items) == count and text in ("info", "infos"):
             infos = [info if isinstance(info, dict) else {} for info in items]
             if any(flags := [info.get("TimeLimit.truncated") is True for info in infos]):

@@ -13,6 +13,7 @@ from ..experience.ring import unmask_empty_branches
 
 FORMATS_PAGE = "docs/reference/formats.md"
 MAX_BYTES = 4 * 10**9  # for one file, and for what it unpacks to
+EPISODE_BYTES = 1000  # the overhead of an episode's Python objects
 # A Gaussian policy's samples often exceed their bounds, and the environment clips them. Actions in
 # other units exceed them by far more. Both excesses are multiples of the action's range.
 _OUTLIER_EXCESS, _MAX_OUTLIER_SHARE, _MAX_EXCESS = 1, 0.05, 10
@@ -36,6 +37,7 @@ class Demonstrations:
     behavior: str | None = None
     task: Mapping[str, Any] = field(default_factory=dict)  # the settings that make its environment
     digest: str = ""  # of the file
+    sensors: tuple[str, ...] = ()  # the names of an episode's observations, if only they are known
 
     def fitted(self, behavior: str, spec: Spec) -> list[Episode]:
         """The episodes, validated and converted to the shapes and types of `spec`."""
@@ -44,7 +46,8 @@ class Demonstrations:
                 raise InvalidFile(f"was made for other spaces: there, {'; '.join(differences)}")
             if self.spec and (self.spec.low, self.spec.high) != (spec.low, spec.high):
                 raise InvalidFile("was made for other spaces: its actions have other bounds")
-            episodes = [_converted(episode, spec, raw=not self.spec) for episode in self.episodes]
+            chosen = [_by_name(episode, self.sensors, spec) for episode in self.episodes]
+            episodes = [_converted(episode, spec, raw=not self.spec) for episode in chosen]
             _require_near_bounds(np.concatenate([episode.actions for episode in episodes]), spec)
             return episodes
         except InvalidFile as problem:
@@ -84,6 +87,16 @@ def as_flags(values: np.ndarray, name: str) -> np.ndarray:
     if values.dtype.kind not in "biuf" or not np.isin(values, (0, 1)).all():
         raise InvalidFile(f"has something other than true and false as its '{name}' flags")
     return values.astype(bool)
+
+
+def _by_name(episode: Episode, names: Sequence[str], spec: Spec) -> Episode:
+    """If it has all the sensors of `spec` by name, take those, and its action masks."""
+    parts = dict(zip(names, episode.observations, strict=False))
+    if not parts.keys() >= spec.observations.keys():
+        return episode
+    observations = [parts.pop(name) for name in spec.observations]
+    masks = parts.get("action_mask") if spec.branches else None
+    return episode._replace(observations=observations, masks=masks)
 
 
 def _converted(episode: Episode, spec: Spec, raw: bool) -> Episode:

@@ -1,4 +1,4 @@
-"""troupe's own format, which docs/reference/formats.md describes, and pillbox's `demos.npz`."""
+"""troupe's own format, which docs/reference/formats.md describes, and others' `.npz` files."""
 
 import dataclasses
 import itertools
@@ -19,6 +19,7 @@ from ..contract import Spec
 from ..errors import is_read_failure
 from ..files import atomic_writer
 from . import pickles, records
+from .columns import name_of
 from .episodes import FORMATS_PAGE, Demonstrations, InvalidFile, as_flags, require_size
 from .migrations import VERSION, upgraded
 
@@ -84,6 +85,8 @@ def _require_one_archive(path: Path, archive: zipfile.ZipFile) -> None:
 
 def _parse(source: str, entries: Mapping[str, Any]) -> Demonstrations:
     if "version" not in entries and "num_trajs" not in entries:
+        if keys := [key for key in entries if name_of(key) == "observations"]:
+            return _parse_columns(source, entries, entries[keys[0]])
         raise InvalidFile("has no entry 'version', so it is not a file of demonstrations")
     try:
         return (_parse_native if "version" in entries else _parse_pillbox)(source, entries)
@@ -104,6 +107,16 @@ def _entry(file: IO[bytes], size: int) -> Any:
             raise EOFError
         file.seek(0)
         return npy.read_array(file, allow_pickle=False)
+
+
+def _parse_columns(source: str, entries: Mapping[str, Any], observations: Any) -> Demonstrations:
+    """Concatenated episodes, as Stable Baselines' `generate_expert_traj` saves them."""
+    if isinstance(observations, np.ndarray) and observations.dtype.kind in "SU":
+        raise InvalidFile(
+            "has the names of image files as its observations, and troupe opens no file that "
+            "another names. Save the images themselves in their place"
+        )
+    return Demonstrations(source, records.episodes_of(dict(entries)))
 
 
 def _parse_pillbox(source: str, entries: Mapping[str, Any]) -> Demonstrations:

@@ -8,6 +8,7 @@ from ..batches import Episode
 from ..contract import UserError, read_demo, warn
 from . import npz, pickles, records, unity
 from .episodes import MAX_BYTES, Demonstrations, InvalidFile, require_size
+from .minari import dataset, store
 
 # Unity's recordings hold its protobuf messages, which only `envs` can decode.
 
@@ -16,18 +17,29 @@ def read(name: str, late: bool | None = None) -> Demonstrations:
     """`late` says whether a `.demo` file stores each action one record after its observation."""
     path = Path(name)
     try:
-        if not path.is_file():
-            raise UserError(f"There is no file {name}. Check the path that --demos gives.")
-        if not path.stat().st_size:
-            raise InvalidFile("is empty")
-        require_size(path.stat().st_size)
-        if not (demos := _read_any(path, late)).episodes:
+        if not (demos := dataset.read(path) if path.is_dir() else _read_file(path, late)).episodes:
             raise InvalidFile("has no episodes")
-        return dataclasses.replace(demos, digest=files.digest(path))
+        return demos
     except OSError as error:
         raise UserError(f"Cannot read {name}: {error.strerror}.") from None
     except InvalidFile as error:
         raise UserError(f"{name} {error}. Give --demos another file, or record it again.") from None
+
+
+def _read_file(path: Path, late: bool | None) -> Demonstrations:
+    if not path.is_file():
+        if minari_id := store.id_of(path):
+            raise UserError(
+                f"There is no file {minari_id}, and no such Minari dataset in {store.folder()}. "
+                f"troupe downloads nothing, so fetch it first: minari download {minari_id}"
+            )
+        raise UserError(f"There is no file {path}. Check the path that --demos gives.")
+    if path.name == dataset.HDF5_FILE:
+        return dataset.read(path.parent)
+    if not path.stat().st_size:
+        raise InvalidFile("is empty")
+    require_size(path.stat().st_size)
+    return dataclasses.replace(_read_any(path, late), digest=files.digest(path))
 
 
 def _read_any(path: Path, late: bool | None) -> Demonstrations:

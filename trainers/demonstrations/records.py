@@ -8,10 +8,8 @@ import numpy as np
 
 from ..batches import Episode
 from .columns import ArrayBuilder, columns_of, is_record
-from .episodes import FileTooLarge, InvalidFile
+from .episodes import EPISODE_BYTES, FileTooLarge, InvalidFile
 from .pickles import Dumps
-
-_EPISODE_BYTES = 1000  # the overhead of an episode's Python objects
 
 
 def episodes_of(data: Any) -> list[Episode]:
@@ -34,7 +32,7 @@ def episodes_of(data: Any) -> list[Episode]:
 def _records(data: Any, arrays: ArrayBuilder) -> list[Any]:
     """Each dump is a list of episodes, or a single one."""
     dumps = data if isinstance(data, Dumps) else [data]
-    arrays.count(_EPISODE_BYTES * sum(len(dump) for dump in dumps if isinstance(dump, list)))
+    arrays.count(EPISODE_BYTES * sum(len(dump) for dump in dumps if isinstance(dump, list)))
     are_lists = [isinstance(dump, list) and all(map(is_record, dump)) for dump in dumps]
     singles = [dump for dump, is_list in zip(dumps, are_lists, strict=True) if not is_list]
     if not all(map(is_record, singles)):
@@ -65,7 +63,7 @@ def _split(columns: dict[str, np.ndarray], arrays: ArrayBuilder) -> Iterator[tup
         gaps = jumps.any(tuple(range(1, jumps.ndim))) & ~ends[:-1]
         ends[:-1] |= gaps
         is_flagged |= bool(gaps.any())  # rows may be shuffled, so their lengths mean nothing
-    arrays.count(_EPISODE_BYTES * int(ends.sum()))
+    arrays.count(EPISODE_BYTES * int(ends.sum()))
     for start, stop in itertools.pairwise([0, *(np.flatnonzero(ends[:-1]) + 1).tolist(), count]):
         # If the final observation is missing, the last known one is repeated.
         last = observations[-1 if stop == count else stop - 1]

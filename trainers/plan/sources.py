@@ -186,7 +186,7 @@ def _policy_settings(flags: Request, origin: Origin) -> dict[str, Any]:
 def _recorded(given: list[Layer], read: demos.Read, names_env: bool) -> Layer:
     """Return the settings of the environment that the first demonstrations were recorded in."""
     files = strongest("demos", given)
-    if not files or (names_env and not os.path.isfile(files[0])):  # noqa: PTH113 (must not raise)
+    if not files or (names_env and not os.path.exists(files[0])):  # noqa: PTH110 (must not raise)
         return Layer({})
     first = read(files[0], strongest("late_actions", given))
     if isinstance(first.task.get("env"), str):

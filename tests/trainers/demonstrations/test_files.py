@@ -197,3 +197,16 @@ def test_a_behavior_gets_its_own_files_or_else_unclaimed_ones_that_fit():
         episodes_for("C", spec(9, 0, (3,)), files, scene)
     with pytest.raises(trainers.UserError, match=r"sensor 'observation' is \[2\], not \[5\]"):
         episodes_for("A", SHAPE, files, {"A"})
+
+
+def test_the_archive_of_stable_baselines_is_split_where_its_episodes_start(tmp_path):
+    observations, starts = np.arange(10.0).reshape(5, 2), [True, False, False, True, False]
+    columns = {"actions": [[0], [1], [2], [0], [1]], "episode_starts": starts}
+    columns |= {"rewards": np.ones(5), "episode_returns": [3.0, 2.0]}
+    np.savez(tmp_path / "a.npz", obs=observations, **columns)
+    first, second = fitted(tmp_path / "a.npz")
+    assert (first.actions.tolist(), second.actions.tolist()) == ([[0], [1], [2]], [[0], [1]])
+    assert second.observations[0].tolist() == [[6, 7], [8, 9], [8, 9]]
+    np.savez(tmp_path / "a.npz", obs=[f"images/{step}.jpg" for step in range(5)], **columns)
+    with pytest.raises(trainers.UserError, match="names of image files"):
+        fitted(tmp_path / "a.npz")
