@@ -14,6 +14,7 @@ if TYPE_CHECKING or __package__ == "trainers":
     from envs.runtime.background import BackgroundCall, ProcessDied
     from envs.runtime.signals import handling, interruptible
     from envs.runtime.system import interrupt
+    from envs.typos import intended
     from envs.unity import package as unity_package
     from envs.unity import read_demo
 else:
@@ -24,5 +25,6 @@ else:
     from ..envs.runtime.background import BackgroundCall, ProcessDied
     from ..envs.runtime.signals import handling, interruptible
     from ..envs.runtime.system import interrupt
+    from ..envs.typos import intended
     from ..envs.unity import package as unity_package
     from ..envs.unity import read_demo

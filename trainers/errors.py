@@ -1,20 +1,23 @@
 """Building errors that the user can fix, and recognizing those of the system."""
 
-import difflib
 import errno
 import importlib.util
 import re
 from collections.abc import Iterable
 
-from .contract import UserError
+from .contract import UserError, intended, without_team
+
+_MAX_LISTED = 12
 
 
 def unknown(what: str, name: str, choices: Iterable[str], hint: str = "") -> UserError:
-    """The error for a name that is not among `choices`, with the nearest one that is."""
-    by_lowercase = {choice.lower(): choice for choice in choices}
-    nearest = difflib.get_close_matches(name.lower(), by_lowercase, n=1, cutoff=0)
-    guess = f" The nearest is '{by_lowercase[nearest[0]]}'." if nearest else ""
-    return UserError(f"Unknown {what} '{name}'.{guess} {hint}".rstrip())
+    """The error for a name that is not among `choices`, with the one that it is a typo of."""
+    names = {without_team(choice): choice for choice in choices}
+    if meant := intended(without_team(name), names):
+        hint = f"The nearest is '{names[meant]}'. {hint}"
+    elif not hint and 0 < len(names) <= _MAX_LISTED:
+        hint = f"Choose from {', '.join(names.values())}."
+    return UserError(f"Unknown {what} '{name}'. {hint}".rstrip())
 
 
 def is_out_of_memory(error: BaseException) -> bool:

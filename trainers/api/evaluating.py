@@ -7,10 +7,10 @@ from typing import Any
 
 from ..checkpoint import provenance
 from ..checkpoint.format import Checkpoint
+from ..config.baselines import unknown_setting
 from ..config.run_settings import RunSettings
 from ..config.values import convert
 from ..contract import Env, UserError
-from ..errors import unknown
 from ..plan import planning
 from ..plan.request import Request, is_ready
 from ..setting_fields import fields
@@ -44,7 +44,8 @@ def evaluate(
     count = convert(replace(fields(Request)["iter"], high=10**9), episodes, "episodes")
     sample = None if deterministic is None else not arguments.flag("deterministic", deterministic)
     for name in options.keys() - arguments.ENV_OPTIONS:
-        raise unknown("argument of evaluate:", name, [*arguments.ENV_OPTIONS, "deterministic"])
+        known_names = [*arguments.ENV_OPTIONS, "deterministic", "episodes"]
+        raise unknown_setting("argument of evaluate:", name, known_names)
     if seed is not None:
         seed = convert(fields(RunSettings)["seed"], seed, "seed")
         options = options if is_ready(env) else {"seed": seed, "env_seed": None, **options}

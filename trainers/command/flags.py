@@ -10,10 +10,10 @@ from typing import Any
 
 from docopt import DocoptExit, docopt
 
+from ..config import baselines
 from ..config.run_settings import RunSettings, UnitySettings
 from ..config.values import convert, expanded
 from ..contract import UserError, warn
-from ..errors import unknown
 from ..plan.request import Request
 from ..setting_fields import fields, setting
 from ..settings import OffPolicy
@@ -167,11 +167,12 @@ def _normalize(usage: str, arguments: Sequence[str]) -> list[str]:
                 raise UserError(f"'{word}' follows no flag. {fix}")
             words[word] = None
             continue
+        baselines.require_own_flag(word)
         typed, equals, value = word.partition("=") if word[1] == "-" else (word[:2], "", word[2:])
         if f"-{word}" in names:  # -resume would otherwise read as a run of short flags
             typed = word
         if typed not in names:
-            raise unknown("flag", typed, names, "See --help.")
+            raise baselines.unknown_flag(typed, names)
         flag = names[typed]
         if flag not in ("--set", "--demos") and any(old.split("=")[0] == flag for old in words):
             raise UserError(f"{typed} is given twice. Keep one.")

@@ -8,7 +8,7 @@ from ..contract import UserError, without_team
 from ..errors import unknown
 from ..setting_fields import fields, fixed_names
 from ..settings import FAMILIES, OffPolicy, OnPolicy
-from . import migrations, schedules, yaml_file
+from . import baselines, migrations, schedules, yaml_file
 from .run_settings import RunSettings, UnitySettings
 from .schema import OTHERS
 from .values import convert, mapping, spelling
@@ -136,9 +136,12 @@ def _require_ignorable(layer: Layer, key: str, algorithm: str, in_use: Collectio
     settings = algorithms.find(algorithm).Settings
     if layer.inherited and (name in fixed_names(settings) or name in fields(OnPolicy)):
         return  # a preset serves every algorithm
-    if isinstance(layer.values[key], dict):
+    known = fields(RunSettings, UnitySettings, settings)
+    if isinstance(section := layer.values[key], dict) and not baselines.is_theirs(key):
         sections = [*algorithms.CLASSES, *FAMILIES, *_RUN_SECTIONS]
-        raise unknown(f"section{layer.label('')}:", key, sections)
+        hint = "A section is for an algorithm, a family, behaviors or environment_parameters."
+        error = unknown(f"section{layer.label('')}:", key, sections, hint)
+        raise baselines.zoo_section(label, section, known) or error
     layers_own = layer.get("algorithm") if isinstance(layer.get("algorithm"), str) else ""
     if plugins.names_code(layers_own) and plugins.canonical(layers_own) not in in_use:
         return  # a user's algorithm that is not in use is not imported to list its settings
@@ -153,5 +156,5 @@ def _require_ignorable(layer: Layer, key: str, algorithm: str, in_use: Collectio
             "Leave it out, or choose one such as -a sac."
         )
     hint = f"`--print-config -a {algorithm}` lists them all."
-    known = fields(RunSettings, UnitySettings, settings)
-    raise unknown(f"{algorithm} setting{layer.label('')}:", key, known, hint)
+    what = f"{algorithm} setting{layer.label('')}:"
+    raise baselines.unknown_setting(what, key, known, hint, beside=layer.values)

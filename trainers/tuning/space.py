@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import algorithms, plugins
-from ..config import yaml_file
+from ..config import baselines, yaml_file
 from ..config.parse import Layer
 from ..config.run_settings import RunSettings, UnitySettings
 from ..config.values import convert, expanded, mapping, spelling
@@ -120,7 +120,8 @@ def _searchable(name: str, algorithm: str, layer: Layer) -> Setting:
             "the scoring, so name only settings of the algorithm, or copies."
         )
     hint = f"`--print-config -a {algorithm}` lists them all."
-    raise unknown(f"{algorithm} setting{layer.label('')}:", name, known, hint)
+    what = f"{algorithm} setting{layer.label('')}:"
+    raise baselines.unknown_setting(what, name, known, hint, beside=layer.values)
 
 
 def _dimension(field: Setting, value: object, label: str) -> Dimension:

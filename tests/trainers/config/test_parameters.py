@@ -38,7 +38,7 @@ def test_both_sampler_formats_are_read_and_written_back(text, value):
         ("1e39", "mass must be a number"),
         ("{min_value: 1}", "needs a number, a sampler_type or a curriculum"),
         ("{sampler_type: gausian}", "The nearest is 'gaussian'"),
-        ("{sampler_type: uniform, min: 1, max_value: 2}", "The nearest is 'min_value'"),
+        ("{sampler_type: uniform, min: 1, max_value: 2}", "'min'. Choose from .*min_value"),
         ("{sampler_type: uniform, min_value: 2, max_value: 1}", "from 2 down to 1"),
         ("{sampler_type: gaussian, mean: 2, st_dev: -1}", "0 or more"),
         ("{sampler_type: multirangeuniform, intervals: [1, 2]}", "must be pairs"),
