@@ -92,7 +92,7 @@ def main() -> None:
     games, notes = int(flags["--games"]), []
     print("| Game | Frames | Opponent | Side | Won | Drawn | Lost |\n|---|---|---|---|---|---|---|")
     for game in flags["GAME"] or opponents:
-        row = Row(f"ppo/{game}", flags=f"-e pettingzoo.classic.{game}:env")
+        row = Row(f"ppo/{game}", flags=f"-e pettingzoo.classic.{game}:raw_env")
         attempt = Attempt(row, int(flags["--seed"]), Path(flags["--store-dir"]))
         attempt.finish()
         frames = (attempt.metrics() or {})["frames"]
