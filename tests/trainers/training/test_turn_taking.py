@@ -53,3 +53,10 @@ def test_a_resumed_run_equals_an_uninterrupted_one_and_can_be_tested(troupe, mon
     assert (status, "afresh" in err) == (0, False)
     assert_same("a", "alone")
     assert troupe("-i -n a")[0] == 0
+
+
+def test_a_side_that_loses_its_test_against_itself_is_not_told_to_sample(troupe):
+    command = "-c 4 -t 2 --set self_play=true --set env_kwargs.stones=2 --set video_seconds=0"
+    assert troupe(f"{command} --set rollout=16 -n a -e", NIM)[0] == 0
+    status, out, err = troupe("-i -n a --set env_kwargs.stones=4")
+    assert (status, "return -1.00" in out, "--sample" in err) == (0, True, False)

@@ -17,6 +17,8 @@ def warn_of_gap(deterministic: Scores, training: Scores, policies: Mapping[str, 
         trained, policy = training.behaviors.get(behavior), policies.get(behavior)
         if not (trained and policy and policy.is_stochastic and tested.source == EVALUATION):
             continue
+        if trained.elo is not None:  # in training, it had other opponents
+            continue
         noise = STANDARD_ERRORS * math.hypot(tested.standard_error, trained.standard_error)
         size = max(abs(tested.return_mean), abs(trained.return_mean))
         is_large = trained.return_mean - tested.return_mean > max(noise, _LARGE_GAP * size)
