@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 
 _MIN_LENGTH = 4  # below it, one letter tells names apart: tqc is not tac, and rnd is not rnn
+_KEYBOARD = "qwertyuiop asdfghjkl zxcvbnm"
 
 
 def intended(name: str, choices: Iterable[str]) -> str | None:
@@ -30,8 +31,8 @@ def _is_slip(typed: str, right: str) -> bool:
         return True
     if not start or max(len(given), len(wanted)) > 1:  # a first letter is seldom wrong
         return False
-    if given and wanted:  # drqn is not ddqn
-        return len(right) > _MIN_LENGTH
+    if given and wanted and len(right) == _MIN_LENGTH:  # trpi is trpo, but drqn is not ddqn
+        return given + wanted in _KEYBOARD or wanted + given in _KEYBOARD
     return len(right) >= _MIN_LENGTH or given == right[start - 1]
 
 

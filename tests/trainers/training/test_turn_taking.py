@@ -13,6 +13,8 @@ from tests.trainers.toys import build
 from tests.trainers.training.test_self_play import Learners
 from trainers.config.merge import Layer, merge
 from trainers.training import collector
+from trainers.training.scores.gap import warn_of_gap
+from trainers.training.scores.summary import Scores
 from trainers.training.self_play.env import SelfPlayEnv
 from trainers.training.self_play.opponents import OpponentPool
 
@@ -55,8 +57,11 @@ def test_a_resumed_run_equals_an_uninterrupted_one_and_can_be_tested(troupe, mon
     assert troupe("-i -n a")[0] == 0
 
 
-def test_a_side_that_loses_its_test_against_itself_is_not_told_to_sample(troupe):
-    command = "-c 4 -t 2 --set self_play=true --set env_kwargs.stones=2 --set video_seconds=0"
-    assert troupe(f"{command} --set rollout=16 -n a -e", NIM)[0] == 0
-    status, out, err = troupe("-i -n a --set env_kwargs.stones=4")
-    assert (status, "return -1.00" in out, "--sample" in err) == (0, True, False)
+@pytest.mark.parametrize(("elo", "advises"), [(None, True), (1200, False)])
+def test_a_side_that_loses_its_test_against_itself_is_not_told_to_sample(caplog, elo, advises):
+    tested, trained = (
+        Scores.of_behaviors({"player": Scores(100, 400, mean, 0, mean, 4, 1, elo=elo)}, {})
+        for mean in (-1, 1)
+    )
+    warn_of_gap(tested, trained, {"player": SimpleNamespace(is_stochastic=True)})
+    assert ("--sample" in caplog.text) == advises

@@ -43,7 +43,10 @@ class KeyReader:
             if part is None and any(path.startswith(f"{key}/") for path in known):
                 mapping(value, f"{key} of {self.label}")  # an empty section is fine
             elif part is None:
-                raise unknown(f"key of {self.label}:", key, known)
+                name = key.rpartition("/")[2]
+                places = sorted({path for path in known if path.rpartition("/")[2] == name})
+                hint = f"It belongs at {' or '.join(places)}." if places else ""
+                raise unknown(f"key of {self.label}:", key, known, hint)
             elif value is not None and str(value).lower() not in unsupported[part]:
                 self.ignored.append(part)
         if ignored := ", ".join(dict.fromkeys(self.ignored)):
