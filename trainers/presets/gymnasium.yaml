@@ -63,6 +63,7 @@ CarRacing-*:
   ppo: {rollout: 32, epochs: 4, lr: 2e-3, entropy: 0.2}
 "pettingzoo.classic.connect_four*":
   <<: *board
-  frames: 2e6
-  hidden: [256, 256]
-  ppo: {rollout: 64, epochs: 4, lr: 1e-3, entropy: 0.05}
+  frames: 1e6
+  hidden: [256, 128]
+  gamma: 0.8  # a game is decided by its last few moves, and the earlier ones add noise
+  ppo: {rollout: 32, epochs: 4, lr: 1.5e-3, entropy: 0.3, gae_lambda: 0.5}

@@ -254,7 +254,7 @@ def test_engine_and_env_settings_carry_over_and_flags_beat_them(read):
     [
         ("{hyperparameters: {lambda: 1}}", "The nearest is 'hyperparameters/lambd'"),
         ("{hyperparameters: {beta: much}}", "hyperparameters/beta of A in c.yaml must be a number"),
-        ("{batch_size: 8}", "'batch_size'. It belongs at hyperparameters/batch_size."),
+        ("{trainer_type: ppo, beta: 1}", "'beta'. It belongs at hyperparameters/beta."),
         ("{hyperparameters: 3}", "must have its settings indented"),
         ("{hyperparameters: {learning_rate_schedule: lin}}", "Choose from linear, constant"),
         ("{trainer_type: mine}", "asks for mine, which troupe does not have"),
