@@ -107,7 +107,7 @@ class OpponentPool:
         The first player sees other positions than the second, and a policy that learned one side
         at a time would forget the other.
         """
-        return np.equal((games + self.turn) % len(self._teams), sorted(self._teams).index(team))
+        return np.asarray((games + self.turn) % len(self._teams) == sorted(self._teams).index(team))
 
     def learning_team(self) -> int | None:
         return sorted(self._teams)[self.turn % len(self._teams)] if self._teams else None
