@@ -1,62 +1,19 @@
 """The interface between environments and trainers."""
 
-import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Protocol, Self
 
 from numpy.typing import NDArray
 
 from .errors import UserError
+from .sensor import Sensor as Sensor
+from .wrapper_state import WrapperState
 
 Array = NDArray[Any]
 # A number, or ("uniform", low, high), ("gaussian", mean, std), ("multirange", low, high, ...).
 Parameter = float | tuple[Any, ...]
-
-
-@dataclass(frozen=True)
-class Sensor:
-    """One observation: float32 numbers, a uint8 image [H, W, C], or an int64 category."""
-
-    shape: tuple[int, ...]
-    dtype: str = "float32"
-    categories: tuple[int, int] | None = None  # for int64: values lie in range(*categories)
-    # Numbers are "flat", a "grid" [H, W, C], or "entities" [rows, features] padded with zero rows.
-    form: str = "flat"
-    channels_first: bool = False  # an exported model takes it as [C, H, W]
-    one_tag_grid: bool | None = False  # a Unity PNG that fills only red; None if it may be one
-    # Set only in a stored policy that has no Unity package version: how its images were decoded in
-    # training, and so must be decoded. "scrambled", "in order", "dimmed" or "unknown".
-    misread: str | None = None
-
-    @property
-    def is_flat(self) -> bool:
-        """Whether it joins the input vector. Any other sensor has an encoder of its own."""
-        return self.form == "flat" and self.dtype != "uint8"
-
-    @property
-    def is_picture(self) -> bool:
-        """Whether it is an image, or a grid, which is encoded the same way."""
-        return not self.is_flat and self.form != "entities"
-
-    @property
-    def is_table(self) -> bool:
-        """Whether it has rows and columns, as a buffer sensor has."""
-        return len(self.shape) == 2 and min(self.shape) > 1
-
-    @property
-    def width(self) -> int:
-        """The number of columns that it adds to the input vector. Categories are one-hot."""
-        columns = len(range(*self.categories)) if self.categories else 1
-        return math.prod(self.shape) * columns if self.is_flat else 0
-
-    def __str__(self) -> str:
-        """Describe everything that decides whether a network can read this sensor."""
-        image = " uint8" if self.dtype == "uint8" else ""
-        form = "" if self.form == "flat" else f" {self.form}"
-        span = f" from {self.categories[0]} to {self.categories[1] - 1}" if self.categories else ""
-        return f"{list(self.shape)}{image}{form}{span}"
 
 
 @dataclass(frozen=True)
@@ -68,6 +25,7 @@ class ActionPart:
     shape: tuple[int, ...]
     firsts: tuple[int, ...]  # the offset that is added to each of its columns
     whole: bool  # whether its values are integers
+    dtype: str | None = None  # as `Spec.action_dtype`
 
 
 @dataclass(frozen=True)
@@ -89,13 +47,18 @@ class Spec:
     package_version: str | None = None  # the one to export for
     player_version: str | None = None
     learned_on: str | None = None  # the user's answer, for a stored policy that records none
+    action_dtype: str | None = None  # the environment's, unless that is int64 or float32
+    # Only a policy's spec has these, which it gains in training:
+    wrappers: WrapperState | None = None
+    is_masked: bool = False  # whether some choice was ever forbidden
 
     @classmethod
     def from_data(cls, data: Mapping[str, Any]) -> Self:
         """Rebuild a Spec from the result of `dataclasses.asdict`."""
         sensors = {name: Sensor(**sensor) for name, sensor in data["observations"].items()}
         parts = tuple(ActionPart(**part) for part in data.get("parts", ()))
-        return cls(**{**data, "observations": sensors, "parts": parts})
+        wrappers = WrapperState.from_data(data["wrappers"]) if data.get("wrappers") else None
+        return cls(**{**data, "observations": sensors, "parts": parts, "wrappers": wrappers})
 
     @property
     def continuous(self) -> int:
@@ -127,6 +90,13 @@ class Spec:
     def action_kinds(self) -> set[str]:
         return {kind for kind, n in (("continuous", self.low), ("discrete", self.branches)) if n}
 
+    def as_read_by(self, stored: "Spec") -> Self:
+        """This spec, with what a policy that fits it has kept from its own training."""
+        pairs = zip(self.observations.items(), stored.observations.values(), strict=True)
+        sensors = {name: sensor.as_read_by(old) for (name, sensor), old in pairs}
+        learned: dict[str, Any] = {"wrappers": stored.wrappers, "is_masked": stored.is_masked}
+        return replace(self, observations=sensors, **learned)
+
     def fits(self, other: "Spec") -> bool:
         """Return whether one network can serve both specs."""
         return not self.differences(other)
@@ -140,7 +110,8 @@ class Spec:
             ("the number of switches", self.switches, other.switches),
         ]
         if len(self.observations) == len(other.observations):
-            sensors = zip(self.observations.values(), other.observations.items(), strict=True)
+            read = other.as_read_by(self).observations
+            sensors = zip(self.observations.values(), read.items(), strict=True)
             pairs[:1] = [
                 (f"the sensor '{name}'", str(mine), str(theirs)) for mine, (name, theirs) in sensors
             ]
@@ -230,6 +201,18 @@ class Env(Protocol):
         The same rows then wait for actions. On failure this returns False, and `reset` follows.
         """
         return False
+
+    def wrapper_state(self) -> WrapperState | None:
+        """Return the statistics of any wrappers such as NormalizeObservation, over all copies."""
+        return None
+
+    def load_wrappers(self, state: WrapperState) -> None:
+        """Make every copy's wrappers continue from these statistics."""
+        return
+
+    def freeze_wrappers(self, state: WrapperState | None) -> None:
+        """Hold the wrappers at these statistics, until None gives them back their own."""
+        return
 
     def set_parameters(self, parameters: Mapping[str, Parameter], restart: bool = False) -> None:
         """Change the game's own settings. With `restart`, open episodes are truncated."""

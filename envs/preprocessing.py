@@ -40,9 +40,14 @@ class Preprocessor:
 
     def __init__(self, name: str, sensors: Mapping[str, Sensor], options: TaskOptions) -> None:
         self._options = options
-        self._is_image = [sensor.dtype == "uint8" for sensor in sensors.values()]
+        self._is_image = [each.dtype == "uint8" and not each.axes for each in sensors.values()]
         if (options.resize or options.grayscale) and not any(self._is_image):
             setting = "resize" if options.resize else "grayscale"
+            if any(sensor.axes for sensor in sensors.values()):
+                raise UserError(
+                    f"{setting} takes single images of bytes with channels last, and {name} gives "
+                    "others. Leave it out, or apply Gymnasium's wrapper before any stacking."
+                )
             raise UserError(f"{name} observes no picture, so {setting} has no use. Leave it out.")
         self.sensors = {label: self._output_sensor(sensor) for label, sensor in sensors.items()}
         if sum(math.prod(sensor.shape) for sensor in self.sensors.values()) > MAX_VALUES:
@@ -62,7 +67,7 @@ class Preprocessor:
 
     def _output_sensor(self, sensor: Sensor) -> Sensor:
         options = self._options
-        if sensor.dtype != "uint8":
+        if sensor.dtype != "uint8" or sensor.axes:
             stacked = (options.frame_stack,) if options.frame_stack > 1 else ()
             return replace(sensor, shape=(*stacked, *sensor.shape))
         height, width, channels = sensor.shape

@@ -8,6 +8,7 @@ from typing import Any
 from .batch import Array, Env, Step
 from .errors import UserError, warn
 from .runtime.system import has_display
+from .wrapper_state import WrapperState
 
 _MAX_FPS = 30  # drawing every tick of a faster task would only slow it down
 
@@ -49,6 +50,15 @@ class Window(Env):
 
     def statistics(self) -> Mapping[str, float]:
         return self._env.statistics()
+
+    def wrapper_state(self) -> WrapperState | None:
+        return self._env.wrapper_state()
+
+    def load_wrappers(self, state: WrapperState) -> None:
+        self._env.load_wrappers(state)
+
+    def freeze_wrappers(self, state: WrapperState | None) -> None:
+        self._env.freeze_wrappers(state)
 
     def snapshot(self) -> Any:
         return self._env.snapshot()

@@ -16,6 +16,7 @@ if TYPE_CHECKING or __package__ == "trainers":
     from envs.runtime.system import interrupt
     from envs.unity import package as unity_package
     from envs.unity import read_demo
+    from envs.wrapper_state import WrapperState
 else:
     from ..envs.batch import ActionPart, Env, Parameter, Sensor, Spec, Step, without_team
     from ..envs.catalog import Source, locate, make
@@ -26,3 +27,4 @@ else:
     from ..envs.runtime.system import interrupt
     from ..envs.unity import package as unity_package
     from ..envs.unity import read_demo
+    from ..envs.wrapper_state import WrapperState

@@ -61,6 +61,7 @@ def misreading(stored: Sensor, source: Sensor, came_as_hwc: bool | None) -> str 
 
 def in_scene(stored: Spec, scene: Spec) -> Spec:
     """The spec of a stored policy, once it acts in an environment that it fits."""
+    scene = scene.as_read_by(stored)
     learned_on = scene.learned_on or stored.learned_on or scene.player_version
     if order_is_unknown(stored) and learned_on:
         _warn_assumed(learned_on, is_given=bool(scene.learned_on))

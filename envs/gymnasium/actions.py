@@ -32,7 +32,7 @@ def translate(name: str, space: object) -> tuple[Spec, Converter]:
         part = parts[()]
         shape = None if len(part.shape) == 1 else part.shape
         spec = replace(spec, action_shape=shape, first_choice=max(part.firsts, default=0))
-        spec = replace(spec, whole_numbers=part.whole and bool(spec.low))
+        spec = replace(spec, whole_numbers=part.whole and bool(spec.low), action_dtype=part.dtype)
     else:
         spec = replace(spec, parts=tuple(parts[path] for path, _ in all_leaves))
     return spec, _converter(space, (), parts)
@@ -53,7 +53,8 @@ def _add_leaf(spec: Spec, path: tuple[Any, ...], space: Any) -> tuple[Spec, Acti
             sizes = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec)
             spec = replace(spec, branches=(*spec.branches, *sizes.tolist()))
     keys = tuple(key if isinstance(key, int) else str(key) for key in path)
-    return spec, ActionPart(keys, column, shape, firsts, whole)
+    dtype = None if space.dtype in (np.int64, np.float32) else space.dtype.name
+    return spec, ActionPart(keys, column, shape, firsts, whole, dtype)
 
 
 def _converter(space: Any, path: tuple[Any, ...], parts: dict[Any, ActionPart]) -> Converter:
@@ -68,8 +69,10 @@ def _converter(space: Any, path: tuple[Any, ...], parts: dict[Any, ActionPart]) 
         ]
     part = parts[path]
     if isinstance(space, spaces.Discrete):
-        return lambda rows: [int(index) + part.firsts[0] for index in rows[:, part.column].tolist()]
+        return lambda rows: [*(rows[:, part.column].astype(space.dtype) + space.start)]
     columns = slice(part.column, part.column + len(part.firsts))
+    if not part.shape:  # such a space samples arrays with no axes, and not scalars
+        return lambda rows: [*map(np.array, _to_array(space, rows[:, part.column]))]
     return lambda rows: _to_array(space, rows[:, columns].reshape(len(rows), *part.shape))
 
 

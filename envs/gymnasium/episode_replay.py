@@ -84,10 +84,11 @@ class EnvCopy(ABC):
                     rule = "it must define reset(self, *, seed=None, options=None)"
                     raise self._api_error(rule) from error
             raise explain(self._name, "in reset()", error) from error
-        if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
+        is_pair = isinstance(result, tuple | list) and len(result) == 2
+        if not (is_pair and isinstance(result[1], dict | None)):
             raise self._api_error(f"its reset() must return {expected}")
         self._rng = self._rng or RngState(self.env)
-        return result
+        return result[0], result[1] or {}
 
 
 class RngState:

@@ -83,6 +83,10 @@ class Shard:
         self._actions = deque(actions, MAX_REPLAY_STEPS)
         return True
 
+    def call_wrappers(self, method: str, *arguments: Any) -> list[Any]:
+        copies = [copy for copy in self.copies if isinstance(copy, SingleAgentCopy)]
+        return [getattr(copy.wrappers, method)(*arguments) for copy in copies]
+
     def take_infos(self) -> list[Sums]:
         """Reset the sums but keep their keys, so that new keys cannot displace reported ones."""
         taken = [copy.infos for copy in self.copies]

@@ -14,7 +14,9 @@ from . import infos, third_party
 from .episode_replay import EnvCopy
 from .factory import EnvFactory
 from .failures import explain
+from .observations.masks import ActionMasks, mask_column
 from .spaces import Spaces
+from .wrappers.statistics import Wrappers
 
 _REQUIRED = ("observation_space", "action_space", "reset", "step")
 _STEP_RULE = "its step() must return (observation, reward, terminated, truncated, info)"
@@ -31,6 +33,8 @@ class SingleAgentCopy(EnvCopy):
         self._idle_steps = 0  # the environment's own steps since the last positive reward
         self.cost = 0.0  # of the last step
         self.info: object = None  # of the last step
+        self.mask: Array | None = None  # of the last observation
+        self._parts: list[Array] = []  # the last observation, before any preprocessing
         if missing := [member for member in _REQUIRED if not hasattr(env, member)]:
             raise UserError(
                 f"{name} made a {type(env).__name__} with no {' or '.join(missing)}. "
@@ -43,10 +47,19 @@ class SingleAgentCopy(EnvCopy):
         if options.needs_preprocessor:
             self._preprocessor = Preprocessor(name, self.spec.observations, options)
             self.spec = replace(self.spec, observations=self._preprocessor.sensors)
+        self._masks = ActionMasks(name, self.spec, env)
+        self.wrappers = Wrappers(env)
+        self._wrappers_at_start: dict[str, Any] = {}  # of this episode
+        self._wrappers_to_replay: Mapping[str, Any] = {}
 
     def reset(self) -> list[Array]:
         self._idle_steps = 0
-        return self._observe(self._reset_env("(observation, info), with info a dict")[0])
+        if self.wrappers:
+            self.wrappers.restore(self._wrappers_to_replay)
+            self._wrappers_at_start = self.wrappers.snapshot()
+        observation, info = self._reset_env("(observation, info), with info a dict")
+        self.mask = self._masks.read(observation, info)
+        return self._observe(observation)
 
     def step(self, action: Any) -> tuple[list[Array], float, bool, bool]:
         """Return the observation, the reward, and whether the episode terminated or truncated."""
@@ -60,21 +73,47 @@ class SingleAgentCopy(EnvCopy):
         self._return += total
         self._idle_steps = 0 if total > 0 else self._idle_steps + len(self._repeats)
         timed_out = self.steps >= self._time_limit or self._idle_steps >= self._max_idle
-        return self._observe(observation), total, terminated, truncated or timed_out
+        self.mask = None if terminated else self._masks.read(observation, self.info)
+        truncated = truncated or timed_out
+        return self._observe(observation, terminated, truncated), total, terminated, truncated
 
     def replay(self, row: Array) -> bool:
         *_, terminated, truncated = self.step(*self.spaces.to_env_actions(row[None]))
         return not (terminated or truncated)
 
     def noop_actions(self) -> list[float]:
-        return [*np.clip(0, self.spec.low, self.spec.high), *(0 for _ in self.spec.branches)]
+        spec = self.spec
+        allowed = np.ones(sum(spec.branches)) if self.mask is None else self.mask
+        branches = np.split(allowed, np.cumsum(spec.branches, dtype=int))[:-1]
+        return [*np.clip(0, spec.low, spec.high), *(float(mask.argmax()) for mask in branches)]
 
-    def _observe(self, observation: Any) -> list[Array]:
+    def snapshot(self) -> dict[str, Any]:
+        # Stored runs have the fingerprints of these images as floats.
+        parts = zip(self._observation, self.spec.observations.values(), strict=False)
+        self._observation = [x.astype(np.float32) if sensor.axes else x for x, sensor in parts]
+        wrappers = {"wrappers": self._wrappers_at_start} if self.wrappers else {}
+        return super().snapshot() | wrappers
+
+    def restart_episode(self, snapshot: Mapping[str, Any]) -> None:
+        self._wrappers_to_replay = snapshot.get("wrappers", {})
+        try:
+            super().restart_episode(snapshot)
+        finally:
+            self._wrappers_to_replay = {}
+
+    def _observe(
+        self, observation: Any, terminated: bool = False, truncated: bool = False
+    ) -> list[Array]:
         try:
             observation = self._render() if self._render else observation
         except Exception as error:
             raise explain(self._name, "while drawing", error) from error
-        self._observation = self.spaces.read(observation)
+        # Nothing is learned from a terminal observation, so the one before it can stand in.
+        if terminated:
+            self._parts = self.spaces.read_terminal(observation) or self._parts
+        elif not (truncated and observation is None):
+            self._parts = self.spaces.read(observation)
+        self._observation = self._parts
         if self._preprocessor:
             self._observation = self._preprocessor.process(self._observation, first=not self.steps)
         return self._observation
@@ -116,17 +155,19 @@ class SingleAgent:
 
     def reset(self) -> dict[str, Step]:
         observations = [copy.reset() for copy in self._copies]
-        return {"agent": self._batch(self._slots, observations, [0.0] * len(observations), [])}
+        return {"agent": self._batch(self._slots, observations, [0.0] * len(observations), [], [])}
 
     def step(self, actions: Array) -> dict[str, Step]:
         observations, rewards = [], []
         ended, last_observations, last_rewards, terminations, successes = [], [], [], [], []
+        last_masks = []
         converted = self._spaces.to_env_actions(actions)
         for slot, copy, action in zip(self._slots, self._copies, converted, strict=True):
             observation, reward, terminated, truncated = copy.step(action)
             if terminated or truncated:
                 ended.append(slot)
                 last_observations.append(observation)
+                last_masks.append(copy.mask)
                 last_rewards.append(reward)
                 terminations.append(terminated)
                 successes.append(infos.add_success(copy.infos, copy.info))
@@ -134,7 +175,7 @@ class SingleAgent:
             observations.append(observation)
             rewards.append(reward)
         slots, rows = ended + self._slots, last_observations + observations
-        step = self._batch(slots, rows, last_rewards + rewards, terminations)
+        step = self._batch(slots, rows, last_rewards + rewards, terminations, last_masks)
         if ended and (succeeded := infos.success_column(successes, len(slots))) is not None:
             step = replace(step, successes=succeeded)
         if not any(copy.cost for copy in self._copies):
@@ -145,8 +186,14 @@ class SingleAgent:
         return {"agent": replace(step, costs=np.array(column, np.float32))}
 
     def _batch(
-        self, slots: list[int], rows: list[list[Array]], rewards: list[float], endings: list[bool]
+        self,
+        slots: list[int],
+        rows: list[list[Array]],
+        rewards: list[float],
+        endings: list[bool],
+        last_masks: list[Array | None],
     ) -> Step:
         observations, terminated = self._spaces.stack(rows), np.array(endings, bool)
         ids = np.array(slots, np.int64)
-        return Step(ids, observations, np.array(rewards, np.float32), terminated)
+        masks = mask_column(last_masks + [copy.mask for copy in self._copies])
+        return Step(ids, observations, np.array(rewards, np.float32), terminated, masks)

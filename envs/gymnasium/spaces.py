@@ -5,12 +5,13 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
 
-from ..batch import Array, Sensor
+from ..batch import Array
 from ..errors import UserError
 from . import actions
-from .nesting import leaves, shape_of, unsupported
+from .nesting import leaves
+from .observations.sensors import sensor_for
+from .observations.values import ValueReader, WrongValue
 
 
 class Spaces:
@@ -19,13 +20,13 @@ class Spaces:
     def __init__(self, name: str, observation_space: object, action_space: object) -> None:
         self._name = name
         self._parts = {
-            ".".join(map(str, keys)) or "observation": (keys, self._sensor(space))
+            ".".join(map(str, keys)) or "observation": (keys, ValueReader(sensor_for(name, space)))
             for keys, space in leaves(observation_space)
         }
         if not self._parts:
             raise UserError(f"{name} observes nothing. Put a space in its observation_space.")
         spec, self.to_env_actions = actions.translate(name, action_space)
-        sensors = {label: sensor for label, (_, sensor) in self._parts.items()}
+        sensors = {label: reader.sensor for label, (_, reader) in self._parts.items()}
         self.spec = replace(spec, observations=sensors)
 
     def read(self, observation: Any, rows: tuple[int, ...] = ()) -> list[Array]:
@@ -34,20 +35,27 @@ class Spaces:
         For a batch of observations, `rows` is the shape of its leading axes.
         """
         values = []
-        for label, (keys, sensor) in self._parts.items():
+        for label, (keys, reader) in self._parts.items():
             try:
                 value = observation
                 for key in keys:
                     value = value[key]
-                if value is None:  # numpy would read it as NaN
-                    raise TypeError("it is None")
-                value = np.array(value, sensor.dtype)
+                values.append(reader.read(value, rows))
+            except WrongValue as problem:
+                raise self._mismatch(label, str(problem)) from None
             except (LookupError, OverflowError, TypeError, ValueError) as error:
                 raise self._mismatch(label, f"cannot be read ({error!r})") from error
-            if value.shape != (shape := rows + sensor.shape):
-                raise self._mismatch(label, f"has shape {value.shape}, not {shape}")
-            values.append(value)
         return values
+
+    def read_terminal(self, observation: Any) -> list[Array] | None:
+        """As `read`, or None if it is not valid, as when the agent has left its grid."""
+        try:
+            values = self.read(observation)
+            self.label(values)
+        except UserError:
+            return None
+        floats = (part for part in values if part.dtype.kind == "f")
+        return None if any(0 in np.isfinite(part).tobytes() for part in floats) else values
 
     def stack(self, rows: list[list[Array]]) -> dict[str, Array]:
         """Stack the results of `read` into one array [rows, *shape] for each sensor."""
@@ -56,12 +64,12 @@ class Spaces:
     def label(self, parts: Iterable[Array]) -> dict[str, Array]:
         """Name each sensor's rows, and check the range of those that are categories."""
         stacked = dict(zip(self._parts, parts, strict=True))
-        for label, (_, sensor) in self._parts.items():
-            if sensor.categories:
-                first, stop = sensor.categories
-                for value in (stacked[label].min(), stacked[label].max()):
-                    if not first <= value < stop:
-                        raise self._mismatch(label, f"is {value}, outside {first} to {stop - 1}")
+        for label, (_, reader) in self._parts.items():
+            if reader.sensor.categories:
+                try:
+                    reader.require_in_range(stacked[label])
+                except WrongValue as problem:
+                    raise self._mismatch(label, str(problem)) from None
         return stacked
 
     def _mismatch(self, label: str, problem: str) -> UserError:
@@ -70,16 +78,3 @@ class Spaces:
             f"The observation{part} from {self._name} {problem}. "
             "Make reset() and step() return what observation_space declares."
         )
-
-    def _sensor(self, space: object) -> Sensor:
-        match space:
-            case spaces.Box(shape=(_, _, channels)) if space.dtype == np.uint8 and channels <= 4:
-                return Sensor(shape_of(space), "uint8")
-            case spaces.Box() | spaces.MultiBinary():
-                return Sensor(shape_of(space))
-            case spaces.Discrete():
-                return Sensor((), "int64", (int(space.start), int(space.start) + int(space.n)))
-            case spaces.MultiDiscrete():
-                stop = space.start.astype(np.int64) + space.nvec
-                return Sensor(shape_of(space), "int64", (int(space.start.min()), int(stop.max())))
-        raise unsupported(f"{self._name} observes", space, "read")

@@ -22,6 +22,7 @@ from .factory import EnvFactory
 from .multi_agent.batching import ActionRouter, MultiAgent
 from .render import Renderer
 from .shard import Shard
+from .wrappers.statistics import WrappedEnv
 
 WORKER_OVERHEAD = 500e-6  # seconds that each worker adds to a tick, in pickling, waking and merging
 
@@ -29,7 +30,7 @@ WORKER_OVERHEAD = 500e-6  # seconds that each worker adds to a tick, in pickling
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
 
 
-class VectorEnv(Env):
+class VectorEnv(WrappedEnv):
     """The results do not depend on `processes`, which by default is chosen for speed."""
 
     kind = "gymnasium"
@@ -129,6 +130,13 @@ class VectorEnv(Env):
         self._close_workers()
         self._renderer.close()
         self._shard.close()
+
+    def _call_wrappers(self, method: str, *arguments: Any) -> list[Any]:
+        if self._pending:  # an error interrupted the last call, and a worker may still be stuck
+            return self._shard.call_wrappers(method, *arguments)
+        self._send("call_wrappers", [(method, *arguments)] * len(self._workers))
+        shards = [self._shard.call_wrappers(method, *arguments), *self._receive()]
+        return [result for shard in shards for result in shard]
 
     def _start(self, seeds: list[int], processes: int, first: Any = None) -> bool:
         """Build every shard. Return False if workers cannot, as when a script registered the id."""

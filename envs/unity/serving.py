@@ -157,8 +157,10 @@ def _fill_info(info: AgentInfo, spec: Spec, step: Step, row: int) -> None:
 
 def _encode(sensor: Sensor, value: Array) -> dict[str, object]:
     """Return an ObservationProto's fields. Images go as PNGs, and categories as one-hot vectors."""
-    if sensor.dtype == "uint8":
-        height, width, channels = sensor.shape
+    if sensor.is_picture:
+        value = sensor.as_images(value[None])[0]
+    if sensor.is_picture and sensor.dtype == "uint8":
+        height, width, channels = value.shape
         padding = -channels % 3
         planes = np.pad(value, [(0, 0), (0, 0), (0, padding)])
         files = io.BytesIO()
@@ -172,9 +174,10 @@ def _encode(sensor: Sensor, value: Array) -> dict[str, object]:
             "compressed_channel_mapping": [*range(channels), *[-1] * padding],
         }
     if sensor.categories:
-        value = (np.reshape(value, (-1, 1)) == np.arange(*sensor.categories)).ravel() * 1.0
+        entries = zip(np.ravel(value), sensor.entry_ranges, strict=True)
+        value = np.concatenate([entry == np.arange(*span) for entry, span in entries]) * 1.0
     if sensor.form == "grid":
-        value = np.moveaxis(value, -1, 0)
+        value = np.moveaxis(value, -1, 0) / sensor.full_scale
     shape = value.shape or (1,)
     forms = {"grid": protocol.CHANNELS_FIRST, "entities": (protocol.VARIABLE_SIZE, 1)}
     return {

@@ -35,8 +35,8 @@ class QTable(nn.Module):
         states, choices = 1, sum(spec.branches)
         strides, edges = list[int](), list[list[float]]()
         for sensor in spec.observations.values():
-            radix = len(range(*sensor.categories)) if sensor.categories else bins
-            for _ in range(math.prod(sensor.shape)):
+            sizes = [stop - first for first, stop in sensor.entry_ranges]
+            for radix in sizes or [bins] * math.prod(sensor.shape):
                 if sensor.categories:  # one-hot columns, of which one passes its first edge
                     strides += [states * digit for digit in range(radix)]
                     edges += [[0.5, *[2.0] * (bins - 2)]] * radix

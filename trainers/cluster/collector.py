@@ -12,7 +12,7 @@ import numpy as np
 import ray
 
 from ..config.run_settings import RunSettings
-from ..contract import Env, Parameter, Spec, UserError, warn
+from ..contract import Env, Parameter, Spec, UserError, WrapperState, warn
 from ..files import AppendOnlyFile
 from ..policies.policy import on_cpu
 from ..signals import StopRequest
@@ -74,6 +74,7 @@ class RayCollector(Collector):
                 if step:
                     learner.observe(step)
         self._states = [result.state for result in results]
+        self.env.wrappers = WrapperState.pooled([*filter(None, (r.wrappers for r in results))])
         self._request_count += 1
         return reported
 
@@ -109,6 +110,7 @@ class RayCollector(Collector):
                 (self._run.seed, self._request_count, index),
                 self.env.parameters,
                 restart,
+                self.env.wrappers,
             )
             for index, copies in enumerate(self._copies)
         ]
@@ -172,7 +174,9 @@ class _RemoteEnvs(EnvInfo):
         specs: Mapping[str, Spec],
         fps: float,
         is_builtin: bool,
+        wrappers: WrapperState | None,
     ) -> None:
+        self.wrappers = wrappers
         self._call_worker = call_worker
         self.kind, self.specs, self.fps, self.is_builtin = kind, specs, fps, is_builtin
         self.parameters: dict[str, Parameter] = {}
@@ -201,6 +205,12 @@ class _RemoteEnvs(EnvInfo):
     def statistics(self) -> Mapping[str, float]:
         reported, self._statistics = self._statistics, {}
         return {name: statistics.fmean(values) for name, values in reported.items()}
+
+    def wrapper_state(self) -> WrapperState | None:
+        return self.wrappers
+
+    def load_wrappers(self, state: WrapperState) -> None:
+        self.wrappers = state
 
     def save_logs(self, folder: Path) -> None:
         for name in [*self._logs]:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..contract import Env, Parameter, Spec, Step, make, user_code
+from ..contract import Env, Parameter, Spec, Step, WrapperState, make, user_code
 from ..experience.recurrent_state import RecurrentState
 from ..files import writing
 from ..policies.actor import Actor
@@ -32,6 +32,7 @@ class RolloutRequest:
     seed: tuple[int, ...]  # of exploration, so that a repeated request gives the same rollout
     parameters: Mapping[str, Parameter]
     restart: bool
+    wrappers: WrapperState | None = None  # for a worker that starts afresh
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,7 @@ class RolloutResult:
     state: Any  # the collector's, at the end of the rollout
     specs: Mapping[str, Spec]
     statistics: Mapping[str, float]
+    wrappers: WrapperState | None
     logs: Mapping[str, bytes]  # what is new in each file
 
 
@@ -60,7 +62,7 @@ class RolloutWorker:
 
     def describe(self, _: None) -> tuple[Any, ...]:
         env = self._collector.env
-        return env.kind, dict(env.specs), env.fps, env.is_builtin
+        return env.kind, dict(env.specs), env.fps, env.is_builtin, env.wrapper_state()
 
     def eval_env_factory(self, arguments: tuple[int, int | None]) -> Callable[[], Env] | None:
         return self._collector.env.eval_env_factory(*arguments)
@@ -75,6 +77,8 @@ class RolloutWorker:
         if request.parameters:
             env.set_parameters(request.parameters, request.restart)
         was_reset, self._needs_reset = self._needs_reset, False
+        if was_reset and request.wrappers:
+            env.load_wrappers(request.wrappers)
         # After a reset, the quotas are not known yet, since they depend on the number of agents.
         while was_reset or request.quotas.keys() >= self._collector.last_steps().keys():
             self._collector.advance(actors, contextlib.nullcontext())
@@ -83,7 +87,8 @@ class RolloutWorker:
         trajectories = {behavior: actor.trajectory.tables() for behavior, actor in actors.items()}
         statistics = dict(env.statistics())  # first, or the state would hold them too
         state, specs = self._collector.state(), dict(env.specs)
-        return RolloutResult(trajectories, was_reset, state, specs, statistics, self._logs())
+        reports = statistics, env.wrapper_state(), self._logs()
+        return RolloutResult(trajectories, was_reset, state, specs, *reports)
 
     def close(self) -> None:
         self._resources.close()

@@ -56,6 +56,8 @@ def _announce(plan: Plan, trainer: Trainer, folder: RunFolder) -> None:
     warn("%s %s on %s, in %s", verb, " and ".join(names), plan.config.run.env, folder.path)
     for behavior, learner in trainer.learners.items():
         warn("%s: %s", behavior, learner.policy.spec)
+        for name, sensor in learner.policy.spec.observations.items():
+            warn("  %s: %s", name, sensor.reading())
     warn("Learning on %s.", trainer.hardware)
 
 

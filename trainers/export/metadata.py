@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..contract import ActionPart, Sensor, Spec
+from ..policies import wrappers
 from ..reports.about import troupe_version
 
 VERSION = 1
@@ -30,6 +31,8 @@ def describe(
         "state_size": state_size,
         "preprocessing": preprocessing(settings) if settings else None,
     }
+    if statistics := wrappers.left_out(spec):
+        values["wrapper_statistics"] = statistics
     encoded = {key: json.dumps(value, allow_nan=False) for key, value in values.items()}
     return encoded | {"troupe_version": troupe_version()}
 

@@ -14,7 +14,9 @@ from onnx_ir.passes.common import NameFixPass
 from torch import Tensor, nn
 
 from ..contract import ActionPart, Sensor, Spec, warn
+from ..policies import wrappers
 from ..policies.policy import Policy
+from ..policies.spaces import mask_sensor
 from . import metadata
 from .tracing import make_model, sampling_noise, trace
 
@@ -32,7 +34,8 @@ class _Port(NamedTuple):
 
 def to_plain_onnx(policy: Policy, settings: Mapping[str, Any]) -> bytes:
     spec, parts = policy.spec, _action_parts(policy.spec)
-    has_masks = bool(spec.branches) and not _has_gymnasium_id(settings)
+    needs_masks = spec.is_masked and mask_sensor(spec) is None
+    has_masks = needs_masks or (bool(spec.branches) and not _has_gymnasium_id(settings))
     inputs, outputs = _inputs(policy, has_masks), _outputs(policy, parts)
     names = _unique([port.name for port in inputs + outputs])
     model = _renamed(_traced(policy, inputs, outputs, has_masks), names)
@@ -43,6 +46,13 @@ def to_plain_onnx(policy: Policy, settings: Mapping[str, Any]) -> bytes:
     if steps := metadata.preprocessing(settings):
         listed = ", ".join(f"{name}={value}" for name, value in steps.items())
         warn(f"The model leaves out {listed}. Apply that in the program that runs it.")
+    if missing := wrappers.left_out(spec):
+        warn(
+            f"The model leaves out the wrappers with running statistics ({min(missing)}), since "
+            "it cannot hold all that they do. Apply them with the statistics in its metadata."
+        )
+    if needs_masks:
+        warn("The policy learned with action masks. Give the model its input action_masks.")
     return bytes(model.SerializeToString())
 
 
@@ -57,10 +67,14 @@ class _PlainModel(nn.Module):
         policy, spec = self.policy, self.policy.spec
         sensors = zip(spec.observations.items(), inputs, strict=False)
         observations = {name: _as_learned(sensor, x) for (name, sensor), x in sensors}
+        observations = wrappers.standardized(spec, observations)
         # An optional input's default is one row, which adding zeros repeats for the whole batch.
         rows, width = inputs[0].shape[0], policy.memory_width
         column, zeros = torch.zeros(rows, 1), torch.zeros(rows, policy.head.widths.noise)
         masks = inputs[len(observations)].float() + column if self._has_masks else None
+        if (index := mask_sensor(spec)) is not None:
+            observed = (inputs[index].reshape(-1, sum(spec.branches)) > 0).float()
+            masks = observed if masks is None else masks * observed
         memory = inputs[-1] + column if width else None
         results = []
         for noise in [zeros, sampling_noise(zeros, policy)] if policy.is_stochastic else [zeros]:
@@ -92,7 +106,7 @@ def _action_parts(spec: Spec) -> tuple[ActionPart, ...]:
 
 
 def _has_gymnasium_id(settings: Mapping[str, Any]) -> bool:
-    """Such a task gives no masks, and onnxruntime warns about every optional input."""
+    """Such a task seldom gives masks, and onnxruntime warns about every optional input."""
     return bool(re.search(r"-v\d+$", str(settings.get("env"))))
 
 

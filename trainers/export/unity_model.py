@@ -8,8 +8,9 @@ import torch
 from onnx import helper, numpy_helper
 from torch import Tensor, nn
 
-from ..contract import Sensor, Spec
+from ..contract import Sensor, Spec, UserError
 from ..networks.distributions.base import columns
+from ..policies import wrappers
 from ..policies.policy import Policy
 from ..unity import runs_on_barracuda
 from .tracing import make_model, sampling_noise, trace
@@ -20,6 +21,11 @@ _UNITY_FORMAT = 3
 
 def to_onnx(policy: Policy) -> bytes:
     spec = policy.spec
+    if missing := wrappers.left_out(spec):
+        raise UserError(
+            "A Unity model cannot hold the wrappers that the policy learned behind "
+            f"({min(missing)}). Leave out package_version, or train without them."
+        )
     inputs, outputs = _inputs(spec), _outputs(spec)
     if memory := policy.memory_width:
         inputs["recurrent_in"] = 1, memory
@@ -52,6 +58,7 @@ class _UnityModel(nn.Module):
         sensors = zip(spec.observations.items(), inputs, strict=False)
         barracuda = runs_on_barracuda(spec.package_version)
         observations = {name: _from_unity(sensor, x, barracuda) for (name, sensor), x in sensors}
+        observations = wrappers.standardized(spec, observations)
         masks = inputs[len(observations)] if spec.branches else None
         width = policy.memory_width
         memory = inputs[-1].reshape(-1, width) if width else None
@@ -75,8 +82,13 @@ def _from_unity(sensor: Sensor, values: Tensor, barracuda: bool) -> Tensor:
         return values.long()
     if sensor.is_table and barracuda:  # which is filled row by row, and read column by column
         values = values.transpose(1, 2).reshape(-1, *sensor.shape)
-    if sensor.dtype == "uint8":  # Unity's pixels run from 0 to 1
-        values = values * (85 if sensor.misread == "dimmed" else 255)
+    if sensor.is_picture and sensor.full_scale != 1:  # Unity's pixels run from 0 to 1
+        values = values * (85 if sensor.misread == "dimmed" else int(sensor.full_scale))
+    if sensor.axes:  # back to the environment's own layout
+        height, width, channels = sensor.image_shape
+        depth = 1 if sensor.axes == "CHW" else sensor.shape[-1]
+        frames = values.reshape(-1, channels // depth, depth, height * width)
+        return frames.transpose(2, 3).reshape(-1, *sensor.shape)
     if sensor.misread == "scrambled":
         height, width, channels = sensor.shape
         if sensor.channels_first:
@@ -90,7 +102,7 @@ def _from_unity(sensor: Sensor, values: Tensor, barracuda: bool) -> Tensor:
 def _inputs(spec: Spec) -> dict[str, tuple[int, ...]]:
     shapes = {}
     for index, sensor in enumerate(spec.observations.values()):
-        shape = sensor.shape or (1,)
+        shape = sensor.image_shape if sensor.axes else sensor.shape or (1,)
         shapes[f"obs_{index}"] = (shape[2], *shape[:2]) if sensor.channels_first else shape
     return shapes | ({"action_masks": (sum(spec.branches),)} if spec.branches else {})
 

@@ -19,8 +19,8 @@ class Convolutions(nn.Module):
         self, sensor: Sensor, settings: NetworkSettings, generator: torch.Generator
     ) -> None:
         super().__init__()
-        height, width, channels = sensor.shape
-        self._full_scale = 255.0 if sensor.dtype == "uint8" else 1.0
+        height, width, channels = sensor.image_shape
+        self._full_scale = sensor.full_scale
         self.layers = nn.Sequential()
         if settings.encoder:
             custom = CustomModule(settings.encoder, (channels, height, width), generator)

@@ -17,10 +17,11 @@ from ..experience.buffer import BufferSpec
 from ..networks.distributions.base import Distribution, columns
 from ..networks.distributions.head import Head
 from ..networks.normalizer import Normalizer
+from ..networks.one_hot import one_hot
 from ..networks.recurrent import Backbone, backbone
 from ..setting_fields import narrowed
 from ..settings import PolicySettings
-from . import spaces
+from . import observed, spaces, wrappers
 from .actor import Actor, NumpyMLP, SamplingActor, TorchActor
 
 Observations = Mapping[str, Tensor]
@@ -109,7 +110,11 @@ class Policy(nn.Module):
         if self.normalizer.count:
             vector = self.normalizer(vector)
         sensors = zip(self.spec.observations.values(), observations.values(), strict=True)
-        encoded = tuple(values for sensor, values in sensors if not sensor.is_flat)
+        encoded = tuple(
+            observed.brightened(sensor, sensor.as_images(values))
+            for sensor, values in sensors
+            if not sensor.is_flat
+        )
         return Inputs(vector, encoded, memory)
 
     def vector(self, observations: Observations) -> Tensor:
@@ -117,9 +122,9 @@ class Policy(nn.Module):
         sensors, parts = self.spec.observations.values(), []
         for sensor, values in zip(sensors, observations.values(), strict=True):
             if sensor.categories:
-                categories = torch.arange(*sensor.categories, device=values.device)
-                values = (values.reshape(-1, 1) == categories).float()
+                values = one_hot(sensor, values)
             if sensor.width:
+                values = values.float() if values.dtype == torch.uint8 else values
                 parts.append(values.reshape(-1, sensor.width))
         rows = len(next(iter(observations.values())))
         return torch.cat(parts, 1) if parts else torch.empty(rows, 0, device=self.device)
@@ -174,16 +179,27 @@ class Policy(nn.Module):
 
         return TorchActor(self.spec, choose, self.device)
 
-    def act(self, observation: Any, masks: Any = None, *, deterministic: bool = True) -> Any:
+    def act(
+        self,
+        observation: Any,
+        masks: Any = None,
+        *,
+        deterministic: bool = True,
+        normalized: bool = False,
+    ) -> Any:
         """The likeliest action for one observation or a batch, or else one that is sampled.
 
         Both are in the environment's own form. Several sensors come as a dict or a tuple.
         `masks` has a flag for every discrete choice, true where it is allowed.
         A recurrent policy keeps a state for each row from call to call, until `reset`.
+        If it learned behind NormalizeObservation, this applies that, unless it is `normalized`.
         """
-        if not isinstance(deterministic, bool | np.bool_):
-            raise UserError(f"deterministic must be True or False, not {deterministic!r:.60}.")
+        for name, flag in (("deterministic", deterministic), ("normalized", normalized)):
+            if not isinstance(flag, bool | np.bool_):
+                raise UserError(f"{name} must be True or False, not {flag!r:.60}.")
         batch, single = spaces.to_batch(observation, self.spec)
+        batch = batch if normalized else wrappers.for_act(self.spec, batch)
+        masks = spaces.given_masks(observation, self.spec) if masks is None else masks
         rows, width = len(next(iter(batch.values()))), self.memory_width
         allowed = None if masks is None else spaces.to_masks(masks, rows, self.spec)
         if width and self._memory is None:

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -11,6 +12,8 @@ from torch import Tensor
 
 from .. import unity
 from ..contract import ActionPart, Spec, UserError, warn
+
+MASK_KEY = "action_mask"
 
 
 def to_batch(observation: Any, spec: Spec) -> tuple[dict[str, Tensor], bool]:
@@ -32,6 +35,30 @@ def to_batch(observation: Any, spec: Spec) -> tuple[dict[str, Tensor], bool]:
         raise UserError("Give every sensor one observation, or a batch of the same size, from 1.")
     learned = unity.misread(spec, dict(zip(spec.observations, batch, strict=True)))
     return {name: torch.tensor(values) for name, values in learned.items()}, single
+
+
+def given_masks(observation: Any, spec: Spec) -> Any:
+    """The masks that come inside an observation, if there are any."""
+    if spec.branches and isinstance(observation, Mapping) and MASK_KEY in observation:
+        masks = observation[MASK_KEY]
+        if MASK_KEY not in spec.observations or mask_sensor(spec) is not None:
+            return masks
+        return np.take(masks, -1, axis=-len(spec.observations[MASK_KEY].shape))  # of a stack
+    if spec.is_masked:
+        _warn_of_no_masks()
+    return None
+
+
+def mask_sensor(spec: Spec) -> int | None:
+    """The index of a sensor that is also the action mask."""
+    sensor, choices = spec.observations.get(MASK_KEY), sum(spec.branches)
+    is_mask = sensor and choices and math.prod(sensor.shape) == choices
+    return [*spec.observations].index(MASK_KEY) if is_mask else None
+
+
+@functools.cache  # so that it warns once
+def _warn_of_no_masks() -> None:
+    warn("The policy learned with action masks, and may choose a forbidden action. Give act masks.")
 
 
 def to_masks(masks: Any, rows: int, spec: Spec) -> Tensor:
@@ -74,20 +101,27 @@ def _warn_about_grid(sensor: str) -> None:
 
 def to_action_space(rows: np.ndarray, spec: Spec, single: bool) -> Any:
     if spec.parts:
-        return _nested([(part.path, _part(rows, part, single)) for part in spec.parts])
+        return _nested([(part.path, _part(rows, spec, part, single)) for part in spec.parts])
     if spec.whole_numbers or not spec.continuous:
         rows = rows.round().astype(np.int64) + spec.first_choice
+    rows = _in_dtype(rows, spec.action_dtype, spec, slice(None))
     if spec.action_shape is not None:
         rows = rows.reshape(len(rows), *spec.action_shape)
     return rows[0] if single else rows
 
 
-def _part(rows: np.ndarray, part: ActionPart, single: bool) -> Any:
-    values = rows[:, part.column : part.column + len(part.firsts)]
+def _part(rows: np.ndarray, spec: Spec, part: ActionPart, single: bool) -> Any:
+    values = rows[:, columns := slice(part.column, part.column + len(part.firsts))]
     if part.whole:
         values = values.round().astype(np.int64) + np.array(part.firsts, np.int64)
-    values = values.reshape(len(rows), *part.shape)
+    values = _in_dtype(values, part.dtype, spec, columns).reshape(len(rows), *part.shape)
     return values[0] if single else values
+
+
+def _in_dtype(values: np.ndarray, dtype: str | None, spec: Spec, columns: slice) -> np.ndarray:
+    if dtype == "float64":  # a bound rounded to float32 may lie outside the space
+        return values.astype(dtype).clip(spec.low[columns], spec.high[columns])
+    return values.astype(dtype) if dtype else values
 
 
 def _nested(leaves: Sequence[tuple[Sequence[str | int], Any]]) -> Any:
@@ -112,6 +146,7 @@ def _leaves(observation: Any, spec: Spec) -> list[np.ndarray]:
             leaf = leaf.detach().cpu() if isinstance(leaf, Tensor) else leaf
             if leaf is None:  # which numpy would read as NaN
                 raise TypeError
+            given = np.asarray(leaf)
             leaf = np.asarray(leaf, sensor.dtype)
         except (LookupError, OverflowError, TypeError, ValueError):
             raise UserError(f"The observation has no numbers for the sensor '{name}'.") from None
@@ -120,5 +155,8 @@ def _leaves(observation: Any, spec: Spec) -> list[np.ndarray]:
                 f"The sensor '{name}' takes shape {sensor.shape}, or a batch of those, "
                 f"not {leaf.shape}."
             )
+        is_cut = sensor.dtype == "uint8" and given.dtype.kind == "f" and given.size
+        if is_cut and given.max() <= 1 and (given != leaf).any():
+            raise UserError(f"The sensor '{name}' takes bytes, not fractions. Do not scale them.")
         leaves.append(leaf)
     return leaves

@@ -9,7 +9,7 @@ from typing import Any, Protocol, cast
 import numpy as np
 
 from ..config.run_settings import UNITY
-from ..contract import Env, Parameter, Spec, Step
+from ..contract import Env, Parameter, Spec, Step, WrapperState
 from ..signals import StopRequest
 from .learners import Behaviors, Learners
 from .self_play.env import SelfPlayEnv
@@ -38,6 +38,12 @@ class EnvInfo(Protocol):
 
     def statistics(self) -> Mapping[str, float]:
         return {}
+
+    def wrapper_state(self) -> WrapperState | None:
+        return None
+
+    def load_wrappers(self, state: WrapperState) -> None:
+        return None
 
     def save_logs(self, folder: Path) -> None:
         return None

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..contract import Env, Step, UserError, warn
 from ..demonstrations.recorder import Recorder
+from ..policies import wrappers
 from ..policies.policy import Policy
 from .playing import action_random, play, policy_name
 from .scores.episodes import EpisodeResult, EpisodeTracker
@@ -62,10 +63,21 @@ class Evaluation:
         For the same reason, an episode that outlasts `max_steps` counts as far as it has come.
         If `recorders` is given, it gets a recorder for each behavior, with the episodes that count.
         """
+        with wrappers.frozen([policy.spec for policy in self._policies.values()], self._env):
+            return self._play(count, max_steps, recorders, on_tick)
+
+    def _play(
+        self,
+        count: int,
+        max_steps: int,
+        recorders: dict[str, Recorder] | None,
+        on_tick: Callable[[], None],
+    ) -> str | None:
         self._wanted += count
         quotas: dict[str, _Quotas] = {}
         groups, awaited = GroupTracker(), set[int]()
         last_counted, problem = 0, None
+        frozen = None if recorders is None else self._env.wrapper_state()
         try:
             for tick, steps in enumerate(play(self._policies, self._env, self._random, recorders)):
                 on_tick()
@@ -73,7 +85,8 @@ class Evaluation:
                     if name not in quotas:
                         quotas[name] = _Quotas(count)
                         if recorders is not None:
-                            recorders[name] = Recorder(self._env.specs[name])
+                            spec = self._env.specs[name]
+                            recorders[name] = Recorder(replace(spec, wrappers=frozen))
                     self.frames += len(step.slots)
                     if counted := quotas[name].add(step):
                         last_counted = tick

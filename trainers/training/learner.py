@@ -19,6 +19,7 @@ from ..contract import Spec, Step, UserError
 from ..experience.buffer import Buffer
 from ..experience.expert import ExpertBuffer
 from ..experience.recurrent_state import RecurrentState
+from ..policies import observed
 from ..policies.actor import Actor
 from ..policies.cloning import auxiliary_cloning
 from ..policies.policy import Policy
@@ -109,6 +110,8 @@ class Learner:
         if ended:
             self.episodes += len(ended)
             self.recent.add(ended, self.agents)
+        if (spec := observed.after_step(policy.spec, step)) is not policy.spec:
+            policy.spec = spec
         step = unity.as_learned(policy.spec, step)
         in_flight.buffer.add(step, in_flight.recurrent_state.observe(step))
         policy.schedule_exploration(in_flight.buffer.frames)

@@ -15,6 +15,7 @@ from ..contract import Spec, Step, UserError, warn, without_team
 from ..demonstrations.episodes import Demonstrations, episodes_for, files_for
 from ..errors import unknown
 from ..experience import memory_limit
+from ..policies import observed
 from . import teams
 from .learner import Learner
 from .scores.groups import GroupTracker
@@ -186,6 +187,13 @@ class Learners(dict[str, Learner]):
         [(name, saved)] = stored.items()
         return name if Spec.from_data(saved["spec"]).fits(self._env.specs[behavior]) else None
 
+    def _as_pretrained(self, behavior: str, spec: Spec) -> Spec:
+        """The spec as the behavior's policy will read it."""
+        if not self._pretrained or (name := self._pretrained_name(behavior)) is None:
+            return spec
+        stored = Spec.from_data(self._pretrained.behaviors[name]["spec"])
+        return spec.as_read_by(stored) if stored.fits(spec) else spec
+
     def _build(self, behavior: str, spec: Spec, team: Mapping[str, Spec]) -> Learner:
         config, episodes = self._config, []
         if (own := config.behavior(behavior)).settings.imitates:
@@ -195,15 +203,19 @@ class Learners(dict[str, Learner]):
                 files, others = [file for name, file in named if name in own.demos], set()
             episodes = episodes_for(behavior, spec, files, others)[: config.run.demo_episodes]
             self._used_demos |= {file.source for file in files_for(behavior, spec, files, others)}
+            recorded = [file.spec for file in files_for(behavior, spec, files, others)]
+            spec = observed.after_demonstrations(spec, episodes, recorded)
         return Learner(behavior, spec, config, episodes, team)
 
     def _create(self, behavior: str, spec: Spec) -> Learner:
         """Build a new learner, with any pretrained weights that there are for it."""
         team, pretrained = teams.team_of(behavior, self._env.specs, self._config), self._pretrained
+        team = {name: self._as_pretrained(name, member) for name, member in team.items()}
         if not pretrained or (name := self._pretrained_name(behavior)) is None:
             if pretrained:
                 warn(f"The checkpoint has no policy for {behavior}, so that starts afresh.")
-            return self._build(behavior, spec, team)
+            is_fixed = self._config.self_play(behavior)  # its snapshots store only weights
+            return self._build(behavior, spec if is_fixed else observed.for_new_policy(spec), team)
         stored_spec = Spec.from_data(pretrained.behaviors[name]["spec"])
         require_fit(stored_spec, behavior, spec)
         learner = self._build(behavior, unity.in_scene(stored_spec, spec), team)

@@ -16,6 +16,7 @@ from ..contract import Env, Step, without_team
 from ..demonstrations.recorder import Recorder
 from ..experience.recurrent_state import RecurrentState
 from ..export import target_version
+from ..policies import wrappers
 from ..policies.actor import Actor
 from ..policies.policy import Policy
 from ..reports.mp4 import encode
@@ -35,6 +36,7 @@ def play(
     """
     actors: dict[str, Actor] = {}
     states: dict[str, RecurrentState] = {}
+    unwrapped: dict[str, Policy] = {}  # those that stand in for a wrapper that `env` lacks
     steps = env.reset()
     while True:
         for behavior in steps.keys() - actors.keys():
@@ -42,12 +44,16 @@ def play(
             spec = env.specs[behavior]
             require_fit(policy.spec, behavior, spec)
             policy.spec = unity.in_scene(policy.spec, spec)  # for this environment's action bounds
+            if wrappers.must_stand_in(policy.spec, env):
+                unwrapped[behavior] = policy
             actors[behavior] = policy.test_actor(random)
             states[behavior] = RecurrentState(policy.memory_width)
         yield steps
         actions = {}
         for behavior, step in steps.items():
             states[behavior].observe(step)
+            if behavior in unwrapped:
+                step = wrappers.standardized_step(unwrapped[behavior].spec, step)
             if len(step.slots) > len(step.terminated):
                 slots, choices, actions[behavior] = actors[behavior].act(step, states[behavior])
                 states[behavior].store(slots, choices)
@@ -72,7 +78,8 @@ def record_video(
     stride = math.ceil(env.fps / _MAX_FPS)
     steps = play(policies, env, action_random(env.kind, sample, seed=0))
     ticks = itertools.islice(steps, 0, max(math.ceil(seconds * env.fps), 1), stride)
-    encode((env.render() for _ in ticks), path, env.fps / stride)
+    with wrappers.frozen([policy.spec for policy in policies.values()], env):
+        encode((env.render() for _ in ticks), path, env.fps / stride)
 
 
 def resolve_layouts(policies: Mapping[str, Policy], env: Env) -> None:

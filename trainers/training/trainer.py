@@ -11,6 +11,7 @@ from ..config.run_settings import BUDGETS, COUNTED
 from ..config.schema import Config
 from ..contract import warn
 from ..demonstrations.episodes import Demonstrations
+from ..policies import wrappers
 from ..policies.policy import Policy, on_cpu
 from ..reports import Row
 from ..signals import StopRequest
@@ -61,6 +62,7 @@ class Trainer:
         behaviors = contested or collector.env
         self.learners = Learners(behaviors, config, start, resume, demos, bool(contested))
         self.learners.require_memory()
+        wrappers.continue_in(collector.env, [own.policy.spec for own in self.learners.values()])
         if self.opponent_pool:
             self.opponent_pool.attach(self.learners)
         self._digests = [file.digest for file in demos]
@@ -119,6 +121,9 @@ class Trainer:
             rows = [row for behavior in ready if (row := self._update(behavior))]
             if rows:
                 self.statistics = env.statistics()
+                if not self.config.is_offline and (moments := env.wrapper_state()):
+                    for learner in learners.values():
+                        learner.policy.spec = replace(learner.policy.spec, wrappers=moments)
             self.curriculum.resample(env, learners)
             if self.opponent_pool:
                 self.opponent_pool.update(lambda: self._spent(*BUDGETS))

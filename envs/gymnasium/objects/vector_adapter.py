@@ -20,14 +20,16 @@ from ...seeds import copy_seeds
 from .. import infos
 from ..factory import EnvFactory
 from ..failures import explain, location
+from ..observations.vector_masks import VectorMasks
 from ..render import Renderer
 from ..spaces import Spaces
+from ..wrappers.statistics import WrappedEnv, Wrappers
 from . import vector_infos
 
 Observations = list[Array]  # [rows, *shape] for each sensor
 
 
-class VectorAdapter(Env):
+class VectorAdapter(WrappedEnv):
     """In next-step mode, a copy has no waiting row on the tick on which its episode ends.
 
     Its next step only resets it, and so gives the first row of its next episode.
@@ -57,12 +59,15 @@ class VectorAdapter(Env):
         seed, self._seed = self._seed, None  # later resets continue its generators
         with self._calling("in reset()"):
             self._cancel_autoresets()
-            observations = self._read(self._env.reset(seed=seed)[0])
+            batch, info = self._env.reset(seed=seed)
+            observations = self._read(batch)
+            self._masks.update(batch, info, range(self.copies))
         self._steps[:], self._is_resetting[:] = 0, False
         self._waiting = np.arange(self.copies)
         rewards, no_endings = np.zeros(self.copies, np.float32), np.zeros(0, bool)
         seen = self._observe(self._waiting, observations, self._steps == 0)
-        return {"agent": Step(self._waiting, seen, rewards, no_endings)}
+        masks = self._masks.column(0, self._waiting)
+        return {"agent": Step(self._waiting, seen, rewards, no_endings, masks)}
 
     def step(self, actions: Mapping[str, Array]) -> Mapping[str, Step]:
         if len(self._waiting):
@@ -101,6 +106,8 @@ class VectorAdapter(Env):
             self.copies = int(env.num_envs)
             self._mode = AutoresetMode(env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
             self._spaces = Spaces(self.name, env.single_observation_space, env.single_action_space)
+            self._wrappers = Wrappers(env)
+            self._masks = VectorMasks(self.name, self._spaces.spec, env)
         self._require_possible()
         spec = self._spaces.spec
         self._preprocessors = [
@@ -117,6 +124,10 @@ class VectorAdapter(Env):
         self._steps = np.zeros(self.copies, np.int64)
         self._is_resetting = np.zeros(self.copies, bool)
         self._infos = {}
+
+    def _call_wrappers(self, method: str, *arguments: Any) -> list[Any]:
+        with self._calling("in its wrappers"):
+            return [getattr(self._wrappers, method)(*arguments)]
 
     def _release(self) -> None:
         if self._renderer:
@@ -163,8 +174,12 @@ class VectorAdapter(Env):
         successes = [infos.add_success(self._infos, by_copy.get(index)) for index in ended]
 
         to_reset = at_limit | done if self._mode is AutoresetMode.DISABLED else at_limit
+        goes_on = ~done | (self._mode is AutoresetMode.SAME_STEP)
+        self._masks.update(batch, info, goes_on.nonzero()[0])
         if to_reset.any():
-            firsts = self._read(self._env.reset(options={"reset_mask": to_reset.copy()})[0])
+            batch, info = self._env.reset(options={"reset_mask": to_reset.copy()})
+            firsts = self._read(batch)
+            self._masks.update(batch, info, to_reset.nonzero()[0])
             for part, first in zip(observations, firsts, strict=True):
                 part[to_reset] = first[to_reset]
         self._is_resetting = done & (self._mode is AutoresetMode.NEXT_STEP)
@@ -179,6 +194,7 @@ class VectorAdapter(Env):
             self._observe(slots, rows, is_first),
             np.where(is_first, 0, rewards[slots]),
             terminated[ended],
+            self._masks.column(len(ended), self._waiting),
             costs=np.where(is_first, 0, costs[slots]) if costs.any() else None,
             successes=infos.success_column(successes, len(slots)),
         )

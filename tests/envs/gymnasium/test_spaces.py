@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Text, Tuple
@@ -6,6 +8,7 @@ from envs import Sensor, Spec, UserError
 from envs.gymnasium.spaces import Spaces
 
 COIN = Discrete(2)
+RANGES = (-1, 1), (3, 8)
 
 
 @pytest.mark.parametrize(
@@ -17,7 +20,7 @@ COIN = Discrete(2)
         (Box(0, 255, (8, 6, 3), np.uint8), Sensor((8, 6, 3), "uint8")),
         (Box(0, 255, (8, 6, 5), np.uint8), Sensor((8, 6, 5))),
         (Discrete(3, start=-1), Sensor((), "int64", (-1, 2))),
-        (MultiDiscrete([2, 5], start=[-1, 3]), Sensor((2,), "int64", (-1, 8))),
+        (MultiDiscrete([2, 5], start=[-1, 3]), Sensor((2,), "int64", (-1, 8), ranges=RANGES)),
         (MultiBinary([2, 3]), Sensor((2, 3))),
     ],
 )
@@ -65,7 +68,7 @@ def test_nested_spaces_are_named_by_key_and_index():
 )
 def test_an_action_is_converted_to_its_spaces_format(space, fields, row, action):
     spaces = Spaces("Toy", COIN, space)
-    assert spaces.spec == Spec(spaces.spec.observations, **fields)
+    assert replace(spaces.spec, action_dtype=None) == Spec(spaces.spec.observations, **fields)
     rows = np.array([row], np.float32)
     (converted,) = spaces.to_env_actions(rows)
     assert space.contains(converted)

@@ -1,0 +1,1 @@
+"""Reading what an environment observes: sensors, their values, and action masks."""

@@ -1,0 +1,68 @@
+"""Converting what an environment returns to its sensor's type and shape, without losing any."""
+
+from typing import Any
+
+import numpy as np
+
+from ...batch import Array, Sensor
+
+_MAX_SCALED = 8  # fractions up to here are pixels that were scaled or standardized
+
+
+class WrongValue(Exception):
+    """What is wrong, as the rest of a sentence that begins with the observation's name."""
+
+
+class ValueReader:
+    def __init__(self, sensor: Sensor) -> None:
+        self.sensor = sensor
+        self._dtype = np.dtype(sensor.dtype)
+        self._is_plain = sensor.is_flat and sensor.dtype == "float32"
+        self._is_bright = False  # whether it has ever had a pixel that cannot be a scaled one
+        ranges = sensor.ranges or sensor.categories or (0, 0)
+        self._firsts, self._stops = np.array(ranges).T
+
+    def read(self, value: Any, rows: tuple[int, ...]) -> Array:
+        """Return a copy [*rows, *shape]. Axes of length 1 may be missing from `value`, or spare."""
+        if value is None:  # numpy would read it as NaN
+            raise TypeError("it is None")
+        array = np.array(value, self._dtype) if self._is_plain else self._checked(np.array(value))
+        if array.shape == (shape := rows + self.sensor.shape):
+            return array
+        if array.squeeze().shape != tuple(size for size in shape if size != 1):
+            raise WrongValue(f"has shape {array.shape}, not {shape}")
+        return array.reshape(shape)
+
+    def require_in_range(self, values: Array) -> None:
+        """Check the categories of any number of observations."""
+        entries = values.reshape(-1, self._firsts.size)
+        if (outside := (entries < self._firsts) | (entries >= self._stops)).any():
+            row, entry = np.argwhere(outside)[0]
+            first, stop = self._firsts.flat[entry], self._stops.flat[entry]
+            place = f" in entry {entry}" if self.sensor.ranges else ""
+            raise WrongValue(f"is {entries[row, entry]}{place}, outside {first} to {stop - 1}")
+
+    def _checked(self, given: Array) -> Array:
+        sensor = self.sensor
+        if given.dtype.kind not in "biuf":
+            given = given.astype(np.float64)
+        # Nothing normalizes an image. Some noise beyond its bounds does no harm.
+        is_scaled = sensor.is_picture and sensor.full_scale < 255
+        if is_scaled and (top := given.max(initial=0)) > _MAX_SCALED * sensor.full_scale:
+            raise WrongValue(f"has the value {top:g}, in an image up to {sensor.full_scale:g}")
+        if given.dtype == self._dtype or self._dtype.kind == "f":
+            return given.astype(self._dtype, copy=False)
+        with np.errstate(invalid="ignore"):
+            converted = given.astype(self._dtype)
+        if sensor.is_picture and not (is_scaled or self._is_bright):
+            self._is_bright = given.max(initial=0) > _MAX_SCALED
+        # A gray level such as 127.5 loses nothing that matters.
+        kept = np.trunc(given) if self._is_bright else given
+        if (lost := given[converted != kept]).size:
+            if sensor.categories:
+                raise WrongValue(f"is {lost[0]:g}, which is not a whole number")
+            raise WrongValue(
+                f"has the value {lost[0]:g} in a space of bytes, which holds whole numbers from 0 "
+                "to 255. Scaled pixels need a space such as Box(0, 1, shape, np.float32)"
+            )
+        return converted

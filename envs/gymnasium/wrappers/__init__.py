@@ -1,0 +1,1 @@
+"""Wrappers that keep statistics from one episode to the next, such as NormalizeObservation."""
