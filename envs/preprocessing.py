@@ -73,7 +73,8 @@ class Preprocessor:
         height, width, channels = sensor.shape
         channels = 1 if options.grayscale and channels >= 3 else channels
         height, width = options.resize or (height, width)
-        return replace(sensor, shape=(height, width, channels * options.frame_stack))
+        frames = options.frame_stack
+        return replace(sensor, shape=(height, width, channels * frames), frames=frames)
 
     def _convert(self, image: Array) -> Array:
         from PIL import Image  # `import envs` has no other need of it

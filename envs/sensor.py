@@ -1,7 +1,7 @@
 """One part of an observation: the array that the environment gives, and how a policy reads it."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 
@@ -25,6 +25,7 @@ class Sensor:
     high: float | None = None  # an image's largest value, unless that is 255 for bytes, or else 1
     ranges: tuple[tuple[int, int], ...] = ()  # the `categories` of each entry, if those differ
     brightest: float | None = None  # in a policy: the largest value so far, while an image is dark
+    frames: int = field(default=1, compare=False)  # that `frame_stack` has put in its channels
 
     @property
     def is_flat(self) -> bool:

@@ -98,6 +98,8 @@ def restore(value: Any, state: Any, path: str = "", rows: int = 0) -> Any:
     match value:
         case _ if type(value) in _PLAIN or _is_key(state) or isinstance(value, np.ndarray):
             return as_arrays(state, rows)
+        case _ if rows and isinstance(state, dict) and ARRAY in state:
+            return as_arrays(state, rows)  # a column that was stored as an array stays one
         case Tensor():
             state = as_arrays(state)
             if (value.shape, value.dtype) != (state.shape, state.dtype):

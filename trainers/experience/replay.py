@@ -45,8 +45,8 @@ class ReplayBuffer(Buffer):
         row_bytes = Ring.row_bytes(*shape) + 5 * settings.prioritized
         capacity = settings.buffer_size or min(_DEFAULT_ROWS, int(_DEFAULT_BYTES / row_bytes))
         self._footprint = Footprint(capacity, row_bytes)
-        require_memory([self._footprint])
         self.tape = Ring(*shape, capacity)
+        self._require_memory()
         self.priorities = Priorities(capacity) if settings.prioritized else None
         self.random = np.random.default_rng(columns.seed)
         self.frames = 0
@@ -69,6 +69,8 @@ class ReplayBuffer(Buffer):
             self.priorities[rows] = self.priorities.highest * (self.tape.next[rows] != NOWHERE)
         self.frames += len(completed)
         self.new_frames += min(len(completed), max(self.frames - settings.prefill_steps, 0))
+        if self.tape.size > 2 * self._checked_size:
+            self._require_memory()
 
     def record(self, slots: np.ndarray, choices: np.ndarray) -> None:
         self.tape.record(slots, choices)
@@ -118,7 +120,8 @@ class ReplayBuffer(Buffer):
         self.new_frames = 0
 
     def footprint(self) -> Footprint:
-        return self._footprint
+        rows, row_bytes, _ = self._footprint
+        return Footprint(rows, row_bytes - self.tape.saved_bytes())
 
     def is_prefilling(self) -> bool:
         return self.frames < self._settings.prefill_steps
@@ -134,6 +137,11 @@ class ReplayBuffer(Buffer):
         if (stored := self.priorities) and len(stored) != len(resized := Priorities(capacity)):
             resized[np.arange(ring.size)] = stored[np.arange(ring.size)]
             self.priorities, resized.highest = resized, stored.highest
+
+    def _require_memory(self) -> None:
+        """It is checked again as it fills, since what looks like a stack may not be one."""
+        self._checked_size = self.tape.size
+        require_memory([ReplayBuffer.footprint(self)])
 
     def _rewards(self, step: Step) -> np.ndarray:
         return training_rewards(step, self._settings, self._settings.reward_clip)

@@ -6,13 +6,17 @@ import numpy as np
 
 from ..contract import Spec, Step, UserError
 from ..state_keys import state_keys
+from .frames import FrameStore, stack_depth
 from .tape import NOWHERE, Tape, grown
+
+_ROWS_TO_MEASURE = 128  # for each agent, since its first row has none to share frames with
 
 
 class Ring(Tape):
     """The oldest rows are overwritten first, so `next`, which points to a newer row, stays valid.
 
-    `masks` and `costs` have no rows until the environment gives some.
+    `masks` and `costs` have no rows until the environment gives some. The column of a sensor with
+    stacked images is a `FrameStore`.
     """
 
     COLUMNS = (*Tape.COLUMNS, "costs", "previous")
@@ -22,6 +26,9 @@ class Ring(Tape):
         super().__init__(spec, choices, memory)
         self._capacity = capacity
         self._branches = spec.branches
+        for index, sensor in enumerate(spec.observations.values()):
+            if stack_depth(sensor) > 1:
+                self.observations[index] = FrameStore(sensor, capacity)
         self.written = 0  # rows, including those that have been overwritten
         self.costs = np.empty(0, np.float32)
         self.next = np.empty(0, np.int32)
@@ -29,10 +36,16 @@ class Ring(Tape):
 
     @staticmethod
     def row_bytes(spec: Spec, choices: int, memory: int) -> int:
-        """An upper bound on the size of one row."""
+        """An upper bound on the size of one row, with its stacks whole."""
         sensors = spec.observations.values()
         observed = sum(math.prod(each.shape) * np.dtype(each.dtype).itemsize for each in sensors)
         return observed + sum(spec.branches) + 4 * (choices + memory + bool(memory) + 3) + 1
+
+    def saved_bytes(self) -> int:
+        """By how much a row is smaller than `row_bytes`, because stacks share their frames."""
+        measured = self.size >= _ROWS_TO_MEASURE * max(len(self.latest), 1)
+        stores = (column for column in self.observations if not isinstance(column, np.ndarray))
+        return sum(store.saved_bytes(measured) for store in stores)
 
     @property
     def reserved_rows(self) -> dict[str, int]:
@@ -65,7 +78,11 @@ class Ring(Tape):
         self.decisions -= int(np.count_nonzero(self.next[rows] != NOWHERE))
 
         for column, values in zip(self.observations, step.observations.values(), strict=True):
-            column[rows] = values
+            if isinstance(column, np.ndarray):
+                column[rows] = values
+            else:
+                latest = grown(self.latest, int(step.slots.max(initial=0)) + 1, NOWHERE)
+                column.write(rows, values, latest[step.slots])
         self.rewards[rows], self.next[rows], self.terminal[rows] = rewards, NOWHERE, False
         if memory is not None:
             self.memory[rows], self.previous[rows] = memory, NOWHERE
@@ -114,7 +131,10 @@ class Ring(Tape):
 
     def _allocate(self) -> None:
         """Grow the columns in use to full capacity, on the first write and after a resume."""
-        self.observations = [grown(column, self._capacity) for column in self.observations]
+        self.observations = [
+            grown(column, self._capacity) if isinstance(column, np.ndarray) else column
+            for column in self.observations
+        ]
         in_use = {"masks": len(self.masks), "costs": len(self.costs)}
         in_use["previous"] = self.memory.shape[1]
         for name in self.COLUMNS:

@@ -29,7 +29,7 @@ class Tape:
         self.decisions = 0  # rows with a `next`
         self.latest = np.empty(0, np.int64)  # by slot
         sensors = spec.observations.values()
-        self.observations = [np.empty((0, *sensor.shape), sensor.dtype) for sensor in sensors]
+        self.observations: list[Any] = [np.empty((0, *each.shape), each.dtype) for each in sensors]
         self.memory = np.empty((0, memory), np.float32)
         self.masks = np.empty((0, sum(spec.branches)), bool)
         self.choices = np.empty((0, choices), np.float32)
@@ -40,7 +40,10 @@ class Tape:
     def __getstate__(self) -> dict[str, Any]:
         """Leaves out the spare capacity."""
         columns = {name: getattr(self, name)[: self.size] for name in self.COLUMNS}
-        observations = [column[: self.size] for column in self.observations]
+        observations = [
+            column[: self.size] if isinstance(column, np.ndarray) else column
+            for column in self.observations
+        ]
         return {**vars(self), **columns, "observations": observations}
 
     def append(self, step: Step, rewards: np.ndarray, memory: np.ndarray | None) -> None:
