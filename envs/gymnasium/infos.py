@@ -8,7 +8,7 @@ import numpy as np
 from ..batch import Array
 
 MAX_KEYS = 100
-_SUCCESS = "is_success"
+SUCCESS = "is_success"
 Sums = dict[str, list[float]]  # a total and a count, by key
 _NUMBERS = (float, int, np.floating, np.integer, np.bool_)
 
@@ -20,7 +20,7 @@ def add(sums: Sums, info: Mapping[Any, Any], prefix: str = "info") -> None:
             value = value.item()
         if isinstance(value, _NUMBERS) and -1e38 < value < 1e38:  # which also rejects NaN
             name = f"{prefix}/{key}"
-            if (name in sums or len(sums) < MAX_KEYS) and name != f"info/{_SUCCESS}":
+            if (name in sums or len(sums) < MAX_KEYS) and name != f"info/{SUCCESS}":
                 entry = sums.setdefault(name, [0.0, 0])
                 entry[0] += float(value)
                 entry[1] += 1
@@ -28,16 +28,25 @@ def add(sums: Sums, info: Mapping[Any, Any], prefix: str = "info") -> None:
             add(sums, value, f"{prefix}/{key}")
 
 
+def add_all(sums: Sums, name: str, values: Array) -> None:
+    """As `add`, for many copies' values of one key."""
+    values = values.astype(np.float64)
+    values = values[np.abs(values) < 1e38]
+    if len(values) and (name in sums or len(sums) < MAX_KEYS) and name != f"info/{SUCCESS}":
+        total, count = sums.get(name, (0.0, 0))
+        sums[name] = [total + float(values.sum()), count + len(values)]
+
+
 def add_success(sums: Sums, info: object) -> bool | None:
     """Add and return the `is_success` of an episode's last `info`, or None if it has none."""
-    value = info.get(_SUCCESS) if isinstance(info, dict) else None
+    value = info.get(SUCCESS) if isinstance(info, dict) else None
     if isinstance(value, np.ndarray) and value.size == 1:
         value = value.item()
     if not isinstance(value, _NUMBERS):
         return None
     success = bool(abs(float(value)) > 0)  # which NaN is not
-    total, count = sums.get(f"info/{_SUCCESS}", (0.0, 0))
-    sums[f"info/{_SUCCESS}"] = [total + success, count + 1]
+    total, count = sums.get(f"info/{SUCCESS}", (0.0, 0))
+    sums[f"info/{SUCCESS}"] = [total + success, count + 1]
     return success
 
 

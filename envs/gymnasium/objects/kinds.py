@@ -6,6 +6,7 @@ import gymnasium
 
 from ...batch import Env
 from ...errors import UserError
+from . import pools
 
 _CHOICES = (
     "Give an id such as 'CartPole-v1', a function that makes a Gymnasium or PettingZoo "
@@ -20,7 +21,8 @@ def is_instance(source: object) -> bool:
 
 
 def is_vector(env: object) -> bool:
-    if isinstance(env, gymnasium.Env):
+    # An EnvPool is an Env as well as a VectorEnv, so the wrappers of either may be around it.
+    if isinstance(env, gymnasium.Env) and not pools.is_pool(env.unwrapped):
         return False
     return hasattr(env, "single_action_space") and hasattr(env, "num_envs")
 
@@ -48,7 +50,10 @@ def require_supported(env: object) -> None:
             f"This {kind} is a VecEnv of Stable-Baselines3, which troupe cannot step. Give the "
             "function that makes one of its environments, or a gymnasium.vector.VectorEnv."
         )
-    if isinstance(env, gymnasium.vector.VectorEnv) and not is_vector(env):
+    if pools.is_pool(env) and not isinstance(env, gymnasium.Env):
+        raise UserError(f"This {kind} has dm_env's interface. Make it with envpool.make_gymnasium.")
+    is_wrapped_pool = isinstance(env, gymnasium.Wrapper) and pools.is_pool(env.unwrapped)
+    if (is_wrapped_pool or isinstance(env, gymnasium.vector.VectorEnv)) and not is_vector(env):
         raise UserError(f"This {kind} needs num_envs and single_action_space. Set them in it.")
     space = getattr(env, "observation_space", None)
     if "gym" in packages and not isinstance(space, gymnasium.Space):

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 from gymnasium import spaces
-from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
 from gymnasium.vector.utils import concatenate, create_empty_array
 
 from ...batch import Array, Env, Step
@@ -23,10 +23,12 @@ from ..failures import explain, location
 from ..observations.vector_masks import VectorMasks
 from ..render import Renderer
 from ..spaces import Spaces
+from ..wrappers.layers import attributes, layers
 from ..wrappers.statistics import WrappedEnv, Wrappers
-from . import vector_infos
+from . import pools, vector_infos
 
 Observations = list[Array]  # [rows, *shape] for each sensor
+_NEEDS_SINGLE_COPIES = {"action_repeat", "idle_steps"}
 
 
 class VectorAdapter(WrappedEnv):
@@ -77,6 +79,8 @@ class VectorAdapter(WrappedEnv):
 
     def render(self) -> Array:
         assert self._renderer
+        if pools.is_pool(pool := layers(self._env)[-1]):
+            pools.require_safe_rendering(self.name, pool)
         with self._watchdog:
             return self._renderer.render()
 
@@ -102,9 +106,15 @@ class VectorAdapter(WrappedEnv):
         with self._calling("to start"):
             if self._env is None:
                 self._env = self._factory.build(renderable=True)
+            self._seed = copy_seeds(seed, 1)[0] % 2**31
+            if pools.is_pool(pool := layers(self._env)[-1]):
+                pools.require_single_player(self.name, pool)
+                if self._factory.instance is None:
+                    self._env = pools.with_seed(self._env, self._seed)
+                self._seed = None
             env, options = self._env, self._factory.options
             self.copies = int(env.num_envs)
-            self._mode = AutoresetMode(env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
+            self._mode = _autoreset_mode(env)
             self._spaces = Spaces(self.name, env.single_observation_space, env.single_action_space)
             self._wrappers = Wrappers(env)
             self._masks = VectorMasks(self.name, self._spaces.spec, env)
@@ -118,7 +128,6 @@ class VectorAdapter(WrappedEnv):
         self.specs = {"agent": replace(spec, observations=sensors)}
         self._renderer = Renderer(self.name, _first_copy(env))
         self.fps = self._renderer.fps
-        self._seed = copy_seeds(seed, 1)[0] % 2**31
         noop = [*np.clip(0, spec.low, spec.high), *(0 for _ in spec.branches)]
         self._actions = np.tile(np.array(noop, np.float32), (self.copies, 1))
         self._steps = np.zeros(self.copies, np.int64)
@@ -139,9 +148,16 @@ class VectorAdapter(WrappedEnv):
     def _require_possible(self) -> None:
         if getattr(self._env, "closed", False):
             raise UserError(f"The vector environment {self.name} has been closed. Make a new one.")
-        settings = [*{"action_repeat", "idle_steps"}.intersection(self._factory.options.in_use())]
+        inner = layers(self._env)[-1]
+        config = inner.config if pools.is_pool(inner) else attributes(inner)
+        if "num_envs" in config and 0 < (config.get("batch_size") or 0) < self.copies:
+            raise UserError(
+                f"{self.name} steps only {config['batch_size']} of its {self.copies} copies at a "
+                "time, and troupe steps them together. Leave out its batch_size."
+            )
+        settings = [*_NEEDS_SINGLE_COPIES.intersection(self._factory.options.in_use())]
         # Others may ignore `reset_mask`, and silently reset every copy.
-        is_bare = type(self._env) in (SyncVectorEnv, AsyncVectorEnv)
+        is_bare = type(self._env) in (SyncVectorEnv, AsyncVectorEnv) or pools.is_pool(self._env)
         if self._factory.max_steps and not (is_bare or self._mode is AutoresetMode.DISABLED):
             settings.append("max_steps")
         if settings:
@@ -162,26 +178,27 @@ class VectorAdapter(WrappedEnv):
         self._steps[ended] = 0
 
         last = [part[ended] for part in observations]
-        reporting = played.nonzero()[0].tolist() if len(info) else []
-        by_copy = {index: vector_infos.of_copy(info, index) for index in reporting}
-        if self._mode is AutoresetMode.SAME_STEP:
-            for row in done[ended].nonzero()[0]:
-                by_copy[ended[row]] = self._read_final(by_copy.get(ended[row], {}), last, row)
-        costs = np.zeros(self.copies, np.float32)
-        for index, copy_info in by_copy.items():
-            infos.add(self._infos, copy_info)
-            costs[index] = infos.cost(copy_info)
-        successes = [infos.add_success(self._infos, by_copy.get(index)) for index in ended]
+        is_restarted = done & (self._mode is AutoresetMode.SAME_STEP)  # its `info` is the reset's
+        vector_infos.add(self._infos, info, reporting := played & ~is_restarted)
+        costs, successes = vector_infos.costs(info, reporting), []
+        for row, index in enumerate(ended.tolist()):
+            if is_restarted[index]:
+                final = self._read_final(vector_infos.of_copy(info, index), last, row)
+                infos.add(self._infos, final)
+                costs[index] = infos.cost(final)
+                successes.append(infos.add_success(self._infos, final))
+            else:
+                successes.append(vector_infos.success(self._infos, info, index))
 
         to_reset = at_limit | done if self._mode is AutoresetMode.DISABLED else at_limit
-        goes_on = ~done | (self._mode is AutoresetMode.SAME_STEP)
-        self._masks.update(batch, info, goes_on.nonzero()[0])
+        self._masks.update(batch, info, (~done | is_restarted).nonzero()[0])
         if to_reset.any():
             batch, info = self._env.reset(options={"reset_mask": to_reset.copy()})
-            firsts = self._read(batch)
+            rows = to_reset.nonzero()[0] if pools.is_pool(self._env) else np.arange(self.copies)
+            firsts = self._spaces.read(batch, rows=rows.shape)  # a pool gives only those it reset
             self._masks.update(batch, info, to_reset.nonzero()[0])
             for part, first in zip(observations, firsts, strict=True):
-                part[to_reset] = first[to_reset]
+                part[to_reset] = first[to_reset[rows]]
         self._is_resetting = done & (self._mode is AutoresetMode.NEXT_STEP)
         (self._waiting,) = (~self._is_resetting).nonzero()
 
@@ -248,6 +265,13 @@ class VectorAdapter(WrappedEnv):
                 raise
             except Exception as error:
                 raise explain(self.name, activity, error) from error
+
+
+def _autoreset_mode(env: Any) -> AutoresetMode:
+    mode = env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
+    if env.metadata is VectorEnv.metadata:  # all of ale-py's write their modes to this one
+        mode = attributes(layers(env)[-1]).get("autoreset_mode", mode)
+    return AutoresetMode(mode)
 
 
 def _first_copy(env: Any) -> Any:

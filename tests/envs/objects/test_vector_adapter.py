@@ -13,6 +13,8 @@ from gymnasium.wrappers import vector as wrappers
 
 import envs
 from envs import UserError
+from envs.gymnasium import infos
+from envs.gymnasium.objects import vector_infos
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork")
 
@@ -148,6 +150,40 @@ def test_a_setting_that_needs_single_copies_is_refused(setting):
     with pytest.raises(UserError, match=f"{setting} cannot be applied.*give a function"):
         envs.make(vector, **{setting: 2})
     assert not vector.closed
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_infos_of_all_copies_sum_as_those_of_each_do(seed):
+    random, vector, batched = np.random.default_rng(seed), countdowns("NextStep", (1,) * 6), {}
+    expected, found, counted = {}, {}, random.random(6) < 0.7
+    for index, number in enumerate(random.normal(size=6)):
+        info = {
+            "float": number if index else np.nan,
+            "env_id": index,
+            "flag": np.bool_(number > 0),
+            "single": np.array([number]),
+            "several": np.ones(6),
+            "text": "a",
+            "is_success": True,
+            "inner": {"float": number, "deeper": {"float": number}},
+        }
+        info = {key: value for key, value in info.items() if random.random() < 0.7}
+        batched = vector._add_info(batched, info, index)
+        infos.add(expected, info if counted[index] else {})
+    vector_infos.add(found, batched, counted)
+    assert found == {name: pytest.approx(entry) for name, entry in expected.items()} != {}
+
+
+@pytest.mark.parametrize("mode", AutoresetMode)
+def test_the_command_trains_resumes_and_tests_a_file_that_returns_one(troupe, mode):
+    flags = "--set rollout=8 --set video_seconds=0 --set eval_episodes=3 --set epochs=1"
+    line = f"-e {__file__}:countdowns --set env_kwargs.mode={mode.value} -t 1 -n run {flags}"
+    status, out, _ = troupe(line)
+    assert status == 0
+    assert "3 episodes" in out
+    assert "length 2.0" in out  # of episodes of 1, 2 and 3 steps
+    assert troupe("--resume -t 2")[0] == 0
+    assert "length 2.0" in troupe("-i --load run --iter 6")[1]
 
 
 def test_a_closed_one_is_refused():
