@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -57,7 +58,12 @@ def locate(name: object, approve: Callable[[str], None] = lambda program: None) 
         return Source(name, "mujoco")
 
     from .gymnasium import registry, third_party
+    from .gymnasium.objects import pools
 
+    if name.startswith(pools.PREFIX):
+        approve(name)
+        name, task_id = pools.find(name)
+        return Source(name, _kind_of_id(task_id), task_id=task_id)
     if _USER_CODE.fullmatch(name):
         approve(name)
         return Source(registry.canonical(name), "gymnasium")
@@ -96,6 +102,7 @@ def make(
     grayscale: bool = False,
     action_repeat: int = 1,
     idle_steps: int | None = None,
+    atari_preprocessing: bool = False,
     **player: Any,
 ) -> Env:
     """Build `copies` of the environment called `name`: by default 16, or one Unity player.
@@ -106,14 +113,14 @@ def make(
 
     `max_steps` replaces its time limit. `show` opens a window, from episode `show_from` on.
     `timeout` is how many seconds a Gymnasium environment or a Unity player may stay silent.
-    The arguments from `env_kwargs` to `idle_steps` are for Gymnasium tasks.
+    The arguments from `env_kwargs` to `atari_preprocessing` are for Gymnasium tasks.
     `port`, `host`, `scene` and the `player` settings, such as `time_scale`, are for Unity.
     """
     arguments.require_whole(1, **given(copies=copies, max_steps=max_steps, idle_steps=idle_steps))
     arguments.require_whole(1, frame_stack=frame_stack, action_repeat=action_repeat)
     arguments.require_whole(0, seed=seed, show_from=show_from, **given(port=port))
     arguments.require_positive("a number of seconds", **given(timeout=timeout))
-    arguments.require_bool(show=show, grayscale=grayscale)
+    arguments.require_bool(show=show, grayscale=grayscale, atari_preprocessing=atari_preprocessing)
     arguments.require_text(host=host, **given(scene=scene))
     arguments.require_by_name(**given(env_kwargs=env_kwargs))
     source = locate(name)
@@ -121,7 +128,9 @@ def make(
     kwargs, size = dict(env_kwargs or {}), arguments.parse_resize(resize)
     if source.copies:
         _require_as_made(source, copies, kwargs)
-    options = TaskOptions(kwargs, frame_stack, size, grayscale, action_repeat, idle_steps)
+    options = TaskOptions(
+        kwargs, frame_stack, size, grayscale, action_repeat, idle_steps, atari_preprocessing
+    )
     changed = {key: getattr(options, key) for key in options.in_use()}
     if changed and (in_unity or source.kind == "walker"):
         fix = "Set up sensors and decisions in the scene" if in_unity else "Leave it out"
@@ -152,6 +161,7 @@ def make(
         env = BatchedTask(source.name, copies, seed, max_steps)
     else:
         from .gymnasium.factory import EnvFactory
+        from .gymnasium.objects import pools
         from .gymnasium.objects.opening import open_env
 
         if source.name in TASKS:
@@ -160,6 +170,8 @@ def make(
         factory = EnvFactory(source.name, max_steps, timeout, options)
         if not isinstance(name, str | os.PathLike):
             factory = replace(factory, **{"instance" if source.copies else "maker": name})
+        elif source.name.startswith(pools.PREFIX):
+            factory = replace(factory, maker=partial(pools.make, source.name, copies, max_steps))
         env = open_env(factory, copies, seed)
         if (copies := env.copies) != (asked or copies):
             warn(f"{source.name} makes its own {copies} copies, so there are not {asked}.")

@@ -24,6 +24,7 @@ class TaskOptions:
     grayscale: bool = False
     action_repeat: int = 1
     idle_steps: int | None = None
+    atari_preprocessing: bool = False
 
     @property
     def needs_preprocessor(self) -> bool:

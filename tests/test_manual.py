@@ -18,7 +18,7 @@ ROOT = Path(__file__).parents[1]
 DOCS = [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]
 PAGES = {path.relative_to(ROOT).as_posix(): path.read_text("utf-8") for path in DOCS}
 del PAGES["docs/results.md"], PAGES["docs/extending.md"]  # which their own tests run
-NEEDS = {"mpe2.": "mpe2", "--ray": "ray"}
+NEEDS = {"mpe2.": "mpe2", "--ray": "ray", "envpool:": "envpool", "Pong": "ale_py"}
 
 
 def commands(page):

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import gymnasium
@@ -14,6 +15,7 @@ from ..errors import UserError, warn
 from ..preprocessing import TaskOptions
 from . import registry, third_party
 from .failures import explain
+from .wrappers import atari
 
 _RGB_ARRAY = {"render_mode": "rgb_array"}
 
@@ -48,7 +50,7 @@ class EnvFactory:
 
     def build(self, renderable: bool) -> Any:
         if self.instance is not None:
-            return third_party.adapt(self.instance)
+            return self._adapt(self.instance)
         if renderable and self.renders:
             with contextlib.suppress(Exception):  # one that cannot render can still be trained
                 return self._build(renderable=True)
@@ -76,7 +78,7 @@ class EnvFactory:
             if missed and "rgb_array" in render_modes(env) and accepts(creator, "render_mode"):
                 getattr(env, "close", lambda: None)()
                 env = creator(**_RGB_ARRAY, **deepcopy(dict(self.options.env_kwargs)))
-            return third_party.adapt(env)
+            return self._adapt(env)
         spec = gymnasium.spec(creator)
         entry: Any = spec.entry_point
         if isinstance(entry, str):
@@ -85,7 +87,16 @@ class EnvFactory:
         arguments |= {"disable_env_checker": True, **kwargs}
         if self.max_steps:
             arguments["max_episode_steps"] = -1  # the copy enforces that limit itself
-        return third_party.adapt(gymnasium.make(spec, **arguments))
+        if atari.is_game(entry):
+            atari.silence()
+            if self.options.atari_preprocessing:
+                return atari.make(self.name, partial(gymnasium.make, spec), arguments)
+        return self._adapt(gymnasium.make(spec, **arguments))
+
+    def _adapt(self, env: Any) -> Any:
+        if self.options.atari_preprocessing:
+            return atari.preprocess(self.name, env)
+        return third_party.adapt(env)
 
 
 def is_multi_agent(env: object) -> bool:

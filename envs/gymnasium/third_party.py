@@ -16,6 +16,7 @@ from .failures import explain
 _PACKAGES = {  # by id pattern: the module that registers them, and its name for pip
     r"(minigrid|babyai)-.*": ("minigrid", "minigrid"),
     r".*bulletenv(-v\d+)?": ("pybullet_envs_gymnasium", "pybullet-envs-gymnasium"),
+    r"ale/.*|.*noframeskip(-v\d+)?": ("ale_py", "ale-py opencv-python-headless"),
 }
 _MISSION_SPACES = ("MissionSpace", "BabyAIMissionSpace")
 _MINIGRID_CODES = 11  # the number of object types; there are fewer colors and states
@@ -31,7 +32,7 @@ def register(name: str) -> None:
         try:
             importlib.import_module(module)
         except Exception as error:
-            raise explain(package, "on import", error) from error
+            raise explain(module, "on import", error) from error
 
 
 def adapt(env: Any) -> Any:

@@ -28,8 +28,16 @@ def lesson_window(config: Mapping[str, Any]) -> int | None:
 
 def for_resuming(config: Mapping[str, Any]) -> Mapping[str, Any]:
     """Format 1 kept every checkpoint, and a run's owner may count on them."""
-    has_limit = "keep_checkpoints" in map(spelling, config)
-    return config if has_limit else {**config, "keep_checkpoints": None}
+    return _with_default(with_task(config), "keep_checkpoints", None)
+
+
+def with_task(config: Mapping[str, Any]) -> Mapping[str, Any]:
+    """What was stored without `atari_preprocessing` saw raw frames, whatever a preset now says."""
+    return _with_default(config, "atari_preprocessing", False)
+
+
+def _with_default(config: Mapping[str, Any], name: str, value: object) -> Mapping[str, Any]:
+    return config if name in map(spelling, config) else {**config, name: value}
 
 
 def _version(config: Mapping[str, Any]) -> str | None:

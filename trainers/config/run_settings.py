@@ -11,7 +11,10 @@ COUNTED = ("frames", "updates", "episodes")
 BUDGETS = (*COUNTED, "seconds")
 STOPS = (*BUDGETS, "target_score")
 ONLINE_STOPS = ("frames", "episodes", "target_score")  # these need steps in the environment
-PREPROCESSING = ("env_kwargs", "frame_stack", "resize", "grayscale", "action_repeat", "idle_steps")
+PREPROCESSING = (
+    *("env_kwargs", "frame_stack", "resize", "grayscale", "action_repeat", "idle_steps"),
+    "atari_preprocessing",
+)
 UNITY = ("unity", "editor")  # kinds of environment
 MAX_SEED = 2**31 - 1
 
@@ -31,6 +34,7 @@ class RunSettings:
     grayscale: bool = setting(False, "Convert images to grayscale")
     action_repeat: int = setting(1, "Repeat each action for this many steps", 1, 1000)
     idle_steps: int | None = setting(None, "Unrewarded steps that truncate a training episode", 1)
+    atari_preprocessing: bool = setting(False, "No-op starts, frame skip and 84 x 84 gray frames")
     timeout: float | None = setting(None, "Seconds to wait for the environment to respond", TINY)
     seed: int = setting(0, "Seed of the initial weights and of exploration", 0, MAX_SEED)
     env_seed: int | None = setting(None, "Seed of the environment; by default, seed", 0, MAX_SEED)

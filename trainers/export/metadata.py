@@ -13,7 +13,13 @@ from ..reports.about import troupe_version
 
 VERSION = 1
 # The settings that change what a policy sees or how often it acts, with their neutral values.
-_PREPROCESSING = {"grayscale": False, "resize": (), "frame_stack": 1, "action_repeat": 1}
+_PREPROCESSING = {
+    "atari_preprocessing": False,
+    "grayscale": False,
+    "resize": (),
+    "frame_stack": 1,
+    "action_repeat": 1,
+}
 
 
 def describe(

@@ -97,7 +97,8 @@ def make(flags: R, start: Checkpoint | None = None) -> Plan[R]:
 
     # Parse, merge and check the layers. No preset may change a setting in the middle of a run.
     preset = not (flags.resume and migrations.lacks_later_settings(layers[0].values))
-    is_made = flags.has_ready_env or bool(env.copies)  # so its owner chose its preprocessing
+    # The owner of an object, or EnvPool, has chosen its preprocessing.
+    is_made = flags.has_ready_env or bool(env.copies or env.task_id)
     config = merge(env.name, env.kind, layers, preset, not is_made, env.task_id)
 
     # Check the config against its checkpoint, its demonstrations and this machine.

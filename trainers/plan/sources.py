@@ -22,7 +22,7 @@ from .request import Request
 
 # Settings that a new run takes along with a policy's weights, though it may change them.
 _POLICY_SETTINGS = ("log_std", "normalize", "observation_clip", "gumbel_temperature")
-_INPUT_SETTINGS = ("frame_stack", "resize", "grayscale", "action_repeat")
+_INPUT_SETTINGS = ("frame_stack", "resize", "grayscale", "action_repeat", "atari_preprocessing")
 _REAL_TIME = {"time_scale": 1, "target_frame_rate": 60}  # for a test that a person watches
 
 
@@ -153,7 +153,9 @@ def _loaded(flags: Request, origin: Origin) -> Layer:
     elif not origin.untrusted and start.config.get("demos"):
         kept += ["demos", "demo_episodes", "late_actions", "recorded_on"]
     source = str(origin.path or "the policy's run")
-    return Layer(_only(start.config, kept) | _policy_settings(flags, origin), source)
+    return Layer(
+        _only(migrations.with_task(start.config), kept) | _policy_settings(flags, origin), source
+    )
 
 
 def _in_other_env(stored: Layer, flags: Request, origin: Origin, env: Source) -> Layer:
@@ -190,7 +192,7 @@ def _recorded(given: list[Layer], read: demos.Read, names_env: bool) -> Layer:
         return Layer({})
     first = read(files[0], strongest("late_actions", given))
     if isinstance(first.task.get("env"), str):
-        return Layer(_only(first.task, demos.TASK), first.source)
+        return Layer(_only(migrations.with_task(first.task), demos.TASK), first.source)
     if not names_env:
         raise UserError(f"{first.source} does not say where it was recorded. Say so with -e.")
     return Layer({})

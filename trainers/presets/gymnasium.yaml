@@ -48,6 +48,29 @@ CarRacing-*:
   reward_clip: 5  # two tiles per decision finish the lap in time, so more speed earns nothing
   on_policy: {rollout: 256, distribution: beta, gae_lambda: 0.9, log_std: -0.6}
   ppo: {epochs: 6, kl_stop: 0.06}
+"EnvPool/Atari": &atari
+  frames: 1e7
+  copies: 8
+  hidden: [512]
+  reward_clip: 1
+  on_policy: {sample: true}  # a greedy policy may never press fire, and so never start
+  ppo: {lr: 2.5e-4, epochs: 4, clip: 0.1, entropy: 0.01}
+  off_policy:
+    buffer_size: 1e6
+    prefill_steps: 20000
+    batch_size: 32
+    lr: 1e-4
+    updates_per_frame: 0.25
+    save_frequency: 50000  # a full buffer takes 7 GB to write
+  dqn: &q {target_period: 1000, epsilon: 0.01, epsilon_frames: 2.5e5}
+  ddqn: *q
+  dddqn: *q
+  qrdqn: *q
+  iqn: *q
+  c51: {<<: *q, support: [-10, 10]}
+  rainbow: {target_period: 1000, support: [-10, 10]}
+"*ALE/*": &ale {<<: *atari, atari_preprocessing: true, frame_stack: 4}
+"*NoFrameskip-v[04]": *ale
 "mpe2.*":
   frames: 2e5
   gamma: 0.9
