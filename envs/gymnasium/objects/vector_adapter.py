@@ -61,7 +61,7 @@ class VectorAdapter(WrappedEnv):
         seed, self._seed = self._seed, None  # later resets continue its generators
         with self._calling("in reset()"):
             self._cancel_autoresets()
-            batch, info = self._env.reset(seed=seed)
+            batch, info = self._env.reset(seed=None if self._has_pool else seed)
             observations = self._read(batch)
             self._masks.update(batch, info, range(self.copies))
         self._steps[:], self._is_resetting[:] = 0, False
@@ -79,8 +79,8 @@ class VectorAdapter(WrappedEnv):
 
     def render(self) -> Array:
         assert self._renderer
-        if pools.is_pool(pool := layers(self._env)[-1]):
-            pools.require_safe_rendering(self.name, pool)
+        if self._has_pool:
+            pools.require_safe_rendering(self.name, layers(self._env)[-1])
         with self._watchdog:
             return self._renderer.render()
 
@@ -106,12 +106,11 @@ class VectorAdapter(WrappedEnv):
         with self._calling("to start"):
             if self._env is None:
                 self._env = self._factory.build(renderable=True)
-            self._seed = copy_seeds(seed, 1)[0] % 2**31
-            if pools.is_pool(pool := layers(self._env)[-1]):
-                pools.require_single_player(self.name, pool)
+            self._has_pool = pools.is_pool(layers(self._env)[-1])
+            if self._has_pool:
+                pools.require_single_player(self.name, layers(self._env)[-1])
                 if self._factory.instance is None:
-                    self._env = pools.with_seed(self._env, self._seed)
-                self._seed = None
+                    self._env = pools.with_seed(self._env, copy_seeds(seed, 1)[0])
             env, options = self._env, self._factory.options
             self.copies = int(env.num_envs)
             self._mode = _autoreset_mode(env)
@@ -128,6 +127,7 @@ class VectorAdapter(WrappedEnv):
         self.specs = {"agent": replace(spec, observations=sensors)}
         self._renderer = Renderer(self.name, _first_copy(env))
         self.fps = self._renderer.fps
+        self._seed = copy_seeds(seed, 1)[0] % 2**31
         noop = [*np.clip(0, spec.low, spec.high), *(0 for _ in spec.branches)]
         self._actions = np.tile(np.array(noop, np.float32), (self.copies, 1))
         self._steps = np.zeros(self.copies, np.int64)
@@ -149,7 +149,7 @@ class VectorAdapter(WrappedEnv):
         if getattr(self._env, "closed", False):
             raise UserError(f"The vector environment {self.name} has been closed. Make a new one.")
         inner = layers(self._env)[-1]
-        config = inner.config if pools.is_pool(inner) else attributes(inner)
+        config = inner.config if self._has_pool else attributes(inner)
         if "num_envs" in config and 0 < (config.get("batch_size") or 0) < self.copies:
             raise UserError(
                 f"{self.name} steps only {config['batch_size']} of its {self.copies} copies at a "
@@ -194,7 +194,7 @@ class VectorAdapter(WrappedEnv):
         self._masks.update(batch, info, (~done | is_restarted).nonzero()[0])
         if to_reset.any():
             batch, info = self._env.reset(options={"reset_mask": to_reset.copy()})
-            rows = to_reset.nonzero()[0] if pools.is_pool(self._env) else np.arange(self.copies)
+            rows = to_reset.nonzero()[0] if self._has_pool else np.arange(self.copies)
             firsts = self._spaces.read(batch, rows=rows.shape)  # a pool gives only those it reset
             self._masks.update(batch, info, to_reset.nonzero()[0])
             for part, first in zip(observations, firsts, strict=True):

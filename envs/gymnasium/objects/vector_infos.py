@@ -25,7 +25,7 @@ def of_copy(info: Any, index: int) -> dict[Any, Any]:
 def add(sums: infos.Sums, info: Any, copies: Array, prefix: str = "info") -> None:
     """As `infos.add` for each copy that `copies` flags, with one sum for an array of numbers."""
     if isinstance(info, list | tuple):
-        for index in copies.nonzero()[0]:
+        for index in copies.nonzero()[0].tolist():
             infos.add(sums, info[index])
         return
     for key, values in info.items():
@@ -37,7 +37,7 @@ def add(sums: infos.Sums, info: Any, copies: Array, prefix: str = "info") -> Non
             if prefix == "info":
                 add(sums, values, given, f"{prefix}/{key}")
         elif not (isinstance(values, np.ndarray) and values.dtype.kind in "biuf" and values.ndim):
-            for index in given.nonzero()[0]:
+            for index in given.nonzero()[0].tolist():
                 infos.add(sums, {key: _item(values, index)}, prefix)
         elif values.size == len(values) == len(copies):
             infos.add_all(sums, f"{prefix}/{key}", values.ravel()[given])
@@ -54,7 +54,7 @@ def costs(info: Any, copies: Array) -> Array:
     found = np.zeros(len(copies), np.float32)
     if isinstance(info, Mapping):
         info = {key: info[key] for key in ("cost", "_cost") if key in info}
-    for index in copies.nonzero()[0] if len(info) else ():
+    for index in copies.nonzero()[0].tolist() if len(info) else ():
         found[index] = infos.cost(of_copy(info, index))
     return found
 
