@@ -14,9 +14,10 @@ from envs import Sensor, Spec, Step, UserError
 from tests.trainers import runs
 from trainers.batches import Inputs
 from trainers.checkpoint import state, storage
-from trainers.experience import frames, memory_limit, ring
+from trainers.experience import memory_limit, ring
 from trainers.experience.buffer import BufferSpec
 from trainers.experience.replay import ReplayBuffer
+from trainers.experience.ring import frames
 from trainers.settings import ValueBased
 
 # A sensor, its frames' shape, how many it stacks, and how.

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ..contract import Sensor
-from ..state_keys import state_keys
-from .tape import NOWHERE, grown
+from ...contract import Sensor
+from ...state_keys import state_keys
+from ..tape import NOWHERE, grown
 
 _BLOCK_BYTES = 2**24
 _MIN_PLANE = 256  # pixels; a smaller plane saves too little to repay its lookup

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from ..contract import Spec, Step, UserError
-from ..state_keys import state_keys
+from ...contract import Spec, Step, UserError
+from ...state_keys import state_keys
+from ..tape import NOWHERE, Tape, grown
 from .frames import FrameStore, stack_depth
-from .tape import NOWHERE, Tape, grown
 
 _ROWS_TO_MEASURE = 128  # for each agent, since its first row has none to share frames with
 
