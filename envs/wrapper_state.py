@@ -66,6 +66,18 @@ class WrapperState:
         moments = self.moments.items()
         return {name: each for name, each in moments if not name.startswith(("ret", "rew"))}
 
+    @property
+    def scales_rewards(self) -> bool:
+        return len(self.observation_moments) < len(self.moments)
+
+    def with_plain_rewards(self) -> Self:
+        """With the moments of rewards and returns as they begin, when they scale nothing."""
+        initial = {
+            name: Moments((0.0,) * len(each.mean), (1.0,) * len(each.mean), 1e-4)
+            for name, each in self.moments.items()
+        }
+        return replace(self, moments=initial | self.observation_moments)
+
     def mean_and_std(self, shape: tuple[int, ...]) -> tuple[NDArray[Any], NDArray[Any]]:
         """Those of the `standardization`, as float32, and repeated for any stacked observations."""
         assert self.standardization

@@ -85,7 +85,7 @@ class EnvCopy(ABC):
                     raise self._api_error(rule) from error
             raise explain(self._name, "in reset()", error) from error
         is_pair = isinstance(result, tuple | list) and len(result) == 2
-        if not (is_pair and isinstance(result[1], dict | None)):
+        if not (is_pair and _is_info(result[1])):
             raise self._api_error(f"its reset() must return {expected}")
         self._rng = self._rng or RngState(self.env)
         return result[0], result[1] or {}
@@ -115,6 +115,12 @@ class RngState:
                     generator.set_state(state)
                 case random.Random() as generator, [version, words, spare]:
                     generator.setstate((version, tuple(words), spare))
+
+
+def _is_info(value: object) -> bool:
+    """Anything else may be the second half of an observation from the old Gym API."""
+    is_empty = isinstance(value, list | tuple | set | str) and not value
+    return is_empty or isinstance(value, Mapping | None)
 
 
 def _wrapped(layer: object) -> object:

@@ -58,6 +58,10 @@ def _announce(plan: Plan, trainer: Trainer, folder: RunFolder) -> None:
         warn("%s: %s", behavior, learner.policy.spec)
         for name, sensor in learner.policy.spec.observations.items():
             warn("  %s: %s", name, sensor.reading())
+    if wrappers := trainer.collector.env.wrapper_state():
+        warn("The policy keeps its wrappers' statistics: %s.", ", ".join(wrappers.moments))
+        if wrappers.scales_rewards:
+            warn("A wrapper scales the returns of training. Those of evaluations are not scaled.")
     warn("Learning on %s.", trainer.hardware)
 
 

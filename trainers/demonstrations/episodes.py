@@ -40,8 +40,10 @@ class Demonstrations:
     def fitted(self, behavior: str, spec: Spec) -> list[Episode]:
         """The episodes, validated and converted to the shapes and types of `spec`."""
         try:
-            if self.spec and (differences := self.spec.differences(spec)):
-                raise InvalidFile(f"was made for other spaces: there, {'; '.join(differences)}")
+            # Either may have the basic reading of an array, as a stored policy or recording does.
+            if self.spec and not (self.spec.fits(spec) or spec.fits(self.spec)):
+                differences = "; ".join(self.spec.differences(spec))
+                raise InvalidFile(f"was made for other spaces: there, {differences}")
             if self.spec and (self.spec.low, self.spec.high) != (spec.low, spec.high):
                 raise InvalidFile("was made for other spaces: its actions have other bounds")
             episodes = [_converted(episode, spec, raw=not self.spec) for episode in self.episodes]

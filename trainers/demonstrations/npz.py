@@ -155,6 +155,7 @@ def _spec(data: Any, entries: Mapping[str, Any]) -> Spec:
     """Validate the stored spec, since offline training builds its networks from it."""
     spec = Spec.from_data(_with_tuples(data))
     sensors = spec.observations.values()
+    images = [sensor for sensor in sensors if sensor.axes]
     sizes = [*spec.branches, *(size for sensor in sensors for size in sensor.shape), spec.width]
     inputs = [values for name, values in entries.items() if name.startswith(("obs", "masks"))]
     stored = sum(np.size(values[:1]) for values in inputs)
@@ -162,6 +163,8 @@ def _spec(data: Any, entries: Mapping[str, Any]) -> Spec:
     if not (
         all(type(size) is int and 0 <= size <= max_size for size in sizes)
         and all(sensor.dtype in ("float32", "uint8", "int64") for sensor in sensors)
+        and all(sensor.full_scale > 0 and sensor.brightest is None for sensor in sensors)
+        and all(math.prod(each.image_shape) == math.prod(each.shape) for each in images)
         and all(low <= high for low, high in zip(spec.low, spec.high, strict=True))
         and 0 <= spec.switches <= len(spec.branches)
     ):

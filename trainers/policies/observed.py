@@ -10,9 +10,10 @@ import numpy as np
 from torch import Tensor
 
 from ..batches import Episode
-from ..contract import Sensor, Spec, Step
+from ..contract import Sensor, Spec, Step, warn
 
 _DARK = 32  # an image whose first values stay below this is brightened
+_BRIGHT = 128  # until a value reaches this
 
 
 def for_new_policy(spec: Spec) -> Spec:
@@ -50,14 +51,20 @@ def after_demonstrations(
 
 def _after_observations(spec: Spec, observations: Iterable[np.ndarray]) -> Spec:
     pairs = zip(spec.observations.items(), observations, strict=True)
-    return replace(spec, observations={name: _after(sensor, x) for (name, sensor), x in pairs})
+    return replace(spec, observations={name: _after(name, each, x) for (name, each), x in pairs})
 
 
-def _after(sensor: Sensor, values: np.ndarray) -> Sensor:
+def _after(name: str, sensor: Sensor, values: np.ndarray) -> Sensor:
     if sensor.brightest is None or (top := float(values.max(initial=0))) <= sensor.brightest:
         return sensor
-    is_bright = top >= (128 if sensor.brightest else _DARK)
-    return replace(sensor, brightest=None if is_bright else max(top, 1.0))
+    if top >= (_BRIGHT if sensor.brightest else _DARK):
+        return replace(sensor, brightest=None)
+    if not sensor.brightest:
+        warn(
+            f"The sensor '{name}' is declared up to 255, but begins with nothing above {top:g}, so "
+            "it is scaled by its largest value. If it holds tiles, declare their true high."
+        )
+    return replace(sensor, brightest=max(top, 1.0))
 
 
 def brightened(sensor: Sensor, images: Tensor) -> Tensor:

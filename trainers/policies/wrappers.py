@@ -80,11 +80,14 @@ def _missing_wrapper(names: list[str]) -> UserError:
 
 @contextlib.contextmanager
 def frozen(specs: Iterable[Spec], env: Env) -> Iterator[None]:
-    """Hold the environment's wrappers at the statistics of the policy that is to act in it."""
+    """Hold the environment's wrappers at the statistics of the policy that is to act in it.
+
+    Rewards are not scaled, since scores in a unit that changes in training cannot be compared.
+    """
     if not (state := next((spec.wrappers for spec in specs if spec.wrappers), None)):
         yield
         return
-    env.freeze_wrappers(state)
+    env.freeze_wrappers(state.with_plain_rewards())
     try:
         yield
     finally:

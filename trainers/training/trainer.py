@@ -63,7 +63,8 @@ class Trainer:
         behaviors = contested or collector.env
         self.learners = Learners(behaviors, config, start, resume, demos, bool(contested))
         self.learners.require_memory()
-        wrappers.continue_in(collector.env, [own.policy.spec for own in self.learners.values()])
+        if not config.is_offline:
+            wrappers.continue_in(collector.env, [own.policy.spec for own in self.learners.values()])
         if self.opponent_pool:
             self.opponent_pool.attach(self.learners)
         self._digests = [file.digest for file in demos]

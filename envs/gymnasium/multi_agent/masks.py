@@ -37,4 +37,7 @@ def read(name: str, branches: Sequence[int], observation: object, info: object) 
 def _flat(mask: Any) -> Array:
     if isinstance(mask, tuple | list) and not all(map(np.isscalar, mask)):
         return np.concatenate([_flat(part) for part in mask])
-    return np.asarray(mask, np.float32).ravel().astype(bool)
+    flags = np.asarray(mask, np.float32).ravel()
+    if not (flags >= 0).all():  # a mask to add to logits, in which 0 means the opposite
+        raise ValueError
+    return flags.astype(bool)

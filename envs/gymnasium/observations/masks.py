@@ -1,6 +1,7 @@
 """One agent's action masks: from `action_masks()`, or `action_mask` in an observation or info."""
 
 import contextlib
+import inspect
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -17,7 +18,7 @@ METHOD = "action_masks"  # as sb3-contrib's MaskablePPO calls it
 class ActionMasks:
     def __init__(self, name: str, spec: Spec, env: Any) -> None:
         self._name, self._spec = name, spec
-        owners = [layer for layer in layers(env) if METHOD in dir(layer)]
+        owners = [layer for layer in layers(env) if _has_mask_method(layer)]
         self._owner = owners[0] if owners and spec.branches else None
         self.has_method = self._owner is not None
         self._is_dict = [*spec.observations] != ["observation"]
@@ -28,6 +29,8 @@ class ActionMasks:
             try:
                 mask = getattr(self._owner, METHOD)
                 mask = mask() if callable(mask) else mask
+            except NotImplementedError:  # a base class's placeholder
+                mask = None
             except Exception as error:
                 raise explain(self._name, f"in {METHOD}()", error) from error
             if mask is not None:
@@ -57,6 +60,16 @@ class ActionMasks:
                 choices = sum(spec.branches[branch : branch + len(part.firsts)])
                 found.append([True] * choices if leaf is None else leaf)
         return found
+
+
+def _has_mask_method(layer: object) -> bool:
+    """One that needs arguments, such as a player, is for the environment's own use."""
+    if METHOD not in dir(layer):
+        return False
+    if inspect.isfunction(method := inspect.getattr_static(layer, METHOD, None)):
+        needed = method.__code__.co_argcount - len(method.__defaults__ or ())
+        return needed <= 1
+    return True
 
 
 def mask_column(rows: Sequence[Array | None]) -> Array | None:

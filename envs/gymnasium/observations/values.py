@@ -1,10 +1,12 @@
 """Converting what an environment returns to its sensor's type and shape, without losing any."""
 
+import functools
 from typing import Any
 
 import numpy as np
 
 from ...batch import Array, Sensor
+from ...errors import warn
 
 _MAX_SCALED = 8  # fractions up to here are pixels that were scaled or standardized
 
@@ -29,9 +31,14 @@ class ValueReader:
         array = np.array(value, self._dtype) if self._is_plain else self._checked(np.array(value))
         if array.shape == (shape := rows + self.sensor.shape):
             return array
-        if array.squeeze().shape != tuple(size for size in shape if size != 1):
+        if array.squeeze().shape == tuple(size for size in shape if size != 1):
+            return array.reshape(shape)
+        # Two habits that lose nothing: one number for all, and gray in a space of colors.
+        is_gray = self.sensor.is_picture and array.shape == (*shape[:-1], 1)
+        if rows or not (is_gray or array.shape == ()):
             raise WrongValue(f"has shape {array.shape}, not {shape}")
-        return array.reshape(shape)
+        _warn_of_repeating(array.shape, shape)
+        return np.broadcast_to(array, shape).copy()
 
     def require_in_range(self, values: Array) -> None:
         """Check the categories of any number of observations."""
@@ -66,3 +73,8 @@ class ValueReader:
                 "to 255. Scaled pixels need a space such as Box(0, 1, shape, np.float32)"
             )
         return converted
+
+
+@functools.cache  # so that it warns once
+def _warn_of_repeating(given: tuple[int, ...], shape: tuple[int, ...]) -> None:
+    warn(f"An observation has shape {given}, so it is repeated to fill its space's, {shape}.")

@@ -70,11 +70,28 @@ def test_a_mask_means_nothing_to_continuous_actions():
 
 @pytest.mark.parametrize(
     ("mask", "message"),
-    [([1, 0], "each of its 3 choices"), (lambda: 1 / 0, r"in action_masks\(\)")],
+    [
+        ([1, 0], "each of its 3 choices"),
+        ([0, -np.inf, 0], "Give a 0 or a 1"),
+        (lambda: 1 / 0, r"in action_masks\(\)"),
+    ],
 )
 def test_a_wrong_mask_is_an_error(mask, message):
     with pytest.raises(UserError, match=message):
         first_mask(Discrete(3), mask)
+
+
+def test_a_placeholder_or_a_method_with_arguments_gives_no_mask():
+    def placeholder():
+        raise NotImplementedError
+
+    class Game(Signal):
+        def action_masks(self, player):
+            return [player, 1]
+
+    assert first_mask(Discrete(2), placeholder) is None
+    with envs.make(Game, 1) as env:
+        assert env.reset()["agent"].masks is None
 
 
 def test_taxi_gives_the_mask_of_its_info():

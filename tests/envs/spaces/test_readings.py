@@ -74,6 +74,7 @@ def test_every_layout_gives_the_same_image_with_the_newest_frame_last(seed):
         (pixels(2, 2, 1, high=20), np.full((2, 2, 1), 10.5), "10.5 in a space of bytes"),
         (Box(0, 1, (32, 32, 3)), np.full((32, 32, 3), 200), "200, in an image up to 1"),
         (pixels(3, 16, 16), np.zeros((16, 16, 3)), r"has shape \(16, 16, 3\)"),
+        (Box(0, 9, (3,)), [1], r"has shape \(1,\)"),
         (Discrete(3), 0.5, "is 0.5, which is not a whole number"),
         (MultiDiscrete([2, 9]), [5, 5], "is 5 in entry 0, outside 0 to 1"),
         (Discrete(10**9), 0, "1,000,000,000 categories"),
@@ -90,6 +91,8 @@ def test_what_cannot_be_right_is_an_error(space, observation, message):
         (Box(0, 9, (1,)), [3], [[3]]),
         (Box(0, 9, (2,)), [[[3, 4]]], [[3, 4]]),
         (Box(0, 9, (2, 1)), [(3, 4)], [[[3], [4]]]),
+        (Box(0, 9, (2,)), [0, [1, 2]], [[0, 0], [1, 2]]),
+        (pixels(1, 1, 3), [[[[7]]]], [[[[7, 7, 7]]]]),
         (Discrete(9), [np.array([3]), 4.0, True], [3, 4, 1]),
         (pixels(1, 2, 1), [[127.5, 3], [0.5, 0]], [[[[127], [3]]], [[[0], [0]]]]),
     ],
@@ -127,7 +130,7 @@ def ending_with(last, terminated):
 
         def reset(self, *, seed=None, options=None):
             self.steps = 0
-            return [{"cell": 0, "speed": 0}, None]
+            return [{"cell": 0, "speed": 0}, None if terminated else []]
 
         def step(self, action):
             self.steps += 1

@@ -30,6 +30,10 @@ def maker(name):
     return lambda: Shown(*SHOWN[name])
 
 
+def stacked_frames():
+    return maker("stacked gray frames")()
+
+
 def both(name):
     return np.array([maker(name)().show(bit) for bit in (0, 1)], SHOWN[name][0].dtype)
 
@@ -93,11 +97,12 @@ def test_a_bright_image_is_left_as_it_is_and_scaled_pixels_are_refused_by_act():
         policy.act(images / 255)
 
 
-def test_a_dark_image_is_scaled_by_the_brightest_value_of_training():
+def test_a_dark_image_is_scaled_by_the_brightest_value_of_training(caplog):
     policy = train(lambda: Shown(Box(0, 255, (6, 6, 2), np.uint8), 5), frames=8, copies=1).policy
     policy = trainers.load(policy.save("a.pt"))
     images = torch.tensor([0, 1, 5, 9], dtype=torch.uint8).repeat(18).reshape(1, 6, 6, 2)
     assert policy.inputs({"observation": images}).sensors[0].unique().tolist() == [0, 51, 255]
+    assert caplog.text.count("begins with nothing above 5") == 1
 
 
 def basic_sensor(_, space):
@@ -124,6 +129,17 @@ def test_a_stored_policy_keeps_its_reading(name, algorithm, stack, monkeypatch, 
     assert resumed.spec == tuned.spec == whole.spec
     assert same(resumed, whole)
     assert "afresh" not in caplog.text
+
+
+@pytest.mark.slow
+def test_a_stored_policy_imitates_a_new_recording(monkeypatch, troupe):
+    task = "tests.trainers.spaces.test_read_runs:stacked_frames"
+    with monkeypatch.context() as earlier:
+        earlier.setattr(spaces, "sensor_for", basic_sensor)
+        train(task, frames=8, copies=1).policy.save("old.pt")
+    assert troupe("--load old.pt --record new.npz --iter 2")[0] == 0
+    assert troupe("-a bc --load old.pt --demos new.npz -t 2 -n clone")[0] == 0
+    assert not trainers.load("clone").spec.encoded
 
 
 def test_a_policy_for_bytes_does_not_fit_scaled_pixels():

@@ -88,6 +88,15 @@ def test_a_resume_is_exact(algorithm, caplog):
     assert resumed.return_mean == whole.return_mean
 
 
+def test_evaluations_behind_normalize_reward_are_in_the_tasks_units():
+    def make():
+        return wrappers.NormalizeReward(wrappers.TransformReward(Gauge(), lambda _: 100.0))
+
+    result = train(make, frames=64, copies=2, eval_episodes=2)
+    assert result.policy.spec.wrappers.moments["return_rms"].variance[0] > 1000
+    assert result.return_mean == pytest.approx(400)
+
+
 def test_a_resume_with_other_copies_keeps_the_statistics():
     before = train(normalized, name="a", frames=160, copies=2).policy.spec.wrappers
     after = train(name="a", resume=True, frames=161, copies=3).policy.spec.wrappers
@@ -126,3 +135,5 @@ def test_a_clone_takes_the_statistics_of_its_demonstrations(learned, troupe):
     assert troupe("--load gauge.pt --record gauge.npz --iter 16")[0] == 0
     clone = trainers.train(normalized, "bc", demos="gauge.npz", updates=60, lr=0.01, progress=False)
     assert (clone.return_mean, clone.policy.act(RAW).tolist()) == (4, [0, 1, 0, 1])
+    assert troupe("-a bc --demos gauge.npz -t 60 --set lr=0.01 -n alone")[0] == 0
+    assert trainers.load("alone").act(RAW).tolist() == [0, 1, 0, 1]
