@@ -15,6 +15,7 @@ from ..settings import PolicySettings
 from . import custom
 from .base import Algorithm
 
+_MAX_CATEGORIES = 2**24
 CLASSES = {
     "ppo": "ppo.PPO",
     "trpo": "trpo.TRPO",
@@ -129,6 +130,12 @@ def _require_support(name: str, behavior: str, spec: Spec) -> None:
         )
     if not any(math.prod(sensor.shape) for sensor in spec.observations.values()):
         raise UserError(f"'{behavior}' has no observations. Give it at least one sensor.")
+    for label, sensor in spec.observations.items():
+        if sensor.categories and sensor.width > _MAX_CATEGORIES:
+            raise UserError(
+                f"The sensor '{label}' has {sensor.width:,} categories, and each needs an input. "
+                f"The limit is {_MAX_CATEGORIES:,}. Declare counts and other quantities as a Box."
+            )
     if missing := kinds - set(find(name).actions):
         capable = [other for other in CLASSES if kinds <= set(find(other).actions)]
         raise UserError(

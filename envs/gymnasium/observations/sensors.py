@@ -6,11 +6,9 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from ...errors import UserError
 from ...sensor import Sensor
 from ..nesting import shape_of, unsupported
 
-MAX_INPUTS = 2**24  # one-hot, of one sensor
 _MAX_COLORS = 4
 _MIN_PIXEL_HIGH = 128  # bytes that stay below this are tiles or counts
 # The shortest side of an array that is taken for an image, by what it holds. Convolutions with
@@ -25,9 +23,9 @@ def sensor_for(name: str, space: object) -> Sensor:
         case spaces.MultiBinary():
             return Sensor(shape_of(space))
         case spaces.Discrete():
-            return _category_sensor(name, (), space.start, space.n)
+            return _category_sensor((), space.start, space.n)
         case spaces.MultiDiscrete():
-            return _category_sensor(name, shape_of(space), space.start, space.nvec)
+            return _category_sensor(shape_of(space), space.start, space.nvec)
     raise unsupported(f"{name} observes", space, "read")
 
 
@@ -65,14 +63,8 @@ def _if_large(image: Sensor, min_side: int) -> Sensor:
     return image if min(image.image_shape[:2]) >= min_side else Sensor(shape)
 
 
-def _category_sensor(name: str, shape: tuple[int, ...], start: Any, sizes: Any) -> Sensor:
+def _category_sensor(shape: tuple[int, ...], start: Any, sizes: Any) -> Sensor:
     entries = zip(np.ravel(start).tolist(), np.ravel(sizes).tolist(), strict=True)
     ranges = tuple((first, first + size) for first, size in entries)
     span = min(first for first, _ in ranges), max(stop for _, stop in ranges)
-    sensor = Sensor(shape, "int64", span, ranges=ranges if len({*ranges}) > 1 else ())
-    if sensor.width > MAX_INPUTS:
-        raise UserError(
-            f"{name} observes {sensor.width:,} categories, and each needs an input. The limit is "
-            f"{MAX_INPUTS:,}. Declare counts and other quantities as a Box."
-        )
-    return sensor
+    return Sensor(shape, "int64", span, ranges=ranges if len({*ranges}) > 1 else ())

@@ -77,7 +77,6 @@ def test_every_layout_gives_the_same_image_with_the_newest_frame_last(seed):
         (Box(0, 9, (3,)), [1], r"has shape \(1,\)"),
         (Discrete(3), 0.5, "is 0.5, which is not a whole number"),
         (MultiDiscrete([2, 9]), [5, 5], "is 5 in entry 0, outside 0 to 1"),
-        (Discrete(10**9), 0, "1,000,000,000 categories"),
     ],
 )
 def test_what_cannot_be_right_is_an_error(space, observation, message):

@@ -196,7 +196,8 @@ def test_any_spaces_observations_go_in_by_name_and_its_actions_come_out_first(se
         expected = policy.act({name: values[0] for name, values in feed.items()})
         for index, (path, space) in enumerate(parts):
             action, sampled = outputs[index][0], outputs[len(parts) + index][0]
-            np.testing.assert_allclose(action, at(expected, path), atol=1e-4, strict=True)
+            acted, own_type = at(expected, path), action.astype(space.dtype)
+            np.testing.assert_allclose(own_type, acted, atol=1e-4, strict=True)
             assert np.asarray(action) in space
             assert np.asarray(sampled) in space
         if described["state_size"]:

@@ -84,6 +84,11 @@ def test_each_entry_has_its_own_categories_in_every_stacked_observation():
     assert (sensor.width, columns.tolist()) == (10, [[0, 1, 1, 0, 0, 1, 0, 0, 0, 1]])
 
 
+def test_too_many_categories_are_refused():
+    with pytest.raises(UserError, match="2,000,000,000 categories"):
+        train(lambda: Shown(MultiDiscrete([10**9, 10**9]), 1), frames=8)
+
+
 def test_a_table_has_a_row_for_each_combination_of_uneven_categories():
     policy = trainers.train(maker("uneven categories"), "qs", frames=64, progress=False).policy
     assert policy.network.entries.shape == (2 * 50, 2)

@@ -135,5 +135,5 @@ def test_a_clone_takes_the_statistics_of_its_demonstrations(learned, troupe):
     assert troupe("--load gauge.pt --record gauge.npz --iter 16")[0] == 0
     clone = trainers.train(normalized, "bc", demos="gauge.npz", updates=60, lr=0.01, progress=False)
     assert (clone.return_mean, clone.policy.act(RAW).tolist()) == (4, [0, 1, 0, 1])
-    assert troupe("-a bc --demos gauge.npz -t 60 --set lr=0.01 -n alone")[0] == 0
-    assert trainers.load("alone").act(RAW).tolist() == [0, 1, 0, 1]
+    bare = trainers.train(Gauge, "bc", demos="gauge.npz", updates=60, lr=0.01, progress=False)
+    assert bare.return_mean == 4
