@@ -69,8 +69,9 @@ CarRacing-*:
   iqn: *q
   c51: {<<: *q, support: [-10, 10]}
   rainbow: {target_period: 1000, support: [-10, 10]}
-"*ALE/*": &ale {<<: *atari, atari_preprocessing: true, frame_stack: 4}
-"*NoFrameskip-v[04]": *ale
+"ALE/*": &ale {<<: *atari, atari_preprocessing: true, frame_stack: 4}
+"ale_py:ALE/*": *ale
+"*NoFrameskip-v*": *ale
 "mpe2.*":
   frames: 2e5
   gamma: 0.9

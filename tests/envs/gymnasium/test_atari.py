@@ -13,6 +13,7 @@ import envs
 from envs import UserError
 from envs.seeds import copy_seeds
 from tests.trainers import runs
+from trainers import presets
 from trainers.checkpoint import storage
 
 STANDARD = {"atari_preprocessing": True, "frame_stack": 4}
@@ -102,9 +103,8 @@ def test_an_id_has_the_standard_preprocessing_as_a_preset(ale, troupe, name):
     assert {key: config[key] for key in expected} == expected
 
 
-def test_the_preset_suits_every_algorithm_that_it_names(ale, troupe):
-    for algorithm in ("ppo", "a2c", "ddqn", "dddqn", "qrdqn", "iqn", "c51", "rainbow", "sac"):
-        assert config_of(troupe, f"-e ALE/Pong-v5 -a {algorithm}")["frame_stack"] == 4
+def test_a_folders_name_does_not_bring_the_preset():
+    assert not presets.matching("gymnasium", "/home/SCALE/task.py:Task")
 
 
 @pytest.mark.parametrize("mode", ["NextStep", "SameStep"])
