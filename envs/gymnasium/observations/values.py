@@ -20,6 +20,7 @@ class ValueReader:
         self.sensor = sensor
         self._dtype = np.dtype(sensor.dtype)
         self._is_plain = sensor.is_flat and sensor.dtype == "float32"
+        self._is_scaled = sensor.is_picture and sensor.full_scale < 255
         self._is_bright = False  # whether it has ever had a pixel that cannot be a scaled one
         ranges = sensor.ranges or sensor.categories or (0, 0)
         self._firsts, self._stops = np.array(ranges).T
@@ -28,7 +29,9 @@ class ValueReader:
         """Return a copy [*rows, *shape]. Axes of length 1 may be missing from `value`, or spare."""
         if value is None:  # numpy would read it as NaN
             raise TypeError("it is None")
-        array = np.array(value, self._dtype) if self._is_plain else self._checked(np.array(value))
+        array = np.array(value, self._dtype if self._is_plain else None)
+        if self._is_scaled or array.dtype != self._dtype:
+            array = self._checked(array)
         if array.shape == (shape := rows + self.sensor.shape):
             return array
         if array.squeeze().shape == tuple(size for size in shape if size != 1):
@@ -42,6 +45,8 @@ class ValueReader:
 
     def require_in_range(self, values: Array) -> None:
         """Check the categories of any number of observations."""
+        if values.ndim == 0 and self._firsts.item() <= values.item() < self._stops.item():
+            return  # in a fraction of the time
         entries = values.reshape(-1, self._firsts.size)
         if (outside := (entries < self._firsts) | (entries >= self._stops)).any():
             row, entry = np.argwhere(outside)[0]
@@ -54,14 +59,13 @@ class ValueReader:
         if given.dtype.kind not in "biuf":
             given = given.astype(np.float64)
         # Nothing normalizes an image. Some noise beyond its bounds does no harm.
-        is_scaled = sensor.is_picture and sensor.full_scale < 255
-        if is_scaled and (top := given.max(initial=0)) > _MAX_SCALED * sensor.full_scale:
+        if self._is_scaled and (top := given.max(initial=0)) > _MAX_SCALED * sensor.full_scale:
             raise WrongValue(f"has the value {top:g}, in an image up to {sensor.full_scale:g}")
         if given.dtype == self._dtype or self._dtype.kind == "f":
             return given.astype(self._dtype, copy=False)
         with np.errstate(invalid="ignore"):
             converted = given.astype(self._dtype)
-        if sensor.is_picture and not (is_scaled or self._is_bright):
+        if sensor.is_picture and not (self._is_scaled or self._is_bright):
             self._is_bright = given.max(initial=0) > _MAX_SCALED
         # A gray level such as 127.5 loses nothing that matters.
         kept = np.trunc(given) if self._is_bright else given
