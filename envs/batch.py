@@ -210,6 +210,13 @@ class Env(Protocol):
         """Make every copy's wrappers continue from these statistics."""
         return
 
+    def share_wrappers(self, state: WrapperState) -> None:
+        """As `load_wrappers`, but a copy may wait for its next episode, so that it can rewind.
+
+        Copies with statistics of their own would each show the policy one state in another way.
+        """
+        self.load_wrappers(state)
+
     def freeze_wrappers(self, state: WrapperState | None) -> None:
         """Hold the wrappers at these statistics, until None gives them back their own."""
         return

@@ -57,6 +57,9 @@ class Window(Env):
     def load_wrappers(self, state: WrapperState) -> None:
         self._env.load_wrappers(state)
 
+    def share_wrappers(self, state: WrapperState) -> None:
+        self._env.share_wrappers(state)
+
     def freeze_wrappers(self, state: WrapperState | None) -> None:
         self._env.freeze_wrappers(state)
 

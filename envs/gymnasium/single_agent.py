@@ -49,14 +49,10 @@ class SingleAgentCopy(EnvCopy):
             self.spec = replace(self.spec, observations=self._preprocessor.sensors)
         self._masks = ActionMasks(name, self.spec, env)
         self.wrappers = Wrappers(env)
-        self._wrappers_at_start: dict[str, Any] = {}  # of this episode
-        self._wrappers_to_replay: Mapping[str, Any] = {}
 
     def reset(self) -> list[Array]:
         self._idle_steps = 0
-        if self.wrappers:
-            self.wrappers.restore(self._wrappers_to_replay)
-            self._wrappers_at_start = self.wrappers.snapshot()
+        self.wrappers.begin_episode()
         observation, info = self._reset_env("(observation, info), with info a dict")
         self.mask = self._masks.read(observation, info)
         return self._observe(observation)
@@ -91,15 +87,12 @@ class SingleAgentCopy(EnvCopy):
         # Stored runs have the fingerprints of these images as floats.
         parts = zip(self._observation, self.spec.observations.values(), strict=False)
         self._observation = [x.astype(np.float32) if sensor.axes else x for x, sensor in parts]
-        wrappers = {"wrappers": self._wrappers_at_start} if self.wrappers else {}
+        wrappers = {"wrappers": self.wrappers.snapshot()} if self.wrappers else {}
         return super().snapshot() | wrappers
 
     def restart_episode(self, snapshot: Mapping[str, Any]) -> None:
-        self._wrappers_to_replay = snapshot.get("wrappers", {})
-        try:
+        with self.wrappers.replaying(snapshot.get("wrappers", {})):
             super().restart_episode(snapshot)
-        finally:
-            self._wrappers_to_replay = {}
 
     def _observe(
         self, observation: Any, terminated: bool = False, truncated: bool = False

@@ -17,6 +17,7 @@ from ..runtime.portable import PortableCall
 from ..runtime.watchdog import DEFAULT_TIMEOUT, Watchdog
 from ..runtime.worker import Worker
 from ..seeds import copy_seeds
+from ..wrapper_state import WrapperState
 from . import infos
 from .factory import EnvFactory
 from .multi_agent.batching import ActionRouter, MultiAgent
@@ -109,6 +110,9 @@ class VectorEnv(WrappedEnv):
         share = min((copies or 0) / self.copies, 1)
         processes = max(math.ceil(share * len(self._rows)), 1)
         return PortableCall(VectorEnv, factory, copies or 1, seed, processes)
+
+    def share_wrappers(self, state: WrapperState) -> None:
+        self._call_wrappers("load_at_reset", state)
 
     def snapshot(self) -> list[dict[str, Any]] | None:
         """Return an entry for each copy, so that any number of processes can rewind to it."""

@@ -32,7 +32,7 @@ class RolloutRequest:
     seed: tuple[int, ...]  # of exploration, so that a repeated request gives the same rollout
     parameters: Mapping[str, Parameter]
     restart: bool
-    wrappers: WrapperState | None = None  # for a worker that starts afresh
+    wrappers: WrapperState | None = None  # pooled over all workers
 
 
 @dataclass(frozen=True)
@@ -77,8 +77,8 @@ class RolloutWorker:
         if request.parameters:
             env.set_parameters(request.parameters, request.restart)
         was_reset, self._needs_reset = self._needs_reset, False
-        if was_reset and request.wrappers:
-            env.load_wrappers(request.wrappers)
+        if request.wrappers:
+            (env.load_wrappers if was_reset else env.share_wrappers)(request.wrappers)
         # After a reset, the quotas are not known yet, since they depend on the number of agents.
         while was_reset or request.quotas.keys() >= self._collector.last_steps().keys():
             self._collector.advance(actors, contextlib.nullcontext())

@@ -45,6 +45,9 @@ class EnvInfo(Protocol):
     def load_wrappers(self, state: WrapperState) -> None:
         return None
 
+    def share_wrappers(self, state: WrapperState) -> None:
+        return None
+
     def save_logs(self, folder: Path) -> None:
         return None
 

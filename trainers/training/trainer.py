@@ -120,9 +120,6 @@ class Trainer:
             rows = [row for behavior in ready if (row := self._update(behavior))]
             if rows:
                 self.statistics = env.statistics()
-                if not self.config.is_offline and (moments := env.wrapper_state()):
-                    for learner in learners.values():
-                        learner.policy.spec = replace(learner.policy.spec, wrappers=moments)
             self.curriculum.resample(env, learners)
             if self.opponent_pool:
                 self.opponent_pool.update(lambda: self._spent(*BUDGETS))
@@ -243,9 +240,13 @@ class Trainer:
         is_last = behavior in self._frozen or self.finished()
         if not (is_regular or is_last or any(is_due() for is_due in self.row_requests)):
             return None
-        row = self._row(behavior)
+        row, env = self._row(behavior), self.collector.env
+        if not self.config.is_offline and (pooled := env.wrapper_state()):
+            learner.policy.spec = replace(learner.policy.spec, wrappers=pooled)
+            if is_regular:  # other rows depend on the clock
+                env.share_wrappers(pooled)
         if is_regular:
-            self.curriculum.advance(self.collector.env, self.learners, self.progress)
+            self.curriculum.advance(env, self.learners, self.progress)
         return row | {f"own_{key}" if key in row else key: value for key, value in metrics.items()}
 
     def _row(self, behavior: str) -> Row:

@@ -1,8 +1,10 @@
 """Reading, restoring and freezing the running statistics in an environment's wrappers."""
 
+import contextlib
 import copy
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -57,6 +59,9 @@ class Wrappers:
                 if all(_is_running(attributes(holder).get(name)) for holder in holders):
                     self._add(name, _Attribute(holders, name))
         self._own: dict[str, list[Any]] = {}  # what the wrappers had, while they are frozen
+        self._due: WrapperState | None = None  # to be loaded when the next episode begins
+        self._at_start: dict[str, Any] = {}  # of this episode
+        self._to_replay: Mapping[str, Any] = {}
         self._standardization = None
         if (state := self.state()) and len(state.observation_moments) == 1:
             self._standardization = standardization.find(outer + (inner[0] if inner else []))
@@ -89,21 +94,39 @@ class Wrappers:
                 stand_in.update = _ignore
             attribute.set(stand_ins)
 
-    def snapshot(self) -> dict[str, Any]:
-        """The exact state of a single environment's wrappers, as arrays and plain data."""
-        saved = {}
-        for name, attribute in self._attributes.items():
-            [running], carried = attribute.get(), vars(attribute.holders[0]).get(_RETURN)
-            values = running.mean, running.var, running.count, carried
-            saved[name] = [np.array(x) if hasattr(x, "dtype") else x for x in values]
-        return saved
+    def load_at_reset(self, state: WrapperState) -> None:
+        self._due = None if state == self.state() else state
 
-    def restore(self, snapshot: Mapping[str, Any]) -> None:
-        for name in snapshot.keys() & self._attributes.keys():
-            [running], [holder] = self._attributes[name].get(), self._attributes[name].holders
-            running.mean, running.var, running.count, carried = copy.deepcopy(snapshot[name])
-            if carried is not None:
-                setattr(holder, _RETURN, carried)
+    def begin_episode(self) -> None:
+        """Call this before each reset of a single environment."""
+        if self._own:  # a frozen episode is no part of training
+            return
+        if self._due:
+            self.load(self._due)
+        self._due = None
+        for name, attribute in self._attributes.items():
+            [running], [holder] = attribute.get(), attribute.holders
+            if name in self._to_replay:
+                *moments, carried = copy.deepcopy(self._to_replay[name])
+                running.mean, running.var, running.count = moments
+                if carried is not None:
+                    setattr(holder, _RETURN, carried)
+            values = running.mean, running.var, running.count, vars(holder).get(_RETURN)
+            self._at_start[name] = [np.array(x) if hasattr(x, "dtype") else x for x in values]
+
+    def snapshot(self) -> dict[str, Any]:
+        """What replaying the episode needs, exactly, as arrays and plain data."""
+        return {"start": {**self._at_start}, "due": self._due and asdict(self._due)}
+
+    @contextlib.contextmanager
+    def replaying(self, snapshot: Mapping[str, Any]) -> Iterator[None]:
+        """Any episode that begins in here has the statistics that the snapshot's began with."""
+        self._to_replay = snapshot.get("start", {})
+        try:
+            yield
+        finally:
+            self._to_replay = {}
+        self._due = WrapperState.from_data(snapshot["due"]) if snapshot.get("due") else None
 
     def _add(self, name: str, attribute: _Attribute) -> None:
         """From the innermost wrapper outwards. A name that recurs gains underscores."""

@@ -40,6 +40,7 @@ def test_wrappers_rewind_exactly_into_another_number_of_processes():
     with VectorEnv(factory, 3, processes=1) as env, VectorEnv(factory, 3, 9, processes=2) as other:
         env.reset()
         play(env, 8)
+        env.share_wrappers(env.wrapper_state())
         assert other.rewind(env.snapshot())
         assert play(other, 8) == play(env, 8)
         assert other.wrapper_state() == env.wrapper_state()

@@ -70,6 +70,20 @@ def test_a_users_instance_is_frozen_in_tests_and_videos_and_then_left_as_it_was(
     assert own.count > 1
 
 
+def test_copies_share_their_statistics():
+    made = []
+
+    def make():
+        offset = 100 * len(made)  # so that they would never agree by themselves
+        shifted = wrappers.TransformObservation(Gauge(), lambda x: x + offset, None)
+        made.append(wrappers.NormalizeObservation(shifted))
+        return made[-1]
+
+    train(make, frames=512, copies=2, rollout=16)
+    means = [env.obs_rms.mean[1] for env in made if env.obs_rms.count > 100]
+    assert means[1] == pytest.approx(means[0], abs=20)
+
+
 def test_fine_tuning_continues_from_the_stored_statistics(learned):
     tuned = train(normalized, load=learned.policy, frames=16, copies=2, rollout=8).policy
     before, after = (each.spec.wrappers.moments["obs_rms"] for each in (learned.policy, tuned))
