@@ -17,6 +17,7 @@ if TYPE_CHECKING or __package__ == "trainers":
     from envs.typos import intended
     from envs.unity import package as unity_package
     from envs.unity import read_demo
+    from envs.wrapper_state import WrapperState
 else:
     from ..envs.batch import ActionPart, Env, Parameter, Sensor, Spec, Step, without_team
     from ..envs.catalog import Source, is_unnamed, locate, make
@@ -28,3 +29,4 @@ else:
     from ..envs.typos import intended
     from ..envs.unity import package as unity_package
     from ..envs.unity import read_demo
+    from ..envs.wrapper_state import WrapperState

@@ -27,6 +27,7 @@ _PACKAGES = {  # by id pattern: the modules that register them, and the name for
     r"dm_control/.*": ("dm_control", "shimmy", '"shimmy[dm-control]"'),
     rf"({_ROADS})(-v\d+)?": ("highway_env", "highway-env"),
     rf"({_ROBOTS})\w*(-v\d+)?": ("gymnasium_robotics", "gymnasium-robotics"),
+    r"ale/.*|.*noframeskip(-v\d+)?": ("ale_py", "ale-py opencv-python-headless"),
 }
 _MISSION_SPACES = ("MissionSpace", "BabyAIMissionSpace")
 _MINIGRID_CODES = 11  # the number of object types; there are fewer colors and states

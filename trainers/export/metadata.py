@@ -8,11 +8,18 @@ from typing import Any
 import numpy as np
 
 from ..contract import ActionPart, Sensor, Spec
+from ..policies import wrappers
 from ..reports.about import troupe_version
 
 VERSION = 1
 # The settings that change what a policy sees or how often it acts, with their neutral values.
-_PREPROCESSING = {"grayscale": False, "resize": (), "frame_stack": 1, "action_repeat": 1}
+_PREPROCESSING = {
+    "atari_preprocessing": False,
+    "grayscale": False,
+    "resize": (),
+    "frame_stack": 1,
+    "action_repeat": 1,
+}
 
 
 def describe(
@@ -30,6 +37,8 @@ def describe(
         "state_size": state_size,
         "preprocessing": preprocessing(settings) if settings else None,
     }
+    if statistics := wrappers.left_out(spec):
+        values["wrapper_statistics"] = statistics
     encoded = {key: json.dumps(value, allow_nan=False) for key, value in values.items()}
     return encoded | {"troupe_version": troupe_version()}
 

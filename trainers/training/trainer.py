@@ -11,6 +11,7 @@ from ..config.run_settings import BUDGETS, COUNTED
 from ..config.schema import Config
 from ..contract import warn
 from ..demonstrations.episodes import Demonstrations
+from ..policies import wrappers
 from ..policies.policy import Policy, on_cpu
 from ..reports import Row
 from ..signals import StopRequest
@@ -62,6 +63,8 @@ class Trainer:
         behaviors = contested or collector.env
         self.learners = Learners(behaviors, config, start, resume, demos, bool(contested))
         self.learners.require_memory()
+        if not config.is_offline:
+            wrappers.continue_in(collector.env, [own.policy.spec for own in self.learners.values()])
         if self.opponent_pool:
             self.opponent_pool.attach(self.learners)
         self._digests = [file.digest for file in demos]
@@ -237,9 +240,13 @@ class Trainer:
         is_last = behavior in self._frozen or self.finished()
         if not (is_regular or is_last or any(is_due() for is_due in self.row_requests)):
             return None
-        row = self._row(behavior)
+        row, env = self._row(behavior), self.collector.env
+        if not self.config.is_offline and (pooled := env.wrapper_state()):
+            learner.policy.spec = replace(learner.policy.spec, wrappers=pooled)
+            if is_regular:  # other rows depend on the clock
+                env.share_wrappers(pooled)
         if is_regular:
-            self.curriculum.advance(self.collector.env, self.learners, self.progress)
+            self.curriculum.advance(env, self.learners, self.progress)
         return row | {f"own_{key}" if key in row else key: value for key, value in metrics.items()}
 
     def _row(self, behavior: str) -> Row:
