@@ -44,7 +44,7 @@ def _number_sensor(space: spaces.Box) -> Sensor:
     shape, dtype = shape_of(space), space.high.dtype
     bounds = (*np.unique(space.low).tolist(), *np.unique(space.high).tolist())
     if len(shape) >= 3 and bounds in ((0, 1), (-1, 1), (0, 255)):
-        image = Sensor(shape, form="grid", high=255 if bounds[1] == 255 else None)
+        image = Sensor(shape, form="grid", high=255 if space.high.max() > 1 else None)
         return _if_large(image, _FLOAT_SIDE if image.high or dtype.kind == "f" else _TILE_SIDE)
     return Sensor(shape)
 

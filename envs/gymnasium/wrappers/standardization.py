@@ -46,7 +46,7 @@ def _bounds(layer: Any) -> tuple[float, float] | None:
     return (-math.inf, math.inf) if keeps_space else None
 
 
-def _probe(transform: Any, shape: tuple[int, ...]) -> tuple[float, float] | None:
+def _probe(transform: Any, shape: Any) -> tuple[float, float] | None:
     """It is a function of the user's, so only its results can tell."""
 
     def apply(values: Array) -> Array:

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import run
+import trainers
 from tests.envs.unity.scripted import free_port
 from tests.trainers.callbacks.test_custom import STOPPER
 from tests.trainers.cluster.conftest import add_node
@@ -80,6 +81,21 @@ def test_replay_is_filled_from_the_nodes_and_resumes_exactly(troupe, cluster, mo
     assert troupe(f"{line} -n a")[0] == 130
     assert troupe(f"--resume --ray {cluster.address}")[0] == 0
     assert_same("a", "alone")
+
+
+@pytest.mark.slow
+def test_wrappers_statistics_are_pooled_and_resume_exactly(troupe, cluster, monkeypatch):
+    wrapped = 'wrappers.NormalizeObservation(make("CartPole-v1"))'
+    Path("task.py").write_text(
+        f"from gymnasium import make, wrappers\ndef task(): return {wrapped}"
+    )
+    line = f"-e task.py:task {SMALL} -t 6 --ray {cluster.address}"
+    assert troupe(f"{line} -n alone")[0] == 0
+    signal_at(monkeypatch, 60)
+    assert troupe(f"{line} -n a")[0] == 130
+    assert troupe(f"--resume --ray {cluster.address}")[0] == 0
+    assert_same("a", "alone")
+    assert trainers.load("a").spec.wrappers.moments["obs_rms"].count > 3 * 16
 
 
 def test_whole_rollouts_cross_the_network_and_teach_the_task(troupe, cluster, monkeypatch):
