@@ -115,6 +115,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """The exit status is 0 on success, 2 for a problem the user can fix, and 130 after Ctrl-C."""
     logging.basicConfig(format="%(message)s")
     arguments = sys.argv[1:] if arguments is None else arguments
+    given, sys.argv = sys.argv, sys.argv[:1]  # users' code may parse flags of its own
     try:
         dispatch.run(__doc__, arguments)
     except trainers.UserError as error:
@@ -126,6 +127,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _fail(f"There is not enough memory. {advice}", error, debug="--debug" in arguments)
     except KeyboardInterrupt:
         return 130
+    finally:
+        sys.argv = given
     return 0
 
 

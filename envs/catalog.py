@@ -153,6 +153,7 @@ def make(
     else:
         from .gymnasium.factory import EnvFactory
         from .gymnasium.objects.opening import open_env
+        from .gymnasium.objects.vector_adapter import VectorAdapter
 
         if source.name in TASKS:
             slower = "%s runs on plain Gymnasium, which is slower, since the batched one has no %s."
@@ -161,7 +162,7 @@ def make(
         if not isinstance(name, str | os.PathLike):
             factory = replace(factory, **{"instance" if source.copies else "maker": name})
         env = open_env(factory, copies, seed)
-        if (copies := env.copies) != (asked or copies):
+        if (copies := env.copies) != (asked or copies) and isinstance(env, VectorAdapter):
             warn(f"{source.name} makes its own {copies} copies, so there are not {asked}.")
         env.kind = source.kind  # so that it keeps its presets
     if show and not in_unity:

@@ -12,6 +12,7 @@ if TYPE_CHECKING or __package__ == "trainers":
     from envs.errors import UserError, warn, without_warnings
     from envs.runtime import user_code
     from envs.runtime.background import BackgroundCall, ProcessDied
+    from envs.runtime.isolation import torch_defaults
     from envs.runtime.signals import handling, interruptible
     from envs.runtime.system import interrupt
     from envs.unity import package as unity_package
@@ -22,6 +23,7 @@ else:
     from ..envs.errors import UserError, warn, without_warnings
     from ..envs.runtime import user_code
     from ..envs.runtime.background import BackgroundCall, ProcessDied
+    from ..envs.runtime.isolation import torch_defaults
     from ..envs.runtime.signals import handling, interruptible
     from ..envs.runtime.system import interrupt
     from ..envs.unity import package as unity_package

@@ -158,6 +158,14 @@ def explaining(activity: str, *names: str | None) -> Iterator[None]:
         ]
         name, line = lines[-1] if lines else (" or ".join(suspects), "")
         cause = " ".join(f"{type(error).__name__}: {error}".split())
-        raise UserError(f"{name} failed {activity}{line}. {cause}") from error
+        folder = Path(name.rpartition(":")[0]).parent
+        calls = user_code.list_calls(
+            [f for f in frames if lines and _is_beside(f.filename, folder)]
+        )
+        raise UserError(f"{name} failed {activity}{line}. {cause}{calls}") from error
     finally:
         in_users_code.reset(token)
+
+
+def _is_beside(file: str, folder: Path) -> bool:
+    return file.endswith(".py") and Path(file).parent == folder

@@ -13,6 +13,7 @@ import numpy as np
 
 from ..batch import Array
 from ..errors import UserError
+from ..runtime.isolation import CopyState
 from . import infos
 from .factory import EnvFactory, accepts
 from .failures import explain
@@ -33,6 +34,8 @@ class EnvCopy(ABC):
         self._time_limit = factory.max_steps or math.inf
         self._rng: RngState | None = None  # found once the environment is seeded
         self._start_rng_state: dict[str, Any] | None = None  # None if the seed began this episode
+        self.state = CopyState(seed)  # its shard replaces this with that of its constructor
+        self._start_globals: Mapping[str, Any] = {}
         self._observation: list[Array] = []
         self._return = 0.0
         self.steps = 0  # of this episode
@@ -57,7 +60,9 @@ class EnvCopy(ABC):
     def snapshot(self) -> dict[str, Any]:
         """Return how this episode began, and a fingerprint of its current state."""
         seen = zlib.crc32(b"".join(part.tobytes() for part in self._observation))
-        start = {"seed": self._seed, "opening": self._start_rng_state}
+        start: dict[str, Any] = {"seed": self._seed, "opening": self._start_rng_state}
+        if drawn := self.state.as_data(self._start_globals):
+            start["globals"] = drawn
         return {**start, "seen": seen, "earned": self._return, "infos": deepcopy(self.infos)}
 
     def restart_episode(self, snapshot: Mapping[str, Any]) -> None:
@@ -66,7 +71,12 @@ class EnvCopy(ABC):
         self.reset()  # so that it rebuilds whatever it derives from its seed
         if snapshot["opening"] is not None:
             RngState(self.env).restore(snapshot["opening"])
+            self.state.seed(self._seed, snapshot.get("globals", {}))
             self.reset()
+
+    @property
+    def is_new(self) -> bool:
+        return self._rng is None
 
     def close(self) -> None:
         self._factory.release(self.env)
@@ -74,6 +84,9 @@ class EnvCopy(ABC):
     def _reset_env(self, expected: str) -> tuple[Any, dict[Any, Any]]:
         """Reset the environment. Only the first reset is seeded, and the rest continue its RNG."""
         self._start_rng_state = self._rng.state() if self._rng else None
+        if not self._rng:
+            self.state.seed(self._seed)
+        self._start_globals = self.state.mark()
         self.steps, self._return = 0, 0.0
         try:
             result = self.env.reset(seed=None if self._rng else self._seed)

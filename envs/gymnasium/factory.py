@@ -29,6 +29,8 @@ class EnvFactory:
     renders: bool = True  # whether copy 0 should be able to
     maker: Callable[..., Any] | None = None  # what to call in place of looking up the name
     instance: Any = None  # the only copy, which belongs to the user
+    is_sole: bool = False  # whether there must never be a second instance
+    needs_processes: bool = False  # whether copies in one process would share their state
 
     def is_builtin(self) -> bool:
         is_named = self.maker is None and self.instance is None
@@ -73,6 +75,7 @@ class EnvFactory:
             env = creator(**arguments)
             # PettingZoo's functions take bare **kwargs, so only the instance lists its modes.
             missed = renderable and "render_mode" not in arguments and is_multi_agent(env)
+            missed = missed and not self.is_sole
             if missed and "rgb_array" in render_modes(env) and accepts(creator, "render_mode"):
                 getattr(env, "close", lambda: None)()
                 env = creator(**_RGB_ARRAY, **deepcopy(dict(self.options.env_kwargs)))

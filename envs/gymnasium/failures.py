@@ -1,6 +1,8 @@
 """Turning an exception from a user's environment into one clear message."""
 
+import errno
 import itertools
+import os
 import re
 import sysconfig
 import traceback
@@ -9,14 +11,16 @@ from pathlib import Path
 from gymnasium.error import DependencyNotInstalled
 
 from ..errors import UserError
+from ..runtime.user_code import list_calls
 
-_TROUPE = (str(Path(__file__).parents[1]), "<frozen")
+_TROUPE = (f"{Path(__file__).parents[1]}{os.sep}", "<frozen")
 _LIBRARIES = tuple(sysconfig.get_path(kind) for kind in ("stdlib", "purelib", "platlib"))
 _PIP_NAMES = {"Box2D": "gymnasium[box2d]", "jax": "gymnasium[jax]", "cv2": "opencv-python"}
+PORT_ADVICE = ". Stop what holds the port. If that is another seed or Ray worker, give -c 1."
 
 
 def explain(name: str, activity: str, error: Exception) -> UserError:
-    """Describe `error` with the pip command that fixes it, or the file and line that raised it."""
+    """Describe `error` with the pip command that fixes it, or the lines that led to it."""
     if isinstance(error, UserError):
         return error
     if package := _missing_package(error):
@@ -24,9 +28,12 @@ def explain(name: str, activity: str, error: Exception) -> UserError:
     cause = " ".join(f"{type(error).__name__}: {error}".split()).rstrip(":")
     if isinstance(error, ModuleNotFoundError) and error.name and "." not in error.name:
         cause += f". If it is a package, run: pip install {error.name}"
+    if isinstance(error, OSError) and error.errno == errno.EADDRINUSE:
+        cause += PORT_ADVICE
     # A SyntaxError's own message has the file and line.
     frames = [] if isinstance(error, SyntaxError) else traceback.extract_tb(error.__traceback__)
-    return UserError(f"{name} failed {activity}{location(frames)}. {cause}")
+    calls = list_calls(_users(_external(frames)))
+    return UserError(f"{name} failed {activity}{location(frames)}. {cause}{calls}")
 
 
 def _missing_package(error: BaseException) -> str | None:
@@ -38,10 +45,16 @@ def _missing_package(error: BaseException) -> str | None:
 
 def location(frames: list[traceback.FrameSummary]) -> str:
     """Name the deepest line of the user's code that troupe called, or else that of a library."""
-    called = itertools.dropwhile(lambda frame: not frame.filename.startswith(_TROUPE), frames)
-    external = [frame for frame in called if not frame.filename.startswith(_TROUPE)]
-    users = [frame for frame in external if not frame.filename.startswith(_LIBRARIES)]
-    if not external:
+    if not (external := _external(frames)):
         return ""
-    frame = (users or external)[-1]
+    frame = (_users(external) or external)[-1]
     return f", at {frame.filename}, line {frame.lineno}"
+
+
+def _external(frames: list[traceback.FrameSummary]) -> list[traceback.FrameSummary]:
+    called = itertools.dropwhile(lambda frame: not frame.filename.startswith(_TROUPE), frames)
+    return [frame for frame in called if not frame.filename.startswith(_TROUPE)]
+
+
+def _users(frames: list[traceback.FrameSummary]) -> list[traceback.FrameSummary]:
+    return [frame for frame in frames if not frame.filename.startswith(_LIBRARIES)]

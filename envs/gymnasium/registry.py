@@ -5,6 +5,7 @@ import importlib
 import pkgutil
 import re
 import sys
+import traceback
 from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
@@ -14,8 +15,8 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
 from ..errors import UserError, warn
-from ..runtime import user_code
-from .failures import explain
+from ..runtime import isolation, user_code
+from .failures import explain, location
 
 # These are registered only so that Gymnasium can say that they have moved to another package.
 _PLACEHOLDERS = ("GymV21Environment-v0", "GymV26Environment-v0")
@@ -103,13 +104,17 @@ def is_gymnasiums_own(name: str) -> bool:
 
 
 def _import(source: str) -> ModuleType:
+    user_code.add_to_path(Path.cwd())
     try:
-        return _import_file(Path(source)) if source.endswith(".py") else _import_module(source)
+        with isolation.importing():
+            return _import_file(Path(source)) if source.endswith(".py") else _import_module(source)
     except Exception as error:
         raise _name_clash(source, error) or explain(source, "on import", error) from error
     except SystemExit as error:
+        where = location(traceback.extract_tb(error.__traceback__))
         raise UserError(
-            f'{source} exits when it is imported. Put its script under if __name__ == "__main__".'
+            f"{source} exits when it is imported{where}. "
+            'Put its script under if __name__ == "__main__".'
         ) from error
 
 
@@ -123,7 +128,6 @@ def _import_file(path: Path) -> ModuleType:
 
 
 def _import_module(name: str) -> ModuleType:
-    user_code.add_to_path(Path.cwd())
     try:
         return importlib.import_module(name)
     except ModuleNotFoundError as error:

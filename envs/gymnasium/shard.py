@@ -1,14 +1,16 @@
 """The copies that one process steps, one after another."""
 
+import contextlib
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from copy import deepcopy
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..batch import Array, Step
 from ..errors import UserError, warn
+from ..runtime.isolation import CopyState, isolated
 from ..runtime.watchdog import Watchdog
 from . import third_party
 from .episode_replay import EnvCopy
@@ -22,15 +24,38 @@ from .single_agent import SingleAgent, SingleAgentCopy
 MAX_REPLAY_STEPS = 100_000  # steps of an episode
 
 
+class Built(NamedTuple):
+    """An environment, and what its constructor has done to the process."""
+
+    env: Any
+    state: CopyState
+
+
+def build(factory: EnvFactory, seed: int, renderable: bool) -> Built:
+    """Build one copy, outside any shard."""
+    watchdog = Watchdog(factory.name, factory.timeout, location)
+    with contextlib.closing(watchdog), watchdog, isolated(state := CopyState(seed)):
+        return Built(factory.build(renderable), state)
+
+
+def release(factory: EnvFactory, built: Built) -> None:
+    """Close a copy that no shard has taken."""
+    watchdog = Watchdog(factory.name, factory.timeout, location)
+    with contextlib.closing(watchdog), watchdog, isolated(built.state):
+        factory.release(built.env)
+
+
 class Shard:
     """Its actions have a row for each copy."""
 
-    def __init__(self, factory: EnvFactory, seeds: Mapping[int, int], first: Any = None) -> None:
+    def __init__(
+        self, factory: EnvFactory, seeds: Mapping[int, int], first: Built | None = None
+    ) -> None:
         """Build a copy for each index in `seeds`. Only copy 0 can render, and it may be `first`."""
         self.copies: list[EnvCopy] = []
         self._actions: deque[Array] = deque(maxlen=MAX_REPLAY_STEPS)  # by tick, for open episodes
-        self.watchdog = Watchdog(factory.name, factory.timeout, location)
-        self._factory = factory
+        self._watchdog = Watchdog(factory.name, factory.timeout, location)
+        self._factory, self._is_builtin = factory, factory.is_builtin()
         try:
             self._build(seeds, {} if first is None else {0: first})
         except BaseException:
@@ -39,20 +64,24 @@ class Shard:
 
     def reseed(self, seeds: Mapping[int, int]) -> None:
         """Keep the environments if that is enough, since some take seconds to start."""
-        if third_party.needs_rebuilding(self.copies[0].env):
+        if third_party.needs_rebuilding(self.copies[0].env) and not self.copies[0].is_new:
             self._close_copies()
-        built, self.copies = [copy.env for copy in self.copies], []
+        built, self.copies = [Built(copy.env, copy.state) for copy in self.copies], []
         self._build(seeds, dict(zip(seeds, built, strict=False)))
 
+    def calling(self, state: CopyState) -> contextlib.AbstractContextManager[None]:
+        """Surround every call to a copy. Gymnasium's own tasks leave the process as it is."""
+        return self._watchdog if self._is_builtin else self._isolating(state)
+
     def reset(self) -> Mapping[str, Step]:
-        with self.watchdog:
+        with self.calling(self.copies[0].state):
             steps = self.agents.reset()
         self._actions.clear()
         return steps
 
     def step(self, actions: Array) -> Mapping[str, Step]:
         self._actions.append(actions.copy())
-        with self.watchdog:
+        with self.calling(self.copies[0].state):
             steps = self.agents.step(actions)
         for step in steps.values():
             if len(step.terminated):
@@ -97,28 +126,35 @@ class Shard:
             warn("%s", hang)
             self.copies.clear()
         finally:
-            self.watchdog.close()
+            self._watchdog.close()
 
-    def _build(self, seeds: Mapping[int, int], built: Mapping[int, Any]) -> None:
+    @contextlib.contextmanager
+    def _isolating(self, state: CopyState) -> Iterator[None]:
+        with self._watchdog, isolated(state):
+            yield
+
+    def _build(self, seeds: Mapping[int, int], built: Mapping[int, Built]) -> None:
         for index, seed in seeds.items():
-            with self.watchdog:
-                env = built[index] if index in built else self._factory.build(renderable=index == 0)
+            state = built[index].state if index in built else CopyState(seed)
+            with self.calling(state):
+                env = built[index].env if index in built else self._factory.build(index == 0)
                 kind = MultiAgentCopy if is_multi_agent(env) else SingleAgentCopy
                 self.copies.append(kind(self._factory, env, seed))
+                self.copies[-1].state = state
         by_index: dict[int, Any] = dict(zip(seeds, self.copies, strict=True))
         self.agents = SingleAgent(by_index) if kind is SingleAgentCopy else MultiAgent(by_index)
 
     def _close_copies(self) -> None:
         while self.copies:
-            with self.watchdog:
+            with self.calling(self.copies[-1].state):
                 self.copies.pop().close()
 
     def _replay(self, copy: EnvCopy, snapshot: Mapping[str, Any]) -> bool:
         try:
-            with self.watchdog:
+            with self.calling(copy.state):
                 copy.restart_episode(snapshot)
             for row in snapshot["actions"]:
-                with self.watchdog:
+                with self.calling(copy.state):
                     if not copy.replay(row):
                         return False
         except UserError:  # an episode that has diverged may reject the stored actions

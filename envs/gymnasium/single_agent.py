@@ -50,6 +50,7 @@ class SingleAgentCopy(EnvCopy):
 
     def step(self, action: Any) -> tuple[list[Array], float, bool, bool]:
         """Return the observation, the reward, and whether the episode terminated or truncated."""
+        self.state.activate()
         total = self.cost = 0.0
         for _ in self._repeats:
             observation, reward, terminated, truncated = self._step_once(action)

@@ -15,18 +15,15 @@ from ..errors import UserError, warn
 from ..runtime import system
 from ..runtime.portable import PortableCall
 from ..runtime.watchdog import DEFAULT_TIMEOUT, Watchdog
-from ..runtime.worker import Worker
+from ..runtime.worker import ONE_THREAD, Worker
 from ..seeds import copy_seeds
 from . import infos
 from .factory import EnvFactory
 from .multi_agent.batching import ActionRouter, MultiAgent
 from .render import Renderer
-from .shard import Shard
+from .shard import Built, Shard, release
 
 WORKER_OVERHEAD = 500e-6  # seconds that each worker adds to a tick, in pickling, waking and merging
-
-# Each worker has one core, so its libraries' thread pools would only slow the other workers.
-_ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
 
 
 class VectorEnv(Env):
@@ -40,7 +37,7 @@ class VectorEnv(Env):
         copies: int,
         seed: int = 0,
         processes: int | None = None,
-        first: Any = None,
+        first: Built | None = None,
     ) -> None:
         """`first` is copy 0, if the factory has built it already."""
         self.name, self._factory = factory.name, factory
@@ -49,10 +46,12 @@ class VectorEnv(Env):
         self.copies = copies
         self._unused_seed: int | None = seed  # None once an episode has begun
         seeds = copy_seeds(seed, copies)
+        processes = copies if factory.needs_processes else processes
         try:
             processes = min(processes or _fastest_processes(factory, copies), copies)
         except BaseException:
-            factory.release(first)
+            if first:
+                release(factory, first)
             raise
         if not self._start(seeds, processes, first):
             self._start(seeds, 1)
@@ -77,7 +76,7 @@ class VectorEnv(Env):
         return self._gather(self._shard.step(local))
 
     def render(self) -> Array:
-        with self._shard.watchdog:
+        with self._shard.calling(self._shard.copies[0].state.spare()):
             return self._renderer.render()
 
     def statistics(self) -> Mapping[str, float]:
@@ -116,6 +115,8 @@ class VectorEnv(Env):
         return None if None in shards else [copy for shard in shards for copy in shard or ()]
 
     def rewind(self, snapshot: Sequence[Mapping[str, Any]]) -> bool:
+        if len(snapshot) != self.copies:  # one of the two runs had to fall back to one copy
+            return False
         self._unused_seed = None
         local, *remote = (snapshot[rows] for rows in self._rows)
         self._send("rewind", [(copies,) for copies in remote])
@@ -124,13 +125,17 @@ class VectorEnv(Env):
             self._router.restore(snapshot)
         return all(restored)
 
+    def public_attributes(self) -> dict[str, Any]:
+        """For the `WorkerEnv` that stands in for it."""
+        return {key: own for key, own in vars(self).items() if key[0] != "_"} | {"kind": self.kind}
+
     def close(self) -> None:
         self._watchdog.close()
         self._close_workers()
         self._renderer.close()
         self._shard.close()
 
-    def _start(self, seeds: list[int], processes: int, first: Any = None) -> bool:
+    def _start(self, seeds: list[int], processes: int, first: Built | None = None) -> bool:
         """Build every shard. Return False if workers cannot, as when a script registered the id."""
         groups = [group.tolist() for group in np.array_split(range(len(seeds)), processes)]
         self._rows = [slice(group[0], group[-1] + 1) for group in groups]
@@ -139,13 +144,15 @@ class VectorEnv(Env):
             undo.callback(self._close_workers)
             for shard in remote:
                 build = PortableCall(Shard, self._factory, shard)
-                self._workers.append(Worker(build, environ=_ONE_THREAD))
+                self._workers.append(Worker(build, environ=ONE_THREAD))
             self._shard = Shard(self._factory, local, first)
             undo.callback(self._shard.close)
             try:
                 for worker in self._workers:
                     worker.receive()
             except UserError as error:
+                if self._factory.needs_processes:
+                    raise
                 warn(f"Stepping all copies in one process, because a worker could not: {error}")
                 return False
             undo.pop_all()

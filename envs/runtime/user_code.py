@@ -5,6 +5,7 @@ import importlib
 import importlib.util
 import io
 import sys
+import traceback
 import zlib
 from importlib.abc import Loader
 from importlib.machinery import ModuleSpec
@@ -16,6 +17,7 @@ import cloudpickle
 
 IN_CHECKOUT = __name__.startswith("envs.")  # once installed, the package is `troupe.envs`
 _paths: dict[str, Path] = {}  # the loaded files, by module name
+_END_FRAMES = 4  # that are listed from each end of a long stack
 
 
 def load_file(path: Path) -> ModuleType:
@@ -32,6 +34,15 @@ def load_file(path: Path) -> ModuleType:
 def defines(cls: type) -> bool:
     """Return whether a file that `load_file` has imported defines this class."""
     return cls.__module__ in _paths
+
+
+def list_calls(frames: list[traceback.FrameSummary]) -> str:
+    """Format the user's own frames to end a message, if there are more than the one it names."""
+    if len(frames) < 2:
+        return ""
+    shown = frames[:_END_FRAMES] + frames[_END_FRAMES:][-_END_FRAMES:]
+    lines = [(frame.filename, frame.lineno or 0, frame.name, frame.line) for frame in shown]
+    return "\n" + "".join(traceback.format_list(lines)).rstrip()
 
 
 def add_to_path(folder: Path) -> None:

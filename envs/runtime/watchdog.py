@@ -1,4 +1,4 @@
-"""Detecting a call that hangs, and reporting where it is stuck."""
+"""Detecting a call that hangs or exits, and reporting where it did."""
 
 import sys
 import threading
@@ -12,8 +12,15 @@ from . import system
 
 WARN_AFTER = 30.0  # seconds
 DEFAULT_TIMEOUT = 600.0
+_PARSERS = ("argparse.py", "optparse.py")
+_NO_FLAGS = "It gets no command line. Give its flags defaults, or pass them with env_kwargs."
+_NO_EXIT = "Take that out. To end an episode, return terminated or truncated from step()."
 
 Locate = Callable[[list[FrameSummary]], str]
+
+
+class NoAnswer(UserError):
+    """A call has taken longer than its timeout."""
 
 
 class _Timeout(BaseException):
@@ -21,9 +28,9 @@ class _Timeout(BaseException):
 
 
 class Watchdog:
-    """A context manager that turns a hang into a UserError, without reading the clock per call.
+    """A context manager that turns a hang or a `sys.exit` into a UserError.
 
-    `locate` describes where a stack is, as the end of a sentence.
+    It reads no clock in a call. `locate` describes where a stack is, as the end of a sentence.
     """
 
     def __init__(self, name: str, timeout: float | None, locate: Locate = lambda _: "") -> None:
@@ -38,13 +45,19 @@ class Watchdog:
         self._calls += 1
         self._caller = threading.get_ident()
 
-    def __exit__(self, error_type: type | None, _: object, trace: TracebackType | None) -> None:
+    def __exit__(self, _: object, error: object, trace: TracebackType | None) -> None:
         self._caller = None
-        if error_type is _Timeout:
-            raise UserError(
+        if isinstance(error, _Timeout):
+            raise NoAnswer(
                 f"{self._name} gave no answer in {self._timeout:g} s"
                 f"{self._locate(traceback.extract_tb(trace))}. If it is only slow, raise timeout."
             ) from None
+        if isinstance(error, SystemExit):
+            frames = traceback.extract_tb(trace)
+            status = "" if error.code is None else repr(error.code)
+            fix = _NO_FLAGS if frames[-1].filename.endswith(_PARSERS) else _NO_EXIT
+            where = self._locate(frames)
+            raise UserError(f"{self._name} called sys.exit({status}){where}. {fix}") from error
 
     def close(self) -> None:
         self._closed.set()

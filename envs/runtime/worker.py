@@ -18,6 +18,8 @@ from . import system
 
 Main = Callable[[IO[bytes], IO[bytes]], None]
 EXIT_TIMEOUT = 5.0  # seconds that a worker gets to exit by itself
+# Each worker has one core, so its libraries' thread pools would only slow the other workers.
+ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
 
 # Ctrl-C reaches the whole process group, and the parent decides what it means. A child learns
 # that it should end when its pipe closes, which also happens if the parent is killed.
@@ -25,7 +27,7 @@ _BOOTSTRAP = f"""
 import os, pickle, signal, sys
 signal.signal(signal.SIGINT, signal.SIG_IGN)
 requests = os.fdopen(os.dup(0), "rb")
-sys.path[:] = pickle.load(requests)
+sys.path[:], sys.argv[:] = pickle.load(requests)
 from {__name__} import run_child
 run_child(requests)
 """
@@ -44,7 +46,7 @@ class Subprocess:
         )
         assert self.process.stdin and self.process.stdout
         self.requests, self.replies = self.process.stdin, self.process.stdout
-        write(self.requests, sys.path)
+        write(self.requests, (sys.path, sys.argv))
         write(self.requests, main)
 
     def close_requests(self) -> None:
@@ -84,11 +86,11 @@ class Worker(Subprocess):
         self, build: Callable[..., object], *arguments: object, environ: Mapping[str, str] = {}
     ) -> None:
         super().__init__(_serve, environ)
-        write(self.requests, (build, arguments))
+        write(self.requests, (build, arguments, {}))
 
-    def send(self, method: str, *arguments: object) -> None:
+    def send(self, method: str, *arguments: object, **keywords: object) -> None:
         """Start a call of one of the object's methods."""
-        write(self.requests, (method, arguments))
+        write(self.requests, (method, arguments, keywords))
 
     def receive(self) -> Any:
         """Return the result of the oldest pending call, or raise its error."""
@@ -123,16 +125,17 @@ def _serve(requests: IO[bytes], replies: IO[bytes]) -> None:
     served: Any = None
     with contextlib.suppress(EOFError):
         while True:
-            call, arguments = read(requests)
+            call, arguments, keywords = read(requests)
             result: object = None
             error: Exception | None = None
             try:
                 if served is None:
                     served = call(*arguments)
                 else:
-                    result = getattr(served, call)(*arguments)
+                    result = getattr(served, call)(*arguments, **keywords)
             except UserError as user_error:
                 error = user_error
+                error.add_note(f"In a worker process:\n{traceback.format_exc()}")
             except Exception:
                 error = RuntimeError(f"In a worker process:\n{traceback.format_exc()}")
             write(replies, (result, error))

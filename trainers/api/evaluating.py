@@ -9,7 +9,7 @@ from ..checkpoint import provenance
 from ..checkpoint.format import Checkpoint
 from ..config.run_settings import RunSettings
 from ..config.values import convert
-from ..contract import Env, UserError
+from ..contract import Env, UserError, torch_defaults
 from ..errors import unknown
 from ..plan import planning
 from ..plan.request import Request, is_ready
@@ -26,6 +26,7 @@ _NO_RUN = Checkpoint({"env": "", "algorithm": "ppo"}, {}, {"lessons": None})
 
 
 @with_keywords()
+@torch_defaults()
 def evaluate(
     policy: Policies | StrPath,
     env: Any = None,

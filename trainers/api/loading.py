@@ -5,6 +5,7 @@ from pathlib import Path
 from .. import plugins
 from ..checkpoint import provenance, recovery, trust
 from ..checkpoint.store import Store
+from ..contract import torch_defaults
 from ..errors import unknown
 from ..fit import only_policy
 from ..policies.policy import Policy
@@ -14,6 +15,7 @@ from .messages import with_keywords
 
 
 @with_keywords()
+@torch_defaults()
 def load(
     run: StrPath,
     behavior: str | None = None,

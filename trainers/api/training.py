@@ -11,7 +11,7 @@ from ..callbacks.base import Callback
 from ..callbacks.custom import UserCallback, load_callback, user_callback
 from ..checkpoint import provenance
 from ..checkpoint.format import Checkpoint
-from ..contract import UserError, warn
+from ..contract import UserError, torch_defaults, warn
 from ..fit import Result, fit
 from ..plan import planning
 from ..plan.opening import opened_folder, opened_trainer
@@ -25,6 +25,7 @@ AnyCallback = Callback | type[Callback] | str
 
 
 @with_keywords()
+@torch_defaults()
 def train(
     env: Any = None,
     algorithm: str | type | None = None,

@@ -13,6 +13,7 @@ from ..checkpoint.run_folder import RunFolder
 from ..checkpoint.store import Store
 from ..cluster import launcher
 from ..cluster.launcher import Launcher, Outcome
+from ..config.schema import Config
 from ..contract import interruptible, warn
 from ..fit import fit
 from . import report
@@ -26,9 +27,10 @@ _START = "start.pt"  # the checkpoint that every seed starts from, with --load
 
 def train(plan: Plan, output: Output) -> None:
     run = plan.config.run
+    at_most = limit(plan.config, "seeds") or run.models
     with (
         interruptible(),
-        launcher.opened(plan.flags.ray, run.device, run.models, MAX_RUNS_PER_CORE) as runs,
+        launcher.opened(plan.flags.ray, run.device, at_most, MAX_RUNS_PER_CORE) as runs,
         opened_group(plan) as (group, shared),
     ):
         warn(f"Training {run.models} seeds of {run.algorithm} on {run.env}, in {group.path}")
@@ -47,6 +49,16 @@ def train(plan: Plan, output: Output) -> None:
                 raise outcome
         if len(results) < len(seeds):
             raise KeyboardInterrupt
+
+
+def limit(config: Config, runs: str) -> int | None:
+    """One copy of a user's own environment may be all that there can be, as with a robot."""
+    run = config.run
+    if run.copies > 1 or ":" not in run.env or config.player:
+        return None
+    if not run.workers:
+        warn(f"With -c 1, {runs} run one at a time. If they can overlap, give --set workers=N.")
+    return run.workers or 1
 
 
 @contextlib.contextmanager

@@ -48,7 +48,8 @@ def tune(plan: Plan, output: Output) -> None:
     from ..tuning import confirmation, search, summary
 
     run, flags = plan.config.run, plan.flags
-    at_most = _limit(plan.config) or max(record.total, run.models * (confirmation.FINALISTS + 1))
+    at_most = seeds.limit(plan.config, "trials") or run.workers
+    at_most = at_most or max(record.total, run.models * (confirmation.FINALISTS + 1))
     with (
         interruptible(),
         launcher.opened(flags.ray, run.device, at_most, per_core=1) as runs,
@@ -93,15 +94,6 @@ def _resumed(plan: Plan) -> tuple[SearchRecord, space.Space]:
         raise folder.damaged()
     record.total = plan.flags.tune or record.total
     return record, searched
-
-
-def _limit(config: Config) -> int | None:
-    """One copy of a user's own environment may be all that there can be, as with a robot."""
-    run = config.run
-    if not run.workers and run.copies == 1 and ":" in run.env and not config.player:
-        warn("With -c 1, trials run one at a time. If they can overlap, give --set workers=N.")
-        return 1
-    return run.workers
 
 
 def _job(plan: Plan, config: Config) -> launcher.Job:

@@ -45,7 +45,7 @@ class Plan(Generic[R]):
     def environment(self) -> dict[str, Any]:
         """Return the arguments for `envs.make`."""
         run, flags = self.config.run, self.flags
-        copies, seed = run.copies, run.seed if run.env_seed is None else run.env_seed
+        copies, seed = run.copies, self._first_seed()
         if flags.env_object is None or not locate(flags.env_object).copies:
             needed = flags.iter if flags.tests else 1 if self.config.is_offline else copies
             copies = min(copies, needed)
@@ -76,7 +76,21 @@ class Plan(Generic[R]):
         """The environment, for a `with` block. One that was given ready stays open."""
         if self.flags.has_ready_env:
             return contextlib.nullcontext(self.flags.env_object)
-        return contract.make(**self.environment())
+        options = self.environment()
+        if not self.flags.resume or locate(options["name"]).kind != "gymnasium":
+            return contract.make(**options)
+        # What a constructor draws from the global generators is part of the task that goes on.
+        with contextlib.ExitStack() as undo:
+            env = undo.enter_context(
+                contract.make(**options | {"seed": self._first_seed() % 2**31})
+            )
+            env.reseed(options["seed"])
+            undo.pop_all()
+        return env
+
+    def _first_seed(self) -> int:
+        run = self.config.run
+        return run.seed if run.env_seed is None else run.env_seed
 
 
 def make(flags: R, start: Checkpoint | None = None) -> Plan[R]:

@@ -144,6 +144,7 @@ class MultiAgentCopy(EnvCopy):
             for agent, slot in self._slots.items()
             if slot.present
         }
+        self.state.activate()
         try:
             result = self.env.step(actions)
         except Exception as error:

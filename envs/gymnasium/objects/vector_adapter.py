@@ -14,6 +14,7 @@ from gymnasium.vector.utils import concatenate, create_empty_array
 from ...batch import Array, Env, Step
 from ...errors import UserError
 from ...preprocessing import Preprocessor
+from ...runtime.isolation import CopyState, isolated
 from ...runtime.portable import PortableCall
 from ...runtime.watchdog import Watchdog
 from ...seeds import copy_seeds
@@ -46,6 +47,7 @@ class VectorAdapter(Env):
         self.name, self._factory, self._may_copy = factory.name, factory, may_copy
         self._watchdog = Watchdog(self.name, factory.timeout, location)
         self._env: Any = env
+        self.state = CopyState(seed)
         self._renderer: Renderer | None = None
         try:
             self._open(seed)
@@ -72,7 +74,7 @@ class VectorAdapter(Env):
 
     def render(self) -> Array:
         assert self._renderer
-        with self._watchdog:
+        with self._watchdog, isolated(self.state.spare()):
             return self._renderer.render()
 
     def statistics(self) -> Mapping[str, float]:
@@ -112,6 +114,7 @@ class VectorAdapter(Env):
         self._renderer = Renderer(self.name, _first_copy(env))
         self.fps = self._renderer.fps
         self._seed = copy_seeds(seed, 1)[0] % 2**31
+        self.state.seed(self._seed)
         noop = [*np.clip(0, spec.low, spec.high), *(0 for _ in spec.branches)]
         self._actions = np.tile(np.array(noop, np.float32), (self.copies, 1))
         self._steps = np.zeros(self.copies, np.int64)
@@ -122,7 +125,7 @@ class VectorAdapter(Env):
         if self._renderer:
             self._renderer.close()
         env, self._env, self._renderer = self._env, None, None
-        with self._watchdog:
+        with self._watchdog, isolated(self.state):
             self._factory.release(env)
 
     def _require_possible(self) -> None:
@@ -225,7 +228,7 @@ class VectorAdapter(Env):
 
     @contextlib.contextmanager
     def _calling(self, activity: str) -> Iterator[None]:
-        with self._watchdog:
+        with self._watchdog, isolated(self.state):
             try:
                 yield
             except UserError:

@@ -1,0 +1,228 @@
+"""Keeping what users' environments do to a process away from the trainer, and the reverse.
+
+Each copy has its own global generators and working directory. All environments share the other
+settings, as they would in plain Python, since a library may change one only when it is imported.
+"""
+
+import contextlib
+import os
+import sys
+import threading
+import zlib
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from . import process_state
+
+_VARIABLE = "$"  # begins the name of a setting that is an environment variable
+
+
+class _Change(NamedTuple):
+    before: Any  # once the caller has another value than this, the change is forgotten
+    value: Any
+
+
+class _Scope:
+    """Sets the caller's state aside, and puts the environments' settings in its place."""
+
+    def __init__(self) -> None:
+        self.copy: CopyState | None = None  # whose state is in place
+        self._put_back_numpy = process_state.take_numpy_generator()
+        self._settings: dict[str, Any] = {}
+        self._states: dict[str, Any] = {}
+        self.note_callers_state()
+        self._environ = process_state.environ()
+        for name, change in [*_changes.items()]:
+            if (setting := _setting(name)).read() == change.before:
+                setting.write(change.value)
+            else:
+                del _changes[name]
+        moved = _changes.get("directory")
+        self.inherited_directory = moved.value if moved else self._settings["directory"]
+        self.directory = self.inherited_directory
+
+    def note_callers_state(self) -> None:
+        """Called again if an environment is the first to import torch."""
+        self.generators = process_state.generators()
+        settings = process_state.settings()
+        self._settings = {name: each.read() for name, each in settings.items()} | self._settings
+        self._states = {name: each.read() for name, each in self.generators.items()} | self._states
+
+    def change_directory(self, path: str | None) -> None:
+        if path != self.directory:
+            process_state.change_directory(path)
+            self.directory = path
+
+    def close(self) -> None:
+        if self.copy:
+            self.copy.save(self)
+        self.change_directory(self.inherited_directory)
+        for name, state in self._states.items():
+            self.generators[name].write(state)
+        self._put_back_numpy()
+        _changes.clear()
+        for name, before in (self._settings | self._changed_variables()).items():
+            if (value := (setting := _setting(name)).read()) != before:
+                _changes[name] = _Change(before, value)
+                setting.write(before)
+
+    def _changed_variables(self) -> dict[str, str | None]:
+        """Return the caller's values of them."""
+        if (now := process_state.environ()) == self._environ:
+            return {}
+        before = {key: self._environ.get(key) for key, _ in now.items() ^ self._environ.items()}
+        return {
+            _VARIABLE + os.fsdecode(key): None if value is None else os.fsdecode(value)
+            for key, value in before.items()
+        }
+
+
+class _Thread(threading.local):
+    scope: _Scope | None = None
+
+
+_changes: dict[str, _Change] = {}  # that environments have made to settings
+_thread = _Thread()
+_lock = threading.Lock()
+
+
+class CopyState:
+    """One copy's global generators and working directory, which are in effect in `isolated`."""
+
+    def __init__(self, seed: int, purpose: str = "constructor") -> None:
+        self.directory: str | None = None  # until it has changed directory
+        self._seed = f"{purpose} {seed}"
+        self._states: dict[str, Any] = {}  # of the generators that have been loaded
+        self._stored: Mapping[str, Any] = {}  # for the others; the rest are seeded
+
+    def activate(self) -> None:
+        """Put its state in place of the last copy's."""
+        if (scope := _thread.scope) and scope.copy is not self:
+            if scope.copy:
+                scope.copy.save(scope)
+            self.load(scope)
+
+    def seed(self, seed: int, stored: Mapping[str, Any] = {}) -> None:
+        """Seed its generators for episodes. Those in `stored`, from `as_data`, are restored."""
+        self.mark()
+        self._seed, self._states, self._stored = f"episodes {seed}", {}, stored
+        if scope := _thread.scope:
+            self.load(scope)
+
+    def mark(self) -> Mapping[str, Any]:
+        """Activate it, and return its generators' states for `as_data`."""
+        if scope := _thread.scope:
+            if scope.copy:
+                scope.copy.save(scope)
+            self.load(scope)  # which drops numpy's spare normal number, as a replay will
+        return self._states
+
+    def as_data(self, mark: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the states in `mark` as arrays, without those that are as they were seeded."""
+        data = {name: stored for name, stored in self._stored.items() if name not in mark}
+        with isolated(self.spare()) if mark else contextlib.nullcontext():
+            for name, state in mark.items() if _thread.scope else ():
+                generator = process_state.generators()[name]
+                generator.seed(self._seed_of(name))
+                seeded = generator.as_data()
+                generator.write(state)
+                if not np.array_equal(own := generator.as_data(), seeded):
+                    data[name] = own
+        return data
+
+    def spare(self) -> "CopyState":
+        """Return a state in the same directory, for a call that must not affect its episodes."""
+        other = CopyState(self._seed_of("spare"))
+        other.directory = self.directory
+        return other
+
+    def save(self, scope: _Scope) -> None:
+        self._states = {name: generator.read() for name, generator in scope.generators.items()}
+        if (now := process_state.directory()) != scope.directory:
+            self.directory = scope.directory = now
+
+    def load(self, scope: _Scope) -> None:
+        scope.copy = self
+        for name in scope.generators:
+            self.load_generator(scope, name)
+        scope.change_directory(self.directory or scope.inherited_directory)
+
+    def load_generator(self, scope: _Scope, name: str) -> None:
+        generator = scope.generators[name]
+        if name in self._states:
+            generator.write(self._states[name])
+        elif name in self._stored:
+            generator.restore(self._stored[name])
+        else:
+            generator.seed(self._seed_of(name))
+
+    def _seed_of(self, generator: str) -> int:
+        """With one seed, numpy and torch would make their numbers from the same bits."""
+        return zlib.crc32(f"{self._seed} {generator}".encode())
+
+
+@contextlib.contextmanager
+def isolated(copy: CopyState) -> Iterator[None]:
+    """Call environments in this block, with `copy` active until another is activated."""
+    with contextlib.ExitStack() as stack:
+        if scope := _thread.scope:
+            assert scope.copy
+            stack.callback(scope.copy.activate)
+        # Waiting for another thread's environment could deadlock, if the two play one game.
+        elif _lock.acquire(blocking=False):
+            stack.callback(_leave)
+            if not process_state.has_torch() and _TORCH_HOOK not in sys.meta_path:
+                sys.meta_path.insert(0, _TORCH_HOOK)
+            _thread.scope = _Scope()
+        copy.activate()
+        yield
+
+
+@contextlib.contextmanager
+def importing() -> Iterator[None]:
+    """An import's random draws are part of the task, so every run and process gets the same."""
+    with isolated(state := CopyState(0, "import")):
+        yield
+        state.mark()
+        if state.directory and (scope := _thread.scope):
+            scope.inherited_directory = state.directory
+
+
+@contextlib.contextmanager
+def torch_defaults() -> Iterator[None]:
+    """Give a trainer torch's own defaults, while environments keep those of the calling script."""
+    settings, defaults = process_state.settings(), process_state.torch_defaults()
+    callers = {name: own for name in defaults if (own := settings[name].read()) != defaults[name]}
+    try:
+        for name, value in callers.items():
+            settings[name].write(defaults[name])
+            _changes[name] = _Change(defaults[name], value)
+        yield
+    finally:
+        for name, value in callers.items():
+            settings[name].write(value)
+            _changes.pop(name, None)
+
+
+def _leave() -> None:
+    try:
+        if _thread.scope:
+            _thread.scope.close()
+    finally:
+        _thread.scope = None
+        _lock.release()
+
+
+def _setting(name: str) -> process_state.Setting:
+    return process_state.settings().get(name) or process_state.variable(name[len(_VARIABLE) :])
+
+
+def _on_torch_import() -> None:
+    if (scope := _thread.scope) and scope.copy:
+        scope.note_callers_state()
+        scope.copy.load_generator(scope, "torch")
+
+
+_TORCH_HOOK = process_state.TorchImportHook(_on_torch_import)
