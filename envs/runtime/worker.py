@@ -135,7 +135,8 @@ def _serve(requests: IO[bytes], replies: IO[bytes]) -> None:
                     result = getattr(served, call)(*arguments, **keywords)
             except UserError as user_error:
                 error = user_error
-                error.add_note(f"In a worker process:\n{traceback.format_exc()}")
+                if error.__cause__:  # which pickling drops, and --debug needs
+                    error.add_note(f"In a worker process:\n{traceback.format_exc()}")
             except Exception:
                 error = RuntimeError(f"In a worker process:\n{traceback.format_exc()}")
             write(replies, (result, error))

@@ -60,7 +60,7 @@ def test_snapshots_pass_between_any_numbers_of_processes_and_can_be_taken_again(
         assert play(one, 40, seed=2) == play(three, 40, seed=2)
 
 
-@pytest.mark.parametrize("toy", ["GlobalDice", "Stateful"])
+@pytest.mark.parametrize("toy", ["Entropy", "Stateful"])
 def test_an_episode_that_does_not_repeat_is_detected(toy):
     with (
         VectorEnv(EnvFactory(f"{TOYS}:{toy}", max_steps=5), 3) as one,

@@ -83,9 +83,9 @@ class OwnGenerators(Dice):
         return {"face": self.plain.randint(1, 6), "noise": noise}
 
 
-class GlobalDice(Dice):
+class Entropy(Dice):
     def roll(self):
-        return {"face": 6, "noise": np.random.normal(size=2)}
+        return {"face": 6, "noise": np.random.default_rng().normal(size=2)}
 
 
 class Stateful(Dice):

@@ -113,7 +113,7 @@ def test_without_a_schedule_a_raised_budget_gives_the_longer_run(troupe):
     [
         (POLE, "-c 2", "copies has changed"),
         (POLE, "--max-step 5", "max_steps has changed"),
-        (f"-e {toys.__file__}:GlobalDice {SMALL}", "", "the open ones did not repeat"),
+        (f"-e {toys.__file__}:Entropy {SMALL}", "", "the open ones did not repeat"),
     ],
 )
 def test_episodes_that_cannot_carry_over_start_afresh_with_the_reason(
