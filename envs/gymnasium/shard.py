@@ -2,7 +2,7 @@
 
 import contextlib
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from typing import Any, NamedTuple
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from ..batch import Array, Step
 from ..errors import UserError, warn
-from ..runtime.isolation import CopyState, isolated
+from ..runtime.isolation import CopyState, Isolated
 from ..runtime.watchdog import Watchdog
 from . import third_party
 from .episode_replay import EnvCopy
@@ -22,6 +22,7 @@ from .multi_agent.parallel import MultiAgentCopy
 from .single_agent import SingleAgent, SingleAgentCopy
 
 MAX_REPLAY_STEPS = 100_000  # steps of an episode
+_NOT_ISOLATED = contextlib.nullcontext()
 
 
 class Built(NamedTuple):
@@ -34,14 +35,14 @@ class Built(NamedTuple):
 def build(factory: EnvFactory, seed: int, renderable: bool) -> Built:
     """Build one copy, outside any shard."""
     watchdog = Watchdog(factory.name, factory.timeout, location)
-    with contextlib.closing(watchdog), watchdog, isolated(state := CopyState(seed)):
+    with contextlib.closing(watchdog), watchdog, Isolated(state := CopyState(seed)):
         return Built(factory.build(renderable), state)
 
 
 def release(factory: EnvFactory, built: Built) -> None:
     """Close a copy that no shard has taken."""
     watchdog = Watchdog(factory.name, factory.timeout, location)
-    with contextlib.closing(watchdog), watchdog, isolated(built.state):
+    with contextlib.closing(watchdog), watchdog, Isolated(built.state):
         factory.release(built.env)
 
 
@@ -54,7 +55,7 @@ class Shard:
         """Build a copy for each index in `seeds`. Only copy 0 can render, and it may be `first`."""
         self.copies: list[EnvCopy] = []
         self._actions: deque[Array] = deque(maxlen=MAX_REPLAY_STEPS)  # by tick, for open episodes
-        self._watchdog = Watchdog(factory.name, factory.timeout, location)
+        self.watchdog = Watchdog(factory.name, factory.timeout, location)
         self._factory, self._is_builtin = factory, factory.is_builtin()
         try:
             self._build(seeds, {} if first is None else {0: first})
@@ -69,19 +70,19 @@ class Shard:
         built, self.copies = [Built(copy.env, copy.state) for copy in self.copies], []
         self._build(seeds, dict(zip(seeds, built, strict=False)))
 
-    def calling(self, state: CopyState) -> contextlib.AbstractContextManager[None]:
-        """Surround every call to a copy. Gymnasium's own tasks leave the process as it is."""
-        return self._watchdog if self._is_builtin else self._isolating(state)
+    def isolated(self, state: CopyState) -> contextlib.AbstractContextManager[None]:
+        """Gymnasium's own tasks leave the process as it is."""
+        return _NOT_ISOLATED if self._is_builtin else Isolated(state)
 
     def reset(self) -> Mapping[str, Step]:
-        with self.calling(self.copies[0].state):
+        with self.watchdog, self.isolated(self.copies[0].state):
             steps = self.agents.reset()
         self._actions.clear()
         return steps
 
     def step(self, actions: Array) -> Mapping[str, Step]:
         self._actions.append(actions.copy())
-        with self.calling(self.copies[0].state):
+        with self.watchdog, self.isolated(self.copies[0].state):
             steps = self.agents.step(actions)
         for step in steps.values():
             if len(step.terminated):
@@ -126,17 +127,12 @@ class Shard:
             warn("%s", hang)
             self.copies.clear()
         finally:
-            self._watchdog.close()
-
-    @contextlib.contextmanager
-    def _isolating(self, state: CopyState) -> Iterator[None]:
-        with self._watchdog, isolated(state):
-            yield
+            self.watchdog.close()
 
     def _build(self, seeds: Mapping[int, int], built: Mapping[int, Built]) -> None:
         for index, seed in seeds.items():
             state = built[index].state if index in built else CopyState(seed)
-            with self.calling(state):
+            with self.watchdog, self.isolated(state):
                 env = built[index].env if index in built else self._factory.build(index == 0)
                 kind = MultiAgentCopy if is_multi_agent(env) else SingleAgentCopy
                 self.copies.append(kind(self._factory, env, seed))
@@ -146,15 +142,15 @@ class Shard:
 
     def _close_copies(self) -> None:
         while self.copies:
-            with self.calling(self.copies[-1].state):
+            with self.watchdog, self.isolated(self.copies[-1].state):
                 self.copies.pop().close()
 
     def _replay(self, copy: EnvCopy, snapshot: Mapping[str, Any]) -> bool:
         try:
-            with self.calling(copy.state):
+            with self.watchdog, self.isolated(copy.state):
                 copy.restart_episode(snapshot)
             for row in snapshot["actions"]:
-                with self.calling(copy.state):
+                with self.watchdog, self.isolated(copy.state):
                     if not copy.replay(row):
                         return False
         except UserError:  # an episode that has diverged may reject the stored actions

@@ -76,7 +76,7 @@ class VectorEnv(Env):
         return self._gather(self._shard.step(local))
 
     def render(self) -> Array:
-        with self._shard.calling(self._shard.copies[0].state.spare()):
+        with self._shard.watchdog, self._shard.isolated(self._shard.copies[0].state.spare()):
             return self._renderer.render()
 
     def statistics(self) -> Mapping[str, float]:

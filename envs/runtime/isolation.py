@@ -30,9 +30,9 @@ class _Scope:
     def __init__(self) -> None:
         self.copy: CopyState | None = None  # whose state is in place
         self._put_back_numpy = process_state.take_numpy_generator()
-        self._settings: dict[str, Any] = {}
-        self._states: dict[str, Any] = {}
-        self.note_callers_state()
+        self.generators = process_state.generators()
+        self._settings = {name: each.read() for name, each in process_state.settings().items()}
+        self._states = {name: each.read() for name, each in self.generators.items()}
         self._environ = process_state.environ()
         for name, change in [*_changes.items()]:
             if (setting := _setting(name)).read() == change.before:
@@ -43,8 +43,8 @@ class _Scope:
         self.inherited_directory = moved.value if moved else self._settings["directory"]
         self.directory = self.inherited_directory
 
-    def note_callers_state(self) -> None:
-        """Called again if an environment is the first to import torch."""
+    def add_torch(self) -> None:
+        """An environment has been the first to import it."""
         self.generators = process_state.generators()
         settings = process_state.settings()
         self._settings = {name: each.read() for name, each in settings.items()} | self._settings
@@ -63,10 +63,11 @@ class _Scope:
             self.generators[name].write(state)
         self._put_back_numpy()
         _changes.clear()
-        for name, before in (self._settings | self._changed_variables()).items():
-            if (value := (setting := _setting(name)).read()) != before:
-                _changes[name] = _Change(before, value)
-                setting.write(before)
+        settings = process_state.settings()
+        changed = {key: old for key, old in self._settings.items() if settings[key].read() != old}
+        for name, before in (changed | self._changed_variables()).items():
+            _changes[name] = _Change(before, _setting(name).read())
+            _setting(name).write(before)
 
     def _changed_variables(self) -> dict[str, str | None]:
         """Return the caller's values of them."""
@@ -89,7 +90,7 @@ _lock = threading.Lock()
 
 
 class CopyState:
-    """One copy's global generators and working directory, which are in effect in `isolated`."""
+    """One copy's global generators and working directory, which are in effect in `Isolated`."""
 
     def __init__(self, seed: int, purpose: str = "constructor") -> None:
         self.directory: str | None = None  # until it has changed directory
@@ -122,7 +123,7 @@ class CopyState:
     def as_data(self, mark: Mapping[str, Any]) -> dict[str, Any]:
         """Return the states in `mark` as arrays, without those that are as they were seeded."""
         data = {name: stored for name, stored in self._stored.items() if name not in mark}
-        with isolated(self.spare()) if mark else contextlib.nullcontext():
+        with Isolated(self.spare()) if mark else contextlib.nullcontext():
             for name, state in mark.items() if _thread.scope else ():
                 generator = process_state.generators()[name]
                 generator.seed(self._seed_of(name))
@@ -145,15 +146,16 @@ class CopyState:
 
     def load(self, scope: _Scope) -> None:
         scope.copy = self
-        for name in scope.generators:
-            self.load_generator(scope, name)
+        for name, generator in scope.generators.items():
+            if name in self._states:
+                generator.write(self._states[name])
+            else:
+                self.start_generator(name)
         scope.change_directory(self.directory or scope.inherited_directory)
 
-    def load_generator(self, scope: _Scope, name: str) -> None:
-        generator = scope.generators[name]
-        if name in self._states:
-            generator.write(self._states[name])
-        elif name in self._stored:
+    def start_generator(self, name: str) -> None:
+        generator = process_state.generators()[name]
+        if name in self._stored:
             generator.restore(self._stored[name])
         else:
             generator.seed(self._seed_of(name))
@@ -163,27 +165,45 @@ class CopyState:
         return zlib.crc32(f"{self._seed} {generator}".encode())
 
 
-@contextlib.contextmanager
-def isolated(copy: CopyState) -> Iterator[None]:
+class Isolated:
     """Call environments in this block, with `copy` active until another is activated."""
-    with contextlib.ExitStack() as stack:
-        if scope := _thread.scope:
-            assert scope.copy
-            stack.callback(scope.copy.activate)
-        # Waiting for another thread's environment could deadlock, if the two play one game.
-        elif _lock.acquire(blocking=False):
-            stack.callback(_leave)
-            if not process_state.has_torch() and _TORCH_HOOK not in sys.meta_path:
-                sys.meta_path.insert(0, _TORCH_HOOK)
-            _thread.scope = _Scope()
-        copy.activate()
-        yield
+
+    def __init__(self, copy: CopyState) -> None:
+        self._copy = copy
+        self._outer: CopyState | None = None  # if this is inside another such block
+        self._has_lock = False
+
+    def __enter__(self) -> None:
+        try:
+            if scope := _thread.scope:
+                self._outer = scope.copy
+            # Waiting for another thread's environment could deadlock, if the two play one game.
+            elif _lock.acquire(blocking=False):
+                self._has_lock = True
+                if not process_state.has_torch() and _TORCH_HOOK not in sys.meta_path:
+                    sys.meta_path.insert(0, _TORCH_HOOK)
+                _thread.scope = _Scope()
+            self._copy.activate()
+        except BaseException:
+            self.__exit__()
+            raise
+
+    def __exit__(self, *_: object) -> None:
+        if self._outer:
+            self._outer.activate()
+        elif self._has_lock:
+            try:
+                if _thread.scope:
+                    _thread.scope.close()
+            finally:
+                _thread.scope = None
+                _lock.release()
 
 
 @contextlib.contextmanager
 def importing() -> Iterator[None]:
     """An import's random draws are part of the task, so every run and process gets the same."""
-    with isolated(state := CopyState(0, "import")):
+    with Isolated(state := CopyState(0, "import")):
         yield
         state.mark()
         if state.directory and (scope := _thread.scope):
@@ -206,23 +226,14 @@ def torch_defaults() -> Iterator[None]:
             _changes.pop(name, None)
 
 
-def _leave() -> None:
-    try:
-        if _thread.scope:
-            _thread.scope.close()
-    finally:
-        _thread.scope = None
-        _lock.release()
-
-
 def _setting(name: str) -> process_state.Setting:
     return process_state.settings().get(name) or process_state.variable(name[len(_VARIABLE) :])
 
 
 def _on_torch_import() -> None:
     if (scope := _thread.scope) and scope.copy:
-        scope.note_callers_state()
-        scope.copy.load_generator(scope, "torch")
+        scope.add_torch()
+        scope.copy.start_generator("torch")
 
 
 _TORCH_HOOK = process_state.TorchImportHook(_on_torch_import)

@@ -206,12 +206,18 @@ def _torch_generators() -> Mapping[str, GlobalGenerator]:
 def _torch_settings() -> Mapping[str, Setting]:
     torch = sys.modules["torch"]
 
+    cpu, has_mode = torch.device("cpu"), torch.overrides.has_torch_function
+
+    def get_device() -> Any:
+        """A default device is a function mode, and asking whether there is any is quicker."""
+        return torch.get_default_device() if has_mode((0,)) else cpu
+
     def set_device(device: Any) -> None:
         torch.set_default_device(None if device.type == "cpu" else device)  # any other slows torch
 
     return _SETTINGS | {
         "torch.dtype": Setting(torch.get_default_dtype, torch.set_default_dtype),
-        "torch.device": Setting(torch.get_default_device, set_device),
+        "torch.device": Setting(get_device, set_device),
         "torch.threads": Setting(torch.get_num_threads, torch.set_num_threads),
         "torch.grad": Setting(torch.is_grad_enabled, torch.set_grad_enabled),
         "torch.deterministic": Setting(

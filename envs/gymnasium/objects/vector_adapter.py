@@ -14,7 +14,7 @@ from gymnasium.vector.utils import concatenate, create_empty_array
 from ...batch import Array, Env, Step
 from ...errors import UserError
 from ...preprocessing import Preprocessor
-from ...runtime.isolation import CopyState, isolated
+from ...runtime.isolation import CopyState, Isolated
 from ...runtime.portable import PortableCall
 from ...runtime.watchdog import Watchdog
 from ...seeds import copy_seeds
@@ -74,7 +74,7 @@ class VectorAdapter(Env):
 
     def render(self) -> Array:
         assert self._renderer
-        with self._watchdog, isolated(self.state.spare()):
+        with self._watchdog, Isolated(self.state.spare()):
             return self._renderer.render()
 
     def statistics(self) -> Mapping[str, float]:
@@ -125,7 +125,7 @@ class VectorAdapter(Env):
         if self._renderer:
             self._renderer.close()
         env, self._env, self._renderer = self._env, None, None
-        with self._watchdog, isolated(self.state):
+        with self._watchdog, Isolated(self.state):
             self._factory.release(env)
 
     def _require_possible(self) -> None:
@@ -228,7 +228,7 @@ class VectorAdapter(Env):
 
     @contextlib.contextmanager
     def _calling(self, activity: str) -> Iterator[None]:
-        with self._watchdog, isolated(self.state):
+        with self._watchdog, Isolated(self.state):
             try:
                 yield
             except UserError:

@@ -166,6 +166,7 @@ class Meddler(Walk):
         os.environ["TOY_LEVEL"] = os.environ.get("TOY_LEVEL", "1")
         os.environ.pop("TOY_GONE", None)
         torch.set_default_dtype(torch.float64)
+        torch.set_default_device("meta")
         torch.set_grad_enabled(False)
         np.seterr(all="raise")
 
@@ -173,7 +174,7 @@ class Meddler(Walk):
         torch = sys.modules["torch"]
         assert Path("map").exists() and "TOY_GONE" not in os.environ
         assert torch.zeros(1).dtype == torch.float64 and not torch.is_grad_enabled()
-        assert np.geterr()["under"] == "raise"
+        assert np.geterr()["under"] == "raise" and torch.zeros(1).is_meta
         return int(os.environ["TOY_LEVEL"])
 
 

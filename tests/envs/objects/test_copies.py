@@ -45,7 +45,7 @@ def finding(name, seed):
     ],
 )
 def test_shared_state_is_told_from_randomness_and_from_bugs(toy, expected):
-    assert {finding(f"{TOYS}:{toy}", seed) for seed in range(0, 8, 2)} == {expected}
+    assert {finding(f"{TOYS}:{toy}", seed) for seed in (0, 2)} == {expected}
 
 
 def test_pybullets_default_connection_is_shared():

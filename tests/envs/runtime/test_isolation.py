@@ -17,7 +17,7 @@ from envs import UserError
 from envs.gymnasium.factory import EnvFactory
 from envs.gymnasium.vector import VectorEnv
 from envs.runtime import isolation
-from envs.runtime.isolation import CopyState, isolated
+from envs.runtime.isolation import CopyState, Isolated
 from tests.envs.gymnasium import intrusive_toys
 from tests.trainers.runs import assert_same, learned, signal_at
 from trainers.training import collector
@@ -63,11 +63,11 @@ def test_each_copy_continues_its_own_streams_however_the_calls_interleave():
         expected.append([draw() for _ in range(40)])
     states, drawn = [CopyState(0) for _ in expected], [[] for _ in expected]
     for seed, state in enumerate(states):
-        with isolated(state):
+        with Isolated(state):
             seed_all(seed)
     for first, nested, last in np.random.default_rng(0).integers(3, size=(13, 3)):
-        with isolated(states[first]):
-            with isolated(states[nested]):
+        with Isolated(states[first]):
+            with Isolated(states[nested]):
                 drawn[nested].append(draw())
             drawn[first].append(draw())
             states[last].activate()
@@ -96,7 +96,7 @@ def test_the_seed_decides_the_draws_and_no_two_generators_agree():
     assert first == again
     numbers = [number for row in first + other for number in row]
     assert len({*numbers}) == len(numbers)
-    with isolated(CopyState(0)):
+    with Isolated(CopyState(0)):
         assert len({round(number, 3) for number in draw()[:3]}) == 3
 
 
@@ -152,7 +152,12 @@ def test_a_run_on_the_global_generators_repeats_and_resumes_exactly(troupe, monk
 
 
 def process():
-    settings = torch.get_default_dtype(), torch.is_grad_enabled(), np.geterr()
+    settings = (
+        torch.get_default_dtype(),
+        torch.get_default_device(),
+        torch.is_grad_enabled(),
+        np.geterr(),
+    )
     return Path.cwd(), dict(os.environ), sys.argv, settings
 
 
@@ -213,11 +218,11 @@ def test_a_scripts_torch_defaults_reach_its_environment_but_not_the_trainer():
 
 def test_an_environment_may_wait_for_one_on_another_thread():
     def enter():
-        with isolated(CopyState(1)):
+        with Isolated(CopyState(1)):
             entered.append(True)
 
     entered = []
-    with isolated(CopyState(0)):
+    with Isolated(CopyState(0)):
         (thread := threading.Thread(target=enter, daemon=True)).start()
         thread.join(60)
     assert entered
