@@ -220,7 +220,9 @@ def _fastest_processes(factory: EnvFactory, copies: int) -> int:
     if (limit := min(system.cores(), copies)) == 1:
         return 1
     times: list[float] = []
-    with contextlib.closing(Shard(factory, {1: 0})) as shard:
+    shard = Shard(factory, {1: 0})
+    # A tick enters its isolation once, so that is no part of the time that each copy takes.
+    with contextlib.closing(shard), shard.isolated(shard.copies[0].state):
         shard.reset()
         while len(times) < 20 and sum(times[1:]) < 0.05:  # the first may have to warm up
             actions = np.array([shard.copies[0].noop_actions()], np.float32)
