@@ -12,6 +12,7 @@ import gymnasium
 
 from ..errors import UserError, warn
 from ..preprocessing import TaskOptions
+from ..runtime.module_values import ModuleValues
 from . import registry, third_party
 from .failures import explain
 
@@ -31,6 +32,7 @@ class EnvFactory:
     instance: Any = None  # the only copy, which belongs to the user
     is_sole: bool = False  # whether there must never be a second instance
     needs_processes: bool = False  # whether copies in one process would share their state
+    module_values: ModuleValues | None = None  # last, so that the maker's modules load first
 
     def is_builtin(self) -> bool:
         is_named = self.maker is None and self.instance is None
