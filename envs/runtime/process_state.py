@@ -15,6 +15,7 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.random.mtrand import get_bit_generator, set_bit_generator
 
 _TWISTER_BYTES = 625 * 4  # the Mersenne Twister's 624 words, and its position
 
@@ -87,11 +88,11 @@ def take_numpy_generator() -> Callable[[], None]:
     Replacing it drops the second of the last pair of normal numbers. `get_state` would keep that,
     but takes longer than several steps of a small environment.
     """
-    bits = np.random.get_bit_generator()
+    bits = get_bit_generator()
     spare = _spare_normal(bits)
 
     def put_back() -> None:
-        np.random.set_bit_generator(bits)
+        set_bit_generator(bits)
         if spare is not None:
             state = np.random.get_state(legacy=False)
             np.random.set_state({**state, "has_gauss": 1, "gauss": spare})
@@ -140,16 +141,16 @@ def _numpy_generator() -> GlobalGenerator:
     memory = _twister(bits.ctypes.state_address)
 
     def write(state: bytes) -> None:
-        np.random.set_bit_generator(bits)
+        set_bit_generator(bits)
         memory[:] = state
 
     def seed(value: int) -> None:
-        np.random.set_bit_generator(bits)
+        set_bit_generator(bits)
         np.random.seed(value)
 
     def restore(data: Any) -> None:
-        np.random.set_bit_generator(bits)
-        np.random.set_state(("MT19937", data[:-1], int(np.clip(data[-1], 0, 624))))
+        set_bit_generator(bits)
+        np.random.set_state(("MT19937", data[:-1], int(np.clip(data[-1], 0, 624)), 0, 0.0))
 
     def as_data() -> Any:
         return np.append(bits.state["state"]["key"], bits.state["state"]["pos"]).astype(np.int64)

@@ -80,11 +80,10 @@ class Plan(Generic[R]):
         if not self.flags.resume or locate(options["name"]).kind != "gymnasium":
             return contract.make(**options)
         # What a constructor draws from the global generators is part of the task that goes on.
+        seed, options["seed"] = options["seed"], self._first_seed() % 2**31
         with contextlib.ExitStack() as undo:
-            env = undo.enter_context(
-                contract.make(**options | {"seed": self._first_seed() % 2**31})
-            )
-            env.reseed(options["seed"])
+            env = undo.enter_context(contract.make(**options))
+            env.reseed(seed)
             undo.pop_all()
         return env
 

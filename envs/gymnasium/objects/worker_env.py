@@ -29,6 +29,8 @@ class WorkerEnv(Env):
         except BaseException:
             self.close()
             raise
+        self.name, self.kind, self.specs = name, attributes["kind"], attributes["specs"]
+        self.fps = attributes["fps"]
         inherited = vars(Env).keys() - vars(WorkerEnv).keys() - {"make_eval_env"}
         methods = [key for key in inherited if key[0] != "_" and callable(getattr(Env, key))]
         vars(self).update(attributes | {key: partial(self._call, key) for key in methods})
