@@ -226,7 +226,7 @@ def torch_defaults() -> Iterator[None]:
             _changes.pop(name, None)
 
 
-def _setting(name: str) -> process_state.Setting:
+def _setting(name: str) -> process_state.ProcessSetting:
     return process_state.settings().get(name) or process_state.variable(name[len(_VARIABLE) :])
 
 

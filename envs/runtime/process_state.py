@@ -20,7 +20,7 @@ from numpy.random.mtrand import get_bit_generator, set_bit_generator
 _TWISTER_BYTES = 625 * 4  # the Mersenne Twister's 624 words, and its position
 
 
-class Setting(NamedTuple):
+class ProcessSetting(NamedTuple):
     read: Callable[[], Any]
     write: Callable[[Any], object]
 
@@ -35,7 +35,7 @@ class GlobalGenerator(NamedTuple):
     restore: Callable[[Any], object]
 
 
-def settings() -> Mapping[str, Setting]:
+def settings() -> Mapping[str, ProcessSetting]:
     return _torch_settings() if has_torch() else _SETTINGS
 
 
@@ -60,14 +60,14 @@ def environ() -> dict[Any, Any]:
     return dict(getattr(os.environ, "_data", os.environ))
 
 
-def variable(name: str) -> Setting:
+def variable(name: str) -> ProcessSetting:
     def write(value: str | None) -> None:
         if value is None:
             os.environ.pop(name, None)
         else:
             os.environ[name] = value
 
-    return Setting(partial(os.environ.get, name), write)
+    return ProcessSetting(partial(os.environ.get, name), write)
 
 
 def directory() -> str | None:
@@ -173,19 +173,19 @@ def _python_generator() -> GlobalGenerator:
         words, spare = data[:625].astype(np.int64).tolist(), data[625:].tolist() or [None]
         random.setstate((random.Random.VERSION, tuple(words), spare[0]))
 
-    quick = Setting(lambda: (memory.tobytes(), instance.gauss_next), write)
+    quick = ProcessSetting(lambda: (memory.tobytes(), instance.gauss_next), write)
     # Another interpreter may lay the object out in another way.
     is_known = sys.implementation.name == "cpython" and random.getstate()[1] == tuple(
         np.roll(np.frombuffer(memory, np.uint32), -1).tolist()
     )
-    access = quick if is_known else Setting(random.getstate, random.setstate)
+    access = quick if is_known else ProcessSetting(random.getstate, random.setstate)
     return GlobalGenerator(access.read, access.write, random.seed, as_data, restore)
 
 
 _GENERATORS = {"numpy": _numpy_generator(), "python": _python_generator()}
 _SETTINGS = {
-    "directory": Setting(directory, change_directory),
-    "numpy.errors": Setting(np.geterr, lambda errors: np.seterr(**errors)),
+    "directory": ProcessSetting(directory, change_directory),
+    "numpy.errors": ProcessSetting(np.geterr, lambda errors: np.seterr(**errors)),
 }
 
 
@@ -204,7 +204,7 @@ def _torch_generators() -> Mapping[str, GlobalGenerator]:
 
 
 @cache
-def _torch_settings() -> Mapping[str, Setting]:
+def _torch_settings() -> Mapping[str, ProcessSetting]:
     torch = sys.modules["torch"]
 
     cpu, has_mode = torch.device("cpu"), torch.overrides.has_torch_function
@@ -217,11 +217,11 @@ def _torch_settings() -> Mapping[str, Setting]:
         torch.set_default_device(None if device.type == "cpu" else device)  # any other slows torch
 
     return _SETTINGS | {
-        "torch.dtype": Setting(torch.get_default_dtype, torch.set_default_dtype),
-        "torch.device": Setting(get_device, set_device),
-        "torch.threads": Setting(torch.get_num_threads, torch.set_num_threads),
-        "torch.grad": Setting(torch.is_grad_enabled, torch.set_grad_enabled),
-        "torch.deterministic": Setting(
+        "torch.dtype": ProcessSetting(torch.get_default_dtype, torch.set_default_dtype),
+        "torch.device": ProcessSetting(get_device, set_device),
+        "torch.threads": ProcessSetting(torch.get_num_threads, torch.set_num_threads),
+        "torch.grad": ProcessSetting(torch.is_grad_enabled, torch.set_grad_enabled),
+        "torch.deterministic": ProcessSetting(
             torch.are_deterministic_algorithms_enabled, torch.use_deterministic_algorithms
         ),
     }

@@ -223,7 +223,7 @@ def test_with_one_copy_there_is_no_second_and_the_training_score_is_labelled(sco
 
 def test_an_environment_that_allows_no_more_instances_trains_on(scored, monkeypatch):
     monkeypatch.setattr("envs.runtime.system.cores", lambda: 1)
-    Path("two.yaml").write_text("env_kwargs: {limit: 2}")
+    Path("two.yaml").write_text("env_kwargs: {limit: 4}")  # two for the check, and two to train
     result, text = scored("Counted", f"{QUICK} -t 3 --eval-frequency 1 --config-file two.yaml")
     assert (result["source"], result["frames"], text.count("The port is taken")) == (
         "training",
