@@ -169,6 +169,7 @@ def make(
         from .gymnasium.factory import EnvFactory
         from .gymnasium.objects import pools
         from .gymnasium.objects.opening import open_env
+        from .gymnasium.objects.vector_adapter import VectorAdapter
 
         if source.name in TASKS:
             slower = "%s runs on plain Gymnasium, which is slower, since the batched one has no %s."
@@ -181,7 +182,7 @@ def make(
         elif source.name.startswith(pools.PREFIX):
             factory = replace(factory, maker=partial(pools.make, source.name, copies, max_steps))
         env = open_env(factory, copies, seed)
-        if (copies := env.copies) != (asked or copies):
+        if (copies := env.copies) != (asked or copies) and isinstance(env, VectorAdapter):
             warn(f"{source.name} makes its own {copies} copies, so there are not {asked}.")
         env.kind = source.kind  # so that it keeps its presets
     if show and not in_unity:

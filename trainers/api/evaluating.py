@@ -10,7 +10,7 @@ from ..checkpoint.format import Checkpoint
 from ..config.baselines import unknown_setting
 from ..config.run_settings import RunSettings
 from ..config.values import convert
-from ..contract import Env, UserError, is_unnamed
+from ..contract import Env, UserError, is_unnamed, torch_defaults
 from ..plan import planning
 from ..plan.request import Request, is_ready
 from ..setting_fields import fields
@@ -29,6 +29,7 @@ _NO_RUN = Checkpoint({"env": "", "algorithm": "ppo"}, {}, {"lessons": None})
 
 
 @with_keywords()
+@torch_defaults()
 def evaluate(
     policy: Policies | StrPath,
     env: Any = None,

@@ -157,6 +157,7 @@ class MultiAgentCopy(EnvCopy):
             for agent, slot in self._slots.items()
             if slot.waits
         }
+        self.state.activate()
         try:
             result = self.env.step(actions)
         except Exception as error:

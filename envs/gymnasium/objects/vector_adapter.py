@@ -14,6 +14,7 @@ from gymnasium.vector.utils import concatenate, create_empty_array
 from ...batch import Array, Env, Step
 from ...errors import UserError
 from ...preprocessing import Preprocessor
+from ...runtime.isolation import CopyState, Isolated
 from ...runtime.portable import PortableCall
 from ...runtime.watchdog import Watchdog
 from ...seeds import copy_seeds
@@ -50,6 +51,7 @@ class VectorAdapter(WrappedEnv):
         self.name, self._factory, self._may_copy = factory.name, factory, may_copy
         self._watchdog = Watchdog(self.name, factory.timeout, location)
         self._env: Any = env
+        self.state = CopyState(seed)
         self._renderer: Renderer | None = None
         try:
             self._open(seed)
@@ -81,7 +83,7 @@ class VectorAdapter(WrappedEnv):
         assert self._renderer
         if self._has_pool:
             pools.require_safe_rendering(self.name, layers(self._env)[-1])
-        with self._watchdog:
+        with self._watchdog, Isolated(self.state.spare()):
             return self._renderer.render()
 
     def statistics(self) -> Mapping[str, float]:
@@ -128,6 +130,7 @@ class VectorAdapter(WrappedEnv):
         self._renderer = Renderer(self.name, _first_copy(env))
         self.fps = self._renderer.fps
         self._seed = copy_seeds(seed, 1)[0] % 2**31
+        self.state.seed(self._seed)
         noop = [*np.clip(0, spec.low, spec.high), *(0 for _ in spec.branches)]
         self._actions = np.tile(np.array(noop, np.float32), (self.copies, 1))
         self._steps = np.zeros(self.copies, np.int64)
@@ -142,7 +145,7 @@ class VectorAdapter(WrappedEnv):
         if self._renderer:
             self._renderer.close()
         env, self._env, self._renderer = self._env, None, None
-        with self._watchdog:
+        with self._watchdog, Isolated(self.state):
             self._factory.release(env)
 
     def _require_possible(self) -> None:
@@ -258,7 +261,7 @@ class VectorAdapter(WrappedEnv):
 
     @contextlib.contextmanager
     def _calling(self, activity: str) -> Iterator[None]:
-        with self._watchdog:
+        with self._watchdog, Isolated(self.state):
             try:
                 yield
             except UserError:
