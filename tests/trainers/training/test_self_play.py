@@ -149,7 +149,7 @@ def two_against_one(behaviors, reward=1, **settings):
     }
     specs = {"striker": spec(1), "goalie?team=1": spec(1, team=1)}
     env = SimpleNamespace(specs=specs, kind="gymnasium", reset=lambda: first, step=lambda _: later)
-    env.statistics = dict
+    env.statistics = env.wrapper_state = dict
     layer = Layer({"behaviors": behaviors, "hidden": [2], "rollout": 1000, **settings})
     return Trainer(LocalCollector(env), merge("toy", "gymnasium", [layer]))
 
@@ -246,7 +246,7 @@ def test_learning_continues_though_the_next_team_never_begins_an_episode(hunts, 
     specs = {"prey": spec(1), "hunter?team=1": spec(1, team=1)}
     first = {name: report(agent) for name in specs}
     env = SimpleNamespace(specs=specs, kind="gymnasium", reset=lambda: first, step=lambda _: steps)
-    env.statistics = dict
+    env.statistics = env.wrapper_state = dict
     settings = {"self_play": True, "self_play_side": 5, "frames": 8, "rollout": 1, "epochs": 1}
     trainer = Trainer(LocalCollector(env), merge("toy", "gymnasium", [Layer(settings)]))
     assert len([*itertools.islice(trainer.ticks(), 999)]) < 999
