@@ -26,7 +26,7 @@ def trainer(rewards, parameters, start=None, group_reward=0, **settings):
 
     env = SimpleNamespace(specs={"a": spec(1)}, kind="editor", step=step, snapshot=lambda: None)
     env.reset, env.set_parameters = lambda: {"a": report([agent])}, lambda *_: None
-    env.statistics = dict
+    env.statistics = env.wrapper_state = dict
     settings |= {"environment_parameters": parameters, "hidden": [], "rollout": 10, "epochs": 1}
     return Trainer(
         LocalCollector(env), merge("unity", "editor", [Layer(settings)]), start, bool(start)
