@@ -18,7 +18,7 @@ ROOT = Path(__file__).parents[1]
 DOCS = [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]
 PAGES = {path.relative_to(ROOT).as_posix(): path.read_text("utf-8") for path in DOCS}
 del PAGES["docs/results.md"], PAGES["docs/extending.md"]  # which their own tests run
-NEEDS = {"mpe2.": "mpe2", "--ray": "ray"}
+NEEDS = {"mpe2.": "mpe2", "--ray": "ray", "acro": "optuna"}
 
 
 def commands(page):
@@ -44,6 +44,9 @@ def small(line, number):
         return [*flags, "--max-step", "5"]
     if "bc" in flags:
         return [*flags, "-t", "2"]
+    if "--tune" in flags:  # a search keeps its budget, and a resume adds a trial
+        flags[flags.index("--tune") + 1] = str(2 + number)
+        flags, number = [*flags, "-m", "1"], 0
     return [*flags, "-t", str(1 + number), "--set", "rollout=4", "--max-step", "3"]
 
 

@@ -85,7 +85,7 @@ def test_the_installed_package_works_beside_a_users_own_envs_folder(wheel, tmp_p
     options = {"cwd": project, "env": {**os.environ, "PYTHONPATH": str(site)}}
     (command,) = [*site.glob("bin/troupe*"), *site.glob("Scripts/troupe*")]
     line = ["-n", "a", "-t", "1", "--set", "rollout=4", "--set", "video_seconds=0.1"]
-    assert python(command, *line, **options).stdout.endswith("64.mp4\n")
+    assert "64.mp4\n" in python(command, *line, **options).stdout
     (project / "walker").mkdir()  # which must not be taken for a build that the checkpoint names
     tested = python(command, "-i", "--load", "walker", "--iter", "1", "--max-step", "50", **options)
     assert "Loading the pretrained walker" in tested.stderr

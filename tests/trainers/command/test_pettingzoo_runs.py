@@ -51,4 +51,4 @@ def test_a_run_gets_a_video(troupe):
     pytest.importorskip("mpe2")
     status, out, _ = troupe(f"-e {SPEAKER} {SMALL} -t 1 --set video_seconds=0.5")
     assert status == 0
-    assert len(pictures(out.splitlines()[-1].removeprefix("Video: "))) == 5  # at 10 a second
+    assert len(pictures(out.split("Video: ")[1].splitlines()[0])) == 5  # at 10 a second

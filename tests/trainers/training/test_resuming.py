@@ -87,7 +87,7 @@ def test_videos_and_checkpoints_do_not_change_a_run(troupe):
         "def make(render_mode=None):\n"
         "    return Noisy(gymnasium.make('CartPole-v1', render_mode=render_mode))"
     )
-    line = f"-e task.py:make {SMALL.replace('-c 3', '-c 1')} -t 4"
+    line = f"-e task.py:make {SMALL} -t 4"
     troupe(f"{line} -n plain")
     troupe(f"{line} -n busy -s 1 --video-frequency 1 --set video_seconds=0.2")
     assert len([*Path("save_model/busy/videos").iterdir()]) == 4
