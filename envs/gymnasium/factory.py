@@ -1,8 +1,10 @@
 """Building a Gymnasium or PettingZoo environment from its name or from an object."""
 
 import contextlib
+import importlib
 import inspect
 import re
+import sys
 from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass, field
@@ -13,6 +15,7 @@ import gymnasium
 
 from ..errors import UserError, warn
 from ..preprocessing import TaskOptions
+from ..runtime import isolation
 from ..runtime.module_values import ModuleValues
 from . import registry, third_party
 from .failures import explain
@@ -56,10 +59,11 @@ class EnvFactory:
         if self.instance is not None:
             return self._adapt(self.instance)
         if renderable and self.renders:
-            with contextlib.suppress(Exception):  # one that cannot render can still be trained
-                return self._build(renderable=True)
+            with contextlib.suppress(Exception), self._constructing(is_first=True):
+                return self._build(renderable=True)  # one that cannot render can still be trained
         try:
-            return self._build(renderable=False)
+            with self._constructing(is_first=renderable):
+                return self._build(renderable=False)
         except Exception as error:
             key = re.search(r"unexpected keyword argument '(\w+)'", str(error))
             if key and isinstance(error, TypeError) and self.options.env_kwargs:
@@ -71,6 +75,15 @@ class EnvFactory:
             return self.maker
         third_party.register(self.name)
         return registry.resolve(self.name)
+
+    def _constructing(self, is_first: bool) -> contextlib.AbstractContextManager[None]:
+        """Import the code. A seed that it gives the global generators decides the first copy."""
+        creator, source = self._creator(), "" if self.maker else self.name.rpartition(":")[0]
+        entry = gymnasium.spec(creator).entry_point if isinstance(creator, str) else None
+        if isinstance(entry, str) and (module := entry.partition(":")[0]) not in sys.modules:
+            with isolation.importing(source or self.name):
+                importlib.import_module(module)
+        return isolation.constructing((source or self.name) if is_first else None)
 
     def _build(self, renderable: bool) -> Any:
         creator, kwargs = self._creator(), deepcopy(dict(self.options.env_kwargs))

@@ -122,7 +122,7 @@ def is_gymnasiums_own(name: str) -> bool:
 def _import(source: str) -> ModuleType:
     user_code.add_to_path(Path.cwd())
     try:
-        with isolation.importing():
+        with isolation.importing(source):
             return _import_file(Path(source)) if source.endswith(".py") else _import_module(source)
     except Exception as error:
         raise _name_clash(source, error) or explain(source, "on import", error) from error

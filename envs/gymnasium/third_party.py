@@ -4,6 +4,7 @@ import importlib
 import importlib.util
 import re
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import gymnasium
@@ -83,7 +84,7 @@ def defer_rendering(env: Any) -> Callable[[], Any] | None:
         env = env.env
     if type(env).__module__ != "gymnasium.envs.box2d.car_racing" or not hasattr(env, "_render"):
         return None
-    render, displayed_score = env._render, 0.0
+    render, displayed_score = partial(type(env)._render, env), 0.0  # it may be deferred already
 
     def skip_render(mode: str) -> Any:
         nonlocal displayed_score

@@ -45,7 +45,7 @@ class VectorEnv(WrappedEnv):
         self.name, self._factory = factory.name, factory
         self._workers: list[Worker] = []
         self._pending: list[Worker] = []
-        self.copies = copies
+        self.copies, self._first_seed = copies, seed
         self._unused_seed: int | None = seed  # None once an episode has begun
         seeds = copy_seeds(seed, copies)
         processes = copies if factory.needs_processes else processes
@@ -108,7 +108,7 @@ class VectorEnv(WrappedEnv):
         factory = replace(self._factory, options=options, renders=copies is None)
         share = min((copies or 0) / self.copies, 1)
         processes = max(math.ceil(share * len(self._rows)), 1)
-        return PortableCall(VectorEnv, factory, copies or 1, seed, processes)
+        return PortableCall(_with_seed, seed, factory, copies or 1, self._first_seed, processes)
 
     def share_wrappers(self, state: WrapperState) -> None:
         self._call_wrappers("load_at_reset", state)
@@ -196,6 +196,15 @@ class VectorEnv(WrappedEnv):
             worker.disconnect()
         while self._workers:
             self._workers.pop().close()
+
+
+def _with_seed(seed: int, *arguments: Any) -> VectorEnv:
+    """What a constructor draws is part of the task, so only the episodes get the new seed."""
+    with contextlib.ExitStack() as undo:
+        env = undo.enter_context(VectorEnv(*arguments))
+        env.reseed(seed)
+        undo.pop_all()
+    return env
 
 
 def _merge(steps: Sequence[Step]) -> Step:

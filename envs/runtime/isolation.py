@@ -85,6 +85,7 @@ class _Thread(threading.local):
 
 
 _changes: dict[str, _Change] = {}  # that environments have made to settings
+_after_import: dict[str, dict[str, Any]] = {}  # the generators that a source seeded or drew from
 _thread = _Thread()
 _lock = threading.Lock()
 
@@ -201,13 +202,31 @@ class Isolated:
 
 
 @contextlib.contextmanager
-def importing() -> Iterator[None]:
+def importing(source: str) -> Iterator[None]:
     """An import's random draws are part of the task, so every run and process gets the same."""
+    modules = len(sys.modules)
     with Isolated(state := CopyState(0, "import")):
         yield
-        state.mark()
-        if state.directory and (scope := _thread.scope):
-            scope.inherited_directory = state.directory
+        if len(sys.modules) > modules:
+            _after_import.setdefault(source, {}).update(state.as_data(state.mark()))
+            _share_directory()
+
+
+@contextlib.contextmanager
+def constructing(source: str | None) -> Iterator[None]:
+    """With a `source`, it draws on from where importing that left off, as in plain Python."""
+    modules = len(sys.modules)
+    for name, data in _after_import.get(source or "", {}).items() if _thread.scope else ():
+        process_state.generators()[name].restore(data)
+    yield
+    if len(sys.modules) > modules:  # an import happens once, so no later copy would repeat it
+        _share_directory()
+
+
+def _share_directory() -> None:
+    if (scope := _thread.scope) and scope.copy:
+        scope.copy.mark()
+        scope.inherited_directory = scope.copy.directory or scope.inherited_directory
 
 
 @contextlib.contextmanager

@@ -13,7 +13,7 @@ from ..checkpoint.run_folder import RunFolder
 from ..checkpoint.store import Store
 from ..config import demos
 from ..config.run_settings import UNITY
-from ..contract import Env, UserError, make, without_warnings
+from ..contract import Env, UserError, without_warnings
 from ..demonstrations import npz
 from ..demonstrations.episodes import Demonstrations, InvalidFile
 from ..demonstrations.recorder import Recorder
@@ -70,7 +70,7 @@ def _test(plan: Plan, output: Output) -> Summary:
     policies = {behavior: policy.to(placement.device) for behavior, policy in policies.items()}
     exports, options = flags.export and need_player(policies), plan.environment()
     scores, seconds, training = None, None, _training_scores(plan.start)
-    with make(**options) as env, placement.in_use():
+    with plan.opened_env() as env, placement.in_use():
         resolve_layouts(policies, env)
         if flags.plays:
             start_time = time.perf_counter()

@@ -77,10 +77,14 @@ class Plan(Generic[R]):
         if self.flags.has_ready_env:
             return contextlib.nullcontext(self.flags.env_object)
         options = self.environment()
-        if not self.flags.resume or locate(options["name"]).kind != "gymnasium":
+        continues = self.flags.resume or self.flags.tests
+        if not continues or locate(options["name"]).kind != "gymnasium":
             return contract.make(**options)
-        # What a constructor draws from the global generators is part of the task that goes on.
-        seed, options["seed"] = options["seed"], self._first_seed() % 2**31
+        # What a constructor draws from the global generators is part of the task that was learned.
+        stored = self.start.config if self.start else {}
+        seeds = stored.get("env_seed"), stored.get("seed"), self._first_seed()
+        first = next(seed for seed in seeds if seed is not None)
+        seed, options["seed"] = options["seed"], first % 2**31
         with contextlib.ExitStack() as undo:
             env = undo.enter_context(contract.make(**options))
             env.reseed(seed)

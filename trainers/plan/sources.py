@@ -91,6 +91,10 @@ def all_layers(
         layers.append(Layer(_REAL_TIME))
     if not names_env or task_name(recorded.get("env") or "") == task_name(env.name):
         layers.append(recorded)
+    if origin.checkpoint and not flags.resume and _had_one_instance(origin.checkpoint, env):
+        layers.append(Layer({"copies": 1}))
+        if flags.trains and not is_given("copies", given):
+            warn("Using one copy, as the run that is loaded did. For more, set copies.")
     if env.copies:
         layers.append(Layer({"copies": env.copies}))
     if flags.has_ready_env:  # so that the config says how it was made
@@ -105,6 +109,12 @@ def tests_without_algorithm(flags: Request, origin: Origin) -> bool:
         return False
     names = [start.config["algorithm"], *(start.settings(b)["algorithm"] for b in start.behaviors)]
     return not origin.path or any(map(plugins.has_no_file, names))
+
+
+def _had_one_instance(start: Checkpoint, env: Source) -> bool:
+    """Whether both environments are users' own, and the first may have been a real robot."""
+    are_users = ":" in env.name and ":" in start.config["env"] and env.kind == "gymnasium"
+    return are_users and start.config.get("copies") == 1 and not env.copies
 
 
 def _source_of(flags: Request) -> Source:

@@ -2,12 +2,13 @@
 
 import contextlib
 import gc
+import time
 from dataclasses import replace
 
 from ...batch import Env
 from ...errors import UserError, warn, without_warnings
 from ...runtime.portable import PortableCall
-from ...runtime.watchdog import DEFAULT_TIMEOUT
+from ...runtime.watchdog import DEFAULT_TIMEOUT, NoAnswer
 from ..factory import EnvFactory
 from ..failures import PORT_ADVICE
 from ..shard import Built, build, release
@@ -57,9 +58,7 @@ class CopyCheck:
 
     def __init__(self, factory: EnvFactory, seed: int, first: Built, seconds: float) -> None:
         self.factory, self.seed = factory, seed
-        # A second copy may wait for ever, as for a game that has connected to the first.
-        patience = min(factory.timeout or DEFAULT_TIMEOUT, MIN_PATIENCE + 10 * seconds)
-        self._impatient = replace(factory, timeout=patience, renders=False)
+        self._seconds = seconds
         self._unused, self._opened = [first], contextlib.ExitStack()
         self._measured: Env | None = None
         self._problem = ""
@@ -75,9 +74,15 @@ class CopyCheck:
             pair, self._unused = self._unused, []
             require_distinct(self.factory, *pair)
             self._unused = pair
-        # The newer one is measured, since its constructor may have broken the other.
-        other, self._measured = self._open(self.seed), self._open(self.seed + 1)
-        self._problem = self._compare(self._measured, other) or ""
+        first, start = self._open(self.factory, self.seed), time.perf_counter()
+        if isinstance(failure := _failure_to_reset(first), NoAnswer):
+            raise failure
+        self._seconds += time.perf_counter() - start
+        second = self._open(self._impatient, self.seed + 1)
+        if not failure and (failure := _failure_to_reset(second)):  # a device with one client
+            self._measured, self._problem = first, f"a second copy cannot play: {failure}"
+        else:  # the newer one is measured, since its constructor may have broken the other
+            self._measured, self._problem = second, self._compare(second, first) or ""
         return self._problem or None
 
     def problem_in_two_processes(self) -> str | None:
@@ -88,7 +93,7 @@ class CopyCheck:
             if self._problem != f"{_SHARED}.":
                 return self._problem
             return f"{_SHARED}, and it cannot start in another process: {error}"
-        return self._compare(self._measured or self._open(self.seed), other)
+        return self._compare(self._measured or self._open(self.factory, self.seed), other)
 
     def take_unused(self) -> Built | None:
         """Return the first copy, if there has been no other. It may not survive a restart."""
@@ -102,8 +107,14 @@ class CopyCheck:
         if self._problem:
             gc.collect()  # a copy with no `close` holds its port until then
 
-    def _open(self, seed: int) -> Env:
-        env = VectorEnv(self.factory, 1, seed, first=self._unused.pop(0))
+    @property
+    def _impatient(self) -> EnvFactory:
+        """A second copy may wait for ever, as for a game that has connected to the first."""
+        patience = min(self.factory.timeout or DEFAULT_TIMEOUT, MIN_PATIENCE + 10 * self._seconds)
+        return replace(self.factory, timeout=patience, renders=False)
+
+    def _open(self, factory: EnvFactory, seed: int) -> Env:
+        env = VectorEnv(factory, 1, seed, first=self._unused.pop(0))
         return self._opened.enter_context(env)
 
     def _compare(self, measured: Env, other: Env) -> str | None:
@@ -111,3 +122,11 @@ class CopyCheck:
         if failure:
             return f"a second copy cannot play: {failure}"
         return f"{_SHARED}." if self.finding is Finding.SHARED else None
+
+
+def _failure_to_reset(env: Env) -> UserError | None:
+    try:
+        env.reset()
+    except UserError as error:
+        return error
+    return None

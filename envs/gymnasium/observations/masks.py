@@ -1,6 +1,7 @@
 """One agent's action masks: from `action_masks()`, or `action_mask` in an observation or info."""
 
 import contextlib
+import functools
 import inspect
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -8,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from ...batch import Array, Spec
+from ...errors import UserError, warn
 from ..failures import explain
 from ..multi_agent import masks
-from ..wrappers.layers import layers
+from ..wrappers.layers import attributes, layers
 
 METHOD = "action_masks"  # as sb3-contrib's MaskablePPO calls it
 
@@ -22,6 +24,8 @@ class ActionMasks:
         self._owner = owners[0] if owners and spec.branches else None
         self.has_method = self._owner is not None
         self._is_dict = [*spec.observations] != ["observation"]
+        spaces = [attributes(layer).get("_action_space") for layer in layers(env)[:-1]]
+        self._changes_actions = any(space is not None for space in spaces)
 
     def read(self, observation: object, info: object) -> Array | None:
         """Return bool [sum(branches)], or None if the environment gives no mask."""
@@ -46,7 +50,13 @@ class ActionMasks:
         if self._spec.parts and isinstance(mask, Mapping | tuple):
             with contextlib.suppress(LookupError, TypeError):  # `read` says what it should be
                 mask = self._by_branch(mask)
-        return masks.read(self._name, self._spec.branches, {masks.KEY: mask}, None)
+        try:
+            return masks.read(self._name, self._spec.branches, {masks.KEY: mask}, None)
+        except UserError:
+            if not self._changes_actions:
+                raise
+        _warn_of_misfit(self._name)
+        return None
 
     def _by_branch(self, mask: Any) -> list[Any]:
         spec, found = self._spec, []
@@ -60,6 +70,11 @@ class ActionMasks:
                 choices = sum(spec.branches[branch : branch + len(part.firsts)])
                 found.append([True] * choices if leaf is None else leaf)
         return found
+
+
+@functools.cache
+def _warn_of_misfit(name: str) -> None:
+    warn(f"Ignoring the action mask of {name}, which does not fit the actions of its wrapper.")
 
 
 def _has_mask_method(layer: object) -> bool:

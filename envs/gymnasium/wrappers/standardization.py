@@ -1,5 +1,6 @@
 """Finding out whether NormalizeObservation, and the wrappers around it, can be part of a model."""
 
+import copy
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -37,16 +38,16 @@ def _bounds(layer: Any) -> tuple[float, float] | None:
     if type(layer) is wrappers.FrameStackObservation:
         return (-math.inf, math.inf) if layer.padding_type == "reset" else None
     if isinstance(layer, gymnasium.ObservationWrapper):
-        return _probe(layer.observation, layer.env.observation_space.shape)
+        return _probe(layer, "observation", layer.env.observation_space.shape)
     if isinstance(layer, VectorObservationWrapper):
-        return _probe(layer.observations, layer.env.observation_space.shape)
+        return _probe(layer, "observations", layer.env.observation_space.shape)
     if isinstance(layer, gymnasium.vector.SyncVectorEnv):
         return -math.inf, math.inf
     keeps_space = layer.observation_space == layer.env.observation_space
     return (-math.inf, math.inf) if keeps_space else None
 
 
-def _probe(transform: Any, shape: Any) -> tuple[float, float] | None:
+def _probe(layer: Any, method: str, shape: Any) -> tuple[float, float] | None:
     """It is a function of the user's, so only its results can tell."""
 
     def apply(values: Array) -> Array:
@@ -54,6 +55,8 @@ def _probe(transform: Any, shape: Any) -> tuple[float, float] | None:
             return np.asarray(transform(values.astype(np.float32)), np.float32).reshape(shape)
 
     try:
+        kept = {id(layer.env): layer.env}  # a copy takes the probes, since it may learn from them
+        transform = getattr(copy.deepcopy(layer, kept), method)
         low, high = (float(apply(np.full(shape, end)).flat[0]) for end in (-_HUGE, _HUGE))
         random = np.random.default_rng(0)
         probes = [scale * random.normal(size=shape) for scale in (0.1, 1, 10, 1000) * 8]

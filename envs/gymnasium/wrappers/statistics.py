@@ -8,7 +8,8 @@ from dataclasses import asdict
 from typing import Any
 
 import numpy as np
-from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
+from gymnasium import RewardWrapper
+from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorRewardWrapper
 
 from ...batch import Env
 from ...wrapper_state import Moments, WrapperState
@@ -16,6 +17,7 @@ from . import standardization
 from .layers import attributes, layers
 
 _GYMNASIUMS = ("obs_rms", "return_rms")  # the attributes of its two normalizers
+_REWARD_WRAPPERS = (RewardWrapper, VectorRewardWrapper)
 _RETURN = "discounted_reward"  # which NormalizeReward carries from a truncated episode to the next
 
 
@@ -43,6 +45,21 @@ class _RemoteAttribute(_Attribute):
         self.holders[0].set_attr(self._name, [*values])
 
 
+class _Entry(_Attribute):
+    """The same, in a dictionary, as for each key of an observation."""
+
+    def __init__(self, holders: Sequence[Any], name: str, key: object) -> None:
+        super().__init__(holders, name)
+        self._key = key
+
+    def get(self) -> list[Any]:
+        return [each[self._key] for each in super().get()]
+
+    def set(self, values: Sequence[Any]) -> None:
+        for each, value in zip(super().get(), values, strict=True):
+            each[self._key] = value
+
+
 class Wrappers:
     """Those of one environment, or of one vector environment. Create it before the first reset."""
 
@@ -55,9 +72,13 @@ class Wrappers:
                 if all(outer[-1].call("has_wrapper_attr", name)):
                     self._add(name, _RemoteAttribute(outer[-1:], name))
         for holders in [*zip(*map(reversed, inner), strict=False), *zip(reversed(outer))]:
-            for name in attributes(holders[0]):
+            prefix = "reward_" if isinstance(holders[0], _REWARD_WRAPPERS) else ""
+            for name, value in attributes(holders[0]).items():
                 if all(_is_running(attributes(holder).get(name)) for holder in holders):
-                    self._add(name, _Attribute(holders, name))
+                    self._add(prefix + name, _Attribute(holders, name))
+                elif isinstance(value, dict) and all(map(_is_running, value.values())):
+                    for key in value:
+                        self._add(f"{prefix}{name}_{key}", _Entry(holders, name, key))
         self._own: dict[str, list[Any]] = {}  # what the wrappers had, while they are frozen
         self._due: WrapperState | None = None  # to be loaded when the next episode begins
         self._at_start: dict[str, Any] = {}  # of this episode

@@ -210,3 +210,20 @@ class Buggy(Walk):
     def step(self, action):
         divide(1 - int(action))
         return super().step(action)
+
+
+class OneClient(Walk):
+    """Every copy starts, but only the one that has the device can play."""
+
+    def __init__(self):
+        self.has_device = not Path("device").exists()
+        Path("device").touch()
+
+    def reset(self, **options):
+        if not self.has_device:
+            raise RuntimeError("The device is busy")
+        return super().reset(**options)
+
+    def close(self):
+        if self.has_device:
+            Path("device").unlink()

@@ -155,3 +155,9 @@ def test_with_one_copy_seeds_take_turns(troupe):
     status, _, err = troupe(f"-e {TOYS}:Logged -c 1 -t 2 -m 2 --set video_seconds=0")
     assert (status, "seeds run one at a time" in err) == (0, True)
     assert Path("instances").read_text().split() == ["open", "close"] * 2
+
+
+def test_copies_of_which_only_the_first_can_play_become_one(caplog):
+    with envs.make(f"{TOYS}:OneClient", 4) as env:
+        assert len(seen(env)) == 1
+    assert "Using one copy" in caplog.text and "The device is busy" in caplog.text

@@ -173,8 +173,6 @@ def test_pettingzoo_gives_the_same_steps_by_name_maker_and_instance():
             histories.append(play(env, 30, 0))
     np.testing.assert_equal(histories[1:], histories[:1] * 2)
     assert envs.locate(task.parallel_env) == Source(name, "gymnasium")
-    with pytest.raises(UserError, match=r"takes turns.*Give its parallel_env"):
-        envs.make(task.env())
 
 
 @pytest.mark.parametrize("given", [{"copies": 3}, {"env_kwargs": {"watts": 2}}])

@@ -101,3 +101,12 @@ def test_taxi_gives_the_mask_of_its_info():
     assert step.masks.tolist() == [
         taxi.action_mask(state).tolist() for state in step.observations["observation"]
     ]
+
+
+def test_a_mask_of_the_actions_beneath_a_wrapper_is_ignored(caplog):
+    def fewer_actions():
+        return gymnasium.wrappers.TransformAction(MaskInInfo(), lambda one: [one, 0], Discrete(2))
+
+    with envs.make(fewer_actions, 1) as env:
+        assert env.reset()["agent"].masks is None
+    assert "does not fit the actions of its wrapper" in caplog.text

@@ -120,3 +120,31 @@ def test_only_clipping_reshaping_and_stacking_can_join_a_standardization(outer, 
 def test_a_plain_task_has_no_wrapper_state():
     with envs.make(Gauge, 2) as env:
         assert env.wrapper_state() is None
+
+
+def test_probing_a_wrapper_leaves_its_state_alone():
+    class ByLargest(gymnasium.ObservationWrapper):
+        largest = 1.0
+
+        def observation(self, values):
+            self.largest = max(self.largest, abs(values).max())
+            return values / self.largest
+
+    with envs.make(instance := ByLargest(normalized())) as env:
+        assert (instance.largest, env.wrapper_state().standardization) == (1, None)
+
+
+def test_own_statistics_are_found_in_a_dictionary_and_in_a_reward_wrapper():
+    def make():
+        inner = gymnasium.Wrapper(Gauge())
+        inner.by_key = {"gauge": wrappers.utils.RunningMeanStd(shape=(2,))}
+        outer = gymnasium.RewardWrapper(inner)
+        outer.rms = wrappers.utils.RunningMeanStd()
+        return outer
+
+    with envs.make(instance := make()) as env:
+        state = env.wrapper_state()
+        assert ([*state.observation_moments], state.scales_rewards) == (["by_key_gauge"], True)
+        env.freeze_wrappers(WrapperState({"by_key_gauge": KNOWN.moments["obs_rms"]}))
+        instance.env.by_key["gauge"].update(np.ones((1, 2)))
+        assert instance.env.by_key["gauge"].var.tolist() == [1e6, 1]

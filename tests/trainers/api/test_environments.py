@@ -113,7 +113,7 @@ def test_messages_name_arguments_and_not_flags():
     with pytest.raises(UserError, match="Continue it with `resume=True`, or choose"):
         train(Sign, name="a")
     with pytest.raises(UserError, match="`--print-config -a ppo` lists them all"):
-        train(Sign, learning_rate=1)
+        train(Sign, nonsense=1)
 
 
 @pytest.mark.slow
