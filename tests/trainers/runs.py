@@ -28,7 +28,7 @@ def points(run):
         (event.step, value.tag, value.simple_value)
         for event in events
         for value in event.summary.value
-        if not value.tag.endswith(TIMED)
+        if value.HasField("simple_value") and not value.tag.endswith(TIMED)
     ]
 
 

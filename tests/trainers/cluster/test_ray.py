@@ -20,8 +20,9 @@ from trainers.training.learner import Learner
 
 SMALL = "-c 3 --set rollout=16 --set epochs=2 --set video_seconds=0"
 # CartPole, which notes its node. At a copy's 40th step, one process runs any fault.py.
+# The trial copies of the check at the start do not.
 TASK = """
-import os, pathlib, time, gymnasium
+import os, pathlib, time, traceback, gymnasium
 HERE = pathlib.Path(__file__).parent
 
 class Task(gymnasium.Wrapper):
@@ -32,7 +33,7 @@ class Task(gymnasium.Wrapper):
 
     def step(self, action):
         self.steps += 1
-        if self.steps == 40:
+        if self.steps == 40 and all(at.name != "open_copies" for at in traceback.extract_stack()):
             for fault in HERE.glob("fault.py"):
                 try:
                     code = fault.rename(HERE / f"spent-{os.getpid()}").read_text()
