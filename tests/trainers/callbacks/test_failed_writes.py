@@ -129,6 +129,7 @@ def test_training_survives_weights_and_biases_and_then_fails(troupe, monkeypatch
         self._run, self._logged = types.SimpleNamespace(log=disk_full, finish=disk_full), 0
 
     monkeypatch.setattr(WandbLogger, "__init__", start)
+    monkeypatch.setattr("trainers.plan.check.require_extra", lambda *_: None)
     with envs.make("CartPole-v1", 1) as env, pytest.raises(UserError, match="Weights & Biases"):
         trainers.train(env, name="a", wandb=True, updates=2, rollout=4, video_seconds=0)
     assert learned("a")["agent.state.updates"] == 2
