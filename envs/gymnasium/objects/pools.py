@@ -1,12 +1,12 @@
 """EnvPool's vector environments: making them by name, and where they differ from Gymnasium's."""
 
-import difflib
 import importlib.util
 import warnings
 from typing import Any
 
 from ...errors import UserError
 from ...runtime import system
+from ...typos import intended
 from ..failures import explain
 from ..wrappers.layers import attributes, layers
 
@@ -24,8 +24,8 @@ def find(name: str) -> tuple[str, str]:
         raise explain("envpool", "on import", error) from error
     wanted, ids = name.removeprefix(PREFIX), {task.lower(): task for task in registry.specs}
     if not (task := wanted if wanted in registry.specs else ids.get(wanted.lower())):
-        nearest = difflib.get_close_matches(wanted.lower(), ids, n=1, cutoff=0.8)
-        advice = f"Did you mean '{PREFIX}{ids[nearest[0]]}'?" if nearest else ""
+        meant = intended(wanted, registry.specs)
+        advice = f"Did you mean '{PREFIX}{meant}'?" if meant else ""
         raise UserError(
             f"EnvPool has no task '{wanted}'. {advice or 'envpool.list_all_envs() lists them.'}"
         )
