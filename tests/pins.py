@@ -83,7 +83,8 @@ def resumed_runs():
     for config in sorted(stored.FORMATS.glob("*/*/config.yaml")):
         folder, player = config.parent, None
         behaviors = len(yaml.safe_load(config.read_text()).get("behaviors", [0]))
-        table = next(folder.glob("**/progress.csv"))
+        if not (table := next(folder.glob("**/progress.csv"), None)):  # a search
+            continue
         with table.open() as file:
             updates = {row["behavior"]: int(row["updates"]) for row in csv.DictReader(file)}
         line = f"--resume -n a -t {sum(updates.values()) + behaviors}"
