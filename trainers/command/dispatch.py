@@ -76,8 +76,7 @@ def _with_searches_resolved(flags: Flags) -> Flags:
     store = Path(flags.store_dir)
     runs = tuple(group for run in flags.runs for group in confirmed_groups(store, run) or [run])
     if policy and (groups := confirmed_groups(store, policy)):
-        is_plain_test = flags.inference and not (flags.video or flags.record or flags.export)
-        winner = groups[0] if is_plain_test else winning_run(store, policy)
+        winner = groups[0] if flags.may_test_group else winning_run(store, policy)
         warn("%s is a search. Its winner was trained in %s.", policy, winner)
         flags = replace(flags, load=winner)
     return replace(flags, runs=runs)

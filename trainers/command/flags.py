@@ -90,6 +90,11 @@ class Flags(Request):
         return self.plays or self.video is not None
 
     @property
+    def may_test_group(self) -> bool:
+        """A video, a recording and an export each take a single policy."""
+        return self.inference and not (self.video or self.record or self.export)
+
+    @property
     def plays(self) -> bool:
         """Whether it runs `iter` whole episodes."""
         return self.inference or self.record is not None

@@ -40,8 +40,7 @@ def test(plan: Plan, output: Output) -> None:
 
 def plan_seeds(flags: Flags) -> dict[RunFolder, Plan]:
     """If it is a test of a seed group, plan one for each seed, all on the same episodes."""
-    writes = flags.video or flags.record or flags.export  # which take a single policy
-    if not (flags.inference and (name := flags.load or flags.name)) or writes or flags.print_config:
+    if not (flags.may_test_group and (name := flags.load or flags.name)) or flags.print_config:
         return {}
     try:
         group = Store(Path(flags.store_dir)).find(name)
