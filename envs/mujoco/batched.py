@@ -1,5 +1,6 @@
 """Copies of one of Gymnasium's MuJoCo tasks, stepped together on threads."""
 
+import warnings
 from collections.abc import Callable, Mapping
 from functools import partial
 from importlib.resources import files
@@ -13,6 +14,7 @@ from ..batch import Array, Env, Sensor, Spec, Step
 from ..runtime import system
 from ..seeds import copy_seeds
 from .builtin import TASKS
+from .contacts import compile_with_pairs
 from .render.camera import Camera
 from .render.scene import View
 
@@ -172,7 +174,9 @@ def _load_model(xml: str) -> mujoco.MjModel:
     handler = mujoco.get_mju_user_warning()
     mujoco.set_mju_user_warning(lambda message: None)
     try:
-        model = mujoco.MjModel.from_xml_path(str(files("gymnasium") / "envs/mujoco/assets" / xml))
+        with warnings.catch_warnings(action="ignore"):
+            spec = mujoco.MjSpec.from_file(str(files("gymnasium") / "envs/mujoco/assets" / xml))
+            model = compile_with_pairs(spec)
     finally:
         mujoco.set_mju_user_warning(handler)
     # One body is one island, so looking for islands takes time and changes nothing.

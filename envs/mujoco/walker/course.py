@@ -6,6 +6,7 @@ import mujoco
 import numpy as np
 
 from ...batch import Array
+from ..contacts import compile_with_pairs
 from .ragdoll import add_ragdoll
 
 FINISH = 100.0  # the goal is the line x = FINISH
@@ -33,7 +34,7 @@ class Course:
             ground = world.geom("ground")
             ground.type, ground.hfieldname = mujoco.mjtGeom.mjGEOM_HFIELD, "hills"
             ground.pos[2] = lowest
-        self.model = world.compile()
+        self.model = compile_with_pairs(world)
 
     def height(self, points: Array) -> Array:
         """Interpolate the ground's height under each of `points` [..., 3]."""

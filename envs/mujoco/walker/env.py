@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import mujoco
 import numpy as np
@@ -12,8 +12,9 @@ from ...batch import Array, Env, Sensor, Spec, Step
 from ...runtime import system
 from ..render.camera import Camera
 from ..render.scene import View
+from ..task import sum_squares
 from .course import FINISH, Course
-from .gait import BOUNCE, STRIDE, gait_bonus
+from .gait import BOUNCE, PHASES, STRIDE, gait_bonus
 from .ragdoll import HIP_HEIGHT, JOINTED, PARTS
 
 BEHAVIOR = "Walker"
@@ -25,7 +26,9 @@ HIPS, HEAD = _NAMES.index("hips"), _NAMES.index("head")
 FEET = [_NAMES.index("left foot"), _NAMES.index("right foot")]
 _HANDS = [_NAMES.index("left hand"), _NAMES.index("right hand")]
 _FOOT_SIZE = np.array(PARTS[FEET[0]].size)
-_NOT_FEET = [index for index in range(len(PARTS)) if index not in FEET]
+_NOT_FEET = np.array([index not in FEET for index in range(len(PARTS))], float)
+# As slices they select without copying, in a tenth of the time.
+_BOTH_FEET, _BOTH_HANDS = (slice(left, right + 1, right - left) for left, right in (FEET, _HANDS))
 _REST = np.radians([hinge.rest for part in JOINTED for hinge in part.hinges])
 _SCALE = np.radians([hinge.scale for part in JOINTED for hinge in part.hinges])
 # An action is a target for each hinge, then a strength for each jointed part.
@@ -34,6 +37,15 @@ _STRENGTH = _HINGES + np.repeat(np.arange(len(JOINTED)), [len(part.hinges) for p
 _ACTIONS = _HINGES + len(JOINTED)
 _CONTACT, _VELOCITY, _POSITION = 0, slice(1, 4), slice(7, 10)  # columns of a part's sensors
 _KINEMATICS = mujoco.mjtStage.mjSTAGE_VEL.value
+_CLOCK = np.stack([np.sin(2 * np.pi * PHASES), np.cos(2 * np.pi * PHASES)], 1)  # at each beat
+
+
+class _Pose(NamedTuple):
+    """What the observations, the reward and the gait bonus all read."""
+
+    offsets: Array  # [copies, parts, 3], from the hips
+    heights: Array  # [copies, parts], above the ground
+    beat: Array  # [copies], of the stride clock
 
 
 class Walker(Env):
@@ -52,12 +64,14 @@ class Walker(Env):
         self.course = Course(hills=name == "walker-curved")
         self.batch = Batch(self.course.model, copies, min(copies, system.cores()), persistent=True)
         self.parts = self.batch.bind("sensordata").reshape(copies, len(PARTS), 10)
+        self._contacts, self._positions = self.parts[..., _CONTACT], self.parts[..., _POSITION]
         self._axes = self.batch.bind("xmat")[:, 1:].reshape(copies, len(PARTS), 3, 3)
         self._hips_axes = self._axes[:, HIPS]
         self._qpos, self._targets = self.batch.bind("qpos"), self.batch.bind("ctrl")
         # Where each motor's angle is in qpos, which lists the hinges in another order.
         self._angles = self.course.model.jnt_qposadr[self.course.model.actuator_trnid[:, 0]]
         self._torques = self.batch.expand("actuator_forcerange")
+        self._full_torques = self._torques.copy()
         self._camera = Camera(self.course.model)
         self._random = np.random.default_rng(seed)
         self._time_limit = min(max_steps or 1000, 1000)
@@ -70,42 +84,37 @@ class Walker(Env):
     def reset(self) -> dict[str, Step]:
         self._restart(self._slots)
         zeros, no_endings = np.zeros(len(self._slots), np.float32), np.zeros(0, bool)
-        observations = {"observation": self._observe()}
+        observations = {"observation": self._observe(self._pose())}
         return {BEHAVIOR: Step(self._slots, observations, zeros, no_endings, shaping=zeros)}
 
     def step(self, actions: Mapping[str, Array]) -> dict[str, Step]:
         self.drive(actions[BEHAVIOR])
-        bounces = np.zeros(len(self._slots), np.float32)
-        for _ in range(SUBSTEPS):
-            self.batch.step(stage=_KINEMATICS)
-            planted = self.parts[:, FEET, _CONTACT] > 0
-            bounces += (planted & (self._airborne > 0) & (self._airborne <= BOUNCE)).sum(1)
-            self._airborne = np.where(planted, 0, self._airborne + 1)
+        bounces = self._simulate()
         self._steps += 1
 
-        arrived = self.parts[:, HIPS, _POSITION][:, 0] >= FINISH
-        terminated = arrived | self.parts[:, _NOT_FEET, _CONTACT].any(1)
-        ended = np.flatnonzero(terminated | (self._steps >= self._time_limit))
-        slots, observed = self._slots, self._observe()
-        rewards, shaping = self._reward(arrived), self._gait_bonus(bounces)
+        arrived = self._positions[:, HIPS, 0] >= FINISH
+        terminated = arrived | (self._contacts.dot(_NOT_FEET) > 0)
+        (ended,) = (terminated | (self._steps >= self._time_limit)).nonzero()
+        slots, observed = self._slots, self._observe(pose := self._pose())
+        rewards, shaping = self._reward(pose, arrived), self._gait_bonus(pose, bounces)
         successes = None
         if len(ended):
             self._restart(ended)
             slots = np.concatenate([ended, slots])
-            observed = np.concatenate([observed[ended], self._observe()])
-            rewards, shaping = rewards[slots], shaping[slots]
+            observed = np.concatenate([observed[ended], self._observe(self._pose())])
+            rewards, shaping, successes = rewards[slots], shaping[slots], arrived[slots]
             rewards[len(ended) + ended] = shaping[len(ended) + ended] = 0
-            successes = np.pad(arrived[ended], (0, len(self._slots)))
+            successes[len(ended) :] = False
         seen = {"observation": observed}
         step = Step(slots, seen, rewards, terminated[ended], shaping=shaping, successes=successes)
         return {BEHAVIOR: step}
 
     def drive(self, actions: Array) -> None:
         """Set every motor's target and torque limit."""
-        np.clip(actions, -1, 1, out=self._actions)
+        np.minimum(np.maximum(actions, -1), 1, out=self._actions)
         self._targets[:] = _REST + _SCALE * self._actions[:, :_HINGES]
-        strength = 0.55 + 0.45 * self._actions[:, _STRENGTH, None]
-        self._torques[:] = strength * self.course.model.actuator_forcerange
+        strength = 0.55 + 0.45 * self._actions.take(_STRENGTH, 1)
+        self._torques[:] = strength[..., None] * self._full_torques
 
     def render(self) -> Array:
         x, y, _ = middle = np.median(self._qpos[:, :3], axis=0)
@@ -114,7 +123,7 @@ class Walker(Env):
 
     def reseed(self, seed: int) -> None:
         self._random = np.random.default_rng(seed)
-        self._torques[:] = self.course.model.actuator_forcerange  # they affect the first contacts
+        self._torques[:] = self._full_torques  # they affect the first contacts
 
     def eval_env_factory(self, seed: int, copies: int | None = None) -> Callable[[], Env]:
         return partial(Walker, self.name, copies or 16, seed, self._time_limit)
@@ -156,52 +165,62 @@ class Walker(Env):
         self._steps[slots] = self._actions[slots] = self._airborne[slots] = 0
         self.batch.forward(slots)
 
-    def _phase(self) -> Array:
-        return (self._initial_phase + self._steps) % STRIDE / STRIDE
+    def _simulate(self) -> Array:
+        """Take one decision's physics steps, and count the bounces of each ragdoll's feet."""
+        flights = np.empty((SUBSTEPS, *self._airborne.shape))  # the length of any that has ended
+        for flight in flights:
+            self.batch.step(stage=_KINEMATICS)
+            planted = self._contacts[:, _BOTH_FEET] > 0
+            np.multiply(self._airborne, planted, out=flight)
+            self._airborne += 1
+            self._airborne[planted] = 0
+        return np.asarray(np.add.reduce((flights > 0) & (flights <= BOUNCE), (0, 2), np.float32))
 
-    def _observe(self) -> Array:
+    def _pose(self) -> _Pose:
+        positions = self._positions
+        heights = positions[..., 2] - self.course.height(positions)
+        beat = (self._initial_phase + self._steps) % STRIDE
+        return _Pose(positions - positions[:, HIPS, None], heights, beat)
+
+    def _observe(self, pose: _Pose) -> Array:
         """Return the observations [copies, 212], along the course's axes. The goal is toward +x."""
         parts = self.parts.astype(np.float32)
-        hips = self.parts[:, HIPS, _POSITION]
-        parts[..., _CONTACT] = parts[..., _CONTACT] > 0
-        parts[..., _POSITION] = self.parts[..., _POSITION] - hips[:, None]
-        clock = 2 * np.pi * self._phase()[:, None]
+        parts[..., _CONTACT] = self._contacts > 0
+        parts[..., _POSITION] = pose.offsets
         columns = [
             parts.reshape(len(parts), -1),
             self._actions,
             self._hips_axes[:, 0],  # the direction to the goal, as the hips see it
             self._hips_axes[:, :, 0],  # forward
             self._hips_axes[:, :, 2],  # up
-            (hips[:, 2] - self.course.height(hips))[:, None],
-            1 - hips[:, :1] / FINISH,
-            np.sin(clock),
-            np.cos(clock),
+            pose.heights[:, HIPS, None],
+            1 - self._positions[:, HIPS, :1] / FINISH,
+            _CLOCK.take(pose.beat, 0),
         ]
         return np.concatenate(columns, axis=1, dtype=np.float32)
 
-    def _reward(self, arrived: Array) -> Array:
-        head, velocity = self.parts[:, HEAD], self.parts[:, HIPS, _VELOCITY]
+    def _reward(self, pose: _Pose, arrived: Array) -> Array:
+        velocity = self.parts[:, HIPS, _VELOCITY]
+        wobble = self.parts[:, HEAD, _VELOCITY] - velocity
         reward = (
             0.03 * velocity[:, 0]
-            + 0.01 * (head[:, _POSITION][:, 2] - self.course.height(head[:, _POSITION]))
+            + 0.01 * pose.heights[:, HEAD]
             + 0.01 * self._hips_axes[:, 0, 0]
-            - 0.01 * np.linalg.norm(head[:, _VELOCITY] - velocity, axis=1)
+            - 0.01 * np.sqrt(sum_squares(wobble))
             + GOAL_BONUS * arrived
         )
         return np.asarray(reward, np.float32)
 
-    def _gait_bonus(self, bounces: Array) -> Array:
-        positions = self.parts[..., _POSITION]
-        offsets = positions - positions[:, HIPS, None]
-        feet = positions[:, FEET]
-        below = np.abs(self._axes[:, FEET, 2]) @ _FOOT_SIZE  # from its centre to its lowest corner
+    def _gait_bonus(self, pose: _Pose, bounces: Array) -> Array:
+        # From the centre of each foot to its lowest corner.
+        below = np.abs(self._axes[:, _BOTH_FEET, 2]) @ _FOOT_SIZE
         return gait_bonus(
-            self._phase(),
-            feet=offsets[:, FEET],
-            hands=offsets[:, _HANDS],
-            lift=feet[..., 2] - self.course.height(feet) - below,
-            planted=self.parts[:, FEET, _CONTACT] > 0,
-            trunk=offsets[:, HEAD],
+            pose.beat,
+            feet=pose.offsets[:, _BOTH_FEET],
+            hands=pose.offsets[:, _BOTH_HANDS],
+            lift=pose.heights[:, _BOTH_FEET] - below,
+            planted=self._contacts[:, _BOTH_FEET] > 0,
+            trunk=pose.offsets[:, HEAD],
             bounces=bounces,
             speed=self.parts[:, HIPS, _VELOCITY][:, 0],
         )
