@@ -1,7 +1,8 @@
 """The interface between environments and trainers."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, Protocol, Self
 
@@ -147,6 +148,13 @@ class Step:
     group_rewards: Array | None = None  # float32 [rows], timed like `rewards`, separate from them
     costs: Array | None = None  # float32 [rows], timed like `rewards`, for constrained RL
     successes: Array | None = None  # bool [rows]: True in an ending whose episode succeeded
+
+    def __reduce__(self) -> tuple[type[Self], tuple[Any, ...]]:
+        """Workers send one on every tick, and a dataclass's own way inspects its fields twice."""
+        return type(self), _STEP_FIELDS(self)
+
+
+_STEP_FIELDS = attrgetter(*(field.name for field in fields(Step)))
 
 
 class Env(Protocol):

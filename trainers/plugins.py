@@ -137,18 +137,20 @@ def load(name: str) -> Any:
     return found
 
 
-@contextlib.contextmanager
-def explaining(activity: str, *names: str | None) -> Iterator[None]:
+def explaining(activity: str, *names: str | None) -> contextlib.AbstractContextManager[None]:
     """Turn an error into a UserError if any of `names` is a user's class. Otherwise it is a bug."""
     suspects = [name for name in names if name and names_code(name)]
-    token = in_users_code.set(bool(suspects) or in_users_code.get())
+    return _explaining(activity, suspects) if suspects else contextlib.nullcontext()
+
+
+@contextlib.contextmanager
+def _explaining(activity: str, suspects: list[str]) -> Iterator[None]:
+    token = in_users_code.set(True)
     try:
         yield
     except UserError:
         raise
     except (Exception, SystemExit) as error:
-        if not suspects:
-            raise
         frames = traceback.extract_tb(error.__traceback__)
         lines = [
             (name, f", at line {frame.lineno}")

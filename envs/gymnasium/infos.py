@@ -9,30 +9,36 @@ from ..batch import Array
 
 MAX_KEYS = 100
 SUCCESS = "is_success"
+_SUCCESS_NAME = f"info/{SUCCESS}"
 Sums = dict[str, list[float]]  # a total and a count, by key
+_FLOATS = frozenset([float, np.float32, np.float64])
 _NUMBERS = (float, int, np.floating, np.integer, np.bool_)
 
 
 def add(sums: Sums, info: Mapping[Any, Any], prefix: str = "info") -> None:
     """Add a step's numbers, except `is_success`, which counts only at an episode's end."""
     for key, value in info.items():
-        if isinstance(value, np.ndarray) and value.size == 1:
-            value = value.item()
-        if isinstance(value, _NUMBERS) and -1e38 < value < 1e38:  # which also rejects NaN
-            name = f"{prefix}/{key}"
-            if (name in sums or len(sums) < MAX_KEYS) and name != f"info/{SUCCESS}":
-                entry = sums.setdefault(name, [0.0, 0])
-                entry[0] += float(value)
+        if type(value) not in _FLOATS:
+            if isinstance(value, np.ndarray) and value.size == 1:
+                value = value.item()
+            if isinstance(value, dict) and prefix == "info":
+                add(sums, value, f"{prefix}/{key}")
+            if not (isinstance(value, _NUMBERS) and -1e38 < value < 1e38):
+                continue
+        number, name = float(value), f"{prefix}/{key}"
+        if -1e38 < number < 1e38 and name != _SUCCESS_NAME:  # which also rejects NaN
+            if entry := sums.get(name):
+                entry[0] += number
                 entry[1] += 1
-        elif isinstance(value, dict) and prefix == "info":
-            add(sums, value, f"{prefix}/{key}")
+            elif len(sums) < MAX_KEYS:
+                sums[name] = [number, 1]
 
 
 def add_all(sums: Sums, name: str, values: Array) -> None:
     """As `add`, for many copies' values of one key."""
     values = values.astype(np.float64)
     values = values[np.abs(values) < 1e38]
-    if len(values) and (name in sums or len(sums) < MAX_KEYS) and name != f"info/{SUCCESS}":
+    if len(values) and (name in sums or len(sums) < MAX_KEYS) and name != _SUCCESS_NAME:
         total, count = sums.get(name, (0.0, 0))
         sums[name] = [total + float(values.sum()), count + len(values)]
 
@@ -45,8 +51,8 @@ def add_success(sums: Sums, info: object) -> bool | None:
     if not isinstance(value, _NUMBERS):
         return None
     success = bool(abs(float(value)) > 0)  # which NaN is not
-    total, count = sums.get(f"info/{SUCCESS}", (0.0, 0))
-    sums[f"info/{SUCCESS}"] = [total + success, count + 1]
+    total, count = sums.get(_SUCCESS_NAME, (0.0, 0))
+    sums[_SUCCESS_NAME] = [total + success, count + 1]
     return success
 
 
@@ -59,7 +65,8 @@ def success_column(endings: Sequence[bool | None], rows: int) -> Array | None:
 
 def cost(info: Mapping[Any, Any]) -> float:
     """Read a step's cost as Safety-Gymnasium reports it. Anything but a finite number is 0."""
-    value = info.get("cost")
+    if (value := info.get("cost")) is None:
+        return 0.0
     if isinstance(value, np.ndarray) and value.size == 1:
         value = value.item()
     return float(value) if isinstance(value, _NUMBERS) and -1e30 < value < 1e30 else 0.0

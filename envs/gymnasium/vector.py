@@ -212,14 +212,17 @@ def _merge(steps: Sequence[Step]) -> Step:
     counts = [len(step.terminated) for step in steps]
 
     def join(columns: list[Array]) -> Array:
+        if not any(counts[1:]):  # they are in order already
+            return np.concatenate(columns)
         endings = [column[:count] for column, count in zip(columns, counts, strict=True)]
         waiting = [column[count:] for column, count in zip(columns, counts, strict=True)]
         return np.concatenate(endings + waiting)
 
     def optional(columns: list[Array | None], fill: float) -> Array | None:
         """Join a column that some shards lack, with `fill` in their rows."""
-        if (like := next((column for column in columns if column is not None), None)) is None:
+        if not (given := [column for column in columns if column is not None]):
             return None
+        like = given[0]
         blanks = [np.full((len(step.slots), *like.shape[1:]), fill, like.dtype) for step in steps]
         pairs = zip(columns, blanks, strict=True)
         return join([blank if column is None else column for column, blank in pairs])

@@ -5,6 +5,7 @@ and loads torch each time. A child here is a fresh interpreter that imports only
 """
 
 import contextlib
+import io
 import os
 import pickle
 import subprocess
@@ -13,11 +14,14 @@ import traceback
 from collections.abc import Callable, Mapping
 from typing import IO, Any
 
+import numpy as np
+
 from ..errors import UserError
 from . import system
 
 Main = Callable[[IO[bytes], IO[bytes]], None]
 EXIT_TIMEOUT = 5.0  # seconds that a worker gets to exit by itself
+_SMALL_BYTES = 2**16
 # Each worker has one core, so its libraries' thread pools would only slow the other workers.
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
 
@@ -54,10 +58,20 @@ class Subprocess:
             self.requests.close()
 
 
+class _Pickler(pickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        """numpy's own way to pickle a small array takes three times as long, at both ends."""
+        is_small = type(value) is np.ndarray and 0 < value.nbytes <= _SMALL_BYTES
+        if is_small and value.dtype.kind in "biuf" and value.flags.c_contiguous:
+            return np.ndarray, (value.shape, value.dtype.str, bytearray(value.data))
+        return NotImplemented
+
+
 def write(pipe: IO[bytes], message: object) -> None:
     """Send one message. If the other process has gone, the next `read` reports that."""
+    _Pickler(whole := io.BytesIO(), pickle.HIGHEST_PROTOCOL).dump(message)
     with contextlib.suppress(OSError):
-        pipe.write(pickle.dumps(message, pickle.HIGHEST_PROTOCOL))
+        pipe.write(whole.getvalue())
         pipe.flush()
 
 

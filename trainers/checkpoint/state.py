@@ -22,7 +22,7 @@ from .storage import LARGE_BYTES, LazyTensor
 T = TypeVar("T")
 Keys = Collection[Any]
 ARRAY = "numpy.ndarray"  # the key that marks a tensor as having been one
-_PLAIN = (bool, int, float, str, type(None))
+_PLAIN = frozenset([bool, int, float, str, type(None)])
 _TRAINERS = __name__.removesuffix("checkpoint.state")
 
 
@@ -42,6 +42,8 @@ def capture(value: Any, copied: bool = True) -> Any:
     match value:
         case _ if type(value) in _PLAIN:
             return value
+        case tuple() if _PLAIN.issuperset(map(type, value)):  # such as each recent episode
+            return tuple(value)
         case Tensor():
             return value.detach().to("cpu", copy=True)
         case np.generic():

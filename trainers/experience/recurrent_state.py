@@ -23,7 +23,9 @@ class RecurrentState:
         """The state that each row of `step` arrives with. Episodes that end are then reset."""
         if not self._width:
             return None
-        ended, waiting = np.split(step.slots, [len(step.terminated)])
+        if not (endings := len(step.terminated)):
+            return self._rows(step.slots)
+        ended, waiting = step.slots[:endings], step.slots[endings:]
         last = self._rows(ended)
         self.table[ended] = 0
         return np.concatenate([last, self._rows(waiting)])
@@ -39,5 +41,8 @@ class RecurrentState:
         return choices[:, : -self._width]
 
     def _rows(self, slots: np.ndarray) -> np.ndarray:
-        self.table = grown(self.table, slots.max(initial=-1) + 1)
-        return self.table.take(slots, axis=0)
+        try:
+            return self.table.take(slots, axis=0)
+        except IndexError:  # there are new slots
+            self.table = grown(self.table, slots.max() + 1)
+            return self.table.take(slots, axis=0)

@@ -85,16 +85,17 @@ class Tape:
         self.latest[active] = np.arange(len(active))
         self.decisions = 0
 
-    def _link_step(self, step: Step, rows: np.ndarray) -> None:
-        """Append the step's new `rows` to their agents' trajectories."""
+    def _link_step(self, step: Step, rows: np.ndarray) -> np.ndarray:
+        """Append the step's `rows` to their agents' trajectories. Returns the rows before them."""
+        if not (endings := len(step.terminated)):
+            return self._link(step.slots, rows)
         # A slot may end one episode and begin another within a tick, so close episodes first.
-        if endings := len(step.terminated):
-            self.terminal[rows[:endings]] = step.terminated
-            self._link(step.slots[:endings], rows[:endings])
-            self.latest[step.slots[:endings]] = NOWHERE
-        self._link(step.slots[endings:], rows[endings:])
+        self.terminal[rows[:endings]] = step.terminated
+        last = self._link(step.slots[:endings], rows[:endings])
+        self.latest[step.slots[:endings]] = NOWHERE
+        return np.concatenate([last, self._link(step.slots[endings:], rows[endings:])])
 
-    def _link(self, slots: np.ndarray, rows: np.ndarray) -> None:
+    def _link(self, slots: np.ndarray, rows: np.ndarray) -> np.ndarray:
         try:
             previous = self.latest[slots]
         except IndexError:
@@ -108,6 +109,7 @@ class Tape:
             self.next[previous] = rows
         self.decisions += len(previous)
         self.latest[slots] = rows
+        return previous
 
     def _keep(self, rows: np.ndarray, capacity: int) -> None:
         """Move `rows` to the front of new columns, and leave the rest blank."""

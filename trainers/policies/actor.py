@@ -1,10 +1,10 @@
 """Acting on every tick, where a call into torch costs more than its arithmetic.
 
-A policy makes its own actor. A plain multilayer perceptron acts in numpy, and any other in torch.
+A policy makes its own actor. A plain network on vectors acts in numpy, and any other in torch.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 import torch
@@ -16,11 +16,13 @@ from ..batches import action_range
 from ..contract import Spec, Step
 from ..experience.recurrent_state import RecurrentState
 from ..networks.distributions.base import FORBIDDEN
-from ..networks.normalizer import Normalizer
+from .numpy_network import NumpyMLP, RowVectors
 
 Array = np.ndarray
 Chosen = tuple[Array, Array]  # choices and actions
 DrawNoise = Callable[[int], Array]  # for so many rows
+# From a network's outputs, standard normal noise and the exploration state, to values and state.
+Explore = Callable[[Array, Array, Array | None], tuple[Array, list[Array]]]
 Choose = Callable[[dict[str, Tensor], Tensor | None, Tensor | None], tuple[Tensor, Tensor]]
 
 
@@ -29,22 +31,27 @@ class Actor(ABC):
 
     def __init__(self, spec: Spec) -> None:
         self._spec = spec
-        self._range = [bound.numpy() for bound in action_range(spec)]
+        center, scale, low, high = (bound.numpy() for bound in action_range(spec))
+        self._range = RowVectors(center, scale, low, high)
+        self._is_scaled = bool(center.any() or (scale != 1).any())
 
     def act(self, step: Step, state: RecurrentState) -> tuple[Array, Array, Array]:
         """The slots, choices and actions of a step's waiting agents."""
         step, first = unity.as_learned(self._spec, step), len(step.terminated)
-        slots = step.slots[first:]
-        observations = {name: values[first:] for name, values in step.observations.items()}
-        masks = None if step.masks is None else step.masks[first:]
+        slots, observations, masks = step.slots, step.observations, step.masks
+        if first:
+            slots, masks = slots[first:], None if masks is None else masks[first:]
+            observations = {name: values[first:] for name, values in observations.items()}
         return slots, *self(observations, masks, state.get(slots))
 
     def __call__(
         self, observations: Mapping[str, Array], masks: Array | None, memory: Array | None = None
     ) -> Chosen:
         choices, actions = self._choose([*observations.values()], masks, memory)
-        center, scale, low, high = self._range
-        return choices, np.minimum(np.maximum(center + scale * actions, low), high)
+        center, scale, low, high = self._range.for_rows(len(actions))
+        if self._is_scaled:
+            actions = center + scale * actions
+        return choices, np.minimum(np.maximum(actions, low), high)
 
     def refresh(self) -> None:  # noqa: B027
         """Call this after the policy's weights have changed."""
@@ -70,35 +77,6 @@ class TorchActor(Actor):
         return torch.tensor(array).to(self._device)
 
 
-class NumpyMLP:
-    """A numpy copy of a normalizer, and of the weights and biases of linear layers."""
-
-    def __init__(self, normalizer: Normalizer, weights: Iterable[Tensor], activation: str) -> None:
-        self._normalizer, self._weights = normalizer, [*weights]
-        self._activation = _relu if activation == "relu" else np.tanh
-        self._count, self._clip = 0.0, normalizer.clip
-
-    def refresh(self) -> None:
-        if (count := self._normalizer.count.item()) != self._count:
-            self._mean, self._std = (moment.cpu().numpy() for moment in self._normalizer.moments())
-            self._count = count
-        weights = [weight.numpy(force=True).T.copy() for weight in self._weights]
-        self._layers = list(zip(weights[::2], weights[1::2], strict=True))
-
-    def outputs(self, sensors: list[Array]) -> Array:
-        x = sensors[0]
-        if len(sensors) > 1 or x.ndim != 2:
-            x = np.concatenate([values.reshape(len(x), -1) for values in sensors], axis=1)
-        if self._count:
-            x = (x - self._mean) / self._std
-            x = np.minimum(np.maximum(x, -self._clip), self._clip) if self._clip else x
-        for weight, bias in self._layers[:-1]:
-            x = self._activation(x.dot(weight) + bias)
-        weight, bias = self._layers[-1]
-        outputs: Array = x.dot(weight) + bias
-        return outputs
-
-
 class SamplingActor(Actor):
     """The outputs are the means of a Gaussian, and then the logits of each branch."""
 
@@ -109,19 +87,46 @@ class SamplingActor(Actor):
 
     def refresh(self) -> None:
         self._mlp.refresh()
-        self._std = self._log_std.detach().exp().cpu().numpy()
+        self._std = RowVectors(self._log_std.detach().exp().cpu().numpy())
 
     def _choose(self, sensors: list[Array], masks: Array | None, memory: Array | None) -> Chosen:
-        outputs = self._mlp.outputs(sensors)
-        noise = self._noise(len(outputs))
+        outputs, state = self._mlp.step(sensors, memory)
+        noise, (std,) = self._noise(len(outputs)), self._std.for_rows(len(outputs))
         if not self._spec.branches:
-            choices = outputs + self._std * noise
-            return choices, choices
-        n = len(self._std)
-        choices = _argmax(outputs[:, n:] + noise[:, n:], masks, self._spec.branches)
-        if n:
-            choices = np.concatenate([outputs[:, :n] + self._std * noise[:, :n], choices], 1)
-        return choices, choices
+            actions = outputs + std * noise
+        else:
+            n = std.shape[1]
+            actions = _argmax(outputs[:, n:] + noise[:, n:], masks, self._spec.branches)
+            if n:
+                actions = np.concatenate([outputs[:, :n] + std * noise[:, :n], actions], 1)
+        return np.concatenate([actions, *state], 1) if state else actions, actions
+
+
+class SquashingActor(Actor):
+    """For continuous actions from replay. The first outputs are their means, before the tanh."""
+
+    def __init__(
+        self, spec: Spec, mlp: NumpyMLP, explore: Explore, epsilon: Tensor, random: Generator | None
+    ) -> None:
+        super().__init__(spec)
+        self._mlp, self._explore, self._epsilon, self._random = mlp, explore, epsilon, random
+        self.refresh()
+
+    def refresh(self) -> None:
+        self._mlp.refresh()
+
+    def _choose(self, sensors: list[Array], masks: Array | None, memory: Array | None) -> Chosen:
+        outputs, _ = self._mlp.step(sensors, None)
+        means = outputs[:, : self._spec.continuous]
+        if (random := self._random) is None:
+            return means, np.tanh(means)
+        values, state = self._explore(
+            outputs, random.standard_normal(means.shape, np.float32), memory
+        )
+        if epsilon := self._epsilon.item():
+            explores = random.random(len(values)) < epsilon
+            values[explores] = random.uniform(-1, 1, values[explores].shape)
+        return np.concatenate([values, *state], 1) if state else values, values
 
 
 class EpsilonGreedyActor(Actor):
@@ -138,7 +143,7 @@ class EpsilonGreedyActor(Actor):
         self._mlp.refresh()
 
     def _choose(self, sensors: list[Array], masks: Array | None, memory: Array | None) -> Chosen:
-        scores = self._mlp.outputs(sensors)[:, self._columns]
+        scores = self._mlp.step(sensors, None)[0].take(self._columns, 1)
         if self._random is not None:
             explores = self._random.random(len(scores)) < self._epsilon.item()
             if count := np.count_nonzero(explores):
@@ -151,11 +156,9 @@ def _argmax(scores: Array, masks: Array | None, branches: tuple[int, ...]) -> Ar
     """The index of the best allowed choice of each branch."""
     if masks is not None:
         scores[~masks] = FORBIDDEN
+    if len(branches) == 1:
+        return np.asarray(scores.argmax(1, keepdims=True), np.float32)
     indices = np.empty((len(scores), len(branches)), np.float32)
     for column, size in enumerate(branches):
         indices[:, column], scores = scores[:, :size].argmax(1), scores[:, size:]
     return indices
-
-
-def _relu(x: Array) -> Array:
-    return np.asarray(np.maximum(x, 0, out=x))

@@ -6,8 +6,9 @@ those, so the expectation over choices is exact and has a gradient (Christodoulo
 """
 
 import math
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -16,6 +17,7 @@ from ..contract import Spec
 from ..networks.distributions.continuous import TanhNormal
 from ..networks.distributions.head import LOG_STD_RANGE
 from ..settings import DeterministicActorCritic
+from .actor import Actor, Array, Explore, SquashingActor
 from .exploration import ExplorationPolicy
 
 
@@ -44,6 +46,12 @@ class ActorPolicy(ExplorationPolicy):
 
     def logits(self, outputs: Tensor) -> Tensor:
         return self.branches.table(outputs[:, outputs.shape[1] - sum(self.spec.branches) :])
+
+    def _actor(self, explore: Explore, random: np.random.Generator | None) -> Actor:
+        """`explore` is `exploratory_actions` in numpy, for continuous actions."""
+        if self.spec.branches or not self._is_plain_mlp():
+            return self.torch_actor(random)
+        return SquashingActor(self.spec, self._numpy_network(), explore, self.epsilon, random)
 
 
 class SquashedGaussianPolicy(ActorPolicy):
@@ -84,6 +92,14 @@ class SquashedGaussianPolicy(ActorPolicy):
         values = normal.sample(self.noise(len(outputs), generator)).tanh()
         return torch.cat([values, self.branches.sample(log_probs, masks, generator)], 1), state
 
+    def actor(self, random: np.random.Generator | None = None) -> Actor:
+        def explore(outputs: Array, noise: Array, _: Array | None) -> tuple[Array, list[Array]]:
+            n = noise.shape[1]
+            log_std = (outputs[:, n:] + self.settings.log_std).clip(*LOG_STD_RANGE)
+            return np.tanh(outputs[:, :n] + np.exp(log_std) * noise), []
+
+        return self._actor(explore, random)
+
 
 class DeterministicPolicy(ActorPolicy):
     """It explores by Gaussian noise on its actions, or with a correlation, Ornstein-Uhlenbeck."""
@@ -112,7 +128,7 @@ class DeterministicPolicy(ActorPolicy):
     ) -> tuple[Tensor, Tensor]:
         action, rows = self.action(outputs, masks), len(outputs)
         innovation = self.normal(*state.shape, generator=generator)
-        noise = self._correlation * state + math.sqrt(1 - self._correlation**2) * innovation
+        noise = self._next_noise(state, innovation)
         values = (action.values + self._noise_std * noise).clamp(-1, 1)
         if not self.branches.count:
             return values, noise
@@ -120,3 +136,14 @@ class DeterministicPolicy(ActorPolicy):
         random = self.random_choices(rows, masks, generator)
         choices = random.where(explores.to(self.device), action.probs.argmax(2).float())
         return torch.cat([values, choices], 1), noise
+
+    def actor(self, random: np.random.Generator | None = None) -> Actor:
+        def explore(outputs: Array, noise: Array, state: Array | None) -> tuple[Array, list[Array]]:
+            noise = self._next_noise(state, noise)
+            return (np.tanh(outputs) + self._noise_std * noise).clip(-1, 1), [noise]
+
+        return self._actor(explore, random)
+
+    def _next_noise(self, state: Any, innovation: Any) -> Any:
+        """From tensors or from arrays. Its variance tends to 1, whatever the correlation."""
+        return self._correlation * state + math.sqrt(1 - self._correlation**2) * innovation

@@ -99,7 +99,9 @@ class ExplorationPolicy(Policy):
         return BufferSpec(self.spec, width, extras=self.extras, seed=self._buffer_seed)
 
     def schedule_exploration(self, frames: int) -> None:
-        self.epsilon.fill_(self._schedule.epsilon_after(frames))
+        epsilon = self._schedule.epsilon_after(frames)
+        if np.float32(epsilon) != self.epsilon.item():  # reading it is quicker than writing it
+            self.epsilon.fill_(epsilon)
 
     def follow_schedules(self, settings: Any) -> None:
         self._schedule = narrowed(settings, OffPolicy)

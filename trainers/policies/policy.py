@@ -5,7 +5,7 @@ import os
 from collections.abc import Mapping
 from numbers import Integral
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 import numpy as np
 import torch
@@ -18,11 +18,12 @@ from ..networks.distributions.base import Distribution, columns
 from ..networks.distributions.head import Head
 from ..networks.normalizer import Normalizer
 from ..networks.one_hot import one_hot
-from ..networks.recurrent import Backbone, backbone
+from ..networks.recurrent import Backbone, Recurrent, backbone
 from ..setting_fields import narrowed
 from ..settings import PolicySettings
 from . import observed, spaces, wrappers
-from .actor import Actor, NumpyMLP, SamplingActor, TorchActor
+from .actor import Actor, SamplingActor, TorchActor
+from .numpy_network import NumpyMLP, NumpyRecurrent
 
 Observations = Mapping[str, Tensor]
 Chosen = tuple[Tensor, Tensor]  # choices and actions
@@ -154,10 +155,10 @@ class Policy(nn.Module):
 
     def actor(self, random: np.random.Generator | None = None) -> Actor:
         """The fastest way to act. Without `random`, it takes the deterministic actions."""
-        if not (self._is_plain_mlp() and self.head.is_plain):
+        if not (self._has_plain_network() and self.head.is_plain):
             return self.torch_actor(random)
-        mlp = NumpyMLP(self.normalizer, self.network.parameters(), self.settings.hidden_activation)
-        return SamplingActor(self.spec, mlp, self.log_std, lambda n: self.head.noise(n, random))
+        network = self._numpy_network()
+        return SamplingActor(self.spec, network, self.log_std, lambda n: self.head.noise(n, random))
 
     def torch_actor(self, random: np.random.Generator | None = None) -> Actor:
         def choose(sensors: Observations, masks: Tensor | None, state: Tensor | None) -> Chosen:
@@ -297,11 +298,21 @@ class Policy(nn.Module):
         return self.provenance
 
     def _is_plain_mlp(self) -> bool:
+        return not self.memory_width and self._has_plain_network()
+
+    def _has_plain_network(self) -> bool:
         settings, sensors = self.settings, self.spec.observations.values()
-        if self.memory_width or settings.network or settings.normalize_at != "before":
+        if settings.network or settings.normalize_at != "before":
             return False
         is_flat = all(sensor.is_flat and not sensor.categories for sensor in sensors)
         return is_flat and not self.is_modified()
+
+    def _numpy_network(self) -> NumpyMLP:
+        activation = self.settings.hidden_activation
+        if self.memory_width:
+            network = cast(Recurrent, self.network)
+            return NumpyRecurrent(self.normalizer, network, activation, self.settings.cell)
+        return NumpyMLP(self.normalizer, self.network.parameters(), activation)
 
     def _noise(self, inputs: Inputs, random: np.random.Generator | None) -> Tensor:
         return torch.tensor(self.head.noise(len(inputs.vector), random)).to(self.device)

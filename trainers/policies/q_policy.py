@@ -11,8 +11,9 @@ from ..contract import Spec, UserError
 from ..networks.noisy import NoisyLayers
 from ..networks.recurrent import feature_extractor
 from ..settings import ValueBased
-from .actor import Actor, EpsilonGreedyActor, NumpyMLP
+from .actor import Actor, EpsilonGreedyActor
 from .exploration import ExplorationPolicy
+from .numpy_network import NumpyMLP
 
 
 class Noise(NamedTuple):

@@ -133,3 +133,24 @@ def test_a_worker_ends_when_its_parent_vanishes(tmp_path):
         timeout=60,
     )
     assert (tmp_path / "note").read_text() == "closed"
+
+
+@pytest.mark.parametrize(
+    "array",
+    [
+        np.arange(6, dtype=np.float32).reshape(2, 3),
+        np.arange(6).reshape(2, 3).T,
+        np.arange(6, dtype=">i2")[::2],
+        np.array([1, 2], ">i2"),
+        np.array(True),
+        np.zeros((0, 3)),
+        np.array([None, "a"]),
+        np.ma.array([1.0, 2.0], mask=[0, 1]),
+    ],
+)
+def test_an_array_arrives_as_it_was_sent_and_can_be_written_to(array):
+    worker.write(pipe := io.BytesIO(), [array, array])
+    pipe.seek(0)
+    received, again = worker.read(pipe)
+    assert repr(received) == repr(array) and received.dtype == array.dtype
+    assert received is again and received.flags.writeable

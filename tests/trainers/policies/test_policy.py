@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,9 +10,11 @@ from envs import Sensor, Spec
 from tests.trainers import reference
 from tests.trainers.toys import spec, stir, vector
 from trainers import UserError
+from trainers.algorithms.ddpg import DDPG
+from trainers.algorithms.sac import SAC
 from trainers.batches import Inputs
 from trainers.networks.normalizer import Normalizer
-from trainers.policies.actor import SamplingActor
+from trainers.policies.actor import SamplingActor, SquashingActor
 from trainers.policies.policy import Policy
 from trainers.settings import PolicySettings
 
@@ -61,6 +64,45 @@ def test_the_numpy_actor_computes_what_the_torch_policy_does(seed):
     expected = policy(tensors, torch.tensor(masks), torch.tensor(noise))
     for ours, theirs in zip(actor(seen, masks), expected, strict=True):
         assert_close(torch.tensor(ours), theirs, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("cell", ["lstm", "gru"])
+def test_the_numpy_actor_carries_the_recurrent_state_that_the_torch_policy_does(cell):
+    settings = PolicySettings(hidden=(5,), rnn=True, cell=cell, memory_size=4)
+    policy = stir(Policy(spec(3, 2, (3,)), settings, torch.Generator().manual_seed(0)))
+    random = np.random.default_rng(1)
+    policy.normalizer.update(torch.tensor(random.normal(1, 0.2, (9, 3))))
+    ours, theirs = (make(np.random.default_rng(0)) for make in (policy.actor, policy.torch_actor))
+    assert isinstance(ours, SamplingActor)
+    for rows in (7, 1, 200, 7):
+        seen = {"observation": random.normal(0, 2, (rows, 3)).astype("f")}
+        memory = random.normal(0, 1, (rows, policy.memory_width)).astype("f")
+        assert_close(ours(seen, None, memory), theirs(seen, None, memory), rtol=1e-4, atol=1e-4)
+        stir(policy, seed=rows)
+        ours.refresh()
+
+
+@pytest.mark.parametrize("epsilon", [0.0, 0.4])
+@pytest.mark.parametrize(
+    ("algorithm", "settings"), [(SAC, {}), (DDPG, {"noise_correlation": 0.8, "action_noise": 0.5})]
+)
+def test_an_actor_critic_explores_in_numpy_as_it_does_in_torch(algorithm, settings, epsilon):
+    shape, settings = Spec(PLAIN, (-2.0, 0.0), (6.0, 1.0)), algorithm.Settings(**settings)
+    policy = algorithm.Policy(shape, replace(settings, hidden=(5,)), torch.Generator())
+    stir(policy).epsilon.fill_(epsilon)
+    seen = {"observation": np.ones((20_000, 3), np.float32)}
+    state = np.full((20_000, 2), 0.7, np.float32) if policy.state_width else None
+    assert isinstance(policy.actor(), SquashingActor)
+    assert_close(policy.actor()(seen, None), policy.torch_actor()(seen, None))
+    ours, theirs = (
+        np.hstack(make(np.random.default_rng(0))(seen, None, state))
+        for make in (policy.actor, policy.torch_actor)
+    )
+    assert ours.dtype == np.float32
+    for column, expected in zip(ours.T, theirs.T, strict=True):
+        levels = np.quantile(expected, np.linspace(0.05, 0.95, 10)) + 1e-5
+        shares = [(values[:, None] <= levels).mean(0) for values in (column, expected)]
+        assert shares[0] == pytest.approx(shares[1], abs=0.02)
 
 
 def test_the_actor_draws_with_the_distributions_own_probabilities():

@@ -62,7 +62,7 @@ class Ring(Tape):
 
     def write(self, step: Step, rewards: np.ndarray, memory: np.ndarray | None) -> np.ndarray:
         """Add the step's rows. Returns the older rows that they are the outcomes of."""
-        count, endings, start = len(step.slots), len(step.terminated), self.written % self._capacity
+        count, start = len(step.slots), self.written % self._capacity
         if 2 * count > self._capacity:
             raise UserError(
                 f"The replay holds {self._capacity:,} rows, and one step brings {count:,}. "
@@ -72,27 +72,25 @@ class Ring(Tape):
             self._allocate()
         self.written += count
         self.size = min(self.written, self._capacity)
-        rows = self.newest(count)
-        # An agent that has not reported for a whole turn of the ring loses its last decision.
-        self.latest[(self.latest - start) % self._capacity < count] = NOWHERE
-        self.decisions -= int(np.count_nonzero(self.next[rows] != NOWHERE))
+        wraps = start + count > self._capacity
+        rows = self.newest(count) if wraps else np.arange(start, start + count)
+        place = rows if wraps else slice(start, start + count)  # a slice is quicker to write to
+        if self.written > self._capacity:
+            # An agent that has not reported for a whole turn of the ring loses its last decision.
+            self.latest[(self.latest - start) % self._capacity < count] = NOWHERE
+            self.decisions -= int(np.count_nonzero(self.next[place] != NOWHERE))
 
         for column, values in zip(self.observations, step.observations.values(), strict=True):
             if isinstance(column, np.ndarray):
-                column[rows] = values
+                column[place] = values
             else:
                 latest = grown(self.latest, int(step.slots.max(initial=0)) + 1, NOWHERE)
                 column.write(rows, values, latest[step.slots])
-        self.rewards[rows], self.next[rows], self.terminal[rows] = rewards, NOWHERE, False
+        self.rewards[place], self.next[place], self.terminal[place] = rewards, NOWHERE, False
         if memory is not None:
-            self.memory[rows], self.previous[rows] = memory, NOWHERE
+            self.memory[place], self.previous[place] = memory, NOWHERE
         self._write_optional(rows, step)
-
-        completed = self.latest[step.slots[step.slots < len(self.latest)]]
-        completed = completed[completed != NOWHERE]
-        if endings:  # a slot that ends and begins again is there twice
-            completed = np.unique(completed)
-        self._link_step(step, rows)
+        completed = self._link_step(step, rows)
         if memory is not None:
             self.previous[self.next[completed]] = completed
         return completed

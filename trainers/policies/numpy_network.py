@@ -1,0 +1,120 @@
+"""numpy copies of the plain networks, for actors."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from torch import Tensor
+
+from ..networks.normalizer import Normalizer
+from ..networks.recurrent import Recurrent
+
+Array = np.ndarray
+_MAX_REPEATS = 128  # rows, beyond which broadcasting costs less than reading the repeats
+
+
+class RowVectors:
+    """Vectors that apply to every row of a batch, such as biases.
+
+    Broadcasting doubles the cost of a small numpy call, so they are repeated to the batch's size.
+    """
+
+    def __init__(self, *vectors: Array) -> None:
+        self._vectors = self._repeated = [vector[None] for vector in vectors]
+        self._rows = 1
+
+    def for_rows(self, rows: int) -> list[Array]:
+        if rows != self._rows:
+            repeats = rows if rows <= _MAX_REPEATS else 1
+            self._rows, self._repeated = rows, [each.repeat(repeats, 0) for each in self._vectors]
+        return self._repeated
+
+
+class NumpyMLP:
+    """A copy of a normalizer, and of the weights and biases of linear layers."""
+
+    def __init__(self, normalizer: Normalizer, weights: Iterable[Tensor], activation: str) -> None:
+        self._normalizer, self._parameters = normalizer, [*weights]
+        self._activation = _relu if activation == "relu" else np.tanh
+        self._count = 0.0
+
+    def refresh(self) -> None:
+        if (count := self._normalizer.count.item()) != self._count:
+            mean, std = (moment.cpu().numpy() for moment in self._normalizer.moments())
+            clip = np.full_like(mean, self._normalizer.clip or np.inf)
+            self._count, self._scaling = count, RowVectors(mean, std, -clip, clip)
+        self._weights, self._biases = _copies(self._parameters)
+
+    def step(self, sensors: list[Array], memory: Array | None) -> tuple[Array, list[Array]]:
+        """The outputs, and the parts of any new recurrent state."""
+        x = sensors[0]
+        if len(sensors) > 1 or x.ndim != 2:
+            x = np.concatenate([values.reshape(len(x), -1) for values in sensors], axis=1)
+        if self._count:
+            mean, std, low, high = self._scaling.for_rows(len(x))
+            x = np.minimum(np.maximum((x - mean) / std, low), high)
+        biases = self._biases.for_rows(len(x))
+        x = x.dot(self._weights[0]) + biases[0]
+        for layer in range(1, len(biases)):
+            x = self._activation(x).dot(self._weights[layer]) + biases[layer]
+        return x, []
+
+
+class NumpyRecurrent(NumpyMLP):
+    """A copy of a `Recurrent` network. The multilayer perceptron is its body."""
+
+    def __init__(
+        self, normalizer: Normalizer, network: Recurrent, activation: str, cell: str
+    ) -> None:
+        super().__init__(normalizer, network.body.parameters(), activation)
+        layers = network.from_input, network.from_memory, network.last
+        self._cell_parameters = [each for layer in layers for each in (layer.weight, layer.bias)]
+        self._cell = _lstm if cell == "lstm" else _gru
+
+    def refresh(self) -> None:
+        super().refresh()
+        self._cell_weights, self._cell_biases = _copies(self._cell_parameters)
+
+    def step(self, sensors: list[Array], memory: Array | None) -> tuple[Array, list[Array]]:
+        assert memory is not None
+        features = np.tanh(super().step(sensors, None)[0])
+        input_weight, memory_weight, last_weight = self._cell_weights
+        input_bias, memory_bias, last_bias = self._cell_biases.for_rows(len(features))
+        from_input = features.dot(input_weight) + input_bias
+        from_memory = memory[:, : len(memory_weight)].dot(memory_weight) + memory_bias
+        state = self._cell(from_input, from_memory, memory)
+        return np.concatenate([features, state[0]], 1).dot(last_weight) + last_bias, state
+
+
+def _lstm(from_input: Array, from_memory: Array, memory: Array) -> list[Array]:
+    """The new h and c. The gates are in torch's order."""
+    gates = _by_gate(from_input + from_memory, 4)
+    i, f, _, o = _sigmoid(gates)
+    c = f * memory[:, f.shape[1] :] + i * np.tanh(gates[2])
+    return [o * np.tanh(c), c]
+
+
+def _gru(from_input: Array, from_memory: Array, memory: Array) -> list[Array]:
+    from_input, from_memory = _by_gate(from_input, 3), _by_gate(from_memory, 3)
+    reset, update = _sigmoid(from_input[:2] + from_memory[:2])
+    new = np.tanh(from_input[2] + reset * from_memory[2])
+    return [new + update * (memory - new)]
+
+
+def _by_gate(columns: Array, gates: int) -> Array:
+    """From [N, gates * size] to [gates, N, size], in which each gate is contiguous."""
+    return columns.reshape(len(columns), gates, -1).swapaxes(0, 1).copy()
+
+
+def _copies(parameters: list[Tensor]) -> tuple[list[Array], RowVectors]:
+    """The weights [inputs, outputs] and the biases, from parameters that alternate."""
+    arrays = [parameter.numpy(force=True).T.copy() for parameter in parameters]
+    return arrays[::2], RowVectors(*arrays[1::2])
+
+
+def _sigmoid(x: Array) -> Array:
+    """By tanh, which unlike exp cannot overflow."""
+    return 0.5 * np.tanh(0.5 * x) + 0.5
+
+
+def _relu(x: Array) -> Array:
+    return np.asarray(np.maximum(x, 0, out=x))
