@@ -14,7 +14,6 @@ import envs
 from trainers import algorithms
 from trainers.config.run_settings import RunSettings
 from trainers.experience.replay import ReplayBuffer
-from trainers.optim.compile.torchscript import TracedStep
 from trainers.training import hardware
 
 ROWS, AGENTS = 1_000_000, 1000
@@ -71,7 +70,7 @@ def line(algorithm: str, task: str) -> str:
             replay.feedback(learn(batch))
 
     with hardware.choose(RunSettings(device="cpu"), [learner.policy]).in_use():
-        run_batches(update, TracedStep.PIN_AFTER + 2)
+        run_batches(update, 2)
         priorities, rows = replay.priorities, learner.settings.batch_size
         assert priorities
         learning, sampling = (

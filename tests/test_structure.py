@@ -132,6 +132,7 @@ def test_no_class_of_ours_is_asked_for_by_name(folder):
         (path, ast.unparse(node))
         for path, tree in SOURCES.items()
         if path.startswith(f"trainers/{folder}/")
+        if "/compile/cpu/" not in path  # a compiler's instructions are a closed set of cases
         for node in ast.walk(tree)
         if isinstance(node, ast.Call) and ast.unparse(node.func) in ("isinstance", "issubclass")
         if ours & {*re.findall(r"\w+", ast.unparse(node.args[1]))}

@@ -9,12 +9,13 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 
-from ..batches import Transitions
+from ..batches import Rollout, Transitions
 from ..contract import Spec as Spec
 from ..critics.action_value import ActionCritics, CriticEncoder
 from ..critics.value import Critic
 from ..experience.replay import ReplayBuffer
 from ..experience.rollout import RolloutBuffer
+from ..networks.distributions.base import Distribution
 from ..optim.adam import CRITIC_METRICS
 from ..optim.adam import Adam as Adam
 from ..optim.compile import compilable as compilable
@@ -64,6 +65,11 @@ class OnPolicyAlgorithm(Algorithm):
         self.settings = settings
         self.policy = policies.Policy(spec, settings, generator)
         self.critic = self.Critic(spec, settings, generator)
+
+    @torch.no_grad()
+    def distribution(self, rollout: Rollout) -> Distribution:
+        """The present policy's, over a whole rollout and with no gradient."""
+        return self.policy.distribution(rollout.inputs, rollout.masks).detach()
 
 
 class OffPolicyActorCritic(Algorithm):

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ..batches import Rollout
-from ..networks.distributions.base import Distribution
+from ..batches import Inputs, Rollout
+from ..optim.compile import compiler_for
 from ..optim.flat_params import FlatParams
 from ..optim.natural import fisher_product, natural_step
 from ..setting_fields import TINY, setting
 from ..settings import OnPolicy
-from .base import OnPolicyAlgorithm, Spec
+from .base import OnPolicyAlgorithm, Spec, compilable
 
 
 class NPG(OnPolicyAlgorithm):
@@ -29,22 +29,31 @@ class NPG(OnPolicyAlgorithm):
     def __init__(self, spec: Spec, settings: Settings, generator: torch.Generator) -> None:
         super().__init__(spec, settings, generator)
         self._weights = FlatParams(self.policy)
+        self._natural_step = compiler_for(self.natural_step, settings)(self.natural_step)
 
     def update(self, rollout: Rollout, progress: float) -> dict[str, float]:
         metrics: dict[str, float] = {}
         with self.critic.learning(rollout, progress, metrics) as advantages:
-            distribution = self.policy.distribution(rollout.inputs, rollout.masks)
-            old = distribution.detach()
-            objective = (distribution.log_prob(rollout.choices) * advantages).mean()
-            gradient = self._weights.gradient(objective, retain_graph=True)
-            self._weights.vector += self.full_step(gradient, distribution)
-            new = self.policy.distribution(rollout.inputs, rollout.masks).detach()
+            old = self.distribution(rollout)
+            gradient, step = self.full_step(rollout, advantages)
+            self._weights.vector += step
+            new = self.distribution(rollout)
         ratio = (new.log_prob(rollout.choices) - old.log_prob(rollout.choices)).exp()
         metrics |= {"kl": old.kl(new).mean().item(), "entropy": new.entropy().mean().item()}
         loss = -(ratio * advantages).mean().item()
         return {**metrics, "policy_loss": loss, "grad_norm": gradient.norm().item()}
 
-    def full_step(self, gradient: Tensor, distribution: Distribution) -> Tensor:
-        """F^-1 `gradient`, [weights], scaled so that its quadratic KL is `max_kl`."""
-        settings, fisher = self.settings, fisher_product(distribution, self._weights)
-        return natural_step(gradient, fisher, settings.damping, settings.cg_steps, settings.max_kl)
+    def full_step(self, rollout: Rollout, advantages: Tensor) -> Tensor:
+        return self._natural_step(rollout.inputs, rollout.masks, rollout.choices, advantages)
+
+    @compilable
+    def natural_step(
+        self, inputs: Inputs, masks: Tensor | None, choices: Tensor, advantages: Tensor
+    ) -> Tensor:
+        """[2, weights]: the policy gradient g, and F^-1 g scaled to a quadratic KL of `max_kl`."""
+        settings, distribution = self.settings, self.policy.distribution(inputs, masks)
+        objective = (distribution.log_prob(choices) * advantages).mean()
+        gradient = self._weights.gradient(objective, retain_graph=True)
+        fisher = fisher_product(distribution, self._weights)
+        step = natural_step(gradient, fisher, settings.damping, settings.cg_steps, settings.max_kl)
+        return torch.stack([gradient, step])

@@ -25,8 +25,7 @@ class TRPO(NPG):
     def update(self, rollout: Rollout, progress: float) -> dict[str, float]:
         settings, metrics = self.settings, dict[str, float]()
         with self.critic.learning(rollout, progress, metrics) as advantages:
-            distribution = self.policy.distribution(rollout.inputs, rollout.masks)
-            old = distribution.detach()
+            old = self.distribution(rollout)
             old_log_probs = old.log_prob(rollout.choices)
 
             def surrogate(new: Distribution) -> Tensor:
@@ -34,18 +33,16 @@ class TRPO(NPG):
                 ratio = (new.log_prob(rollout.choices) - old_log_probs).exp()
                 return torch.mean(ratio * advantages)
 
-            @torch.no_grad()
             def acceptable() -> bool:
-                new = self.policy.distribution(rollout.inputs, rollout.masks)
+                new = self.distribution(rollout)
                 kl, reached = old.kl(new).mean().item(), surrogate(new)
                 accepted = kl <= settings.max_kl and bool(reached > objective)
                 metrics["kl"] = kl if accepted else 0.0
                 metrics["policy_loss"] = -(reached if accepted else objective).item()
                 return accepted
 
-            objective = surrogate(distribution)
-            gradient = self._weights.gradient(objective, retain_graph=True)
-            weights, step = self._weights.vector, self.full_step(gradient, distribution)
+            objective, weights = surrogate(old), self._weights.vector
+            gradient, step = self.full_step(rollout, advantages)
             metrics["step_share"] = line_search(
                 weights, step, acceptable, settings.search_shrink, settings.search_steps
             )

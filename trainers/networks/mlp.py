@@ -2,8 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
@@ -59,25 +58,10 @@ def initialize(
 
 
 def tanh(z: Tensor) -> Tensor:
-    """tanh z = 2 sigmoid 2z - 1, and torch's sigmoid is three times as fast as its tanh."""
-    if not z.is_cpu:  # on a GPU, the number of kernels is what counts
+    """tanh z = 2 sigmoid 2z - 1, and torch's sigmoid is three times as fast as its tanh.
+
+    A pass with a gradient is compiled, and on a GPU the number of kernels is what counts.
+    """
+    if z.requires_grad or not z.is_cpu:
         return z.tanh()
-    if z.requires_grad:
-        apply: Callable[[Tensor], Tensor] = _Tanh.apply
-        return apply(z)
     return torch.add(_MINUS_ONE, (z + z).sigmoid_(), alpha=2)
-
-
-class _Tanh(torch.autograd.Function):
-    """Gives `tanh` a backward pass of one kernel."""
-
-    @staticmethod
-    def forward(context: Any, z: Tensor) -> Tensor:
-        result = tanh(z.detach())
-        context.save_for_backward(result)
-        return result
-
-    @staticmethod
-    def backward(context: Any, *gradients: Tensor) -> Tensor:
-        gradient: Tensor = torch.ops.aten.tanh_backward(*gradients, *context.saved_tensors)
-        return gradient

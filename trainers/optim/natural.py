@@ -37,18 +37,19 @@ def fisher_product(distribution: Distribution, weights: FlatParams) -> Product:
 
 
 def conjugate_gradient(product: Product, target: Tensor, iterations: int) -> Tensor:
-    """An x with A x near `target`, for positive definite A (Nocedal and Wright, alg. 5.2)."""
+    """An x with A x near `target`, for positive definite A (Nocedal and Wright, alg. 5.2).
+
+    Once it has converged, its steps are zero. It never branches on a value, so it compiles.
+    """
     x, residual, direction = torch.zeros_like(target), target, target
     error = residual @ residual
     tolerance = 1e-12 * error
     for _ in range(iterations):
-        if error <= tolerance:
-            break
-        transformed = product(direction)
-        step_size = error / (direction @ transformed)
+        goes_on, transformed = error > tolerance, product(direction)
+        step_size = (error / (direction @ transformed)).where(goes_on, 0)
         x, residual = x + step_size * direction, residual - step_size * transformed
         previous, error = error, residual @ residual
-        direction = residual + error / previous * direction
+        direction = residual + (error / previous).where(goes_on, 0) * direction
     return x
 
 
@@ -59,7 +60,7 @@ def natural_step(
     direction = conjugate_gradient(lambda v: fisher(v) + damping * v, gradient, iterations)
     # Conjugate gradients leave a residual orthogonal to x, so x' F x = x' g at every iteration.
     curvature = direction @ gradient
-    return direction * (2 * kl / curvature).sqrt() if curvature > 0 else direction * 0
+    return direction * (2 * kl / curvature).sqrt().where(curvature > 0, 0)
 
 
 def line_search(

@@ -7,7 +7,7 @@ from tests.trainers.toys import build
 from trainers import algorithms
 from trainers.checkpoint.device import held_by
 from trainers.optim.adam import Adam
-from trainers.optim.compile.torchscript import TracedStep
+from trainers.optim.compile.step import CompiledStep
 from trainers.setting_fields import Setting, fields
 
 WITHOUT_ADAM = ["qs"]
@@ -22,12 +22,12 @@ def spec_for(name, actions):
 
 @pytest.mark.parametrize("name", algorithms.CLASSES)
 def test_every_optimizer_uses_the_compiled_step(name):
-    """A loss that lacks `@compilable` gives the same results, so only its speed would show it."""
+    """A loss that lacks `@compilable` learns as well, so only its speed would show it."""
     for actions in algorithms.find(name).actions:
         parts = held_by(build(name, spec_for(name, actions)))
         optimizers = [(key, part) for _, key, part in parts if isinstance(part, Adam)]
         assert bool(optimizers) == (name not in WITHOUT_ADAM)
-        assert [key for key, adam in optimizers if not isinstance(adam._step, TracedStep)] == []
+        assert [key for key, adam in optimizers if not isinstance(adam._step, CompiledStep)] == []
 
 
 @pytest.mark.parametrize("name", algorithms.CLASSES)

@@ -12,14 +12,12 @@ import trainers
 from envs import Sensor, Spec
 from tests.trainers.demonstrations.test_files import recorded
 from tests.trainers.optim.test_compiled_steps import SMALL, task
-from tests.trainers.optim.test_pinned import pins  # noqa: F401
 from tests.trainers.runs import rows
 from tests.trainers.toys import bandit_rollout, build, spec, stir, transitions
 from trainers import algorithms
 from trainers.batches import Inputs
 from trainers.config.merge import Layer, merge
 from trainers.optim.adam import Adam
-from trainers.optim.compile import torchscript
 from trainers.setting_fields import fields
 from trainers.training.collector import LocalCollector, OfflineCollector
 from trainers.training.trainer import Trainer
@@ -73,10 +71,7 @@ def is_documented(column):
 
 
 @pytest.mark.parametrize("name", [name for name in algorithms.CLASSES if name != "curl"])
-def test_every_algorithm_logs_its_losses_and_unclipped_gradient_norms(
-    name, last_steps, monkeypatch
-):
-    monkeypatch.setattr(torchscript, "_MAX_SHAPES", 0)  # tracing would take most of the time
+def test_every_algorithm_logs_its_losses_and_unclipped_gradient_norms(name, last_steps):
     row = last_row(name)
     assert ("clip_fraction" in row) == (name in CLIPPED)
     assert ("explained_variance" in row) == (name in STATE_VALUES)
@@ -97,7 +92,7 @@ def test_every_algorithm_logs_its_losses_and_unclipped_gradient_norms(
 
 
 @pytest.mark.parametrize("name", ["dqn", "sac_v"])
-def test_replayed_and_pinned_steps_log_their_own_values(name, last_steps, pins):  # noqa: F811
+def test_each_compiled_step_logs_its_own_values(name, last_steps):
     algorithm = build(name, spec(3, int(name != "dqn"), (2,)), hidden=(8,), max_grad_norm=1e-3)
     generator = torch.Generator().manual_seed(0)
     for _ in range(5):
@@ -109,7 +104,6 @@ def test_replayed_and_pinned_steps_log_their_own_values(name, last_steps, pins):
             names = ["value_loss", "critic_grad_norm", "policy_loss", "grad_norm"]
         expected = [*last_steps.get("critic", ()), *last_steps["policy"]]
         assert [metrics[name].item() for name in names] == pytest.approx(expected, 1e-4)
-    assert pins and all(pins)
 
 
 @pytest.mark.parametrize("name", ["td3", pytest.param("hiro", marks=pytest.mark.slow)])

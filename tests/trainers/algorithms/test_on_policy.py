@@ -53,7 +53,7 @@ def test_ppos_replayed_gradients_equal_plain_autograd_on_the_papers_loss():
             (rollout.inputs, None, rollout.choices, old.float(), advantages), lr=0.01
         )
         assert_close(10 * ppo.optimizer.first_moment.double(), weights.grad, rtol=1e-4, atol=1e-6)
-    assert [replay is not None for replay in ppo.optimizer._step.replays.values()] == [True]
+    assert [call is not None for call in ppo.optimizer._step.compiled.values()] == [True]
 
 
 @pytest.mark.parametrize("lr", [1e-4, 3e-2])

@@ -10,6 +10,7 @@ import yaml
 import trainers
 from tests.trainers import toys
 from tests.trainers.api.small import QUIET, StopAt, same, train
+from tests.trainers.optim.test_step import traced_each_time
 from tests.trainers.runs import learned
 from tests.trainers.toys import Echo
 from trainers import UserError, algorithms
@@ -137,9 +138,15 @@ def built_with_another():
     return lambda progress: 0.6 if next(calls) == 0 else 0.3
 
 
+@pytest.fixture
+def eager(monkeypatch):
+    """A step with a scheduled setting is eager, and so rounds unlike a compiled one."""
+    monkeypatch.setattr(compiling, "CompiledStep", lambda step: step)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("algorithm", [*toys.IMITATION, "ppo"])
-def test_imitation_follows_schedules_too(algorithm, troupe):
+def test_imitation_follows_schedules_too(algorithm, troupe, eager):
     train(toys.Mirror, updates=1, copies=2, name="expert")
     assert troupe("-i --load expert --record expert.npz")[0] == 0
     names = schedulable(algorithm) + ["gail_weight", "cloning"] * (algorithm in ("gail", "ppo"))
@@ -149,7 +156,7 @@ def test_imitation_follows_schedules_too(algorithm, troupe):
 
 
 @pytest.mark.parametrize("algorithm", EVERY)
-def test_no_part_keeps_the_value_that_it_was_built_with(algorithm):
+def test_no_part_keeps_the_value_that_it_was_built_with(algorithm, eager):
     names = schedulable(algorithm)
     scheduled = final_state(algorithm, **{name: built_with_another() for name in names})
     assert scheduled == final_state(algorithm, **dict.fromkeys(names, 0.3))
@@ -167,5 +174,5 @@ def test_no_compiled_step_keeps_a_scheduled_value(algorithm, monkeypatch):
         ]
 
     compiled = states()
-    monkeypatch.setattr(compiling, "TracedStep", lambda step: step)
+    monkeypatch.setattr(compiling, "CompiledStep", traced_each_time)
     assert compiled == states()

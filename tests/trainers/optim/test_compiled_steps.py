@@ -1,4 +1,4 @@
-"""Replaying and pinning steps never change what is learned."""
+"""Compiling steps changes what is learned by no more than rounding."""
 
 import pickle
 from pathlib import Path
@@ -7,17 +7,19 @@ import numpy as np
 import pytest
 import torch
 from torch import nn
+from torch.testing import assert_close
 
 import trainers
 from tests.trainers.crews import Pair
 from tests.trainers.demonstrations.test_files import recorded
+from tests.trainers.optim.test_step import traced_each_time
 from tests.trainers.runs import learned
 from tests.trainers.toys import TEAMS, Echo, build, spec, stir, vector
 from trainers import algorithms
 from trainers.checkpoint import state
 from trainers.config.merge import Layer, merge
-from trainers.optim.compile import torchscript
-from trainers.optim.compile.torchscript import TracedStep
+from trainers.optim import compile as compiling
+from trainers.optim.adam import Adam
 from trainers.setting_fields import fields
 from trainers.training.collector import LocalCollector, OfflineCollector
 from trainers.training.trainer import Trainer
@@ -71,29 +73,41 @@ def trained(name, more):
 
 
 def cases(*quick):
-    """A table takes no steps, and TorchScript cannot trace the gradient of CURL's layer norm."""
-    every = [(name, {}) for name in algorithms.CLASSES if name not in ("qs", "curl")] + [
-        *PARTS.items()
-    ]
+    """A table takes no steps, and CURL needs pictures."""
+    every = [(name, {}) for name in algorithms.CLASSES if name not in ("qs", "curl")]
     return [
         pytest.param(name, more, marks=() if name in quick and not more else pytest.mark.slow)
-        for name, more in every
+        for name, more in [*every, *PARTS.items()]
     ]
 
 
 @pytest.mark.parametrize(("name", "more"), cases("gail", "vmpo", "rainbow", "sac", "pd_ddpg"))
-def test_a_built_in_algorithm_learns_the_same_bits_replayed_pinned_and_eager(
+def test_every_compiled_step_of_a_built_in_algorithm_has_autograds_gradient(
     name, more, monkeypatch
 ):
-    steps, make = [], TracedStep.__init__
-    monkeypatch.setattr(
-        TracedStep, "__init__", lambda self, step: steps.append(self) or make(self, step)
-    )
-    monkeypatch.setattr(TracedStep, "PIN_AFTER", 3)
-    fast = trained(name, more)
-    assert any(count > 3 for step in steps for count in step._uses.values())
-    monkeypatch.setattr(torchscript, "_MAX_SHAPES", 0)
-    assert fast == trained(name, more)
+    optimizers, step = set(), Adam.step
+
+    def checked(self, batch, lr):
+        loss, before = self._loss(*batch), self.first_moment.clone()
+        expected = self._params.gradient(loss[0] if isinstance(loss, tuple) else loss)
+        result = step(self, batch, lr)
+        gradient = (self.first_moment - self._beta1 * before) / (1 - self._beta1) - self._floor
+        scale = max(expected.abs().max().item(), before.abs().max().item(), 1e-2)
+        assert_close(gradient, expected, rtol=1e-3, atol=1e-4 * scale)
+        optimizers.add(self)
+        return result
+
+    monkeypatch.setattr(Adam, "step", checked)
+    trained(name, more | {"max_grad_norm": None})
+    assert optimizers
+    assert all(call for adam in optimizers for call in adam._step.compiled.values())
+
+
+@pytest.mark.parametrize(("name", "more"), cases("trpo", "td3"))
+def test_a_built_in_algorithm_keeps_no_value_from_the_step_that_was_traced(name, more, monkeypatch):
+    reused = trained(name, more)
+    monkeypatch.setattr(compiling, "CompiledStep", traced_each_time)
+    assert reused == trained(name, more)
 
 
 USERS = """
@@ -168,7 +182,7 @@ def test_python_values_that_change_in_a_users_code_take_effect(troupe, monkeypat
     for run in ("compiled", "eager"):
         Path(f"{run}.py").write_text(USERS)
         assert troupe(f"{POLE} {flags.format(f'{run}.py')} -n {run}")[0] == 0
-        monkeypatch.setattr(torchscript, "_MAX_SHAPES", 0)
+        monkeypatch.setattr(compiling, "CompiledStep", traced_each_time)
     assert learned("compiled") == learned("eager")
 
 

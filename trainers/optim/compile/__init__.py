@@ -1,12 +1,11 @@
-"""Running an optimizer's step without Python or autograd, with bit-identical results."""
+"""Running an optimizer's step without Python or autograd."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 from ... import plugins
 from ...settings import AlgorithmSettings
-from .kernels import Computation
-from .torchscript import TracedStep
+from .step import CompiledStep, Computation
 
 Loss = TypeVar("Loss", bound=Callable[..., Any])
 # Gives a function with the same effects as a step, which changes tensors in place.
@@ -29,4 +28,4 @@ def compiler_for(loss: Callable[..., Any], settings: AlgorithmSettings) -> StepC
     is_scheduled = not _OUTSIDE_STEPS.issuperset(settings.scheduled)
     if reaches_user or is_scheduled or not getattr(loss, "is_compilable", False):
         return lambda step: step
-    return TracedStep
+    return CompiledStep

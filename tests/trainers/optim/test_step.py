@@ -1,0 +1,133 @@
+"""What a compiled step keeps live, and when it runs in plain torch."""
+
+import copy
+import threading
+
+import pytest
+import torch
+from torch.testing import assert_close
+
+from tests.trainers.toys import vector
+from trainers.networks.mlp import MLP
+from trainers.optim.adam import Adam
+from trainers.optim.compile import step as steps
+from trainers.optim.compile.cpu.threads import Team
+from trainers.optim.compile.step import CompiledStep
+from trainers.settings import OnPolicy
+
+
+def traced_each_time(step):
+    """It rounds as a compiled step does, but can keep no value from an earlier call."""
+    return lambda *arguments: CompiledStep(step)(*arguments)
+
+
+def test_a_compiled_step_sees_and_changes_captured_tensors_once_a_call():
+    total, scale, calls = torch.zeros(2), torch.ones(()), []
+    step = CompiledStep(lambda x: calls.append(1) or total.add_(scale * x).sum())
+    first = step(torch.ones(2))
+    scale.fill_(10)
+    assert (first, step(torch.tensor([1.0, 2.0]))) == (2, 32)
+    assert total.tolist() == [11, 21]
+    assert len(calls) == 1
+
+
+def test_statistics_that_torch_updates_inside_a_step_change_once_a_call():
+    mean, variance = torch.zeros(1), torch.ones(1)
+    step = CompiledStep(
+        lambda x: torch.batch_norm(x, None, None, mean, variance, True, 0.5, 1, False)
+    )
+    for expected in (2, 3):
+        step(torch.tensor([[3.0], [5.0]]))
+        assert mean == expected
+
+
+def test_a_tensor_that_was_passed_twice_is_still_two_arguments():
+    step, x = CompiledStep(lambda a, b: a - b), torch.ones(1)
+    assert step(x, x) == 0
+    assert step(3 * x, x) == 2
+
+
+def test_arguments_may_be_views_anywhere_in_a_larger_tensor():
+    step, whole = CompiledStep(lambda x: (x[1:] * 2).cumsum(0) + x.flip(0)[1:]), torch.arange(12.0)
+    for x in (whole[:3], whole[5:8], whole[1::4], whole[2::4]):
+        assert_close(step(x), (x[1:] * 2).cumsum(0) + x.flip(0)[1:])
+
+
+def test_an_argument_that_the_step_changes_is_changed_once():
+    step, x = CompiledStep(lambda x: x.add_(1)), torch.zeros(2)
+    assert [step(x).tolist(), step(x).tolist(), x.tolist()] == [[1, 1], [2, 2], [2, 2]]
+
+
+@pytest.mark.parametrize("start", [lambda: torch.tensor([0.0, 1]), lambda: torch.arange(2.0)])
+def test_a_constant_that_the_step_makes_and_changes_is_new_in_each_call(start):
+    step = CompiledStep(lambda x: start().add_(x))
+    assert [step(torch.ones(2)).tolist() for _ in range(3)] == [[1, 2]] * 3
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, _: x * 2 if x.sum() > 0 else x * 3,
+        lambda x, _: x[x > 0],
+        lambda x, generator: x + torch.randn(2, generator=generator),
+        lambda x, _: torch.add(x, 1, out=torch.empty(0)),
+        lambda x, _: (x * 1j).abs(),
+    ],
+)
+def test_a_step_that_cannot_be_repeated_runs_in_torch_once_a_call(function):
+    ours, theirs = (torch.Generator().manual_seed(0) for _ in range(2))
+    calls = torch.zeros(())
+    step = CompiledStep(lambda x: function(x + 0 * calls.add_(1), ours))
+    for x in torch.tensor([[1.0, 2], [-1, -2], [3, -1]]):
+        assert torch.equal(step(x), function(x, theirs))
+    assert calls == 3
+    assert [*step.compiled.values()] == [None]
+
+
+def test_shapes_that_were_dropped_compile_again_to_the_same_bits(monkeypatch):
+    monkeypatch.setattr(steps, "_MAX_SHAPES", 2)
+    step, x = CompiledStep(lambda x: x.tanh().sum()), torch.randn(99)
+    first, second = ([step(x[:size]) for size in (99, 5, 70)] for _ in range(2))
+    assert first == second
+    assert len(step.compiled) == 2
+
+
+def test_a_team_works_alone_for_longer_the_more_often_it_stalls():
+    team, helped, caller = Team(), [], threading.get_ident()
+
+    def work(first, thread, threads):
+        if threading.get_ident() == caller and not first:
+            helped.append(threads > 1)
+        return first + 1 if threads > 1 and stalls else 2
+
+    for stalls in (True, False):  # noqa: B007
+        for _ in range(600):
+            team.run(work, 2, 2)
+    assert 5 < sum(helped[:600]) < 15
+    assert all(helped[-300:])
+
+
+def test_the_mlp_has_the_values_and_both_derivatives_of_plain_tanh_layers():
+    mlp = MLP([3, 4, 4, 2], 1.0, torch.Generator().manual_seed(0)).double()
+    first, second, last = mlp.layers
+    x = torch.linspace(-9, 9, 15, dtype=torch.float64).reshape(5, 3).requires_grad_()
+    assert_close(mlp(x), last(second(first(x).tanh()).tanh()))
+    assert torch.autograd.gradcheck(mlp, x)
+    assert torch.autograd.gradgradcheck(mlp, x)
+
+
+def test_adam_follows_torchs_own_with_gradient_clipping():
+    generator = torch.Generator().manual_seed(0)
+    ours = MLP([3, 4, 1], 1.0, generator)
+    theirs = copy.deepcopy(ours)
+    adam = Adam(ours, lambda x: ours(x).square().mean(), OnPolicy(max_grad_norm=0.5))
+    peer = torch.optim.Adam(theirs.parameters(), lr=0.01)
+    for step in range(1, 30):
+        x = torch.randn(8, 3, generator=generator)
+        adam.step((x,), lr=0.01)
+        peer.param_groups[0]["eps"] = 1e-5 / (1 - 0.999**step) ** 0.5  # the paper's epsilon-hat
+        peer.zero_grad()
+        theirs(x).square().mean().backward()
+        torch.nn.utils.clip_grad_norm_(theirs.parameters(), 0.5)
+        peer.step()
+    assert_close(vector(ours), vector(theirs), rtol=1e-4, atol=1e-5)

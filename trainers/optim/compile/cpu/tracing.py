@@ -1,0 +1,132 @@
+"""Recording the operators that a step calls, those of its backward pass included."""
+
+from collections.abc import Sequence
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import torch
+from torch import Tensor, UntypedStorage
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from ....batches import map_tensors, tensors
+from . import lowering, products
+from .graph import DTYPES, Graph, Memory, TensorView, TorchCall, Unsupported, temporary, view_of
+from .pointwise import POINTWISE
+
+_RULES = lowering.RULES | products.RULES
+_UNREPEATABLE = {
+    torch.Tag.data_dependent_output,
+    torch.Tag.dynamic_output_shape,
+    torch.Tag.nondeterministic_seeded,
+}
+_MOVE_STORAGE = {"set_", "resize_", "resize_as_"}
+
+
+class Tracer(TorchDispatchMode):
+    """Runs each operator in torch, and adds its instructions to `graph`.
+
+    It keeps no temporary tensor alive, so a step takes no more memory than it does in torch.
+    """
+
+    def __init__(self, arguments: Sequence[Tensor]) -> None:
+        """Each argument must have a storage of its own."""
+        TorchDispatchMode.__init__(self)
+        self.graph = Graph()
+        self.is_repeatable = True
+        self._positions = len(arguments)
+        self._memories = WeakKeyDictionary[UntypedStorage, Memory]()
+        self._originals: list[tuple[Tensor, Tensor]] = []  # bytes, and a copy from before the step
+        for position, argument in enumerate(arguments):
+            storage = argument.untyped_storage()
+            self._memories[storage] = Memory(storage.nbytes(), position=position)
+            self._back_up(storage)
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # or torch would spend two seconds importing its compiler
+
+    def __torch_dispatch__(
+        self, operator: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
+    ) -> Any:
+        kwargs = kwargs or {}
+        if operator is torch.ops.aten.lift_fresh.default:  # a constant, which the step may change
+            operator = torch.ops.aten.clone.default
+        given = [*tensors([args, kwargs])]
+        self.is_repeatable &= _can_repeat(operator, given, kwargs)
+        if not self.is_repeatable or operator.is_view:
+            return operator(*args, **kwargs)
+        arguments = map_tensors(self._view, (args, kwargs))
+        result = operator(*args, **kwargs)
+        made = [*tensors([result])]
+        self.is_repeatable &= all(map(_is_plain, made))
+        if self.is_repeatable and torch.Tag.inplace_view not in operator.tags:
+            is_new = [self._register(tensor) for tensor in made]
+            if operator._schema.is_mutable or any(is_new):
+                self._add(operator, arguments, map_tensors(self._view, result), given, made)
+        return result
+
+    def add_result(self, result: Tensor) -> None:
+        """Copies it to the tensor that follows the arguments, which is contiguous."""
+        packed = temporary(result.shape, result.dtype)
+        packed.memory.position = self._positions
+        self.graph.assign(packed, self._view(result))
+
+    def undo(self) -> None:
+        """Restores the tensors that existed before the step."""
+        for live, original in self._originals:
+            if not torch.equal(live, original):
+                live.copy_(original)
+
+    def _add(
+        self, operator: Any, arguments: Any, out: Any, given: list[Tensor], made: list[Tensor]
+    ) -> None:
+        instructions = self.graph.instructions
+        before = len(instructions)
+        try:
+            _lower(self.graph, operator.overloadpacket.__name__, out, *arguments)
+        except Unsupported:
+            inputs, outputs = ([*map(self._view, each)] for each in (given, made))
+            instructions[before:] = [TorchCall(operator, arguments, inputs, outputs)]
+
+    def _register(self, made: Tensor) -> bool:
+        """Whether its storage is new."""
+        if is_new := (storage := made.untyped_storage()) not in self._memories:
+            self._memories[storage] = Memory(storage.nbytes())
+        return is_new
+
+    def _view(self, tensor: Tensor) -> TensorView:
+        if (storage := tensor.untyped_storage()) not in self._memories:
+            self._memories[storage] = Memory(storage.nbytes(), storage)
+            self._back_up(storage)
+        return view_of(tensor, self._memories[storage])
+
+    def _back_up(self, storage: UntypedStorage) -> None:
+        live = torch.empty(0, dtype=torch.uint8).set_(storage)
+        self._originals.append((live, live.clone()))
+
+
+def _lower(graph: Graph, name: str, out: Any, args: Any, kwargs: dict[str, Any]) -> None:
+    if name == "_foreach_lerp_" and isinstance(args[2], int | float):
+        for start, end in zip(args[0], args[1], strict=True):
+            _lower(graph, "lerp", start, (start, end, args[2]), {})
+    elif rule := POINTWISE.get(name.removesuffix("_")):
+        graph.assign(out, rule(*args, **kwargs))
+    elif structured := _RULES.get(name.removesuffix("_")):
+        structured(graph, out, *args, **kwargs)
+    else:
+        raise Unsupported
+
+
+def _can_repeat(operator: Any, given: list[Tensor], kwargs: dict[str, Any]) -> bool:
+    """Whether the same call on other values gives the same shapes, and has no other effect."""
+    name, tags = operator.overloadpacket.__name__, _UNREPEATABLE.intersection(operator.tags)
+    if name == "index" and not {torch.bool, torch.uint8} & {index.dtype for index in given[1:]}:
+        tags = set()  # only a mask makes its shape depend on values
+    has_out = kwargs and any(argument.is_out for argument in operator._schema.arguments)
+    is_plain = operator.namespace == "aten" and all(map(_is_plain, given))
+    return is_plain and not (tags or has_out or name in _MOVE_STORAGE)
+
+
+def _is_plain(tensor: Tensor) -> bool:
+    is_dense = tensor.layout == torch.strided and not (tensor._is_zerotensor() or tensor.is_neg())
+    return tensor.is_cpu and is_dense and tensor.dtype in DTYPES

@@ -1,0 +1,86 @@
+"""A step that is compiled for each shape of its arguments."""
+
+from collections.abc import Callable, Hashable, Iterable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ...batches import map_tensors, tensors
+from . import cuda_graph
+from .cpu.program import Program, Workspace
+from .cpu.tracing import Tracer
+
+Computation = Callable[..., Tensor]
+Compiled = Callable[[list[Tensor]], Tensor]  # takes the arguments' tensors
+_MAX_SHAPES = 64  # that are kept
+
+
+class CompiledStep:
+    """Wraps `step`, which takes tensors, tuples of them or None, and returns a tensor.
+
+    Other tensors that the step reads or changes in place stay live. Python numbers are fixed at
+    the first call, so one that varies must be passed as a tensor. A step that calls `item`, or
+    draws random numbers, runs in plain torch each time.
+
+    Compiled code rounds differently from torch. So that a resumed run repeats an unbroken one, it
+    runs from the first call on: the call that is traced is undone.
+    """
+
+    def __init__(self, step: Computation) -> None:
+        self._step = step
+        self._workspace = Workspace()
+        self.compiled: dict[Hashable, Compiled | None] = {}  # by the arguments' layout
+
+    def __call__(self, *arguments: Any) -> Tensor:
+        inputs: list[Tensor] = []
+        layout = _flatten(arguments, inputs)
+        if compiled := self.compiled.get(layout):
+            return compiled(inputs)
+        if layout in self.compiled:
+            return self._step(*arguments)
+        if len(self.compiled) >= _MAX_SHAPES:
+            del self.compiled[next(iter(self.compiled))]
+        is_detached = not any(tensor.requires_grad for tensor in inputs)
+        if is_detached and all(tensor.is_cpu for tensor in inputs):
+            return self._compile_for_cpu(layout, arguments, inputs)
+        on_gpu = is_detached and inputs[0].is_cuda
+        self.compiled[layout] = cuda_graph.compiled(self._step, arguments) if on_gpu else None
+        return self(*arguments)
+
+    def _compile_for_cpu(self, layout: Hashable, arguments: Any, inputs: list[Tensor]) -> Tensor:
+        # Aliases with storages of their own, since a later call's tensors may share none.
+        aliases = map_tensors(torch.from_dlpack, arguments)
+        with Tracer([*tensors(aliases)]) as tracer:
+            result = self._step(*aliases)
+        if not tracer.is_repeatable:
+            self.compiled[layout] = None
+            return result
+        tracer.add_result(result)
+        tracer.undo()
+        program = Program(tracer.graph.instructions, self._workspace, torch.get_num_threads())
+        self.compiled[layout] = compiled = _Call(program, result.shape, result.dtype)
+        return compiled(inputs)
+
+
+class _Call:
+    def __init__(self, program: Program, shape: torch.Size, dtype: torch.dtype) -> None:
+        self.program, self._like = program, torch.empty(shape, dtype=dtype)
+
+    def __call__(self, inputs: list[Tensor]) -> Tensor:
+        self.program([*inputs, result := torch.empty_like(self._like)])
+        return result
+
+
+def _flatten(nest: Iterable[Any], leaves: list[Tensor]) -> Hashable:
+    """The layout of `nest`. In the same pass, which every step takes, it collects the tensors."""
+    layout: list[Hashable] = []
+    for item in nest.values() if isinstance(nest, dict) else nest:
+        if isinstance(item, Tensor):
+            leaves.append(item)
+            layout.append((item.shape, item.stride(), item.dtype, item.requires_grad, item.is_cpu))
+        elif item and isinstance(item, (tuple, list, dict)):
+            layout.append(_flatten(item, leaves))
+        else:
+            layout.append(item is None)
+    return (*layout, *nest) if isinstance(nest, dict) else (*layout,)
