@@ -90,6 +90,7 @@ OPERATORS = {
     "lerp": lambda x, y: x.lerp(y, 0.1) + x.lerp(y, 0.9) + x.lerp(y, y.sigmoid()),
     "sums": lambda x, y: x.sum(0) * y.mean((0, 2), keepdim=True) + x.sum() + y.mean(-1)[..., None],
     "extremes": lambda x, y: x.amax(1, keepdim=True) + y.amin((0, 2))[:, None] + y.norm(),
+    "vectors": lambda x, y: torch.addmv(x[:, 0, 0], x[:, 0], y[0, 0], alpha=2) @ (y[:, 0] @ x[0, 0]),
     "argmax": lambda x, y: x.argmax(1) + (y > 0).float().argmax(1, keepdim=True)[:, 0],
     "softmax": lambda x, y: x.softmax(1) * y.log_softmax(-1),
     "losses": lambda x, y: (

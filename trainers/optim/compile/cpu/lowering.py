@@ -225,6 +225,13 @@ def _dot(graph: Graph, out: TensorView, a: TensorView, b: TensorView) -> None:
     graph.assign(out, graph.reduce("sum", a * b, a.shape, {0}))
 
 
+def _addmv(
+    graph: Graph, out: TensorView, x: TensorView, matrix: TensorView, vector: TensorView, beta: float = 1, alpha: float = 1
+) -> None:
+    total = graph.reduce("sum", matrix * vector, matrix.shape, {1}).select(1, 0) * alpha
+    graph.assign(out, total + x * beta if beta else total)
+
+
 RULES: dict[str, Callable[..., None]] = {
     "sum": _reduction("sum"),
     "mean": _reduction("sum", after=lambda total, count: total / count),
@@ -232,6 +239,8 @@ RULES: dict[str, Callable[..., None]] = {
     "amin": _reduction("min"),
     "linalg_vector_norm": _norm,
     "dot": _dot,
+    "addmv": _addmv,
+    "mv": lambda graph, out, matrix, vector: _addmv(graph, out, out, matrix, vector, beta=0),
     "argmax": _argmax,
     "_softmax": _softmax,
     "_log_softmax": functools.partial(_softmax, in_logs=True),

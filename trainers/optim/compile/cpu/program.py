@@ -44,7 +44,7 @@ class Program:
                 self.parts.append(_Stages(_launches(group, threads), self._locate, threads))
 
     def __call__(self, given: Sequence[Tensor]) -> None:
-        """`given` is the arguments, with the shapes and strides that were traced, and the result."""
+        """`given` is the arguments, laid out as when they were traced, and then the result."""
         memory = self._workspace.memory
         addresses = [0, start := memory.data_ptr(), *map(Tensor.data_ptr, given)]
         for part in self.parts:
