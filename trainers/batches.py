@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -150,22 +150,23 @@ def minibatches(
     sequences = math.ceil(rows / sequence)
     parts = math.ceil(sequences / max(size // sequence, 1))
     each, extra = divmod(sequences, parts)
-    edges = [sequence * (each * part + min(part, extra)) for part in range(1, parts)]
-    return split_rows(select_rows(columns, order.to(columns[-1].device)), edges)
+    sizes = [sequence * (each + (part < extra)) for part in range(parts - 1)]
+    shuffled = select_rows(columns, order.to(columns[-1].device))
+    return split_rows(shuffled, [*sizes, rows - sum(sizes)])
 
 
-def split_rows(columns: Any, edges: list[int]) -> Iterator[Any]:
-    """`columns`, cut into parts at these rows."""
+def split_rows(columns: Any, sizes: list[int]) -> Iterator[Any]:
+    """`columns`, cut into parts with these numbers of rows."""
     if isinstance(columns, Tensor):
         # On a GPU, where a view starts decides which kernels run, and so how they round.
-        views = columns.tensor_split(edges)
+        views = columns.split_with_sizes(sizes)
         return iter(views) if columns.is_cpu else map(Tensor.clone, views)
     if not columns:
-        return itertools.repeat(columns, len(edges) + 1)
-    if isinstance(columns, Mapping):
-        parts = split_rows(tuple(columns.values()), edges)
+        return itertools.repeat(columns, len(sizes))
+    if isinstance(columns, dict):
+        parts = split_rows(tuple(columns.values()), sizes)
         return (dict(zip(columns, part, strict=True)) for part in parts)
-    parts = zip(*(split_rows(column, edges) for column in columns), strict=True)
+    parts = zip(*[split_rows(column, sizes) for column in columns], strict=True)
     return map(getattr(columns, "_make", tuple), parts)
 
 

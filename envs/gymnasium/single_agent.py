@@ -119,7 +119,7 @@ class SingleAgentCopy(EnvCopy):
             if "not enough values to unpack (expected 5" in str(error):  # inside a wrapper
                 raise self._api_error(_STEP_RULE) from error
             raise explain(self._name, "in step()", error) from error
-        if not isinstance(result, tuple | list) or len(result) != 5:
+        if not isinstance(result, (tuple, list)) or len(result) != 5:
             raise self._api_error(_STEP_RULE)
         observation, reward, terminated, truncated, info = result
         self.info = info
@@ -127,7 +127,9 @@ class SingleAgentCopy(EnvCopy):
             infos.add(self.infos, info)
             self.cost += infos.cost(info)
         try:
-            reward = float(reward.item() if hasattr(reward, "item") else reward)
+            if not isinstance(reward, float) and hasattr(reward, "item"):
+                reward = reward.item()
+            reward = float(reward)
             return observation, reward, bool(terminated), bool(truncated)
         except (TypeError, ValueError) as error:
             raise UserError(

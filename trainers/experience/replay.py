@@ -99,8 +99,7 @@ class ReplayBuffer(Buffer):
             batches, size = min(self._batches_at_once, count - done), self._sampler.anchors
             anchors, weights = self._sample(batches * size, progress)
             self._last_rows, batch = self._sampler.gather(anchors, weights, self.random, bonus)
-            edges = [*range(size, batches * size, size)]
-            yield from split_rows(batch, edges) if edges else [batch]
+            yield from split_rows(batch, [size] * batches) if batches > 1 else [batch]
 
     def feedback(self, metrics: Mapping[str, Any]) -> None:
         if not self.priorities:
@@ -157,10 +156,14 @@ class ReplayBuffer(Buffer):
             if "priority_correction" not in self._settings.scheduled:
                 beta += (1 - beta) * progress
             return rows, (priorities.min() / priorities) ** beta
-        rows = self.random.integers(self.tape.size, size=count)
-        while len(again := np.flatnonzero(self.tape.next[rows] == NOWHERE)):
-            rows[again] = self.random.integers(self.tape.size, size=len(again))
+        rows = self._uniform_rows(count)
+        while len(again := (self.tape.next[rows] == NOWHERE).nonzero()[0]):
+            rows[again] = self._uniform_rows(len(again))
         return rows, np.ones(count, np.float32)
+
+    def _uniform_rows(self, count: int) -> np.ndarray:
+        """`Generator.integers` takes three times as long for a minibatch."""
+        return (self.random.random(count) * self.tape.size).astype(np.int64)
 
     def _prioritize(self, priorities: Priorities, rows: np.ndarray, errors: np.ndarray) -> None:
         values = (errors + _MIN_ERROR) ** self._settings.priority_power

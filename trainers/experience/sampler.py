@@ -1,5 +1,6 @@
 """From rows of a ring to `Transitions`: n-step returns, and sequences for a recurrent policy."""
 
+import functools
 from collections.abc import Callable
 
 import numpy as np
@@ -48,7 +49,8 @@ class Sampler:
             weights = np.tile(weights, self._length) * moved[0] / np.float32(moved[0].mean())
             inputs, next_inputs = self._sequences(starts, steps)
         else:
-            inputs, next_inputs = split_rows(self.inputs(np.concatenate([rows, ends])), [len(rows)])
+            both = self.inputs(np.concatenate([rows, ends]))
+            inputs, next_inputs = split_rows(both, [len(rows)] * 2)
         rewards = self.tensor((factors * ring.rewards[path[1:]]).sum(0))
         if bonus:
             rewards = rewards + self._bonuses(path, factors, bonus)
@@ -84,7 +86,13 @@ class Sampler:
         return self.tensor(self._ring.choices[rows, : self._columns.choices])
 
     def tensor(self, column: np.ndarray) -> Tensor:
-        return torch.from_numpy(column).to(self._pipeline.device)
+        tensor = torch.from_numpy(column)
+        return tensor if self._is_cpu else tensor.to(self._pipeline.device)
+
+    @functools.cached_property
+    def _is_cpu(self) -> bool:
+        """Asked on first use, when the policy is on its device."""
+        return self._pipeline.device.type == "cpu"
 
     def _observations(self, rows: np.ndarray) -> dict[str, Tensor]:
         sensors = (self.tensor(column.take(rows, axis=0)) for column in self._ring.observations)

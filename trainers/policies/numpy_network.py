@@ -9,6 +9,7 @@ from ..networks.normalizer import Normalizer
 from ..networks.recurrent import Recurrent
 
 Array = np.ndarray
+_ZERO = np.zeros((), np.float32)  # a Python number would be converted in every call
 _MAX_REPEATS = 128  # rows, beyond which broadcasting costs less than reading the repeats
 
 
@@ -107,7 +108,7 @@ def _by_gate(columns: Array, gates: int) -> Array:
 
 def _copies(parameters: list[Tensor]) -> tuple[list[Array], RowVectors]:
     """The weights [inputs, outputs] and the biases, from parameters that alternate."""
-    arrays = [parameter.numpy(force=True).T.copy() for parameter in parameters]
+    arrays = [parameter.numpy(force=True).copy().T for parameter in parameters]
     return arrays[::2], RowVectors(*arrays[1::2])
 
 
@@ -117,4 +118,4 @@ def _sigmoid(x: Array) -> Array:
 
 
 def _relu(x: Array) -> Array:
-    return np.asarray(np.maximum(x, 0, out=x))
+    return np.asarray(np.maximum(x, _ZERO, out=x))

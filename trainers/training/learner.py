@@ -196,4 +196,4 @@ def _mean(metric: Any) -> float:
     """A metric may have a value for each row."""
     if not torch.is_tensor(metric):
         return float(metric)
-    return float(metric.detach().mean() if metric.numel() > 1 else metric.detach())
+    return float(metric.sum().item() / count if (count := metric.numel()) > 1 else metric.item())

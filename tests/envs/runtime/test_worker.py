@@ -1,13 +1,15 @@
 import contextlib
+import io
 import os
 import subprocess
 import sys
 import textwrap
 
+import numpy as np
 import pytest
 
 from envs import UserError
-from envs.runtime.worker import Worker
+from envs.runtime.worker import Worker, read, write
 
 SERVED = """
 import os, pathlib, signal, sys, time
@@ -149,8 +151,8 @@ def test_a_worker_ends_when_its_parent_vanishes(tmp_path):
     ],
 )
 def test_an_array_arrives_as_it_was_sent_and_can_be_written_to(array):
-    worker.write(pipe := io.BytesIO(), [array, array])
+    write(pipe := io.BytesIO(), [array, array])
     pipe.seek(0)
-    received, again = worker.read(pipe)
+    received, again = read(pipe)
     assert repr(received) == repr(array) and received.dtype == array.dtype
     assert received is again and received.flags.writeable
