@@ -72,6 +72,7 @@ class Walker(Env):
         self._angles = self.course.model.jnt_qposadr[self.course.model.actuator_trnid[:, 0]]
         self._torques = self.batch.expand("actuator_forcerange")
         self._full_torques = self._torques.copy()
+        self._rest_state = self.batch.state[0].copy()
         self._camera = Camera(self.course.model)
         self._random = np.random.default_rng(seed)
         self._time_limit = min(max_steps or 1000, 1000)
@@ -154,7 +155,7 @@ class Walker(Env):
 
     def _restart(self, slots: Array) -> None:
         """Stand the ragdolls at their places in a 4 x 4 grid, each in a slightly random pose."""
-        self.batch.reset(slots, stage=mujoco.mjtStage.mjSTAGE_NONE.value)
+        self.batch.state[slots] = self._rest_state  # Batch.reset, without its threads
         rank, lane = slots // 4 % 4, slots % 4
         self._qpos[slots, 0] = -1.8 * rank - 0.4 * lane
         self._qpos[slots, 1] = 1.6 * (lane - 1.5)
@@ -163,7 +164,7 @@ class Walker(Env):
         self._qpos[slots[:, None], self._angles] = pose
         self._initial_phase[slots] = self._random.integers(STRIDE, size=len(slots))
         self._steps[slots] = self._actions[slots] = self._airborne[slots] = 0
-        self.batch.forward(slots)
+        self.batch.forward(slots, _KINEMATICS)
 
     def _simulate(self) -> Array:
         """Take one decision's physics steps, and count the bounces of each ragdoll's feet."""
