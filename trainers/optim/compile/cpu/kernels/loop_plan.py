@@ -11,7 +11,7 @@ from . import Launch, split
 from .jit import Processor
 from .loops import LoopKernel, Node
 
-_CHUNK_ELEMENTS = 2**15
+_CHUNK_ELEMENTS = 2**13
 _FORMATS = {torch.float32: "<f4x", torch.float64: "<d", torch.int64: "<q"}
 
 
@@ -48,8 +48,7 @@ def launch(loop: Loop, processor: Processor, threads: int) -> Launch:
     for axis in axes:
         pairs = zip(axis.strides, views, strict=True)
         parameters += [axis.size, *(stride * view.dtype.itemsize for stride, view in pairs)]
-    parts = min(math.prod(loop.shape) // _CHUNK_ELEMENTS, 2 * threads)
-    parts = parts if threads > 1 and kernel.kept else 1
+    parts = min(math.prod(loop.shape) // _CHUNK_ELEMENTS, threads) if kernel.kept else 1
     ranges = split(axes[0].size, parts, lanes if axes[0] is vector else 1)
     return Launch(kernel, views, [*parameters], [(*each, 0, 0) for each in ranges])
 

@@ -21,7 +21,8 @@ _DEPTH = 256  # rows of a packed panel
 _MAX_VECTORS, _MAX_LANES, _MAX_ROWS = 4, 16, 8  # of a tile
 SCRATCH_BYTES = 4 * _DEPTH * _MAX_VECTORS * _MAX_LANES
 _BLOCK_ROWS = 264  # of the left matrix, which stay in the second cache while panels pass
-_CHUNK_FLOPS = 3e6
+_MIN_BLOCK_ROWS = 32
+_CHUNK_FLOPS = 4e5
 
 
 def launch(product: Product, processor: Processor, threads: int) -> Launch:
@@ -39,16 +40,14 @@ def launch(product: Product, processor: Processor, threads: int) -> Launch:
     ]
     # A last tile or panel that is partly empty costs as much as a whole one.
     flops = 2 * inner * max(rows, kernel.rows) * max(columns, kernel.width)
-    parts = min(int(flops / _CHUNK_FLOPS), 4 * threads) if threads > 1 else 1
-    unit = rows // target.shape[0] if product.accumulates else kernel.rows
-    panels = math.ceil(columns / kernel.width)
-    blocks = split(rows, max(math.ceil(rows / _BLOCK_ROWS), math.ceil(parts / panels)), unit)
-    spans = split(columns, math.ceil(parts / len(blocks)), kernel.width)
+    parts = max(min(int(flops / _CHUNK_FLOPS), threads), 1)
+    # Each thread keeps to its own rows from layer to layer, since they are in its own cache.
+    sharing = max(min(parts, rows // _MIN_BLOCK_ROWS), 1)
+    unit = rows // target.shape[0] if product.accumulates else 1
+    blocks = split(rows, sharing * math.ceil(rows / sharing / _BLOCK_ROWS), unit)
+    # Where it accumulates, a row's columns overlap those of the next row.
+    spans = split(columns, 1 if product.accumulates else parts // sharing, kernel.width)
     chunks = [(*block, *span) for block in blocks for span in spans]
-    if product.accumulates:  # a row's columns overlap those of the next row
-        chunks = [
-            (*block, 0, columns) for block in split(rows, math.ceil(rows / _BLOCK_ROWS), unit)
-        ]
     return Launch(kernel, [target, left, right], parameters, chunks)
 
 
