@@ -31,6 +31,7 @@ class Memory:
     nbytes: int
     storage: UntypedStorage | None = None  # if it is the same in every call
     position: int | None = None  # among a call's arguments and results
+    is_sparse: bool = False  # whether many of its values are likely to be zero
 
     @property
     def is_temporary(self) -> bool:

@@ -11,7 +11,7 @@ from torch import Tensor
 from ....batches import tensors
 from . import passes
 from .graph import Instruction, Loop, Memory, Product, TensorView, TorchCall
-from .kernels import Launch, jit, loop_plan, matmul, runner
+from .kernels import Launch, jit, loop_plan, matmul, matmul_plan, runner
 from .threads import Team
 
 # A call's base addresses are these two, and then those of its arguments and its result.
@@ -92,7 +92,7 @@ def _launches(instructions: Iterable[Instruction], threads: int) -> Iterable[Lau
         if isinstance(instruction, Loop):
             yield loop_plan.launch(instruction, jit.processor(), threads)
         elif isinstance(instruction, Product):
-            yield matmul.launch(instruction, jit.processor(), threads)
+            yield matmul_plan.launch(instruction, jit.processor(), threads)
 
 
 class _Stages:

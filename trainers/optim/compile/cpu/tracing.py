@@ -111,6 +111,7 @@ def _lower(graph: Graph, name: str, out: Any, args: Any, kwargs: dict[str, Any])
             _lower(graph, "lerp", start, (start, end, args[2]), {})
     elif rule := POINTWISE.get(name.removesuffix("_")):
         graph.assign(out, rule(*args, **kwargs))
+        out.memory.is_sparse |= name.removesuffix("_") in ("relu", "threshold_backward")
     elif structured := _RULES.get(name.removesuffix("_")):
         structured(graph, out, *args, **kwargs)
     else:

@@ -1,171 +1,129 @@
 """The code of a `Product`, after Goto and van de Geijn 2008 (doi 10.1145/1356052.1356053).
 
-A panel of the right matrix is packed so that it stays in the first cache. A tile of the result
-then accumulates in registers. The left matrix is read in place, through tables of offsets, so it
-may have any strides. Each sum is taken in the same order however the work is split among threads.
+A panel of the right matrix is packed, and a tile of the result then accumulates in registers.
+Each sum is taken in the same order, however the rows and columns are split among threads.
 """
 
-import functools
-import math
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
-import numpy as np
-
-from ..graph import Product
-from . import Launch, begin, split
-from .jit import Processor
+from . import begin
 from .llvm import Function, Value, Variable
+from .packing import Matrix, pack, whole_or_masked
 
-_DEPTH = 256  # rows of a packed panel
-_MAX_VECTORS, _MAX_LANES, _MAX_ROWS = 4, 16, 8  # of a tile
-SCRATCH_BYTES = 4 * _DEPTH * _MAX_VECTORS * _MAX_LANES
-_BLOCK_ROWS = 264  # of the left matrix, which stay in the second cache while panels pass
-_MIN_BLOCK_ROWS = 32
-_CHUNK_FLOPS = 4e5
-
-
-def launch(product: Product, processor: Processor, threads: int) -> Launch:
-    target, left, right = product.target, product.left, product.right
-    (inner, columns), rank = right.shape, len(target.shape) - 1
-    rows, lanes = math.prod(target.shape[:-1]), processor.lanes
-    vectors = min(processor.registers // 8, math.ceil(columns / lanes))
-    is_transposed = columns > 1 and right.strides[1] != 1
-    kernel = MatmulKernel(6 if vectors > 1 else 8, vectors, lanes, is_transposed)
-    parameters: list[int | np.ndarray] = [
-        *(inner, 4 * right.strides[is_transposed], product.accumulates),
-        _offsets(left.shape[:rank], left.strides[:rank]),
-        _offsets(left.shape[rank:], left.strides[rank:]),
-        _offsets(target.shape[:rank], target.strides[:rank]),
-    ]
-    # A last tile or panel that is partly empty costs as much as a whole one.
-    flops = 2 * inner * max(rows, kernel.rows) * max(columns, kernel.width)
-    parts = max(min(int(flops / _CHUNK_FLOPS), threads), 1)
-    # Each thread keeps to its own rows from layer to layer, since they are in its own cache.
-    sharing = max(min(parts, rows // _MIN_BLOCK_ROWS), 1)
-    unit = rows // target.shape[0] if product.accumulates else 1
-    blocks = split(rows, sharing * math.ceil(rows / sharing / _BLOCK_ROWS), unit)
-    # Where it accumulates, a row's columns overlap those of the next row.
-    spans = split(columns, 1 if product.accumulates else parts // sharing, kernel.width)
-    chunks = [(*block, *span) for block in blocks for span in spans]
-    return Launch(kernel, [target, left, right], parameters, chunks)
+BLOCK_ROWS = 264  # at most, of the left matrix. They stay in the second cache while panels pass.
+_DENSE_DEPTH, _SPARSE_DEPTH = 256, 64  # rows of a panel
+_PANEL_BYTES = 2**16
+_LEFT_BYTES = 4 * BLOCK_ROWS * _SPARSE_DEPTH
+SCRATCH_BYTES = _PANEL_BYTES + _LEFT_BYTES + 8 * BLOCK_ROWS
 
 
-@functools.lru_cache(256)
-def _offsets(shape: tuple[int, ...], strides: tuple[int, ...]) -> np.ndarray:
-    """Of each index, in bytes. The last is repeated, for a tile that reaches past the end."""
-    steps = (4 * stride * np.arange(size) for size, stride in zip(shape, strides, strict=True))
-    return np.pad(functools.reduce(np.add.outer, steps).ravel(), (0, _MAX_ROWS), "edge")
+class DenseKernel(NamedTuple):
+    """It reads the left matrix in place, through tables of offsets, so any strides will do."""
 
-
-class MatmulKernel(NamedTuple):
     rows: int  # of a tile
-    vectors: int  # in each of those rows
+    width: int
     lanes: int
-    is_transposed: bool  # whether the right matrix's columns are contiguous, and not its rows
-
-    @property
-    def width(self) -> int:
-        return self.vectors * self.lanes
+    is_right_transposed: bool
 
     def emit(self) -> Function:
-        return _Writer(self).function
+        writer = _Writer(self.width, self.lanes, self.is_right_transposed)
+        function, width = writer.function, self.width
+        left_rows, left_columns = (writer.parameter().convert("inttoptr", "ptr") for _ in range(2))
+        with writer.depths(_DENSE_DEPTH) as (start, depth):
+            offsets = left_columns + start * 8
+            with writer.tiles(self.rows) as row:
+                sources = [writer.left + left_rows.at(row + i) for i in range(self.rows)]
+                totals = [Variable(function.constant(0, "float", width)) for _ in sources]
+                with function.loop(0, depth) as k:
+                    right, offset = writer.panel_row(k), offsets.at(k)
+                    for source, total in zip(sources, totals, strict=True):
+                        left = (source + offset).load("float").broadcast(width)
+                        total.set(left.multiply_add(right, total.get()))
+                writer.store(row, [total.get() for total in totals])
+        return function
+
+
+class SparseKernel(NamedTuple):
+    """It skips the left matrix's zeros. After a ReLU, forward or backward, most values are zero."""
+
+    width: int
+    lanes: int
+    is_left_transposed: bool
+    is_right_transposed: bool
+
+    def emit(self) -> Function:
+        writer = _Writer(self.width, self.lanes, self.is_right_transposed)
+        function, width = writer.function, self.width
+        left = Matrix(writer.left, writer.parameter(), self.is_left_transposed)
+        packed, masks = writer.scratch + _PANEL_BYTES, writer.scratch + _PANEL_BYTES + _LEFT_BYTES
+        rows = writer.end_row - writer.first_row
+        with writer.depths(_SPARSE_DEPTH) as (start, depth):
+            block = left.block(writer.first_row, start)
+            pack(block, rows, depth, packed, _SPARSE_DEPTH, self.lanes)
+            in_range = rows.like(-1).binary("lshr", rows.like(_SPARSE_DEPTH) - depth)
+            with function.loop(0, rows) as index:
+                values = (packed + index * (4 * _SPARSE_DEPTH)).load("float", _SPARSE_DEPTH)
+                bits = function.value(f"bitcast {values.compare('ne', 0)} to i64", "i64")
+                (masks + index * 8).store(bits.binary("and", in_range))
+            with writer.tiles(1) as row:
+                index = row - writer.first_row
+                source, pending = packed + index * (4 * _SPARSE_DEPTH), Variable(masks.at(index))
+                total = Variable(function.constant(0, "float", width))
+                with function.loop_while(lambda: pending.get().compare("ne", 0)):
+                    bits = pending.get()
+                    k = bits.intrinsic("cttz", function.constant(1, "i1"))
+                    pending.set(bits.binary("and", bits - 1))
+                    value = (source + k * 4).load("float").broadcast(width)
+                    total.set(value.multiply_add(writer.panel_row(k), total.get()))
+                writer.store(row, [total.get()])
+        return function
 
 
 class _Writer:
-    def __init__(self, kernel: MatmulKernel) -> None:
-        self._kernel = kernel
-        self.function, pointers, parameter, chunk, self._panel = begin(3)
-        self._target, self._left, self._right = pointers
-        inner, self._stride, accumulates = (parameter() for _ in range(3))
-        self._left_rows, left_columns, self._target_rows = (
-            parameter().convert("inttoptr", "ptr") for _ in range(3)
-        )
-        first_row, self._end_row, first_column, end_column = chunk
-        with self.function.loop(0, inner, _DEPTH) as start:
-            depth, adds = (inner - start).at_most(_DEPTH), start + accumulates > 0
-            with self.function.loop(first_column, end_column, kernel.width) as column:
-                width = (end_column - column).at_most(kernel.width)
-                pack = self._pack_columns if kernel.is_transposed else self._pack_rows
-                pack(start, depth, column, width)
-                with self.function.loop(first_row, self._end_row, kernel.rows) as row:
-                    tile = self._tile(row, left_columns + start * 8, depth)
-                    self._store(tile, row, column, width, adds)
+    """What both kernels do."""
 
-    def _whole_or_masked(
-        self, count: Value, lanes: int, body: Callable[[Value | None], None]
-    ) -> None:
-        with self.function.when(count > lanes - 1):
-            body(None)
-        with self.function.when(count < lanes):
-            body(self.function.mask(count, lanes))
+    def __init__(self, width: int, lanes: int, is_right_transposed: bool) -> None:
+        self._width, self._lanes = width, lanes
+        self.function, pointers, self.parameter, chunk, self.scratch = begin(3)
+        self._target, self.left, right = pointers
+        self._right = Matrix(right, self.parameter(), is_right_transposed)
+        self._inner, self._accumulates = self.parameter(), self.parameter()
+        self._target_rows = self.parameter().convert("inttoptr", "ptr")
+        self.first_row, self.end_row, self._first_column, self._end_column = chunk
 
-    def _pack_rows(self, start: Value, depth: Value, column: Value, width: Value) -> None:
-        source, lanes = self._right + (start * self._stride + column * 4), self._kernel.width
+    @contextmanager
+    def depths(self, most: int) -> Iterator[tuple[Value, Value]]:
+        """A loop over blocks of the inner dimension. Yields a block's start and its size."""
+        with self.function.loop(0, self._inner, most) as self._start:
+            self._depth = (self._inner - self._start).at_most(most)
+            yield self._start, self._depth
 
-        def copy(mask: Value | None) -> None:
-            with self.function.loop(0, depth) as k:
-                values = (source + k * self._stride).load("float", lanes, mask)
-                (self._panel + k * (4 * lanes)).store(values)
+    @contextmanager
+    def tiles(self, rows: int) -> Iterator[Value]:
+        """Within that, loops that pack each panel, and yield each tile's first row."""
+        function, width = self.function, self._width
+        with function.loop(self._first_column, self._end_column, width) as self._column:
+            self._columns = (self._end_column - self._column).at_most(width)
+            panel = self._right.block(self._start, self._column)
+            pack(panel, self._depth, self._columns, self.scratch, width, self._lanes)
+            with function.loop(self.first_row, self.end_row, rows) as row:
+                yield row
 
-        self._whole_or_masked(width, lanes, copy)
+    def panel_row(self, k: Value) -> Value:
+        return (self.scratch + k * (4 * self._width)).load("float", self._width)
 
-    def _pack_columns(self, start: Value, depth: Value, column: Value, width: Value) -> None:
-        """In squares, which are transposed in registers. The last column fills the panel."""
-        function, lanes, row_bytes = (
-            self.function,
-            min(self._kernel.lanes, 8),
-            4 * self._kernel.width,
-        )
-        with function.loop(0, width.like(self._kernel.width), lanes) as first:
-            columns = [column + (first + lane).at_most(width - 1) for lane in range(lanes)]
-            sources = [self._right + (each * self._stride + start * 4) for each in columns]
-            with function.loop(0, depth, lanes) as k:
-
-                def copy(mask: Value | None) -> None:
-                    square = [(source + k * 4).load("float", lanes, mask) for source in sources]
-                    corner = self._panel + (k * row_bytes + first * 4)
-                    for lane, values in enumerate(_transposed(square)):
-                        (corner + lane * row_bytes).store(values)
-
-                self._whole_or_masked(depth - k, lanes, copy)
-
-    def _tile(self, row: Value, columns: Value, depth: Value) -> list[Value]:
-        function, width = self.function, self._kernel.width
-        sources = [self._left + self._left_rows.at(row + i) for i in range(self._kernel.rows)]
-        totals = [Variable(function.constant(0, "float", width)) for _ in sources]
-        with function.loop(0, depth) as k:
-            right, offset = (self._panel + k * (4 * width)).load("float", width), columns.at(k)
-            for source, total in zip(sources, totals, strict=True):
-                left = (source + offset).load("float").broadcast(width)
-                total.set(left.multiply_add(right, total.get()))
-        return [total.get() for total in totals]
-
-    def _store(
-        self, tile: list[Value], row: Value, column: Value, width: Value, adds: Value
-    ) -> None:
-        function, target = self.function, self._target + column * 4
+    def store(self, row: Value, tile: list[Value]) -> None:
+        function, target = self.function, self._target + self._column * 4
+        adds = self._start + self._accumulates > 0
 
         def store(mask: Value | None) -> None:
             for i, values in enumerate(tile):
-                with function.when(row + i < self._end_row):
+                with function.when(row + i < self.end_row):
                     pointer, total = target + self._target_rows.at(row + i), Variable(values)
                     with function.when(adds):
                         total.set(values + pointer.load("float", values.lanes, mask))
                     pointer.store(total.get(), mask)
 
-        self._whole_or_masked(width, self._kernel.width, store)
-
-
-def _transposed(square: list[Value]) -> list[Value]:
-    """Swaps the off-diagonal blocks of size 1, then those of size 2, and so on."""
-    size, block = len(square), 1
-    while block < size:
-        upper = [size + j - block if j & block else j for j in range(size)]
-        lower = [size + j if j & block else j + block for j in range(size)]
-        square = [
-            square[i & ~block].shuffle(square[i | block], lower if i & block else upper)
-            for i in range(size)
-        ]
-        block *= 2
-    return square
+        whole_or_masked(self._columns, self._width, store)
