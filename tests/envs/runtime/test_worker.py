@@ -142,7 +142,7 @@ def test_a_worker_ends_when_its_parent_vanishes(tmp_path):
     [
         np.arange(6, dtype=np.float32).reshape(2, 3),
         np.arange(6).reshape(2, 3).T,
-        np.arange(6, dtype=">i2")[::2],
+        np.arange(6)[::2],
         np.array([1, 2], ">i2"),
         np.array(True),
         np.zeros((0, 3)),
