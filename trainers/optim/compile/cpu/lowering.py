@@ -226,7 +226,13 @@ def _dot(graph: Graph, out: TensorView, a: TensorView, b: TensorView) -> None:
 
 
 def _addmv(
-    graph: Graph, out: TensorView, x: TensorView, matrix: TensorView, vector: TensorView, beta: float = 1, alpha: float = 1
+    graph: Graph,
+    out: TensorView,
+    x: TensorView,
+    matrix: TensorView,
+    vector: TensorView,
+    beta: float = 1,
+    alpha: float = 1,
 ) -> None:
     total = graph.reduce("sum", matrix * vector, matrix.shape, {1}).select(1, 0) * alpha
     graph.assign(out, total + x * beta if beta else total)

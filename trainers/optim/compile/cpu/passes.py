@@ -70,16 +70,34 @@ def memory_plan(instructions: list[Instruction]) -> tuple[dict[Memory, int], int
         for each in instructions
     ]
     last_use = {memory: index for index, memories in enumerate(used) for memory in memories}
-    offsets: dict[Memory, int] = {}
+    offsets, born = dict[Memory, int](), dict[Memory, int]()
     free, total = defaultdict[int, list[int]](list), 0
     for index, memories in enumerate(used):
+        ending = [memory for memory in memories if last_use[memory] == index]
+        ending.sort(key=lambda memory: -born.get(memory, index))
         for memory in memories:
-            if memory not in offsets:
+            if memory in offsets:
+                continue
+            born[memory] = index
+            if old := next((x for x in ending if x in offsets and _can_overwrite(instructions[index], x, memory)), None):
+                offsets[memory] = offsets[old]
+                ending.remove(old)
+            else:
                 if not free[memory.nbytes]:
                     free[memory.nbytes].append(total)
                     total += -(-memory.nbytes // ALIGNMENT) * ALIGNMENT
                 offsets[memory] = free[memory.nbytes].pop()
-        for memory in memories:
-            if last_use[memory] == index:
-                free[memory.nbytes].append(offsets[memory])
+        for memory in ending:
+            free[memory.nbytes].append(offsets[memory])
     return offsets, total
+
+
+def _can_overwrite(instruction: Instruction, old: Memory, new: Memory) -> bool:
+    """Whether an elementwise loop writes each element of `new` where it has just read `old`."""
+    if not isinstance(instruction, Loop) or instruction.reduction or old.nbytes != new.nbytes:
+        return False
+    written = instruction.writes()
+    if old in (view.memory for view in written):
+        return False
+    views = [view for view in (*instruction.reads(), *written) if view.memory in (old, new)]
+    return len({(view.offset, view.shape, view.strides, view.dtype) for view in views}) == 1

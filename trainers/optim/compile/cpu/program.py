@@ -1,18 +1,17 @@
 """A graph's instructions, compiled and ready to run."""
 
 import itertools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from ....batches import tensors
 from . import passes
 from .graph import Instruction, Loop, Memory, Product, TensorView, TorchCall
-from .kernels import Launch, jit, loop_plan, matmul, matmul_plan, runner
-from .threads import Team
+from .job import Job
+from .kernels import Launch, jit, loop_plan, matmul, matmul_plan
 
 # A call's base addresses are these two, and then those of its arguments and its result.
 _ABSOLUTE, _TEMPORARIES, _FIRST_TENSOR = range(3)
@@ -23,7 +22,6 @@ class Workspace:
 
     def __init__(self) -> None:
         self.memory = torch.empty(0, dtype=torch.uint8)
-        self.team = Team()
 
     def reserve(self, nbytes: int) -> None:
         if nbytes > len(self.memory):
@@ -36,12 +34,12 @@ class Program:
         self._offsets, size = passes.memory_plan(instructions)
         self._workspace, self._scratch = workspace, size
         workspace.reserve(size + threads * matmul.SCRATCH_BYTES)
-        self.parts: list[TorchCall | _Stages] = []
+        self.parts: list[TorchCall | Job] = []
         for in_torch, group in itertools.groupby(instructions, lambda x: isinstance(x, TorchCall)):
             if in_torch:
                 self.parts += [call for call in group if isinstance(call, TorchCall)]
             else:
-                self.parts.append(_Stages(_launches(group, threads), self._locate, threads))
+                self.parts.append(Job(_launches(group, threads), self._locate, threads))
 
     def __call__(self, given: Sequence[Tensor]) -> None:
         """`given` is the arguments, laid out as when they were traced, and then the result."""
@@ -51,7 +49,7 @@ class Program:
             if isinstance(part, TorchCall):
                 self._call_torch(part, given)
             else:
-                part.run(addresses, start + self._scratch, self._workspace.team, (memory, given))
+                part.run(addresses, start + self._scratch, (memory, given))
 
     def _locate(self, view: TensorView) -> tuple[int, int]:
         """The index of its base address, and its offset from that in bytes."""
@@ -93,55 +91,3 @@ def _launches(instructions: Iterable[Instruction], threads: int) -> Iterable[Lau
             yield loop_plan.launch(instruction, jit.processor(), threads)
         elif isinstance(instruction, Product):
             yield matmul_plan.launch(instruction, jit.processor(), threads)
-
-
-class _Stages:
-    """Kernels that run with no return to Python, in the tables that `runner` reads."""
-
-    def __init__(
-        self,
-        launches: Iterable[Launch],
-        locate: Callable[[TensorView], tuple[int, int]],
-        threads: int,
-    ) -> None:
-        self._launches = [*launches]  # which keep alive what the tables point to
-        self._tables: list[np.ndarray] = []
-        stages: list[list[list[list[int]]]] = []  # of chunks, of calls, of words
-        for kernel, views, parameters, ranges in self._launches:
-            words = [word for view in views for word in locate(view)]
-            words += [
-                each.ctypes.data if isinstance(each, np.ndarray) else each for each in parameters
-            ]
-            start = jit.address(kernel), self._table(words)
-            calls = [[*start, *each] for each in ranges]
-            if threads > 1 and len(calls) > 1:
-                stages.append([[call] for call in calls])
-            elif stages and len(stages[-1]) == 1:  # small kernels in a row are one chunk
-                stages[-1][0] += calls
-            else:
-                stages.append([calls])
-        rows = []
-        for chunks in stages:
-            table = self._table([[self._table(calls), len(calls), 0] for calls in chunks])
-            rows.append([table, len(chunks), *[0] * (runner.STAGE_WORDS - 2)])
-        self._stages, self._count = self._table(rows), len(rows)
-        self._threads = min(threads, max(map(len, stages)))
-        self._bases = np.zeros(0, np.int64)
-        self._runs = 0
-
-    def run(self, addresses: list[int], scratch: int, team: Team, in_use: object) -> None:
-        """Helping threads hold `in_use`, in case an interrupt ends this call before them."""
-        self._runs = run = self._runs + 1
-        native, bases = runner.runner(), np.array(addresses, np.int64)
-
-        def work(first: int, thread: int, threads: int, _: object = in_use) -> int:
-            own = scratch + thread * matmul.SCRATCH_BYTES
-            return native(
-                self._stages, first, self._count, run, thread, threads, bases.ctypes.data, own
-            )
-
-        team.run(work, self._count, self._threads)
-
-    def _table(self, rows: Any) -> int:
-        self._tables.append(table := np.array(rows, np.int64))
-        return int(table.ctypes.data)

@@ -1,36 +1,65 @@
-"""The threads that help with a step. They sleep between steps, and take no core from others."""
+"""The threads that share a step's work. They soon sleep when idle, and take no core from others."""
 
+import ctypes
 import os
+import threading
 import time
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
+
+from .kernels.runner import runner, worker
 
 _NAP = 5e-5  # seconds
+_SECONDS_A_STALL = 4e-3  # a run that naps more often than this has lost a core
 _MAX_REST = 256  # runs
 _POOL = ThreadPoolExecutor(os.cpu_count(), "step")
 
 
-class Team:
-    """Runs a step on several threads, or alone while other programs have the other cores.
+class Workers(threading.local):
+    """Each thread that calls steps has its own. It works alone while the other cores are busy.
 
     A thread that loses its core in the middle of a chunk stalls the rest for a whole time slice.
     Each time that happens, the caller works alone for twice as many runs. Results are the same.
     """
 
     def __init__(self) -> None:
+        self._mailbox = ctypes.c_int64()
+        self._posted = set[object]()  # the owners of jobs that a worker may still be reading
+        self._awake: dict[int, Future[None]] = {}
         self._rest = 0.0  # runs alone, after the next stall
         self._resting = 0
 
-    def run(self, work: Callable[[int, int, int], int], stages: int, threads: int) -> None:
-        """`work(first stage, thread, threads)` returns the stage that it reached."""
-        if self._resting:
-            self._resting, threads = self._resting - 1, 1
-        for thread in range(1, threads):
-            _POOL.submit(work, 0, thread, threads)
-        if (stage := work(0, 0, threads)) == stages:
-            self._rest *= 0.9 if threads > 1 else 1
+    def run(self, job: int, run: int, threads: int, owner: object) -> None:
+        if threads == 1 or self._resting:
+            self._resting -= threads > 1
+            _finish(job, run, 0)
             return
-        self._resting, self._rest = int(self._rest), min(2 * self._rest + 0.5, _MAX_REST)
-        while stage < stages:
-            time.sleep(_NAP)  # which lets the stalled thread have this core
-            stage = work(stage, 0, threads)
+        self._wake(threads, owner)
+        start = time.perf_counter()
+        naps = _finish(job, run, ctypes.addressof(self._mailbox))
+        if naps * _SECONDS_A_STALL > time.perf_counter() - start:
+            self._resting, self._rest = int(self._rest), min(2 * self._rest + 0.5, _MAX_REST)
+        else:
+            self._rest *= 0.9
+
+    def _wake(self, threads: int, owner: object) -> None:
+        self._awake = {thread: each for thread, each in self._awake.items() if not each.done()}
+        if not self._awake:
+            self._mailbox, self._posted = ctypes.c_int64(), set()
+        self._posted.add(owner)
+        for thread in range(1, threads):
+            if thread not in self._awake:
+                self._awake[thread] = _POOL.submit(_work, self._mailbox, thread, self._posted)
+
+
+def _finish(job: int, run: int, mailbox: int) -> int:
+    """Returns how often it gave up waiting, and napped so that a stalled thread could go on."""
+    naps = 0
+    while not runner()(job, run, 0, mailbox):
+        time.sleep(_NAP)
+        naps += 1
+    return naps
+
+
+def _work(mailbox: ctypes.c_int64, thread: int, _posted: object) -> None:
+    while not worker()(ctypes.addressof(mailbox), thread):
+        time.sleep(_NAP)

@@ -106,10 +106,7 @@ class Tracer(TorchDispatchMode):
 
 
 def _lower(graph: Graph, name: str, out: Any, args: Any, kwargs: dict[str, Any]) -> None:
-    if name == "_foreach_lerp_" and isinstance(args[2], int | float):
-        for start, end in zip(args[0], args[1], strict=True):
-            _lower(graph, "lerp", start, (start, end, args[2]), {})
-    elif rule := POINTWISE.get(name.removesuffix("_")):
+    if rule := POINTWISE.get(name.removesuffix("_")):
         graph.assign(out, rule(*args, **kwargs))
         out.memory.is_sparse |= name.removesuffix("_") in ("relu", "threshold_backward")
     elif structured := _RULES.get(name.removesuffix("_")):

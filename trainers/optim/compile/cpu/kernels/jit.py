@@ -32,7 +32,7 @@ def address(kernel: Kernel) -> int:
         return _compiled(kernel)
 
 
-@functools.cache
+@functools.lru_cache(None, typed=True)  # or tuples of two classes could be equal
 def _compiled(kernel: Kernel) -> int:
     machine, engine = _engine()
     name = f"troupe_{_compiled.cache_info().misses}"

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from . import begin
 from .llvm import Function, Value, Variable
-from .packing import Matrix, pack, whole_or_masked
+from .packing import Matrix, pack, prefetch, whole_or_masked
 
 BLOCK_ROWS = 264  # at most, of the left matrix. They stay in the second cache while panels pass.
 _DENSE_DEPTH, _SPARSE_DEPTH = 256, 64  # rows of a panel
@@ -96,6 +96,7 @@ class _Writer:
     @contextmanager
     def depths(self, most: int) -> Iterator[tuple[Value, Value]]:
         """A loop over blocks of the inner dimension. Yields a block's start and its size."""
+        self._most = most
         with self.function.loop(0, self._inner, most) as self._start:
             self._depth = (self._inner - self._start).at_most(most)
             yield self._start, self._depth
@@ -108,8 +109,17 @@ class _Writer:
             self._columns = (self._end_column - self._column).at_most(width)
             panel = self._right.block(self._start, self._column)
             pack(panel, self._depth, self._columns, self.scratch, width, self._lanes)
+            following = self._following_panel()
             with function.loop(self.first_row, self.end_row, rows) as row:
+                if rows == 1:
+                    prefetch(following, row - self.first_row, self._most, width)
                 yield row
+
+    def _following_panel(self) -> Matrix:
+        column = self._column + self._width
+        is_beside = column < self._end_column
+        start = self._start.where(is_beside, self._start + self._most)
+        return self._right.block(start, column.where(is_beside, self._first_column))
 
     def panel_row(self, k: Value) -> Value:
         return (self.scratch + k * (4 * self._width)).load("float", self._width)

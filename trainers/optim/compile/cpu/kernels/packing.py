@@ -18,7 +18,9 @@ class Matrix(NamedTuple):
         return self._replace(pointer=self.pointer + (far * self.stride + near * 4))
 
 
-def pack(source: Matrix, rows: Value, columns: Value, target: Value, width: int, lanes: int) -> None:
+def pack(
+    source: Matrix, rows: Value, columns: Value, target: Value, width: int, lanes: int
+) -> None:
     """To `width` values for each row. Any beyond `columns`, and up to 7 more rows, are filler."""
     function = rows.function
     if not source.is_transposed:
@@ -43,6 +45,17 @@ def pack(source: Matrix, rows: Value, columns: Value, target: Value, width: int,
                     (corner + lane * 4 * width).store(values)
 
             whole_or_masked(rows - row, side, copy_square)
+
+
+def prefetch(source: Matrix, index: Value, rows: int, columns: int) -> None:
+    """Starts to fetch one contiguous run of a block, which may be in another core's cache."""
+    function = index.function
+    runs, length = (columns, rows) if source.is_transposed else (rows, columns)
+    with function.when(index < runs):
+        for offset in range(0, 4 * length + 1, 64):
+            to_second_cache = [function.constant(flag, "i32") for flag in (0, 2, 1)]
+            address = source.pointer + (index * source.stride + offset)
+            function.call("llvm.prefetch.p0", [address, *to_second_cache])
 
 
 def whole_or_masked(count: Value, lanes: int, body: Callable[[Value | None], None]) -> None:
