@@ -115,6 +115,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """The exit status is 0 on success, 2 for a problem the user can fix, and 130 after Ctrl-C."""
     logging.basicConfig(format="%(message)s")
     arguments = sys.argv[1:] if arguments is None else arguments
+    level = logging.INFO if "--debug" in arguments else logging.NOTSET
+    logging.getLogger("troupe.compile").setLevel(level)
     given, sys.argv = sys.argv, sys.argv[:1]  # users' code may parse flags of its own
     try:
         dispatch.run(__doc__, arguments)

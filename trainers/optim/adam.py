@@ -34,7 +34,7 @@ class Adam(Optimizer):
         self._custom_modules = custom_modules(module)
         self._settings, self._floor = settings, settings.gradient_floor
         self._beta1, self._beta2 = settings.betas
-        self._step = compiler_for(loss, settings)(self._descend)
+        self._step = compiler_for(loss, self._params, settings)(self._descend)
         self.steps = 0
         self.first_moment = torch.zeros_like(self._params.vector)
         self.second_moment = torch.zeros_like(self._params.vector)

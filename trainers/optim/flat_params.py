@@ -16,7 +16,7 @@ class FlatParams:
     """Moves a module's parameters into `vector`. Changing that in place changes the module."""
 
     def __init__(self, module: nn.Module) -> None:
-        self._module = module
+        self.module = module
         self._shapes = {name: weight.shape for name, weight in self._trainable().items()}
         self.gather()
 
@@ -30,10 +30,10 @@ class FlatParams:
         self._addresses = [weight.data_ptr() for weight in self.parameters]
 
     def gradient(self, scalar: Tensor, retain_graph: bool = False) -> Tensor:
-        self._sync()
+        self.sync()
         return flatten(grad(scalar, self.parameters, retain_graph=retain_graph, **UNUSED_ARE_ZERO))
 
-    def _sync(self) -> None:
+    def sync(self) -> None:
         """A user's `weight.data = ...`, or a second optimizer, takes weights out of `vector`."""
         now = self._trainable()
         if changed := {(name, now[name].shape) for name in now} ^ self._shapes.items():
@@ -45,7 +45,7 @@ class FlatParams:
             self.gather()
 
     def _trainable(self) -> dict[str, nn.Parameter]:
-        named = self._module.named_parameters()
+        named = self.module.named_parameters()
         return {name: weight for name, weight in named if weight.numel() and weight.requires_grad}
 
 

@@ -19,6 +19,7 @@ from ..contract import Spec, Step, UserError
 from ..experience.buffer import Buffer
 from ..experience.expert import ExpertBuffer
 from ..experience.recurrent_state import RecurrentState
+from ..optim.compile.guards.step import building
 from ..policies import observed
 from ..policies.actor import Actor
 from ..policies.cloning import auxiliary_cloning
@@ -65,7 +66,7 @@ class Learner:
         self.reward_transforms = state.OptionalParts[RewardTransform](*rewards.TRANSFORMS)
         self.imitation = state.OptionalParts[Any]("expert", "cloning")
         # On one thread, or the first weights would depend on the number of cores.
-        with torch_threads(1), plugins.explaining("to start", self._name):
+        with torch_threads(1), plugins.explaining("to start", self._name), building():
             self.algorithm: Algorithm = algorithms.build(
                 self._name, behavior, spec, settings, seed, [*(team or {}).values()]
             )

@@ -5,6 +5,8 @@ from typing import Any, TypeVar
 
 from ... import plugins
 from ...settings import AlgorithmSettings
+from ..flat_params import FlatParams
+from .guards.step import GuardedStep
 from .kernels import Computation
 from .torchscript import TracedStep
 
@@ -23,10 +25,13 @@ def compilable(loss: Loss) -> Loss:
     return loss
 
 
-def compiler_for(loss: Callable[..., Any], settings: AlgorithmSettings) -> StepCompiler:
-    """Users' code and schedules may change any Python value, so a step they reach stays eager."""
-    reaches_user = settings.encoder or settings.network or plugins.in_users_code.get()
-    is_scheduled = not _OUTSIDE_STEPS.issuperset(settings.scheduled)
-    if reaches_user or is_scheduled or not getattr(loss, "is_compilable", False):
+def compiler_for(
+    loss: Callable[..., Any], weights: FlatParams, settings: AlgorithmSettings
+) -> StepCompiler:
+    """Schedules and users' code may change the Python values that a compiled step would keep."""
+    if not _OUTSIDE_STEPS.issuperset(settings.scheduled):
         return lambda step: step
+    reaches_user = settings.encoder or settings.network or plugins.in_users_code.get()
+    if reaches_user or not getattr(loss, "is_compilable", False):
+        return lambda step: GuardedStep(step, loss, weights)
     return TracedStep

@@ -1,0 +1,79 @@
+"""What a user's function may do, from its bytecode. Every branch counts, whether taken or not."""
+
+import dis
+import functools
+import re
+import sys
+from collections.abc import Iterator
+from types import CodeType, FunctionType
+from typing import Any, Literal
+
+from ....contract import Spec
+
+CONSTRUCTORS = ("__init__", "__post_init__", "__new__")
+_TROUPE = {__name__.partition(".")[0], Spec.__module__.partition(".")[0]}
+_LIBRARIES = {"torch", "numpy", *sys.stdlib_module_names}
+_STORES = {"STORE_ATTR", "DELETE_ATTR", "STORE_GLOBAL", "DELETE_GLOBAL"}
+# Parts of torch and numpy that read or change more than the values of tensors.
+_STATEFUL = re.compile(
+    r"(set|register)_\w+|\w*_state|\w*seed|save(z|txt|z_compressed)?|load|train|eval|tolist|numpy"
+    r"|backward|(retain|zero)_grad|requires_grad_|data_ptr|Generator|cuda|__(dict|setattr|getattribute)__"
+)
+
+
+def author(value: Any) -> Literal["troupe", "library", "user"]:
+    """Who wrote a function or a class. A package that we do not know counts as the user's."""
+    module = value.__globals__.get("__name__") if isinstance(value, FunctionType) else None
+    package = str(module or value.__module__).partition(".")[0]
+    return "troupe" if package in _TROUPE else "library" if package in _LIBRARIES else "user"
+
+
+@functools.cache
+def names(code: CodeType) -> frozenset[str]:
+    """The attributes and globals that it names."""
+    return frozenset(name for part in _nested(code) for name in part.co_names)
+
+
+@functools.cache
+def operands(code: CodeType, *operations: str) -> tuple[str, ...]:
+    steps = (step for part in _nested(code) for step in dis.get_instructions(part))
+    return tuple(step.argval for step in steps if step.opname in operations)
+
+
+def side_effect(code: CodeType) -> str | None:
+    """Something that it does which a compiled step would not repeat."""
+    stored = [] if code.co_name in CONSTRUCTORS else [*operands(code, *_STORES)]
+    stored += [name for name in operands(code, "STORE_DEREF") if name in code.co_freevars]
+    effects = [f"assigns {name}" for name in stored]
+    effects += [f"imports {name}" for name in operands(code, "IMPORT_NAME")]
+    effects += [f"uses {name}" for name in sorted(names(code)) if _STATEFUL.fullmatch(name)]
+    return f"{code.co_qualname} {effects[0]}" if effects else None
+
+
+def assigned(namespace: dict[str, Any]) -> set[str]:
+    """The attributes and globals that a user's file assigns outside its constructors."""
+    values = [*namespace.values()]
+    classes = [value for value in values if isinstance(value, type) and author(value) == "user"]
+    return {
+        name
+        for value in [*values, *(member for cls in classes for member in vars(cls).values())]
+        if not isinstance(value, FunctionType) or author(value) != "troupe"
+        for name in assigned_by(value)
+    }
+
+
+def assigned_by(value: Any) -> tuple[str, ...]:
+    if isinstance(value, staticmethod | classmethod):
+        return assigned_by(value.__func__)
+    if not isinstance(value, FunctionType) or value.__name__ in CONSTRUCTORS:
+        return ()
+    own = operands(value.__code__, *_STORES) if author(value) != "library" else ()
+    return (*own, *assigned_by(vars(value).get("__wrapped__")))
+
+
+def _nested(code: CodeType) -> Iterator[CodeType]:
+    """With its lambdas, comprehensions and inner functions."""
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _nested(constant)
