@@ -5,7 +5,7 @@ import functools
 import re
 import sys
 from collections.abc import Iterator
-from types import CodeType, FunctionType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any, Literal
 
 from ....contract import Spec
@@ -13,18 +13,26 @@ from ....contract import Spec
 CONSTRUCTORS = ("__init__", "__post_init__", "__new__")
 _TROUPE = {__name__.partition(".")[0], Spec.__module__.partition(".")[0]}
 _LIBRARIES = {"torch", "numpy", *sys.stdlib_module_names}
-_STORES = {"STORE_ATTR", "DELETE_ATTR", "STORE_GLOBAL", "DELETE_GLOBAL"}
-# Parts of torch and numpy that read or change more than the values of tensors.
+_HEAP_TYPE = 1 << 9
+_STORES = ("STORE_ATTR", "DELETE_ATTR", "STORE_GLOBAL", "DELETE_GLOBAL")
+# Parts of torch and numpy that use more than tensors' values, and the fields of a spec that change.
 _STATEFUL = re.compile(
-    r"(set|register)_\w+|\w*_state|\w*seed|save(z|txt|z_compressed)?|load|train|eval|tolist|numpy"
+    r"(set|register)_\w+|\w*_state|\w*seed|(save|load)(z|txt)?|random|train|eval|tolist|numpy"
     r"|backward|(retain|zero)_grad|requires_grad_|data_ptr|Generator|cuda|__(dict|setattr|getattribute)__"
+    r"|is_masked|brightest|wrappers"
 )
 
 
 def author(value: Any) -> Literal["troupe", "library", "user"]:
-    """Who wrote a function or a class. A package that we do not know counts as the user's."""
-    module = value.__globals__.get("__name__") if isinstance(value, FunctionType) else None
-    package = str(module or value.__module__).partition(".")[0]
+    """Who wrote a function, a module or a class. A package that we do not know counts as the user's."""
+    if isinstance(value, FunctionType):
+        module = value.__globals__.get("__name__")
+    elif isinstance(value, ModuleType):
+        module = value.__name__
+    else:  # `exec` puts the classes of its code in builtins
+        is_from_exec = value.__module__ == "builtins" and value.__flags__ & _HEAP_TYPE
+        module = None if is_from_exec else value.__module__
+    package = str(module).partition(".")[0]
     return "troupe" if package in _TROUPE else "library" if package in _LIBRARIES else "user"
 
 
@@ -42,7 +50,7 @@ def operands(code: CodeType, *operations: str) -> tuple[str, ...]:
 
 def side_effect(code: CodeType) -> str | None:
     """Something that it does which a compiled step would not repeat."""
-    stored = [] if code.co_name in CONSTRUCTORS else [*operands(code, *_STORES)]
+    stored = [*operands(code, *["STORE_GLOBAL"] if code.co_name in CONSTRUCTORS else _STORES)]
     stored += [name for name in operands(code, "STORE_DEREF") if name in code.co_freevars]
     effects = [f"assigns {name}" for name in stored]
     effects += [f"imports {name}" for name in operands(code, "IMPORT_NAME")]

@@ -5,7 +5,6 @@ function found so far. It may find too much, which costs only speed.
 """
 
 import builtins
-import enum
 import itertools
 import operator
 from collections.abc import Callable, Mapping, Sized
@@ -18,18 +17,21 @@ import torch
 from torch import Tensor, nn
 
 from ....batches import Inputs
+from ....contract import Spec
 from . import bytecode
 from .bytecode import CONSTRUCTORS, author
 
-_CONSTANTS = (int, float, str, bytes, NoneType, range, slice, frozenset, enum.Enum, np.generic)
-_TORCH_CONSTANTS = (torch.dtype, torch.device, torch.memory_format)
+_PLAIN: Any = (int, float, str, bytes, NoneType, range, slice, np.generic)
+_PLAIN += (torch.dtype, torch.device, torch.memory_format)
+# A run may replace a spec at every tick, but changes only fields that `side_effect` refuses.
+_CONSTANTS = (*_PLAIN, Spec)
 _BUILTINS = """abs all any bool callable dict divmod enumerate filter float int isinstance iter len
     list map max min next pow range reversed round slice sorted str sum super tuple type zip"""
 _PURE = {
     *(id(getattr(builtins, name)) for name in _BUILTINS.split()),
     *map(id, (partial, reduce, itertools.chain, itertools.pairwise)),
 }
-_PURE_TYPES = (np.ufunc, type(np.prod), type(vars(Inputs)["vector"]), torch.Generator)
+_PURE_TYPES = (np.ufunc, type(vars(Inputs)["vector"]), torch.Generator)
 # The methods that Python and torch call without naming them.
 _IMPLICIT = {"forward", "backward", "setup_context"} | {
     f"__{side}{name}__"
@@ -47,16 +49,17 @@ class _Refused(Exception):
 
 
 def is_constant(value: Any) -> bool:
-    if isinstance(value, tuple):
-        return author(type(value)) != "user" and all(map(is_constant, value))
-    return isinstance(value, (*_CONSTANTS, *_TORCH_CONSTANTS))
+    is_plain = (
+        all(map(is_constant, value)) if isinstance(value, tuple) else isinstance(value, _CONSTANTS)
+    )
+    return is_plain and author(type(value)) != "user"
 
 
 def summary(value: Any) -> Any:
     """What stays equal when a checkpoint restores `value`, or it moves to another device."""
     if isinstance(value, tuple) and is_constant(value):
         return tuple(map(summary, value))
-    if is_constant(value):
+    if isinstance(value, _PLAIN):
         return repr(value.item() if isinstance(value, np.generic) else value)
     return getattr(value, "__code__", None) if isinstance(value, FunctionType) else type(value)
 
@@ -72,7 +75,7 @@ class Reads:
         self.tensors: list[Tensor] = []
         self.modules: list[nn.Module] = []
         self.refusal: str | None = None
-        self._named, self._named_by_user, self._assigned = {*_IMPLICIT}, set[str](), set[str]()
+        self._named, self._named_by_user, self._assigned = {*_IMPLICIT}, {"the loss"}, set[str]()
         self._seen: dict[int, Any] = {}
         # Each with the names that count in it, those already followed, and whether it is ours.
         self._namespaces: list[tuple[Mapping[str, Any], set[str], set[str], bool]] = []
@@ -82,7 +85,7 @@ class Reads:
             while self._follow_names():
                 pass
             self._check_variables()
-        except _Refused as refusal:
+        except (_Refused, RecursionError) as refusal:
             self.refusal = str(refusal)
 
     def _follow_names(self) -> bool:
@@ -97,12 +100,12 @@ class Reads:
         return len(self._seen) > count
 
     def _check_variables(self) -> None:
-        """A tensor or an object that is replaced at every step would be compiled at every step."""
+        """Refuse what is likely to change. Each new tensor or object would cost a compilation."""
         if "data" in self._assigned:
             raise _Refused("your code assigns a tensor's data")
         for name, value in zip(self.names, self.values, strict=True):
-            if name in self._assigned and not is_constant(value):
-                raise _Refused(f"your code replaces {name}")
+            if name in self._assigned and (name in self._named_by_user or _is_object(value)):
+                raise _Refused(f"your code assigns {name} outside __init__")
             if name in self._named_by_user and isinstance(value, list | dict):
                 items = [*value.values()] if isinstance(value, dict) else value
                 if not items or any(is_constant(x) or not _is_object(x) for x in items):
@@ -122,25 +125,27 @@ class Reads:
     def _visit(self, name: str, value: Any) -> None:
         if is_constant(value) or _is_pure(value) or not self._is_new(value):
             return
-        if type(value) in (Tensor, nn.Parameter):
+        if type(value) in (Tensor, nn.Parameter) and value.layout == torch.strided:
             self.tensors.append(value)
             if vars(value):
                 self._namespace(vars(value), self._named_by_user)
         elif isinstance(value, FunctionType):
             self._function(name, value)
         elif isinstance(value, ModuleType):
-            self._namespaces.append((vars(value), self._named_by_user, set(), False))
+            self._namespaces.append(
+                (vars(value), self._named_by_user, set(), author(value) == "troupe")
+            )
         elif isinstance(value, type) and author(value) != "library":
             self._class(value, is_called=True)
         elif parts := _parts(value):
             for part in parts:
                 self._visit(name, part)
-        elif isinstance(value, tuple | list | dict) and type(value).__module__ != "collections":
+        elif isinstance(value, tuple) or type(value) in (list, dict):
             self._container(name, value)
         elif _is_object(value):
             self._object(value)
         else:
-            raise _Refused(f"it uses {name}, which is not part of torch")
+            raise _Refused(f"it uses {name}, which may keep a state or have an effect")
 
     def _visit_ours(self, name: str, value: Any) -> None:
         """troupe's classes and globals never change, so only the code in them matters."""
@@ -156,7 +161,7 @@ class Reads:
         code, scope = function.__code__, function.__globals__
         if author(function) == "library":
             if not str(scope.get("__name__")).startswith("torch."):
-                raise _Refused(f"it uses {name}, which is not part of torch")
+                raise _Refused(f"it uses {name}, which may keep a state or have an effect")
             self._visit(name, vars(function).get("__wrapped__"))  # as by torch.no_grad
             return
         self._named |= bytecode.names(code) - {*CONSTRUCTORS}
@@ -171,7 +176,7 @@ class Reads:
             self._named_by_user |= {*bytecode.names(code), *code.co_freevars, *code.co_varnames}
             if self._is_new(scope):
                 self._assigned |= bytecode.assigned(scope)
-            for key in dict.fromkeys(bytecode.operands(code, "LOAD_GLOBAL")):
+            for key in dict.fromkeys(bytecode.operands(code, "LOAD_GLOBAL", "LOAD_NAME")):
                 self._variable(key, scope.get, key, getattr(builtins, key, None))
             self._namespace(vars(function), self._named_by_user)
             defaults = [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
@@ -235,7 +240,7 @@ def _is_pure(value: Any) -> bool:
     if isinstance(value, type) and issubclass(value, Exception):
         return True
     if isinstance(value, ModuleType):
-        return value.__name__.partition(".")[0] in ("torch", "math")
+        return value is np or value.__name__.partition(".")[0] in ("torch", "math")
     is_native = isinstance(value, type | type(len))
     return is_native and str(value.__module__).partition(".")[0] in ("torch", "math")
 

@@ -134,7 +134,7 @@ class GuardedStep:
 
     def _unsuited(self, arguments: tuple[Any, ...]) -> str | None:
         if not _holds_only_tensors(arguments):
-            return "an argument is not a tensor"
+            return "an argument is not a tensor or a tuple of them"
         if any(map(_HOOKS, self._reads.tensors)) or _has_any_global_hook():
             return "a hook is registered"
         if any(map(_TRAINING, self._custom_modules)):  # the step would put it back in eval mode
@@ -164,16 +164,18 @@ class GuardedStep:
             return self._step(*arguments)
 
 
-def _holds_only_tensors(nest: Any) -> bool:
-    for item in nest.values() if isinstance(nest, dict) else nest:
+def _holds_only_tensors(nest: Iterable[Any]) -> bool:
+    """A loss could add to a list or a dict, and a user's tuple has methods that were not read."""
+    for item in nest:
         if item is None or type(item) is Tensor:
             continue
-        if not (_is_nest(type(item)) and _holds_only_tensors(item)):
+        if type(item) is dict and hasattr(nest, "_fields"):  # the extras of a batch
+            item = (*item.values(),)
+        if not (_is_known_tuple(type(item)) and _holds_only_tensors(item)):
             return False
     return True
 
 
 @functools.cache
-def _is_nest(cls: type) -> bool:
-    """A user's own class has methods that the search did not follow."""
-    return issubclass(cls, tuple | list | dict) and author(cls) != "user"
+def _is_known_tuple(cls: type) -> bool:
+    return issubclass(cls, tuple) and author(cls) != "user"
