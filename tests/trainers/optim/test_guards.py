@@ -299,7 +299,7 @@ case(
     "hook",
     update="if step > 1 and not self.net[0].bias._backward_hooks: self.net[0].bias.register_hook(torch.neg)",
 )
-IN_PYTHON = "a Python value, or draws"
+IN_PYTHON = "value in Python, or draws"
 case(
     "dropout", IN_PYTHON, init="self.net.insert(1, nn.Dropout())", update="torch.manual_seed(step)"
 )

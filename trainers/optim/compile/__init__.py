@@ -1,4 +1,4 @@
-"""Running an optimizer's step without Python or autograd, with bit-identical results."""
+"""Running an optimizer's step without Python or autograd."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -7,8 +7,7 @@ from ... import plugins
 from ...settings import AlgorithmSettings
 from ..flat_params import FlatParams
 from .guards.step import GuardedStep
-from .kernels import Computation
-from .torchscript import TracedStep
+from .step import CompiledStep, Computation
 
 Loss = TypeVar("Loss", bound=Callable[..., Any])
 # Gives a function with the same effects as a step, which changes tensors in place.
@@ -34,4 +33,4 @@ def compiler_for(
     reaches_user = settings.encoder or settings.network or plugins.in_users_code.get()
     if reaches_user or not getattr(loss, "is_compilable", False):
         return lambda step: GuardedStep(step, loss, weights)
-    return TracedStep
+    return CompiledStep

@@ -9,22 +9,20 @@ import functools
 import gc
 import logging
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from itertools import compress, count
 from operator import attrgetter, call, is_not
 from typing import Any
 from weakref import WeakSet
 
-import torch
 from torch import Tensor
 from torch.nn.modules.module import _has_any_global_hook
 
 from ....contract import warn
 from ....networks.custom import custom_modules
 from ...flat_params import FlatParams
-from ..torchscript import TracedStep as CompiledStep
-from ..torchscript import _flatten
+from ..step import CompiledStep, Computation, layout_of
 from .bytecode import author
 from .reads import Reads, is_constant, summary
 from .tracing import Trace
@@ -61,13 +59,12 @@ def _share_weights(steps: Iterable["GuardedStep"]) -> bool:
 class GuardedStep:
     """Wraps `step`, which changes `weights` by the gradient of `loss`."""
 
-    def __init__(
-        self, step: Callable[..., Tensor], loss: Callable[..., Any], weights: FlatParams
-    ) -> None:
+    def __init__(self, step: Computation, loss: Callable[..., Any], weights: FlatParams) -> None:
         self._step, self._loss, self.weights = step, loss, weights
         self._name = getattr(loss, "__qualname__", type(loss).__name__)
         self.eager_because: str | None = None  # at the latest step; None if that was compiled
         self._first: list[tuple[str, Any]] | None = None
+        self._trace: Trace | None = None  # for the next call of the step, if that is traced
         self._calls = self._searches = 0
         self._logged: set[str | None] = set()
         _built.get(WeakSet()).add(self)
@@ -144,23 +141,20 @@ class GuardedStep:
     def _run_compiled(self, arguments: tuple[Any, ...]) -> Tensor:
         flags = *map(_TRAINING, self._reads.modules), *map(_REQUIRES_GRAD, self._reads.tensors)
         if flags not in self._compiled:
-            traces: dict[Hashable, Trace] = {}  # by the arguments' layout
-            self._compiled[flags] = CompiledStep(functools.partial(self._in_python, traces)), traces
-        compiled, traces = self._compiled[flags]
-        self._layout = _flatten(arguments, [])
-        if trace := traces.get(self._layout):
-            trace.redraw()
-        return compiled(*arguments)
+            self._compiled[flags] = CompiledStep(self._traced_step), {}
+        step, traces = self._compiled[flags]
+        if (layout := layout_of(arguments)) not in step.compiled:
+            traces[layout] = self._trace = Trace()
+        elif step.compiled[layout]:
+            traces[layout].redraw()
+        result = step(*arguments)
+        if not step.compiled[layout]:
+            self.eager_because = "it needs a tensor's value in Python, or draws random numbers"
+        return result
 
-    def _in_python(self, traces: dict[Hashable, Trace], *arguments: Any) -> Tensor:
-        """The compiler calls this to trace the step, or because it could not compile it."""
-        if earlier := traces.get(self._layout):
-            earlier.undo_draws()
-        if not torch._C._len_torch_dispatch_stack():
-            self.eager_because = "it turns a tensor into a Python value, or draws random numbers"
-            return self._step(*arguments)
-        traces[self._layout] = trace = Trace()
-        with trace:
+    def _traced_step(self, *arguments: Any) -> Tensor:
+        trace, self._trace = self._trace, None
+        with trace or nullcontext():
             return self._step(*arguments)
 
 

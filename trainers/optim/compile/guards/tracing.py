@@ -28,7 +28,6 @@ class Trace(TorchFunctionMode):
     def __init__(self) -> None:
         super().__init__()
         self._draws: list[tuple[Tensor, Callable[[], Tensor]]] = []
-        self._states: dict[torch.Generator, Tensor] = {}
 
     def __torch_function__(
         self, function: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
@@ -36,28 +35,19 @@ class Trace(TorchFunctionMode):
         kwargs, name = kwargs or {}, getattr(function, "__name__", "")
         if name == "__get__":
             name = f".{getattr(function.__self__, '__name__', '')}"
-        generator = kwargs.get("generator")
-        is_draw = function in _DRAWS and generator and not kwargs.get("requires_grad")
+        is_draw = function in _DRAWS and kwargs.get("generator") and not kwargs.get("requires_grad")
         if is_draw and not [*tensors([args, kwargs])]:
             with _disable_current_modes():
                 drawn = function(*args, **kwargs)
                 self._draws.append((drawn, lambda: function(*args, **kwargs)))
-                self._states[generator] = generator.get_state()
             return drawn
         if name in _HIDDEN or _lists_a_tensor([*args, *kwargs.values()], _SEQUENCES.get(name, ())):
             torch.zeros(()).item()  # which the compiler sees, and so leaves the step eager
         return function(*args, **kwargs)
 
     def redraw(self) -> None:
-        self._states = {generator: generator.get_state() for generator in self._states}
         for drawn, draw in self._draws:
             drawn.copy_(draw())
-
-    def undo_draws(self) -> None:
-        """For a step that turns out to run in Python, and so draws for itself."""
-        for generator, state in self._states.items():
-            generator.set_state(state)
-        self._states, self._draws = {}, []
 
 
 def _lists_a_tensor(items: Any, kind: Any) -> bool:
