@@ -91,7 +91,7 @@ Testing and exporting (the policy of --load, or else of run NAME):
 
 Output:
   --json                  End with one line of JSON on standard output.
-  --debug                 Keep the traceback of an error in your code.
+  --debug                 Keep an error's traceback, and say which of your losses are compiled.
   --list                  List the algorithms and the spaces that they support, and exit.
   --version               Print the version, and exit.
   -h, --help              Print this, and exit.

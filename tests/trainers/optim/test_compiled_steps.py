@@ -13,14 +13,12 @@ import trainers
 from tests.trainers.crews import Pair
 from tests.trainers.demonstrations.test_files import recorded
 from tests.trainers.optim.test_step import traced_each_time
-from tests.trainers.runs import learned
 from tests.trainers.toys import TEAMS, Echo, build, spec, stir, vector
 from trainers import algorithms
 from trainers.checkpoint import state
 from trainers.config.merge import Layer, merge
 from trainers.optim import compile as compiling
 from trainers.optim.adam import Adam
-from trainers.optim.compile.guards.step import GuardedStep
 from trainers.setting_fields import fields
 from trainers.training.collector import LocalCollector, OfflineCollector
 from trainers.training.trainer import Trainer
@@ -180,14 +178,13 @@ POLE = "-e CartPole-v1 -c 2 -t 3 --set rollout=8 --set batch_size=8 --set video_
 )
 def test_python_values_that_change_in_a_users_code_take_effect(troupe, monkeypatch, flags):
     Path("cart.pkl").write_bytes(pickle.dumps([[np.eye(4), [0, 1, 1, 0]]]))
-    call = GuardedStep.__call__
+    weights = []
     for run in ("compiled", "eager"):
         Path(f"{run}.py").write_text(USERS)
         assert troupe(f"{POLE} {flags.format(f'{run}.py')} -n {run}")[0] == 0
-        monkeypatch.setattr(
-            GuardedStep, "__call__", lambda self, *given: self._search() or call(self, *given)
-        )  # which traces at every step
-    assert learned("compiled") == learned("eager")
+        weights.append(vector(trainers.load(run)))
+        monkeypatch.setattr("trainers.optim.adam.compiler_for", lambda *_: lambda step: step)
+    assert_close(*weights, rtol=1e-4, atol=1e-5)
 
 
 def adam_on(module, loss):

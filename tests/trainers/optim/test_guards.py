@@ -48,7 +48,10 @@ CASES = {}
 
 
 def case(name, eager_because=None, **parts):
-    """`eager_because` is part of the reason at the last step, or None if that is compiled."""
+    """`eager_because` is part of the reason at the last step, or None if that is compiled.
+
+    A change is "unseen" if the file's bytecode does not show it, as with another file's callback.
+    """
     parts = {key: textwrap.indent(parts.get(key, ""), " " * n) for key, n in INDENTS.items()}
     CASES[name] = TEMPLATE.format(**parts), eager_because
 
@@ -115,7 +118,7 @@ case(
 )
 case(
     "weights that are moved unseen",
-    update="if step == 2: torch.nn.utils.vector_to_parameters(torch.ones(21), self.net.parameters())",
+    update="if step == 2: nn.utils.vector_to_parameters(torch.ones(21), self.net.parameters())",
 )
 case(
     "tensor that is replaced unseen",
@@ -125,7 +128,8 @@ case(
 )
 case(
     "networks that swap places unseen",
-    init="self._a = self._c = nn.Linear(1, 1)\nself._b = nn.Linear(1, 1)\nself.both = nn.ModuleList([self._a, self._b])",
+    init="self._a = self._c = nn.Linear(1, 1)\nself._b = nn.Linear(1, 1)\n"
+    "self.both = nn.ModuleList([self._a, self._b])",
     update="setattr(self, '_c', self._a if step % 2 else self._b)",
     loss="y = self._a(y) + self._b(y) * self._c(y)",
 )
@@ -184,7 +188,8 @@ case(
 case(
     "helper object",
     "assigns value",
-    top="class Decay:\n  def __init__(self): self.value = 1.0\n  def __call__(self): return self.value",
+    top="class Decay:\n  def __init__(self): self.value = 1.0\n"
+    "  def __call__(self): return self.value",
     init="self.decay = Decay()",
     update="self.decay.value *= 0.5",
     loss="y = y * self.decay()",
@@ -292,12 +297,14 @@ case("tolist", "uses tolist", loss="y = y * x[0].tolist()[0]")
 case(
     "module hook",
     "hook",
-    update="if step > 1 and not self.net._forward_hooks: self.net.register_forward_hook(lambda *a: 2 * a[2])",
+    update="if step > 1 and not self.net._forward_hooks: "
+    "self.net.register_forward_hook(lambda *a: 2 * a[2])",
 )
 case(
     "tensor hook",
     "hook",
-    update="if step > 1 and not self.net[0].bias._backward_hooks: self.net[0].bias.register_hook(torch.neg)",
+    update="if step > 1 and not self.net[0].bias._backward_hooks: "
+    "self.net[0].bias.register_hook(torch.neg)",
 )
 IN_PYTHON = "value in Python, or draws"
 case(
@@ -386,8 +393,8 @@ def test_a_tensor_that_is_replaced_unseen_at_every_step_gives_a_warning(caplog, 
 
 @pytest.mark.parametrize("module", ["__main__", None])
 def test_the_classes_of_a_notebook_or_of_exec_are_read_too(module):
-    assert [*run(built(CASES["constants"][0], module), [0])][0][1] is None
-    assert "count" in [*run(built(CASES["property"][0], module), [0])][0][1]
+    assert next(run(built(CASES["constants"][0], module), [0]))[1] is None
+    assert "count" in next(run(built(CASES["property"][0], module), [0]))[1]
 
 
 def debug_lines(troupe, line):

@@ -24,7 +24,7 @@ _STATEFUL = re.compile(
 
 
 def author(value: Any) -> Literal["troupe", "library", "user"]:
-    """Who wrote a function, a module or a class. A package that we do not know counts as the user's."""
+    """Who wrote a function, a module or a class. Any other package counts as the user's."""
     if isinstance(value, FunctionType):
         module = value.__globals__.get("__name__")
     elif isinstance(value, ModuleType):

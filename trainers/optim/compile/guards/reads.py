@@ -33,13 +33,10 @@ _PURE = {
 }
 _PURE_TYPES = (np.ufunc, type(vars(Inputs)["vector"]), torch.Generator)
 # The methods that Python and torch call without naming them.
-_IMPLICIT = {"forward", "backward", "setup_context"} | {
-    f"__{side}{name}__"
-    for side in ("", "r", "i")
-    for name in """call get getattr getattribute getitem setitem iter next len bool float int index
-    contains enter exit neg abs add sub mul truediv floordiv mod pow matmul and or lt le gt
-    ge""".split()
-}
+_OPERATORS = """call get getattr getattribute getitem setitem iter next len bool float int index
+    contains enter exit neg abs add sub mul truediv floordiv mod pow matmul and or lt le gt ge"""
+_IMPLICIT = {f"__{side}{name}__" for side in ("", "r", "i") for name in _OPERATORS.split()}
+_IMPLICIT |= {"forward", "backward", "setup_context"}
 _MODULE_STATE = vars(nn.Module()).keys() - {"_parameters", "_buffers", "_modules"}
 _HOOKS = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks")
 
