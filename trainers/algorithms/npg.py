@@ -29,7 +29,8 @@ class NPG(OnPolicyAlgorithm):
     def __init__(self, spec: Spec, settings: Settings, generator: torch.Generator) -> None:
         super().__init__(spec, settings, generator)
         self._weights = FlatParams(self.policy)
-        self._natural_step = compiler_for(self.natural_step, settings)(self.natural_step)
+        compiler = compiler_for(self.natural_step, self._weights, settings)
+        self._natural_step = compiler(self.natural_step)
 
     def update(self, rollout: Rollout, progress: float) -> dict[str, float]:
         metrics: dict[str, float] = {}

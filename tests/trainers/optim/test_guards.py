@@ -1,13 +1,16 @@
 """Users' losses are compiled where that is safe, and always give what plain torch gives."""
 
+import logging
 import re
 import sys
 import textwrap
+from contextvars import ContextVar
 from pathlib import Path
 
 import pytest
 import torch
 
+from tests.trainers.optim.test_compiled_steps import cases, trained
 from tests.trainers.test_plugins import COMMANDS, EXAMPLES, QUICK, SIGN, TASKS
 from trainers import plugins
 from trainers.checkpoint import state
@@ -448,3 +451,22 @@ def test_a_resumed_run_compares_with_the_values_from_before_the_checkpoint(troup
     assert debug_lines(troupe, line) >= {"Weighted.loss is compiled.", plain}
     assert debug_lines(troupe, "--resume -t 3") == {"ValueRegression.loss is compiled.", plain}
     assert "plain torch" not in troupe("--resume -t 4")[2]
+
+
+def test_a_users_network_that_is_left_in_training_mode_runs_in_plain_torch(troupe):
+    code = ANNEALING.replace("vars(self).update(", "self.policy.train(); dict(")
+    Path("weighted.py").write_text(code)
+    line = f"-e {SIGN} {QUICK} -a weighted.py:Weighted --set network=residual.py:Residual -t 1"
+    assert "Weighted.loss runs in plain torch: your code calls train()." in debug_lines(
+        troupe, line
+    )
+
+
+@pytest.mark.parametrize(("name", "more"), cases("trpo"))
+def test_the_losses_that_a_users_subclass_inherits_are_compiled(name, more, monkeypatch, caplog):
+    monkeypatch.setattr(plugins, "in_users_code", ContextVar("always", default=True))
+    with caplog.at_level(logging.INFO, "troupe.compile"):
+        trained(name, more)
+    lines = [text for text in caplog.messages if not text.startswith(("GAILReward", "Curiosity"))]
+    assert any(text.endswith("is compiled.") for text in lines)
+    assert [text for text in lines if "plain torch" in text] == []

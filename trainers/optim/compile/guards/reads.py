@@ -18,6 +18,7 @@ from torch import Tensor, nn
 
 from ....batches import Inputs
 from ....contract import Spec
+from ...flat_params import FlatParams
 from . import bytecode
 from .bytecode import CONSTRUCTORS, author
 
@@ -64,7 +65,7 @@ def summary(value: Any) -> Any:
 class Reads:
     """`getters` give the present values of the variables in `names`, which held `values`."""
 
-    def __init__(self, loss: Callable[..., Any], module: nn.Module) -> None:
+    def __init__(self, loss: Callable[..., Any], weights: FlatParams) -> None:
         self.names: list[str] = []
         self.getters: list[Callable[[], Any]] = []
         self.values: list[Any] = []
@@ -73,12 +74,12 @@ class Reads:
         self.modules: list[nn.Module] = []
         self.refusal: str | None = None
         self._named, self._named_by_user, self._assigned = {*_IMPLICIT}, {"the loss"}, set[str]()
-        self._seen: dict[int, Any] = {}
+        self._seen: dict[int, Any] = {id(weights): weights}  # which follow from the module
         # Each with the names that count in it, those already followed, and whether it is ours.
         self._namespaces: list[tuple[Mapping[str, Any], set[str], set[str], bool]] = []
         try:
             self._visit("the loss", loss)
-            self._visit("the module", module)
+            self._visit("the module", weights.module)
             while self._follow_names():
                 pass
             self._check_variables()
@@ -226,7 +227,7 @@ class Reads:
 
     def _namespace(self, namespace: dict[str, Any], wanted: set[str]) -> set[str]:
         self.containers.append(namespace)
-        self._namespaces.append((namespace, wanted, followed := set(), False))
+        self._namespaces.append((namespace, wanted, followed := set[str](), False))
         return followed
 
 

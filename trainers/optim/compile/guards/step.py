@@ -29,16 +29,15 @@ from .tracing import Trace
 
 _log = logging.getLogger("troupe.compile")
 _built: ContextVar[WeakSet["GuardedStep"]] = ContextVar("built")
-_TRAINING, _REQUIRES_GRAD, _HOOKS = map(
-    attrgetter, ("training", "requires_grad", "_backward_hooks")
-)
+_TRAINING, _REQUIRES_GRAD = attrgetter("training"), attrgetter("requires_grad")
+_HOOKS = attrgetter("_backward_hooks")
 _MANY_SEARCHES = 50
 
 
 @contextmanager
 def building() -> Iterator[None]:
     """Surrounds the constructors. A step that is made elsewhere starts from its first call."""
-    token = _built.set(steps := WeakSet())
+    token = _built.set(steps := WeakSet[GuardedStep]())
     try:
         yield
     finally:
@@ -83,20 +82,19 @@ class GuardedStep:
         result = self._step(*arguments) if self.eager_because else self._run_compiled(arguments)
         if self.eager_because not in self._logged:
             self._logged.add(reason := self.eager_because)
-            _log.info(
-                "%s %s.", self._name, f"runs in plain torch: {reason}" if reason else "is compiled"
-            )
+            how = f"runs in plain torch: {reason}" if reason else "is compiled"
+            _log.info("%s %s.", self._name, how)
         return result
 
     def _search(self) -> None:
-        self._reads = reads = Reads(self._loss, self.weights.module)
+        self._reads = reads = Reads(self._loss, self.weights)
         self._summaries = [*zip(reads.names, map(summary, reads.values), strict=True)]
         self._sizes = self._sizes_and_addresses()
         self._custom_modules = [*{part for each in reads.modules for part in custom_modules(each)}]
         # By the modules' training flags and the tensors' requires_grad.
         self._compiled: dict[Hashable, tuple[CompiledStep, dict[Hashable, Trace]]] = {}
         self._searches += 1
-        if self._searches == _MANY_SEARCHES > self._calls / 10:
+        if self._searches == _MANY_SEARCHES and self._calls < 10 * _MANY_SEARCHES:
             warn(
                 f"{self._name} is slow, because a tensor or an object that it uses keeps being "
                 "replaced. Change tensors in place, as with copy_."
@@ -165,7 +163,8 @@ def _holds_only_tensors(nest: Iterable[Any]) -> bool:
             continue
         if type(item) is dict and hasattr(nest, "_fields"):  # the extras of a batch
             item = (*item.values(),)
-        if not (_is_known_tuple(type(item)) and _holds_only_tensors(item)):
+        cls: type = type(item)
+        if not (_is_known_tuple(cls) and _holds_only_tensors(item)):
             return False
     return True
 
