@@ -99,6 +99,12 @@ case(
     update="self.other.requires_grad_(step % 2 == 0)",
     loss="y = self.other(y) * (1 + self.other.weight.requires_grad)",
 )
+case(
+    "torch's distribution",
+    init="self.beta = torch.ones(())",
+    update="self.beta.fill_(step + 1)",
+    loss="y = torch.distributions.Normal(y, self.beta, validate_args=False).log_prob(x)",
+)
 case("frozen layer", init="self.net[0].requires_grad_(False)")
 case(
     "target networks in a list",
