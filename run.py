@@ -91,7 +91,7 @@ Testing and exporting (the policy of --load, or else of run NAME):
 
 Output:
   --json                  End with one line of JSON on standard output.
-  --debug                 Keep the traceback of an error in your code.
+  --debug                 Keep an error's traceback, and say which of your losses are compiled.
   --list                  List the algorithms and the spaces that they support, and exit.
   --version               Print the version, and exit.
   -h, --help              Print this, and exit.
@@ -115,6 +115,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """The exit status is 0 on success, 2 for a problem the user can fix, and 130 after Ctrl-C."""
     logging.basicConfig(format="%(message)s")
     arguments = sys.argv[1:] if arguments is None else arguments
+    level = logging.INFO if "--debug" in arguments else logging.NOTSET
+    logging.getLogger("troupe.compile").setLevel(level)
     given, sys.argv = sys.argv, sys.argv[:1]  # users' code may parse flags of its own
     try:
         dispatch.run(__doc__, arguments)

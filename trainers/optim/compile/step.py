@@ -72,6 +72,11 @@ class _Call:
         return result
 
 
+def layout_of(arguments: tuple[Any, ...]) -> Hashable:
+    """Their key in `CompiledStep.compiled`."""
+    return _flatten(arguments, [])
+
+
 def _flatten(nest: Iterable[Any], leaves: list[Tensor]) -> Hashable:
     """The layout of `nest`. In the same pass, which every step takes, it collects the tensors."""
     layout: list[Hashable] = []
