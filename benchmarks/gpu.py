@@ -13,22 +13,16 @@ from dataclasses import replace
 
 from docopt import docopt
 
-from .speed import TASKS, Timings, fastest_variant, measure, report
-from .workload import Trial
+from .comparison import compare
+from .speed import CHEETAH, HOPPER
 
 
 def main() -> None:
     flags = docopt(__doc__)
-    timings: Timings = {}
-    for env in TASKS:
-        ours = Trial("troupe", "ppo", env, int(flags["--updates"]))
-        ours = replace(ours, hidden=(512,) * 3, device=flags["--device"])
-        timings[ours] = []
-        timings[fastest_variant(replace(ours, trainer="sb3"), ["dummy", "subproc"])] = []
-    for _ in range(int(flags["--rounds"])):
-        for trial, runs in timings.items():
-            runs.append(measure(trial))
-    report(timings)
+    device, updates = flags["--device"], int(flags["--updates"])
+    large = [replace(work, hidden=(512,) * 3) for work in (HOPPER, CHEETAH)]
+    rows = {work.env: (replace(work, device=device, updates=updates), ["sb3"]) for work in large}
+    compare(rows, int(flags["--rounds"]))
 
 
 if __name__ == "__main__":

@@ -1,57 +1,80 @@
-"""The workload on Stable-Baselines3, and on SBX with EnvPool."""
+"""A workload on Stable-Baselines3 and sb3-contrib, or on SBX with EnvPool."""
 
+import multiprocessing
 import time
 from typing import Any
 
 import numpy as np
+import sb3_contrib
+import stable_baselines3
 import torch
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecEnv, VecNormalize
 
-from .workload import BATCH_SIZE, CG_STEPS, COPIES, EPOCHS, LR, ROLLOUT, WARM_UP, Trial
+from .catch import Catch
+from .peer_networks import Convolutions, LstmPolicy
+from .workload import CG_STEPS, LR, PICTURES, PREFILL, Trial
 
 
-def measure(trial: Trial) -> dict[str, float]:
+def seconds(trial: Trial) -> float:
     torch.set_num_threads(trial.threads if trial.trainer == "sb3" else 1)
+    model = make_model(trial)
+    model.learn(trial.work.untimed_frames)
+    start = time.perf_counter()
+    model.learn(trial.work.frames, reset_num_timesteps=False)
+    elapsed = time.perf_counter() - start
+    model.env.close()
+    return elapsed
+
+
+def make_env(trial: Trial) -> VecEnv:
+    work = trial.work
     if trial.vector == "envpool":
-        copies = EnvPool(trial.env, trial.threads)
+        env = EnvPool(work.task_id, work.copies, trial.threads)
     else:
+        multiprocessing.set_forkserver_preload([__name__])  # or each worker would import torch
         kind = SubprocVecEnv if trial.vector == "subproc" else DummyVecEnv
-        copies = make_vec_env(trial.env, COPIES, seed=0, vec_env_cls=kind)
-    env = VecNormalize(copies, norm_reward=False)
-    shared = {"n_steps": ROLLOUT, "batch_size": BATCH_SIZE, "learning_rate": LR, "seed": 0}
-    shared_model: dict[str, Any] = {"policy": "MlpPolicy", "env": env, **shared}
-    shared_model["device"] = trial.device
-    shared_model["policy_kwargs"] = {"net_arch": {"pi": [*trial.hidden], "vf": [*trial.hidden]}}
+        task = Catch if work.env == PICTURES else work.task_id
+        env = make_vec_env(task, work.copies, seed=0, vec_env_cls=kind)
+    if work.env == PICTURES or work.updates_per_frame:
+        return env
+    return VecNormalize(env, norm_reward=False)
+
+
+def make_model(trial: Trial) -> Any:
+    work = trial.work
+    network: dict[str, Any] = {"net_arch": [*work.hidden]}
+    shared: dict[str, Any] = {"policy": "MlpPolicy", "policy_kwargs": network, "seed": 0}
+    shared |= {"env": make_env(trial), "batch_size": work.batch_size, "device": work.device}
+    if work.updates_per_frame:
+        return getattr(stable_baselines3, work.algorithm.upper())(
+            learning_starts=PREFILL,
+            train_freq=work.rollout,
+            gradient_steps=round(work.updates_per_frame * work.rollout * work.copies),
+            **shared,
+        )
+    shared |= {"n_steps": work.rollout, "learning_rate": LR}
+    if work.env == PICTURES:  # troupe's actor and critic each have an encoder
+        network |= {"features_extractor_class": Convolutions, "share_features_extractor": False}
     if trial.trainer == "sbx":
         import sbx
 
-        model = sbx.PPO(n_epochs=EPOCHS, **shared_model)
-    elif trial.algorithm == "trpo":
-        import sb3_contrib
-
-        model = sb3_contrib.TRPO(n_critic_updates=EPOCHS, cg_max_steps=CG_STEPS, **shared_model)
-    else:
-        import stable_baselines3
-
-        model = stable_baselines3.PPO(n_epochs=EPOCHS, **shared_model)
-
-    model.learn(WARM_UP * COPIES * ROLLOUT)
-    start = time.perf_counter()
-    model.learn(trial.updates * COPIES * ROLLOUT, reset_num_timesteps=False)
-    seconds = time.perf_counter() - start
-    env.close()
-    return {"rate": trial.rate(seconds)}
+        return sbx.PPO(n_epochs=work.epochs, **shared)
+    if work.algorithm == "trpo":
+        return sb3_contrib.TRPO(n_critic_updates=work.epochs, cg_max_steps=CG_STEPS, **shared)
+    if work.lstm:
+        return sb3_contrib.RecurrentPPO(n_epochs=work.epochs, **shared | {"policy": LstmPolicy})
+    return stable_baselines3.PPO(n_epochs=work.epochs, **shared)
 
 
 class EnvPool(VecEnv):  # type: ignore[misc]
     """EnvPool behind the interface that SBX wants, with as little in between as it allows."""
 
-    def __init__(self, name: str, threads: int) -> None:
+    def __init__(self, name: str, copies: int, threads: int) -> None:
         import envpool  # which a GPU machine need not have
 
-        self._pool = envpool.make_gymnasium(name, num_envs=COPIES, num_threads=threads, seed=0)
-        super().__init__(COPIES, self._pool.observation_space, self._pool.action_space)
+        self._pool = envpool.make_gymnasium(name, num_envs=copies, num_threads=threads, seed=0)
+        super().__init__(copies, self._pool.observation_space, self._pool.action_space)
 
     def reset(self) -> Any:
         return self._pool.reset()[0]
@@ -62,7 +85,7 @@ class EnvPool(VecEnv):  # type: ignore[misc]
     def step_wait(self) -> Any:
         observations, rewards, terminated, truncated, _ = self._pool.step(self._actions)
         done = terminated | truncated
-        infos: list[dict[str, Any]] = [{} for _ in range(COPIES)]
+        infos: list[dict[str, Any]] = [{} for _ in range(self.num_envs)]
         if len(ended := np.flatnonzero(done).astype(np.int32)):
             for copy in ended:
                 infos[copy]["terminal_observation"] = observations[copy].copy()
@@ -74,6 +97,6 @@ class EnvPool(VecEnv):  # type: ignore[misc]
         self._pool.close()
 
     def get_attr(self, *_: Any, **__: Any) -> list[None]:
-        return [None] * COPIES
+        return [None] * self.num_envs
 
     set_attr = env_method = env_is_wrapped = get_attr

@@ -1,60 +1,77 @@
-"""One timing, in a process of its own. Takes a Trial as JSON, and prints its metrics as JSON."""
+"""One timing of one trainer: a new run, from the same seed each time."""
 
-import csv
-import json
 import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from .workload import BATCH_SIZE, CG_STEPS, COPIES, EPOCHS, LR, ROLLOUT, WARM_UP, Trial
+from .workload import CG_STEPS, LR, MEMORY_SIZE, PREFILL, Trial, Workload
 
 
-def troupe(trial: Trial) -> dict[str, float]:
-    """The default path, with its run folder, CSV and TensorBoard log."""
+def settings(work: Workload) -> dict[str, Any]:
+    names = "algorithm", "rollout", "batch_size", "hidden", "device"
+    shared = {name: getattr(work, name) for name in names}
+    shared |= {"video_seconds": 0, "eval_episodes": 0}
+    if work.updates_per_frame:
+        return shared | {
+            "frames": work.untimed_frames + work.frames,
+            "updates_per_frame": work.updates_per_frame,
+            "prefill_steps": PREFILL,
+            "epsilon_frames": 0,
+        }
+    if work.lstm:  # sb3-contrib backpropagates through a whole rollout
+        shared |= {"rnn": True, "cell": "lstm"}
+        shared |= {"memory_size": MEMORY_SIZE, "sequence_length": work.rollout}
+    return shared | {
+        "updates": work.warm_up + work.updates,
+        "epochs": work.epochs,
+        "lr": LR,
+        "anneal": False,
+        "log_std": 0,  # as the peers start, so that the physics does the same work
+        "trpo": {"cg_steps": CG_STEPS},
+    }
+
+
+def troupe(work: Workload) -> dict[str, float]:
+    """The default path, with its own choice of threads, its run folder, CSV and TensorBoard log."""
     import envs
+    from trainers.callbacks.base import BuiltinCallback
     from trainers.checkpoint.run_folder import RunFolder
     from trainers.config.merge import Layer, merge
     from trainers.fit import fit
     from trainers.training.collector import LocalCollector
     from trainers.training.trainer import Trainer
 
-    settings = {
-        "algorithm": trial.algorithm,
-        "updates": WARM_UP + trial.updates,
-        "rollout": ROLLOUT,
-        "batch_size": BATCH_SIZE,
-        "epochs": EPOCHS,
-        "hidden": trial.hidden,
-        "device": trial.device,
-        "lr": LR,
-        "anneal": False,
-        "log_std": 0,  # as the peers start, so that the physics does the same work
-        "video_seconds": 0,
-        "eval_episodes": 0,
-        "trpo": {"cg_steps": CG_STEPS},
-    }
-    with envs.make(trial.env, COPIES) as env, tempfile.TemporaryDirectory() as folder:
-        config = merge(env.name, env.kind, [Layer(settings)], preset=False)
+    readings: list[dict[str, float]] = []  # the first after the warm-up, and the latest
+
+    class Stopwatch(BuiltinCallback):
+        def on_tick(self, run: Any, rows: Any) -> None:
+            if (rows or work.updates_per_frame) and (frames := run.frames) >= work.untimed_frames:
+                spent = {**collector.timings, "learning": trainer.learning_seconds}
+                readings[1:] = [{"frames": frames, "seconds": time.perf_counter(), **spent}]
+
+    with envs.make(work.env, work.copies) as env, tempfile.TemporaryDirectory() as folder:
+        config = merge(env.name, env.kind, [Layer(settings(work))], preset=False)
         trainer = Trainer(collector := LocalCollector(env), config)
-        fit(trainer, RunFolder(Path(folder)), progress=False)
-        with Path(folder, "progress.csv").open() as file:
-            clock = [float(row["seconds"]) for row in csv.DictReader(file)]
-    spent = {**collector.timings, "learning": trainer.learning_seconds}
-    shares = {part: seconds / sum(spent.values()) for part, seconds in spent.items()}
-    return {"rate": trial.rate(clock[-1] - clock[WARM_UP - 1]), **shares}
+        fit(trainer, RunFolder(Path(folder)), progress=False, callbacks=[Stopwatch()])
+    first, last = readings
+    spent = {name: last[name] - first[name] for name in first}
+    frames, seconds = spent.pop("frames"), spent.pop("seconds")
+    assert frames == work.frames, f"{frames} frames were timed, and not {work.frames}"
+    return {"seconds": seconds} | {part: spent[part] / sum(spent.values()) for part in spent}
 
 
-def physics(trial: Trial) -> dict[str, float]:
+def physics(work: Workload) -> dict[str, float]:
     """`mujoco.batch` alone, from the states that random actions visit."""
     from envs.mujoco.batched import BatchedTask
 
-    with BatchedTask(trial.env, COPIES) as env:
+    with BatchedTask(work.env, work.copies) as env:
         random, visited = np.random.default_rng(0), []
         env.reset()
-        for _ in range(trial.updates * ROLLOUT):
+        for _ in range(work.updates * work.rollout):
             actions = random.standard_normal(env.batch.ctrl.shape, np.float32).clip(-1, 1)
             env.batch.ctrl[:] = actions
             visited.append(env.batch.state.copy())
@@ -63,7 +80,7 @@ def physics(trial: Trial) -> dict[str, float]:
         for state in visited:
             env.batch.state[:] = state
             env.batch.step(None, env.frame_skip)
-        return {"rate": trial.rate(time.perf_counter() - start)}
+        return {"seconds": time.perf_counter() - start}
 
 
 def peak_megabytes() -> float:
@@ -74,16 +91,11 @@ def peak_megabytes() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024  # Linux counts in KiB
 
 
-def main() -> None:
-    trial = Trial(**json.loads(sys.argv[1]))
+def measure(trial: Trial) -> dict[str, float]:
     if trial.trainer in ("sb3", "sbx"):
-        from .peers import measure
+        from .peers import seconds
 
-        metrics = measure(trial)
+        metrics = {"seconds": seconds(trial)}
     else:
-        metrics = troupe(trial) if trial.trainer == "troupe" else physics(trial)
-    print(json.dumps({**metrics, "megabytes": peak_megabytes()}))
-
-
-if __name__ == "__main__":
-    main()
+        metrics = troupe(trial.work) if trial.trainer == "troupe" else physics(trial.work)
+    return metrics | {"rate": trial.work.frames / metrics["seconds"], "megabytes": peak_megabytes()}
