@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from .. import plugins
 from ..networks.distributions.base import columns
 from ..policies.policy import Policy
+from .recording import record
 from .simplify import simplify
 
 _IR_VERSIONS = {9: 4, 17: 8}  # the one that came with each opset
@@ -28,14 +29,27 @@ def trace(
     opset: int,
 ) -> tuple[list[onnx.NodeProto], dict[str, np.ndarray]]:
     """The nodes and the weights of `wrapper(policy)`, from examples of its batched `inputs`."""
-    traced: Any = io.BytesIO()  # torch takes a file, although its annotation has only paths
     custom = policy.settings.encoder, policy.settings.network  # which may need later operators
-    explained = plugins.explaining(f"to export to ONNX opset {opset}", *custom)
-    with warnings.catch_warnings(), torch.no_grad(), explained:
+    with plugins.explaining(f"to export to ONNX opset {opset}", *custom):
+        try:
+            model = record(wrapper(copy.deepcopy(policy)).eval(), inputs, outputs, opset)
+        except Exception as refusal:  # which a user's module has already made into a UserError
+            try:
+                model = _with_torchscript(wrapper(copy.deepcopy(policy)), inputs, outputs, opset)
+            except Exception:
+                raise refusal from None
+    return simplify(model)
+
+
+def _with_torchscript(
+    module: nn.Module, inputs: Mapping[str, Tensor], outputs: Sequence[str], opset: int
+) -> onnx.ModelProto:
+    """While torch has this exporter, it serves users' modules that need its rarer operators."""
+    traced: Any = io.BytesIO()  # torch takes a file, although its annotation has only paths
+    with warnings.catch_warnings(), torch.no_grad():
         warnings.simplefilter("ignore")
-        # torch's newer exporter cannot write an opset that Unity reads.
         torch.onnx.export(
-            wrapper(copy.deepcopy(policy)),
+            module,
             tuple(inputs.values()),
             traced,
             dynamo=False,
@@ -44,7 +58,7 @@ def trace(
             output_names=[*outputs],
             dynamic_axes={name: {0: "batch"} for name in inputs},
         )
-    return simplify(onnx.load_from_string(traced.getvalue()))
+    return onnx.load_from_string(traced.getvalue())
 
 
 def make_model(graph: onnx.GraphProto, opset: int) -> onnx.ModelProto:
