@@ -56,12 +56,14 @@ def troupe(work: Workload) -> dict[str, float]:
     with envs.make(work.env, work.copies) as env, tempfile.TemporaryDirectory() as folder:
         config = merge(env.name, env.kind, [Layer(settings(work))], preset=False)
         trainer = Trainer(collector := LocalCollector(env), config)
+        start = time.perf_counter()
         fit(trainer, RunFolder(Path(folder)), progress=False, callbacks=[Stopwatch()])
     first, last = readings
     spent = {name: last[name] - first[name] for name in first}
     frames, seconds = spent.pop("frames"), spent.pop("seconds")
     assert frames == work.frames, f"{frames} frames were timed, and not {work.frames}"
-    return {"seconds": seconds} | {part: spent[part] / sum(spent.values()) for part in spent}
+    shares = {part: spent[part] / sum(spent.values()) for part in spent}
+    return {"seconds": seconds, "warm_up": first["seconds"] - start, **shares}
 
 
 def physics(work: Workload) -> dict[str, float]:
