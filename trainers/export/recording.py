@@ -99,6 +99,8 @@ class _Translator(_Recorder):
             raise UnsupportedError(f"{op} only for some numbers of rows")
         is_random = torch.Tag.nondeterministic_seeded in op.tags
         reads_inputs = any(tensor in graph for tensor in _tensors(call.arguments))
+        if op is torch.ops.aten._local_scalar_dense.default and isinstance(result, bool):
+            return  # an `if`, of which the graph holds the branch that the example takes
         if not (reads_inputs or is_random or call.shapes != other.shapes):
             return
         if call.name not in RULES or torch.Tag.out in op.tags:

@@ -106,6 +106,7 @@ def cases():
             lambda x: x[:, -1].repeat(1, 2, 1).roll(1, 2),
             lambda x: torch.cat([TOKEN.expand(len(x), -1, -1), x[:, 0]], 1),
             accumulated,
+            lambda x: None if x.isnan().any() else -x,
         ],
     }
 

@@ -11,6 +11,7 @@ from torch.testing import assert_close
 
 import trainers
 from envs import Sensor, Spec
+from tests.trainers import torchscript
 from tests.trainers.runs import assert_same, signal_at
 from tests.trainers.toys import Echo, build, spec, transitions, vector
 from trainers import plugins
@@ -113,6 +114,7 @@ def batch_counts(module):
 @pytest.mark.parametrize("name", RUNS)
 def test_a_run_trains_in_training_mode_resumes_exactly_and_exports(troupe, monkeypatch, name):
     line, global_state = f"{COMMON} {RUNS[name]}", torch.get_rng_state()
+    torchscript.remove(monkeypatch)
     assert troupe(f"{line} -n alone")[0] == 0
     assert torch.equal(torch.get_rng_state(), global_state)
     passes = plugins.load("layers.py:PASSES")
