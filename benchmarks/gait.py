@@ -73,7 +73,7 @@ def trace_episodes(walker: Walker, run: str) -> list[Trace]:
         actions: Array = policy.act(step.observations["observation"][len(step.terminated) :])
         walker.drive(actions)
         for slot in playing:
-            model.actuator_forcerange = walker.batch.expand("actuator_forcerange")[slot]
+            model.actuator_forcerange = walker.batch.models[slot].actuator_forcerange
             state = walker.batch.state[slot]
             mujoco.mj_setState(model, data, state, mujoco.mjtState.mjSTATE_INTEGRATION)
             for _ in range(SUBSTEPS):

@@ -1,5 +1,6 @@
 """Ragdolls that learn to walk to a finish line: the ML-Agents Walker task, in MuJoCo."""
 
+import copy
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
@@ -70,8 +71,11 @@ class Walker(Env):
         self._qpos, self._targets = self.batch.bind("qpos"), self.batch.bind("ctrl")
         # Where each motor's angle is in qpos, which lists the hinges in another order.
         self._angles = self.course.model.jnt_qposadr[self.course.model.actuator_trnid[:, 0]]
-        self._torques = self.batch.expand("actuator_forcerange")
-        self._full_torques = self._torques.copy()
+        # After a write to an expanded field, a step would compute its kinematics a second time.
+        # With a model each it continues from the last ones, which do not depend on torque limits.
+        self.batch.set_models(models := [copy.copy(self.course.model) for _ in range(copies)])
+        self._torques = [model.actuator_forcerange for model in models]
+        self._full_torques = np.array(self._torques)
         self._rest_state = self.batch.state[0].copy()
         self._camera = Camera(self.course.model)
         self._random = np.random.default_rng(seed)
@@ -115,7 +119,9 @@ class Walker(Env):
         np.minimum(np.maximum(actions, -1), 1, out=self._actions)
         self._targets[:] = _REST + _SCALE * self._actions[:, :_HINGES]
         strength = 0.55 + 0.45 * self._actions.take(_STRENGTH, 1)
-        self._torques[:] = strength[..., None] * self._full_torques
+        limits = strength[..., None] * self._full_torques
+        for torques, own in zip(self._torques, limits, strict=True):
+            torques[...] = own
 
     def render(self) -> Array:
         x, y, _ = middle = np.median(self._qpos[:, :3], axis=0)
@@ -124,7 +130,6 @@ class Walker(Env):
 
     def reseed(self, seed: int) -> None:
         self._random = np.random.default_rng(seed)
-        self._torques[:] = self._full_torques  # they affect the first contacts
 
     def eval_env_factory(self, seed: int, copies: int | None = None) -> Callable[[], Env]:
         return partial(Walker, self.name, copies or 16, seed, self._time_limit)

@@ -70,7 +70,22 @@ def test_the_time_limit_only_truncates_an_episode():
 def test_strength_gives_a_tenth_to_all_of_a_joints_torque():
     with Walker(copies=2) as env:
         env.drive(np.array([[-1] * 39, [1] * 39], np.float32))
-        assert env.batch.expand("actuator_forcerange")[:, 0, 1] == pytest.approx([20, 200])
+        limits = [model.actuator_forcerange[0, 1] for model in env.batch.models]
+        assert limits == pytest.approx([20, 200])
+
+
+def test_a_tick_is_three_plain_mujoco_steps_under_its_own_torque_limits():
+    random = np.random.default_rng(0)
+    with Walker(copies=2) as env:
+        env.reset()
+        model = env.batch.models[1]
+        data = mujoco.MjData(model)
+        mujoco.mj_setState(model, data, env.batch.state[1], mujoco.mjtState.mjSTATE_INTEGRATION)
+        for _ in range(6):
+            stand(env, random.uniform(-1, 1, (2, 39)).astype(np.float32))
+            data.ctrl = env.batch.ctrl[1]
+            mujoco.mj_step(model, data, 3)
+            assert data.qpos.tolist() == env.batch.qpos[1].tolist()
 
 
 @pytest.mark.parametrize("name", ["walker", "walker-curved"])
