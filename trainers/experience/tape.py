@@ -109,7 +109,7 @@ class Tape:
             self.next[previous] = rows
         self.decisions += len(previous)
         self.latest[slots] = rows
-        return previous
+        return np.asarray(previous)
 
     def _keep(self, rows: np.ndarray, capacity: int) -> None:
         """Move `rows` to the front of new columns, and leave the rest blank."""

@@ -114,7 +114,7 @@ def _copies(parameters: list[Tensor]) -> tuple[list[Array], RowVectors]:
 
 def _sigmoid(x: Array) -> Array:
     """By tanh, which unlike exp cannot overflow."""
-    return 0.5 * np.tanh(0.5 * x) + 0.5
+    return np.asarray(0.5 * np.tanh(0.5 * x) + 0.5)
 
 
 def _relu(x: Array) -> Array:
