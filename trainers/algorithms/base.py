@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 
+from .. import plugins
 from ..batches import Rollout, Transitions
 from ..contract import Spec as Spec
 from ..critics.action_value import ActionCritics, CriticEncoder
@@ -19,6 +20,7 @@ from ..networks.distributions.base import Distribution
 from ..optim.adam import CRITIC_METRICS
 from ..optim.adam import Adam as Adam
 from ..optim.compile import compilable as compilable
+from ..optim.compile import rollout_pass
 from ..optim.target import TargetNetwork as TargetNetwork
 from ..policies import policy as policies
 from ..policies.actor_critic import ActorPolicy
@@ -65,11 +67,15 @@ class OnPolicyAlgorithm(Algorithm):
         self.settings = settings
         self.policy = policies.Policy(spec, settings, generator)
         self.critic = self.Critic(spec, settings, generator)
+        self._outputs = rollout_pass(self.policy.network, settings)
 
     @torch.no_grad()
     def distribution(self, rollout: Rollout) -> Distribution:
         """The present policy's, over a whole rollout and with no gradient."""
-        return self.policy.distribution(rollout.inputs, rollout.masks).detach()
+        policy, inputs, masks = self.policy, rollout.inputs, rollout.masks
+        if plugins.in_users_code.get():  # which may have replaced or changed the policy
+            return policy.distribution(inputs, masks).detach()
+        return policy.head.distribution(self._outputs(inputs), policy.log_std, masks).detach()
 
 
 class OffPolicyActorCritic(Algorithm):

@@ -9,7 +9,6 @@ from torch import Tensor
 from ..batches import Inputs, Rollout
 from ..contract import UserError
 from ..networks.augment import random_shift
-from ..networks.distributions.base import Distribution
 from ..optim.adam import as_floats
 from ..setting_fields import TINY, setting
 from ..settings import OnPolicy
@@ -71,23 +70,18 @@ class PPO(OnPolicyAlgorithm):
     def update(self, rollout: Rollout, progress: float) -> dict[str, float]:
         settings, annealing = self.settings, self.settings.annealing(progress)
         lr = settings.lr * (self.lr_factor if settings.adapt_kl else annealing)
-        metrics = {"lr": lr}
-
-        def current() -> Distribution:
-            with torch.no_grad():
-                return self.policy.distribution(rollout.inputs, rollout.masks).detach()
-
-        old = current()
+        metrics, stop = {"lr": lr}, settings.kl_stop
+        old = self.distribution(rollout)
         old_log_probs = old.log_prob(rollout.choices)
         epochs = 1 if settings.recompute_advantages else settings.epochs  # per advantage estimate
         for _ in range(settings.epochs // epochs):
             # The critic estimates the advantages, and fits the returns while the block runs.
             with self.critic.learning(rollout, progress, metrics, epochs) as advantages:
                 for _ in range(epochs):
-                    if settings.kl_stop and old.kl(current()).mean() > settings.kl_stop:
+                    if stop and old.kl(self.distribution(rollout)).mean() > stop:
                         break
                     self._epoch(rollout, old_log_probs, advantages, lr)
-        new = current()
+        new = self.distribution(rollout)
         kl = old.kl(new).mean().item()
         if settings.adapt_kl:
             correction = (settings.adapt_kl * annealing / max(kl, TINY)) ** 0.25

@@ -74,7 +74,7 @@ class VMPO(OnPolicyAlgorithm):
             for _ in range(settings.epochs):
                 for batch in rollout.minibatches(columns, settings.batch_size, self.generator):
                     self.optimizer.step((old_log_std, *batch), lr)
-            new = policy.distribution(rollout.inputs, rollout.masks).detach()
+            new = self.distribution(rollout)
         old = policy.head.distribution(old_outputs, old_log_std, rollout.masks)
         kls = old.split_kl(new).mean(0)
         # Only the final KL is used. It starts each update at 0, which would shrink the multipliers.

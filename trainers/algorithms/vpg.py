@@ -33,7 +33,7 @@ class VPG(OnPolicyAlgorithm):
         metrics = {"lr": lr}
         with self.critic.learning(rollout, progress, metrics) as advantages:
             self.optimizer.step((rollout.inputs, rollout.masks, rollout.choices, advantages), lr)
-            new = self.policy.distribution(rollout.inputs, rollout.masks).detach()
+            new = self.distribution(rollout)
         return metrics | as_floats({"entropy": new.entropy().mean(), **self.optimizer.metrics()})
 
     @compilable

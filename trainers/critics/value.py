@@ -16,7 +16,7 @@ from ..experience.returns import generalized_advantages
 from ..networks.network import Network
 from ..networks.normalizer import Normalizer
 from ..optim.adam import CRITIC_METRICS, Adam, as_floats
-from ..optim.compile import compilable
+from ..optim.compile import compilable, rollout_pass
 from ..settings import OnPolicy
 from ..state_keys import state_keys
 
@@ -71,10 +71,10 @@ class Critic(ValueRegression):
     def __init__(self, spec: Spec, settings: OnPolicy, generator: torch.Generator) -> None:
         network = Network(spec, settings, 1, 1.0, generator, reads_memory=True)
         super().__init__(network, settings, child_generator(generator))
+        self._normalized_values = rollout_pass(self.predict, settings)
 
-    @torch.no_grad()
     def values(self, inputs: Inputs) -> Tensor:
-        return self.returns.denormalize(self.network(inputs)).squeeze(1)
+        return self.returns.denormalize(self._normalized_values(inputs)).squeeze(1)
 
     def learning(
         self, rollout: Rollout, progress: float, metrics: dict[str, float], epochs: int = 0

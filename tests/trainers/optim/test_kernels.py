@@ -11,6 +11,7 @@ from torch.testing import assert_close
 
 from trainers.optim.compile.cpu.graph import TorchCall
 from trainers.optim.compile.cpu.kernels import jit
+from trainers.optim.compile.cpu.kernels.matmul import SparseKernel
 from trainers.optim.compile.step import CompiledStep
 from trainers.training.hardware import torch_threads
 
@@ -90,7 +91,9 @@ OPERATORS = {
     "lerp": lambda x, y: x.lerp(y, 0.1) + x.lerp(y, 0.9) + x.lerp(y, y.sigmoid()),
     "sums": lambda x, y: x.sum(0) * y.mean((0, 2), keepdim=True) + x.sum() + y.mean(-1)[..., None],
     "extremes": lambda x, y: x.amax(1, keepdim=True) + y.amin((0, 2))[:, None] + y.norm(),
-    "vectors": lambda x, y: torch.addmv(x[:, 0, 0], x[:, 0], y[0, 0], alpha=2) @ (y[:, 0] @ x[0, 0]),
+    "vectors": lambda x, y: (
+        torch.addmv(x[:, 0, 0], x[:, 0], y[0, 0], alpha=2) @ (y[:, 0] @ x[0, 0])
+    ),
     "argmax": lambda x, y: x.argmax(1) + (y > 0).float().argmax(1, keepdim=True)[:, 0],
     "softmax": lambda x, y: x.softmax(1) * y.log_softmax(-1),
     "losses": lambda x, y: (
@@ -123,6 +126,17 @@ def test_matrix_products_of_any_size_and_layout_agree_with_torch(seed, any_proce
     with torch_threads(1 + seed % 2):
         given = pair(seed, (columns,), (rows, inner), (inner, columns))
         check(lambda b, x, w: torch.addmm(b, x, w / math.sqrt(inner)), *given)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_products_that_skip_a_relus_zeros_agree_with_torch(seed, any_processor, monkeypatch):
+    chance, used, address = random.Random(seed), set(), jit.address
+    monkeypatch.setattr(jit, "address", lambda kernel: used.add(type(kernel)) or address(kernel))
+    rows, inner = chance.choice([33, 70, 257, 600]), chance.choice([32, 65, 128, 300])
+    with torch_threads(1 + seed % 2):
+        check(lambda x, w: x.relu() @ w / 8, *pair(seed, (rows, inner), (inner, 256)))
+        check(lambda x, w: x.relu().t() @ w / 8, *pair(seed, (inner, rows), (inner, 128)))
+    assert SparseKernel in used
 
 
 @pytest.mark.parametrize(("kernel", "stride"), [(8, 4), (4, 2), (3, 1), ((2, 3), (3, 1))])

@@ -1,17 +1,18 @@
 """What a compiled step keeps live, and when it runs in plain torch."""
 
 import copy
-import threading
 
 import pytest
 import torch
 from torch.testing import assert_close
 
-from tests.trainers.toys import vector
+from tests.trainers.toys import build, spec, stir, vector
+from trainers.batches import Inputs
 from trainers.networks.mlp import MLP
 from trainers.optim.adam import Adam
+from trainers.optim.compile import rollout_pass
 from trainers.optim.compile import step as steps
-from trainers.optim.compile.cpu.threads import Team
+from trainers.optim.compile.cpu import threads
 from trainers.optim.compile.step import CompiledStep
 from trainers.settings import OnPolicy
 
@@ -92,19 +93,26 @@ def test_shapes_that_were_dropped_compile_again_to_the_same_bits(monkeypatch):
     assert len(step.compiled) == 2
 
 
-def test_a_team_works_alone_for_longer_the_more_often_it_stalls():
-    team, helped, caller = Team(), [], threading.get_ident()
-
-    def work(first, thread, threads):
-        if threading.get_ident() == caller and not first:
-            helped.append(threads > 1)
-        return first + 1 if threads > 1 and stalls else 2
-
-    for stalls in (True, False):  # noqa: B007
-        for _ in range(600):
-            team.run(work, 2, 2)
+def test_a_thread_works_alone_for_longer_the_more_often_its_workers_stall(monkeypatch):
+    workers, helped = threads.Workers(), []
+    monkeypatch.setattr(workers, "_wake", lambda *_: None)
+    for naps in (10**6, 0):
+        monkeypatch.setattr(threads, "_finish", lambda *job, n=naps: helped.append(job[2] > 0) or n)
+        for run in range(600):
+            workers.run(0, run, 2, None)
     assert 5 < sum(helped[:600]) < 15
     assert all(helped[-300:])
+
+
+@pytest.mark.parametrize("rnn", [False, True])
+@pytest.mark.parametrize("rows", [255, 512, 777])
+def test_a_pass_in_blocks_gives_the_outputs_of_a_whole_one(rnn, rows):
+    ppo = build("ppo", spec(), hidden=(8,), rnn=rnn, memory_size=4, sequence_length=7)
+    network, inputs = stir(ppo.policy).network, Inputs(torch.randn(rows, 3))
+    if rnn:
+        memory = torch.randn(rows, ppo.policy.memory_width)
+        inputs = inputs._replace(memory=memory, continues=torch.rand(rows, 1) < 0.9)
+    assert_close(rollout_pass(network, ppo.settings)(inputs), network(inputs))
 
 
 def test_the_mlp_has_the_values_and_both_derivatives_of_plain_tanh_layers():

@@ -3,9 +3,12 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+import torch
+
 from ... import plugins
 from ...settings import AlgorithmSettings
 from ..flat_params import FlatParams
+from .blocks import Forward, in_blocks
 from .guards.step import GuardedStep
 from .step import CompiledStep, Computation
 
@@ -30,7 +33,16 @@ def compiler_for(
     """Schedules and users' code may change the Python values that a compiled step would keep."""
     if not _OUTSIDE_STEPS.issuperset(settings.scheduled):
         return lambda step: step
-    reaches_user = settings.encoder or settings.network or plugins.in_users_code.get()
-    if reaches_user or not getattr(loss, "is_compilable", False):
+    if _reaches_user(settings) or not getattr(loss, "is_compilable", False):
         return lambda step: GuardedStep(step, loss, weights)
     return CompiledStep
+
+
+def rollout_pass(forward: Forward, settings: AlgorithmSettings) -> Forward:
+    """A network's `forward`, for all the rows of a rollout and with no gradient."""
+    is_fixed = _OUTSIDE_STEPS.issuperset(settings.scheduled) and not _reaches_user(settings)
+    return torch.no_grad()(in_blocks(forward, settings) if is_fixed else forward)
+
+
+def _reaches_user(settings: AlgorithmSettings) -> bool:
+    return bool(settings.encoder or settings.network or plugins.in_users_code.get())

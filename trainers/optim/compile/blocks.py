@@ -14,14 +14,13 @@ _ROWS = 256
 
 
 def in_blocks(forward: Forward, settings: NetworkSettings) -> Forward:
-    """`forward` with no gradient, compiled for a block of rows that stays in the cache.
+    """`forward`, compiled for a block of rows that stays in the cache.
 
     A block has whole sequences. The rows that fill no block are left to torch, as a GPU's are.
     """
     length = settings.sequence_length if settings.rnn else 1
     size, compiled = max(_ROWS // length, 1) * length, CompiledStep(forward)
 
-    @torch.no_grad()
     def run(inputs: Inputs) -> Tensor:
         if (rows := len(inputs.vector)) < size or not inputs.vector.is_cpu:
             return forward(inputs)

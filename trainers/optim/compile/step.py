@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils.dlpack import from_dlpack
 
 from ...batches import map_tensors, tensors
 from . import cuda_graph
@@ -50,7 +51,7 @@ class CompiledStep:
 
     def _compile_for_cpu(self, layout: Hashable, arguments: Any, inputs: list[Tensor]) -> Tensor:
         # Aliases with storages of their own, since a later call's tensors may share none.
-        aliases = map_tensors(torch.from_dlpack, arguments)
+        aliases = map_tensors(from_dlpack, arguments)
         with Tracer([*tensors(aliases)]) as tracer:
             result = self._step(*aliases)
         if not tracer.is_repeatable:

@@ -79,7 +79,14 @@ def memory_plan(instructions: list[Instruction]) -> tuple[dict[Memory, int], int
             if memory in offsets:
                 continue
             born[memory] = index
-            if old := next((x for x in ending if x in offsets and _can_overwrite(instructions[index], x, memory)), None):
+            if old := next(
+                (
+                    x
+                    for x in ending
+                    if x in offsets and _can_overwrite(instructions[index], x, memory)
+                ),
+                None,
+            ):
                 offsets[memory] = offsets[old]
                 ending.remove(old)
             else:
