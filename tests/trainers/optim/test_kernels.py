@@ -148,6 +148,14 @@ def test_convolutions_agree_with_torch(kernel, stride, seed, any_processor):
         check(lambda x, w, b: functional.conv2d(x, w / 10, b, stride), *given)
 
 
+@pytest.mark.parametrize("side", [10, pytest.param(44, marks=slow)])
+def test_convolutions_after_a_relu_agree_with_torch(side, any_processor):
+    with torch_threads(2):
+        given = pair(side, (7, 32, side, side), (64, 32, 4, 4))
+        whole = ([x.round(), w.round() / 16] for x, w in given)  # no rounding moves the ReLU's kink
+        check(lambda x, w: functional.conv2d(x, w, None, 2).relu(), *whole, tolerance=1e-4)
+
+
 def test_an_operator_without_a_kernel_runs_in_torch_between_those_with_one():
     def function(x, y):
         return functional.layer_norm((x * y).cos() * 2, x.shape[1:]).index_select(0, index_of(y[0]))

@@ -209,7 +209,7 @@ class Loop:
 class Product:
     """target [rows..., N] = left [rows..., inner...] @ right [K, N], with K the inner size.
 
-    The target's last stride is 1, and so is one of `right`'s. If it `accumulates`, it adds to the
+    `left` may also be a plain matrix. The target's last stride is 1, and so is one of `right`'s. If it `accumulates`, it adds to the
     target, whose rows may then overlap, except across its first dimension.
     """
 
@@ -249,6 +249,8 @@ class Graph:
     instructions: list[Instruction] = field(default_factory=list)
 
     def assign(self, target: TensorView, value: Operand) -> TensorView:
+        if isinstance(value, TensorView) and 2 * value.memory.nbytes > target.memory.nbytes:
+            target.memory.is_sparse |= value.memory.is_sparse
         if target.size:
             self.instructions.append(
                 Loop(target.shape, [Assignment(target, cast(value, target.dtype))])

@@ -122,12 +122,15 @@ def _spread_to_images(
     graph.assign(total, 0)
     patches = _patches(total.permute(0, 3, 1, 2), filters, gradient, stride)
     weights = graph.contiguous(filters.permute(2, 0, 3, 1))
-    height, count, width, channels = weights.shape
+    (height, count, width, channels), left = (
+        weights.shape,
+        _matrix(graph, gradient, *_CHANNELS_LAST),
+    )
     for row in range(height):
         run = width * channels  # a patch's row is contiguous
         rows = patches.select(3, row).strided((*patches.shape[:3], run), (*patches.strides[:3], 1))
         right = weights.select(0, row).strided((count, run), (run, 1))
-        graph.instructions.append(Product(rows, gradient.permute(*_CHANNELS_LAST), right, True))
+        graph.instructions.append(Product(rows, left, right, accumulates=True))
     if not is_direct:
         graph.assign(target, total)
 

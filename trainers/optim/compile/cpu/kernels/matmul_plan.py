@@ -19,7 +19,8 @@ def launch(product: Product, processor: Processor, threads: int) -> Launch:
     target, left, right = product.target, product.left, product.right
     (inner, columns), rank = right.shape, len(target.shape) - 1
     rows = math.prod(target.shape[:-1])
-    kernel = _kernel(product, rows, processor)
+    unit = rows // target.shape[0] if product.accumulates else 1  # rows that may overlap
+    kernel = _kernel(product, rows, unit, processor)
     parameters: list[int | np.ndarray] = [
         *(4 * right.strides[kernel.is_right_transposed], inner, product.accumulates),
         _offsets(target.shape[:rank], target.strides[:rank]),
@@ -27,26 +28,30 @@ def launch(product: Product, processor: Processor, threads: int) -> Launch:
     if isinstance(kernel, SparseKernel):
         parameters.append(4 * left.strides[kernel.is_left_transposed])
     else:
-        parameters.append(_offsets(left.shape[:rank], left.strides[:rank]))
-        parameters.append(_offsets(left.shape[rank:], left.strides[rank:]))
+        outer = 1 if len(left.shape) == 2 else rank
+        parameters.append(_offsets(left.shape[:outer], left.strides[:outer]))
+        parameters.append(_offsets(left.shape[outer:], left.strides[outer:]))
     # A last tile or panel that is partly empty costs as much as a whole one.
     flops = 2 * inner * max(rows, _MAX_TILE_ROWS) * max(columns, kernel.width)
     parts = max(min(int(flops / _MIN_SHARED_FLOPS), threads), 1)
     # Each thread keeps to its own rows from layer to layer, since they are in its own cache.
     sharing = max(min(parts, rows // _MIN_SHARED_ROWS), 1)
-    unit = rows // target.shape[0] if product.accumulates else 1
-    blocks = split(rows, sharing * math.ceil(rows / sharing / BLOCK_ROWS), unit)
+    most = max(BLOCK_ROWS // unit, 1) * unit
+    blocks = split(rows, sharing * math.ceil(rows / sharing / most), unit)
     # Where it accumulates, a row's columns overlap those of the next row.
     spans = split(columns, 1 if product.accumulates else parts // sharing, kernel.width)
     chunks = [(*block, *span) for block in blocks for span in spans]
     return Launch(kernel, [target, left, right], parameters, chunks)
 
 
-def _kernel(product: Product, rows: int, processor: Processor) -> DenseKernel | SparseKernel:
+def _kernel(
+    product: Product, rows: int, unit: int, processor: Processor
+) -> DenseKernel | SparseKernel:
     """Its tile has at least 8 registers of sums, which hides the latency of a multiply-add."""
     left, columns, lanes = product.left, product.right.shape[1], processor.lanes
     is_transposed = columns > 1 and product.right.strides[1] != 1
     is_plain = len(left.shape) == 2 and 1 in left.strides and min(left.shape) >= 32
+    is_plain &= unit <= BLOCK_ROWS
     if left.memory.is_sparse and is_plain and columns % (width := max(8 * lanes, 64)) == 0:
         return SparseKernel(width, lanes, left.strides[1] != 1, is_transposed)
     vectors = min(processor.registers // 8, math.ceil(columns / lanes))
