@@ -14,7 +14,7 @@ from .cpu.tracing import Tracer
 
 Computation = Callable[..., Tensor]
 Compiled = Callable[[list[Tensor]], Tensor]  # takes the arguments' tensors
-_MAX_SHAPES = 64  # that are kept
+_MAX_SHAPES = 256  # that are kept
 
 
 class CompiledStep:
