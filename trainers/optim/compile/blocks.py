@@ -24,7 +24,7 @@ def in_blocks(forward: Forward, settings: NetworkSettings) -> Forward:
     def run(inputs: Inputs) -> Tensor:
         if (rows := len(inputs.vector)) < size or not inputs.vector.is_cpu:
             return forward(inputs)
-        blocks = split_rows(inputs, [*range(size, rows, size)])
+        blocks = split_rows(inputs, [min(size, rows - start) for start in range(0, rows, size)])
         return torch.cat([(compiled if len(x.vector) == size else forward)(x) for x in blocks])
 
     return run
