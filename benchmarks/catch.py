@@ -9,7 +9,7 @@ SIDE, STACK, BLOCK = 84, 4, 4  # pixels, frames and pixels
 CELLS = SIDE // BLOCK
 
 
-class Catch(gymnasium.Env[np.ndarray, int]):
+class Catch(gymnasium.Env[np.ndarray, np.int64]):
     """Move a paddle under a falling ball. The channels are the last four frames."""
 
     def __init__(self) -> None:
@@ -22,7 +22,7 @@ class Catch(gymnasium.Env[np.ndarray, int]):
         self._paddles = [CELLS // 2]  # one for each row that the ball has been in
         return self._picture(), {}
 
-    def step(self, action: int) -> tuple[np.ndarray, float, bool, bool, Any]:
+    def step(self, action: np.int64) -> tuple[np.ndarray, float, bool, bool, Any]:
         self._paddles.append(min(max(self._paddles[-1] + int(action) - 1, 0), CELLS - 1))
         landed = len(self._paddles) == CELLS
         caught = landed and self._paddles[-1] == self._column

@@ -66,7 +66,9 @@ def fastest_variant(trial: Trial, timer: Timer) -> Trial:
         return max(rates, key=rates.__getitem__)
 
     best = best_with(*(replace(trial, threads=n, vector=vector) for n in sorted({1, cores()})))
-    return best_with(replace(best, vector="subproc")) if vector == "dummy" else best
+    if vector == "envpool" or work.updates_per_frame:  # off-policy, stepping is a few percent
+        return best
+    return best_with(replace(best, vector="subproc"))
 
 
 def time_in_turn(work: Workload, others: Sequence[str], rounds: int, busy: bool) -> Timings:

@@ -20,7 +20,7 @@ Engine = tuple[Callable[[], None], Callable[[], np.ndarray]]
 
 class Problem:
     def __init__(self, rows: int, inputs: int, hidden: int, activation: str) -> None:
-        draw = partial(np.random.default_rng(0).standard_normal, dtype=np.float32)
+        draw: Any = partial(np.random.default_rng(0).standard_normal, dtype=np.float32)
         self.activation = activation
         self.x, self.y = draw((rows, inputs)), draw((rows, OUTPUTS))
         self.weights: list[np.ndarray] = []  # each layer's [outputs, inputs], and then its bias
@@ -140,7 +140,8 @@ def onnx_runtime(problem: Problem, count: int) -> Engine:
     session = onnxruntime.InferenceSession(model.SerializeToString(), options)
     weights, rate, rates = problem.vector(), np.zeros(1, np.float32), _rates()
     state = {"w": weights, "m": np.zeros_like(weights), "v": np.zeros_like(weights)}
-    arrays, binding = {"h0": problem.x, "y": problem.y, "rate": rate} | state, session.io_binding()
+    arrays: dict[str, np.ndarray] = {"h0": problem.x, "y": problem.y, "rate": rate, **state}
+    binding = session.io_binding()
     for name, array in arrays.items():
         binding.bind_ortvalue_input(name, value := onnxruntime.OrtValue.ortvalue_from_numpy(array))
         if name in state:

@@ -15,8 +15,8 @@ class Convolutions(NatureCNN):  # type: ignore[misc]
 
     def __init__(self, space: Any) -> None:
         super().__init__(space)
-        self._features_dim = self.linear[0].in_features
-        self.linear: nn.Module = nn.Identity()
+        self.linear: Any
+        self._features_dim, self.linear = self.linear[0].in_features, nn.Identity()
 
 
 class LstmPolicy(RecurrentActorCriticPolicy):  # type: ignore[misc]

@@ -6,6 +6,10 @@ Usage:
 A ROW is the start of a name: ppo-hopper, ppo-cheetah, trpo-hopper, trpo-cheetah, gymnasium,
 pictures, lstm, or long-run, which has only the peak memory.
 
+The networks have the same layers and numbers of weights, except that with an LSTM the peer's critic
+does not read the actor's state. That leaves the peer less to compute. The peer has more in that it
+runs a minibatch's sequences padded to one length, which it cannot be told not to do.
+
 Options:
   --rounds N    Timings of each trainer, taken in turn. The median counts. [default: 3]
   --quiet-only  Leave out the timings beside a busy process.

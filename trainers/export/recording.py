@@ -44,7 +44,7 @@ class _Recorder(TorchDispatchMode):
     """Lists the calls, after decomposing each operator that has no rule into simpler ones."""
 
     def __init__(self) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.calls: list[_Call] = []
         self._seen: list[Tensor] = []
         self._decomposing: set[Any] = set()
