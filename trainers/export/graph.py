@@ -22,7 +22,7 @@ def element_type(dtype: torch.dtype) -> int:
     return int(helper.np_dtype_to_tensor_dtype(np.dtype(str(dtype).removeprefix("torch."))))
 
 
-class Graph:
+class OnnxGraph:
     """A tensor that was never bound does not depend on the inputs, and becomes a constant."""
 
     def __init__(self, inputs: dict[str, Tensor], opset: int) -> None:

@@ -13,39 +13,39 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .graph import Graph, Operand, UnsupportedError, element_type
+from .graph import OnnxGraph, Operand, UnsupportedError, element_type
 
 Axes = Sequence[int] | int | None
 
 
-def _elementwise(operator: str, graph: Graph, *operands: Operand) -> str:
+def _elementwise(operator: str, graph: OnnxGraph, *operands: Operand) -> str:
     return graph.node(operator, *map(graph.cast, operands))
 
 
-def _sum(operator: str, graph: Graph, x: Operand, y: Operand, alpha: float) -> str:
+def _sum(operator: str, graph: OnnxGraph, x: Operand, y: Operand, alpha: float) -> str:
     return _elementwise(operator, graph, x, y if alpha == 1 else _product(graph, y, alpha))
 
 
-def _product(graph: Graph, x: Operand, y: Operand) -> str:
+def _product(graph: OnnxGraph, x: Operand, y: Operand) -> str:
     return _elementwise("And" if graph.result.dtype == torch.bool else "Mul", graph, x, y)
 
 
-def _quotient(graph: Graph, x: Operand, y: Operand, rounding: str | None = None) -> str:
+def _quotient(graph: OnnxGraph, x: Operand, y: Operand, rounding: str | None = None) -> str:
     if rounding:
         raise UnsupportedError("division with rounding")
     return _elementwise("Div", graph, x, y)
 
 
-def _comparison(operator: str, graph: Graph, x: Tensor, y: Any) -> str:
+def _comparison(operator: str, graph: OnnxGraph, x: Tensor, y: Any) -> str:
     dtype = torch.result_type(x, y)
     return graph.node(operator, graph.cast(x, dtype), graph.cast(y, dtype))
 
 
-def _negated(operator: str, graph: Graph, x: Tensor, y: Any) -> str:
+def _negated(operator: str, graph: OnnxGraph, x: Tensor, y: Any) -> str:
     return graph.node("Not", _comparison(operator, graph, x, y))
 
 
-def _clamp(graph: Graph, x: Tensor, low: Any, high: Any) -> str:
+def _clamp(graph: OnnxGraph, x: Tensor, low: Any, high: Any) -> str:
     if x.is_floating_point() and not any(isinstance(limit, Tensor) for limit in (low, high)):
         low, high = (None if limit is None else float(limit) for limit in (low, high))
         return graph.node("Clip", x, min=low, max=high)
@@ -53,20 +53,20 @@ def _clamp(graph: Graph, x: Tensor, low: Any, high: Any) -> str:
     return raised if high is None else _elementwise("Min", graph, raised, high)
 
 
-def _elu(graph: Graph, x: Tensor, alpha: float, scale: float, input_scale: float) -> str:
+def _elu(graph: OnnxGraph, x: Tensor, alpha: float, scale: float, input_scale: float) -> str:
     if input_scale != 1:
         return graph.node("Celu", x, alpha=float(alpha))
     result = graph.node("Elu", x, alpha=float(alpha))
     return result if scale == 1 else _product(graph, result, scale)
 
 
-def _softplus(graph: Graph, x: Tensor, beta: float, _threshold: float) -> str:
+def _softplus(graph: OnnxGraph, x: Tensor, beta: float, _threshold: float) -> str:
     if beta == 1:
         return graph.node("Softplus", x)
     return _quotient(graph, graph.node("Softplus", _product(graph, x, beta)), beta)
 
 
-def _softmax(operator: str, graph: Graph, x: Tensor, axis: int, *_: Any) -> str:
+def _softmax(operator: str, graph: OnnxGraph, x: Tensor, axis: int, *_: Any) -> str:
     """Along the last axis, since before opset 13 it also spans all the axes after its own."""
     order = _swapped(x, axis, -1)
     result = graph.node(operator, _permute(graph, graph.cast(x), order), axis=x.ndim - 1)
@@ -80,18 +80,18 @@ def _axes(x: Tensor, axes: Axes) -> list[int]:
 
 
 def _reduce(
-    operator: str, graph: Graph, x: Tensor, axes: Axes = None, keep: bool = False, *_: Any
+    operator: str, graph: OnnxGraph, x: Tensor, axes: Axes = None, keep: bool = False, *_: Any
 ) -> str:
     return graph.node(operator, graph.cast(x), axes=_axes(x, axes), keepdims=int(keep))
 
 
-def _position(operator: str, graph: Graph, x: Tensor, axis: int | None, keep: bool) -> str:
+def _position(operator: str, graph: OnnxGraph, x: Tensor, axis: int | None, keep: bool) -> str:
     if axis is None:
         raise UnsupportedError(f"{operator} over all rows")
     return graph.node(operator, x, axis=axis % x.ndim, keepdims=int(keep))
 
 
-def _extreme(kind: str, graph: Graph, x: Tensor, other: Any = None, keep: bool = False) -> Any:
+def _extreme(kind: str, graph: OnnxGraph, x: Tensor, other: Any = None, keep: bool = False) -> Any:
     """`max` and `min`: of two tensors, of all elements, or along an axis with the positions."""
     if isinstance(other, Tensor):
         return _elementwise(kind, graph, x, other)
@@ -100,14 +100,14 @@ def _extreme(kind: str, graph: Graph, x: Tensor, other: Any = None, keep: bool =
 
 
 def _largest(
-    graph: Graph, x: Tensor, count: int, axis: int, largest: bool, _sorted: bool
+    graph: OnnxGraph, x: Tensor, count: int, axis: int, largest: bool, _sorted: bool
 ) -> list[str]:
     options = {"k": count} if graph.opset < 10 else {"K": [count]}
     name = graph.node("TopK", x, axis=axis % x.ndim, largest=None if largest else 0, **options)
     return [name, graph.second_output()]
 
 
-def _reshape(graph: Graph, x: Tensor, *_: Any) -> str:
+def _reshape(graph: OnnxGraph, x: Tensor, *_: Any) -> str:
     if x.dtype != graph.result.dtype:
         raise UnsupportedError("viewing a tensor as another type")
     if np.count_nonzero(graph.growth) > 1 or not graph.result.numel():
@@ -115,7 +115,7 @@ def _reshape(graph: Graph, x: Tensor, *_: Any) -> str:
     return graph.node("Reshape", x, shape=np.where(graph.growth, -1, graph.result.shape))
 
 
-def _expand(graph: Graph, x: Operand, *_: Any) -> str:
+def _expand(graph: OnnxGraph, x: Operand, *_: Any) -> str:
     if isinstance(x, Tensor) and x in graph and x.shape == graph.result.shape:
         return graph.cast(x)
     return graph.node("Expand", graph.cast(x), graph.result_shape())
@@ -127,7 +127,7 @@ def _swapped(x: Tensor, first: int, second: int) -> list[int]:
     return order
 
 
-def _permute(graph: Graph, x: Operand, order: Sequence[int]) -> str:
+def _permute(graph: OnnxGraph, x: Operand, order: Sequence[int]) -> str:
     """Two in a row become one or none: Barracuda misreads those that change an image's layout."""
     name, unchanged = graph.name(x), [*range(len(order))]
     source, before = graph.transposes.get(name, (name, unchanged))
@@ -138,7 +138,7 @@ def _permute(graph: Graph, x: Operand, order: Sequence[int]) -> str:
 
 
 def _slice(
-    graph: Graph, x: Tensor, axis: int, start: int | None, end: int | None, step: int = 1
+    graph: OnnxGraph, x: Tensor, axis: int, start: int | None, end: int | None, step: int = 1
 ) -> str:
     start, end = start or 0, sys.maxsize if end is None else end
     if (start, end, step) == (0, sys.maxsize, 1):
@@ -147,43 +147,45 @@ def _slice(
     return graph.node("Slice", x, starts=[start], ends=[end], axes=[axis % x.ndim], steps=steps)
 
 
-def _split(graph: Graph, x: Tensor, sizes: Sequence[int], axis: int) -> list[str]:
+def _split(graph: OnnxGraph, x: Tensor, sizes: Sequence[int], axis: int) -> list[str]:
     edges = itertools.pairwise([0, *itertools.accumulate(sizes)])
     return [_slice(graph, x, axis, start, end) for start, end in edges]
 
 
-def _gather(graph: Graph, x: Tensor, axis: int, index: Tensor | int) -> str:
+def _gather(graph: OnnxGraph, x: Tensor, axis: int, index: Tensor | int) -> str:
     if index not in graph and graph.opset < 11:
         index = torch.as_tensor(index) % x.shape[axis]  # opset 9 has no negative indices
     return graph.node("Gather", x, graph.cast(index, torch.int64), axis=axis % x.ndim)
 
 
-def _index(graph: Graph, x: Tensor, indices: Sequence[Tensor | None]) -> str:
+def _index(graph: OnnxGraph, x: Tensor, indices: Sequence[Tensor | None]) -> str:
     given = [(axis, index) for axis, index in enumerate(indices) if index is not None]
     if len(given) > 1 or given[0][1].dtype == torch.bool:
         raise UnsupportedError("indexing with a mask or with several tensors")
     return _gather(graph, x, *given[0])
 
 
-def _concatenate(graph: Graph, parts: Sequence[Tensor], axis: int) -> str:
+def _concatenate(graph: OnnxGraph, parts: Sequence[Tensor], axis: int) -> str:
     names = [graph.cast(part) for part in [part for part in parts if part.numel()] or parts]
     return graph.node("Concat", *names, axis=axis % graph.result.ndim) if names[1:] else names[0]
 
 
-def _pad(graph: Graph, x: Tensor, pads: list[int], value: float = 0, *, mode: str) -> str:
+def _pad(graph: OnnxGraph, x: Tensor, pads: list[int], value: float = 0, *, mode: str) -> str:
     pads = [*pads, *[0] * (2 * x.ndim - len(pads))]  # torch's begin with the last axis
     fill = {"value" if graph.opset < 11 else "constant_value": float(value) if value else None}
     return graph.node("Pad", x, pads=pads[-2::-2] + pads[::-2], mode=mode, **fill)
 
 
-def _linear(graph: Graph, x: Tensor, weight: Tensor, bias: Tensor | None) -> str:
+def _linear(graph: OnnxGraph, x: Tensor, weight: Tensor, bias: Tensor | None) -> str:
     if x.ndim == 2 and bias is not None:
         return graph.node("Gemm", x, weight, bias, alpha=1.0, beta=1.0, transB=1)
     product = graph.node("MatMul", x, _permute(graph, weight, [1, 0]))
     return product if bias is None else graph.node("Add", bias, product)
 
 
-def _convolution(graph: Graph, x: Tensor, weight: Tensor, bias: Tensor | None, *rest: Any) -> str:
+def _convolution(
+    graph: OnnxGraph, x: Tensor, weight: Tensor, bias: Tensor | None, *rest: Any
+) -> str:
     *windows, transposed, output_padding, groups = rest
     window = _window(x, weight.shape[2:], *windows)
     operands = [x, weight] if bias is None else [x, weight, bias]
@@ -200,19 +202,19 @@ def _window(x: Tensor, kernel: Any, stride: Any, padding: Any, dilation: Any = 1
     return {"kernel_shape": kernel, "strides": stride, "pads": 2 * padding, "dilations": dilation}
 
 
-def _pool(operator: str, graph: Graph, x: Tensor, *window: Any, **options: Any) -> str:
+def _pool(operator: str, graph: OnnxGraph, x: Tensor, *window: Any, **options: Any) -> str:
     options |= _window(x, *window)
     if max(options["dilations"]) == 1:
         del options["dilations"]
     return graph.node(operator, x, **options)
 
 
-def _max_pool(graph: Graph, x: Tensor, *arguments: Any) -> str:
+def _max_pool(graph: OnnxGraph, x: Tensor, *arguments: Any) -> str:
     *window, ceil = arguments
     return _pool("MaxPool", graph, x, *window, ceil_mode=ceil or None)
 
 
-def _average_pool(graph: Graph, x: Tensor, *arguments: Any) -> str:
+def _average_pool(graph: OnnxGraph, x: Tensor, *arguments: Any) -> str:
     window, (ceil, counts_padding, *divisor) = arguments[:3], arguments[3:]
     if any(divisor):
         raise UnsupportedError("pooling with divisor_override")
@@ -220,18 +222,20 @@ def _average_pool(graph: Graph, x: Tensor, *arguments: Any) -> str:
     return _pool("AveragePool", graph, x, *window, **options)
 
 
-def _adaptive_pool(operator: str, graph: Graph, x: Tensor, *_: Any) -> str:
+def _adaptive_pool(operator: str, graph: OnnxGraph, x: Tensor, *_: Any) -> str:
     kernel, remainder = np.divmod(x.shape[2:], graph.result.shape[2:])
     if remainder.any():
         raise UnsupportedError("adaptive pooling to a size that does not divide the input's")
     return _pool(operator, graph, x, kernel.tolist(), None, 0)
 
 
-def _adaptive_max_pool(graph: Graph, x: Tensor, *_: Any) -> list[str]:
+def _adaptive_max_pool(graph: OnnxGraph, x: Tensor, *_: Any) -> list[str]:
     return [_adaptive_pool("MaxPool", graph, x), ""]  # ONNX counts the positions differently
 
 
-def _normalization(graph: Graph, x: Tensor, weight: Any, bias: Any, *rest: Any, kind: str) -> str:
+def _normalization(
+    graph: OnnxGraph, x: Tensor, weight: Any, bias: Any, *rest: Any, kind: str
+) -> str:
     mean, variance, own_statistics, _, epsilon, _ = rest
     weight = torch.ones(x.shape[1]) if weight is None else weight
     bias = torch.zeros(x.shape[1]) if bias is None else bias
@@ -242,7 +246,7 @@ def _normalization(graph: Graph, x: Tensor, weight: Any, bias: Any, *rest: Any, 
     return graph.node("InstanceNormalization", x, weight, bias, epsilon=epsilon)
 
 
-def _random(operator: str, graph: Graph, like: Any, *_: Any) -> str:
+def _random(operator: str, graph: OnnxGraph, like: Any, *_: Any) -> str:
     like = like if isinstance(like, Tensor) else _expand(graph, 0)
     return graph.node(operator, like, dtype=element_type(graph.result.dtype))
 

@@ -15,7 +15,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from .decompositions import decomposition
-from .graph import Graph, UnsupportedError
+from .graph import OnnxGraph, UnsupportedError
 from .operators import RULES, SHAPED
 
 
@@ -35,7 +35,7 @@ def record(
         smaller = _Recorder()
         smaller.run(module, [example.clone() for example in inputs.values()])
         larger = {name: torch.cat([example, example[:1]]) for name, example in inputs.items()}
-        graph = Graph(larger, opset)
+        graph = OnnxGraph(larger, opset)
         results = _Translator(graph, smaller.calls).run(module, [*larger.values()])
         return graph.model(dict(zip(outputs, results, strict=True)))
 
@@ -86,7 +86,7 @@ class _Recorder(TorchDispatchMode):
 
 
 class _Translator(_Recorder):
-    def __init__(self, graph: Graph, smaller: list[_Call]) -> None:
+    def __init__(self, graph: OnnxGraph, smaller: list[_Call]) -> None:
         super().__init__()
         self._graph, self._smaller = graph, iter(smaller)
 
