@@ -6,7 +6,7 @@ from collections import defaultdict
 from .graph import Instruction, Loop, Memory, TorchCall
 
 ALIGNMENT = 64  # bytes, of a cache line
-_MIN_FUSED = 2048  # elements. Smaller loops take no time, and unfused ones share their code.
+_MIN_FUSED = 256  # elements. Smaller loops take no time, and unfused ones share their code.
 _MAX_FUSED = 12  # stores
 
 
