@@ -161,7 +161,7 @@ def test_an_operator_without_a_kernel_runs_in_torch_between_those_with_one():
         return functional.layer_norm((x * y).cos() * 2, x.shape[1:]).index_select(0, index_of(y[0]))
 
     in_torch = "cos sin native_layer_norm native_layer_norm_backward index_select index_add"
-    check(function, *pair(0, (5, 4), (5, 4)), in_torch.split())
+    check(function, *pair(0, (19, 17), (19, 17)), in_torch.split())
 
 
 def test_bfloat16_rounds_as_in_torch():
