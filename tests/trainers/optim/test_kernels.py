@@ -9,9 +9,11 @@ import torch
 from torch.nn import functional
 from torch.testing import assert_close
 
+from trainers.optim.compile.cpu import branches, job, program
 from trainers.optim.compile.cpu.graph import TorchCall
 from trainers.optim.compile.cpu.kernels import jit
 from trainers.optim.compile.cpu.kernels.matmul import SparseKernel
+from trainers.optim.compile.cpu.kernels.runner import runner
 from trainers.optim.compile.step import CompiledStep
 from trainers.training.hardware import torch_threads
 
@@ -224,3 +226,25 @@ def test_results_do_not_depend_on_the_number_of_threads():
 
     given, _ = pair(1, (700, 300), (300, 300))
     assert len(run(1) | run(2) | run(7)) == 1
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_branches_give_the_same_bits_in_either_order(seed, monkeypatch):
+    def twins(x, *weights):
+        chance, values = random.Random(seed), [x.tanh()]
+        for _ in range(4):
+            first, second, kind = chance.choice(values), chance.choice(values), chance.random()
+            halves = [(first @ w).relu() @ w + second for w in chance.sample(weights, 2)]
+            values += halves if kind < 0.5 else [torch.stack(halves).amin(0) / 9]
+        return sum(values).tanh()
+
+    def run(threads, as_thread):
+        monkeypatch.setattr(job._WORKERS, "run", lambda at, n, *_: runner()(at, n, as_thread, 0))
+        with torch_threads(threads):
+            return CompiledStep(with_gradients(twins))(*given).numpy().tobytes()
+
+    given, stages, plan = pair(seed, *[(24, 24)] * 4)[0], [], program.in_stages
+    monkeypatch.setattr(branches, "_MIN_WORK", 1)
+    monkeypatch.setattr(program, "in_stages", lambda *x: stages.extend(plan(*x)) or plan(*x))
+    assert run(1, 0) == run(2, 0) == run(2, 1)
+    assert any(len(stage) == 2 for stage in stages)

@@ -209,8 +209,9 @@ class Loop:
 class Product:
     """target [rows..., N] = left [rows..., inner...] @ right [K, N], with K the inner size.
 
-    `left` may also be a plain matrix. The target's last stride is 1, and so is one of `right`'s. If it `accumulates`, it adds to the
-    target, whose rows may then overlap, except across its first dimension.
+    `left` may also be a plain matrix. The target's last stride is 1, and so is one of `right`'s.
+    If it `accumulates`, it adds to the target, whose rows may then overlap, except across its first
+    dimension.
     """
 
     target: TensorView

@@ -1,11 +1,9 @@
 """Optimizations of a graph's instructions. None changes a result."""
 
 import math
-from collections import defaultdict
 
 from .graph import Instruction, Loop, Memory, TorchCall
 
-ALIGNMENT = 64  # bytes, of a cache line
 _MIN_FUSED = 256  # elements. Smaller loops take no time, and unfused ones share their code.
 _MAX_FUSED = 12  # stores
 
@@ -56,55 +54,3 @@ def _can_fuse(first: Loop, second: Loop) -> bool:
     written = {view.memory: view for view in writes}
     used = [*writes, *first.reads(), *second.reads()]
     return all(written.get(view.memory, view) == view for view in used)
-
-
-def memory_plan(instructions: list[Instruction]) -> tuple[dict[Memory, int], int]:
-    """An offset for each temporary, and the bytes that they take together.
-
-    Memory is reused as soon as it is free, most recent first, while it is still in the cache.
-    """
-    used = [
-        dict.fromkeys(
-            view.memory for view in (*each.reads(), *each.writes()) if view.memory.is_temporary
-        )
-        for each in instructions
-    ]
-    last_use = {memory: index for index, memories in enumerate(used) for memory in memories}
-    offsets, born = dict[Memory, int](), dict[Memory, int]()
-    free, total = defaultdict[int, list[int]](list), 0
-    for index, memories in enumerate(used):
-        ending = [memory for memory in memories if last_use[memory] == index]
-        ending.sort(key=lambda memory: -born.get(memory, index))
-        for memory in memories:
-            if memory in offsets:
-                continue
-            born[memory] = index
-            if old := next(
-                (
-                    x
-                    for x in ending
-                    if x in offsets and _can_overwrite(instructions[index], x, memory)
-                ),
-                None,
-            ):
-                offsets[memory] = offsets[old]
-                ending.remove(old)
-            else:
-                if not free[memory.nbytes]:
-                    free[memory.nbytes].append(total)
-                    total += -(-memory.nbytes // ALIGNMENT) * ALIGNMENT
-                offsets[memory] = free[memory.nbytes].pop()
-        for memory in ending:
-            free[memory.nbytes].append(offsets[memory])
-    return offsets, total
-
-
-def _can_overwrite(instruction: Instruction, old: Memory, new: Memory) -> bool:
-    """Whether an elementwise loop writes each element of `new` where it has just read `old`."""
-    if not isinstance(instruction, Loop) or instruction.reduction or old.nbytes != new.nbytes:
-        return False
-    written = instruction.writes()
-    if old in (view.memory for view in written):
-        return False
-    views = [view for view in (*instruction.reads(), *written) if view.memory in (old, new)]
-    return len({(view.offset, view.shape, view.strides, view.dtype) for view in views}) == 1

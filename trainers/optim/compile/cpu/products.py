@@ -18,6 +18,13 @@ _CHANNELS_LAST = 0, 2, 3, 1
 def _multiply(graph: Graph, out: TensorView, left: TensorView, right: TensorView) -> None:
     if {left.dtype, right.dtype} != {torch.float32} or not out.size * left.size:
         raise Unsupported
+    if len(left.shape) == 2 and 1 in (shape := (*left.shape, right.shape[1])):
+        terms = left.unsqueeze(2) * right  # which a plain loop sums faster
+        graph.assign(
+            out,
+            left * right if shape[1] == 1 else graph.reduce("sum", terms, shape, {1}).select(1, 0),
+        )
+        return
     if right.shape[1] > 1 and 1 not in right.strides:
         right = graph.contiguous(right)
     is_direct = out.strides[-1] == 1 and out.memory not in (left.memory, right.memory)

@@ -1,17 +1,19 @@
 """A graph's instructions, compiled and ready to run."""
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from ....batches import tensors
-from . import passes
-from .graph import Instruction, Loop, Memory, Product, TensorView, TorchCall
+from .branches import in_stages
+from .graph import Instruction, Memory, TensorView, TorchCall
 from .job import Job
-from .kernels import Launch, jit, loop_plan, matmul, matmul_plan
+from .kernels.matmul import SCRATCH_BYTES
+from .memory import MemoryPlan
+from .passes import optimized
 
 # A call's base addresses are these two, and then those of its arguments and its result.
 _ABSOLUTE, _TEMPORARIES, _FIRST_TENSOR = range(3)
@@ -30,16 +32,16 @@ class Workspace:
 
 class Program:
     def __init__(self, instructions: list[Instruction], workspace: Workspace, threads: int) -> None:
-        instructions = passes.optimized(instructions)
-        self._offsets, size = passes.memory_plan(instructions)
-        self._workspace, self._scratch = workspace, size
-        workspace.reserve(size + threads * matmul.SCRATCH_BYTES)
+        stages = in_stages(optimized(instructions), threads)
+        plan = MemoryPlan(stages)
+        self._workspace, self._offsets, self._scratch = workspace, plan.offsets, plan.nbytes
+        workspace.reserve(plan.nbytes + threads * SCRATCH_BYTES)
         self.parts: list[TorchCall | Job] = []
-        for in_torch, group in itertools.groupby(instructions, lambda x: isinstance(x, TorchCall)):
+        for in_torch, group in itertools.groupby(stages, lambda x: isinstance(x[0][0], TorchCall)):
             if in_torch:
-                self.parts += [call for call in group if isinstance(call, TorchCall)]
+                self.parts += [call for [[call]] in group if isinstance(call, TorchCall)]
             else:
-                self.parts.append(Job(_launches(group, threads), self._locate, threads))
+                self.parts.append(Job(group, self._locate, threads))
 
     def __call__(self, given: Sequence[Tensor]) -> None:
         """`given` is the arguments, laid out as when they were traced, and then the result."""
@@ -83,11 +85,3 @@ class Program:
         if memory.storage is not None:
             return memory.storage, 0
         return self._workspace.memory.untyped_storage(), self._offsets[memory]
-
-
-def _launches(instructions: Iterable[Instruction], threads: int) -> Iterable[Launch]:
-    for instruction in instructions:
-        if isinstance(instruction, Loop):
-            yield loop_plan.launch(instruction, jit.processor(), threads)
-        elif isinstance(instruction, Product):
-            yield matmul_plan.launch(instruction, jit.processor(), threads)
