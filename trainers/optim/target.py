@@ -24,7 +24,7 @@ class TargetNetwork(Generic[M]):
         self._source = source
         self._custom_modules = [*zip(*map(custom_modules, (self.module, source)), strict=True)]
         self._weights: tuple[list[Tensor], ...] = ()  # found late, as a move may replace them
-        self._addresses: list[int] = []  # of those, when `_average` was compiled
+        self._average = CompiledStep(self._move_toward_source)
 
     @torch.no_grad()
     def update(self, tau: float) -> None:
@@ -34,8 +34,6 @@ class TargetNetwork(Generic[M]):
         if tau == 1 or not own or not own[0].is_cpu:
             torch._foreach_lerp_(own, new, tau)
         else:
-            if (addresses := [*map(Tensor.data_ptr, own + new)]) != self._addresses:
-                self._addresses, self._average = addresses, CompiledStep(self._move_toward_source)
             self._average(torch.scalar_tensor(tau))
         for part, source in self._custom_modules:  # batch statistics are running averages already
             for buffer, value in zip(part.buffers(), source.buffers(), strict=True):

@@ -338,6 +338,41 @@ def users_module(monkeypatch):
         yield
 
 
+case("that constructor for integers", "value", loss="y = y * torch.LongTensor([x.argmax()])")
+case("sizes in a tensor", "value", loss="y = y.tensor_split(x[:7, 0].argmax()[None])[1]")
+case(
+    "packed sequences",
+    "value",
+    update="lengths = [3 + step % 2, 3 - step % 2]\n"
+    "more = (nn.utils.rnn.pack_padded_sequence(x[:, :1].view(4, 2, 1), lengths),)",
+    loss="y = y * nn.utils.rnn.pad_packed_sequence(more[0], total_length=4)[0][:, 0].sum()",
+)
+case(
+    "tensor from a list in a custom backward pass",
+    "value",
+    top="class Scaled(torch.autograd.Function):\n"
+    "    forward = staticmethod(lambda _, y: y * 1)\n"
+    "    backward = staticmethod(lambda _, g: g * torch.tensor([g[0, 0] - g[1, 0]]))",
+    loss="y = Scaled.apply(y)",
+)
+case(
+    "method that only torch calls",
+    "BETA has changed",
+    top="BETA = 1\nclass Conv(nn.Conv1d):\n    def _conv_forward(self, x, *_): return x * BETA",
+    init="self.conv = Conv(1, 1, 1)",
+    update="globals().update(BETA=step + 1)",
+    loss="y = self.conv(y)",
+)
+case(
+    "equality of the user's own",
+    "BETA has changed",
+    top="BETA = 1\nclass Phase:\n    def __eq__(self, other): return BETA == other",
+    init="self._phase = Phase()",
+    update="globals().update(BETA=step + 1)",
+    loss="y = y * (1 + (self._phase == 1))",
+)
+
+
 def built(source, module="mine"):
     torch.manual_seed(0)
     exec(source, namespace := {"__name__": module} if module else {})

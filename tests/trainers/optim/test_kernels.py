@@ -166,6 +166,19 @@ def test_an_operator_without_a_kernel_runs_in_torch_between_those_with_one():
     check(function, *pair(0, (19, 17), (19, 17)), in_torch.split())
 
 
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: x.clamp(max=0.1) <= torch.tensor(0.1, dtype=torch.float64),
+        lambda x: x.bfloat16().clamp(max=0.1) > 0.1,
+        lambda x: x * torch.div(1, 0),
+        lambda x: x.scatter_add(0, index_of(x[:1]), x.sum()),
+    ],
+)
+def test_numbers_and_tensors_with_no_dimensions_act_as_in_torch(function):
+    check(function, *pair(0, (19,)))
+
+
 def test_bfloat16_rounds_as_in_torch():
     x = torch.cat([torch.randn(999), torch.tensor([1 + 2**-8, 1 + 3 * 2**-8, math.nan, math.inf])])
     step = CompiledStep(lambda x: (x.bfloat16() * x.bfloat16() + 1).float())

@@ -1,20 +1,27 @@
 """What a compiled step keeps live, and when it runs in plain torch."""
 
 import copy
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 import torch
+from torch.nn.utils import vector_to_parameters
+from torch.nn.utils.rnn import pack_padded_sequence
 from torch.testing import assert_close
 
 from tests.trainers.toys import build, spec, stir, vector
 from trainers.batches import Inputs
 from trainers.networks.mlp import MLP
 from trainers.optim.adam import Adam
-from trainers.optim.compile import rollout_pass
+from trainers.optim.compile import compilable, rollout_pass
 from trainers.optim.compile import step as steps
-from trainers.optim.compile.cpu import threads
+from trainers.optim.compile.cpu import job, threads
 from trainers.optim.compile.step import CompiledStep
+from trainers.optim.target import TargetNetwork
 from trainers.settings import OnPolicy
+from trainers.training.hardware import torch_threads
 
 
 def traced_each_time(step):
@@ -73,6 +80,10 @@ def test_a_constant_that_the_step_makes_and_changes_is_new_in_each_call(start):
         lambda x, generator: x + torch.randn(2, generator=generator),
         lambda x, _: torch.add(x, 1, out=torch.empty(0)),
         lambda x, _: (x * 1j).abs(),
+        lambda x, _: torch.inference_mode()(lambda: x.double() * 2)(),
+        lambda x, _: torch.as_strided_scatter(x.exp(), x[:1], (1,), (1,), 1),
+        lambda x, _: x[:1].clone().addbmm_(x.expand(1, 2, 2), x.expand(1, 2, 2)),
+        lambda x, _: pack_padded_sequence(x[:, None], (x[:1] > 0) + 1).data,
     ],
 )
 def test_a_step_that_cannot_be_repeated_runs_in_torch_once_a_call(function):
@@ -83,6 +94,92 @@ def test_a_step_that_cannot_be_repeated_runs_in_torch_once_a_call(function):
         assert torch.equal(step(x), function(x, theirs))
     assert calls == 3
     assert [*step.compiled.values()] == [None]
+
+
+def test_a_step_may_change_an_argument_that_it_also_captures():
+    x = torch.zeros(300)
+    step = CompiledStep(lambda same: same.add_(1) * x)
+    assert [step(x)[0], step(x)[0], x[0]] == [1, 4, 2]
+
+
+def test_a_captured_tensor_stays_live_when_it_moves_to_shared_memory():
+    total = torch.zeros(3)
+    step = CompiledStep(lambda x: total.add_(x))
+    step(torch.ones(3))
+    total.share_memory_()
+    step(torch.ones(3))
+    assert total.tolist() == [2, 2, 2]
+
+
+@pytest.mark.parametrize("learns", [False, True])
+def test_an_lstm_keeps_the_gradient_mode_of_the_step_and_not_the_callers(learns):
+    lstm = torch.nn.LSTM(3, 4)
+    step = CompiledStep(torch.set_grad_enabled(learns)(lambda x: lstm(x)[0].detach()))
+    with torch.set_grad_enabled(not learns):
+        for x in torch.randn(2, 5, 2, 3):
+            assert_close(step(x), lstm(x)[0].detach())
+
+
+class Fitting:
+    def __init__(self, is_guarded=False):
+        self.net = MLP([3, 4, 1], 1.0, torch.Generator().manual_seed(0))
+        self.target, self.outputs = TargetNetwork(self.net), rollout_pass(self.forward, OnPolicy())
+        self.adam = Adam(self.net, self.unmarked if is_guarded else self.loss, OnPolicy())
+
+    def forward(self, inputs):
+        return self.net(inputs.vector)
+
+    def unmarked(self, x):
+        return (self.net(x) - self.target.module(x).detach() - 1).square().mean()
+
+    @compilable
+    def loss(self, x):
+        return self.unmarked(x)
+
+    def learn(self):
+        x = torch.linspace(-1, 1, 768).view(256, 3)
+        for _ in range(2):
+            self.adam.step((x,), 0.1)
+            self.target.update(0.5)
+        return self.outputs(Inputs(x))
+
+
+@pytest.mark.parametrize("is_guarded", [False, True])
+@pytest.mark.parametrize("copied", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
+def test_a_copy_learns_apart_from_its_original(copied, is_guarded):
+    original = Fitting(is_guarded)
+    before = original.learn()
+    after = copied(original).learn()
+    assert not torch.equal(after, before)
+    assert torch.equal(after, original.learn())
+
+
+def test_learning_goes_on_after_the_weights_data_is_replaced():
+    moved, unmoved = Fitting(), Fitting()
+    assert torch.equal(moved.learn(), unmoved.learn())
+    for module in (moved.net, moved.target.module):
+        vector_to_parameters(vector(module).detach().clone(), module.parameters())
+    assert torch.equal(moved.learn(), unmoved.learn())
+
+
+def test_an_interrupted_call_finishes_its_job_first(monkeypatch):
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    results = [0, 1]
+    monkeypatch.setattr(threads, "runner", lambda: lambda *_: results.pop(0))
+    monkeypatch.setattr(threads, "time", SimpleNamespace(sleep=interrupt))
+    with pytest.raises(KeyboardInterrupt):
+        threads.Workers().run(0, 1, 1, None)
+    assert not results
+
+
+def test_a_thread_works_alone_once_python_is_exiting(monkeypatch):
+    (pool := ThreadPoolExecutor()).shutdown()
+    monkeypatch.setattr(threads, "_POOL", pool)
+    monkeypatch.setattr(job, "_WORKERS", threads.Workers())
+    with torch_threads(2):
+        assert CompiledStep(lambda x: x + 1)(torch.ones(2**16)).eq(2).all()
 
 
 def test_shapes_that_were_dropped_compile_again_to_the_same_bits(monkeypatch):

@@ -1,11 +1,13 @@
 """Running an optimizer's step without Python or autograd."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 import torch
 
 from ... import plugins
+from ...batches import Inputs
 from ...settings import AlgorithmSettings
 from ..flat_params import FlatParams
 from .blocks import Forward, in_blocks
@@ -35,13 +37,18 @@ def compiler_for(
         return lambda step: step
     if _reaches_user(settings) or not getattr(loss, "is_compilable", False):
         return lambda step: GuardedStep(step, loss, weights)
-    return CompiledStep
+    return partial(CompiledStep, prepare=weights.sync)
 
 
 def rollout_pass(forward: Forward, settings: AlgorithmSettings) -> Forward:
     """A network's `forward`, for all the rows of a rollout and with no gradient."""
     is_fixed = _OUTSIDE_STEPS.issuperset(settings.scheduled) and not _reaches_user(settings)
-    return torch.no_grad()(in_blocks(forward, settings) if is_fixed else forward)
+    return partial(_without_gradient, in_blocks(forward, settings) if is_fixed else forward)
+
+
+def _without_gradient(forward: Forward, inputs: Inputs) -> torch.Tensor:
+    with torch.no_grad():
+        return forward(inputs)
 
 
 def _reaches_user(settings: AlgorithmSettings) -> bool:

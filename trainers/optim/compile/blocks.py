@@ -1,6 +1,7 @@
 """A network's outputs for a whole rollout, whose length may differ in every update."""
 
 from collections.abc import Callable
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -19,12 +20,11 @@ def in_blocks(forward: Forward, settings: NetworkSettings) -> Forward:
     A block has whole sequences. The rows that fill no block are left to torch, as a GPU's are.
     """
     length = settings.sequence_length if settings.rnn else 1
-    size, compiled = max(_ROWS // length, 1) * length, CompiledStep(forward)
+    return partial(_run, forward, CompiledStep(forward), max(_ROWS // length, 1) * length)
 
-    def run(inputs: Inputs) -> Tensor:
-        if (rows := len(inputs.vector)) < size or not inputs.vector.is_cpu:
-            return forward(inputs)
-        blocks = split_rows(inputs, [min(size, rows - start) for start in range(0, rows, size)])
-        return torch.cat([(compiled if len(x.vector) == size else forward)(x) for x in blocks])
 
-    return run
+def _run(forward: Forward, compiled: Forward, size: int, inputs: Inputs) -> Tensor:
+    if (rows := len(inputs.vector)) < size or not inputs.vector.is_cpu:
+        return forward(inputs)
+    blocks = split_rows(inputs, [min(size, rows - start) for start in range(0, rows, size)])
+    return torch.cat([(compiled if len(x.vector) == size else forward)(x) for x in blocks])

@@ -28,16 +28,23 @@ class CompiledStep:
     runs from the first call on: the call that is traced is undone.
     """
 
-    def __init__(self, step: Computation) -> None:
-        self._step = step
+    def __init__(self, step: Computation, prepare: Callable[[], None] | None = None) -> None:
+        """It calls `prepare` before each trace. It traces again once a parameter's data moves."""
+        self._step, self._prepare = step, prepare
         self._workspace = Workspace()
         self.compiled: dict[Hashable, Compiled | None] = {}  # by the arguments' layout
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy compiles again, since compiled code holds the original's addresses."""
+        return vars(self) | {"_workspace": Workspace(), "compiled": {}}
 
     def __call__(self, *arguments: Any) -> Tensor:
         inputs: list[Tensor] = []
         layout = _flatten(arguments, inputs)
         if compiled := self.compiled.get(layout):
-            return compiled(inputs)
+            if not (isinstance(compiled, _Call) and compiled.is_stale()):
+                return compiled(inputs)
+            del self.compiled[layout]
         if layout in self.compiled:
             return self._step(*arguments)
         if len(self.compiled) >= _MAX_SHAPES:
@@ -50,23 +57,31 @@ class CompiledStep:
         return self(*arguments)
 
     def _compile_for_cpu(self, layout: Hashable, arguments: Any, inputs: list[Tensor]) -> Tensor:
+        if self._prepare:
+            self._prepare()
         # Aliases with storages of their own, since a later call's tensors may share none.
         aliases = map_tensors(from_dlpack, arguments)
         with Tracer([*tensors(aliases)]) as tracer:
             result = self._step(*aliases)
-        if not tracer.is_repeatable:
+        if not tracer.is_repeatable or tracer.writes_shared_memory():
             self.compiled[layout] = None
             return result
         tracer.add_result(result)
         tracer.undo()
-        program = Program(tracer.graph.instructions, self._workspace, torch.get_num_threads())
-        self.compiled[layout] = compiled = _Call(program, result.shape, result.dtype)
+        threads = torch.get_num_threads()
+        program = Program(tracer.graph.instructions, len(inputs) + 1, self._workspace, threads)
+        self.compiled[layout] = compiled = _Call(program, result, [*tracer.parameters.values()])
         return compiled(inputs)
 
 
 class _Call:
-    def __init__(self, program: Program, shape: torch.Size, dtype: torch.dtype) -> None:
-        self.program, self._like = program, torch.empty(shape, dtype=dtype)
+    def __init__(self, program: Program, result: Tensor, parameters: list[Tensor]) -> None:
+        self.program, self._like = program, torch.empty(result.shape, dtype=result.dtype)
+        self._parameters, self._addresses = parameters, [*map(Tensor.data_ptr, parameters)]
+
+    def is_stale(self) -> bool:
+        """As after `weight.data = ...`, which torch's `vector_to_parameters` does."""
+        return [*map(Tensor.data_ptr, self._parameters)] != self._addresses
 
     def __call__(self, inputs: list[Tensor]) -> Tensor:
         self.program([*inputs, result := torch.empty_like(self._like)])

@@ -46,7 +46,7 @@ def _longest_stage(instructions: list[Instruction], threads: int) -> Stage | Non
             earlier
             for view, writes in own
             for earlier, span, wrote in uses[view.memory]
-            if (writes or wrote) and _overlap(span, _span(view))
+            if (writes or wrote) and overlap(span, _span(view))
         }
         for view, writes in own:
             uses[view.memory].append((index, _span(view), writes))
@@ -94,5 +94,5 @@ def _span(view: TensorView) -> range:
     return range(view.offset * view.dtype.itemsize, (last + 1) * view.dtype.itemsize)
 
 
-def _overlap(first: range, second: range) -> bool:
+def overlap(first: range, second: range) -> bool:
     return first.start < second.stop and second.start < first.stop

@@ -234,6 +234,7 @@ class TorchCall:
     arguments: tuple[tuple[Any, ...], dict[str, Any]]  # with a view in place of each tensor
     inputs: list[TensorView]
     outputs: list[TensorView]
+    is_grad_enabled: bool  # an LSTM has one more output if so
 
     def reads(self) -> list[TensorView]:
         return self.inputs

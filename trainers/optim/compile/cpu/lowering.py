@@ -215,7 +215,7 @@ def _scatter_add(
     graph: Graph, out: TensorView, x: TensorView, dim: int, index: TensorView, values: TensorView
 ) -> None:
     dim, hits, shape = _hits(x, dim, index)
-    used = values.strided(index.shape, values.strides)
+    used = values.strided(index.shape, values.strides or (0,))
     missed = graph.assign(temporary(index.shape), _if_in_range(index, x.shape[dim], 0.0))
     added = where(hits, used.unsqueeze(dim + 1), missed.unsqueeze(dim + 1))
     graph.assign(out, x + graph.reduce("sum", added, shape, {dim}).select(dim, 0))

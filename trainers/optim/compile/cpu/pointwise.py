@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from .graph import Expression, Operand, Unsupported, apply, cast, where
+from .graph import Expression, Operand, TensorView, Unsupported, apply, cast, where
 
 exp, log, log1p, sqrt = (functools.partial(apply, name) for name in ("exp", "log", "log1p", "sqrt"))
 
@@ -37,7 +37,7 @@ def _scaled(x: Operand, factor: float) -> Operand:
 def _divide(a: Expression, b: Operand, rounding_mode: str | None = None) -> Expression:
     if rounding_mode:
         raise Unsupported
-    return a / b
+    return apply("div", a, b)
 
 
 def _power(x: Operand, exponent: Operand) -> Operand:
@@ -72,6 +72,16 @@ def _silu_backward(gradient: Expression, x: Expression) -> Expression:
     return gradient * gate * (1 + x * (1 - gate))
 
 
+def _compare(name: str, *operands: Any) -> Expression:
+    """torch first rounds a number, or a tensor with no dimensions, to the other's type."""
+    alike = (
+        torch.empty((0,) * bool(x.shape), dtype=x.dtype) if isinstance(x, TensorView) else x
+        for x in operands
+    )
+    dtype = torch.result_type(*alike)
+    return apply(name, *(cast(x, dtype) if dtype.is_floating_point else x for x in operands))
+
+
 def _logical(rule: Callable[..., Expression]) -> Callable[..., Expression]:
     return lambda *operands: rule(*(cast(operand, torch.bool) for operand in operands))
 
@@ -95,7 +105,8 @@ _LOGIC: dict[str, Callable[..., Expression]] = {
     "not": lambda a: where(a, 0, 1),
 }
 POINTWISE: dict[str, Callable[..., Operand]] = {
-    **{name: functools.partial(apply, name) for name in ("lt", "le", "eq", "ne", "abs", "sqrt")},
+    **{name: functools.partial(_compare, name) for name in ("lt", "le", "eq", "ne")},
+    **{name: functools.partial(apply, name) for name in ("abs", "sqrt")},
     **{name: functools.partial(apply, name) for name in ("exp", "expm1", "log", "log1p", "tanh")},
     **{f"logical_{name}": _logical(rule) for name, rule in _LOGIC.items()},
     **{f"bitwise_{name}": _bitwise(rule) for name, rule in _LOGIC.items()},
@@ -118,8 +129,8 @@ POINTWISE: dict[str, Callable[..., Operand]] = {
     "addcmul": lambda x, a, b, value=1: x + _scaled(a, value) * b,
     "addcdiv": lambda x, a, b, value=1: x + _scaled(a, value) / b,
     "lerp": _lerp,
-    "gt": lambda a, b: a > b,
-    "ge": lambda a, b: a >= b,
+    "gt": lambda a, b: _compare("lt", b, a),
+    "ge": lambda a, b: _compare("le", b, a),
     "isnan": is_nan,
     "where": where,
     "masked_fill": lambda x, mask, value: where(mask, value, x),

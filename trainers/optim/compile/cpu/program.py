@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, UntypedStorage
 
 from ....batches import tensors
 from .branches import in_stages
@@ -14,9 +14,6 @@ from .job import Job
 from .kernels.matmul import SCRATCH_BYTES
 from .memory import MemoryPlan
 from .passes import optimized
-
-# A call's base addresses are these two, and then those of its arguments and its result.
-_ABSOLUTE, _TEMPORARIES, _FIRST_TENSOR = range(3)
 
 
 class Workspace:
@@ -31,11 +28,17 @@ class Workspace:
 
 
 class Program:
-    def __init__(self, instructions: list[Instruction], workspace: Workspace, threads: int) -> None:
+    def __init__(
+        self, instructions: list[Instruction], given: int, workspace: Workspace, threads: int
+    ) -> None:
+        """A call's base addresses are of the `given` tensors, the temporaries and the storages."""
         stages = in_stages(optimized(instructions), threads)
         plan = MemoryPlan(stages)
         self._workspace, self._offsets, self._scratch = workspace, plan.offsets, plan.nbytes
         workspace.reserve(plan.nbytes + threads * SCRATCH_BYTES)
+        # Their addresses are read in each call, since `share_memory_` moves a storage's data.
+        self._storages: dict[UntypedStorage, int] = {}
+        self._given = given
         self.parts: list[TorchCall | Job] = []
         for in_torch, group in itertools.groupby(stages, lambda x: isinstance(x[0][0], TorchCall)):
             if in_torch:
@@ -46,7 +49,8 @@ class Program:
     def __call__(self, given: Sequence[Tensor]) -> None:
         """`given` is the arguments, laid out as when they were traced, and then the result."""
         memory = self._workspace.memory
-        addresses = [0, start := memory.data_ptr(), *map(Tensor.data_ptr, given)]
+        addresses = [*map(Tensor.data_ptr, given), start := memory.data_ptr()]
+        addresses += map(UntypedStorage.data_ptr, self._storages)
         for part in self.parts:
             if isinstance(part, TorchCall):
                 self._call_torch(part, given)
@@ -57,10 +61,11 @@ class Program:
         """The index of its base address, and its offset from that in bytes."""
         memory, offset = view.memory, view.offset * view.dtype.itemsize
         if memory.position is not None:
-            return _FIRST_TENSOR + memory.position, offset
+            return memory.position, offset
         if memory.storage is not None:
-            return _ABSOLUTE, memory.storage.data_ptr() + offset
-        return _TEMPORARIES, self._offsets[memory] + offset
+            index = self._storages.setdefault(memory.storage, len(self._storages))
+            return self._given + 1 + index, offset
+        return self._given, self._offsets[memory] + offset
 
     def _call_torch(self, call: TorchCall, given: Sequence[Tensor]) -> None:
         def real(item: Any) -> Any:
@@ -73,7 +78,8 @@ class Program:
             return [*map(real, item)] if isinstance(item, list | tuple) else item
 
         args, kwargs = call.arguments
-        result = call.operator(*real(args), **{name: real(item) for name, item in kwargs.items()})
+        with torch.set_grad_enabled(call.is_grad_enabled):
+            result = call.operator(*real(args), **{name: real(x) for name, x in kwargs.items()})
         for view, values in zip(call.outputs, tensors([result]), strict=True):
             real(view).copy_(values)
 

@@ -5,6 +5,7 @@ import os
 import threading
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 
 from .kernels.runner import runner, worker
 
@@ -48,15 +49,20 @@ class Workers(threading.local):
         self._posted.add(owner)
         for thread in range(1, threads):
             if thread not in self._awake:
-                self._awake[thread] = _POOL.submit(_work, self._mailbox, thread, self._posted)
+                with suppress(RuntimeError):  # Python is exiting, or can start no more threads
+                    self._awake[thread] = _POOL.submit(_work, self._mailbox, thread, self._posted)
 
 
 def _finish(job: int, run: int, mailbox: int) -> int:
     """Returns how often it gave up waiting, and napped so that a stalled thread could go on."""
     naps = 0
-    while not runner()(job, run, 0, mailbox):
-        time.sleep(_NAP)
-        naps += 1
+    try:
+        while not runner()(job, run, 0, mailbox):
+            time.sleep(_NAP)
+            naps += 1
+    except KeyboardInterrupt:  # workers must not go on changing weights after the call has ended
+        _finish(job, run, mailbox)
+        raise
     return naps
 
 

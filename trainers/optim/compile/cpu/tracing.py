@@ -5,11 +5,12 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 import torch
-from torch import Tensor, UntypedStorage
+from torch import Tensor, UntypedStorage, nn
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from ....batches import map_tensors, tensors
 from . import lowering, products
+from .branches import overlap
 from .graph import DTYPES, Graph, Memory, TensorView, TorchCall, Unsupported, temporary, view_of
 from .pointwise import POINTWISE
 
@@ -19,7 +20,9 @@ _UNREPEATABLE = {
     torch.Tag.dynamic_output_shape,
     torch.Tag.nondeterministic_seeded,
 }
-_MOVE_STORAGE = {"set_", "resize_", "resize_as_"}
+# These move a storage, address it from its start, or lack the tag of a shape that varies.
+_REFUSED = {"set_", "resize_", "resize_as_", "as_strided_copy", "as_strided_scatter"}
+_REFUSED |= {"_pack_padded_sequence"}
 
 
 class Tracer(TorchDispatchMode):
@@ -33,7 +36,9 @@ class Tracer(TorchDispatchMode):
         TorchDispatchMode.__init__(self)
         self.graph = Graph()
         self.is_repeatable = True
+        self.parameters: dict[int, Tensor] = {}  # that the step uses, by their ids
         self._positions = len(arguments)
+        self._written = set[Memory]()
         self._memories = WeakKeyDictionary[UntypedStorage, Memory]()
         self._originals: list[tuple[Tensor, Tensor]] = []  # bytes, and a copy from before the step
         for position, argument in enumerate(arguments):
@@ -51,19 +56,40 @@ class Tracer(TorchDispatchMode):
         kwargs = kwargs or {}
         if operator is torch.ops.aten.lift_fresh.default:  # a constant, which the step may change
             operator = torch.ops.aten.clone.default
+            # Nothing watches a custom backward pass, which may have made it of tensors' values.
+            self.is_repeatable &= torch._C._current_graph_task_id() < 0
         given = [*tensors([args, kwargs])]
+        self.parameters |= {id(each): each for each in given if isinstance(each, nn.Parameter)}
         self.is_repeatable &= _can_repeat(operator, given, kwargs)
         if not self.is_repeatable or operator.is_view:
             return operator(*args, **kwargs)
         arguments = map_tensors(self._view, (args, kwargs))
         result = operator(*args, **kwargs)
         made = [*tensors([result])]
-        self.is_repeatable &= all(map(_is_plain, made))
+        is_number = isinstance(result, int | float) and operator.__name__ != "is_same_size.default"
+        self.is_repeatable &= all(map(_is_plain, made)) and not is_number
+        if operator._schema.is_mutable:
+            for tensor in tensors(args[:1]):
+                self._written.add(memory := self._view(tensor).memory)
+                self.is_repeatable &= memory.nbytes == tensor.untyped_storage().nbytes()
         if self.is_repeatable and torch.Tag.inplace_view not in operator.tags:
             is_new = [self._register(tensor) for tensor in made]
             if operator._schema.is_mutable or any(is_new):
                 self._add(operator, arguments, map_tensors(self._view, result), given, made)
         return result
+
+    def writes_shared_memory(self) -> bool:
+        """Whether it changed memory that two storages share, which passes would take for two."""
+        spans = {
+            memory: range(storage.data_ptr(), storage.data_ptr() + memory.nbytes)
+            for storage, memory in self._memories.items()
+            if not memory.is_temporary
+        }
+        return any(
+            other is not memory and overlap(spans[memory], spans[other])
+            for memory in self._written & spans.keys()
+            for other in spans
+        )
 
     def add_result(self, result: Tensor) -> None:
         """Copies it to the tensor that follows the arguments, which is contiguous."""
@@ -86,7 +112,8 @@ class Tracer(TorchDispatchMode):
             _lower(self.graph, operator.overloadpacket.__name__, out, *arguments)
         except Unsupported:
             inputs, outputs = ([*map(self._view, each)] for each in (given, made))
-            instructions[before:] = [TorchCall(operator, arguments, inputs, outputs)]
+            call = TorchCall(operator, arguments, inputs, outputs, torch.is_grad_enabled())
+            instructions[before:] = [call]
 
     def _register(self, made: Tensor) -> bool:
         """Whether its storage is new."""
@@ -122,7 +149,10 @@ def _can_repeat(operator: Any, given: list[Tensor], kwargs: dict[str, Any]) -> b
         tags = set()  # only a mask makes its shape depend on values
     has_out = kwargs and any(argument.is_out for argument in operator._schema.arguments)
     is_plain = operator.namespace == "aten" and all(map(_is_plain, given))
-    return is_plain and not (tags or has_out or name in _MOVE_STORAGE)
+    # In inference mode, operators such as `reshape` arrive whole, and hide the copies they make.
+    return is_plain and not (
+        tags or has_out or name in _REFUSED or torch.is_inference_mode_enabled()
+    )
 
 
 def _is_plain(tensor: Tensor) -> bool:

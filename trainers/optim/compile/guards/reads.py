@@ -7,6 +7,7 @@ function found so far. It may find too much, which costs only speed.
 import builtins
 import itertools
 import operator
+import re
 from collections.abc import Callable, Mapping, Sized
 from functools import cached_property, partial, reduce
 from types import FunctionType, MethodType, ModuleType, NoneType, SimpleNamespace
@@ -23,7 +24,7 @@ from . import bytecode
 from .bytecode import CONSTRUCTORS, author
 
 _PLAIN: Any = (int, float, str, bytes, NoneType, range, slice, np.generic)
-_PLAIN += (torch.dtype, torch.device, torch.memory_format)
+_PLAIN += (torch.dtype, torch.device, torch.memory_format, type(NotImplemented))
 # A run may replace a spec at every tick, but changes only fields that `side_effect` refuses.
 _CONSTANTS = (*_PLAIN, Spec)
 _BUILTINS = """abs all any bool callable dict divmod enumerate filter float int isinstance iter len
@@ -35,9 +36,12 @@ _PURE = {
 _PURE_TYPES = (np.ufunc, type(vars(Inputs)["vector"]), torch.Generator)
 # The methods that Python and torch call without naming them.
 _OPERATORS = """call get getattr getattribute getitem setitem iter next len bool float int index
-    contains enter exit neg abs add sub mul truediv floordiv mod pow matmul and or lt le gt ge"""
+    contains enter exit neg abs add sub mul truediv floordiv mod pow matmul and or lt le gt ge
+    eq ne hash xor invert pos lshift rshift divmod round floor ceil trunc reversed missing
+    delitem array torch_function"""
 _IMPLICIT = {f"__{side}{name}__" for side in ("", "r", "i") for name in _OPERATORS.split()}
 _IMPLICIT |= {"forward", "backward", "setup_context"}
+_NOT_IN_STEPS = re.compile(r"__\w+__|_?reset_\w+|extra_repr")
 _MODULE_STATE = vars(nn.Module()).keys() - {"_parameters", "_buffers", "_modules"}
 _HOOKS = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks")
 
@@ -194,6 +198,7 @@ class Reads:
                 if not is_ours:
                     self.containers.append(members)
                     self._assigned |= bytecode.assigned({**members})
+            self._named |= _overrides(base, cls)
             for name in ("__init__", "__post_init__") if is_called and not is_ours else ():
                 self._visit(name, members.get(name))
 
@@ -229,6 +234,13 @@ class Reads:
         self.containers.append(namespace)
         self._namespaces.append((namespace, wanted, followed := set[str](), False))
         return followed
+
+
+def _overrides(base: type, cls: type) -> set[str]:
+    """The members of `base` that torch's code in `cls` may call, such as a transform's `_call`."""
+    theirs = [each for each in cls.__mro__ if author(each) == "library"]
+    names = {name for each in theirs if each not in nn.Module.__mro__ for name in vars(each)}
+    return {name for name in names & vars(base).keys() if not _NOT_IN_STEPS.fullmatch(name)}
 
 
 def _is_pure(value: Any) -> bool:

@@ -68,6 +68,10 @@ class GuardedStep:
         self._logged: set[str | None] = set()
         _built.get(WeakSet()).add(self)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy starts from its own first call, since these refer to the original's variables."""
+        return vars(self) | dict.fromkeys(("_first", "_reads", "_summaries", "_compiled"))
+
     def start(self, refusal: str | None = None) -> None:
         """Take the present values as those that later steps must match."""
         self._search()
@@ -139,7 +143,7 @@ class GuardedStep:
     def _run_compiled(self, arguments: tuple[Any, ...]) -> Tensor:
         flags = *map(_TRAINING, self._reads.modules), *map(_REQUIRES_GRAD, self._reads.tensors)
         if flags not in self._compiled:
-            self._compiled[flags] = CompiledStep(self._traced_step), {}
+            self._compiled[flags] = CompiledStep(self._traced_step, self.weights.sync), {}
         step, traces = self._compiled[flags]
         if (layout := layout_of(arguments)) not in step.compiled:
             traces[layout] = self._trace = Trace()

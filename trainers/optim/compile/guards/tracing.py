@@ -6,9 +6,10 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
-from torch.utils._python_dispatch import _disable_current_modes
+from torch.utils._python_dispatch import _disable_current_modes, _get_current_dispatch_mode_stack
 
 from ....batches import tensors
+from ..cpu.tracing import Tracer
 
 _DRAWS = (torch.randn, torch.rand, torch.randint, torch.randperm)
 # These reach a tensor's values or its storage without calling a kernel.
@@ -17,6 +18,8 @@ _HIDDEN |= {"item", "__float__", "__int__", "__index__", "__bool__", "apply_", "
 # So do these, for a tensor inside such a sequence.
 _SEQUENCES: dict[str, Any] = {"__getitem__": list, "__setitem__": list}
 _SEQUENCES |= dict.fromkeys(("tensor", "as_tensor", "asarray", "new_tensor"), list | tuple)
+# And these, for a tensor of sizes.
+_TAKE_SIZES = {"tensor_split", "_pad_packed_sequence", "lstm", "gru", "rnn_tanh", "rnn_relu"}
 
 
 class Trace(TorchFunctionMode):
@@ -41,13 +44,21 @@ class Trace(TorchFunctionMode):
                 drawn = function(*args, **kwargs)
                 self._draws.append((drawn, lambda: function(*args, **kwargs)))
             return drawn
-        if name in _HIDDEN or _lists_a_tensor([*args, *kwargs.values()], _SEQUENCES.get(name, ())):
-            torch.zeros(()).item()  # which the compiler sees, and so leaves the step eager
+        if _reads_values(name, [*args, *kwargs.values()]):
+            for mode in _get_current_dispatch_mode_stack():
+                if isinstance(mode, Tracer):
+                    mode.is_repeatable = False
         return function(*args, **kwargs)
 
     def redraw(self) -> None:
         for drawn, draw in self._draws:
             drawn.copy_(draw())
+
+
+def _reads_values(name: str, arguments: list[Any]) -> bool:
+    if name in _TAKE_SIZES:
+        return any(each.dtype == torch.int64 for each in tensors(arguments[1:]))
+    return name in _HIDDEN or _lists_a_tensor(arguments, _SEQUENCES.get(name, ()))
 
 
 def _lists_a_tensor(items: Any, kind: Any) -> bool:
