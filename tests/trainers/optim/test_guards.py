@@ -371,6 +371,12 @@ case(
     update="globals().update(BETA=step + 1)",
     loss="y = y * (1 + (self._phase == 1))",
 )
+case(
+    "pattern that reads an attribute",
+    "matches a class",
+    update="vars(self).update(beta=step)",
+    loss="match self:\n    case Algorithm(beta=beta): y = y * beta",
+)
 
 
 def built(source, module="mine"):

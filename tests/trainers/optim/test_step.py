@@ -24,9 +24,9 @@ from trainers.settings import OnPolicy
 from trainers.training.hardware import torch_threads
 
 
-def traced_each_time(step):
+def traced_each_time(step, prepare=None):
     """It rounds as a compiled step does, but can keep no value from an earlier call."""
-    return lambda *arguments: CompiledStep(step)(*arguments)
+    return lambda *arguments: CompiledStep(step, prepare)(*arguments)
 
 
 def test_a_compiled_step_sees_and_changes_captured_tensors_once_a_call():

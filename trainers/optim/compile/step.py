@@ -42,9 +42,10 @@ class CompiledStep:
         inputs: list[Tensor] = []
         layout = _flatten(arguments, inputs)
         if compiled := self.compiled.get(layout):
-            if not (isinstance(compiled, _Call) and compiled.is_stale()):
+            try:
                 return compiled(inputs)
-            del self.compiled[layout]
+            except _WeightsMoved:
+                del self.compiled[layout]
         if layout in self.compiled:
             return self._step(*arguments)
         if len(self.compiled) >= _MAX_SHAPES:
@@ -74,16 +75,18 @@ class CompiledStep:
         return compiled(inputs)
 
 
+class _WeightsMoved(Exception):
+    """By `weight.data = ...`, which torch's `vector_to_parameters` does."""
+
+
 class _Call:
     def __init__(self, program: Program, result: Tensor, parameters: list[Tensor]) -> None:
         self.program, self._like = program, torch.empty(result.shape, dtype=result.dtype)
         self._parameters, self._addresses = parameters, [*map(Tensor.data_ptr, parameters)]
 
-    def is_stale(self) -> bool:
-        """As after `weight.data = ...`, which torch's `vector_to_parameters` does."""
-        return [*map(Tensor.data_ptr, self._parameters)] != self._addresses
-
     def __call__(self, inputs: list[Tensor]) -> Tensor:
+        if [*map(Tensor.data_ptr, self._parameters)] != self._addresses:
+            raise _WeightsMoved
         self.program([*inputs, result := torch.empty_like(self._like)])
         return result
 

@@ -54,6 +54,7 @@ def side_effect(code: CodeType) -> str | None:
     stored += [name for name in operands(code, "STORE_DEREF") if name in code.co_freevars]
     effects = [f"assigns {name}" for name in stored]
     effects += [f"imports {name}" for name in operands(code, "IMPORT_NAME")]
+    effects += ["matches a class" for _ in operands(code, "MATCH_CLASS")]  # which hides its names
     effects += [f"uses {name}" for name in sorted(names(code)) if _STATEFUL.fullmatch(name)]
     return f"{code.co_qualname} {effects[0]}" if effects else None
 

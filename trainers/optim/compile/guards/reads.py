@@ -9,6 +9,7 @@ import itertools
 import operator
 import re
 from collections.abc import Callable, Mapping, Sized
+from dataclasses import is_dataclass
 from functools import cached_property, partial, reduce
 from types import FunctionType, MethodType, ModuleType, NoneType, SimpleNamespace
 from typing import Any
@@ -24,7 +25,7 @@ from . import bytecode
 from .bytecode import CONSTRUCTORS, author
 
 _PLAIN: Any = (int, float, str, bytes, NoneType, range, slice, np.generic)
-_PLAIN += (torch.dtype, torch.device, torch.memory_format, type(NotImplemented))
+_PLAIN += (torch.dtype, torch.device, torch.memory_format)
 # A run may replace a spec at every tick, but changes only fields that `side_effect` refuses.
 _CONSTANTS = (*_PLAIN, Spec)
 _BUILTINS = """abs all any bool callable dict divmod enumerate filter float int isinstance iter len
@@ -37,7 +38,7 @@ _PURE_TYPES = (np.ufunc, type(vars(Inputs)["vector"]), torch.Generator)
 # The methods that Python and torch call without naming them.
 _OPERATORS = """call get getattr getattribute getitem setitem iter next len bool float int index
     contains enter exit neg abs add sub mul truediv floordiv mod pow matmul and or lt le gt ge
-    eq ne hash xor invert pos lshift rshift divmod round floor ceil trunc reversed missing
+    eq ne xor invert pos lshift rshift divmod round floor ceil trunc reversed missing
     delitem array torch_function"""
 _IMPLICIT = {f"__{side}{name}__" for side in ("", "r", "i") for name in _OPERATORS.split()}
 _IMPLICIT |= {"forward", "backward", "setup_context"}
@@ -194,7 +195,9 @@ class Reads:
             if author(base) == "library":
                 continue
             if self._is_new(base.__mro__):  # which stands for its members
-                self._namespaces.append((members, self._named, set(), is_ours))
+                # That of a dataclass names every field, even a rate that has a schedule.
+                skipped = {"__eq__"} if is_dataclass(base) else set()
+                self._namespaces.append((members, self._named, skipped, is_ours))
                 if not is_ours:
                     self.containers.append(members)
                     self._assigned |= bytecode.assigned({**members})

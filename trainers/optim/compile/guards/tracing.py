@@ -9,7 +9,6 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import _disable_current_modes, _get_current_dispatch_mode_stack
 
 from ....batches import tensors
-from ..cpu.tracing import Tracer
 
 _DRAWS = (torch.randn, torch.rand, torch.randint, torch.randperm)
 # These reach a tensor's values or its storage without calling a kernel.
@@ -45,9 +44,9 @@ class Trace(TorchFunctionMode):
                 self._draws.append((drawn, lambda: function(*args, **kwargs)))
             return drawn
         if _reads_values(name, [*args, *kwargs.values()]):
-            for mode in _get_current_dispatch_mode_stack():
-                if isinstance(mode, Tracer):
-                    mode.is_repeatable = False
+            tracers: list[Any] = _get_current_dispatch_mode_stack()
+            for tracer in tracers:
+                tracer.is_repeatable = False
         return function(*args, **kwargs)
 
     def redraw(self) -> None:
