@@ -179,6 +179,15 @@ def test_numbers_and_tensors_with_no_dimensions_act_as_in_torch(function):
     check(function, *pair(0, (19,)))
 
 
+@pytest.mark.parametrize(
+    "function",
+    [lambda x: (x * 0 - 2**62 - 2**62).amax(0), lambda x: x[0].addmv(x, x[1], alpha=1.5)],
+)
+def test_integers_are_exact(function):
+    x = torch.arange(9).view(3, 3)
+    assert torch.equal(CompiledStep(function)(x), function(x))
+
+
 def test_bfloat16_rounds_as_in_torch():
     x = torch.cat([torch.randn(999), torch.tensor([1 + 2**-8, 1 + 3 * 2**-8, math.nan, math.inf])])
     step = CompiledStep(lambda x: (x.bfloat16() * x.bfloat16() + 1).float())

@@ -234,6 +234,8 @@ def _addmv(
     beta: float = 1,
     alpha: float = 1,
 ) -> None:
+    if not out.dtype.is_floating_point:  # torch would round the factors
+        raise Unsupported
     total = graph.reduce("sum", matrix * vector, matrix.shape, {1}).select(1, 0) * alpha
     graph.assign(out, total + x * beta if beta else total)
 

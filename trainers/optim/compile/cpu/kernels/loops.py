@@ -97,8 +97,8 @@ class _Writer:
         kernel, [(view, node)] = self._kernel, self._kernel.stores
         assert kernel.reduction
         combine, dtype = OPERATIONS[kernel.reduction], kernel.dtypes[view]
-        largest = math.inf if dtype.is_floating_point else 2**63 - 1
-        first = {"sum": 0, "max": -largest, "min": largest}[kernel.reduction]
+        least, most = (-math.inf, math.inf) if dtype.is_floating_point else (-(2**63), 2**63 - 1)
+        first = {"sum": 0, "max": least, "min": most}[kernel.reduction]
         total = Variable(self.function.constant(first, ELEMENTS[dtype], kernel.lanes))
 
         def accumulate(pointers: list[Value], mask: Value | None) -> None:
