@@ -148,9 +148,11 @@ class Fitting:
 @pytest.mark.parametrize("copied", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
 def test_a_copy_learns_apart_from_its_original(copied, is_guarded):
     original = Fitting(is_guarded)
-    before = original.learn()
-    after = copied(original).learn()
-    assert not torch.equal(after, before)
+    original.learn()
+    before = vector(original.net).clone()
+    after = (twin := copied(original)).learn()
+    assert not torch.equal(vector(twin.net), before)
+    assert torch.equal(vector(original.net), before)
     assert torch.equal(after, original.learn())
 
 
