@@ -12,6 +12,8 @@ from torch import Tensor
 
 from .contract import Spec
 
+MAX_WEIGHT = 4.0  # of importance sampling
+
 
 class SequenceWindow(NamedTuple):
     """How a recurrent network reads S replayed sequences: time-major, with the burn-in first."""
@@ -52,6 +54,17 @@ class Rollout:
     next: Tensor  # [N], the same agent's next decision; N + i stands for last_inputs[i]
     last_inputs: Inputs
     sequence: int = 1  # consecutive rows that a recurrent policy needs together
+    behavior_log_probs: Tensor | None = None  # [N], of the choices, if an older policy made them
+
+    def corrected(self, terms: Tensor, log_probs: Tensor) -> Tensor:
+        """`terms` [N], importance-weighted from the policy that acted to that of `log_probs`.
+
+        A trust region can then stay around the current policy, however old the one that acted
+        (Hilton et al. 2021, arXiv 2110.00641). Weights are truncated, to bound their variance.
+        """
+        if self.behavior_log_probs is None:
+            return terms
+        return terms * (log_probs.detach() - self.behavior_log_probs).exp().clamp_max(MAX_WEIGHT)
 
     @property
     def next_inputs(self) -> Inputs:

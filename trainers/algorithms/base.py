@@ -41,6 +41,8 @@ class Algorithm:
     # Whether its critics see the agents of other behaviors. Its constructor is then also given
     # their specs as `team`, and it and its buffer have a method `join`.
     is_centralized: ClassVar[bool] = False
+    # Whether it may learn in the background, from what the policy of one update ago did.
+    allows_lag: ClassVar[bool] = True
 
     policy: policies.Policy
 

@@ -32,9 +32,10 @@ class NPG(OnPolicyAlgorithm):
 
     def update(self, rollout: Rollout, progress: float) -> dict[str, float]:
         metrics: dict[str, float] = {}
-        with self.critic.learning(rollout, progress, metrics) as advantages:
+        with self.critic.learning(rollout, progress, metrics) as estimates:
             distribution = self.policy.distribution(rollout.inputs, rollout.masks)
             old = distribution.detach()
+            advantages = rollout.corrected(estimates, old.log_prob(rollout.choices))
             objective = (distribution.log_prob(rollout.choices) * advantages).mean()
             gradient = self._weights.gradient(objective, retain_graph=True)
             self._weights.vector += self.full_step(gradient, distribution)

@@ -59,6 +59,7 @@ class OC(Algorithm):
 
     Policy: ClassVar[type[OptionPolicy]] = EpsilonGreedyOptionPolicy
     Buffer = RolloutBuffer
+    allows_lag = False  # its options and terminations have no importance weights
     STATE = state_keys("generator", "policy", "critic", "optimizer")
     policy: OptionPolicy
 

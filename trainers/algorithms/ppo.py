@@ -82,7 +82,8 @@ class PPO(OnPolicyAlgorithm):
         epochs = 1 if settings.recompute_advantages else settings.epochs  # per advantage estimate
         for _ in range(settings.epochs // epochs):
             # The critic estimates the advantages, and fits the returns while the block runs.
-            with self.critic.learning(rollout, progress, metrics, epochs) as advantages:
+            with self.critic.learning(rollout, progress, metrics, epochs) as estimates:
+                advantages = rollout.corrected(estimates, old_log_probs)
                 for _ in range(epochs):
                     if settings.kl_stop and old.kl(current()).mean() > settings.kl_stop:
                         break

@@ -24,10 +24,11 @@ class TRPO(NPG):
 
     def update(self, rollout: Rollout, progress: float) -> dict[str, float]:
         settings, metrics = self.settings, dict[str, float]()
-        with self.critic.learning(rollout, progress, metrics) as advantages:
+        with self.critic.learning(rollout, progress, metrics) as estimates:
             distribution = self.policy.distribution(rollout.inputs, rollout.masks)
             old = distribution.detach()
             old_log_probs = old.log_prob(rollout.choices)
+            advantages = rollout.corrected(estimates, old_log_probs)
 
             def surrogate(new: Distribution) -> Tensor:
                 """The importance-weighted mean advantage (eq. 14)."""

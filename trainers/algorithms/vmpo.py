@@ -66,16 +66,17 @@ class VMPO(OnPolicyAlgorithm):
         metrics = {"lr": lr}
         with self.critic.learning(rollout, progress, metrics) as advantages:
             weights, temperature = top_half_weights(advantages, settings.weights_kl)
-            weights = weights * len(weights)  # so that a minibatch's mean estimates their sum
-            # The acting policy is the paper's target network.
+            # The policy before the update is the paper's target network.
             old_outputs = policy.network(rollout.inputs).detach()
             old_log_std = policy.log_std.detach().clone()
+            old = policy.head.distribution(old_outputs, old_log_std, rollout.masks)
+            weights = rollout.corrected(weights, old.log_prob(rollout.choices))
+            weights = weights * len(weights)  # so that a minibatch's mean estimates their sum
             columns = rollout.inputs, rollout.masks, rollout.choices, old_outputs, weights
             for _ in range(settings.epochs):
                 for batch in rollout.minibatches(columns, settings.batch_size, self.generator):
                     self.optimizer.step((old_log_std, *batch), lr)
             new = policy.distribution(rollout.inputs, rollout.masks).detach()
-        old = policy.head.distribution(old_outputs, old_log_std, rollout.masks)
         kls = old.split_kl(new).mean(0)
         # Only the final KL is used. It starts each update at 0, which would shrink the multipliers.
         self.multipliers.copy_(dual_ascent(self.multipliers, kls / bounds))

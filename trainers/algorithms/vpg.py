@@ -31,7 +31,11 @@ class VPG(OnPolicyAlgorithm):
     def update(self, rollout: Rollout, progress: float) -> dict[str, float]:
         lr = self.settings.lr * self.settings.annealing(progress)
         metrics = {"lr": lr}
-        with self.critic.learning(rollout, progress, metrics) as advantages:
+        with self.critic.learning(rollout, progress, metrics) as estimates:
+            advantages = estimates
+            if rollout.behavior_log_probs is not None:
+                old = self.policy.distribution(rollout.inputs, rollout.masks)
+                advantages = rollout.corrected(estimates, old.log_prob(rollout.choices))
             self.optimizer.step((rollout.inputs, rollout.masks, rollout.choices, advantages), lr)
             new = self.policy.distribution(rollout.inputs, rollout.masks).detach()
         return metrics | as_floats({"entropy": new.entropy().mean(), **self.optimizer.metrics()})

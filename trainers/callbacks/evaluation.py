@@ -117,6 +117,7 @@ class Evaluator(BuiltinCallback):
         if not self._make_env:
             return None
         stop = self._run.stop_request
+        self._trainer.overlap.require_success()
         try:
             with stop:
                 stop.check(updated=True)

@@ -6,7 +6,7 @@ from typing import Any
 from ..contract import UserError
 from .values import spelling
 
-VERSION = 7
+VERSION = 8
 
 
 def require_known(version: object, label: str) -> None:

@@ -42,6 +42,7 @@ class RunSettings:
     device: str = setting("auto", "Device to train on: auto, cpu, cuda or cuda:N")
     threads: int | None = setting(None, "CPU threads; by default, chosen by network size", 1, 1024)
     workers: int | None = setting(None, "Rollout workers on Ray; by default, one per CPU", 1, 2**14)
+    overlap: bool | None = setting(None, "Learn while playing on; by default, only in Unity")
     frames: int | None = setting(1_000_000, "Stop after this many frames (agent decisions)", 1)
     updates: int | None = setting(None, "Stop after this many updates", 1)
     episodes: int | None = setting(None, "Stop after this many episodes", 1)

@@ -15,6 +15,8 @@ from .memory_limit import Footprint
 
 # Gives a rollout with other rewards, and adds what it has to report to the dictionary.
 Relabel = Callable[[Rollout, dict[str, float]], Rollout]
+# From raw observations and their rollout, the log probabilities under the policy that acted.
+LogProbs = Callable[[Mapping[str, Tensor], Rollout], Tensor]
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,23 @@ class Buffer(Protocol):
 
     def batches(self, progress: float, limit: float, relabel: Relabel | None) -> Iterator[Any]:
         """A batch for each update that is due, up to `limit`, with its rewards relabeled."""
+
+    def updates_due(self, limit: float) -> int:
+        """How many batches it would serve now."""
+        return 1
+
+    def split(
+        self, progress: float, limit: float, log_probs: LogProbs | None
+    ) -> tuple["Buffer", "Buffer"]:
+        """One buffer to serve the `batches` that are due, and one to add experience to meanwhile.
+
+        Different threads may use the two. Afterwards the second is `merged`.
+        """
+        raise NotImplementedError
+
+    def merged(self) -> "Buffer":
+        """The whole buffer, once the other part of a `split` is no longer in use."""
+        return self
 
     def feedback(self, metrics: Mapping[str, Any]) -> None:
         """Take what the update on the last batch returned."""

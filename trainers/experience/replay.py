@@ -11,7 +11,8 @@ from ..batches import split_rows
 from ..contract import Step, UserError
 from ..settings import OffPolicy
 from ..state_keys import state_keys
-from .buffer import Buffer, BufferSpec, InputPipeline, Relabel, training_rewards
+from .backlog import Backlog
+from .buffer import Buffer, BufferSpec, InputPipeline, LogProbs, Relabel, training_rewards
 from .expert import ExpertBuffer
 from .memory_limit import Footprint, require_memory
 from .priorities import Priorities
@@ -79,11 +80,9 @@ class ReplayBuffer(Buffer):
         self.tape.abandon(slots)
 
     def frames_needed(self) -> int:
-        settings, agents = self._settings, max(len(self.tape.latest), 1)
         if self.is_prefilling():
-            return settings.prefill_steps - self.frames
-        for_one_update = math.ceil((1 - self.pending_updates) / settings.updates_per_frame)
-        needed = max(settings.rollout * agents, for_one_update) - self.new_frames
+            return self._settings.prefill_steps - self.frames
+        needed = self._frames_per_round(self.pending_updates) - self.new_frames
         return max(needed, int(not self.new_frames))
 
     def ready(self) -> bool:
@@ -91,9 +90,8 @@ class ReplayBuffer(Buffer):
 
     def batches(self, progress: float, limit: float, relabel: Relabel | None) -> Iterator[Any]:
         self._update_normalizer()
-        self.pending_updates += self.new_frames * self._settings.updates_per_frame
-        count = int(min(max(self.pending_updates, 1), limit))
-        self.pending_updates, self.new_frames = self.pending_updates - count, 0
+        count = self.updates_due(limit)
+        self.pending_updates, self.new_frames = self._earned_updates() - count, 0
         bonus = self._bonus(relabel)
         for done in range(0, count, self._batches_at_once):
             batches, size = min(self._batches_at_once, count - done), self._sampler.anchors
@@ -101,6 +99,15 @@ class ReplayBuffer(Buffer):
             self._last_rows, batch = self._sampler.gather(anchors, weights, self.random, bonus)
             edges = [*range(size, batches * size, size)]
             yield from split_rows(batch, edges) if edges else [batch]
+
+    def updates_due(self, limit: float) -> int:
+        return int(min(max(self._earned_updates(), 1), limit))
+
+    def split(
+        self, progress: float, limit: float, log_probs: LogProbs | None
+    ) -> tuple[Buffer, Buffer]:
+        pending = self._earned_updates() - self.updates_due(limit)
+        return self, Backlog(self, self._frames_per_round(pending))
 
     def feedback(self, metrics: Mapping[str, Any]) -> None:
         if not self.priorities:
@@ -137,6 +144,15 @@ class ReplayBuffer(Buffer):
         if (stored := self.priorities) and len(stored) != len(resized := Priorities(capacity)):
             resized[np.arange(ring.size)] = stored[np.arange(ring.size)]
             self.priorities, resized.highest = resized, stored.highest
+
+    def _earned_updates(self) -> float:
+        return self.pending_updates + self.new_frames * self._settings.updates_per_frame
+
+    def _frames_per_round(self, pending_updates: float) -> int:
+        """Between one round of updates and the next."""
+        settings, agents = self._settings, max(len(self.tape.latest), 1)
+        for_one_update = math.ceil((1 - pending_updates) / settings.updates_per_frame)
+        return max(settings.rollout * agents, for_one_update)
 
     def _require_memory(self) -> None:
         """It is checked again as it fills, since what looks like a stack may not be one."""

@@ -1,7 +1,10 @@
 """The on-policy buffer: fresh experience that is learned from once and then dropped."""
 
+import copy
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
+from typing import Self
 
 import numpy as np
 import torch
@@ -11,7 +14,7 @@ from ..batches import Inputs, Rollout
 from ..contract import Step
 from ..settings import OnPolicy
 from ..state_keys import state_keys
-from .buffer import Buffer, BufferSpec, InputPipeline, Relabel, training_rewards
+from .buffer import Buffer, BufferSpec, InputPipeline, LogProbs, Relabel, training_rewards
 from .expert import ExpertBuffer
 from .memory_limit import Footprint
 from .ring import Ring
@@ -33,6 +36,7 @@ class RolloutBuffer(Buffer):
     ) -> None:
         self._columns, self._pipeline, self._settings = columns, pipeline, settings
         self._reward_metrics: dict[str, float] = {}
+        self._log_probs: LogProbs | None = None  # if an older policy acted
         self.tape = Tape(columns.spec, columns.recorded, columns.memory)
         self.progress = 0.0  # at the last update
 
@@ -53,6 +57,14 @@ class RolloutBuffer(Buffer):
         self.progress = progress
         with self.rollout() as rollout:
             yield relabel(rollout, self._reward_metrics) if relabel else rollout
+
+    def split(self, progress: float, limit: float, log_probs: LogProbs | None) -> tuple[Self, Self]:
+        """No row is copied: the first takes the tape's columns, and `discard` makes new ones."""
+        self.progress, full = progress, copy.copy(self)
+        full.tape, full._log_probs = copy.copy(self.tape), log_probs
+        full.tape.latest = self.tape.latest.copy()
+        self.discard()
+        return full, self
 
     def reward_metrics(self) -> dict[str, float]:
         return self._reward_metrics
@@ -78,7 +90,7 @@ class RolloutBuffer(Buffer):
         # policy ignores its inputs, so the first time it can be updated before.
         if is_first := not pipeline.has_statistics():
             pipeline.update_normalizer(observations)
-        yield Rollout(
+        rollout = Rollout(
             inputs=self._inputs(observations, decided)._replace(continues=continues),
             masks=None if masks.all() else self._tensor(masks),
             choices=self._tensor(tape.choices[decided]),
@@ -88,6 +100,9 @@ class RolloutBuffer(Buffer):
             last_inputs=self._inputs(self._observations(last), last),
             sequence=self._columns.sequence_length or 1,
         )
+        if self._log_probs:
+            rollout = replace(rollout, behavior_log_probs=self._log_probs(observations, rollout))
+        yield rollout
         if not is_first:
             pipeline.update_normalizer(observations)
         self.discard()

@@ -82,6 +82,7 @@ class Learner:
         # With room for as many episodes as any lesson of a curriculum averages.
         self.recent = RecentEpisodes(max((goal.episodes for goal in config.goals()), default=0))
         self.recent_groups = RecentEpisodes()
+        self._lagging_policy: Policy | None = None
         # Both are made on first use, when the policy is on its device.
         self._actor: Actor | None = None
         self._weights: dict[str, torch.Tensor] = {}
@@ -89,6 +90,24 @@ class Learner:
     @property
     def policy(self) -> Policy:
         return self.algorithm.policy
+
+    @property
+    def acting_policy(self) -> Policy:
+        """The policy itself, or while it learns in the background, a copy that lags behind it."""
+        return self._lagging_policy or self.algorithm.policy
+
+    @property
+    def lags(self) -> bool:
+        return self._lagging_policy is not None
+
+    def act_with(self, lagging_policy: Policy) -> None:
+        """Call this again whenever that policy's weights have changed."""
+        if lagging_policy is not self._lagging_policy:
+            self._lagging_policy, self._actor = lagging_policy, None
+        if self._schedules:
+            lagging_policy.follow_schedules(self._settings)
+        if self._actor:
+            self._actor.refresh()
 
     @property
     def in_flight(self) -> InFlightState:
@@ -104,7 +123,7 @@ class Learner:
         return len(self._in_flight.tracker.lengths)
 
     def observe(self, step: Step) -> None:
-        in_flight, policy = self._in_flight, self.algorithm.policy
+        in_flight, policy = self._in_flight, self.acting_policy
         ended, agents = in_flight.tracker.add(step), np.count_nonzero(in_flight.tracker.lengths)
         self.recent.clock += float((len(step.slots) - len(ended)) / agents) if agents else 1.0
         if ended:
@@ -114,11 +133,12 @@ class Learner:
             policy.spec = spec
         step = unity.as_learned(policy.spec, step)
         in_flight.buffer.add(step, in_flight.recurrent_state.observe(step))
-        policy.schedule_exploration(in_flight.buffer.frames)
+        if not self._lagging_policy:  # otherwise schedules move only between updates
+            policy.schedule_exploration(in_flight.buffer.frames)
 
     def act(self, step: Step) -> np.ndarray:
         """Actions for the step's waiting agents."""
-        self._actor = self._actor or self.policy.actor(self.random)
+        self._actor = self._actor or self.acting_policy.actor(self.random)
         slots, choices, actions = self._actor.act(step, self._in_flight.recurrent_state)
         self.record(slots, choices)
         return actions
@@ -148,7 +168,17 @@ class Learner:
 
     def learn(self, progress: float, limit: float = math.inf) -> dict[str, float]:
         """Make the updates that are due, up to `limit`. Returns the last one's metrics."""
-        buffer, count = self.buffer, 0
+        metrics, count = self.learn_from(self.buffer, progress, limit, self.frames, self.updates)
+        self.updates += count
+        if self._actor:
+            self._actor.refresh()
+        return metrics
+
+    def learn_from(
+        self, buffer: Buffer, progress: float, limit: float, frames: int, updates: int
+    ) -> tuple[dict[str, float], int]:
+        """The part of `learn` that another thread may run. It also returns how many it made."""
+        count = 0
         relabel = self._transform_rewards if self.reward_transforms else None
         for batch in buffer.batches(progress, limit, relabel):
             with plugins.explaining("in update()", self._name):
@@ -157,17 +187,14 @@ class Learner:
             count += 1
         reported |= self.policy.metrics() | buffer.reward_metrics()
         if "cloning" in self.imitation:
-            reported |= self.imitation["cloning"].update(self.frames)
+            reported |= self.imitation["cloning"].update(frames)
         with plugins.explaining("in update()", self._name):
             metrics = {name: _mean(value) for name, value in reported.items()}
         if plugins.names_code(self._name):  # a user's update may change any part of the policy
             self._actor, self._weights = None, {}
             self.policy.eval()
-        self._require_no_divergence(metrics, self.updates + count)
-        self.updates += count
-        if self._actor:
-            self._actor.refresh()
-        return metrics
+        self._require_no_divergence(metrics, updates + count)
+        return metrics, count
 
     def require_finite(self, values: Mapping[str, Any], update: int) -> None:
         if name := state.not_finite(values):

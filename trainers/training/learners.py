@@ -90,7 +90,7 @@ class Learners(dict[str, Learner]):
                 move(self[behavior], self._device)
             policy = self[behavior].policy
             require_fit(policy.spec, behavior, spec)
-            policy.spec = unity.in_scene(policy.spec, spec)
+            policy.spec = self[behavior].acting_policy.spec = unity.in_scene(policy.spec, spec)
             policy.apply_fixed_std()
             self._appeared.add(behavior)
             self.teams.join(behavior)

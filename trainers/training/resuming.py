@@ -10,8 +10,9 @@ from ..contract import warn
 from ..experience.memory_limit import require_free
 from .collector import NOT_SAVED, Collector
 from .learners import Learners
+from .overlap import Overlap
 
-_PARTS = ("learners", "groups", "collector")
+_PARTS = ("learners", "groups", "collector", "overlap")
 # Open episodes cannot continue once any of these has changed.
 _EPISODE_SETTINGS = (
     *("copies", "max_steps", "seed", "env_seed"),
@@ -19,13 +20,15 @@ _EPISODE_SETTINGS = (
 )
 
 
-def capture(learners: Learners, collector: Collector) -> Any:
+def capture(learners: Learners, collector: Collector, overlap: Overlap) -> Any:
     in_flight = {behavior: learner.in_flight for behavior, learner in learners.items()}
     parts = {"learners": in_flight, "groups": learners.groups, "collector": collector.state()}
-    return state.capture(parts, copied=False)
+    return state.capture(parts | {"overlap": overlap.state()}, copied=False)
 
 
-def restore(start: Checkpoint, config: Config, learners: Learners, collector: Collector) -> None:
+def restore(
+    start: Checkpoint, config: Config, learners: Learners, collector: Collector, overlap: Overlap
+) -> None:
     saved = start.in_flight if isinstance(start.in_flight, dict) else {}
     if saved:
         state.require_keys(saved, _PARTS, "in_flight", _PARTS)
@@ -35,6 +38,7 @@ def restore(start: Checkpoint, config: Config, learners: Learners, collector: Co
     for behavior, in_flight in saved.get("learners", {}).items():
         state.restore(learners[behavior].in_flight, in_flight, behavior)
         learners[behavior].buffer.restored()
+    overlap.restore(state.as_arrays(saved.get("overlap", {})))
     changed = [key for key in _EPISODE_SETTINGS if start.config[key] != getattr(config.run, key)]
     reason: str | None = f"{changed[0]} has changed" if changed else NOT_SAVED
     # Unity cannot rewind, but its collector may have other state to restore.
@@ -45,6 +49,7 @@ def restore(start: Checkpoint, config: Config, learners: Learners, collector: Co
     if collector.env.kind in UNITY:
         reason = "a Unity scene cannot be rewound"
     learners.groups.abandon()
+    overlap.abandon()
     for learner in learners.values():
         learner.abandon()
     if any(learner.frames for learner in learners.values()):

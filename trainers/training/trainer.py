@@ -7,18 +7,19 @@ from time import perf_counter as clock
 
 from ..checkpoint import state
 from ..checkpoint.format import Checkpoint
-from ..config.run_settings import BUDGETS, COUNTED
+from ..config.run_settings import BUDGETS, COUNTED, UNITY
 from ..config.schema import Config
 from ..contract import warn
 from ..demonstrations.episodes import Demonstrations
 from ..policies import wrappers
 from ..policies.policy import Policy, on_cpu
-from ..reports import Row
+from ..reports import Row, with_metrics
 from ..signals import StopRequest
 from . import hardware, resuming
 from .collector import Collector
 from .curriculum import Curriculum, require_budget
 from .learners import Learners
+from .overlap import Overlap
 from .scores.record import EvaluationRecord, task_of
 from .scores.summary import Scores
 from .self_play.opponents import OpponentPool
@@ -75,10 +76,12 @@ class Trainer:
         if start and resume:
             self._restore_scores(start)
         self._last_rows = {name: (own.frames, self._seconds) for name, own in self.learners.items()}
-        self.hardware = hardware.choose(config.run, self.policies().values(), saved.get("hardware"))
+        policies = [learner.policy for learner in self.learners.values()]
+        self.hardware = hardware.choose(config.run, policies, saved.get("hardware"))
+        self.overlap = Overlap(self.learners, config, collector, self.hardware.device)
         if start and resume and (self.evaluation.is_pending or not self.finished()):
             if not config.is_offline:
-                resuming.restore(start, config, self.learners, collector)
+                resuming.restore(start, config, self.learners, collector, self.overlap)
             resuming.warn_of_new_budget(start, config, min(map(self.progress, self.learners)))
         self.learners.move_to(self.hardware.device)
 
@@ -87,10 +90,17 @@ class Trainer:
 
         Yields after every tick, with a row of metrics for each update that is to be logged.
         """
-        try:
-            yield from self._ticks(stop or StopRequest())
-        except EOFError as reason:
-            warn("%s", reason)
+        with self.overlap.running():
+            try:
+                yield from self._ticks(stop or StopRequest())
+            except EOFError as reason:
+                warn("%s", reason)
+            except KeyboardInterrupt:
+                # Elsewhere they wait in the checkpoint, so that a resumed run logs them on time.
+                if self.collector.env.kind in UNITY and self.can_save:
+                    yield from self._last_rows_of_overlap()
+                raise
+            yield from self._last_rows_of_overlap()
         if absent := self.learners.absent():
             warn("%s never appeared.", ", ".join(absent))
         if self.opponent_pool and (untrained := self.opponent_pool.untrained()):
@@ -106,18 +116,19 @@ class Trainer:
         self.should_stop |= self.finished()
         while not self.should_stop:
             self._follow_schedules()
+            self._start_due_updates()  # only now, so that callbacks found the learners at rest
             reported = self.collector.advance(learners, stop)
             learners.teams.link(reported)
             learners.track_groups(self.collector.last_steps())
             if not seen.issuperset(reported):  # a first report shows how many agents there are
                 seen.update(reported)
                 learners.require_memory()
-            ready = [behavior for behavior in reported if learners[behavior].ready()]
+            ready = [behavior for behavior in reported if self._is_ready(behavior)]
             self._seconds = clock() - start_time
             if ready:
                 self._follow_schedules()
             self.can_save = not ready
-            rows = [row for behavior in ready if (row := self._update(behavior))]
+            rows = self._learn(ready) if ready else []
             if rows:
                 self.statistics = env.statistics()
             self.curriculum.resample(env, learners)
@@ -175,13 +186,17 @@ class Trainer:
         return bool(learners) and all(learner.algorithm.stops_early() for learner in learners)
 
     def policies(self) -> dict[str, Policy]:
+        self.overlap.wait()
         return {behavior: on_cpu(learner.policy) for behavior, learner in self.learners.items()}
 
     def updates_by_behavior(self) -> dict[str, int]:
-        return {behavior: learner.updates for behavior, learner in self.learners.items()}
+        """As far as their rows have been logged."""
+        unlogged = self.overlap.unlogged()
+        return {name: own.updates - (name in unlogged) for name, own in self.learners.items()}
 
     def checkpoint(self, resumable: bool = True) -> Checkpoint:
         """Only a `resumable` checkpoint has the experience, open episodes and opponent pool."""
+        self.overlap.require_success()
         behaviors = {
             behavior: {"spec": asdict(learner.policy.spec), "state": state.capture(learner)}
             for behavior, learner in self.learners.items()
@@ -196,7 +211,9 @@ class Trainer:
         }
         if self.opponent_pool and resumable:
             run["opponent_pool"] = state.capture(self.opponent_pool)
-        in_flight = resuming.capture(self.learners, self.collector) if resumable else None
+        in_flight = None
+        if resumable:
+            in_flight = resuming.capture(self.learners, self.collector, self.overlap)
         return Checkpoint(self.config.as_data(), behaviors, run, in_flight)
 
     def _restore_scores(self, start: Checkpoint) -> None:
@@ -222,18 +239,66 @@ class Trainer:
     def _follow_schedules(self) -> None:
         """Before acting and before learning, so that a resume needs no record of their values."""
         for behavior, learner in self.learners.items():
-            if learner.has_schedules:
+            if learner.has_schedules and not learner.lags:
                 learner.follow_schedules(self.progress(behavior))
 
-    def _update(self, behavior: str) -> Row | None:
+    def _is_ready(self, behavior: str) -> bool:
         learner = self.learners[behavior]
-        if behavior in self._frozen:
-            learner.buffer.discard()
-            return None
-        start_time, before, run = clock(), learner.updates, self.config.run
-        limit = max(run.updates - self.total("updates"), 1) if run.updates else math.inf
-        metrics = learner.learn(self.progress(behavior), limit)
+        if not (is_ready := learner.ready()) or not learner.lags:
+            return is_ready
+        start_time = clock()
+        self.overlap[behavior].wait()
         self.learning_seconds += clock() - start_time
+        return learner.ready()  # a backlog's answer was only an estimate
+
+    def _learn(self, ready: Sequence[str]) -> list[Row]:
+        """Make these behaviors' updates, or mark them as due, and return the rows that are done."""
+        start_time, rows = clock(), self.overlap.collect(ready)
+        for behavior in ready:
+            learner = self.learners[behavior]
+            if self.overlap.covers(behavior):
+                self.overlap[behavior].is_due = True
+            elif behavior in self._frozen:
+                learner.buffer.discard()
+            else:
+                before = learner.updates
+                metrics = learner.learn(self.progress(behavior), self._updates_left())
+                if row := self._after_update(behavior, before):
+                    rows.append(with_metrics(row, metrics))
+        if (due := self.overlap.due()) and self._are_last_updates(due):
+            self._start_due_updates()  # nothing is left to play, and the final score needs them
+            rows += self.overlap.collect()
+        self.learning_seconds += clock() - start_time
+        return rows
+
+    def _start_due_updates(self) -> None:
+        for behavior in self.overlap.due():
+            updates, before = self.overlap[behavior], self.learners[behavior].updates
+            if behavior in self._frozen:
+                updates.skip()
+            else:
+                updates.start(self.progress(behavior), self._updates_left())
+                updates.row = self._after_update(behavior, before)
+
+    def _are_last_updates(self, due: Sequence[str]) -> bool:
+        learning = [self.learners[name] for name in due if name not in self._frozen]
+        left = self._updates_left()
+        return self.finished() or sum(own.buffer.updates_due(left) for own in learning) >= left
+
+    def _last_rows_of_overlap(self) -> Iterator[list[Row]]:
+        self.can_save = False
+        if rows := self.overlap.collect():
+            self.statistics = self.collector.env.statistics()
+            yield rows
+        self.can_save = True
+
+    def _updates_left(self) -> float:
+        budget = self.config.run.updates
+        return max(budget - self.total("updates"), 1) if budget else math.inf
+
+    def _after_update(self, behavior: str, before: int) -> Row | None:
+        """The row to log, if any, without its metrics. `before` is the last count of updates."""
+        learner = self.learners[behavior]
         if (self._own_spent(behavior) or 0) >= 1:
             self._frozen.add(behavior)
         is_regular = learner.updates % learner.buffer.REPORT_EVERY < learner.updates - before
@@ -242,12 +307,12 @@ class Trainer:
             return None
         row, env = self._row(behavior), self.collector.env
         if not self.config.is_offline and (pooled := env.wrapper_state()):
-            learner.policy.spec = replace(learner.policy.spec, wrappers=pooled)
+            learner.acting_policy.spec = replace(learner.acting_policy.spec, wrappers=pooled)
             if is_regular:  # other rows depend on the clock
                 env.share_wrappers(pooled)
         if is_regular:
             self.curriculum.advance(env, self.learners, self.progress)
-        return row | {f"own_{key}" if key in row else key: value for key, value in metrics.items()}
+        return row
 
     def _row(self, behavior: str) -> Row:
         learner, scores = self.learners[behavior], self._scores(behavior)

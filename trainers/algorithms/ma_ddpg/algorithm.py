@@ -29,6 +29,7 @@ class MADDPG(DDPG):
 
     Buffer = TeamReplayBuffer
     is_centralized = True
+    allows_lag = False  # an update reads its teammates' networks and buffers
 
     def __init__(
         self, spec: Spec, settings: Settings, generator: torch.Generator, team: Sequence[Spec] = ()

@@ -8,16 +8,17 @@ from collections.abc import Callable
 from pathlib import Path
 
 from ...contract import UserError
-from . import early, names, scores
+from . import early, names, overlap, scores
 from .early import Data
 
-VERSION = 7
+VERSION = 8
 _STEPS = {
     1: early.from_format_1,
     2: early.from_format_2,
     4: early.from_format_4,
     5: names.from_format_5,
     6: scores.from_format_6,
+    7: overlap.from_format_7,
 }
 
 

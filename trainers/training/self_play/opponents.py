@@ -36,7 +36,7 @@ class SnapshotPool:
     def update(self, learner: Learner) -> None:
         """Take a snapshot, and draw another opponent, if it is time to."""
         settings, before, self.frames = self._settings, self.frames, learner.frames
-        policy, is_new = learner.policy, not self.snapshots
+        policy, is_new = learner.acting_policy, not self.snapshots
         if is_new:
             self._store(LATEST, policy)
         if (saves := self.frames // settings.save) > before // settings.save or is_new:
@@ -160,7 +160,7 @@ class OpponentPool:
         return self._learners.for_behavior(behavior).policy.state_width
 
     def _policy(self, behavior: str) -> Policy:
-        return self._learners[behavior].policy
+        return self._learners[behavior].acting_policy
 
     def _new_pool(self, behavior: str) -> SnapshotPool:
         settings = self._config.self_play(behavior)

@@ -1,0 +1,37 @@
+"""New experience that waits while an update samples from the buffer that it belongs in."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from ..contract import Step
+from .buffer import Buffer
+from .memory_limit import Footprint
+
+
+class Backlog(Buffer):
+    """It is `ready` no later than the buffer would be, and then the buffer has the last word."""
+
+    def __init__(self, buffer: Buffer, frames_needed: int) -> None:
+        self._buffer, self._needed = buffer, frames_needed
+        self._writes: list[Callable[[], None]] = []
+        self.REPORT_EVERY, self.frames = buffer.REPORT_EVERY, buffer.frames
+
+    def add(self, step: Step, memory: np.ndarray | None = None) -> None:
+        self._writes.append(partial(self._buffer.add, step, memory))
+        self._needed -= len(step.slots)  # a row completes one transition at most
+
+    def record(self, slots: np.ndarray, choices: np.ndarray) -> None:
+        self._writes.append(partial(self._buffer.record, slots, choices))
+
+    def frames_needed(self) -> int:
+        return self._needed
+
+    def footprint(self) -> Footprint:
+        return self._buffer.footprint()
+
+    def merged(self) -> Buffer:
+        for write in self._writes:
+            write()
+        return self._buffer

@@ -1,0 +1,226 @@
+"""Learning on another thread while the environment plays on, with one update's lag.
+
+An update has its learner's networks to itself, and a copy of the policy acts meanwhile. That copy
+takes the new weights when the next update is due, however early they were ready. So no result
+depends on a timing.
+"""
+
+import copy
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
+from itertools import chain
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .. import plugins
+from ..batches import Rollout
+from ..checkpoint import state
+from ..config.run_settings import UNITY
+from ..config.schema import Config
+from ..contract import warn
+from ..policies.policy import Policy
+from ..reports import Row, with_metrics
+from .collector import Collector
+from .learner import Learner
+
+_SWITCH_INTERVAL = 0.0005  # seconds that an update's Python may keep the environment waiting
+_USERS_PARTS = ("network", "encoder", "reward_bonus")
+_STORED = ("acting", "progress", "is_due", "row")
+
+
+class BackgroundUpdates:
+    """One behavior's updates. Each is due, then started, and then collected."""
+
+    def __init__(self, learner: Learner) -> None:
+        self.is_due = False
+        self.row: Row | None = None  # of the last update, until it is collected
+        self._learner, self._progress = learner, 0.0
+        self._acted: Policy | None = None  # the policy that chose the actions being learned from
+        self._thread: ThreadPoolExecutor | None = None
+        self._update: Future[dict[str, float]] | None = None
+        self._count = 0  # of the updates in `_update`
+        self._error: BaseException | None = None
+
+    def start(self, progress: float, limit: float) -> None:
+        """Start the updates that are due, and count them at once, as if they were made."""
+        learner, log_probs = self._learner, None
+        if learner.lags and not learner.policy.is_off_policy:
+            self._acted = _copy_of(learner.acting_policy, self._acted)
+            log_probs = partial(_log_probs, self._acted)
+        if learner.has_schedules:
+            learner.follow_schedules(progress)
+        learner.policy.schedule_exploration(learner.buffer.frames)
+        self._take_weights()
+        self._progress, self._count = progress, learner.buffer.updates_due(limit)
+        buffer, learner.in_flight.buffer = learner.buffer.split(progress, limit, log_probs)
+        # A new thread does not inherit torch's number of threads.
+        self._thread = self._thread or ThreadPoolExecutor(
+            1, "learner", torch.set_num_threads, (torch.get_num_threads(),)
+        )
+        arguments = buffer, progress, limit, learner.frames, learner.updates
+        self._update = self._thread.submit(lambda: learner.learn_from(*arguments)[0])
+        learner.updates += self._count
+
+    def skip(self) -> None:
+        """Drop the updates that are due, and act with the weights of the last."""
+        self._take_weights()
+        self._learner.buffer.discard()
+
+    def wait(self) -> None:
+        """Until the learner's state can be read. The weights that act stay as they are."""
+        learner = self._learner
+        if update := self._update:
+            self._error, self._update = update.exception(), None
+            learner.in_flight.buffer = learner.buffer.merged()
+            if self._error:
+                learner.updates -= self._count
+            elif self.row:
+                self.row = with_metrics(self.row, update.result())
+        learner.policy.spec = learner.acting_policy.spec
+
+    def require_success(self) -> None:
+        """Wait, and raise an update's error. That is never forgotten: its state is half-changed."""
+        self.wait()
+        if self._error:
+            raise self._error
+
+    def close(self) -> None:
+        self.wait()
+        if self._thread:
+            self._thread.shutdown()
+            self._thread = None
+
+    def state(self) -> dict[str, Any]:
+        acting = self._learner.acting_policy if self._learner.lags else None
+        return dict(zip(_STORED, (acting, self._progress, self.is_due, self.row), strict=True))
+
+    def restore(self, saved: Mapping[str, Any], path: str) -> None:
+        learner, self._progress, self.is_due = self._learner, saved["progress"], saved["is_due"]
+        if saved["acting"] is not None:
+            if learner.has_schedules:
+                learner.follow_schedules(self._progress)
+            learner.act_with(state.restore(_copy_of(learner.policy), saved["acting"], path))
+
+    def _take_weights(self) -> None:
+        learner, self.is_due = self._learner, False
+        learner.act_with(_copy_of(learner.policy, learner.acting_policy if learner.lags else None))
+
+
+class Overlap:
+    """Which behaviors learn in the background, and their updates."""
+
+    def __init__(
+        self, learners: Mapping[str, Learner], config: Config, collector: Collector, device: str
+    ) -> None:
+        self._learners, self._config, self._device = learners, config, device
+        self._is_unity, self._is_local = collector.env.kind in UNITY, bool(collector.local_env)
+        self._is_on = self._is_unity if config.run.overlap is None else config.run.overlap
+        self._updates: dict[str, BackgroundUpdates] = {}
+        self._covered: dict[str, bool] = {}
+
+    def __getitem__(self, behavior: str) -> BackgroundUpdates:
+        if behavior not in self._updates:
+            self._updates[behavior] = BackgroundUpdates(self._learners[behavior])
+        return self._updates[behavior]
+
+    def covers(self, behavior: str) -> bool:
+        if behavior not in self._covered:
+            obstacle = self._obstacle(behavior) if self._is_on else None
+            if obstacle and self._config.run.overlap:
+                warn("The environment waits while %s learns, since %s.", behavior, obstacle)
+            self._covered[behavior] = self._is_on and not obstacle
+        return self._covered[behavior]
+
+    def due(self) -> list[str]:
+        return [behavior for behavior, own in self._updates.items() if own.is_due]
+
+    def unlogged(self) -> list[str]:
+        """The behaviors whose last update has a row that is yet to be collected."""
+        return [behavior for behavior, own in self._updates.items() if own.row]
+
+    def collect(self, behaviors: Iterable[str] | None = None) -> list[Row]:
+        """Finish the updates of these behaviors, or of all, and return their rows."""
+        names = self._updates if behaviors is None else behaviors
+        chosen = [self._updates[name] for name in names if name in self._updates]
+        for own in chosen:
+            own.require_success()
+        rows = [own.row for own in chosen if own.row]
+        for own in chosen:
+            own.row = None
+        return rows
+
+    def wait(self) -> None:
+        for own in self._updates.values():
+            own.wait()
+
+    def require_success(self) -> None:
+        for own in self._updates.values():
+            own.require_success()
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """No update outlasts the block."""
+        interval = sys.getswitchinterval()
+        if self._is_on:
+            sys.setswitchinterval(min(interval, _SWITCH_INTERVAL))
+        try:
+            yield
+        finally:
+            sys.setswitchinterval(interval)
+            for own in self._updates.values():
+                own.close()
+
+    def state(self) -> dict[str, Any]:
+        return {behavior: own.state() for behavior, own in self._updates.items()}
+
+    def restore(self, saved: Mapping[str, Any]) -> None:
+        for behavior, own in saved.items():
+            state.require_keys(own, _STORED, f"overlap.{behavior}", _STORED)
+            self[behavior].row = own["row"]
+            if self.covers(behavior):
+                self[behavior].restore(own, f"overlap.{behavior}.acting")
+
+    def abandon(self) -> None:
+        """Once episodes start afresh, an update is due only when its behavior reports again."""
+        for own in self._updates.values():
+            own.is_due = False
+
+    def _obstacle(self, behavior: str) -> str | None:
+        own = self._config.behavior(behavior)
+        if not self._is_local:
+            return "this process does not step the environment"
+        if self._device != "cpu":
+            return "it learns on a GPU"
+        if plugins.names_code(own.algorithm) or not self._learners[behavior].algorithm.allows_lag:
+            return f"{own.algorithm} makes no allowance for a policy that lags"
+        for name in () if self._is_unity else _USERS_PARTS:
+            if getattr(own.settings, name, None):
+                return f"its {name} would share the global random generators with the environment"
+        return None
+
+
+@torch.no_grad()
+def _copy_of(policy: Policy, reused: Policy | None = None) -> Policy:
+    if reused is None:
+        return copy.deepcopy(policy)
+    for target, source in zip(_tensors(reused), _tensors(policy), strict=True):
+        target.copy_(source)
+    reused.spec = policy.spec
+    return reused
+
+
+def _tensors(policy: Policy) -> Iterator[Tensor]:
+    return chain(policy.parameters(), policy.buffers())
+
+
+@torch.no_grad()
+def _log_probs(policy: Policy, observations: Mapping[str, Tensor], rollout: Rollout) -> Tensor:
+    """Of the rollout's choices, [N], with the observations normalized as this policy saw them."""
+    own = policy.inputs(observations)
+    inputs = rollout.inputs._replace(vector=own.vector, sensors=own.sensors)
+    return policy.distribution(inputs, rollout.masks).log_prob(rollout.choices)
