@@ -1,12 +1,14 @@
-"""A Unity player that does no work: it replays the Walker's messages, and times their answers.
+"""A Unity player without a game: it replays the Walker's messages, and times their answers.
 
 Usage:
-  replay --mlagents-port N --warm-up N --timed N
+  replay --mlagents-port N --warm-up N --timed N [--work MS]
 
 Options:
   --mlagents-port N  The trainer's port.
   --warm-up N        Exchanges before the clock starts.
-  --timed N          Exchanges to time. It prints how many it made a second, and then stops.
+  --timed N          Exchanges to time. It prints how many it made a second, and the seconds of
+                     the slowest, and then stops.
+  --work MS          Processor time to spend on arithmetic before each of those. [default: 0]
 """
 
 import itertools
@@ -37,6 +39,13 @@ def recording() -> list[bytes]:
     return messages
 
 
+def compute(seconds: float) -> None:
+    """Keep a core busy. Time in which another thread has that core does not count."""
+    end = time.thread_time() + seconds
+    while time.thread_time() < end:
+        sum(number * number for number in range(200))
+
+
 def main() -> None:
     flags = {name: int(value) for name, value in docopt(__doc__).items()}
     first, *rest = recording()
@@ -47,10 +56,13 @@ def main() -> None:
             pass
         for message in itertools.islice(ticks, flags["--warm-up"]):
             line.exchange(message)
-        start = time.perf_counter()
+        start, slowest = time.perf_counter(), 0.0
         for message in itertools.islice(ticks, flags["--timed"]):
+            compute(flags["--work"] / 1000)
+            sent = time.perf_counter()
             line.exchange(message)
-        print(flags["--timed"] / (time.perf_counter() - start))
+            slowest = max(slowest, time.perf_counter() - sent)
+        print(flags["--timed"] / (time.perf_counter() - start), slowest)
 
 
 if __name__ == "__main__":
