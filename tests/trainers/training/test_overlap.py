@@ -143,7 +143,11 @@ def test_importance_weights_are_truncated_ratios_without_a_gradient():
 
 @pytest.mark.parametrize("name", ON_POLICY)
 def test_an_update_follows_the_current_policys_gradient_and_not_the_older_ones(name):
-    """Both policies are N(mean, 0.5). The best action lies between their means, 0 and 0.5."""
+    """The current policy's mean is 0, and that of the one that acted is 0.5.
+
+    Uncorrected, a gradient points from 0.5 to the best action, and V-MPO is drawn toward 0.5.
+    """
+    best = -0.05 if name == "vmpo" else 0.25
 
     def moved(is_corrected):
         algorithm = build(name, spec(continuous=1), hidden=(2,), epochs=1, batch_size=4096)
@@ -154,12 +158,12 @@ def test_an_update_follows_the_current_policys_gradient_and_not_the_older_ones(n
             rollout.inputs._replace(vector=torch.zeros(4096, 3)),
         )
         log_probs = acted.log_prob(choices[:, 0]) if is_corrected else None
-        rewards = -(choices[:, 0] - 0.25).square()
+        rewards = -(choices[:, 0] - best).square()
         changes = {"choices": choices, "rewards": rewards, "behavior_log_probs": log_probs}
         algorithm.update(replace(rollout, inputs=inputs, last_inputs=inputs, **changes), 0)
         return algorithm.policy.network(inputs)[0].item()
 
-    assert moved(True) > 0 > moved(False)
+    assert best * moved(True) > 0 > best * moved(False)
 
 
 @pytest.mark.parametrize(
