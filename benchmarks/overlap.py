@@ -21,8 +21,9 @@ import trainers
 UNITY = {"hidden": [128, 128], "rollout": 256, "batch_size": 512, "epochs": 4, "adapt_kl": 0.02}
 TASKS: dict[str, dict[str, Any]] = {
     "ppo-cartpole": {"algorithm": "ppo", "env": "CartPole-v1", "frames": 60_000},
-    "ppo-hopper": {"algorithm": "ppo", "env": "Hopper-v5", "frames": 300_000},
-    "ppo-unity": {"algorithm": "ppo", "env": "HalfCheetah-v5", "frames": 400_000, **UNITY},
+    "ppo-reacher": {"algorithm": "ppo", "env": "Reacher-v5", "frames": 120_000, **UNITY},
+    "ppo-hopper": {"algorithm": "ppo", "env": "Hopper-v5", "frames": 150_000, **UNITY},
+    "ppo-cheetah": {"algorithm": "ppo", "env": "HalfCheetah-v5", "frames": 400_000, **UNITY},
     "trpo-cartpole": {"algorithm": "trpo", "env": "CartPole-v1", "frames": 60_000},
     "a2c-cartpole": {"algorithm": "a2c", "env": "CartPole-v1", "frames": 60_000},
     "dqn-cartpole": {"algorithm": "dqn", "env": "CartPole-v1", "frames": 40_000},
@@ -35,13 +36,13 @@ def scores(task: str, seed: int, overlap: bool) -> tuple[float, float]:
     result = trainers.train(**TASKS[task], seed=seed, overlap=overlap, progress=False)
     curve = [row["return_mean"] for row in result.history if row["return_mean"] is not None]
     mean, final = statistics.fmean(curve), result.return_mean
-    print(f"{task}, seed {seed}, overlap {overlap}: {mean:,.0f}, {final:,.0f}", file=sys.stderr)
+    print(f"{task}, seed {seed}, overlap {overlap}: {mean:,.1f}, {final:,.1f}", file=sys.stderr)
     return mean, final
 
 
 def summary(values: list[float]) -> str:
     error = statistics.stdev(values) / len(values) ** 0.5
-    return f"{statistics.fmean(values):,.0f} ± {error:,.0f}"
+    return f"{statistics.fmean(values):,.1f} ± {error:,.1f}"
 
 
 def main() -> None:

@@ -73,6 +73,7 @@ class Trainer:
         # The behaviors that have spent their own budget. They still act, but do not learn.
         self._frozen = {name for name in self.learners if (self._own_spent(name) or 0) >= 1}
         self._stored_scores: Scores | None = None
+        self._due_scores: dict[str, Scores | None] = {}  # for the row of an update yet to start
         if start and resume:
             self._restore_scores(start)
         self._last_rows = {name: (own.frames, self._seconds) for name, own in self.learners.items()}
@@ -255,16 +256,21 @@ class Trainer:
         """Make these behaviors' updates, or mark them as due, and return the rows that are done."""
         start_time, rows = clock(), self.overlap.collect(ready)
         for behavior in ready:
-            learner = self.learners[behavior]
+            learner, limit = self.learners[behavior], self._updates_left()
+            before = after = learner.updates
             if self.overlap.covers(behavior):
                 self.overlap[behavior].is_due = True
+                after += 0 if behavior in self._frozen else learner.buffer.updates_due(limit)
             elif behavior in self._frozen:
                 learner.buffer.discard()
             else:
-                before = learner.updates
-                metrics = learner.learn(self.progress(behavior), self._updates_left())
+                metrics, after = learner.learn(self.progress(behavior), limit), learner.updates
                 if row := self._after_update(behavior, before):
                     rows.append(with_metrics(row, metrics))
+            if self._is_regular(behavior, before, after):
+                if self.overlap.covers(behavior):  # a new lesson forgets them
+                    self._due_scores[behavior] = self._scores(behavior)
+                self.curriculum.advance(self.collector.env, self.learners, self.progress)
         if (due := self.overlap.due()) and self._are_last_updates(due):
             self._start_due_updates()  # nothing is left to play, and the final score needs them
             rows += self.overlap.collect()
@@ -301,7 +307,7 @@ class Trainer:
         learner = self.learners[behavior]
         if (self._own_spent(behavior) or 0) >= 1:
             self._frozen.add(behavior)
-        is_regular = learner.updates % learner.buffer.REPORT_EVERY < learner.updates - before
+        is_regular = self._is_regular(behavior, before, learner.updates)
         is_last = behavior in self._frozen or self.finished()
         if not (is_regular or is_last or any(is_due() for is_due in self.row_requests)):
             return None
@@ -310,12 +316,15 @@ class Trainer:
             learner.acting_policy.spec = replace(learner.acting_policy.spec, wrappers=pooled)
             if is_regular:  # other rows depend on the clock
                 env.share_wrappers(pooled)
-        if is_regular:
-            self.curriculum.advance(env, self.learners, self.progress)
         return row
 
+    def _is_regular(self, behavior: str, before: int, after: int) -> bool:
+        """Whether the updates between these counts have a row, whatever the clock says."""
+        return after % self.learners[behavior].buffer.REPORT_EVERY < after - before
+
     def _row(self, behavior: str) -> Row:
-        learner, scores = self.learners[behavior], self._scores(behavior)
+        learner = self.learners[behavior]
+        scores = self._due_scores.pop(behavior, None) or self._scores(behavior)
         frames, seconds = self._last_rows.get(behavior, (0, 0.0))
         self._last_rows[behavior] = learner.frames, self._seconds
         optional = {

@@ -85,7 +85,7 @@ def test_a_test_samples_as_the_game_will_unless_it_is_told_not_to(editor):
 
 def test_each_lesson_has_a_best_of_its_own(editor):
     Path("lessons.yaml").write_text(LESSONS)
-    result, _ = editor(Harder(), f"{QUICK} -t 4 -n a --sampler lessons.yaml")
+    result, _ = editor(Harder(), f"{QUICK} -t 4 -n a --sampler lessons.yaml --set overlap=false")
     folder = Path("save_model/a/checkpoints")
     best = {path.name: Checkpoint.read(path).run["best"]["score"] for path in folder.glob("best*")}
     assert (best, result["return_mean"]) == ({"best-160.pt": 5, "best.pt": 2.5}, 2.5)
@@ -111,10 +111,10 @@ def test_self_play_reports_elo_and_keeps_the_best_by_it(troupe):
 def test_a_build_is_evaluated_in_one_more_player_with_the_current_lesson(troupe, tmp_path):
     Path("lessons.yaml").write_text("wall: 3")
     build = echo(tmp_path)
-    line = f"{QUICK} -t 2 --eval-frequency 1 --max-step 4 -n a -p {free_port()} -e {build}"
+    line = f"{QUICK} -t 3 --eval-frequency 1 --max-step 4 -n a -p {free_port()} -e {build}"
     status, out, _ = troupe(f"{line} --sampler lessons.yaml --json")
     assert (status, json.loads(out.splitlines()[-1])["source"]) == (0, "evaluation")
-    assert column("a", "eval_length_mean") == ["4", "4"]
+    assert column("a", "eval_length_mean") == ["4", "", "4"]  # the last two rows come together
     training, evaluating = launches(build)
     assert training["seed"] != evaluating["seed"]
     assert training["parameters"] == evaluating["parameters"] == {"wall": 3}

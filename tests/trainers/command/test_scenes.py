@@ -83,7 +83,7 @@ def test_stopping_the_editor_saves_exports_records_a_video_and_exits_cleanly(edi
     assert "The Unity editor stopped playing." in err
     paths = dict(line.split(": ") for line in out.splitlines())
     assert len(set(pictures(paths["Video"]))) == 10
-    assert curve("a", "Game/Coins") == {4: 4, 8: 8, 10: 9}
+    assert curve("a", "Game/Coins") == {8: 8, 10: 9}  # the first row comes with the second update
     assert Path(paths["Brain"]) == Path("save_model/a/Ball.onnx")
     picture = np.full((1, 4, 6, 3), 51, np.uint8)
     session = onnxruntime.InferenceSession(paths["Brain"])
@@ -279,6 +279,7 @@ def test_a_lesson_advances_when_its_goal_is_met(editor, criteria, update):
     assert values_sent(player, "wall") == {-1: 1, 4 * update: 2}
     assert "wall is at Middle." in err
     assert curve("a", "lesson/wall")[4 * update] == 1
+    assert all(column("a", "return_mean"))
 
 
 def test_a_lesson_survives_a_resume_and_is_the_one_that_is_tested(editor):

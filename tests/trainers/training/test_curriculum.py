@@ -58,7 +58,7 @@ def test_a_config_of_format_4_still_averages_a_hundred():
 @pytest.mark.parametrize(("own", "group", "advances"), [(0, 5, False), (2, -5, True)])
 def test_group_rewards_do_not_count_toward_a_lesson(own, group, advances):
     run = trainer(itertools.repeat(own), {"wall": lessons(threshold=1)}, group_reward=group)
-    rows = [row for rows in itertools.islice(run.ticks(), 11) for row in rows]
+    rows = [row for rows in itertools.islice(run.ticks(), 21) for row in rows]
     assert (run.curriculum.lessons()["wall"], rows[0]["return_mean"]) == (advances, own + group)
 
 

@@ -23,7 +23,7 @@ def learner(frames):
     algorithm = build("ppo", toys.spec(1, 1), log_std=-10, hidden=())
     algorithm.policy.network.mlp.layers[0].weight.data.zero_()
     algorithm.policy.network.mlp.layers[0].bias.data.fill_(frames / 100)
-    return SimpleNamespace(frames=frames, policy=algorithm.policy)
+    return SimpleNamespace(frames=frames, policy=algorithm.policy, acting_policy=algorithm.policy)
 
 
 class Learners(dict):
