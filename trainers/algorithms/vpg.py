@@ -34,7 +34,7 @@ class VPG(OnPolicyAlgorithm):
         with self.critic.learning(rollout, progress, metrics) as estimates:
             advantages = estimates
             if rollout.behavior_log_probs is not None:
-                old = self.policy.distribution(rollout.inputs, rollout.masks)
+                old = self.distribution(rollout)
                 advantages = rollout.corrected(estimates, old.log_prob(rollout.choices))
             self.optimizer.step((rollout.inputs, rollout.masks, rollout.choices, advantages), lr)
             new = self.policy.distribution(rollout.inputs, rollout.masks).detach()

@@ -274,7 +274,7 @@ environment_parameters:
 )
 def test_a_lesson_advances_when_its_goal_is_met(editor, criteria, update):
     _, _, err, player = editor(
-        f"{QUICK} -t 8 -n a", episodes(lambda tick: tick), CURRICULUM % criteria
+        f"{QUICK} --train-frame 32 -n a", episodes(lambda tick: tick), CURRICULUM % criteria
     )
     assert values_sent(player, "wall") == {-1: 1, 4 * update: 2}
     assert "wall is at Middle." in err

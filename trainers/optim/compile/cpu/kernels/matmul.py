@@ -1,0 +1,139 @@
+"""The code of a `Product`, after Goto and van de Geijn 2008 (doi 10.1145/1356052.1356053).
+
+A panel of the right matrix is packed, and a tile of the result then accumulates in registers.
+Each sum is taken in the same order, however the rows and columns are split among threads.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from . import begin
+from .llvm import Function, Value, Variable
+from .packing import Matrix, pack, prefetch, whole_or_masked
+
+BLOCK_ROWS = 264  # at most, of the left matrix. They stay in the second cache while panels pass.
+_DENSE_DEPTH, _SPARSE_DEPTH = 256, 64  # rows of a panel
+_PANEL_BYTES = 2**16
+_LEFT_BYTES = 4 * BLOCK_ROWS * _SPARSE_DEPTH
+SCRATCH_BYTES = _PANEL_BYTES + _LEFT_BYTES + 8 * BLOCK_ROWS
+
+
+class DenseKernel(NamedTuple):
+    """It reads the left matrix in place, through tables of offsets, so any strides will do."""
+
+    rows: int  # of a tile
+    width: int
+    lanes: int
+    is_right_transposed: bool
+
+    def emit(self) -> Function:
+        writer = _Writer(self.width, self.lanes, self.is_right_transposed)
+        function, width = writer.function, self.width
+        left_rows, left_columns = (writer.parameter().convert("inttoptr", "ptr") for _ in range(2))
+        with writer.depths(_DENSE_DEPTH) as (start, depth):
+            offsets = left_columns + start * 8
+            with writer.tiles(self.rows) as row:
+                sources = [writer.left + left_rows.at(row + i) for i in range(self.rows)]
+                totals = [Variable(function.constant(0, "float", width)) for _ in sources]
+                with function.loop(0, depth) as k:
+                    right, offset = writer.panel_row(k), offsets.at(k)
+                    for source, total in zip(sources, totals, strict=True):
+                        left = (source + offset).load("float").broadcast(width)
+                        total.set(left.multiply_add(right, total.get()))
+                writer.store(row, [total.get() for total in totals])
+        return function
+
+
+class SparseKernel(NamedTuple):
+    """It skips the left matrix's zeros. After a ReLU, forward or backward, most values are zero."""
+
+    width: int
+    lanes: int
+    is_left_transposed: bool
+    is_right_transposed: bool
+
+    def emit(self) -> Function:
+        writer = _Writer(self.width, self.lanes, self.is_right_transposed)
+        function, width = writer.function, self.width
+        left = Matrix(writer.left, writer.parameter(), self.is_left_transposed)
+        packed, masks = writer.scratch + _PANEL_BYTES, writer.scratch + _PANEL_BYTES + _LEFT_BYTES
+        rows = writer.end_row - writer.first_row
+        with writer.depths(_SPARSE_DEPTH) as (start, depth):
+            block = left.block(writer.first_row, start)
+            pack(block, rows, depth, packed, _SPARSE_DEPTH, self.lanes)
+            in_range = rows.like(-1).binary("lshr", rows.like(_SPARSE_DEPTH) - depth)
+            with function.loop(0, rows) as index:
+                values = (packed + index * (4 * _SPARSE_DEPTH)).load("float", _SPARSE_DEPTH)
+                bits = function.value(f"bitcast {values.compare('ne', 0)} to i64", "i64")
+                (masks + index * 8).store(bits.binary("and", in_range))
+            with writer.tiles(1) as row:
+                index = row - writer.first_row
+                source, pending = packed + index * (4 * _SPARSE_DEPTH), Variable(masks.at(index))
+                total = Variable(function.constant(0, "float", width))
+                with function.loop_while(lambda: pending.get().compare("ne", 0)):
+                    bits = pending.get()
+                    k = bits.intrinsic("cttz", function.constant(1, "i1"))
+                    pending.set(bits.binary("and", bits - 1))
+                    value = (source + k * 4).load("float").broadcast(width)
+                    total.set(value.multiply_add(writer.panel_row(k), total.get()))
+                writer.store(row, [total.get()])
+        return function
+
+
+class _Writer:
+    """What both kernels do."""
+
+    def __init__(self, width: int, lanes: int, is_right_transposed: bool) -> None:
+        self._width, self._lanes = width, lanes
+        self.function, pointers, self.parameter, chunk, self.scratch = begin(3)
+        self._target, self.left, right = pointers
+        self._right = Matrix(right, self.parameter(), is_right_transposed)
+        self._inner, self._accumulates = self.parameter(), self.parameter()
+        self._target_rows = self.parameter().convert("inttoptr", "ptr")
+        self.first_row, self.end_row, self._first_column, self._end_column = chunk
+
+    @contextmanager
+    def depths(self, most: int) -> Iterator[tuple[Value, Value]]:
+        """A loop over blocks of the inner dimension. Yields a block's start and its size."""
+        self._most = most
+        with self.function.loop(0, self._inner, most) as self._start:
+            self._depth = (self._inner - self._start).at_most(most)
+            yield self._start, self._depth
+
+    @contextmanager
+    def tiles(self, rows: int) -> Iterator[Value]:
+        """Within that, loops that pack each panel, and yield each tile's first row."""
+        function, width = self.function, self._width
+        with function.loop(self._first_column, self._end_column, width) as self._column:
+            self._columns = (self._end_column - self._column).at_most(width)
+            panel = self._right.block(self._start, self._column)
+            pack(panel, self._depth, self._columns, self.scratch, width, self._lanes)
+            following = self._following_panel()
+            with function.loop(self.first_row, self.end_row, rows) as row:
+                if rows == 1:
+                    prefetch(following, row - self.first_row, self._most, width)
+                yield row
+
+    def _following_panel(self) -> Matrix:
+        column = self._column + self._width
+        is_beside = column < self._end_column
+        start = self._start.where(is_beside, self._start + self._most)
+        return self._right.block(start, column.where(is_beside, self._first_column))
+
+    def panel_row(self, k: Value) -> Value:
+        return (self.scratch + k * (4 * self._width)).load("float", self._width)
+
+    def store(self, row: Value, tile: list[Value]) -> None:
+        function, target = self.function, self._target + self._column * 4
+        adds = self._start + self._accumulates > 0
+
+        def store(mask: Value | None) -> None:
+            for i, values in enumerate(tile):
+                with function.when(row + i < self.end_row):
+                    pointer, total = target + self._target_rows.at(row + i), Variable(values)
+                    with function.when(adds):
+                        total.set(values + pointer.load("float", values.lanes, mask))
+                    pointer.store(total.get(), mask)
+
+        whole_or_masked(self._columns, self._width, store)
