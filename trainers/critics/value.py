@@ -3,7 +3,9 @@
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
 from functools import partial
+from threading import Semaphore
 from typing import Any
 
 import torch
@@ -19,6 +21,9 @@ from ..optim.adam import CRITIC_METRICS, Adam, as_floats
 from ..optim.compile import compilable
 from ..settings import OnPolicy
 from ..state_keys import state_keys
+
+# Set where a game needs the second core. A critic then starts once that or the policy's is free.
+free_cores: ContextVar[Semaphore | None] = ContextVar("free_cores", default=None)
 
 
 class ValueRegression:
@@ -117,8 +122,17 @@ def while_fitting(
     """
     metrics["explained_variance"] = explained_variance(returns, advantages)
     threads = torch.get_num_threads()  # a new thread does not inherit this
+    cores = free_cores.get() or Semaphore()
+
+    def fit_on_a_free_core() -> dict[str, float]:
+        cores.acquire()
+        return fit()
+
     with ThreadPoolExecutor(1, "critic", torch.set_num_threads, (threads,)) as other_core:
         # On a GPU they take turns, since capturing a graph needs the device to itself.
-        fitted = other_core.submit(fit).result if returns.is_cpu else fit
-        yield (advantages - advantages.mean()) / (advantages.std(correction=0) + 1e-8)
+        fitted = other_core.submit(fit_on_a_free_core).result if returns.is_cpu else fit
+        try:
+            yield (advantages - advantages.mean()) / (advantages.std(correction=0) + 1e-8)
+        finally:
+            cores.release()
         metrics |= fitted()

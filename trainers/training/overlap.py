@@ -12,8 +12,10 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 from itertools import chain
+from threading import Semaphore
 from typing import Any
 
+import loky
 import torch
 from torch import Tensor
 
@@ -23,6 +25,7 @@ from ..checkpoint import state
 from ..config.run_settings import UNITY
 from ..config.schema import Config
 from ..contract import warn
+from ..critics.value import free_cores
 from ..policies.policy import Policy
 from ..reports import Row, with_metrics
 from .collector import Collector
@@ -45,6 +48,7 @@ class BackgroundUpdates:
         self._update: Future[dict[str, float]] | None = None
         self._count = 0  # of the updates in `_update`
         self._error: BaseException | None = None
+        self._cores, self._free_cores = loky.cpu_count(), Semaphore()
 
     def start(self, progress: float, limit: float) -> None:
         """Start the updates that are due, and count them at once, as if they were made."""
@@ -62,8 +66,10 @@ class BackgroundUpdates:
         self._thread = self._thread or ThreadPoolExecutor(
             1, "learner", torch.set_num_threads, (torch.get_num_threads(),)
         )
+        # A critic learns beside its policy from the start, if that leaves two cores for playing.
+        self._free_cores = Semaphore(int(self._cores >= 2 * torch.get_num_threads() + 2))
         arguments = buffer, progress, limit, learner.frames, learner.updates
-        self._update = self._thread.submit(lambda: learner.learn_from(*arguments)[0])
+        self._update = self._thread.submit(self._learn, *arguments)
         learner.updates += self._count
 
     def skip(self) -> None:
@@ -75,6 +81,7 @@ class BackgroundUpdates:
         """Until the learner's state can be read. The weights that act stay as they are."""
         learner = self._learner
         if update := self._update:
+            self._free_cores.release()  # the game's, which now waits
             self._error, self._update = update.exception(), None
             learner.in_flight.buffer = learner.buffer.merged()
             if self._error:
@@ -105,6 +112,10 @@ class BackgroundUpdates:
             if learner.has_schedules:
                 learner.follow_schedules(self._progress)
             learner.act_with(state.restore(_copy_of(learner.policy), saved["acting"], path))
+
+    def _learn(self, *arguments: Any) -> dict[str, float]:
+        free_cores.set(self._free_cores)
+        return self._learner.learn_from(*arguments)[0]
 
     def _take_weights(self) -> None:
         learner, self.is_due = self._learner, False
