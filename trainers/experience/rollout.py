@@ -80,7 +80,7 @@ class RolloutBuffer(Buffer):
 
     @contextmanager
     def rollout(self) -> Iterator[Rollout]:
-        """The experience so far, which is discarded when the block ends."""
+        """The experience so far, which leaves the tape."""
         tape, pipeline = self.tape, self._pipeline
         decided, last, continues = self._order()
         position = np.argsort(np.concatenate([decided, last]))
@@ -100,12 +100,12 @@ class RolloutBuffer(Buffer):
             last_inputs=self._inputs(self._observations(last), last),
             sequence=self._columns.sequence_length or 1,
         )
+        self.discard()  # now, to make room for any that is collected during the update
         if self._log_probs:
             rollout = replace(rollout, behavior_log_probs=self._log_probs(observations, rollout))
         yield rollout
         if not is_first:
             pipeline.update_normalizer(observations)
-        self.discard()
 
     def _length(self) -> int:
         settings, agents = self._settings, max(len(self.tape.latest), 1)

@@ -14,17 +14,21 @@ import torch
 
 from envs import UserError
 from tests.envs.unity.scripted import ScriptedPlayer, decides, falls_silent, free_port
+from tests.trainers import toys
+from tests.trainers.checkpoint.test_state import EVERY_PART, trained
 from tests.trainers.runs import TIMED, assert_same, learned, rows, signal_at
 from tests.trainers.toys import ON_POLICY, Echo, Toy, bandit_rollout, build, spec, stir, vector
 from trainers import algorithms
 from trainers.checkpoint import state
 from trainers.config.merge import Layer, merge
+from trainers.setting_fields import fields
 from trainers.training import collector
 from trainers.training.collector import LocalCollector
 from trainers.training.learner import Learner
 from trainers.training.trainer import Trainer
 
 SMALL = "-c 3 --max-step 23 --set hidden=8 --set video_seconds=0 --set eval_episodes=2"
+ON_REPLAY = [name for name in toys.REPLAY if name != "curl"]  # which needs images
 REPLAY = {"prefill_steps": 16, "batch_size": 8, "updates_per_frame": 0.1}
 
 
@@ -193,6 +197,18 @@ def test_results_do_not_depend_on_when_an_update_ends(monkeypatch, settings):
     assert quick.learners["agent"].lags
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("name", [*ON_POLICY, *ON_REPLAY, "gail", "sqil", "adril", "hiro"])
+def test_every_algorithm_that_allows_a_lag_repeats_its_results(monkeypatch, name):
+    known = fields(algorithms.find(name).Settings).keys() | {"updates", "overlap"}
+    settings = EVERY_PART | {"overlap": True, "updates": 12, "rnn": name not in ("qs", "hiro")}
+    settings = {key: value for key, value in settings.items() if key in known}
+    quick = trained(name, settings)
+    preceding_updates(monkeypatch, lambda _: time.sleep(0.02))
+    assert all(learner.lags for learner in quick.learners.values())
+    assert outcome(trained(name, settings)) == outcome(quick)
+
+
 @pytest.mark.parametrize("budget", [{"frames": 150}, {"updates": 7}, {"episodes": 30}])
 @pytest.mark.parametrize("settings", [{"epochs": 1}, {"algorithm": "ddpg", **REPLAY}])
 def test_a_budget_buys_as_many_frames_and_updates_as_in_turn(budget, settings):
@@ -208,7 +224,7 @@ def test_a_budget_buys_as_many_frames_and_updates_as_in_turn(budget, settings):
     "line",
     [
         "-a ppo -e CartPole-v1 --set rollout=16 --set epochs=1",
-        "-a dqn -e CartPole-v1 --set rollout=16 --set prefill_steps=20 --set updates_per_frame=0.05",
+        "-a dqn -e CartPole-v1 --set rollout=16 --set prefill_steps=9 --set updates_per_frame=0.1",
         pytest.param("-a ppo -e Pendulum-v1 -r --set rollout=16", marks=pytest.mark.slow),
         pytest.param("-a sac -e Pendulum-v1 --set prefill_steps=20", marks=pytest.mark.slow),
     ],
@@ -275,7 +291,7 @@ def test_behaviors_learn_apart_and_a_checkpoint_has_only_whole_updates(troupe, m
     (player := ScriptedPlayer(free_port(), script)).start()
     settings = "--set rollout=4 --set hidden=2 --set epochs=3 --set keep_checkpoints=null"
     assert troupe(f"-u -p {player.port} -n a -s 1 {settings}")[0] == 0
-    assert [row["behavior"] + row["updates"] for row in rows("a")] == "A1 B1 A2 B2 A3 B3".split()
+    assert " ".join(row["behavior"] + row["updates"] for row in rows("a")) == "A1 B1 A2 B2 A3 B3"
     saved = [learned("a", path.stem) for path in Path("save_model/a/checkpoints").glob("[0-9]*.pt")]
     assert len(saved) > 2
     for each in saved:
