@@ -37,7 +37,7 @@ class VPG(OnPolicyAlgorithm):
                 old = self.distribution(rollout)
                 advantages = rollout.corrected(estimates, old.log_prob(rollout.choices))
             self.optimizer.step((rollout.inputs, rollout.masks, rollout.choices, advantages), lr)
-            new = self.policy.distribution(rollout.inputs, rollout.masks).detach()
+            new = self.distribution(rollout)
         return metrics | as_floats({"entropy": new.entropy().mean(), **self.optimizer.metrics()})
 
     @compilable

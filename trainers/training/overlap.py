@@ -10,7 +10,6 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import partial
 from itertools import chain
 from threading import Semaphore
 from typing import Any
@@ -26,8 +25,10 @@ from ..config.run_settings import UNITY
 from ..config.schema import Config
 from ..contract import warn
 from ..critics.value import free_cores
+from ..optim.compile import rollout_pass
 from ..policies.policy import Policy
 from ..reports import Row, with_metrics
+from ..settings import AlgorithmSettings
 from .collector import Collector
 from .learner import Learner
 
@@ -36,14 +37,30 @@ _USERS_PARTS = ("network", "encoder", "reward_bonus")
 _STORED = ("acting", "progress", "is_due", "row")
 
 
+class BehaviorPolicy:
+    """A copy of the policy that acted in the rollout that is being learned from."""
+
+    def __init__(self, policy: Policy, settings: AlgorithmSettings) -> None:
+        self.policy = _copy_of(policy)
+        self._outputs = rollout_pass(self.policy.network, settings)
+
+    @torch.no_grad()
+    def log_probs(self, observations: Mapping[str, Tensor], rollout: Rollout) -> Tensor:
+        """Of the rollout's choices, [N], with the observations normalized as they were then."""
+        policy, own = self.policy, self.policy.inputs(observations)
+        outputs = self._outputs(rollout.inputs._replace(vector=own.vector, sensors=own.sensors))
+        distribution = policy.head.distribution(outputs, policy.log_std, rollout.masks)
+        return distribution.log_prob(rollout.choices)
+
+
 class BackgroundUpdates:
     """One behavior's updates. Each is due, then started, and then collected."""
 
-    def __init__(self, learner: Learner) -> None:
+    def __init__(self, learner: Learner, settings: AlgorithmSettings) -> None:
         self.is_due = False
         self.row: Row | None = None  # of the last update, until it is collected
-        self._learner, self._progress = learner, 0.0
-        self._acted: Policy | None = None  # the policy that chose the actions being learned from
+        self._learner, self._settings, self._progress = learner, settings, 0.0
+        self._acted: BehaviorPolicy | None = None
         self._thread: ThreadPoolExecutor | None = None
         self._update: Future[dict[str, float]] | None = None
         self._count = 0  # of the updates in `_update`
@@ -54,8 +71,9 @@ class BackgroundUpdates:
         """Start the updates that are due, and count them at once, as if they were made."""
         learner, log_probs = self._learner, None
         if learner.lags and not learner.policy.is_off_policy:
-            self._acted = _copy_of(learner.acting_policy, self._acted)
-            log_probs = partial(_log_probs, self._acted)
+            self._acted = self._acted or BehaviorPolicy(learner.policy, self._settings)
+            _copy_of(learner.acting_policy, self._acted.policy)
+            log_probs = self._acted.log_probs
         if learner.has_schedules:
             learner.follow_schedules(progress)
         learner.policy.schedule_exploration(learner.buffer.frames)
@@ -136,7 +154,8 @@ class Overlap:
 
     def __getitem__(self, behavior: str) -> BackgroundUpdates:
         if behavior not in self._updates:
-            self._updates[behavior] = BackgroundUpdates(self._learners[behavior])
+            settings = self._config.behavior(behavior).settings
+            self._updates[behavior] = BackgroundUpdates(self._learners[behavior], settings)
         return self._updates[behavior]
 
     def covers(self, behavior: str) -> bool:
@@ -217,6 +236,7 @@ class Overlap:
 
 @torch.no_grad()
 def _copy_of(policy: Policy, reused: Policy | None = None) -> Policy:
+    """A new copy, or an earlier one that is overwritten."""
     if reused is None:
         return copy.deepcopy(policy)
     for target, source in zip(_tensors(reused), _tensors(policy), strict=True):
@@ -227,11 +247,3 @@ def _copy_of(policy: Policy, reused: Policy | None = None) -> Policy:
 
 def _tensors(policy: Policy) -> Iterator[Tensor]:
     return chain(policy.parameters(), policy.buffers())
-
-
-@torch.no_grad()
-def _log_probs(policy: Policy, observations: Mapping[str, Tensor], rollout: Rollout) -> Tensor:
-    """Of the rollout's choices, [N], with the observations normalized as this policy saw them."""
-    own = policy.inputs(observations)
-    inputs = rollout.inputs._replace(vector=own.vector, sensors=own.sensors)
-    return policy.distribution(inputs, rollout.masks).log_prob(rollout.choices)
