@@ -10,13 +10,13 @@ from .buffer import Buffer
 from .memory_limit import Footprint
 
 
-class Backlog(Buffer):
-    """It is `ready` no later than the buffer would be, and then the buffer has the last word."""
+class Backlog:
+    """The part of a `Buffer` that is called on every tick. For the rest it must be `merged`."""
 
     def __init__(self, buffer: Buffer, frames_needed: int) -> None:
         self._buffer, self._needed = buffer, frames_needed
         self._writes: list[Callable[[], None]] = []
-        self.REPORT_EVERY, self.frames = buffer.REPORT_EVERY, buffer.frames
+        self.REPORT_EVERY = buffer.REPORT_EVERY
 
     def add(self, step: Step, memory: np.ndarray | None = None) -> None:
         self._writes.append(partial(self._buffer.add, step, memory))
@@ -25,8 +25,12 @@ class Backlog(Buffer):
     def record(self, slots: np.ndarray, choices: np.ndarray) -> None:
         self._writes.append(partial(self._buffer.record, slots, choices))
 
-    def frames_needed(self) -> int:
-        return self._needed
+    def ready(self) -> bool:
+        """True no later than for the buffer, which then has the last word."""
+        return self._needed <= 0
+
+    def is_prefilling(self) -> bool:
+        return False
 
     def footprint(self) -> Footprint:
         return self._buffer.footprint()

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from torch import Tensor
@@ -107,7 +107,7 @@ class ReplayBuffer(Buffer):
         self, progress: float, limit: float, log_probs: LogProbs | None
     ) -> tuple[Buffer, Buffer]:
         pending = self._earned_updates() - self.updates_due(limit)
-        return self, Backlog(self, self._frames_per_round(pending))
+        return self, cast(Buffer, Backlog(self, self._frames_per_round(pending)))
 
     def feedback(self, metrics: Mapping[str, Any]) -> None:
         if not self.priorities:

@@ -77,8 +77,9 @@ class BackgroundUpdates:
         if learner.has_schedules:
             learner.follow_schedules(progress)
         learner.policy.schedule_exploration(learner.buffer.frames)
-        self._take_weights()
-        self._progress, self._count = progress, learner.buffer.updates_due(limit)
+        self.take_weights()
+        self.is_due, self._progress = False, progress
+        self._count = learner.buffer.updates_due(limit)
         buffer, learner.in_flight.buffer = learner.buffer.split(progress, limit, log_probs)
         # A new thread does not inherit torch's number of threads.
         self._thread = self._thread or ThreadPoolExecutor(
@@ -90,10 +91,10 @@ class BackgroundUpdates:
         self._update = self._thread.submit(self._learn, *arguments)
         learner.updates += self._count
 
-    def skip(self) -> None:
-        """Drop the updates that are due, and act with the weights of the last."""
-        self._take_weights()
-        self._learner.buffer.discard()
+    def take_weights(self) -> None:
+        """Act with the weights of the last update, which must have ended."""
+        learner = self._learner
+        learner.act_with(_copy_of(learner.policy, learner.acting_policy if learner.lags else None))
 
     def wait(self) -> None:
         """Until the learner's state can be read. The weights that act stay as they are."""
@@ -134,10 +135,6 @@ class BackgroundUpdates:
     def _learn(self, *arguments: Any) -> dict[str, float]:
         free_cores.set(self._free_cores)
         return self._learner.learn_from(*arguments)[0]
-
-    def _take_weights(self) -> None:
-        learner, self.is_due = self._learner, False
-        learner.act_with(_copy_of(learner.policy, learner.acting_policy if learner.lags else None))
 
 
 class Overlap:
@@ -183,6 +180,12 @@ class Overlap:
         for own in chosen:
             own.row = None
         return rows
+
+    def skip(self, behavior: str) -> None:
+        """Drop the updates that are due, once the last has been collected."""
+        self._learners[behavior].buffer.discard()
+        if self._learners[behavior].lags:
+            self[behavior].take_weights()
 
     def wait(self) -> None:
         for own in self._updates.values():

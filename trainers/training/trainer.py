@@ -83,6 +83,7 @@ class Trainer:
         if start and resume and (self.evaluation.is_pending or not self.finished()):
             if not config.is_offline:
                 resuming.restore(start, config, self.learners, collector, self.overlap)
+                self._frozen.difference_update(self.overlap.due())  # their last is yet to be made
             resuming.warn_of_new_budget(start, config, min(map(self.progress, self.learners)))
         self.learners.move_to(self.hardware.device)
 
@@ -256,40 +257,43 @@ class Trainer:
         """Make these behaviors' updates, or mark them as due, and return the rows that are done."""
         start_time, rows = clock(), self.overlap.collect(ready)
         for behavior in ready:
-            learner, limit = self.learners[behavior], self._updates_left()
-            before = after = learner.updates
-            if self.overlap.covers(behavior):
-                self.overlap[behavior].is_due = True
-                after += 0 if behavior in self._frozen else learner.buffer.updates_due(limit)
-            elif behavior in self._frozen:
-                learner.buffer.discard()
-            else:
-                metrics, after = learner.learn(self.progress(behavior), limit), learner.updates
-                if row := self._after_update(behavior, before):
-                    rows.append(with_metrics(row, metrics))
-            if self._is_regular(behavior, before, after):
-                if self.overlap.covers(behavior):  # a new lesson forgets them
-                    self._due_scores[behavior] = self._scores(behavior)
-                self.curriculum.advance(self.collector.env, self.learners, self.progress)
+            if behavior in self._frozen:
+                self.overlap.skip(behavior)
+            elif self.overlap.covers(behavior):
+                self._mark_due(behavior)
+            elif row := self._update(behavior):
+                rows.append(row)
         if (due := self.overlap.due()) and self._are_last_updates(due):
             self._start_due_updates()  # nothing is left to play, and the final score needs them
             rows += self.overlap.collect()
         self.learning_seconds += clock() - start_time
         return rows
 
+    def _update(self, behavior: str) -> Row | None:
+        learner = self.learners[behavior]
+        before, metrics = learner.updates, learner.learn(self.progress(behavior), self._limit())
+        row = self._after_update(behavior, before)
+        if self._is_regular(behavior, before, learner.updates):
+            self.curriculum.advance(self.collector.env, self.learners, self.progress)
+        return with_metrics(row, metrics) if row else None
+
+    def _mark_due(self, behavior: str) -> None:
+        learner, self.overlap[behavior].is_due = self.learners[behavior], True
+        after = learner.updates + learner.buffer.updates_due(self._limit())
+        if self._is_regular(behavior, learner.updates, after):
+            self._due_scores[behavior] = self._scores(behavior)  # which a new lesson forgets
+            self.curriculum.advance(self.collector.env, self.learners, self.progress)
+
     def _start_due_updates(self) -> None:
         for behavior in self.overlap.due():
-            updates, before = self.overlap[behavior], self.learners[behavior].updates
-            if behavior in self._frozen:
-                updates.skip()
-            else:
-                updates.start(self.progress(behavior), self._updates_left())
-                updates.row = self._after_update(behavior, before)
+            before = self.learners[behavior].updates
+            self.overlap[behavior].start(self.progress(behavior), self._limit())
+            self.overlap[behavior].row = self._after_update(behavior, before)
 
     def _are_last_updates(self, due: Sequence[str]) -> bool:
-        learning = [self.learners[name] for name in due if name not in self._frozen]
-        left = self._updates_left()
-        return self.finished() or sum(own.buffer.updates_due(left) for own in learning) >= left
+        limit = self._limit()
+        count = sum(self.learners[behavior].buffer.updates_due(limit) for behavior in due)
+        return count >= limit or self.finished()
 
     def _last_rows_of_overlap(self) -> Iterator[list[Row]]:
         self.can_save = False
@@ -298,7 +302,8 @@ class Trainer:
             yield rows
         self.can_save = True
 
-    def _updates_left(self) -> float:
+    def _limit(self) -> float:
+        """How many more updates the budget allows."""
         budget = self.config.run.updates
         return max(budget - self.total("updates"), 1) if budget else math.inf
 
