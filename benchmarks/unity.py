@@ -100,6 +100,10 @@ def pace(rounds: int) -> None:
             runs[name].append(measure(command, 2 * ROLLOUT + 2, 2 * ROLLOUT, WORK))
             print(f"{runs[name][-1][0]:6.1f} ticks/s  {name}", file=sys.stderr)
     medians = {name: statistics.median(rate for rate, _ in own) for name, own in runs.items()}
+    # A buffer that never empties stalls once, to grow. That must not flatter the others.
+    medians["no learning"] = statistics.median(
+        1 / (1 / rate - slowest / (2 * ROLLOUT)) for rate, slowest in runs["no learning"]
+    )
     for name, rate in medians.items():
         print(
             f"{name}: {rate:.0f} ticks/s, {rate / medians['no learning']:.1%} of the pace with no "
