@@ -34,8 +34,9 @@ class NPG(OnPolicyAlgorithm):
 
     def update(self, rollout: Rollout, progress: float) -> dict[str, float]:
         metrics: dict[str, float] = {}
-        with self.critic.learning(rollout, progress, metrics) as advantages:
+        with self.critic.learning(rollout, progress, metrics) as estimates:
             old = self.distribution(rollout)
+            advantages = rollout.corrected(estimates, old.log_prob(rollout.choices))
             gradient, step = self.full_step(rollout, advantages)
             self._weights.vector += step
             new = self.distribution(rollout)

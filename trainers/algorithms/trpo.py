@@ -24,9 +24,10 @@ class TRPO(NPG):
 
     def update(self, rollout: Rollout, progress: float) -> dict[str, float]:
         settings, metrics = self.settings, dict[str, float]()
-        with self.critic.learning(rollout, progress, metrics) as advantages:
+        with self.critic.learning(rollout, progress, metrics) as estimates:
             old = self.distribution(rollout)
             old_log_probs = old.log_prob(rollout.choices)
+            advantages = rollout.corrected(estimates, old_log_probs)
 
             def surrogate(new: Distribution) -> Tensor:
                 """The importance-weighted mean advantage (eq. 14)."""
