@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from ..setting_fields import TINY, fields, setting
 
@@ -41,6 +41,9 @@ class RunSettings:
     models: int = setting(1, "Number of seeds to train in parallel, starting at seed", 1, 1000)
     device: str = setting("auto", "Device to train on: auto, cpu, cuda or cuda:N")
     threads: int | None = setting(None, "CPU threads; by default, chosen by network size", 1, 1024)
+    precision: Literal["float32", "bf16"] = setting(
+        "float32", "Number format of large hidden layers and image encoders, in learning"
+    )
     workers: int | None = setting(None, "Rollout workers on Ray; by default, one per CPU", 1, 2**14)
     frames: int | None = setting(1_000_000, "Stop after this many frames (agent decisions)", 1)
     updates: int | None = setting(None, "Stop after this many updates", 1)

@@ -10,9 +10,10 @@ from ..settings import NetworkSettings
 from .custom import CustomModule
 from .distributions.base import FORBIDDEN
 from .mlp import initialize, linear, tanh
+from .precision import MixedPrecision
 
 
-class Convolutions(nn.Module):
+class Convolutions(MixedPrecision):
     """The user's encoder, or those layers of Mnih et al. 2015 that the image is big enough for."""
 
     def __init__(
@@ -37,7 +38,7 @@ class Convolutions(nn.Module):
         self.width = height * width * channels
 
     def forward(self, images: Tensor, vector: Tensor) -> Tensor:
-        features: Tensor = self.layers(images.permute(0, 3, 1, 2) / self._full_scale)
+        features = self.in_precision(self.layers, images.permute(0, 3, 1, 2) / self._full_scale)
         return features.reshape(-1, self.width)
 
 

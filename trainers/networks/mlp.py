@@ -8,6 +8,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from .precision import MIN_INPUTS, HiddenLinear
+
+HIDDEN_GAIN = math.sqrt(2)  # of a layer that an activation follows
 _MINUS_ONE = torch.tensor(-1.0)
 
 
@@ -23,7 +26,7 @@ class MLP(nn.Module):
         """`widths` runs from the input's to the output's. `gain` scales the last layer."""
         super().__init__()
         self._is_relu = activation == "relu"
-        gains = [*[math.sqrt(2)] * (len(widths) - 2), gain]
+        gains = [*[HIDDEN_GAIN] * (len(widths) - 2), gain]
         self.layers = nn.ModuleList(
             linear(*sizes, gain, generator, orthogonal)
             for sizes, gain in zip(itertools.pairwise(widths), gains, strict=True)
@@ -38,9 +41,16 @@ class MLP(nn.Module):
 
 
 def linear(
-    inputs: int, outputs: int, gain: float, generator: torch.Generator, orthogonal: bool = True
+    inputs: int,
+    outputs: int,
+    gain: float,
+    generator: torch.Generator,
+    orthogonal: bool = True,
+    is_hidden: bool = False,
 ) -> nn.Linear:
-    layer = nn.Linear(inputs, outputs, device="meta")
+    """`is_hidden` marks a hidden layer that has another gain than `HIDDEN_GAIN`."""
+    allows_bf16 = (is_hidden or gain == HIDDEN_GAIN) and inputs >= MIN_INPUTS
+    layer = (HiddenLinear if allows_bf16 else nn.Linear)(inputs, outputs, device="meta")
     initialize(layer, gain, generator, orthogonal)
     return layer
 

@@ -21,7 +21,10 @@ class NoisyLayers(nn.Module):
         super().__init__()
         sizes = [*itertools.pairwise(widths)]
         noisy_sizes = sizes if noisy else []
-        self.means = nn.ModuleList(linear(*size, 1.0, generator, orthogonal) for size in sizes)
+        self.means = nn.ModuleList(
+            linear(*size, 1.0, generator, orthogonal, is_hidden=depth < len(sizes))
+            for depth, size in enumerate(sizes, 1)
+        )
         self.stds = nn.ModuleList(linear(*size, 1.0, generator, orthogonal) for size in noisy_sizes)
         for (inputs, _), layer in zip(noisy_sizes, self.stds, strict=True):
             for weight in layer.parameters():

@@ -88,6 +88,24 @@ def _auto_device(large: bool, before: str | None) -> tuple[str, str]:
     return "cpu", "torch finds no GPU"
 
 
+def uses_bf16(run: RunSettings, device: str) -> bool:
+    """Without instructions for it, bf16 is many times slower, so the run uses float32."""
+    if run.precision != "bf16":
+        return False
+    if not (has_it := _has_bf16(device)):
+        place = "This CPU" if device == "cpu" else device
+        warn("%s has no bf16 instructions that torch can use, so the run learns in float32.", place)
+    return has_it
+
+
+def _has_bf16(device: str) -> bool:
+    if device != "cpu":
+        return torch.cuda.get_device_capability(device) >= (8, 0)
+    features = torch.cpu.get_capabilities()
+    is_listed = any(map(features.get, ("avx512_bf16", "amx_bf16", "bf16")))
+    return is_listed and torch.backends.mkldnn.is_available()
+
+
 def spell_device(name: str) -> str:
     if not (match := re.fullmatch(r"(auto|cpu)|cuda(?::(\d{1,4}))?", name.strip().lower())):
         raise UserError(f"The device must be auto, cpu, cuda or cuda:N, not {name[:60]!r}.")

@@ -13,12 +13,14 @@ from .. import algorithms, plugins, rewards, unity
 from ..algorithms.base import Algorithm
 from ..batches import Episode, Rollout
 from ..checkpoint import state
+from ..checkpoint.device import held_by, move
 from ..config import schedules
 from ..config.schema import Config
 from ..contract import Spec, Step, UserError
 from ..experience.buffer import Buffer
 from ..experience.expert import ExpertBuffer
 from ..experience.recurrent_state import RecurrentState
+from ..networks import precision
 from ..policies import observed
 from ..policies.actor import Actor
 from ..policies.cloning import auxiliary_cloning
@@ -85,6 +87,7 @@ class Learner:
         # Both are made on first use, when the policy is on its device.
         self._actor: Actor | None = None
         self._weights: dict[str, torch.Tensor] = {}
+        self._bf16_layers: list[precision.MixedPrecision] = []
 
     @property
     def policy(self) -> Policy:
@@ -102,6 +105,11 @@ class Learner:
     def agents(self) -> int:
         """The most that have been in play at once."""
         return len(self._in_flight.tracker.lengths)
+
+    def move_to(self, device: str, bf16: bool) -> None:
+        move(self, device)
+        if bf16:
+            self._bf16_layers = precision.switchable(part for _, _, part in held_by(self))
 
     def observe(self, step: Step) -> None:
         in_flight, policy = self._in_flight, self.algorithm.policy
@@ -151,7 +159,7 @@ class Learner:
         buffer, count = self.buffer, 0
         relabel = self._transform_rewards if self.reward_transforms else None
         for batch in buffer.batches(progress, limit, relabel):
-            with plugins.explaining("in update()", self._name):
+            with plugins.explaining("in update()", self._name), precision.bf16(self._bf16_layers):
                 reported = {**(self.algorithm.update(batch, progress) or {})}
             buffer.feedback(reported)
             count += 1

@@ -6,7 +6,6 @@ from typing import Protocol
 
 from .. import plugins, unity
 from ..checkpoint import state
-from ..checkpoint.device import move
 from ..checkpoint.format import Checkpoint, for_behavior
 from ..checkpoint.policies import require_fit, require_same_networks
 from ..config.run_settings import UNITY
@@ -51,7 +50,7 @@ class Learners(dict[str, Learner]):
         self._allow_self_play = allow_self_play
         self._pretrained = None if resume else start
         self._appeared: set[str] = set()
-        self._device = "cpu"
+        self._device, self._bf16 = "cpu", False
         self._used_demos: set[str] = set()
         self.teams = teams.Teams(lambda name: self.get(name) or self.for_behavior(name))
         self.groups = GroupTracker()
@@ -87,7 +86,7 @@ class Learners(dict[str, Learner]):
             spec = self._env.specs[behavior]
             if behavior not in self:
                 self[behavior] = self._create(behavior, spec)
-                move(self[behavior], self._device)
+                self[behavior].move_to(self._device, self._bf16)
             policy = self[behavior].policy
             require_fit(policy.spec, behavior, spec)
             policy.spec = unity.in_scene(policy.spec, spec)
@@ -96,11 +95,11 @@ class Learners(dict[str, Learner]):
             self.teams.join(behavior)
         return self[behavior]
 
-    def move_to(self, device: str) -> None:
+    def move_to(self, device: str, bf16: bool) -> None:
         """Learners are built on the CPU and then moved, so they start alike on every device."""
-        self._device = device
+        self._device, self._bf16 = device, bf16
         for learner in self.values():
-            move(learner, device)
+            learner.move_to(device, bf16)
 
     def require_memory(self) -> None:
         """Check that all buffers fit in memory, given the numbers of agents seen so far."""

@@ -80,7 +80,8 @@ class Trainer:
             if not config.is_offline:
                 resuming.restore(start, config, self.learners, collector)
             resuming.warn_of_new_budget(start, config, min(map(self.progress, self.learners)))
-        self.learners.move_to(self.hardware.device)
+        device = self.hardware.device
+        self.learners.move_to(device, hardware.uses_bf16(config.run, device))
 
     def ticks(self, stop: StopRequest | None = None) -> Iterator[list[Row]]:
         """Train until the budget is spent, `should_stop` is set, or a person stops the game.

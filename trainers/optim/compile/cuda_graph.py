@@ -1,55 +1,142 @@
-"""Launching a recorded step's kernels as one CUDA graph, where that proves faster."""
+"""Launching all of a step's kernels at once, as a CUDA graph.
 
-import time
-from collections.abc import Sequence
+A graph runs the kernels that eager torch would, so it gives the same bits. Which steps become
+graphs therefore changes no result.
+"""
+
+import functools
+import threading
+import weakref
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils._python_dispatch import TorchDispatchMode
 
-from .kernels import Computation, effects, rolled_back
+from ...batches import map_tensors, tensors
 
-_TIMED_CALLS = 5
+Step = Callable[..., Tensor]
+
+_MAX_MEMORY = 0.25  # of the GPU's; once graphs hold this much, further shapes run eagerly
+_READS_VALUES = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
+_CAPTURING = threading.Lock()  # torch allows one capture at a time
+_GRAPHS = weakref.WeakSet["_Graph"]()
 
 
-def faster(step: Computation, arguments: Sequence[Tensor], live: Sequence[Tensor]) -> Computation:
-    """`step`, or a graph of it that gives the same bits in less time, so results never change.
+def compiled(step: Step, arguments: tuple[Any, ...]) -> Callable[[list[Tensor]], Tensor] | None:
+    """`step` for arguments of these shapes, as a function of their tensors, or None to run eagerly.
 
-    `live` is what the step may change in place, and is left as it was.
+    This call changes no tensor. The function is for the CUDA stream that is current now.
     """
+    device = next(tensors(arguments)).device
+    with _CAPTURING, torch.cuda.device(device):
+        held = sum(graph.bytes for graph in _GRAPHS if graph.stream.device == device)
+        if held > _MAX_MEMORY * torch.cuda.get_device_properties(device).total_memory:
+            return None
+        try:
+            # A graph reads fixed addresses, so it has its own copy of the arguments.
+            arguments = map_tensors(lambda tensor: tensor.detach().clone(), arguments)
+            # A first call may still copy constants to the GPU.
+            for _ in range(2):
+                if (result := dry_run(step, arguments)) is not None:
+                    _GRAPHS.add(graph := _Graph(step, arguments, result))
+                    return graph
+        except Exception:  # it cannot be captured, or has a fault that the eager call will raise
+            return None
+    return None
 
-    def trial(call: Computation) -> tuple[list[Tensor], float]:
-        with rolled_back(live):
-            return effects(call, arguments, live), _seconds(call, arguments)
 
-    eager_effects, eager_seconds = trial(step)  # which also warms up the libraries for a capture
+def dry_run(step: Step, arguments: tuple[Any, ...]) -> Tensor | None:
+    """The step's result, with its writes undone. None if the host has a part in computing it.
+
+    It also lets cuBLAS and cuDNN initialize, which they cannot do during a capture.
+    """
+    log = _WriteLog(next(tensors(arguments)).device)
     try:
-        graph = _capture(step, arguments)
-        graph_effects, seconds = trial(graph)
-    except RuntimeError:  # some kernels cannot be captured
-        return step
-    same = all(map(torch.equal, graph_effects, eager_effects))
-    return graph if same and seconds < eager_seconds else step
+        with log:
+            result = step(*arguments)
+        return None if log.needs_host else result.detach().clone()
+    finally:
+        for tensor, before in reversed(log.writes):
+            tensor.copy_(before)
 
 
-def _capture(step: Computation, arguments: Sequence[Tensor]) -> Computation:
-    """A graph reads fixed addresses, so arguments are copied to those."""
-    buffers, graph = [tensor.clone() for tensor in arguments], torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        result = step(*buffers)
+class _Graph:
+    """Graphs of one stream never run at once, so they share the memory of their temporaries."""
 
-    def launch(*inputs: Tensor) -> Tensor:
-        for buffer, argument in zip(buffers, inputs, strict=True):
-            buffer.copy_(argument)
-        graph.replay()
-        return result.clone()
+    def __init__(self, step: Step, arguments: tuple[Any, ...], result: Tensor) -> None:
+        self._arguments, self._result = [*tensors(arguments)], result
+        self.stream = torch.cuda.current_stream()
+        self._graph = torch.cuda.CUDAGraph()
+        sibling = next((graph for graph in _GRAPHS if graph.stream == self.stream), None)
+        pool = sibling._graph.pool() if sibling else None
+        before = torch.cuda.memory_reserved()
+        with torch.cuda.stream(_capture_stream(self.stream)):
+            # "relaxed" lets other threads, and the garbage collector, use the GPU meanwhile.
+            self._graph.capture_begin(pool, capture_error_mode="relaxed")
+            try:
+                result.copy_(step(*arguments))
+            finally:
+                self._graph.capture_end()
+        grown = max(torch.cuda.memory_reserved() - before, 0)
+        self.bytes = grown + sum(tensor.nbytes for tensor in self._arguments)
 
-    return launch
+    def __call__(self, inputs: list[Tensor]) -> Tensor:
+        torch._foreach_copy_(self._arguments, inputs)
+        self._graph.replay()
+        return self._result.clone()
 
 
-def _seconds(call: Computation, arguments: Sequence[Tensor]) -> float:
-    torch.cuda.synchronize()
-    start = time.perf_counter()
-    for _ in range(_TIMED_CALLS):
-        call(*arguments)
-    torch.cuda.synchronize()
-    return time.perf_counter() - start
+@functools.cache
+def _capture_stream(launch_stream: torch.cuda.Stream) -> torch.cuda.Stream:
+    """Graphs that may run at once need different ones, as each has one cuBLAS workspace."""
+    return torch.cuda.Stream(launch_stream.device)
+
+
+class _WriteLog(TorchDispatchMode):
+    """Keeps the values that kernels overwrite in tensors from before the step."""
+
+    def __init__(self, device: torch.device) -> None:
+        TorchDispatchMode.__init__(self)
+        self.writes: list[tuple[Tensor, Tensor]] = []
+        self.needs_host = False
+        self._device = device
+        self._temporaries = set[int]()  # the addresses of the storages that the step made
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # or torch would spend two seconds importing its compiler
+
+    def __torch_dispatch__(
+        self, kernel: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
+    ) -> Any:
+        kwargs = kwargs or {}
+        if torch.Tag.nondeterministic_seeded in kernel.tags:
+            raise RuntimeError(f"{kernel} draws random numbers, which cannot be undone.")
+        for tensor in _written(kernel, args, kwargs):
+            if _address(tensor) not in self._temporaries:
+                self.writes.append((tensor.detach(), tensor.detach().clone()))
+        result = kernel(*args, **kwargs)
+        inputs, outputs = [*tensors([args, kwargs])], [*tensors([result])]
+        self._temporaries |= {*map(_address, outputs)} - {*map(_address, inputs)}
+        self.needs_host |= bool(_READS_VALUES.intersection(kernel.tags))
+        self.needs_host |= not all(map(self._is_capturable, [*inputs, *outputs]))
+        return result
+
+    def _is_capturable(self, tensor: Tensor) -> bool:
+        """A graph would keep the first value of a tensor on the host, which suits only constants."""
+        is_constant = not tensor.ndim and _address(tensor) in self._temporaries
+        return tensor.device == self._device or is_constant
+
+
+def _written(kernel: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Iterator[Tensor]:
+    declared = kernel._schema.arguments
+    given = dict(zip((each.name for each in declared), args, strict=False)) | kwargs
+    # Batch normalization does not declare that it updates its statistics.
+    names = [each.name for each in declared if each.is_write or each.name.startswith("running_")]
+    return tensors([given.get(name) for name in names])
+
+
+def _address(tensor: Tensor) -> int:
+    return tensor.untyped_storage().data_ptr()

@@ -55,6 +55,10 @@ class TracedStep:
         arguments = map_tensors(_aligned, arguments)
         if shapes in self.replays or len(self.replays) >= _MAX_SHAPES:
             return self._step(*arguments)
+        if inputs and inputs[0].is_cuda:
+            graph = cuda_graph.compiled(self._step, arguments)
+            self.replays[shapes] = (lambda *inputs: graph([*inputs])) if graph else None
+            return graph(inputs) if graph else self._step(*arguments)
         # Aliases, so that a tensor that is passed twice is recorded as two arguments.
         arguments = map_tensors(Tensor.detach, arguments)
         with KernelLog() as log:
@@ -63,9 +67,7 @@ class TracedStep:
         replay = _replay(log, inputs, result)
         if replay and len(self.replays) < _MAX_GRAPHS:
             live = [tensor.detach() for tensor in log.captured(inputs)]
-            if result.is_cuda:
-                replay = cuda_graph.faster(replay, inputs, live)
-            elif pinned.can_pin(log):
+            if pinned.can_pin(log):
                 self._live[shapes] = live
         self.replays[shapes] = replay
         return result
