@@ -12,7 +12,7 @@ from .workload import CG_STEPS, LR, MEMORY_SIZE, PREFILL, Trial, Workload
 
 
 def settings(work: Workload) -> dict[str, Any]:
-    names = "algorithm", "rollout", "batch_size", "hidden", "device"
+    names = "algorithm", "rollout", "batch_size", "hidden", "device", "precision"
     shared = {name: getattr(work, name) for name in names}
     shared |= {"video_seconds": 0, "eval_episodes": 0}
     if work.updates_per_frame:

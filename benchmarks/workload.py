@@ -26,6 +26,7 @@ class Workload:
     updates_per_frame: float = 0  # gradient steps, if the algorithm is off-policy
     lstm: bool = False
     device: str = "cpu"
+    precision: str = "float32"  # troupe's
 
     @property
     def frames(self) -> int:

@@ -14,11 +14,13 @@ from torch import Tensor, nn
 from ..batches import Inputs, action_range
 from ..contract import Spec, UserError
 from ..experience.buffer import BufferSpec
+from ..networks.custom import custom_modules
 from ..networks.distributions.base import Distribution, columns
 from ..networks.distributions.head import Head
 from ..networks.normalizer import Normalizer
 from ..networks.one_hot import one_hot
 from ..networks.recurrent import Backbone, backbone
+from ..optim.compile.torchscript import TracedStep
 from ..setting_fields import narrowed
 from ..settings import PolicySettings
 from . import observed, spaces, wrappers
@@ -155,7 +157,9 @@ class Policy(nn.Module):
     def actor(self, random: np.random.Generator | None = None) -> Actor:
         """The fastest way to act. Without `random`, it takes the deterministic actions."""
         if not (self._is_plain_mlp() and self.head.is_plain):
-            return self.torch_actor(random)
+            is_built_in = not (custom_modules(self) or self.is_modified())
+            use_graph = self.log_std.is_cuda and is_built_in
+            return self._graph_actor(random) if use_graph else self.torch_actor(random)
         mlp = NumpyMLP(self.normalizer, self.network.parameters(), self.settings.hidden_activation)
         return SamplingActor(self.spec, mlp, self.log_std, lambda n: self.head.noise(n, random))
 
@@ -290,6 +294,17 @@ class Policy(nn.Module):
             module._forward_hooks or module._forward_pre_hooks or "forward" in vars(module)
             for module in modules
         )
+
+    def _graph_actor(self, random: np.random.Generator | None) -> Actor:
+        """On a GPU, launching the kernels one by one would take longer than running them."""
+        step = TracedStep(lambda *arguments: torch.cat(self.choose(*arguments), 1))
+
+        def choose(sensors: Observations, masks: Tensor | None, state: Tensor | None) -> Chosen:
+            inputs = self.inputs(sensors, state)
+            both = step(inputs, masks, self._noise(inputs, random)).cpu()
+            return both[:, : -self.spec.action_width], both[:, -self.spec.action_width :]
+
+        return TorchActor(self.spec, choose, self.device)
 
     def _writer(self) -> PolicyWriter:
         if self.provenance is None:

@@ -145,6 +145,7 @@ def test_a_gpu_replays_its_steps_without_waiting_for_them():
     trainer = trained(Echo(), device="cuda", hidden=[512] * 3)
     optimizer = trainer.learners["agent"].algorithm.critic.optimizer
     batch = (Inputs(torch.ones(64, 2, device="cuda")),), None, torch.ones(64, 1, device="cuda")
+    optimizer.step(batch, 1e-5)  # which captures the graph
     torch.cuda.set_sync_debug_mode("error")
     try:
         losses = [optimizer.step(batch, 1e-5) for _ in range(20)]
