@@ -20,7 +20,7 @@ from ..networks.distributions.head import Head
 from ..networks.normalizer import Normalizer
 from ..networks.one_hot import one_hot
 from ..networks.recurrent import Backbone, backbone
-from ..optim.compile.torchscript import TracedStep
+from ..optim.compile.step import CompiledStep
 from ..setting_fields import narrowed
 from ..settings import PolicySettings
 from . import observed, spaces, wrappers
@@ -30,6 +30,7 @@ Observations = Mapping[str, Tensor]
 Chosen = tuple[Tensor, Tensor]  # choices and actions
 # Tiny output weights make the first policy the same in every state (Andrychowicz et al. 2020).
 OUTPUT_GAIN = 0.01
+_MAX_GRAPHS = 16  # of an actor; in Unity, any number of agents may decide on a tick
 _EXPORT_SETTINGS = ("package_version", "learned_on", "one_tag_grids")
 
 
@@ -297,10 +298,17 @@ class Policy(nn.Module):
 
     def _graph_actor(self, random: np.random.Generator | None) -> Actor:
         """On a GPU, launching the kernels one by one would take longer than running them."""
-        step = TracedStep(lambda *arguments: torch.cat(self.choose(*arguments), 1))
+
+        def joined(*arguments: Any) -> Tensor:
+            return torch.cat(self.choose(*arguments), 1)
+
+        graphs, sizes = CompiledStep(joined), set[int]()
 
         def choose(sensors: Observations, masks: Tensor | None, state: Tensor | None) -> Chosen:
             inputs = self.inputs(sensors, state)
+            if len(sizes) < _MAX_GRAPHS:
+                sizes.add(len(inputs.vector))
+            step = graphs if len(inputs.vector) in sizes else joined
             both = step(inputs, masks, self._noise(inputs, random)).cpu()
             return both[:, : -self.spec.action_width], both[:, -self.spec.action_width :]
 

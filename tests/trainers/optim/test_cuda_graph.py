@@ -91,7 +91,7 @@ def test_graphs_for_many_shapes_share_their_memory():
 
 
 @gpu
-def test_no_more_graphs_are_made_once_they_hold_their_share_of_memory(monkeypatch):
+def test_no_more_graphs_are_made_once_memory_is_short(monkeypatch):
     graph = cuda_graph.compiled(torch.neg, (ones(2**20),))
     total = torch.cuda.get_device_properties(0).total_memory
     monkeypatch.setattr(cuda_graph, "_MAX_MEMORY", 2**21 / total)

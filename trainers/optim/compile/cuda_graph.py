@@ -18,7 +18,7 @@ from ...batches import map_tensors, tensors
 
 Step = Callable[..., Tensor]
 
-_MAX_MEMORY = 0.25  # of the GPU's; once graphs hold this much, further shapes run eagerly
+_MAX_MEMORY = 0.5  # of the GPU's; once torch holds this much, further shapes run eagerly
 _READS_VALUES = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
 _CAPTURING = threading.Lock()  # torch allows one capture at a time
 _GRAPHS = weakref.WeakSet["_Graph"]()
@@ -31,8 +31,8 @@ def compiled(step: Step, arguments: tuple[Any, ...]) -> Callable[[list[Tensor]],
     """
     device = next(tensors(arguments)).device
     with _CAPTURING, torch.cuda.device(device):
-        held = sum(graph.bytes for graph in _GRAPHS if graph.stream.device == device)
-        if held > _MAX_MEMORY * torch.cuda.get_device_properties(device).total_memory:
+        total = torch.cuda.get_device_properties(device).total_memory
+        if torch.cuda.memory_reserved() > _MAX_MEMORY * total:
             return None
         try:
             # A graph reads fixed addresses, so it has its own copy of the arguments.
@@ -71,7 +71,6 @@ class _Graph:
         self._graph = torch.cuda.CUDAGraph()
         sibling = next((graph for graph in _GRAPHS if graph.stream == self.stream), None)
         pool = sibling._graph.pool() if sibling else None
-        before = torch.cuda.memory_reserved()
         with torch.cuda.stream(_capture_stream(self.stream)):
             # "relaxed" lets other threads, and the garbage collector, use the GPU meanwhile.
             self._graph.capture_begin(pool, capture_error_mode="relaxed")
@@ -79,8 +78,6 @@ class _Graph:
                 result.copy_(step(*arguments))
             finally:
                 self._graph.capture_end()
-        grown = max(torch.cuda.memory_reserved() - before, 0)
-        self.bytes = grown + sum(tensor.nbytes for tensor in self._arguments)
 
     def __call__(self, inputs: list[Tensor]) -> Tensor:
         torch._foreach_copy_(self._arguments, inputs)
@@ -125,7 +122,7 @@ class _WriteLog(TorchDispatchMode):
         return result
 
     def _is_capturable(self, tensor: Tensor) -> bool:
-        """A graph would keep the first value of a tensor on the host, which suits only constants."""
+        """A graph keeps the first value of a tensor on the host, which suits only constants."""
         is_constant = not tensor.ndim and _address(tensor) in self._temporaries
         return tensor.device == self._device or is_constant
 
