@@ -40,6 +40,9 @@ class Hardware(NamedTuple):
             if self.device.startswith("cuda"):
                 stack.enter_context(torch.cuda.device(self.device))
                 stack.enter_context(torch.backends.cudnn.flags(enabled=True, deterministic=True))
+                # Autograd orders its nodes by a count for each thread, so with a thread of its own
+                # the sums in a second derivative would depend on the process's history.
+                stack.enter_context(torch.autograd.set_multithreading_enabled(False))
             yield
 
 
