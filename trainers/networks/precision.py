@@ -1,7 +1,7 @@
 """Mixed precision: bf16 products in the large hidden layers, and float32 for everything else.
 
-bf16 applies only while a learner learns. Acting, tests and exported models use float32. No ratio
-mixes the two, since algorithms compute their old log-probabilities again in the update.
+bf16 applies only while a learner learns. Acting, tests and exported models use float32. PPO's
+clipped ratio does not mix the two, since its old log-probabilities come from a pass in the update.
 """
 
 from collections.abc import Callable, Iterable, Iterator
