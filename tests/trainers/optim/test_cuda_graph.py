@@ -43,6 +43,7 @@ NEEDS_HOST = {
     "shape": lambda x: x[x > 0],
     "upload": lambda x: x + torch.ones(2).to(x.device),
     "download": lambda x: x.cpu().to(x.device),
+    "list": lambda x: x + torch.tensor([1.0, 2.0], device="cuda" if x.is_cuda else "cpu").to(x),
     "scalar": lambda x: x * SCALE,
 }
 
@@ -66,10 +67,7 @@ def test_a_graph_reads_new_arguments_changes_live_tensors_and_returns_new_ones()
 
 
 @gpu
-@pytest.mark.parametrize(
-    "fault",
-    [*NEEDS_HOST.values(), torch.rand_like, lambda x: x + torch.tensor([1.0, 2.0], device="cuda")],
-)
+@pytest.mark.parametrize("fault", [*NEEDS_HOST.values(), torch.rand_like])
 def test_a_step_that_cannot_be_a_graph_leaves_no_effect(fault):
     weights = ones(2)
     assert cuda_graph.compiled(lambda x: fault(weights.add_(x)), (ones(2),)) is None

@@ -20,7 +20,7 @@ Step = Callable[..., Tensor]
 
 _MAX_MEMORY = 0.5  # of the GPU's; once torch holds this much, further shapes run eagerly
 _READS_VALUES = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
-_CAPTURING = threading.Lock()  # torch allows one capture at a time
+_CAPTURING = threading.RLock()  # in torch, a capture has the random generator to itself
 _GRAPHS = weakref.WeakSet["_Graph"]()
 
 
@@ -81,7 +81,8 @@ class _Graph:
 
     def __call__(self, inputs: list[Tensor]) -> Tensor:
         torch._foreach_copy_(self._arguments, inputs)
-        self._graph.replay()
+        with _CAPTURING:
+            self._graph.replay()
         return self._result.clone()
 
 
@@ -118,6 +119,7 @@ class _WriteLog(TorchDispatchMode):
         inputs, outputs = [*tensors([args, kwargs])], [*tensors([result])]
         self._temporaries |= {*map(_address, outputs)} - {*map(_address, inputs)}
         self.needs_host |= bool(_READS_VALUES.intersection(kernel.tags))
+        self.needs_host |= kernel is torch.ops.aten.lift_fresh.default  # from torch.tensor(data)
         self.needs_host |= not all(map(self._is_capturable, [*inputs, *outputs]))
         return result
 

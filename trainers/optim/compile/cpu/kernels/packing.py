@@ -18,7 +18,9 @@ class Matrix(NamedTuple):
         return self._replace(pointer=self.pointer + (far * self.stride + near * 4))
 
 
-def pack(source: Matrix, rows: Value, columns: Value, target: Value, width: int, lanes: int) -> None:
+def pack(
+    source: Matrix, rows: Value, columns: Value, target: Value, width: int, lanes: int
+) -> None:
     """To `width` values for each row. Any beyond `columns`, and up to 7 more rows, are filler."""
     function = rows.function
     if not source.is_transposed:
