@@ -35,8 +35,8 @@ ROWS: dict[str, dict[str, Any]] = {
 def score(row: dict[str, Any], precision: str, seed: int) -> float:
     import trainers
 
-    own = {"precision": precision, "seed": seed, "eval_episodes": 32, "eval_frequency": 10**9}
-    result = trainers.train(progress=False, threads=1, **row | own)
+    row = row | {"precision": precision, "seed": seed, "eval_episodes": 32, "eval_frequency": 10**9}
+    result = trainers.train(progress=False, threads=1, **row)
     assert result.scores
     return result.scores.return_mean
 
