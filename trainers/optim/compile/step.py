@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils.dlpack import from_dlpack
 
 from ...batches import map_tensors, tensors
 from . import cuda_graph
@@ -13,7 +14,7 @@ from .cpu.tracing import Tracer
 
 Computation = Callable[..., Tensor]
 Compiled = Callable[[list[Tensor]], Tensor]  # takes the arguments' tensors
-_MAX_SHAPES = 64  # that are kept
+_MAX_SHAPES = 256  # that are kept
 
 
 class CompiledStep:
@@ -50,7 +51,7 @@ class CompiledStep:
 
     def _compile_for_cpu(self, layout: Hashable, arguments: Any, inputs: list[Tensor]) -> Tensor:
         # Aliases with storages of their own, since a later call's tensors may share none.
-        aliases = map_tensors(torch.from_dlpack, arguments)
+        aliases = map_tensors(from_dlpack, arguments)
         with Tracer([*tensors(aliases)]) as tracer:
             result = self._step(*aliases)
         if not tracer.is_repeatable:
@@ -70,6 +71,11 @@ class _Call:
     def __call__(self, inputs: list[Tensor]) -> Tensor:
         self.program([*inputs, result := torch.empty_like(self._like)])
         return result
+
+
+def layout_of(arguments: tuple[Any, ...]) -> Hashable:
+    """Their key in `CompiledStep.compiled`."""
+    return _flatten(arguments, [])
 
 
 def _flatten(nest: Iterable[Any], leaves: list[Tensor]) -> Hashable:

@@ -47,6 +47,17 @@ def pack(
             whole_or_masked(rows - row, side, copy_square)
 
 
+def prefetch(source: Matrix, index: Value, rows: int, columns: int) -> None:
+    """Starts to fetch one contiguous run of a block, which may be in another core's cache."""
+    function = index.function
+    runs, length = (columns, rows) if source.is_transposed else (rows, columns)
+    with function.when(index < runs):
+        for offset in range(0, 4 * length + 1, 64):
+            to_second_cache = [function.constant(flag, "i32") for flag in (0, 2, 1)]
+            address = source.pointer + (index * source.stride + offset)
+            function.call("llvm.prefetch.p0", [address, *to_second_cache])
+
+
 def whole_or_masked(count: Value, lanes: int, body: Callable[[Value | None], None]) -> None:
     """Writes `body` twice: for a whole vector, and for only its first `count` lanes."""
     with count.function.when(count > lanes - 1):
