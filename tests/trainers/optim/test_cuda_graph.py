@@ -93,5 +93,6 @@ def test_no_more_graphs_are_made_once_memory_is_short(monkeypatch):
     graph = cuda_graph.compiled(torch.neg, (ones(2**20),))
     total = torch.cuda.get_device_properties(0).total_memory
     monkeypatch.setattr(cuda_graph, "_MAX_MEMORY", 2**21 / total)
-    assert graph
-    assert cuda_graph.compiled(torch.neg, (ones(2),)) is None
+    other = cuda_graph.compiled(torch.neg, (ones(2),))
+    assert (graph in cuda_graph._GRAPHS, other in cuda_graph._GRAPHS) == (True, False)
+    assert other([3 * ones(2)]).tolist() == [-3, -3]

@@ -61,8 +61,9 @@ def command(troupe, name, variant):
 @pytest.mark.parametrize(("name", "variant"), [*cases()])
 def test_a_gpu_run_with_graphs_and_a_resume_equals_an_eager_one(troupe, monkeypatch, name, variant):
     line, graphs, compiled = command(troupe, name, variant), [], cuda_graph.compiled
-    monkeypatch.setattr(cuda_graph, "compiled", lambda *_: None)
-    status, _, err = troupe(f"{line} -n eager")
+    with monkeypatch.context() as patch:
+        patch.setattr(cuda_graph, "_MAX_MEMORY", 0)
+        status, _, err = troupe(f"{line} -n eager")
     assert status == 0, err
 
     count, learn = itertools.count(1), Learner.learn
@@ -81,7 +82,7 @@ def test_a_gpu_run_with_graphs_and_a_resume_equals_an_eager_one(troupe, monkeypa
     assert troupe("--resume -n a")[0] == 0
     assert learned("a") == learned("eager")
     assert rows("a")[-1] == rows("eager")[-1]
-    assert all(graphs)
+    assert all(graph in cuda_graph._GRAPHS for graph in graphs)
     assert graphs or name == "qs"
     assert troupe("-i --load a --iter 1 --cuda --export a.onnx")[0] == 0
     assert Path("a.onnx").exists()

@@ -1,13 +1,14 @@
 """Launching all of a step's kernels at once, as a CUDA graph.
 
-A graph runs the kernels that eager torch would, so it gives the same bits. Which steps become
-graphs therefore changes no result.
+A graph runs the kernels that eager torch would, so it gives the same bits. A step for which there
+is no memory left can therefore run without one, and no result changes.
 """
 
 import functools
 import threading
 import weakref
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any
 
 import torch
@@ -30,21 +31,33 @@ def compiled(step: Step, arguments: tuple[Any, ...]) -> Callable[[list[Tensor]],
     This call changes no tensor. The function is for the CUDA stream that is current now.
     """
     device = next(tensors(arguments)).device
+    arguments = map_tensors(_copy, arguments)  # which a graph keeps, as it reads fixed addresses
     with _CAPTURING, torch.cuda.device(device):
-        total = torch.cuda.get_device_properties(device).total_memory
-        if torch.cuda.memory_reserved() > _MAX_MEMORY * total:
-            return None
         try:
-            # A graph reads fixed addresses, so it has its own copy of the arguments.
-            arguments = map_tensors(lambda tensor: tensor.detach().clone(), arguments)
-            # A first call may still copy constants to the GPU.
-            for _ in range(2):
-                if (result := dry_run(step, arguments)) is not None:
-                    _GRAPHS.add(graph := _Graph(step, arguments, result))
-                    return graph
-        except Exception:  # it cannot be captured, or has a fault that the eager call will raise
+            result = dry_run(step, arguments)
+            if result is None:  # a first call may still copy constants to the GPU
+                result = dry_run(step, arguments)
+        except Exception:  # it draws random numbers, or has a fault that the eager call will raise
             return None
-    return None
+        if result is None:
+            return None
+        total = torch.cuda.get_device_properties(device).total_memory
+        if torch.cuda.memory_reserved() <= _MAX_MEMORY * total:
+            with suppress(RuntimeError):  # out of memory, or a kernel that cannot be captured
+                _GRAPHS.add(graph := _Graph(step, arguments, result))
+                return graph
+    return _without_graph(step, arguments)
+
+
+def _without_graph(step: Step, arguments: tuple[Any, ...]) -> Callable[[list[Tensor]], Tensor]:
+    """It too works on copies, since a tensor's alignment decides how a kernel rounds."""
+    nest = map_tensors(lambda _: torch.empty(0), arguments)
+
+    def run(inputs: list[Tensor]) -> Tensor:
+        copies = map(_copy, inputs)
+        return step(*map_tensors(lambda _: next(copies), nest)).clone()
+
+    return run
 
 
 def dry_run(step: Step, arguments: tuple[Any, ...]) -> Tensor | None:
@@ -56,7 +69,7 @@ def dry_run(step: Step, arguments: tuple[Any, ...]) -> Tensor | None:
     try:
         with log:
             result = step(*arguments)
-        return None if log.needs_host else result.detach().clone()
+        return None if log.needs_host else _copy(result)
     finally:
         for tensor, before in reversed(log.writes):
             tensor.copy_(before)
@@ -114,7 +127,7 @@ class _WriteLog(TorchDispatchMode):
             raise RuntimeError(f"{kernel} draws random numbers, which cannot be undone.")
         for tensor in _written(kernel, args, kwargs):
             if _address(tensor) not in self._temporaries:
-                self.writes.append((tensor.detach(), tensor.detach().clone()))
+                self.writes.append((tensor.detach(), _copy(tensor)))
         result = kernel(*args, **kwargs)
         inputs, outputs = [*tensors([args, kwargs])], [*tensors([result])]
         self._temporaries |= {*map(_address, outputs)} - {*map(_address, inputs)}
@@ -139,3 +152,7 @@ def _written(kernel: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Iter
 
 def _address(tensor: Tensor) -> int:
     return tensor.untyped_storage().data_ptr()
+
+
+def _copy(tensor: Tensor) -> Tensor:
+    return tensor.detach().clone()
