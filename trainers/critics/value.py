@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import torch
@@ -113,29 +113,12 @@ def while_fitting(
 ) -> Iterator[Tensor]:
     """Yield the advantages normalized, and meanwhile call `fit`, which returns its metrics.
 
-    A critic shares no weights with the policy, so the two learn on separate cores or streams.
+    A critic shares no weights with the policy, so the two learn on separate cores.
     """
     metrics["explained_variance"] = explained_variance(returns, advantages)
     threads = torch.get_num_threads()  # a new thread does not inherit this
     with ThreadPoolExecutor(1, "critic", torch.set_num_threads, (threads,)) as other_core:
-        job = _on_other_stream(fit, returns.device) if returns.is_cuda else fit
-        fitted = other_core.submit(job).result if returns.is_cpu or returns.is_cuda else fit
+        # On a GPU they take turns, since capturing a graph needs the device to itself.
+        fitted = other_core.submit(fit).result if returns.is_cpu else fit
         yield (advantages - advantages.mean()) / (advantages.std(correction=0) + 1e-8)
         metrics |= fitted()
-
-
-def _on_other_stream(
-    fit: Callable[[], dict[str, float]], device: torch.device
-) -> Callable[[], dict[str, float]]:
-    """A minibatch fills only part of a GPU, so the critic's kernels run beside the policy's."""
-    stream = _critic_stream(device)
-    stream.wait_stream(torch.cuda.current_stream(device))
-
-    def run() -> dict[str, float]:
-        with torch.cuda.stream(stream):
-            return fit()  # which reads its metrics last, and so waits for all of its kernels
-
-    return run
-
-
-_critic_stream = cache(torch.cuda.Stream)

@@ -14,13 +14,11 @@ from torch import Tensor, nn
 from ..batches import Inputs, action_range
 from ..contract import Spec, UserError
 from ..experience.buffer import BufferSpec
-from ..networks.custom import custom_modules
 from ..networks.distributions.base import Distribution, columns
 from ..networks.distributions.head import Head
 from ..networks.normalizer import Normalizer
 from ..networks.one_hot import one_hot
 from ..networks.recurrent import Backbone, Recurrent, backbone
-from ..optim.compile.step import CompiledStep
 from ..setting_fields import narrowed
 from ..settings import PolicySettings
 from . import observed, spaces, wrappers
@@ -31,7 +29,6 @@ Observations = Mapping[str, Tensor]
 Chosen = tuple[Tensor, Tensor]  # choices and actions
 # Tiny output weights make the first policy the same in every state (Andrychowicz et al. 2020).
 OUTPUT_GAIN = 0.01
-_MAX_GRAPHS = 16  # of an actor; in Unity, any number of agents may decide on a tick
 _EXPORT_SETTINGS = ("package_version", "learned_on", "one_tag_grids")
 
 
@@ -159,9 +156,7 @@ class Policy(nn.Module):
     def actor(self, random: np.random.Generator | None = None) -> Actor:
         """The fastest way to act. Without `random`, it takes the deterministic actions."""
         if not (self._has_plain_network() and self.head.is_plain):
-            is_built_in = not (custom_modules(self) or self.is_modified())
-            use_graph = self.log_std.is_cuda and is_built_in
-            return self._graph_actor(random) if use_graph else self.torch_actor(random)
+            return self.torch_actor(random)
         network = self._numpy_network()
         return SamplingActor(self.spec, network, self.log_std, lambda n: self.head.noise(n, random))
 
@@ -296,24 +291,6 @@ class Policy(nn.Module):
             module._forward_hooks or module._forward_pre_hooks or "forward" in vars(module)
             for module in modules
         )
-
-    def _graph_actor(self, random: np.random.Generator | None) -> Actor:
-        """On a GPU, launching the kernels one by one would take longer than running them."""
-
-        def joined(*arguments: Any) -> Tensor:
-            return torch.cat(self.choose(*arguments), 1)
-
-        graphs, sizes = CompiledStep(joined), set[int]()
-
-        def choose(sensors: Observations, masks: Tensor | None, state: Tensor | None) -> Chosen:
-            inputs = self.inputs(sensors, state)
-            if len(sizes) < _MAX_GRAPHS:
-                sizes.add(len(inputs.vector))
-            step = graphs if len(inputs.vector) in sizes else joined
-            both = step(inputs, masks, self._noise(inputs, random)).cpu()
-            return both[:, : -self.spec.action_width], both[:, -self.spec.action_width :]
-
-        return TorchActor(self.spec, choose, self.device)
 
     def _writer(self) -> PolicyWriter:
         if self.provenance is None:

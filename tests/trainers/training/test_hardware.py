@@ -24,7 +24,6 @@ from trainers.batches import Inputs
 from trainers.checkpoint.device import held_by
 from trainers.config.merge import Layer, merge
 from trainers.config.run_settings import RunSettings
-from trainers.policies import policy as policies
 from trainers.training import hardware
 from trainers.training.collector import LocalCollector
 from trainers.training.trainer import Trainer
@@ -139,23 +138,6 @@ def test_a_run_on_another_device_resumes_exactly_and_moves_both_ways(troupe, mon
     assert trainers.load("a").act([0, 0, 0, 0]) in (0, 1)
     starts = yaml.safe_load(Path("save_model/a/about.yaml").read_text())["starts"]
     assert [start["device"] for start in starts] == [device, device, "cpu", device]
-
-
-@pytest.mark.parametrize("place", ["cpu", pytest.param("cuda", marks=gpu)])
-def test_a_compiled_actor_chooses_as_the_eager_one_for_any_number_of_agents(monkeypatch, place):
-    monkeypatch.setattr(policies, "_MAX_GRAPHS", 2)
-    shape = Everything().specs["agent"]
-    policy = build("ppo", shape, hidden=(4,), rnn=True, memory_size=2).policy.to(place)
-    makers = policy._graph_actor, policy.torch_actor
-    actors = [make(np.random.default_rng(0)) for make in makers]
-    step = Everything().reset()["agent"]
-    for rows in (3, 1, 2, 3):
-        policy.log_std.data += 0.1
-        seen = {name: values[:rows] for name, values in step.observations.items()}
-        memory = np.full((rows, 2), 0.5, np.float32)
-        ours, eager = (actor(seen, step.masks[:rows], memory) for actor in actors)
-        for got, wanted in zip(ours, eager, strict=True):
-            np.testing.assert_allclose(got, wanted, atol=1e-5)
 
 
 @gpu
