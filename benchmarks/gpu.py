@@ -1,27 +1,34 @@
-"""Time PPO with 3x512 networks beside Stable-Baselines3, both learning on one device.
+"""Time PPO beside Stable-Baselines3 on large networks and on pictures, both on one GPU.
 
 Usage:
-  gpu [--device D] [--rounds N] [--updates N]
+  gpu [--device D] [--precision P] [--rounds N] [ROW...]
+
+A ROW is the start of a name: 3x512-hopper, 3x512-cheetah or pictures.
 
 Options:
-  --device D   [default: cuda]
-  --rounds N   Timings of each trainer, taken in turn. The median counts. [default: 3]
-  --updates N  Updates in a timing. [default: 12]
+  --device D     [default: cuda]
+  --precision P  troupe's: float32, as the peer has, or bf16. [default: float32]
+  --rounds N     Timings of each trainer, taken in turn. The median counts. [default: 3]
 """
 
 from dataclasses import replace
 
 from docopt import docopt
 
-from .comparison import compare
-from .speed import CHEETAH, HOPPER
+from .comparison import choose, compare
+from .speed import CHEETAH, HOPPER, ON_PICTURES
+
+ROWS = {
+    "3x512-hopper": replace(HOPPER, hidden=(512,) * 3, updates=6),
+    "3x512-cheetah": replace(CHEETAH, hidden=(512,) * 3, updates=6),
+    "pictures": replace(ON_PICTURES, updates=24, warm_up=4),
+}
 
 
 def main() -> None:
     flags = docopt(__doc__)
-    device, updates = flags["--device"], int(flags["--updates"])
-    large = [replace(work, hidden=(512,) * 3) for work in (HOPPER, CHEETAH)]
-    rows = {work.env: (replace(work, device=device, updates=updates), ["sb3"]) for work in large}
+    hardware = {"device": flags["--device"], "precision": flags["--precision"]}
+    rows = {name: (replace(ROWS[name], **hardware), ["sb3"]) for name in choose(ROWS, flags["ROW"])}
     compare(rows, int(flags["--rounds"]))
 
 
