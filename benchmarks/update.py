@@ -69,7 +69,7 @@ def line(algorithm: str, task: str) -> str:
         for batch in replay.batches(0, count, None):
             replay.feedback(learn(batch))
 
-    with hardware.choose(RunSettings(device="cpu"), [learner.policy]).in_use():
+    with hardware.choose(RunSettings(device="cpu"), [learner.policy], None, True).in_use():
         run_batches(update, 2)
         priorities, rows = replay.priorities, learner.settings.batch_size
         assert priorities

@@ -14,6 +14,7 @@ from threadpoolctl import threadpool_limits
 
 from ..config.run_settings import RunSettings
 from ..contract import UserError, warn
+from ..optim.compile.step import compiled_threads
 from ..policies.policy import Policy
 from . import gpus
 
@@ -26,6 +27,9 @@ class Hardware(NamedTuple):
     device: str
     threads: int
     reason: str = ""  # why the device was chosen, if the user did not name it
+    # Whether only compiled steps get the threads. After each operator that they share, torch's
+    # own threads spin for milliseconds, on the cores that the next step needs.
+    is_compiled: bool = False
 
     def __str__(self) -> str:
         threads = "1 thread" if self.threads == 1 else f"{self.threads} threads"
@@ -36,7 +40,9 @@ class Hardware(NamedTuple):
     def in_use(self) -> Iterator[None]:
         with ExitStack() as stack:
             stack.enter_context(threadpool_limits(1, "blas"))
-            stack.enter_context(torch_threads(self.threads))
+            stack.enter_context(torch_threads(1 if self.is_compiled else self.threads))
+            if self.is_compiled:
+                stack.enter_context(compiled_threads(self.threads))
             if self.device.startswith("cuda"):
                 stack.enter_context(torch.cuda.device(self.device))
                 stack.enter_context(torch.backends.cudnn.flags(enabled=True, deterministic=True))
@@ -47,7 +53,10 @@ class Hardware(NamedTuple):
 
 
 def choose(
-    run: RunSettings, policies: Iterable[Policy], stored: Mapping[str, Any] | None = None
+    run: RunSettings,
+    policies: Iterable[Policy],
+    stored: Mapping[str, Any] | None = None,
+    always_compiles: bool = False,
 ) -> Hardware:
     """Small networks get one CPU thread. More gain nothing, and take cores from the physics.
 
@@ -67,7 +76,9 @@ def choose(
         threads = max(threads, min(cores, _MAX_OFF_POLICY_THREADS))
     if stored and stored["device"] == device and stored["threads"] <= loky.cpu_count():
         threads = stored["threads"]
-    chosen = Hardware(device, run.threads or threads, reason)
+    has_short_steps = all(policy.is_off_policy and not policy.spec.encoded for policy in sizes)
+    is_compiled = always_compiles and has_short_steps and run.precision == "float32"
+    chosen = Hardware(device, run.threads or threads, reason, is_compiled)
     if stored and (before := Hardware(stored["device"], stored["threads"]))[:2] != chosen[:2]:
         warn(
             "The run was on %s. From here, rounding makes it differ from an unbroken run.",

@@ -21,6 +21,7 @@ from ..experience.buffer import Buffer
 from ..experience.expert import ExpertBuffer
 from ..experience.recurrent_state import RecurrentState
 from ..networks import precision
+from ..optim.compile import always_compiles
 from ..optim.compile.guards.step import building
 from ..policies import observed
 from ..policies.actor import Actor
@@ -72,6 +73,7 @@ class Learner:
             self.algorithm: Algorithm = algorithms.build(
                 self._name, behavior, spec, settings, seed, [*(team or {}).values()]
             )
+            self.always_compiles = always_compiles(settings)
             policy, columns, expert = self.policy, self.policy.buffer_spec(), None
             if demonstrations:
                 expert = ExpertBuffer(demonstrations, columns, policy, seed + 2)

@@ -78,7 +78,8 @@ class Trainer:
             self._restore_scores(start)
         self._last_rows = {name: (own.frames, self._seconds) for name, own in self.learners.items()}
         policies = [learner.policy for learner in self.learners.values()]
-        self.hardware = hardware.choose(config.run, policies, saved.get("hardware"))
+        compiles = all(learner.always_compiles for learner in self.learners.values())
+        self.hardware = hardware.choose(config.run, policies, saved.get("hardware"), compiles)
         self.overlap = Overlap(self.learners, config, collector, self.hardware.device)
         if start and resume and (self.evaluation.is_pending or not self.finished()):
             if not config.is_offline:

@@ -24,6 +24,7 @@ from trainers.batches import Inputs
 from trainers.checkpoint.device import held_by
 from trainers.config.merge import Layer, merge
 from trainers.config.run_settings import RunSettings
+from trainers.optim.compile import step
 from trainers.training import hardware
 from trainers.training.collector import LocalCollector
 from trainers.training.trainer import Trainer
@@ -235,3 +236,22 @@ def test_replay_works_on_another_device(device, algorithm):
     list(trainer.ticks())
     assert trainer.total("updates") == 2
     assert str(trainer.learners["agent"].algorithm.policy.device) == device
+
+
+@pytest.mark.parametrize(
+    ("settings", "torch_threads"),
+    [
+        ({"algorithm": "sac"}, 1),
+        ({"algorithm": "sac", "gamma": lambda progress: 0.9}, 3),
+        ({"algorithm": "ppo"}, 3),
+    ],
+)
+def test_torch_keeps_its_threads_unless_short_compiled_steps_need_them(
+    settings, torch_threads, monkeypatch
+):
+    config = merge("toy", "gymnasium", [Layer({"threads": 3, "frames": 9, **settings})])
+    trainer, given = Trainer(LocalCollector(Echo()), config), []
+    monkeypatch.setattr(step, "Program", lambda *arguments: given.append(arguments[-1]) or list)
+    with trainer.hardware.in_use():
+        step.CompiledStep(torch.neg)(torch.ones(1))
+        assert (torch.get_num_threads(), given) == (torch_threads, [3])

@@ -42,8 +42,13 @@ def compiler_for(
 
 def rollout_pass(forward: Forward, settings: AlgorithmSettings) -> Forward:
     """A network's `forward`, for all the rows of a rollout and with no gradient."""
-    is_fixed = _OUTSIDE_STEPS.issuperset(settings.scheduled) and not _reaches_user(settings)
-    return partial(_without_gradient, in_blocks(forward, settings) if is_fixed else forward)
+    blockwise = in_blocks(forward, settings) if always_compiles(settings) else forward
+    return partial(_without_gradient, blockwise)
+
+
+def always_compiles(settings: AlgorithmSettings) -> bool:
+    """Whether neither a schedule nor a user's code can reach a step that is built now."""
+    return _OUTSIDE_STEPS.issuperset(settings.scheduled) and not _reaches_user(settings)
 
 
 def _without_gradient(forward: Forward, inputs: Inputs) -> torch.Tensor:

@@ -1,6 +1,7 @@
 """A step that is compiled for each shape of its arguments."""
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -15,6 +16,17 @@ from .cpu.tracing import Tracer
 Computation = Callable[..., Tensor]
 Compiled = Callable[[list[Tensor]], Tensor]  # takes the arguments' tensors
 _MAX_SHAPES = 256  # that are kept
+_own_threads: list[int] = []
+
+
+@contextmanager
+def compiled_threads(count: int) -> Iterator[None]:
+    """Steps that are compiled in this block get so many threads, in place of torch's number."""
+    _own_threads.append(count)
+    try:
+        yield
+    finally:
+        _own_threads.pop()
 
 
 class CompiledStep:
@@ -69,7 +81,7 @@ class CompiledStep:
             return result
         tracer.add_result(result)
         tracer.undo()
-        threads = torch.get_num_threads()
+        threads = _own_threads[-1] if _own_threads else torch.get_num_threads()
         program = Program(tracer.graph.instructions, len(inputs) + 1, self._workspace, threads)
         self.compiled[layout] = compiled = _Call(program, result, [*tracer.parameters.values()])
         return compiled(inputs)
