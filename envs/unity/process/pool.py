@@ -92,7 +92,7 @@ class PlayerPool:
                     processes.callback(connection.process.stop, QUIT_TIMEOUT if connected else 0.0)
                 connection.player.close()
             while not self._inbox.empty():
-                self._inbox.get().reply(protocol.close_message().SerializeToString())
+                self._inbox.get().reply(protocol.close_message())
             for connection in self.connections:
                 connection.listener.stop()
 

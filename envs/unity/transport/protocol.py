@@ -3,8 +3,6 @@
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
-from google.protobuf.message import DecodeError
-
 from ...batch import Array
 from . import compat
 
@@ -39,15 +37,6 @@ VARIABLE_SIZE = 4  # a dimension's property
 def message(**content: object) -> Message:
     """Build any message but the last one, for either side."""
     return UnityMessage(header={"status": OPEN}, **content)
-
-
-def parse(data: bytes) -> Message | None:
-    """Return a player's message, or None for what some other program has sent."""
-    try:
-        parsed = UnityMessage.FromString(data)
-    except DecodeError:
-        return None
-    return parsed if parsed.header.status else None
 
 
 def step(actions: Mapping[str, tuple[Array, Array]], side_channel: bytes, legacy: bool) -> Message:

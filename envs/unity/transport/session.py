@@ -43,9 +43,7 @@ class PlayerSession:
 
     def handle(self, call: PendingCall) -> Reports | None:
         """Return the agents' reports in a call, or None if it was not a tick."""
-        if (message := protocol.parse(call.request)) is None:
-            call.refuse()
-            return None
+        message = protocol.UnityMessage.FromString(call.request)
         output = message.unity_output
         has_field = output.HasField
         is_handshake = has_field("rl_initialization_output") and not has_field("rl_output")
@@ -129,4 +127,4 @@ class PlayerSession:
     def _reply(self, message: Message) -> None:
         call, self._call = self._call, None
         assert call
-        call.reply(message.SerializeToString())
+        call.reply(message)

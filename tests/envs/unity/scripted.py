@@ -1,7 +1,6 @@
 """Players that send the messages that a test scripts. They share no code with the stand-in."""
 
 import io
-import os
 import socket
 import struct
 import threading
@@ -14,9 +13,6 @@ from PIL import Image
 
 from envs import unity
 from envs.unity.transport.protocol import UnityMessage
-
-# No child process uses gRPC, which would otherwise print a warning whenever ffmpeg starts.
-os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
 
 STEP, RESET = 0, 1
 EXCHANGE = "/communicator_objects.UnityToExternalProto/Exchange"
