@@ -17,6 +17,7 @@ env_seed: null                # Seed of the environment; by default, seed
 models: 1                     # Number of seeds to train in parallel, starting at seed
 device: "auto"                # Device to train on: auto, cpu, cuda or cuda:N
 threads: null                 # CPU threads; by default, chosen by network size
+precision: "float32"          # Number format of large hidden layers and image encoders, in learning: float32 or bf16
 workers: null                 # Rollout workers on Ray; by default, one per CPU
 overlap: null                 # Learn while playing on; by default, only in Unity
 frames: 50                    # Stop after this many frames (agent decisions)
