@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.profiler import profile
 
 import envs
 from trainers import algorithms
@@ -40,17 +39,6 @@ def filled(learner: Any) -> tuple[ReplayBuffer, float]:
     return replay, taken / (ROWS * (observed[0].nbytes + choices[0].nbytes + 4 + 1))
 
 
-def matrix_share(update: Callable[[], Any]) -> str:
-    with profile(with_flops=True) as observed:
-        update()
-    rate = sum(
-        event.flops for event in observed.key_averages() if event.key.endswith("mm")
-    ) / seconds(update)
-    square = torch.randn(1024, 1024)
-    peak = 2 * len(square) ** 3 / seconds(lambda: square @ square, 10)
-    return f"{rate / peak:.0%} of {peak / 1e9:.0f} GFLOP/s"
-
-
 def line(algorithm: str, task: str) -> str:
     with envs.make(task, 1) as env:
         [spec] = env.specs.values()
@@ -80,14 +68,14 @@ def line(algorithm: str, task: str) -> str:
         errors = {"error": update()["error"]}
         serving = seconds(lambda: run_batches(lambda _: errors, 1))
         cells = (
-            *(f"`{algorithm}`, {task}", f"{1e3 * learning:.2f} ms", matrix_share(update)),
+            *(f"`{algorithm}`, {task}", f"{1e3 * learning:.2f} ms"),
             *(f"{sampling / learning:.1%}", f"{serving / learning:.1%}", f"{size:.2f}x"),
         )
     return f"| {' | '.join(cells)} |"
 
 
 def main() -> None:
-    print("| | Update | Matrix rate | Drawing | Serving | Memory |\n" + "|---" * 6 + "|")
+    print("| | Update | Sampling | Buffer total | Memory |\n" + "|---" * 5 + "|")
     for algorithm, task in TASKS.items():
         print(line(algorithm, task), flush=True)
 
