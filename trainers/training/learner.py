@@ -131,7 +131,9 @@ class Learner:
     def move_to(self, device: str, bf16: bool) -> None:
         move(self, device)
         if bf16:
-            self._bf16_layers = precision.switchable(part for _, _, part in held_by(self))
+            # A resumed run already has the copy that acts, which does so during updates.
+            parts = (part for _, _, part in held_by(self) if part is not self._lagging_policy)
+            self._bf16_layers = precision.switchable(parts)
 
     def observe(self, step: Step) -> None:
         in_flight, policy = self._in_flight, self.acting_policy

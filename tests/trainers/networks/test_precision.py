@@ -12,6 +12,7 @@ from trainers.batches import Inputs
 from trainers.config.run_settings import RunSettings
 from trainers.networks import precision
 from trainers.training import hardware
+from trainers.training.learner import Learner
 
 POLE = "-e CartPole-v1 -c 2 -t 3 --set rollout=8 --set epochs=1 --set hidden=[128,128]"
 POLE += " --set video_seconds=0 --set eval_episodes=0"
@@ -81,6 +82,21 @@ def test_the_policy_and_the_critic_learn_in_bf16_and_resume_exactly(troupe, monk
     for metric in ("grad_norm", "critic_grad_norm"):
         assert plain[metric] != rounded[metric]
         assert float(plain[metric]) == pytest.approx(float(rounded[metric]), rel=0.05)
+
+
+def test_after_a_resume_no_update_switches_the_policy_that_acts(troupe, monkeypatch, has_bf16):
+    troupe(f"{POLE} {BF16} --set overlap=true -n a")
+    learn_from, switched = Learner.learn_from, []
+
+    def watched(learner, *arguments):
+        acting = precision.switchable([learner.acting_policy])
+        assert acting
+        switched.append([layer for layer in acting if layer in learner._bf16_layers])
+        return learn_from(learner, *arguments)
+
+    monkeypatch.setattr(Learner, "learn_from", watched)
+    assert troupe("--resume -n a -t 4")[0] == 0
+    assert switched == [[]]
 
 
 def test_ppos_ratio_compares_two_passes_in_bf16(troupe, has_bf16):
