@@ -102,11 +102,14 @@ class BackgroundUpdates:
         if update := self._update:
             self._free_cores.release()  # the game's, which now waits
             self._error, self._update = update.exception(), None
-            learner.in_flight.buffer = learner.buffer.merged()
             if self._error:
                 learner.updates -= self._count
             elif self.row:
                 self.row = with_metrics(self.row, update.result())
+            try:
+                learner.in_flight.buffer = learner.buffer.merged()
+            except Exception as error:  # no checkpoint may hold a backlog in place of its buffer
+                self._error = self._error or error
         learner.policy.spec = learner.acting_policy.spec
 
     def require_success(self) -> None:

@@ -21,6 +21,7 @@ from tests.trainers.toys import ON_POLICY, Echo, Toy, bandit_rollout, build, spe
 from trainers import algorithms
 from trainers.checkpoint import state
 from trainers.config.merge import Layer, merge
+from trainers.experience.replay import ReplayBuffer
 from trainers.setting_fields import fields
 from trainers.training import collector
 from trainers.training.collector import LocalCollector
@@ -281,6 +282,22 @@ def test_an_update_that_fails_is_reported_and_never_saved(troupe, monkeypatch, t
     status, _, err = troupe(line)
     assert (status, "It broke half way." in err) == (2, True)
     assert learned("a")["Ball.state.algorithm.optimizer.steps"] == 1
+
+
+def test_a_backlog_that_its_replay_refuses_leaves_a_run_that_resumes(troupe, monkeypatch):
+    add = ReplayBuffer.add
+
+    def refusing(buffer, *arguments):
+        if buffer.frames >= 15:
+            raise UserError("The replay is too small.")
+        add(buffer, *arguments)
+
+    line = f"-a dqn -e CartPole-v1 {SMALL} -t 3 -n a --set overlap=true --set rollout=4"
+    with monkeypatch.context() as patch:
+        patch.setattr(ReplayBuffer, "add", refusing)
+        status, _, err = troupe(f"{line} --set prefill_steps=0 --set updates_per_frame=0.1")
+    assert (status, "The replay is too small." in err) == (2, True)
+    assert troupe("--resume -n a")[0] == 0
 
 
 def test_behaviors_learn_apart_and_a_checkpoint_has_only_whole_updates(troupe, monkeypatch):
