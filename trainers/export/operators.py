@@ -60,7 +60,9 @@ def _elu(graph: OnnxGraph, x: Tensor, alpha: float, scale: float, input_scale: f
     return result if scale == 1 else _product(graph, result, scale)
 
 
-def _softplus(graph: OnnxGraph, x: Tensor, beta: float, _threshold: float) -> str:
+def _softplus(graph: OnnxGraph, x: Tensor, beta: float, threshold: float) -> str:
+    if threshold < 15:  # above that, it is the identity to within rounding
+        raise UnsupportedError("softplus with a low threshold")
     if beta == 1:
         return graph.node("Softplus", x)
     return _quotient(graph, graph.node("Softplus", _product(graph, x, beta)), beta)
@@ -294,7 +296,7 @@ RULES: dict[str, Callable[..., Any]] = {
     **_each("avg_pool1d avg_pool2d avg_pool3d", _average_pool),
     **_each("adaptive_avg_pool1d adaptive_avg_pool2d", partial(_adaptive_pool, "AveragePool")),
     **_each("adaptive_max_pool1d adaptive_max_pool2d", _adaptive_max_pool),
-    "log_sigmoid": lambda graph, x: graph.node("Log", graph.node("Sigmoid", x)),
+    "log_sigmoid": lambda graph, x: graph.node("Neg", graph.node("Softplus", graph.node("Neg", x))),
     "isnan": lambda graph, x: graph.node("IsNaN", x),
     "rsub": lambda graph, x, y, alpha: _sum("Sub", graph, y, x, alpha),
     "mul": _product,

@@ -73,7 +73,7 @@ class Learner:
             self.algorithm: Algorithm = algorithms.build(
                 self._name, behavior, spec, settings, seed, [*(team or {}).values()]
             )
-            self.always_compiles = always_compiles(settings)
+            self._always_compiles = always_compiles(settings)
             policy, columns, expert = self.policy, self.policy.buffer_spec(), None
             if demonstrations:
                 expert = ExpertBuffer(demonstrations, columns, policy, seed + 2)
@@ -122,6 +122,10 @@ class Learner:
     @property
     def buffer(self) -> Buffer:
         return self._in_flight.buffer
+
+    @property
+    def always_compiles(self) -> bool:
+        return self._always_compiles
 
     @property
     def agents(self) -> int:

@@ -141,7 +141,7 @@ def built_with_another():
 @pytest.fixture
 def eager(monkeypatch):
     """A step with a scheduled setting is eager, and so rounds unlike a compiled one."""
-    monkeypatch.setattr(compiling, "CompiledStep", lambda step: step)
+    monkeypatch.setattr(compiling, "CompiledStep", lambda step, prepare: step)
 
 
 @pytest.mark.slow

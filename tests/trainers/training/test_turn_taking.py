@@ -33,7 +33,7 @@ def test_the_learner_plays_each_side_in_half_of_the_games_and_the_other_side_nex
     with envs.make(NIM, 4, env_kwargs={"stones": 7}) as game:
         pool = OpponentPool(merge(NIM, "gymnasium", [Layer({"self_play": True})]))
         policy = build("ppo", game.specs["player"]).policy
-        pool.attach(Learners(player=SimpleNamespace(frames=0, policy=policy)))
+        pool.attach(Learners(player=SimpleNamespace(frames=0, policy=policy, acting_policy=policy)))
         env = SelfPlayEnv(game, pool)
         for first_in in ([1, 3], [2, 4]):
             opening = env.reset()["player"]
