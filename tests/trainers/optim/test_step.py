@@ -4,6 +4,7 @@ import copy
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -192,13 +193,21 @@ def test_shapes_that_were_dropped_compile_again_to_the_same_bits(monkeypatch):
     assert len(step.compiled) == 2
 
 
-def test_a_thread_works_alone_for_longer_the_more_often_its_workers_stall(monkeypatch):
-    workers, helped = threads.Workers(), []
+@pytest.mark.parametrize("stall", [(1, 0.002), (0, 0.004)], ids=["naps", "is slow"])
+def test_a_thread_works_alone_for_longer_the_more_often_its_workers_stall(stall, monkeypatch):
+    workers, helped, clock = threads.Workers(), [], [0.0]
+
+    def finish(job, run, mailbox):
+        naps, seconds = stall if 1 <= run <= 600 else (0, 0.002)
+        helped.append(mailbox > 0)
+        clock.append(clock[-1] + seconds)
+        return naps
+
     monkeypatch.setattr(workers, "_wake", lambda *_: None)
-    for naps in (10**6, 0):
-        monkeypatch.setattr(threads, "_finish", lambda *job, n=naps: helped.append(job[2] > 0) or n)
-        for run in range(600):
-            workers.run(0, run, 2, None)
+    monkeypatch.setattr(threads, "_finish", finish)
+    monkeypatch.setattr(threads, "time", SimpleNamespace(perf_counter=lambda: clock[-1]))
+    for run in range(1200):
+        workers.run(0, run, 2, finish)
     assert 5 < sum(helped[:600]) < 15
     assert all(helped[-300:])
 

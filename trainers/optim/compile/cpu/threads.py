@@ -6,11 +6,14 @@ import threading
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from weakref import WeakKeyDictionary
 
 from .kernels.runner import runner, worker
 
 _NAP = 5e-5  # seconds
 _SECONDS_A_STALL = 4e-3  # a run that naps more often than this has lost a core
+# So has one that takes so much longer than its job's fastest, as when two threads share a core.
+_SLOWDOWN, _NOISE, _FORGETTING = 1.5, 3e-4, 1.001
 _MAX_REST = 256  # runs
 _POOL = ThreadPoolExecutor(os.cpu_count(), "step")
 
@@ -26,6 +29,7 @@ class Workers(threading.local):
         self._mailbox = ctypes.c_int64()
         self._posted = set[object]()  # the owners of jobs that a worker may still be reading
         self._awake: dict[int, Future[None]] = {}
+        self._fastest = WeakKeyDictionary[object, float]()  # seconds, by the job's owner
         self._rest = 0.0  # runs alone, after the next stall
         self._resting = 0
 
@@ -37,7 +41,11 @@ class Workers(threading.local):
         self._wake(threads, owner)
         start = time.perf_counter()
         naps = _finish(job, run, ctypes.addressof(self._mailbox))
-        if naps * _SECONDS_A_STALL > time.perf_counter() - start:
+        seconds = time.perf_counter() - start
+        fastest = self._fastest[owner] = min(
+            seconds, _FORGETTING * self._fastest.get(owner, seconds)
+        )
+        if naps * _SECONDS_A_STALL > seconds or seconds > _SLOWDOWN * fastest + _NOISE:
             self._resting, self._rest = int(self._rest), min(2 * self._rest + 0.5, _MAX_REST)
         else:
             self._rest *= 0.9
