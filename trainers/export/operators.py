@@ -296,7 +296,7 @@ RULES: dict[str, Callable[..., Any]] = {
     **_each("avg_pool1d avg_pool2d avg_pool3d", _average_pool),
     **_each("adaptive_avg_pool1d adaptive_avg_pool2d", partial(_adaptive_pool, "AveragePool")),
     **_each("adaptive_max_pool1d adaptive_max_pool2d", _adaptive_max_pool),
-    "log_sigmoid": lambda graph, x: graph.node("Neg", graph.node("Softplus", graph.node("Neg", x))),
+    "log_sigmoid": lambda graph, x: graph.node("Log", graph.node("Sigmoid", x)),
     "isnan": lambda graph, x: graph.node("IsNaN", x),
     "rsub": lambda graph, x, y, alpha: _sum("Sub", graph, y, x, alpha),
     "mul": _product,
