@@ -4,7 +4,6 @@ import copy
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
-from types import SimpleNamespace
 
 import pytest
 import torch
