@@ -101,7 +101,8 @@ def test_it_learns_from_pictures(algorithm):
 @pytest.mark.parametrize("algorithm", fast_and_slow("dqn"))
 def test_a_recurrent_policy_recalls_a_cue(algorithm):
     memory = {"rnn": True, "memory_size": 8, "sequence_length": 6, "burn_in": 2, "n_step": 2}
-    updates = 600 if algorithm == "ac" else 300  # a score function is the noisier gradient
+    # A score function is the noisier gradient, and TD3's actor takes half as many steps.
+    updates = 600 if algorithm in ("ac", "td3") else 300
     assert learn(Recall(), algorithm, updates=updates, **memory)[1] > 0.9
 
 
