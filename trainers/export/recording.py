@@ -11,9 +11,9 @@ import onnx
 import torch
 from torch import Tensor, nn
 from torch.overrides import BaseTorchFunctionMode
-from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
+from ..optim.compile.dispatch import DispatchMode
 from .decompositions import decomposition
 from .graph import OnnxGraph, UnsupportedError
 from .operators import RULES, SHAPED
@@ -40,18 +40,14 @@ def record(
         return graph.model(dict(zip(outputs, results, strict=True)))
 
 
-class _Recorder(TorchDispatchMode):
+class _Recorder(DispatchMode):
     """Lists the calls, after decomposing each operator that has no rule into simpler ones."""
 
     def __init__(self) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
+        super().__init__()
         self.calls: list[_Call] = []
         self._seen: list[Tensor] = []
         self._decomposing: set[Any] = set()
-
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        return False  # or the first call would import it, which takes seconds
 
     def run(self, module: nn.Module, inputs: list[Tensor]) -> Any:
         with BaseTorchFunctionMode(), self:  # under which attention layers skip their fused kernels

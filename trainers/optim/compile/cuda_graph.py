@@ -13,9 +13,9 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from ...batches import map_tensors, tensors
+from .dispatch import DispatchMode
 
 Step = Callable[..., Tensor]
 
@@ -105,19 +105,15 @@ def _capture_stream(launch_stream: torch.cuda.Stream) -> torch.cuda.Stream:
     return torch.cuda.Stream(launch_stream.device)
 
 
-class _WriteLog(TorchDispatchMode):
+class _WriteLog(DispatchMode):
     """Keeps the values that kernels overwrite in tensors from before the step."""
 
     def __init__(self, device: torch.device) -> None:
-        TorchDispatchMode.__init__(self)
+        super().__init__()
         self.writes: list[tuple[Tensor, Tensor]] = []
         self.needs_host = False
         self._device = device
         self._temporaries = set[int]()  # the addresses of the storages that the step made
-
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        return False  # or torch would spend two seconds importing its compiler
 
     def __torch_dispatch__(
         self, kernel: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None

@@ -6,9 +6,9 @@ from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor, UntypedStorage, nn
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from ....batches import map_tensors, tensors
+from ..dispatch import DispatchMode
 from . import lowering, products
 from .branches import overlap
 from .graph import DTYPES, Graph, Memory, TensorView, TorchCall, Unsupported, temporary, view_of
@@ -25,7 +25,7 @@ _REFUSED = {"set_", "resize_", "resize_as_", "as_strided_copy", "as_strided_scat
 _REFUSED |= {"_pack_padded_sequence"}
 
 
-class Tracer(TorchDispatchMode):
+class Tracer(DispatchMode):
     """Runs each operator in torch, and adds its instructions to `graph`.
 
     It keeps no temporary tensor alive, so a step takes no more memory than it does in torch.
@@ -33,7 +33,7 @@ class Tracer(TorchDispatchMode):
 
     def __init__(self, arguments: Sequence[Tensor]) -> None:
         """Each argument must have a storage of its own."""
-        TorchDispatchMode.__init__(self)
+        super().__init__()
         self.graph = Graph()
         self.is_repeatable = True
         self.parameters: dict[int, Tensor] = {}  # that the step uses, by their ids
@@ -45,10 +45,6 @@ class Tracer(TorchDispatchMode):
             storage = argument.untyped_storage()
             self._memories[storage] = Memory(storage.nbytes(), position=position)
             self._back_up(storage)
-
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        return False  # or torch would spend two seconds importing its compiler
 
     def __torch_dispatch__(
         self, operator: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
