@@ -12,7 +12,7 @@ from ..checkpoint.policies import structural_settings
 from ..checkpoint.run_folder import RunFolder
 from ..config import demos, migrations, yaml_file
 from ..config.mlagents import trainer_file
-from ..config.mlagents.trainer_section import CommandContext
+from ..config.mlagents.context import CommandContext
 from ..config.parse import Layer, is_given, strongest
 from ..config.run_settings import PREPROCESSING, UNITY, RunSettings, UnitySettings
 from ..config.values import spelling

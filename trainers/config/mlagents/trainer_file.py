@@ -12,8 +12,9 @@ from ..run_settings import RunSettings, UnitySettings
 from ..schema import OTHERS
 from ..values import absolute, mapping, spelling
 from . import trainer_section
+from .context import CommandContext, UnsupportedSection
 from .keys import BOOLEAN, FALSE, TEXT, KeyReader
-from .trainer_section import CommandContext, with_defaults
+from .trainer_section import with_defaults
 
 # Keys that tell a trainer file from one of troupe's: at the top level, and under a behavior.
 _FILE_KEYS = {"default_settings", "env_settings", "engine_settings", "checkpoint_settings"}
@@ -91,7 +92,7 @@ def _behaviors(top: dict[str, Any], source: str, command: CommandContext) -> dic
     for name, keys in readers.items():
         try:
             behaviors[name] = {"refusal": None, **trainer_section.translate(keys, command)}
-        except trainer_section.UnsupportedSection as error:  # the scene may not have that behavior
+        except UnsupportedSection as error:  # the scene may not have that behavior
             behaviors[name] = {"refusal": str(error)}
     if (refusals := [own["refusal"] for own in behaviors.values()]) and all(refusals):
         raise UserError(refusals[0])

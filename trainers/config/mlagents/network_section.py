@@ -1,0 +1,34 @@
+"""A behavior's `network_settings`, translated into troupe's settings."""
+
+from typing import Any
+
+from ...contract import UserError
+from ...setting_fields import Setting
+from .context import KNOWN, CommandContext
+from .keys import FALSE, KeyReader
+
+# Keys with no counterpart in troupe, each with the values that need no warning.
+UNSUPPORTED: dict[str, tuple[str, ...]] = {
+    "network_settings/vis_encode_type": ("simple", "nature_cnn"),
+    "network_settings/goal_conditioning_type": ("none",),
+    "network_settings/deterministic": FALSE,
+}
+
+
+def translate(keys: KeyReader, command: CommandContext) -> dict[str, Any]:
+    units = keys.take("network_settings/hidden_units", Setting("", int, 128, low=1), 128)
+    layers = keys.take("network_settings/num_layers", Setting("", int, 2, low=0), 2)
+    size = keys.take("network_settings/memory/memory_size", KNOWN["memory_size"], 128)
+    length = keys.take("network_settings/memory/sequence_length", KNOWN["sequence_length"], 64)
+    values: dict[str, Any] = {"hidden": [units] * min(max(layers, 1), 100)}
+    if not keys.has("network_settings/memory"):
+        return values
+    if command.allows_memory:  # ML-Agents uses an LSTM, and its size counts both states
+        values |= {"rnn": True, "cell": "lstm", "memory_size": max(size // 2, 1)}
+        values["sequence_length"] = length
+    elif command.trains:
+        raise UserError(
+            f"{keys.label} asks for memory, and the stored policy is not recurrent. "
+            "Train a new one, or add --set rnn=false to go on without."
+        )
+    return values
