@@ -55,6 +55,7 @@ class Rollout:
     last_inputs: Inputs
     sequence: int = 1  # consecutive rows that a recurrent policy needs together
     behavior_log_probs: Tensor | None = None  # [N], of the choices, if an older policy made them
+    at_horizon: Tensor | None = None  # [N], whether returns bootstrap right after that decision
 
     def corrected(self, terms: Tensor, log_probs: Tensor) -> Tensor:
         """`terms` [N], importance-weighted from the policy that acted to that of `log_probs`.
@@ -65,6 +66,12 @@ class Rollout:
         if self.behavior_log_probs is None:
             return terms
         return terms * (log_probs.detach() - self.behavior_log_probs).exp().clamp_max(MAX_WEIGHT)
+
+    @property
+    def next_in_horizon(self) -> Tensor:
+        """`next`, with N wherever `time_horizon` ends a sum."""
+        ends = self.at_horizon
+        return self.next if ends is None else self.next.masked_fill(ends, len(ends))
 
     @property
     def next_inputs(self) -> Inputs:

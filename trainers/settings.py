@@ -119,6 +119,7 @@ class OnPolicy(ImitationSettings, RewardSettings, AlgorithmSettings, PolicySetti
     rollout: int = setting(128, "Steps per agent between updates", 1, 2**20)
     buffer_size: int | None = setting(None, "Total steps between updates; overrides rollout", 1)
     gae_lambda: float = setting(0.95, "Lambda of generalized advantage estimation", 0, 1)
+    time_horizon: int | None = setting(None, "Most steps that a return sums, then bootstraps", 1)
     normalize_rewards: bool = setting(False, "Divide rewards by the running std of returns")
     reward_clip_end: float | None = setting(None, "Value of reward_clip at the budget's end", TINY)
     lr: float = 3e-4

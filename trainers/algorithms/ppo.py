@@ -9,20 +9,23 @@ from torch import Tensor
 from ..batches import Inputs, Rollout
 from ..contract import UserError
 from ..networks.augment import random_shift
+from ..networks.distributions.base import Distribution
 from ..optim.adam import as_floats
 from ..setting_fields import TINY, setting
 from ..settings import OnPolicy
 from .base import Adam, OnPolicyAlgorithm, Spec, compilable, state_keys
 
 
-def clipped_surrogate(ratio: Tensor, advantage: Tensor, clip: float, rollback: float = 0) -> Tensor:
+def clipped_surrogate(
+    ratio: Tensor, advantage: Tensor, clip: float | Tensor, rollback: float = 0
+) -> Tensor:
     """min(r A, clip(r, 1 - clip, 1 + clip) A) per sample, [B] (eq. 7).
 
     That equals min(r A, A + clip |A|). With `rollback`, the objective falls beyond the clip range
     instead of staying flat (Wang et al. 2019, arXiv 1903.07940).
     """
     surrogate = ratio * advantage
-    clipped = surrogate.clamp_max(torch.add(advantage, advantage.abs(), alpha=clip))
+    clipped = surrogate.clamp_max(advantage + clip * advantage.abs())
     return clipped - rollback * (surrogate - clipped) if rollback else clipped
 
 
@@ -40,7 +43,10 @@ class PPO(OnPolicyAlgorithm):
     @dataclass(frozen=True)
     class Settings(OnPolicy):
         clip: float = setting(0.2, "PPO's clip range", TINY, 1000)
+        clip_end: float | None = setting(None, "Value of clip at the budget's end", TINY, 1000)
+        clip_each: bool = setting(False, "Clip each action's ratio instead of their product")
         entropy: float = setting(0.0, "Weight of the entropy bonus")
+        entropy_end: float | None = setting(None, "Value of entropy at the budget's end")
         adapt_kl: float | None = setting(None, "Adapt lr toward this KL per update", TINY)
         kl_stop: float | None = setting(None, "End an update once its KL exceeds this", TINY)
         recompute_advantages: bool = setting(False, "Recompute advantages before each epoch")
@@ -66,18 +72,23 @@ class PPO(OnPolicyAlgorithm):
         super().__init__(spec, settings, generator)
         self.generator, self.optimizer = generator, Adam(self.policy, self.loss, settings)
         self.lr_factor = 1.0  # which `adapt_kl` adjusts
+        # Tensors, so that they can change between calls of a compiled loss.
+        self._clip, self._entropy = torch.tensor(settings.clip), torch.tensor(settings.entropy)
 
     def update(self, rollout: Rollout, progress: float) -> dict[str, float]:
         settings, annealing = self.settings, self.settings.annealing(progress)
         lr = settings.lr * (self.lr_factor if settings.adapt_kl else annealing)
         metrics, stop = {"lr": lr}, settings.kl_stop
+        clip = _interpolated(settings.clip, settings.clip_end, progress)
+        self._clip.fill_(clip)
+        self._entropy.fill_(_interpolated(settings.entropy, settings.entropy_end, progress))
         old = self.distribution(rollout)
-        old_log_probs = old.log_prob(rollout.choices)
+        old_log_probs = self._log_probs(old, rollout.choices)
         epochs = 1 if settings.recompute_advantages else settings.epochs  # per advantage estimate
         for _ in range(settings.epochs // epochs):
             # The critic estimates the advantages, and fits the returns while the block runs.
             with self.critic.learning(rollout, progress, metrics, epochs) as estimates:
-                advantages = rollout.corrected(estimates, old_log_probs)
+                advantages = rollout.corrected(estimates, _by_action(old_log_probs).sum(1))
                 for _ in range(epochs):
                     if stop and old.kl(self.distribution(rollout)).mean() > stop:
                         break
@@ -87,8 +98,8 @@ class PPO(OnPolicyAlgorithm):
         if settings.adapt_kl:
             correction = (settings.adapt_kl * annealing / max(kl, TINY)) ** 0.25
             self.lr_factor = min(self.lr_factor * min(max(correction, 0.67), 1.5), 30.0)
-        ratio = (new.log_prob(rollout.choices) - old_log_probs).exp()
-        losses = self.optimizer.metrics() | clip_metrics(ratio, advantages, settings.clip)
+        ratio = _by_action(self._log_probs(new, rollout.choices) - old_log_probs).exp()
+        losses = self.optimizer.metrics() | clip_metrics(ratio, advantages[:, None], clip)
         return {**metrics, "kl": kl, "entropy": new.entropy().mean().item(), **as_floats(losses)}
 
     @compilable
@@ -102,14 +113,21 @@ class PPO(OnPolicyAlgorithm):
         augmented: Inputs | None = None,
     ) -> Tensor:
         settings, distribution = self.settings, self.policy.distribution(inputs, masks)
-        ratio = (distribution.log_prob(choices) - old_log_probs).exp()
-        objective = clipped_surrogate(ratio, advantages, settings.clip, settings.rollback)
-        if settings.entropy:
-            objective = objective + settings.entropy * distribution.entropy()
+        ratio = _by_action(self._log_probs(distribution, choices) - old_log_probs).exp()
+        terms = clipped_surrogate(ratio, advantages[:, None], self._clip, settings.rollback)
+        objective = terms.sum(1)
+        if settings.entropy or settings.entropy_end:
+            objective = objective + self._entropy * distribution.entropy()
         if augmented:  # Raileanu et al. 2021, arXiv 2006.12862
             kl = distribution.detach().kl(self.policy.distribution(augmented, masks))
             objective = objective - settings.augment * kl
         return -objective.mean()
+
+    def _log_probs(self, distribution: Distribution, choices: Tensor) -> Tensor:
+        """[B], or with `clip_each`, [B, actions]."""
+        if self.settings.clip_each:
+            return distribution.log_prob_terms(choices)
+        return distribution.log_prob(choices)
 
     def _epoch(self, rollout: Rollout, log_probs: Tensor, advantages: Tensor, lr: float) -> None:
         settings, inputs, augmented = self.settings, rollout.inputs, None
@@ -119,3 +137,12 @@ class PPO(OnPolicyAlgorithm):
         columns = augmented, inputs, rollout.masks, rollout.choices, log_probs, advantages
         for copies, *batch in rollout.minibatches(columns, settings.batch_size, self.generator):
             self.optimizer.step((*batch, copies), lr)
+
+
+def _by_action(log_probs: Tensor) -> Tensor:
+    """[B, n], with a column for each ratio that is clipped."""
+    return log_probs if log_probs.ndim == 2 else log_probs[:, None]
+
+
+def _interpolated(start: float, end: float | None, progress: float) -> float:
+    return start if end is None else start + progress * (end - start)

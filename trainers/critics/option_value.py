@@ -56,7 +56,9 @@ class OptionCritic(ValueRegression):
         values = (option * q[:rows]).sum(1)
         future = upon_arrival[rollout.next].masked_fill(rollout.terminal, 0)
         td_errors = rollout.rewards + settings.gamma * future - values
-        advantages = discounted_sums(td_errors, rollout.next, settings.gamma * settings.gae_lambda)
+        advantages = discounted_sums(
+            td_errors, rollout.next_in_horizon, settings.gamma * settings.gae_lambda
+        )
         returns, std = values + advantages, advantages.std(correction=0) + 1e-8
         lr, arguments = settings.critic_rate(progress), (rollout.inputs, option)
         fitted = self._fit(arguments, values[:, None], returns[:, None], settings.epochs, lr)

@@ -11,12 +11,12 @@ def generalized_advantages(
 ) -> Tensor:
     """A_t = delta_t + gamma lambda A_t+1, [N] (Schulman et al. 2016, eq. 16).
 
-    Only a terminal state has a value of 0. A trajectory that a time limit or the rollout's end
-    truncates is bootstrapped from the critic's value of its last observation.
+    Only a terminal state has a value of 0. A trajectory that a time limit, the rollout's end or
+    `time_horizon` truncates is bootstrapped from the critic's value of its last observation.
     """
     future = torch.cat([values, last_values])[rollout.next].masked_fill(rollout.terminal, 0)
     td_errors = rollout.rewards + gamma * future - values
-    return discounted_sums(td_errors, rollout.next, gamma * gae_lambda)
+    return discounted_sums(td_errors, rollout.next_in_horizon, gamma * gae_lambda)
 
 
 def discounted_sums(terms: Tensor, following: Tensor, discount: float) -> Tensor:

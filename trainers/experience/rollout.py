@@ -99,6 +99,7 @@ class RolloutBuffer(Buffer):
             next=self._tensor(position[outcomes]),
             last_inputs=self._inputs(self._observations(last), last),
             sequence=self._columns.sequence_length or 1,
+            at_horizon=self._at_horizon(decided),
         )
         self.discard()  # now, to make room for any that is collected during the update
         if self._log_probs:
@@ -120,6 +121,15 @@ class RolloutBuffer(Buffer):
         trajectories = self.tape.chains()
         decided = decided[np.argsort(trajectories[decided], kind="stable")]
         return decided, last, self._tensor(np.diff(trajectories[decided], prepend=-1)[:, None] == 0)
+
+    def _at_horizon(self, decided: np.ndarray) -> Tensor | None:
+        """Marks every `time_horizon`th decision of each trajectory."""
+        if not (horizon := self._settings.time_horizon):
+            return None
+        trajectories = self.tape.chains()[decided]
+        order = np.argsort(trajectories, kind="stable")
+        starts = np.searchsorted(trajectories[order], trajectories)
+        return self._tensor((np.argsort(order) - starts + 1) % horizon == 0)
 
     def _observations(self, rows: np.ndarray) -> dict[str, Tensor]:
         sensors = (self._tensor(column[rows]) for column in self.tape.observations)

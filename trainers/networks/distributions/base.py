@@ -31,6 +31,10 @@ class Distribution(Protocol):
         """log pi(a | s), for actions that did not come from its own choices."""
         return self.log_prob(actions)
 
+    def log_prob_terms(self, choices: Tensor) -> Tensor:
+        """[B, n]: a term for each independent action. They sum to `log_prob`."""
+        return self.log_prob(choices)[:, None]
+
     def split_kl(self, other: Self) -> Tensor:
         """[B, 2]: the KL with a normal's std held fixed, and the KL of that std alone."""
         kl = self.kl(other)
@@ -62,6 +66,10 @@ class Joint(Distribution):
     def log_prob(self, choices: Tensor) -> Tensor:
         pairs = self._split(choices, "choices")
         return torch.stack([part.log_prob(own) for part, own in pairs]).sum(0)
+
+    def log_prob_terms(self, choices: Tensor) -> Tensor:
+        pairs = self._split(choices, "choices")
+        return torch.cat([part.log_prob_terms(own) for part, own in pairs], 1)
 
     def mean_action(self) -> Tensor:
         return torch.cat([part.mean_action() for part in self.parts], 1)

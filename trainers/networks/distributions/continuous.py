@@ -25,11 +25,15 @@ class Normal(Distribution):
         return self.mean + self.log_std.exp() * noise
 
     def log_prob(self, choices: Tensor) -> Tensor:
-        errors, precision = choices - self.mean, (self.log_std * -2).exp()
         if self.log_std.ndim == 2:
-            return (-0.5 * errors * errors * precision - self.log_std - _HALF_LOG_TAU).sum(1)
+            return Normal.log_prob_terms(self, choices).sum(1)
+        errors, precision = choices - self.mean, (self.log_std * -2).exp()
         peak = -self.log_std.sum() - len(self.log_std) * _HALF_LOG_TAU
         return torch.addmv(peak, errors * errors, precision, alpha=-0.5)
+
+    def log_prob_terms(self, choices: Tensor) -> Tensor:
+        errors, precision = choices - self.mean, (self.log_std * -2).exp()
+        return -0.5 * errors * errors * precision - self.log_std - _HALF_LOG_TAU
 
     def mean_action(self) -> Tensor:
         return self.mean
@@ -58,6 +62,9 @@ class TanhNormal(Normal):
 
     def log_prob(self, choices: Tensor) -> Tensor:
         return super().log_prob(choices) - _log_jacobian(choices).sum(1)
+
+    def log_prob_terms(self, choices: Tensor) -> Tensor:
+        return super().log_prob_terms(choices) - _log_jacobian(choices)
 
     def mean_action(self) -> Tensor:
         return self.mean.tanh()
@@ -88,8 +95,11 @@ class Beta(Distribution):
         return (x / (x + y)).clamp(1e-6, 1 - 1e-6)
 
     def log_prob(self, choices: Tensor) -> Tensor:
+        return self.log_prob_terms(choices).sum(1)
+
+    def log_prob_terms(self, choices: Tensor) -> Tensor:
         kernel = (self.alpha - 1) * choices.log() + (self.beta - 1) * (-choices).log1p()
-        return (kernel - self._log_normalizer()).sum(1)
+        return kernel - self._log_normalizer()
 
     def mean_action(self) -> Tensor:
         return (self.alpha - self.beta) / (self.alpha + self.beta)

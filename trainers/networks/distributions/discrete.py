@@ -77,7 +77,10 @@ class Bernoulli(Distribution):
         return (off < self.logits + on).float()
 
     def log_prob(self, choices: Tensor) -> Tensor:
-        return logsigmoid((2 * choices - 1) * self.logits).sum(1)
+        return self.log_prob_terms(choices).sum(1)
+
+    def log_prob_terms(self, choices: Tensor) -> Tensor:
+        return logsigmoid((2 * choices - 1) * self.logits)
 
     def entropy(self) -> Tensor:
         return self._cross_entropy(self).sum(1)
