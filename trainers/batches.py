@@ -2,9 +2,9 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -55,6 +55,12 @@ class Rollout:
     last_inputs: Inputs
     sequence: int = 1  # consecutive rows that a recurrent policy needs together
     behavior_log_probs: Tensor | None = None  # [N], of the choices, if an older policy made them
+    bonuses: Mapping[str, Tensor] = field(default_factory=dict)  # the part of `rewards`, by signal
+
+    def with_bonus(self, signal: str, bonuses: Tensor) -> Self:
+        return replace(
+            self, rewards=self.rewards + bonuses, bonuses={**self.bonuses, signal: bonuses}
+        )
 
     def corrected(self, terms: Tensor, log_probs: Tensor) -> Tensor:
         """`terms` [N], importance-weighted from the policy that acted to that of `log_probs`.
@@ -93,6 +99,14 @@ class Transitions(NamedTuple):
     next_masks: Tensor | None
     weights: Tensor  # [N], of each row's loss: its importance weight, or 0 for padding
     extras: dict[str, Any]  # [N, width] each: what the policy stored with its action
+    # If reward signals have value heads of their own: `rewards` and `discounts` for each, [N, H].
+    heads: tuple[Tensor, Tensor] | None = None
+
+    def by_head(self) -> "Transitions":
+        """With any `heads` as its `rewards` and `discounts`, [H, N], for a TD target."""
+        if self.heads is None:
+            return self
+        return self._replace(rewards=self.heads[0].T, discounts=self.heads[1].T)
 
     def mean(self, losses: Tensor) -> Tensor:
         """The weighted mean of a loss for each row."""

@@ -6,10 +6,13 @@ An algorithm's `Settings` extends one family, and adds its own settings and defa
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, NamedTuple
 
 from .contract import UserError
-from .setting_fields import TINY, fixed, setting, structural
+from .setting_fields import TINY, Setting, fields, fixed, setting, structural
+
+# The reward signals that are learned, each with the setting that turns it on.
+SIGNALS = {"curiosity": "curiosity", "rnd": "rnd", "gail": "gail_weight"}
 
 
 @dataclass(frozen=True)
@@ -67,6 +70,32 @@ class OptimizerSettings:
         return max(1 - progress, 0.02) if self.anneal and rate not in self.scheduled else 1.0
 
 
+class SignalHead(NamedTuple):
+    """A critic's output for one reward signal, beside its first, which is for all the others."""
+
+    signal: str
+    gamma: float
+    is_episodic: bool  # whether its value is 0 in a terminal state
+
+
+@dataclass(frozen=True)
+class SignalDiscounts:
+    """For algorithms whose critic can have a value head for each reward signal."""
+
+    curiosity_gamma: float | None = setting(None, "Discount of a value head for curiosity", 0, 1)
+    rnd_gamma: float | None = setting(None, "Discount of a value head for RND", 0, 1)
+    gail_gamma: float | None = setting(None, "Discount of a value head for GAIL", 0, 1)
+
+
+@dataclass(frozen=True)
+class OneDiscount:
+    """For those whose critic cannot. As a first base class, it overrides `SignalDiscounts`."""
+
+    curiosity_gamma: float | None = fixed(None)
+    rnd_gamma: float | None = fixed(None)
+    gail_gamma: float | None = fixed(None)
+
+
 @dataclass(frozen=True)
 class RewardSettings:
     gamma: float = setting(0.99, "Discount factor", 0, 1)
@@ -76,7 +105,28 @@ class RewardSettings:
     group_reward: float = setting(1.0, "Weight of the reward that an agent's group shares")
     curiosity: float = setting(0.0, "Typical size of the curiosity (ICM) bonus; 0 turns it off")
     curiosity_lr: float = setting(1e-3, "Learning rate of the curiosity module")
+    curiosity_hidden: tuple[int, ...] = setting((), "Its encoder's layers, if not hidden", 1, 2**14)
+    curiosity_normalize: bool | None = setting(None, "Normalize its inputs; by default, normalize")
+    rnd: float = setting(0.0, "Typical size of the random network distillation bonus; 0 is off")
+    rnd_lr: float = setting(1e-3, "Learning rate of RND's predictor")
+    rnd_hidden: tuple[int, ...] = setting((), "Its networks' layers, if not hidden", 1, 2**14)
+    rnd_normalize: bool | None = setting(None, "Normalize their inputs; by default, normalize")
     reward_bonus: str | None = setting(None, "Your own reward bonus, as file.py:Class")
+    reward_updates_per_frame: float | None = fixed(None)
+
+    @property
+    def value_heads(self) -> int:
+        return 1 + len(self.signal_heads())
+
+    def signal_heads(self) -> list[SignalHead]:
+        """As in ML-Agents, an exploration bonus goes on past a terminal state, and GAIL's ends."""
+        scheduled = getattr(self, "scheduled", ())  # a weight of those may be 0 only for now
+        return [
+            SignalHead(signal, gamma, is_episodic=signal == "gail")
+            for signal, weight in SIGNALS.items()
+            if (gamma := getattr(self, f"{signal}_gamma", None)) is not None
+            and (getattr(self, weight) or weight in scheduled)
+        ]
 
 
 @dataclass(frozen=True)
@@ -87,8 +137,30 @@ class ImitationSettings:
     gail_lr: float = setting(1e-3, "Learning rate of the GAIL discriminator")
     gail_penalty: float = setting(0.1, "Weight of the discriminator's gradient penalty")
     gail_actions: bool = setting(True, "Give the discriminator actions as well as observations")
+    gail_vail: bool = setting(False, "Give it a variational bottleneck (VAIL)")
+    gail_hidden: tuple[int, ...] = setting((), "Its layers, if not hidden", 1, 2**14)
+    gail_normalize: bool | None = setting(None, "Normalize its inputs; by default, normalize")
+    gail_demos: tuple[str, ...] = setting((), "Those of demos that it learns from; by default, all")
     cloning: float = setting(0.0, "Behavioral cloning's learning rate as a multiple of lr")
     cloning_frames: int = setting(0, "Frames over which that rate decays to 0; 0 is no decay")
+    cloning_batch_size: int | None = setting(
+        None, "Its minibatch size, if not batch_size", 1, 2**16
+    )
+    cloning_epochs: int | None = setting(None, "Its passes over the demonstrations per update", 1)
+    cloning_samples: int | None = setting(None, "The most samples in one such pass", 1)
+    cloning_demos: tuple[str, ...] = setting((), "Those of demos that it clones; by default, all")
+
+
+@dataclass(frozen=True)
+class NoCloning:
+    """As a first base class, it takes behavioral cloning away from another."""
+
+    cloning: float = fixed(0.0)
+    cloning_frames: int = fixed(0)
+    cloning_batch_size: int | None = fixed(None)
+    cloning_epochs: int | None = fixed(None)
+    cloning_samples: int | None = fixed(None)
+    cloning_demos: tuple[str, ...] = fixed(())
 
 
 @dataclass(frozen=True)
@@ -111,7 +183,9 @@ class AlgorithmSettings(OptimizerSettings, NetworkSettings):
 
 
 @dataclass(frozen=True)
-class OnPolicy(ImitationSettings, RewardSettings, AlgorithmSettings, PolicySettings):
+class OnPolicy(
+    SignalDiscounts, ImitationSettings, RewardSettings, AlgorithmSettings, PolicySettings
+):
     """For algorithms that learn from fresh rollouts, with a critic."""
 
     FAMILY = "on_policy"
@@ -155,13 +229,13 @@ class OnPolicy(ImitationSettings, RewardSettings, AlgorithmSettings, PolicySetti
 
 
 @dataclass(frozen=True)
-class OffPolicy(RewardSettings, AlgorithmSettings):
+class OffPolicy(ImitationSettings, RewardSettings, AlgorithmSettings):
     """For algorithms that learn from a replay buffer."""
 
     FAMILY = "off_policy"
     BUFFER_SETTINGS: ClassVar = (  # the numbers that a replay buffer reads
         *("gamma", "updates_per_frame", "priority_power", "priority_correction"),
-        *("reward_clip", "reward_scale", "shaping", "group_reward"),
+        *("reward_clip", "reward_scale", "shaping", "group_reward", "reward_updates_per_frame"),
     )
 
     hidden: tuple[int, ...] = (256, 256)
@@ -174,7 +248,11 @@ class OffPolicy(RewardSettings, AlgorithmSettings):
     burn_in: int = setting(8, "Steps that warm up the recurrent state before a sequence", 0, 2**10)
     rollout: int = setting(1, "Steps per agent between updates", 1, 2**20)
     updates_per_frame: float = setting(1.0, "Gradient steps per frame (replay ratio)", 1e-6, 1000)
+    reward_updates_per_frame: float | None = setting(
+        None, "Those of curiosity, RND and GAIL; by default, two for each of the others", 1e-6, 1000
+    )
     buffer_size: int | None = setting(None, "Replay capacity; by default, 1M rows within 2 GB", 2)
+    save_replay: bool = setting(True, "Store the replay buffer, which an exact resume needs")
     prefill_steps: int = setting(1000, "Frames to collect before learning starts")
     prefill_choose: bool = setting(False, "Collect those with the policy instead of at random")
     n_step: int = setting(1, "Length of n-step returns", 1, 256)
@@ -183,6 +261,10 @@ class OffPolicy(RewardSettings, AlgorithmSettings):
     priority_correction: float = setting(0.4, "Initial exponent of importance weights (beta)", 0, 1)
     epsilon: float = setting(0.0, "Final probability of a random action", 0, 1)
     epsilon_frames: int = setting(0, "Frames over which that probability decays from 1")
+
+    @property
+    def imitates(self) -> bool:
+        return bool(self.gail_weight or self.cloning)
 
     def epsilon_after(self, frames: int) -> float:
         if frames < self.prefill_steps and not self.prefill_choose:
@@ -210,7 +292,7 @@ class Offline(AlgorithmSettings, PolicySettings):
 
 
 @dataclass(frozen=True)
-class ValueBased(OffPolicy):
+class ValueBased(OneDiscount, NoCloning, OffPolicy):
     """For DQN and its variants."""
 
     hidden: tuple[int, ...] = (128, 128)
@@ -252,14 +334,18 @@ class DeterministicActorCritic(ActorCritic):
 
 
 @dataclass(frozen=True)
-class OptionSettings(OnPolicy):
-    """For the option-critics."""
+class OptionSettings(OneDiscount, NoCloning, OnPolicy):
+    """For the option-critics. They cannot clone, since demonstrations name no options."""
 
     options: int = structural(4, "Number of options", 1, 256)
     rnn: bool = fixed(False)
-    # Demonstrations do not say which option was active.
-    cloning: float = fixed(0.0)
-    cloning_frames: int = fixed(0)
 
 
 FAMILIES = {family.FAMILY: family for family in (OnPolicy, OffPolicy, Offline)}
+
+
+def policy_fields(group: type) -> dict[str, Setting]:
+    """The settings of a group that its policy may read, and so a checkpoint must have."""
+    unread = {*fields(SignalDiscounts, RewardSettings, ImitationSettings)}
+    unread |= {"reward_updates_per_frame", "save_replay"}
+    return {name: field for name, field in fields(group).items() if name not in unread}

@@ -108,9 +108,9 @@ class OffPolicyActorCritic(Algorithm):
     def critic_loss(self, batch: Transitions, noise: Any) -> tuple[Tensor, Tensor]:
         """The mean squared TD error, and each row's absolute TD error, [B]."""
         with torch.no_grad():
-            targets = self.td_target(batch, noise)
+            targets = self.td_target(batch.by_head(), noise)
         errors = self.critics(batch.inputs, self.policy.stored_action(batch.choices)) - targets
-        return batch.mean(errors.square().sum(0)), errors.detach().abs().mean(0)
+        return batch.mean(errors.square().sum(0)), errors.detach().abs().flatten(0, -2).mean(0)
 
     def td_target(self, batch: Transitions, noise: Any) -> Tensor:
         """[B] or [critics, B]. `update` samples any `noise`, as a compiled loss cannot."""

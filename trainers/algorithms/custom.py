@@ -14,7 +14,14 @@ from ..policies.actor_critic import DeterministicPolicy, SquashedGaussianPolicy
 from ..policies.policy import Policy
 from ..policies.q_policy import QPolicy
 from ..setting_fields import fields
-from ..settings import FAMILIES, DeterministicActorCritic, OffPolicy, PolicySettings, ValueBased
+from ..settings import (
+    FAMILIES,
+    DeterministicActorCritic,
+    OffPolicy,
+    PolicySettings,
+    ValueBased,
+    policy_fields,
+)
 from .base import Algorithm
 
 _BUFFERS = {"on_policy": RolloutBuffer, "off_policy": ReplayBuffer, "offline": OfflineBuffer}
@@ -52,7 +59,7 @@ def load(name: str) -> type[Algorithm]:
 def policy_of(stored: Mapping[str, Any]) -> tuple[type[Policy], type]:
     """The policy's class and its settings class, from a checkpoint's stored settings."""
     for group, policy in _OFF_POLICIES.items():
-        if fields(group).keys() <= stored.keys():
+        if policy_fields(group).keys() <= stored.keys():
             return policy, group
     return Policy, PolicySettings
 

@@ -9,7 +9,7 @@ from torch import Tensor
 from ..batches import Transitions
 from ..policies.actor_critic import Action, DeterministicPolicy
 from ..setting_fields import fixed
-from ..settings import DeterministicActorCritic
+from ..settings import DeterministicActorCritic, SignalDiscounts
 from .base import Metrics, OffPolicyActorCritic, Spec, TargetNetwork, compilable, state_keys
 
 _LOGIT_PENALTY = 1e-3  # without it, a saturated softmax has no gradient left
@@ -19,7 +19,7 @@ class DDPG(OffPolicyActorCritic):
     """Deterministic policy gradient with replay and target networks (Lillicrap et al. 2016)."""
 
     @dataclass(frozen=True)
-    class Settings(DeterministicActorCritic):
+    class Settings(SignalDiscounts, DeterministicActorCritic):
         pass
 
     Policy = DeterministicPolicy

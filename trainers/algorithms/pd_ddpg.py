@@ -9,6 +9,7 @@ from torch import Tensor
 from ..batches import Transitions
 from ..policies.actor_critic import Action
 from ..setting_fields import setting
+from ..settings import OneDiscount
 from .base import Metrics, Spec, state_keys
 from .ddpg import DDPG
 
@@ -17,7 +18,7 @@ class PrimalDualDDPG(DDPG):
     """Primal-dual DDPG, with a Lagrange multiplier on a cost constraint (Liang et al. 2018)."""
 
     @dataclass(frozen=True)
-    class Settings(DDPG.Settings):
+    class Settings(OneDiscount, DDPG.Settings):
         cost_budget: float = setting(1.0, "Limit on the expected discounted cost", -math.inf)
         multiplier_lr: float = setting(1e-3, "Learning rate of the Lagrange multiplier")
 

@@ -13,7 +13,7 @@ from ..contract import UserError
 from ..experience.replay import ReplayBuffer
 from ..policies.exploration import ExplorationPolicy
 from ..setting_fields import TINY, fixed, setting, structural
-from ..settings import OffPolicy
+from ..settings import NoCloning, OffPolicy
 from .base import Algorithm, Metrics, Spec, state_keys
 
 _MAX_ENTRIES = 2**24  # float32 counts exactly up to here
@@ -93,7 +93,7 @@ class TabularQ(Algorithm):
     """Tabular Q-learning, SARSA or expected SARSA (Sutton and Barto 2018)."""
 
     @dataclass(frozen=True)
-    class Settings(OffPolicy):
+    class Settings(NoCloning, OffPolicy):
         rule: Literal["q_learning", "sarsa", "expected_sarsa"] = setting("q_learning", "TD rule")
         bins: int = structural(6, "Bins for each continuous observation", 2, 1024)
         span: float = structural(1.0, "The bins cover the range from -span to span", TINY)

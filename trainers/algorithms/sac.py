@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from ..batches import Inputs, Transitions
 from ..policies.actor_critic import SampledAction, SquashedGaussianPolicy
 from ..setting_fields import TINY, setting
-from ..settings import ActorCritic
+from ..settings import ActorCritic, SignalDiscounts
 from .base import Adam, Metrics, OffPolicyActorCritic, Spec, compilable, state_keys
 
 
@@ -17,7 +17,7 @@ class SAC(OffPolicyActorCritic):
     """Soft actor-critic with twin critics and a learned temperature (Haarnoja et al. 2018)."""
 
     @dataclass(frozen=True)
-    class Settings(ActorCritic):
+    class Settings(SignalDiscounts, ActorCritic):
         alpha: float = setting(0.2, "Initial temperature", TINY)
         tune_alpha: bool = setting(True, "Tune the temperature toward the target entropy")
         target_entropy: float = setting(-1.0, "Target entropy per continuous action", -20, 0.69)

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from ..batches import Transitions
 from ..networks.network import hidden_layers
+from ..settings import OneDiscount
 from .base import Adam, Metrics, Spec, TargetNetwork, compilable, state_keys
 from .sac import SAC
 
@@ -15,7 +16,7 @@ class SACV(SAC):
     """The original soft actor-critic, with a state-value network (Haarnoja et al. 2018)."""
 
     @dataclass(frozen=True)
-    class Settings(SAC.Settings):
+    class Settings(OneDiscount, SAC.Settings):
         tune_alpha: bool = False
 
     STATE = state_keys("value")

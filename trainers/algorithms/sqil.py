@@ -83,6 +83,8 @@ class SQIL(Algorithm):
         prioritized: bool = fixed(False)
         # It never sees the environment's reward.
         curiosity: float = fixed(0.0)
+        rnd: float = fixed(0.0)
+        gail_weight: float = fixed(0.0)
         reward_bonus: str | None = fixed(None)
         reward_scale: float = fixed(0.0)
         reward_clip: float | None = fixed(None)

@@ -11,6 +11,7 @@ from ..config.schema import BehaviorConfig
 from ..contract import Spec, UserError
 from ..policies.policy import Policy
 from ..setting_fields import fields
+from ..settings import policy_fields
 
 Stored = Mapping[str, Any]  # the settings that a behavior was trained with
 
@@ -18,10 +19,10 @@ Stored = Mapping[str, Any]  # the settings that a behavior was trained with
 def rebuild(spec: Spec, stored: Stored) -> Policy:
     """An untrained policy, whose weights have the shapes of the stored ones."""
     build, group = algorithms.policy_of(stored)
-    if missing := fields(group).keys() - stored.keys():
+    if missing := policy_fields(group).keys() - stored.keys():
         raise UserError(f"The checkpoint has no {min(missing)}. Use the troupe that wrote it.")
     # Only settings of training can be scheduled, so their defaults will do.
-    known = [name for name in fields(group) if stored[name] != schedules.MARKER]
+    known = [name for name in policy_fields(group) if stored[name] != schedules.MARKER]
     settings = group(**{name: stored[name] for name in known})
     policy: Policy = build(spec, settings, torch.Generator())
     return policy

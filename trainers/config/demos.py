@@ -21,7 +21,7 @@ def settled(config: Config, named: bool) -> Config:
     if named:
         raise UserError(
             f"{config.run.algorithm} does not learn from demonstrations. Choose -a bc, gail, sqil, "
-            "adril or advil, or add them to an on-policy algorithm, as with --set gail_weight=0.1."
+            "adril or advil, or add them to another algorithm, as with --set gail_weight=0.1."
         )
     return dataclasses.replace(config, run=dataclasses.replace(config.run, demos=()))
 

@@ -128,6 +128,9 @@ def _override(weaker: dict[str, Any], values: Mapping[str, Any], algorithm: str)
         weaker.pop("buffer_size", None)
     if "reward_clip" in values:
         weaker.pop("reward_clip_end", None)
+    if "demos" in values:
+        weaker.pop("gail_demos", None)
+        weaker.pop("cloning_demos", None)
     return overlay(weaker, values)
 
 

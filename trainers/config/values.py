@@ -36,7 +36,7 @@ def convert(field: Setting, value: object, label: str) -> Any:
     if is_optional and (value is None or (_word(value) in _NONE and not is_free_text)):
         return None
     try:
-        if field.name == "demos":
+        if field.name in ("demos", "gail_demos", "cloning_demos"):
             return tuple(absolute(store.resolve(name)) for name in _paths(value, label))
         if field.name == "callbacks":
             return tuple(map(plugins.canonical, _class_names(value)))

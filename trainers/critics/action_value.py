@@ -46,7 +46,11 @@ class CriticEncoder(nn.Module):
 
 
 class ActionCritics(nn.Module):
-    """`count` separate estimates of Q(s, a), over one encoder."""
+    """`count` separate estimates of Q(s, a), over one encoder.
+
+    If reward signals have value heads of their own, each estimate is one for each head. A loss that
+    takes the mean over rows then takes that over heads too, as in ML-Agents.
+    """
 
     def __init__(
         self,
@@ -58,15 +62,18 @@ class ActionCritics(nn.Module):
     ) -> None:
         super().__init__()
         self.encoder = encoder or CriticEncoder(policy, settings, generator)
-        sizes = self.encoder.width + policy.spec.continuous, 1 + policy.branches.width
+        self._value_heads = heads = settings.value_heads
+        sizes = self.encoder.width + policy.spec.continuous, heads * (1 + policy.branches.width)
         self.heads = nn.ModuleList(
             hidden_layers(settings, *sizes, 1.0, generator) for _ in range(count)
         )
 
     def forward(self, inputs: Inputs, action: Action, count: int | None = None) -> Tensor:
-        """[critics, B], from all of them or the first `count`."""
+        """[critics, B] or [critics, value heads, B], from all of them or the first `count`."""
         x = torch.cat([self.encoder(inputs), action.values], 1)
         outputs = torch.stack([head(x) for head in [*self.heads][:count]])
-        if outputs.shape[2] == 1:
-            return outputs.squeeze(2)
-        return outputs[:, :, 0] + (outputs[:, :, 1:] * action.probs.flatten(1)).sum(2)
+        if self._value_heads > 1:
+            outputs = outputs.unflatten(2, (self._value_heads, -1)).transpose(1, 2)
+        if outputs.shape[-1] == 1:
+            return outputs.squeeze(-1)
+        return outputs[..., 0] + (outputs[..., 1:] * action.probs.flatten(1)).sum(-1)

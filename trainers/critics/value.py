@@ -14,7 +14,7 @@ from torch.nn.functional import mse_loss
 
 from ..batches import Inputs, Rollout, minibatches
 from ..contract import Spec
-from ..experience.returns import generalized_advantages
+from ..experience.returns import advantages_by_head
 from ..networks.network import Network
 from ..networks.normalizer import Normalizer
 from ..optim.adam import CRITIC_METRICS, Adam, as_floats
@@ -33,11 +33,11 @@ class ValueRegression:
 
     def __init__(self, network: Network, settings: OnPolicy, generator: torch.Generator) -> None:
         self.settings, self.network, self.generator = settings, network, generator
-        self.returns = Normalizer(1)
+        self.returns = Normalizer(settings.value_heads)
         self.optimizer = Adam(self.network, self.loss, settings)
 
     def predict(self, inputs: Inputs, *conditions: Tensor) -> Tensor:
-        """Normalized values, [B, 1]. A subclass's may depend on further columns."""
+        """Normalized values, [B, heads]. A subclass's may depend on further columns."""
         values: Tensor = self.network(inputs)
         return values
 
@@ -74,12 +74,13 @@ class Critic(ValueRegression):
     """
 
     def __init__(self, spec: Spec, settings: OnPolicy, generator: torch.Generator) -> None:
-        network = Network(spec, settings, 1, 1.0, generator, reads_memory=True)
+        network = Network(spec, settings, settings.value_heads, 1.0, generator, reads_memory=True)
         super().__init__(network, settings, child_generator(generator))
         self._normalized_values = rollout_pass(self.predict, settings)
 
     def values(self, inputs: Inputs) -> Tensor:
-        return self.returns.denormalize(self._normalized_values(inputs)).squeeze(1)
+        """[N], of all reward signals together."""
+        return self._values_by_head(inputs).sum(1)
 
     def learning(
         self, rollout: Rollout, progress: float, metrics: dict[str, float], epochs: int = 0
@@ -91,13 +92,14 @@ class Critic(ValueRegression):
         settings, lr = self.settings, self.settings.critic_rate(progress)
         if not self.network.has_statistics():
             self.network.update_normalizer(rollout.inputs)
-        values, last_values = self.values(rollout.inputs), self.values(rollout.last_inputs)
-        advantages = generalized_advantages(
-            rollout, values, last_values, settings.gamma, settings.gae_lambda
-        )
+        values, last_values = map(self._values_by_head, (rollout.inputs, rollout.last_inputs))
+        advantages = advantages_by_head(rollout, values, last_values, settings)
         returns, epochs = values + advantages, epochs or settings.epochs
-        fit = partial(self._fit, (rollout.inputs,), values[:, None], returns[:, None], epochs, lr)
-        return while_fitting(fit, returns, advantages, metrics)
+        fit = partial(self._fit, (rollout.inputs,), values, returns, epochs, lr)
+        return while_fitting(fit, returns.sum(1), advantages.sum(1), metrics)
+
+    def _values_by_head(self, inputs: Inputs) -> Tensor:
+        return self.returns.denormalize(self._normalized_values(inputs))
 
 
 def child_generator(generator: torch.Generator) -> torch.Generator:

@@ -13,10 +13,18 @@ from ..contract import Spec, Step
 from ..settings import RewardSettings
 from .memory_limit import Footprint
 
-# Gives a rollout with other rewards, and adds what it has to report to the dictionary.
-Relabel = Callable[[Rollout, dict[str, float]], Rollout]
 # From raw observations and their rollout, the log probabilities under the policy that acted.
 LogProbs = Callable[[Mapping[str, Tensor], Rollout], Tensor]
+
+
+class Relabel(Protocol):
+    """A behavior's reward transforms. They add what they have to report to `metrics`."""
+
+    def __call__(self, rollout: Rollout, metrics: dict[str, float]) -> Rollout:
+        """The rollout with other rewards."""
+
+    def learn(self, rollout: Rollout, metrics: dict[str, float]) -> None:
+        """One pass of their models over it, if `reward_updates_per_frame` sets their pace."""
 
 
 @dataclass(frozen=True)

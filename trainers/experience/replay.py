@@ -91,6 +91,8 @@ class ReplayBuffer(Buffer):
     def batches(self, progress: float, limit: float, relabel: Relabel | None) -> Iterator[Any]:
         self._update_normalizer()
         count = self.updates_due(limit)
+        if relabel and (rate := self._settings.reward_updates_per_frame):
+            self._train_rewards(relabel, rate)
         self.pending_updates, self.new_frames = self._earned_updates() - count, 0
         bonus = self._bonus(relabel)
         for done in range(0, count, self._batches_at_once):
@@ -164,6 +166,14 @@ class ReplayBuffer(Buffer):
     def _bonus(self, relabel: Relabel | None) -> Bonus | None:
         return (lambda rollout: relabel(rollout, self.reward_metrics())) if relabel else None
 
+    def _train_rewards(self, relabel: Relabel, rate: float) -> None:
+        """The steps that the new frames have earned the reward models, on their own minibatches."""
+        frames = self.frames - self._settings.prefill_steps
+        self._reward_metrics.clear()  # an earlier round's loss would be missing after a resume
+        for _ in range(int(frames * rate) - int((frames - self.new_frames) * rate)):
+            rows = self._uniform_decisions(self._settings.batch_size)
+            relabel.learn(self._sampler.unrewarded(rows), self._reward_metrics)
+
     def _sample(self, count: int, progress: float) -> tuple[np.ndarray, np.ndarray]:
         """Rows that have an outcome, and their importance weights."""
         if self.priorities:
@@ -172,10 +182,13 @@ class ReplayBuffer(Buffer):
             if "priority_correction" not in self._settings.scheduled:
                 beta += (1 - beta) * progress
             return rows, (priorities.min() / priorities) ** beta
+        return self._uniform_decisions(count), np.ones(count, np.float32)
+
+    def _uniform_decisions(self, count: int) -> np.ndarray:
         rows = self._uniform_rows(count)
         while len(again := (self.tape.next[rows] == NOWHERE).nonzero()[0]):
             rows[again] = self._uniform_rows(len(again))
-        return rows, np.ones(count, np.float32)
+        return rows
 
     def _uniform_rows(self, count: int) -> np.ndarray:
         """`Generator.integers` takes three times as long for a minibatch."""

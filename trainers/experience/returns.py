@@ -1,9 +1,39 @@
 """Sums of rewards along each agent's own trajectory."""
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor
 
 from ..batches import Rollout
+from ..settings import OnPolicy, RewardSettings, SignalHead
+
+
+def rewards_by_head(rollout: Rollout, settings: RewardSettings) -> list[tuple[SignalHead, Tensor]]:
+    """Each value head, with its part of the rewards [N]. The first has what no other takes."""
+    own = [(head, rollout.bonuses[head.signal]) for head in settings.signal_heads()]
+    shared = rollout.rewards - sum(bonuses for _, bonuses in own) if own else rollout.rewards
+    return [(SignalHead("", settings.gamma, is_episodic=True), shared), *own]
+
+
+def advantages_by_head(
+    rollout: Rollout, values: Tensor, last_values: Tensor, settings: OnPolicy
+) -> Tensor:
+    """GAE for each of H value heads, [N, H], from `values` [N, H] and `last_values` [L, H].
+
+    A head that is not episodic treats a terminal state as it does a time limit.
+    """
+    columns = [
+        generalized_advantages(
+            replace(rollout, rewards=rewards, terminal=rollout.terminal & head.is_episodic),
+            values[:, index],
+            last_values[:, index],
+            head.gamma,
+            settings.gae_lambda,
+        )
+        for index, (head, rewards) in enumerate(rewards_by_head(rollout, settings))
+    ]
+    return torch.stack(columns, 1)
 
 
 def generalized_advantages(

@@ -10,6 +10,7 @@ from torch import Tensor
 from ..batches import Inputs, Rollout, SequenceWindow, Transitions, map_tensors, split_rows
 from ..settings import OffPolicy
 from .buffer import BufferSpec, InputPipeline
+from .returns import rewards_by_head
 from .ring import Ring
 
 Bonus = Callable[[Rollout], Rollout]  # given steps with no reward, it gives them their bonuses
@@ -52,8 +53,12 @@ class Sampler:
             both = self.inputs(np.concatenate([rows, ends]))
             inputs, next_inputs = split_rows(both, [len(rows)] * 2)
         rewards = self.tensor((factors * ring.rewards[path[1:]]).sum(0))
-        if bonus:
-            rewards = rewards + self._bonuses(path, factors, bonus)
+        heads = None
+        if bonus:  # for each of the n steps, and by the current models, so that none is stale
+            earned = bonus(self.unrewarded(_filled(path[:-1], moved)))
+            if settings.value_heads > 1:
+                heads = self._heads(rewards, earned, moved, ring.terminal[ends])
+            rewards = rewards + self._discounted(earned.rewards, factors)
         costs = (factors * ring.costs[path[1:]]).sum(0) if len(ring.costs) else 0 * factors[0]
         choices, extras = self.tensor(ring.choices.take(rows, axis=0)), {}
         if widths := self._columns.extras:
@@ -70,6 +75,20 @@ class Sampler:
             next_masks=self.masks(ends),
             weights=self.tensor(weights),
             extras=extras,
+            heads=heads,
+        )
+
+    def unrewarded(self, rows: np.ndarray) -> Rollout:
+        """Those single steps, as reward transforms take them."""
+        outcomes = self._ring.next[rows]
+        return Rollout(
+            inputs=self.inputs(rows),
+            masks=None,
+            choices=self.choices(rows),
+            rewards=self.tensor(np.zeros(len(rows), np.float32)),
+            terminal=self.tensor(self._ring.terminal[outcomes]),
+            next=self.tensor(len(rows) + np.arange(len(rows))),
+            last_inputs=self.inputs(outcomes),
         )
 
     def update_normalizer(self, rows: np.ndarray) -> None:
@@ -111,18 +130,22 @@ class Sampler:
         window = SequenceWindow(valid, self.tensor(rows + count * steps))
         return now, later._replace(memory=memory, window=window)
 
-    def _bonuses(self, path: np.ndarray, factors: np.ndarray, bonus: Bonus) -> Tensor:
-        """For each of the n steps, and by the current models, so that none is stale."""
-        rows, valid = path[:-1].ravel(), (path[1:] != path[:-1]).ravel()
-        rows = np.where(valid, rows, np.resize(rows[valid], len(rows)))  # which keeps shapes fixed
-        outcomes = self._ring.next[rows]
-        rollout = Rollout(
-            inputs=self.inputs(rows),
-            masks=None,
-            choices=self.choices(rows),
-            rewards=self.tensor(np.zeros(len(rows), np.float32)),
-            terminal=self.tensor(self._ring.terminal[outcomes]),
-            next=self.tensor(len(rows) + np.arange(len(rows))),
-            last_inputs=self.inputs(outcomes),
-        )
-        return (bonus(rollout).rewards.view(factors.shape) * self.tensor(factors)).sum(0)
+    def _heads(
+        self, rewards: Tensor, earned: Rollout, moved: np.ndarray, terminal: np.ndarray
+    ) -> tuple[Tensor, Tensor]:
+        """Each value head's n-step reward and discount, [N, H]. `rewards` are the environment's."""
+        sums, discounts = [], []
+        for head, bonuses in rewards_by_head(earned, self._settings):
+            powers = (head.gamma ** np.arange(len(moved) + 1)).astype(np.float32)
+            sums.append(self._discounted(bonuses, moved * powers[:-1, None]))
+            discounts.append(powers[moved.sum(0)] * ~(terminal & head.is_episodic))
+        sums[0] += rewards
+        return torch.stack(sums, 1), self.tensor(np.stack(discounts, 1))
+
+    def _discounted(self, bonuses: Tensor, factors: np.ndarray) -> Tensor:
+        return (bonuses.view(factors.shape) * self.tensor(factors)).sum(0)
+
+
+def _filled(rows: np.ndarray, valid: np.ndarray) -> np.ndarray:
+    """`rows`, flat, with valid ones in place of the others, which keeps shapes fixed."""
+    return np.where(valid.ravel(), rows.ravel(), np.resize(rows[valid], rows.size))

@@ -15,12 +15,17 @@ class Discriminator(nn.Module):
     """One score for an observation, with `action_width` numbers about the action. Not recurrent."""
 
     def __init__(
-        self, spec: Spec, settings: NetworkSettings, action_width: int, generator: torch.Generator
+        self,
+        spec: Spec,
+        settings: NetworkSettings,
+        action_width: int,
+        generator: torch.Generator,
+        outputs: int = 1,
     ) -> None:
         super().__init__()
         sensors = {**spec.observations, "": Sensor((action_width,))}
         plain = NetworkSettings(settings.hidden or NetworkSettings.hidden, encoder=settings.encoder)
-        self.network = Network(replace(spec, observations=sensors), plain, 1, 1.0, generator)
+        self.network = Network(replace(spec, observations=sensors), plain, outputs, 1.0, generator)
 
     def forward(self, pairs: Inputs) -> Tensor:
         return Tensor.squeeze(self.network(pairs), 1)

@@ -47,6 +47,13 @@ class ActorPolicy(ExplorationPolicy):
     def logits(self, outputs: Tensor) -> Tensor:
         return self.branches.table(outputs[:, outputs.shape[1] - sum(self.spec.branches) :])
 
+    def cloning_losses(self, inputs: Inputs, masks: Tensor | None, actions: Tensor) -> Tensor:
+        """Squared error for continuous actions, so that their spread is left to the algorithm."""
+        outputs, expert = self.network(inputs), self.stored_action(actions)
+        log_probs = self.branches.masked(self.logits(outputs), masks).log_softmax(2)
+        errors = outputs[:, : self.spec.continuous].tanh() - expert.values
+        return errors.square().sum(1) - (expert.probs * log_probs).sum((1, 2))
+
     def _actor(self, explore: Explore, random: np.random.Generator | None) -> Actor:
         """`explore` is `exploratory_actions` in numpy, for continuous actions."""
         if self.spec.branches or not self._is_plain_mlp():

@@ -2,7 +2,6 @@
 
 import copy
 import math
-from typing import cast
 
 from torch import Tensor
 
@@ -10,7 +9,7 @@ from ..batches import Transitions
 from ..experience.expert import ExpertBuffer
 from ..optim.adam import Adam
 from ..optim.compile import compilable
-from ..settings import AlgorithmSettings, OnPolicy
+from ..settings import AlgorithmSettings, OffPolicy, OnPolicy
 from ..state_keys import state_keys
 from .policy import Policy
 
@@ -26,40 +25,41 @@ class BehaviorCloner:
 
     @compilable
     def loss(self, batch: Transitions) -> Tensor:
-        distribution = self.policy.distribution(batch.inputs, batch.masks)
-        return -batch.mean(distribution.action_log_prob(batch.choices))
+        return batch.mean(self.policy.cloning_losses(batch.inputs, batch.masks, batch.choices))
 
 
 class AuxiliaryCloning:
-    """A few steps of behavioral cloning after each of an on-policy algorithm's updates."""
+    """A few steps of behavioral cloning after each round of another algorithm's updates."""
 
     STATE = state_keys("cloner")
     MAX_STEPS = 32
 
-    def __init__(self, policy: Policy, settings: OnPolicy, expert: ExpertBuffer) -> None:
+    def __init__(
+        self, policy: Policy, settings: OnPolicy | OffPolicy, expert: ExpertBuffer
+    ) -> None:
         self.settings, self._policy, self._expert = settings, policy, expert
+        self._batch_size = settings.cloning_batch_size or settings.batch_size
         self.cloner = BehaviorCloner(policy, settings)
 
-    def update(self, frames: int) -> dict[str, Tensor]:
+    def update(self, frames: int, updates: int) -> dict[str, Tensor]:
         """Its rate decays to 0 over `cloning_frames`. The policy's log_std is left as it is."""
         settings, cloner = self.settings, self.cloner
         decay = 1 - frames / settings.cloning_frames if settings.cloning_frames else 1
-        steps = settings.epochs * math.ceil(len(self._expert) / settings.batch_size)
+        if decay <= 0 and self._policy.is_off_policy:  # whose rounds are too many to log it in each
+            return {}
         cloner.policy.load_state_dict(self._policy.state_dict())
         if decay <= 0:
-            batch = self._expert.sample(settings.batch_size, in_sequences=True)
+            batch = self._expert.sample(self._batch_size, in_sequences=True)
             return {"cloning_loss": cloner.loss(batch)}
-        for _ in range(min(steps, self.MAX_STEPS)):
-            batch = self._expert.sample(settings.batch_size, in_sequences=True)
+        for _ in range(updates * self._steps_per_update()):
+            batch = self._expert.sample(self._batch_size, in_sequences=True)
             loss = cloner.optimizer.step((batch,), decay * settings.cloning * settings.lr)
         self._policy.network.load_state_dict(cloner.policy.network.state_dict())
         return {"cloning_loss": loss}
 
-
-def auxiliary_cloning(
-    policy: Policy, settings: AlgorithmSettings, expert: ExpertBuffer
-) -> AuxiliaryCloning | None:
-    """If the settings ask for it. Only on-policy algorithms have that setting."""
-    if settings.FAMILY != OnPolicy.FAMILY or not (on_policy := cast(OnPolicy, settings)).cloning:
-        return None
-    return AuxiliaryCloning(policy, on_policy, expert)
+    def _steps_per_update(self) -> int:
+        settings, rows = self.settings, len(self._expert)
+        steps = math.ceil(min(rows, settings.cloning_samples or rows) / self._batch_size)
+        if settings.cloning_epochs or settings.cloning_samples:
+            return (settings.cloning_epochs or 1) * steps
+        return min(settings.epochs * steps, self.MAX_STEPS) if isinstance(settings, OnPolicy) else 1

@@ -133,6 +133,10 @@ class Policy(nn.Module):
     def distribution(self, inputs: Inputs, masks: Tensor | None) -> Distribution:
         return self.head.distribution(self.network(inputs), self.log_std, masks)
 
+    def cloning_losses(self, inputs: Inputs, masks: Tensor | None, actions: Tensor) -> Tensor:
+        """-log pi of an expert's actions, [B]."""
+        return -self.distribution(inputs, masks).action_log_prob(actions)
+
     def choose(self, inputs: Inputs, masks: Tensor | None, noise: Tensor) -> Chosen:
         """As `forward`, but with the actions not yet scaled to their bounds."""
         if not self.memory_width:

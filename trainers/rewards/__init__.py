@@ -1,18 +1,19 @@
 """Reward transforms: their protocol and their registry."""
 
-from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from collections.abc import Callable, Mapping
+from typing import NamedTuple, Protocol, cast
 
 import torch
 
 from ..batches import Rollout
 from ..experience.expert import ExpertBuffer
 from ..policies.policy import Policy
-from ..settings import AlgorithmSettings, ImitationSettings, OnPolicy, RewardSettings
+from ..settings import SIGNALS, AlgorithmSettings, ImitationSettings, OnPolicy, RewardSettings
 from .curiosity import Curiosity
 from .custom import CustomBonus
 from .gail import GAILReward
 from .normalization import RewardNormalizer
+from .rnd import RND
 
 
 class RewardTransform(Protocol):
@@ -36,9 +37,26 @@ class _Entry(NamedTuple):
 TRANSFORMS = {
     "normalization": _Entry(RewardNormalizer, OnPolicy, "normalize_rewards", 0),
     "curiosity": _Entry(Curiosity, RewardSettings, "curiosity", 1),
+    "rnd": _Entry(RND, RewardSettings, "rnd", 5),
     "gail": _Entry(GAILReward, ImitationSettings, "gail_weight", 3),
     "custom": _Entry(CustomBonus, RewardSettings, "reward_bonus", 4),
 }
+
+
+class TransformChain(NamedTuple):
+    """A behavior's transforms, as its buffer's `Relabel`."""
+
+    transforms: Mapping[str, RewardTransform]
+
+    def __call__(self, rollout: Rollout, metrics: dict[str, float]) -> Rollout:
+        for transform in self.transforms.values():
+            rollout = transform(rollout, metrics)
+        return rollout
+
+    def learn(self, rollout: Rollout, metrics: dict[str, float]) -> None:
+        for key, transform in self.transforms.items():
+            if key in SIGNALS:
+                cast(Curiosity | RND | GAILReward, transform).learn(rollout, metrics)
 
 
 def enabled_transforms(

@@ -1,7 +1,5 @@
 """The intrinsic curiosity module (Pathak et al. 2017, arXiv 1705.05363)."""
 
-import dataclasses
-
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import mse_loss
@@ -9,16 +7,15 @@ from torch.nn.functional import mse_loss
 from ..batches import Inputs, Rollout, minibatches, one_hot_actions
 from ..networks.mlp import MLP, tanh
 from ..networks.network import Network
-from ..networks.normalizer import Normalizer
 from ..optim.adam import Adam
 from ..optim.compile import compilable
 from ..policies.policy import Policy
 from ..settings import OffPolicy, OnPolicy
 from ..state_keys import state_keys
+from .models import ErrorScale, SignalInputs, inline_epochs, network_settings
 
 FEATURES = 32
 FORWARD_WEIGHT = 0.2  # the paper's beta
-EPOCHS = 2
 
 
 class Curiosity:
@@ -31,35 +28,43 @@ class Curiosity:
     ) -> None:
         self.settings, self.generator = settings, generator
         self._spec, self._to_actions = policy.spec, policy.to_actions
-        encoder = dataclasses.replace(settings, network=None, normalize_at="before")
+        encoder = network_settings(settings, "curiosity")
         actions = policy.spec.one_hot_width
         self.models = nn.ModuleDict()
         self.models["encoder"] = Network(policy.spec, encoder, FEATURES, 1.0, generator)
         self.models["inverse_model"] = MLP([2 * FEATURES, 128, actions], 1.0, generator)
         self.models["forward_model"] = MLP([FEATURES + actions, 128, FEATURES], 1.0, generator)
-        self.errors = Normalizer(1)
+        self.models["inputs"] = self._read = SignalInputs(policy, settings.curiosity_normalize)
+        self.errors = ErrorScale()
         self.optimizer = Adam(self.models, self.loss, settings)
 
     def __call__(self, rollout: Rollout, metrics: dict[str, float]) -> Rollout:
-        actions = one_hot_actions(self._to_actions(rollout.choices), self._spec)
-        steps = rollout.inputs.without_memory(), rollout.next_inputs, actions
+        self._read.update(rollout.inputs)
+        steps = self._steps(rollout)
         with torch.no_grad():
-            errors = self._errors(*steps)[0]
-            # Errors have no natural scale, so they are divided by their root mean square so far.
-            self.errors.update(errors[:, None])
-            scale = (self.errors.variance + self.errors.mean.square()).sqrt().float()
-            bonuses = self.settings.curiosity * errors / (scale + 1e-12)
-        for _ in range(EPOCHS):
-            for batch in minibatches(steps, self.settings.batch_size, self.generator):
-                loss = self.optimizer.step(batch, self.settings.curiosity_lr)
-        metrics |= {"curiosity": bonuses.mean().item(), "curiosity_loss": loss.item()}
-        return dataclasses.replace(rollout, rewards=rollout.rewards + bonuses)
+            bonuses = self.errors.scaled(self._errors(*steps)[0], self.settings.curiosity)
+        metrics["curiosity"] = bonuses.mean().item()
+        for _ in range(inline_epochs(self.settings)):
+            self._epoch(steps, metrics)
+        return rollout.with_bonus("curiosity", bonuses)
+
+    def learn(self, rollout: Rollout, metrics: dict[str, float]) -> None:
+        self._epoch(self._steps(rollout), metrics)
 
     @compilable
     def loss(self, inputs: Inputs, next_inputs: Inputs, actions: Tensor) -> Tensor:
         """Equation 7, without the policy's term."""
         forward, inverse = self._errors(inputs, next_inputs, actions)
         return (FORWARD_WEIGHT * forward + (1 - FORWARD_WEIGHT) * inverse).mean()
+
+    def _steps(self, rollout: Rollout) -> tuple[Inputs, Inputs, Tensor]:
+        read, actions = self._read, self._to_actions(rollout.choices)
+        return read(rollout.inputs), read(rollout.next_inputs), one_hot_actions(actions, self._spec)
+
+    def _epoch(self, steps: tuple[Inputs, Inputs, Tensor], metrics: dict[str, float]) -> None:
+        for batch in minibatches(steps, self.settings.batch_size, self.generator):
+            loss = self.optimizer.step(batch, self.settings.curiosity_lr)
+        metrics["curiosity_loss"] = loss.item()
 
     def _errors(
         self, inputs: Inputs, next_inputs: Inputs, actions: Tensor

@@ -1,6 +1,6 @@
 """The reward of generative adversarial imitation (Ho and Ermon 2016, arXiv 1606.03476)."""
 
-import dataclasses
+from typing import cast
 
 import torch
 from torch import Tensor
@@ -12,11 +12,13 @@ from ..networks.discriminator import Discriminator
 from ..optim.adam import Adam
 from ..optim.compile import compilable
 from ..policies.policy import Policy
-from ..settings import OnPolicy
+from ..settings import OffPolicy, OnPolicy
 from ..state_keys import state_keys
+from .models import SignalInputs, inline_epochs, network_settings
+from .vail import VariationalDiscriminator
 
-EPOCHS = 2
 MAX_LOGIT = 10.0
+Samples = tuple[Inputs, Tensor]  # what the discriminator reads, and each row's weight
 
 
 class GAILReward:
@@ -28,43 +30,83 @@ class GAILReward:
     STATE = state_keys("generator", "discriminator", "optimizer")
 
     def __init__(
-        self, policy: Policy, settings: OnPolicy, generator: torch.Generator, expert: ExpertBuffer
+        self,
+        policy: Policy,
+        settings: OnPolicy | OffPolicy,
+        generator: torch.Generator,
+        expert: ExpertBuffer,
     ) -> None:
         assert expert
         self.settings, self.generator = settings, generator
         self._spec, self._to_actions, self._expert = policy.spec, policy.to_actions, expert
-        width = policy.spec.one_hot_width + 1
-        self.discriminator = Discriminator(policy.spec, settings, width, generator)
-        self.optimizer = Adam(self.discriminator, self.loss, settings)
+        width, own = policy.spec.one_hot_width + 1, network_settings(settings, "gail")
+        kind = VariationalDiscriminator if settings.gail_vail else Discriminator
+        self.discriminator = kind(policy.spec, own, width, generator)
+        self.discriminator.inputs = self._read = SignalInputs(policy, settings.gail_normalize)
+        loss = self.variational_loss if settings.gail_vail else self.loss
+        self.optimizer = Adam(self.discriminator, loss, settings)
 
     def __call__(self, rollout: Rollout, metrics: dict[str, float]) -> Rollout:
-        settings, actions = self.settings, self._to_actions(rollout.choices)
-        pairs, weights = self._weighted_pairs(rollout.inputs, actions, rollout.terminal)
-        for _ in range(EPOCHS):
-            for batch in minibatches((pairs, weights), settings.batch_size, self.generator):
-                demos = self._expert.sample(len(batch[1]))
-                expert = self._weighted_pairs(demos.inputs, demos.choices, demos.discounts == 0)
-                loss = self.optimizer.step((*expert, *batch), settings.gail_lr)
+        self._read.update(rollout.inputs)
+        pairs, weights = self._own_samples(rollout)
+        for _ in range(inline_epochs(self.settings)):
+            self._epoch((pairs, weights), metrics)
         with torch.no_grad():
             logits = self.discriminator(pairs).clamp(-MAX_LOGIT, MAX_LOGIT)
-        metrics |= {"gail_logit": logits.mean().item(), "gail_loss": loss.item()}
-        bonuses = settings.gail_weight * logits * weights
-        return dataclasses.replace(rollout, rewards=rollout.rewards + bonuses)
+        metrics["gail_logit"] = logits.mean().item()
+        return rollout.with_bonus("gail", self.settings.gail_weight * logits * weights)
+
+    def learn(self, rollout: Rollout, metrics: dict[str, float]) -> None:
+        self._epoch(self._own_samples(rollout), metrics)
 
     @compilable
-    def loss(self, expert: Inputs, expert_weights: Tensor, own: Inputs, weights: Tensor) -> Tensor:
-        """Equation 17, with a gradient penalty (Mescheder et al. 2018, arXiv 1801.04406)."""
-        total = weights.new_zeros(())
-        for pairs, weight, sign in ((expert, expert_weights, -1), (own, weights, 1)):
+    def loss(self, expert: Samples, own: Samples, noise: Tensor | None = None) -> Tensor:
+        """Equation 17, with a gradient penalty (Mescheder et al. 2018, arXiv 1801.04406).
+
+        Any `noise` [2, B] is added to the logits.
+        """
+        total = own[1].new_zeros(())
+        for index, (pairs, weight) in enumerate((expert, own)):
             logits, penalties = self.discriminator.with_gradient_penalty(pairs)
-            losses = softplus(sign * logits) + self.settings.gail_penalty * penalties
+            logits = logits if noise is None else logits + noise[index]
+            losses = softplus((2 * index - 1) * logits) + self.settings.gail_penalty * penalties
             total = total + (weight * losses).sum() / weight.sum()
         return total
 
-    def _weighted_pairs(
-        self, inputs: Inputs, actions: Tensor, terminal: Tensor
-    ) -> tuple[Inputs, Tensor]:
-        actions = one_hot_actions(actions, self._spec) * self.settings.gail_actions
-        terminal = terminal.float()
-        pairs = inputs.extended(torch.cat([actions, terminal[:, None]], 1))
-        return pairs, 1 + (horizon(self.settings.gamma) - 1) * terminal
+    @compilable
+    def variational_loss(
+        self, expert: Samples, own: Samples, noise: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """VAIL's Lagrangian, from standard normal `noise`, and the codes' mean information."""
+        vail = cast(VariationalDiscriminator, self.discriminator)
+        information = (vail.information(expert[0]) + vail.information(own[0])).mean() / 2
+        loss = self.loss(expert, own, noise * vail.score_std())
+        return loss + vail.multiplier * information, information
+
+    def _epoch(self, samples: Samples, metrics: dict[str, float]) -> None:
+        settings = self.settings
+        for own in minibatches(samples, settings.batch_size, self.generator):
+            demos = self._expert.sample(len(own[1]))
+            expert = self._samples(demos.inputs, demos.choices, demos.discounts == 0)
+            if settings.gail_vail:
+                self._variational_step(expert, own, metrics)
+            else:
+                self.optimizer.step((expert, own), settings.gail_lr)
+        metrics["gail_loss"] = self.optimizer.metrics("loss")["loss"].item()
+
+    def _variational_step(self, expert: Samples, own: Samples, metrics: dict[str, float]) -> None:
+        vail = cast(VariationalDiscriminator, self.discriminator)
+        noise = torch.randn(2, len(own[1]), generator=self.generator).to(own[1].device)
+        information = self.optimizer.step((expert, own, noise), self.settings.gail_lr)
+        vail.update_multiplier(information)
+        metrics |= {"gail_kl": information.item(), "gail_beta": vail.multiplier.item()}
+
+    def _own_samples(self, rollout: Rollout) -> Samples:
+        return self._samples(rollout.inputs, self._to_actions(rollout.choices), rollout.terminal)
+
+    def _samples(self, inputs: Inputs, actions: Tensor, terminal: Tensor) -> Samples:
+        settings, terminal = self.settings, terminal.float()
+        actions = one_hot_actions(actions, self._spec) * settings.gail_actions
+        pairs = self._read(inputs).extended(torch.cat([actions, terminal[:, None]], 1))
+        gamma = next((h.gamma for h in settings.signal_heads() if h.signal == "gail"), settings.gamma)
+        return pairs, 1 + (horizon(gamma) - 1) * terminal

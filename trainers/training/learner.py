@@ -4,6 +4,7 @@ import copy
 import math
 import zlib
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ import torch
 
 from .. import algorithms, plugins, rewards, unity
 from ..algorithms.base import Algorithm
-from ..batches import Episode, Rollout
+from ..batches import Episode
 from ..checkpoint import state
 from ..checkpoint.device import held_by, move
 from ..config import schedules
@@ -25,9 +26,10 @@ from ..optim.compile import always_compiles
 from ..optim.compile.guards.step import building
 from ..policies import observed
 from ..policies.actor import Actor
-from ..policies.cloning import auxiliary_cloning
+from ..policies.cloning import AuxiliaryCloning
 from ..policies.policy import Policy
 from ..rewards import RewardTransform
+from ..settings import ImitationSettings
 from ..state_keys import state_keys
 from .hardware import torch_threads
 from .scores.episodes import EpisodeTracker
@@ -58,8 +60,12 @@ class Learner:
         config: Config,
         demonstrations: Sequence[Episode] = (),
         team: Mapping[str, Spec] | None = None,
+        cloned: Sequence[Episode] = (),
     ) -> None:
-        """`team` is the behaviors that a centralized critic sees."""
+        """`team` is the behaviors that a centralized critic sees.
+
+        Any `cloned` episodes replace the `demonstrations` in behavioral cloning.
+        """
         own = config.behavior(behavior)
         self._behavior, self._name, self._schedules = behavior, own.algorithm, own.schedules
         self._settings = settings = copy.copy(own.settings)  # which schedules change
@@ -67,7 +73,7 @@ class Learner:
         seed = int(self.random.integers(2**63))
         self.team = list(team or ())
         self.reward_transforms = state.OptionalParts[RewardTransform](*rewards.TRANSFORMS)
-        self.imitation = state.OptionalParts[Any]("expert", "cloning")
+        self.imitation = state.OptionalParts[Any]("expert", "cloning", "cloned")
         # On one thread, or the first weights would depend on the number of cores.
         with torch_threads(1), plugins.explaining("to start", self._name), building():
             self.algorithm: Algorithm = algorithms.build(
@@ -78,8 +84,8 @@ class Learner:
             if demonstrations:
                 expert = ExpertBuffer(demonstrations, columns, policy, seed + 2)
                 self.imitation["expert"] = expert
-                if cloning := auxiliary_cloning(policy, settings, expert):
-                    self.imitation["cloning"] = cloning
+                if isinstance(settings, ImitationSettings) and settings.cloning:
+                    self._add_cloning(cloned or demonstrations, bool(cloned), seed + 6)
             self.reward_transforms |= rewards.enabled_transforms(policy, settings, seed, expert)
             buffer = self.algorithm.Buffer(columns, policy, settings, expert)
         self._in_flight = InFlightState(buffer, policy.state_width)
@@ -118,6 +124,10 @@ class Learner:
     @property
     def in_flight(self) -> InFlightState:
         return self._in_flight
+
+    @property
+    def saves_in_flight(self) -> bool:
+        return bool(getattr(self._settings, "save_replay", True))
 
     @property
     def buffer(self) -> Buffer:
@@ -196,7 +206,7 @@ class Learner:
     ) -> tuple[dict[str, float], int]:
         """The part of `learn` that another thread may run. It also returns how many it made."""
         count = 0
-        relabel = self._transform_rewards if self.reward_transforms else None
+        relabel = rewards.TransformChain(self.reward_transforms) if self.reward_transforms else None
         for batch in buffer.batches(progress, limit, relabel):
             with plugins.explaining("in update()", self._name), precision.bf16(self._bf16_layers):
                 reported = {**(self.algorithm.update(batch, progress) or {})}
@@ -204,7 +214,7 @@ class Learner:
             count += 1
         reported |= self.policy.metrics() | buffer.reward_metrics()
         if "cloning" in self.imitation:
-            reported |= self.imitation["cloning"].update(frames)
+            reported |= self.imitation["cloning"].update(frames, count)
         with plugins.explaining("in update()", self._name):
             metrics = {name: _mean(value) for name, value in reported.items()}
         if plugins.names_code(self._name):  # a user's update may change any part of the policy
@@ -222,10 +232,15 @@ class Learner:
                 "infinite. Lower lr, or scale down the rewards."
             )
 
-    def _transform_rewards(self, rollout: Rollout, metrics: dict[str, float]) -> Rollout:
-        for transform in self.reward_transforms.values():
-            rollout = transform(rollout, metrics)
-        return rollout
+    def _add_cloning(self, episodes: Sequence[Episode], are_its_own: bool, seed: int) -> None:
+        settings, policy, expert = self._settings, self.policy, self.imitation["expert"]
+        if are_its_own or policy.is_off_policy:  # a replay buffer's columns name no sequences
+            length = settings.sequence_length if settings.rnn else None
+            columns = replace(
+                policy.buffer_spec(), memory=policy.memory_width, sequence_length=length
+            )
+            self.imitation["cloned"] = expert = ExpertBuffer(episodes, columns, policy, seed)
+        self.imitation["cloning"] = AuxiliaryCloning(policy, settings, expert)
 
     def _require_no_divergence(self, metrics: Mapping[str, float], update: int) -> None:
         """Checked before the policy acts, or its NaN would be blamed on the environment."""

@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Protocol
+from typing import Any, Protocol
 
 from .. import plugins, unity
+from ..batches import Episode
 from ..checkpoint import state
 from ..checkpoint.format import Checkpoint, for_behavior
 from ..checkpoint.policies import require_fit, require_same_networks
@@ -15,6 +16,7 @@ from ..demonstrations.episodes import Demonstrations, episodes_for, files_for
 from ..errors import unknown
 from ..experience import memory_limit
 from ..policies import observed
+from ..rewards import changes
 from . import teams
 from .learner import Learner
 from .scores.groups import GroupTracker
@@ -173,7 +175,16 @@ class Learners(dict[str, Learner]):
         for behavior, saved in start.behaviors.items():
             team = {name: specs[name] for name in saved["state"]["team"]}
             learner = self._build(behavior, specs[behavior], team)
-            self[behavior] = state.restore(learner, saved["state"], behavior)
+            adapted = self._adapted(saved["state"], start.settings(behavior), behavior, learner)
+            self[behavior] = state.restore(learner, adapted, behavior)
+
+    def _adapted(
+        self, saved: dict[str, Any], stored: Mapping[str, Any], behavior: str, learner: Learner
+    ) -> dict[str, Any]:
+        """A learner's state, fitted to any change in the reward signals since it was `stored`."""
+        if not changes.reshape(stored, self._config.behavior(behavior).as_data()):
+            return saved
+        return changes.adapted(saved, state.capture(learner), behavior)
 
     def _pretrained_name(self, behavior: str) -> str | None:
         """The stored behavior to start from: its namesake on any team, or a lone one that fits."""
@@ -194,17 +205,36 @@ class Learners(dict[str, Learner]):
         return spec.as_read_by(stored) if stored.fits(spec) else spec
 
     def _build(self, behavior: str, spec: Spec, team: Mapping[str, Spec]) -> Learner:
-        config, episodes = self._config, []
+        config, episodes, cloned = self._config, [], []
         if (own := config.behavior(behavior)).settings.imitates:
             files, others = self._demos, {*self._env.specs, *config.behaviors} - {OTHERS}
             if own.demos:  # these files are for it, whatever behavior they name
                 named = zip(config.run.demos, files, strict=True)
                 files, others = [file for name, file in named if name in own.demos], set()
-            episodes = episodes_for(behavior, spec, files, others)[: config.run.demo_episodes]
+            episodes = self._episodes(behavior, spec, files, others, "gail_demos")
+            if any(getattr(own.settings, name, ()) for name in ("gail_demos", "cloning_demos")):
+                cloned = self._episodes(behavior, spec, files, others, "cloning_demos")
             self._used_demos |= {file.source for file in files_for(behavior, spec, files, others)}
             recorded = [file.spec for file in files_for(behavior, spec, files, others)]
-            spec = observed.after_demonstrations(spec, episodes, recorded)
-        return Learner(behavior, spec, config, episodes, team)
+            spec = observed.after_demonstrations(spec, episodes + cloned, recorded)
+        return Learner(behavior, spec, config, episodes, team, cloned)
+
+    def _episodes(
+        self,
+        behavior: str,
+        spec: Spec,
+        files: Sequence[Demonstrations],
+        others: set[str],
+        part: str,
+    ) -> list[Episode]:
+        """Those of `files`, or of the files that the setting `part` names."""
+        config = self._config
+        if names := getattr(config.behavior(behavior).settings, part, ()):
+            by_name = dict(zip(config.run.demos, self._demos, strict=True))
+            if missing := [name for name in names if name not in by_name]:
+                raise UserError(f"{part} names {missing[0]}, and demos does not. Add it to demos.")
+            files, others = [by_name[name] for name in names], set()
+        return episodes_for(behavior, spec, files, others)[: config.run.demo_episodes]
 
     def _create(self, behavior: str, spec: Spec) -> Learner:
         """Build a new learner, with any pretrained weights that there are for it."""
@@ -220,7 +250,7 @@ class Learners(dict[str, Learner]):
         learner = self._build(behavior, unity.in_scene(stored_spec, spec), team)
         own, settings = self._config.behavior(behavior), pretrained.settings(name)
         require_same_networks(own, settings)
-        saved = pretrained.behaviors[name]["state"]
+        saved = self._adapted(pretrained.behaviors[name]["state"], settings, behavior, learner)
         bonuses = own.as_data().get("reward_bonus"), settings.get("reward_bonus")
         if not plugins.is_same(*bonuses):  # a new one starts afresh
             transforms = saved["reward_transforms"].items()

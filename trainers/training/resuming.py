@@ -21,7 +21,9 @@ _EPISODE_SETTINGS = (
 
 
 def capture(learners: Learners, collector: Collector, overlap: Overlap) -> Any:
-    in_flight = {behavior: learner.in_flight for behavior, learner in learners.items()}
+    in_flight = {
+        name: own.in_flight if own.saves_in_flight else None for name, own in learners.items()
+    }
     parts = {"learners": in_flight, "groups": learners.groups, "collector": collector.state()}
     return state.capture(parts | {"overlap": overlap.state()}, copied=False)
 
@@ -35,15 +37,19 @@ def restore(
         state.restore(learners.groups, saved["groups"], "groups")
         state.require_keys(saved["learners"], start.behaviors, "in_flight", start.behaviors)
     require_free(state.size_of(saved), "The run's stored experience")
-    for behavior, in_flight in saved.get("learners", {}).items():
+    kept = {name: own for name, own in saved.get("learners", {}).items() if own is not None}
+    for behavior, in_flight in kept.items():
         state.restore(learners[behavior].in_flight, in_flight, behavior)
         learners[behavior].buffer.restored()
     overlap.restore(state.as_arrays(saved.get("overlap", {})))
     changed = [key for key in _EPISODE_SETTINGS if start.config[key] != getattr(config.run, key)]
     reason: str | None = f"{changed[0]} has changed" if changed else NOT_SAVED
     # Unity cannot rewind, but its collector may have other state to restore.
-    if saved.get("collector") and not changed:
+    is_whole = kept.keys() == start.behaviors.keys()
+    if saved.get("collector") and not changed and (is_whole or collector.env.kind in UNITY):
         reason = collector.rewind(state.as_arrays(saved["collector"]))
+    if saved and not is_whole:
+        warn("The replay buffer starts empty, since save_replay was off.")
     if not reason:
         return
     if collector.env.kind in UNITY:

@@ -26,6 +26,7 @@ class MADDPG(DDPG):
     @dataclass(frozen=True)
     class Settings(DDPG.Settings):
         rnn: bool = fixed(False)
+        save_replay: bool = fixed(True)  # its teammates' rows are linked to it
 
     Buffer = TeamReplayBuffer
     is_centralized = True

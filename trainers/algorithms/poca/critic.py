@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from ...batches import Inputs, concatenate, minibatches, one_hot_actions, select_rows, tensors
 from ...critics.value import child_generator, while_fitting
-from ...experience.returns import generalized_advantages
+from ...experience.returns import advantages_by_head
 from ...networks.attention import HEADS, MemberAttention
 from ...networks.distributions.head import Head
 from ...networks.mlp import MLP, linear, tanh
@@ -36,10 +36,13 @@ class GroupValues(nn.Module):
         self.observation_encoder = Network(spec, shallow, width, 1.0, generator, reads_memory=True)
         self.action_encoder = linear(spec.one_hot_width + 1, width, 1.0, generator)
         self.attention = MemberAttention(width, generator)
-        self.output_layers = MLP([width + 1, width, 2], 1.0, generator)
+        self.output_layers = MLP([width + 1, width, 2 * settings.value_heads], 1.0, generator)
 
     def forward(self, inputs: Inputs, choices: Tensor, present: Tensor) -> Tensor:
-        """[B, 2], for B groups of up to S members. `inputs` and `choices` have B S rows."""
+        """[B, 2 H]: V by each of H heads, and then the baselines, for B groups of up to S members.
+
+        `inputs` and `choices` have B S rows.
+        """
         states = self.observation_encoder(inputs).unflatten(0, present.shape)
         actions = one_hot_actions(self._head.actions(choices), self._spec)
         actions = torch.cat([actions, actions.new_ones(len(actions), 1)], 1)  # marks it as known
@@ -49,7 +52,7 @@ class GroupValues(nn.Module):
         pooled = self.attention(tanh(torch.cat([states, state_actions])), present)
         size = present.float().sum(1, keepdim=True).log1p()  # which mean pooling would hide
         values, baselines = self.output_layers(torch.cat([pooled, size], 1)).chunk(2)
-        return torch.stack([values[:, 0], baselines[:, 1]], 1)
+        return torch.cat([values[:, 0::2], baselines[:, 1::2]], 1)
 
 
 class GroupCritic:
@@ -60,7 +63,7 @@ class GroupCritic:
     def __init__(self, spec: Spec, settings: OnPolicy, generator: torch.Generator) -> None:
         self.settings = settings
         self.network = GroupValues(spec, settings, generator)
-        self.returns = Normalizer(1)
+        self.returns = Normalizer(settings.value_heads)
         self.optimizer = Adam(self.network, self.loss, settings)
         self.generator = child_generator(generator)
 
@@ -71,33 +74,35 @@ class GroupCritic:
             self.network.observation_encoder.update_normalizer(rollout.inputs)
         returns, advantages = self.returns_and_advantages(rollout)
         epochs, lr = epochs or self.settings.epochs, self.settings.critic_rate(progress)
-        fit = partial(self._fit, rollout, returns[:, None], epochs, lr)
-        return while_fitting(fit, returns, advantages, metrics)
+        fit = partial(self._fit, rollout, returns, epochs, lr)
+        return while_fitting(fit, returns.sum(1), advantages.sum(1), metrics)
 
     @torch.no_grad()
     def returns_and_advantages(self, rollout: GroupRollout) -> tuple[Tensor, Tensor]:
-        """The group's lambda-returns [N], and each member's advantage over its baseline.
+        """The group's lambda-returns [N, H], and each member's advantage over its baseline.
 
         A terminated member bootstraps from the rest of its group, which is its posthumous credit.
         """
         settings, count, rows = self.settings, len(rollout.rewards), _all_rows(rollout)
         indices = torch.arange(len(rollout.all_choices), device=rollout.all_choices.device)
         # Preallocated, since small results between large temporaries would fragment the heap.
-        outputs, group_ended = rollout.rewards.new_empty(len(indices), 2), indices < 0
+        outputs = rollout.rewards.new_empty(len(indices), 2 * settings.value_heads)
+        group_ended = indices < 0
         for part in indices.split(min(self._max_rows(rollout), 4096)):
             members, present = rollout.group_rows(part)
+            group_ended[part] = ended = ~present.any(1)
+            present[:, 0] |= ended  # a head that is not episodic goes on from the last observation
             outputs[part] = self.network(*select_rows(rows, members.flatten()), present)
-            group_ended[part] = ~present.any(1)
-        values, baselines = self.returns.denormalize(outputs).unbind(1)
+        values, baselines = map(self.returns.denormalize, outputs.chunk(2, 1))
         team = dataclasses.replace(rollout, terminal=group_ended[rollout.next])
-        returns = values[:count] + generalized_advantages(
-            team, values[:count], values[count:], settings.gamma, settings.gae_lambda
+        returns = values[:count] + advantages_by_head(
+            team, values[:count], values[count:], settings
         )
         return returns, returns - baselines[:count]
 
     @compilable
     def loss(self, inputs: Inputs, choices: Tensor, present: Tensor, returns: Tensor) -> Tensor:
-        errors: Tensor = self.network(inputs, choices, present) - returns
+        errors: Tensor = self.network(inputs, choices, present) - torch.cat([returns, returns], 1)
         return self.settings.value_weight * errors.square().mean()
 
     def _fit(

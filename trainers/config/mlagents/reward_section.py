@@ -6,30 +6,33 @@ from typing import Any
 
 from ... import algorithms
 from ...contract import UserError
-from ...settings import OnPolicy
+from ...setting_fields import Setting, fields
+from ...settings import SIGNALS
 from ..values import absolute
 from .context import KNOWN, CommandContext, Table, UnsupportedSection, take_section
-from .keys import FALSE, TEXT, KeyReader
+from .keys import BOOLEAN, TEXT, KeyReader
 
 _EXTRINSIC, _CURIOSITY = "reward_signals/extrinsic", "reward_signals/curiosity"
 _GAIL, _RND, _CLONING = "reward_signals/gail", "reward_signals/rnd", "behavioral_cloning"
 _SECTIONS: dict[str, Table] = {
     _EXTRINSIC: {"strength": ("reward_scale", 1.0)},
     _CURIOSITY: {"strength": ("curiosity", 1.0), "learning_rate": ("curiosity_lr", 3e-4)},
+    _RND: {"strength": ("rnd", 1.0), "learning_rate": ("rnd_lr", 1e-4)},
     _GAIL: {
         "strength": ("gail_weight", 1.0),
         "learning_rate": ("gail_lr", 3e-4),
         "use_actions": ("gail_actions", False),
+        "use_vail": ("gail_vail", False),
     },
     _CLONING: {"strength": ("cloning", 1.0), "steps": ("cloning_frames", 0)},
 }
+_STRENGTHS = {section: table["strength"][0] for section, table in _SECTIONS.items()}
+_LEARNED = {f"reward_signals/{signal}": signal for signal in SIGNALS}
+_COUNT, _UNITS = Setting("", int, 0, low=0), Setting("", int, 128, low=1, high=2**14)
+_CLONING_EPOCHS = 3
 # Keys with no counterpart in troupe, each with the values that need no warning.
 UNSUPPORTED: dict[str, tuple[str, ...]] = {
-    _RND: (),
-    **{f"{signal}/network_settings": () for signal in (_EXTRINSIC, _CURIOSITY, _GAIL)},
-    **{f"{signal}/encoding_size": () for signal in (_CURIOSITY, _GAIL)},
-    f"{_GAIL}/use_vail": FALSE,
-    **{f"{_CLONING}/{key}": ("0",) for key in ("samples_per_update", "num_epoch", "batch_size")},
+    f"{section}/network_settings/vis_encode_type": ("simple", "nature_cnn") for section in _LEARNED
 }
 
 
@@ -37,50 +40,89 @@ def add_to(
     keys: KeyReader, values: dict[str, Any], algorithm: str, command: CommandContext
 ) -> None:
     """Add the reward signals and behavioral cloning. Any that is not listed has strength 0."""
-    signals = _section(keys, _EXTRINSIC) | _section(keys, _CURIOSITY)
-    imitation = _section(keys, _GAIL) | _section(keys, _CLONING)
-    values |= {"reward_scale": 0.0, "curiosity": 0.0} | signals
-    if algorithm.lower() != "gail":
-        values["ppo"] |= {"gail_weight": 0.0, "cloning": 0.0} | imitation
-    elif not keys.has(_GAIL):  # -a gail brings its own reward, in place of the game's
-        del values["reward_scale"]
-    values["on_policy"] |= imitation
+    settings = algorithms.find(algorithm).Settings
+    known, given = fields(settings), dict[str, Any]()
+    for section, table in _SECTIONS.items():
+        given |= take_section(keys, section, table)
+    for section, signal in _LEARNED.items():
+        given |= _network(keys, section, signal)
+    _network(keys, _EXTRINSIC, "")  # ML-Agents reads these too, and builds no network from them
+    keys.take(f"{_EXTRINSIC}/network_settings/vis_encode_type", TEXT)
+    given |= _cloning_passes(keys, settings.FAMILY)
+    active = [section for section, strength in _STRENGTHS.items() if given.get(strength)]
+    given |= _discounts(keys, active, known) | _demos(keys, active, command)
+    if command.trains and not any(map(keys.has, _SECTIONS)):
+        raise UnsupportedSection(
+            f"{keys.label} has no reward signal to learn from. "
+            "List one, such as extrinsic: {strength: 1}."
+        )
+    # An algorithm that imitates by itself takes the demonstrations, and has its own reward.
+    imitates = settings().imitates
+    for section in active if command.trains and not imitates else ():
+        if _STRENGTHS[section] not in known:
+            raise UnsupportedSection(
+                f"troupe cannot add the {section} of {keys.label} to {algorithm}. "
+                "Add -a ppo or -a sac, or remove the section."
+            )
+    given = dict.fromkeys(_STRENGTHS.values(), 0.0) | given
+    if imitates and not keys.has(_GAIL):
+        del given["reward_scale"], given["gail_weight"]
+    values |= {name: value for name, value in given.items() if name in known or name == "demos"}
 
-    given, sections = signals | imitation, (_EXTRINSIC, _CURIOSITY, _GAIL, _CLONING)
-    active = [section for section in sections if given.get(_SECTIONS[section]["strength"][0])]
-    values["gamma"] = _discount(keys, active)
-    if demos := _demos(keys, active, algorithm, command):
-        values["demos"] = demos
-    if command.trains and not active and (keys.has(_RND) or not given):
-        fix = "List one, such as extrinsic: {strength: 1}"
-        if keys.has(_RND):
-            fix = "troupe has no rnd: write curiosity in its place"
-        raise UnsupportedSection(f"{keys.label} has no reward signal to learn from. {fix}.")
+
+def _network(keys: KeyReader, section: str, signal: str) -> dict[str, Any]:
+    """A signal's `network_settings`. As in ML-Agents, it has no memory, whatever they say."""
+    network = f"{section}/network_settings"
+    units = 128 if section == _EXTRINSIC else keys.take(f"{section}/encoding_size", _UNITS, 128)
+    units = keys.take(f"{network}/hidden_units", _UNITS, 128 if keys.has(network) else units)
+    layers = min(max(keys.take(f"{network}/num_layers", _COUNT, 2), 1), 100)
+    normalize = keys.take(f"{network}/normalize", BOOLEAN, False)
+    keys.take(f"{network}/deterministic", BOOLEAN)
+    keys.take(f"{network}/goal_conditioning_type", TEXT)
+    for key in ("memory_size", "sequence_length"):
+        keys.take(f"{network}/memory/{key}", _COUNT)
+    values = {f"{signal}_hidden": [units] * layers, f"{signal}_normalize": normalize}
+    return values if keys.has(section) else {}
 
 
-def _discount(keys: KeyReader, active: list[str]) -> float:
-    """troupe has one discount for all signals, and takes that of the first active one."""
-    signals = (_EXTRINSIC, _CURIOSITY, _GAIL)
-    gammas = {signal: keys.take(f"{signal}/gamma", KNOWN["gamma"]) for signal in signals}
-    first, *others = [signal for signal in signals if signal in active] or [_EXTRINSIC]
-    gamma: float = 0.99 if gammas[first] is None else gammas[first]
-    keys.ignored += [f"{other}/gamma" for other in others if gammas[other] not in (None, gamma)]
-    return gamma
+def _cloning_passes(keys: KeyReader, family: str) -> dict[str, Any]:
+    """For each, 0 stands for its default.
+
+    Whole passes after each of SAC's updates would take most of the time, so a key must ask.
+    """
+    epochs, samples, size = (
+        keys.take(f"{_CLONING}/{key}", _COUNT) or None
+        for key in ("num_epoch", "samples_per_update", "batch_size")
+    )
+    if samples or family == "on_policy":
+        epochs = epochs or _CLONING_EPOCHS
+    values = {"cloning_epochs": epochs, "cloning_samples": samples, "cloning_batch_size": size}
+    return values if keys.has(_CLONING) else {}
 
 
-def _demos(
-    keys: KeyReader, active: list[str], algorithm: str, command: CommandContext
-) -> list[str]:
-    found = []
-    for section in (_GAIL, _CLONING):
+def _discounts(keys: KeyReader, active: list[str], known: dict[str, Setting]) -> dict[str, Any]:
+    """`gamma` is that of the first active signal, and any that must differ gets a value head.
+
+    Curiosity's and RND's always must, since their value goes on past a terminal state.
+    """
+    signals = (_EXTRINSIC, *_LEARNED)
+    gammas = {section: keys.take(f"{section}/gamma", KNOWN["gamma"], 0.99) for section in signals}
+    shared = next((gammas[section] for section in signals if section in active), gammas[_EXTRINSIC])
+    values = {"gamma": shared}
+    for section in filter(_LEARNED.__contains__, active):
+        name, gamma = f"{_LEARNED[section]}_gamma", gammas[section]
+        values[name] = None if section == _GAIL and gamma == shared else gamma
+        if gamma != shared and name not in known:
+            keys.ignored.append(f"{section}/gamma")
+    return values
+
+
+def _demos(keys: KeyReader, active: list[str], command: CommandContext) -> dict[str, list[str]]:
+    found = {}
+    for section, name in ((_GAIL, "gail_demos"), (_CLONING, "cloning_demos")):
         path = keys.take(f"{section}/demo_path", TEXT)
         if section not in active:
             continue
-        if command.trains and not _can_imitate(algorithm):
-            raise UnsupportedSection(
-                f"troupe cannot add the {section} of {keys.label} to {algorithm}. Add -a ppo, or "
-                "-a sqil to learn from the demonstrations alone, or remove the section."
-            )
         files = _demo_files(Path(absolute(path))) if path else []
         if command.reads_demos and not files:
             problem = f"there are no demonstrations at {path!r}" if path else "it is missing"
@@ -88,15 +130,10 @@ def _demos(
                 f"Cannot use {section}/demo_path of {keys.label}: {problem}. "
                 "Name a file or a folder of .demo files there, or give --demos."
             )
-        found.append([absolute(path)] if path and not files else files)
-    if command.reads_demos and len(found) == 2 and found[0] != found[1]:
-        keys.ignored.append("a demo_path for each (both learn from both)")
-    return [*dict.fromkeys(file for files in found for file in files)]
-
-
-def _can_imitate(algorithm: str) -> bool:
-    settings = algorithms.find(algorithm).Settings
-    return settings.FAMILY == OnPolicy.FAMILY or settings().imitates
+        found[name] = [absolute(path)] if path and not files else files
+    if not (demos := [*dict.fromkeys(file for files in found.values() for file in files)]):
+        return {}
+    return {"demos": demos} | {name: files for name, files in found.items() if files != demos}
 
 
 def _demo_files(path: Path) -> list[str]:
@@ -107,7 +144,3 @@ def _demo_files(path: Path) -> list[str]:
         if path.is_file():
             return [str(path)]
     return []
-
-
-def _section(keys: KeyReader, section: str) -> dict[str, Any]:
-    return take_section(keys, section, _SECTIONS[section])

@@ -31,6 +31,7 @@ _SAC = {
     "hyperparameters/buffer_init_steps": ("prefill_steps", 0),
     "hyperparameters/tau": ("tau", 0.005),
     "hyperparameters/init_entcoef": ("alpha", 1.0),
+    "hyperparameters/save_replay_buffer": ("save_replay", True),
 }
 _SELF_PLAY = {
     "save_steps": ("self_play_save", 20_000),
@@ -50,10 +51,6 @@ _UNSUPPORTED: dict[str, tuple[str, ...]] = {
     "hyperparameters/epsilon_schedule": ("constant",),
     **network_section.UNSUPPORTED,
     **reward_section.UNSUPPORTED,
-}
-_SAC_UNSUPPORTED = {
-    "hyperparameters/save_replay_buffer": ("true",),
-    "hyperparameters/reward_signal_steps_per_update": (),
 }
 # Null turns these off. For any other key, null means its default.
 _OPTIONAL = {"memory", "self_play", "behavioral_cloning", "init_path", "curiosity", "gail", "rnd"}
@@ -88,7 +85,10 @@ def translate(keys: KeyReader, command: CommandContext) -> dict[str, Any]:
     if trainer == "sac":
         values["off_policy"] = shared = _sac(keys) | {"anneal": schedule == "linear"}
         values["sac"] = {name: shared.pop(name) for name in ("tau", "alpha")}
-        keys.finish(_UNSUPPORTED | _SAC_UNSUPPORTED)
+        known = fields(algorithms.find(command.algorithm or trainer).Settings)
+        for name in {"save_replay", "reward_updates_per_frame"} - known.keys():
+            del shared[name]
+        keys.finish(_UNSUPPORTED)
         return values
     ppo = take_all(keys, _PPO, fields(algorithms.find("ppo").Settings))
     for name in ("batch_size", "buffer_size", "gae_lambda"):
@@ -116,6 +116,8 @@ def _sac(keys: KeyReader) -> dict[str, Any]:
     known = fields(algorithms.find("sac").Settings)
     values = take_all(keys, _SAC, known)
     frames = keys.take("hyperparameters/steps_per_update", known["updates_per_frame"], 1)
+    key = "hyperparameters/reward_signal_steps_per_update"
+    values["reward_updates_per_frame"] = 1 / keys.take(key, known["updates_per_frame"], frames)
     return values | {"updates_per_frame": 1 / frames, "prefill_choose": True}
 
 
