@@ -128,9 +128,9 @@ def _override(weaker: dict[str, Any], values: Mapping[str, Any], algorithm: str)
         weaker.pop("buffer_size", None)
     if "reward_clip" in values:
         weaker.pop("reward_clip_end", None)
-    if "demos" in values:
-        weaker.pop("gail_demos", None)
-        weaker.pop("cloning_demos", None)
+    for name in ("gail_demos", "cloning_demos") if "demos" in values else ():
+        if {*weaker.get(name, ())} & ({*weaker.get("demos", ())} - {*values["demos"]}):
+            del weaker[name]
     return overlay(weaker, values)
 
 

@@ -69,8 +69,8 @@ def test_an_absent_behaviors_self_play_does_not_stop_other_behaviors_learning(ed
 @pytest.mark.parametrize(
     ("section", "cause"),
     [
-        ("reward_signals: {rnd: {}}", "no reward signal"),
-        ("trainer_type: sac, reward_signals: {gail: {demo_path: a.demo}}", "cannot add"),
+        ("reward_signals: {}", "no reward signal"),
+        ("trainer_type: dqn, behavioral_cloning: {demo_path: a.demo}", "cannot add"),
     ],
 )
 def test_a_section_that_cannot_be_honoured_is_refused_only_if_its_behavior_appears(

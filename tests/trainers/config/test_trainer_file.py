@@ -56,7 +56,8 @@ def test_unitys_own_files_are_read_as_they_are(read, path):
         assert [bool(ours.get(key)) for key in ("reward_scale", "gail_weight", "cloning")] == [
             key in extras for key in ("extrinsic", "gail", "behavioral_cloning")
         ]
-        assert ("rnd" in err, "self_play" in err) == ("rnd" in extras, False)
+        assert bool(ours["rnd"]) == ("rnd" in extras)
+        assert not any(key in err for key in ("reward_signal", "cloning", "replay", "self_play"))
     assert read(yaml.safe_dump(config)) == (config, "")
 
 
@@ -129,11 +130,6 @@ def test_only_the_listed_reward_signals_count(read, kind, defaults, signals, val
     assert ([ours[key] for key in ("reward_scale", "curiosity", "gamma")], err) == (values, "")
 
 
-def test_a_second_discount_is_named_as_not_honoured(read):
-    signals = "{extrinsic: {gamma: 0.9}, curiosity: {gamma: 0.8}}"
-    assert "curiosity/gamma" in read(f"default_settings: {{reward_signals: {signals}}}")[1]
-
-
 def test_null_turns_off_what_default_settings_turn_on(read):
     config, _ = read(
         "default_settings: {self_play: {window: 2}, network_settings: {memory: {memory_size: 8}}}\n"
@@ -169,11 +165,8 @@ def test_a_lesson_averages_as_many_episodes_as_its_behaviors_longest_needs(read)
         ("checkpoint_settings: {resume: true}", "--resume"),
         ("checkpoint_settings: {load_model: True}", "--resume"),
         ("checkpoint_settings: {inference: true}", "-i --load"),
-        ("default_settings: {reward_signals: {rnd: {}}}", "write curiosity in its place"),
-        ("default_settings: {reward_signals: {rnd: {}, extrinsic: {strength: 0}}}", "curiosity"),
         ("behaviors: {A: {reward_signals: {}}}", "List one"),
-        ("default_settings: {trainer_type: sac, reward_signals: {gail: {}}}", "Add -a ppo"),
-        ("default_settings: {trainer_type: sac, behavioral_cloning: {}}", "Add -a ppo"),
+        ("default_settings: {trainer_type: dqn, behavioral_cloning: {}}", "Add -a ppo"),
         ("behaviors: {trainer_type: ppo, hyperparameters: {beta: 1}}", "name is missing"),
         ("behaviors: {hyperparameters: {beta: 1}}", "name is missing"),
         ("behaviors: {lr: 1}", "name is missing"),
@@ -186,20 +179,18 @@ def test_what_would_train_something_else_is_refused_with_the_fix(read, text, fix
 
 def test_the_algorithm_flag_decides_whether_gail_can_be_added(read):
     text = "default_settings: {trainer_type: %s, reward_signals: {gail: {demo_path: a.demo}}}"
-    assert "cannot add the reward_signals/gail" in read(text % "ppo", "-a dqn")[1]
+    assert "cannot add the reward_signals/gail" in read(text % "ppo", "-a hiro")[1]
     assert read(text % "sac", "-a ppo")[0]["behaviors"]["*"]["gail_weight"] == 1
 
 
-@pytest.mark.parametrize(("family", "is_refused"), [("OnPolicy", False), ("OffPolicy", True)])
-def test_gail_is_added_to_a_users_algorithm_only_if_it_is_on_policy(read, family, is_refused):
+@pytest.mark.parametrize("family", ["OnPolicy", "OffPolicy"])
+def test_gail_is_added_to_a_users_algorithm(read, family):
     Path("own.py").write_text(
         f"from troupe.trainers.settings import {family}\n"
         f"class Own:\n    Settings, update = {family}, print"
     )
     text = "default_settings: {reward_signals: {gail: {demo_path: a.demo}}}"
-    config, err = read(text, "-a own.py:Own")
-    assert ("cannot add the reward_signals/gail" in err) == is_refused
-    assert is_refused or config["behaviors"]["*"]["gail_weight"] == 1
+    assert read(text, "-a own.py:Own")[0]["behaviors"]["*"]["gail_weight"] == 1
 
 
 def test_load_replaces_the_checkpoints_that_a_file_names(troupe):
