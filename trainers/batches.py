@@ -73,6 +73,11 @@ class Rollout:
             return terms
         return terms * (log_probs.detach() - self.behavior_log_probs).exp().clamp_max(MAX_WEIGHT)
 
+    def reward_range(self) -> tuple[float, float]:
+        """The least and the greatest reward. A terminal state counts as paying 0 from then on."""
+        rewards = [*map(float, self.rewards.aminmax()), *[0.0] * bool(self.terminal.any())]
+        return min(rewards), max(rewards)
+
     @property
     def next_in_horizon(self) -> Tensor:
         """`next`, with N wherever `time_horizon` ends a sum."""

@@ -194,6 +194,7 @@ class OnPolicy(
     buffer_size: int | None = setting(None, "Total steps between updates; overrides rollout", 1)
     gae_lambda: float = setting(0.95, "Lambda of generalized advantage estimation", 0, 1)
     time_horizon: int | None = setting(None, "Most steps that a return sums, then bootstraps", 1)
+    compress_returns: bool = setting(False, "Fit rare, large returns on a logarithmic scale")
     normalize_rewards: bool = setting(False, "Divide rewards by the running std of returns")
     reward_clip_end: float | None = setting(None, "Value of reward_clip at the budget's end", TINY)
     lr: float = 3e-4
@@ -339,6 +340,7 @@ class OptionSettings(OneDiscount, NoCloning, OnPolicy):
     """For the option-critics. They cannot clone, since demonstrations name no options."""
 
     options: int = structural(4, "Number of options", 1, 256)
+    compress_returns: bool = fixed(False)
     rnn: bool = fixed(False)
 
 
@@ -348,5 +350,5 @@ FAMILIES = {family.FAMILY: family for family in (OnPolicy, OffPolicy, Offline)}
 def policy_fields(group: type) -> dict[str, Setting]:
     """The settings of a group that its policy may read, and so a checkpoint must have."""
     unread = {*fields(SignalDiscounts, RewardSettings, ImitationSettings)}
-    unread |= {"reward_updates_per_frame", "save_replay"}
+    unread |= {"reward_updates_per_frame", "save_replay", "time_horizon"}
     return {name: field for name, field in fields(group).items() if name not in unread}

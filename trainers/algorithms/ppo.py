@@ -97,7 +97,9 @@ class PPO(OnPolicyAlgorithm):
         kl = old.kl(new).mean().item()
         if settings.adapt_kl:
             correction = (settings.adapt_kl * annealing / max(kl, TINY)) ** 0.25
-            self.lr_factor = min(self.lr_factor * min(max(correction, 0.67), 1.5), 30.0)
+            low, high = rollout.reward_range()
+            most = 1.5 if low < high else 1.0  # rewards that are all alike justify no longer steps
+            self.lr_factor = min(self.lr_factor * min(max(correction, 0.67), most), 30.0)
         ratio = _by_action(self._log_probs(new, rollout.choices) - old_log_probs).exp()
         losses = self.optimizer.metrics() | clip_metrics(ratio, advantages[:, None], clip)
         return {**metrics, "kl": kl, "entropy": new.entropy().mean().item(), **as_floats(losses)}

@@ -6,7 +6,7 @@ from typing import Any
 from ..contract import UserError
 from .values import spelling
 
-VERSION = 8
+VERSION = 9
 
 
 def require_known(version: object, label: str) -> None:

@@ -70,7 +70,9 @@ class OptionCritic(ValueRegression):
         }
         metrics |= {f"option_share_{n}": share for n, share in enumerate(option.mean(0).tolist())}
         raw = advantages - advantages.mean(), (q - v)[:rows], (q_active - v + margin)[:rows]
-        return OptionAdvantages(option, *(column / std for column in raw)), metrics
+        self.rewards.update(rollout)
+        gain = self.rewards.has_varied
+        return OptionAdvantages(option, *(gain * column / std for column in raw)), metrics
 
     @torch.no_grad()
     def _evaluate(self, inputs: Inputs) -> tuple[Tensor, Tensor, Tensor, Tensor]:

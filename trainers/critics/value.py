@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from functools import partial
 from threading import Semaphore
-from typing import Any
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor
@@ -16,24 +16,30 @@ from ..batches import Inputs, Rollout, minibatches
 from ..contract import Spec
 from ..experience.returns import advantages_by_head
 from ..networks.network import Network
-from ..networks.normalizer import Normalizer
 from ..optim.adam import CRITIC_METRICS, Adam, as_floats
 from ..optim.compile import compilable, rollout_pass
 from ..settings import OnPolicy
 from ..state_keys import state_keys
+from .returns import ReturnNormalizer, RewardRange
 
 # Set where a game needs the second core. A critic then starts once that or the policy's is free.
 free_cores: ContextVar[Semaphore | None] = ContextVar("free_cores", default=None)
 
 
+class _HasStatistics(Protocol):
+    returns: ReturnNormalizer
+    rewards: RewardRange
+
+
 class ValueRegression:
     """Its network predicts normalized returns, so one learning rate suits any reward scale."""
 
-    STATE = state_keys("network", "generator", "returns", "optimizer")
+    STATE = state_keys("network", "generator", "returns", "rewards", "optimizer")
 
     def __init__(self, network: Network, settings: OnPolicy, generator: torch.Generator) -> None:
         self.settings, self.network, self.generator = settings, network, generator
-        self.returns = Normalizer(settings.value_heads)
+        self.returns = ReturnNormalizer(settings.value_heads, settings.compress_returns)
+        self.rewards = RewardRange()
         self.optimizer = Adam(self.network, self.loss, settings)
 
     def predict(self, inputs: Inputs, *conditions: Tensor) -> Tensor:
@@ -96,7 +102,7 @@ class Critic(ValueRegression):
         advantages = advantages_by_head(rollout, values, last_values, settings)
         returns, epochs = values + advantages, epochs or settings.epochs
         fit = partial(self._fit, (rollout.inputs,), values, returns, epochs, lr)
-        return while_fitting(fit, returns.sum(1), advantages.sum(1), metrics)
+        return while_fitting(fit, for_policy(self, rollout, returns, advantages, metrics), metrics)
 
     def _values_by_head(self, inputs: Inputs) -> Tensor:
         return self.returns.denormalize(self._normalized_values(inputs))
@@ -111,18 +117,29 @@ def explained_variance(returns: Tensor, advantages: Tensor) -> float:
     return float(1 - advantages.var(correction=0) / (returns.var(correction=0) + 1e-8))
 
 
-@contextmanager
-def while_fitting(
-    fit: Callable[[], dict[str, float]],
+def for_policy(
+    critic: _HasStatistics,
+    rollout: Rollout,
     returns: Tensor,
     advantages: Tensor,
     metrics: dict[str, float],
+) -> Tensor:
+    """The advantages [N, heads] as one column [N], standardized, or 0 if they are only noise."""
+    returns, advantages = returns.sum(1), advantages.sum(1)
+    metrics["explained_variance"] = explained_variance(returns, advantages)
+    critic.rewards.update(rollout)
+    advantages = advantages * critic.returns.slope(returns - advantages) * critic.rewards.has_varied
+    return (advantages - advantages.mean()) / (advantages.std(correction=0) + 1e-8)
+
+
+@contextmanager
+def while_fitting(
+    fit: Callable[[], dict[str, float]], advantages: Tensor, metrics: dict[str, float]
 ) -> Iterator[Tensor]:
-    """Yield the advantages normalized, and meanwhile call `fit`, which returns its metrics.
+    """Yield the advantages, and meanwhile call `fit`, which returns its metrics.
 
     A critic shares no weights with the policy, so the two learn on separate cores.
     """
-    metrics["explained_variance"] = explained_variance(returns, advantages)
     threads = torch.get_num_threads()  # a new thread does not inherit this
     cores = free_cores.get() or Semaphore()
 
@@ -132,9 +149,9 @@ def while_fitting(
 
     with ThreadPoolExecutor(1, "critic", torch.set_num_threads, (threads,)) as other_core:
         # On a GPU they take turns, since capturing a graph needs the device to itself.
-        fitted = other_core.submit(fit_on_a_free_core).result if returns.is_cpu else fit
+        fitted = other_core.submit(fit_on_a_free_core).result if advantages.is_cpu else fit
         try:
-            yield (advantages - advantages.mean()) / (advantages.std(correction=0) + 1e-8)
+            yield advantages
         finally:
             cores.release()
         metrics |= fitted()

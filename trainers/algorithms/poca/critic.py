@@ -10,13 +10,13 @@ import torch
 from torch import Tensor, nn
 
 from ...batches import Inputs, concatenate, minibatches, one_hot_actions, select_rows, tensors
-from ...critics.value import child_generator, while_fitting
+from ...critics.returns import ReturnNormalizer, RewardRange
+from ...critics.value import child_generator, for_policy, while_fitting
 from ...experience.returns import advantages_by_head
 from ...networks.attention import HEADS, MemberAttention
 from ...networks.distributions.head import Head
 from ...networks.mlp import MLP, linear, tanh
 from ...networks.network import Network
-from ...networks.normalizer import Normalizer
 from ...optim.adam import CRITIC_METRICS, as_floats
 from ...settings import OnPolicy
 from ..base import Adam, Spec, compilable, state_keys
@@ -58,12 +58,13 @@ class GroupValues(nn.Module):
 class GroupCritic:
     """Has the interface of `Critic`, for a `GroupRollout`."""
 
-    STATE = state_keys("network", "returns", "optimizer", "generator")
+    STATE = state_keys("network", "returns", "rewards", "optimizer", "generator")
 
     def __init__(self, spec: Spec, settings: OnPolicy, generator: torch.Generator) -> None:
         self.settings = settings
         self.network = GroupValues(spec, settings, generator)
-        self.returns = Normalizer(settings.value_heads)
+        self.returns = ReturnNormalizer(settings.value_heads, settings.compress_returns)
+        self.rewards = RewardRange()
         self.optimizer = Adam(self.network, self.loss, settings)
         self.generator = child_generator(generator)
 
@@ -75,7 +76,7 @@ class GroupCritic:
         returns, advantages = self.returns_and_advantages(rollout)
         epochs, lr = epochs or self.settings.epochs, self.settings.critic_rate(progress)
         fit = partial(self._fit, rollout, returns, epochs, lr)
-        return while_fitting(fit, returns.sum(1), advantages.sum(1), metrics)
+        return while_fitting(fit, for_policy(self, rollout, returns, advantages, metrics), metrics)
 
     @torch.no_grad()
     def returns_and_advantages(self, rollout: GroupRollout) -> tuple[Tensor, Tensor]:

@@ -8,10 +8,10 @@ from collections.abc import Callable
 from pathlib import Path
 
 from ...contract import UserError
-from . import early, names, overlap, scores
+from . import critics, early, names, overlap, scores
 from .early import Data
 
-VERSION = 8
+VERSION = 9
 _STEPS = {
     1: early.from_format_1,
     2: early.from_format_2,
@@ -19,6 +19,7 @@ _STEPS = {
     5: names.from_format_5,
     6: scores.from_format_6,
     7: overlap.from_format_7,
+    8: critics.from_format_8,
 }
 
 
