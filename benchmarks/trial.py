@@ -50,7 +50,7 @@ def troupe(work: Workload) -> dict[str, float]:
     class Stopwatch(BuiltinCallback):
         def on_tick(self, run: Any, rows: Any) -> None:
             if (rows or work.updates_per_frame) and (frames := run.frames) >= work.untimed_frames:
-                spent = {**collector.timings, "learning": trainer.learning_seconds}
+                spent = {**collector.timings, "learning": trainer.scheduler.seconds}
                 readings[1:] = [{"frames": frames, "seconds": time.perf_counter(), **spent}]
 
     with envs.make(work.env, work.copies) as env, tempfile.TemporaryDirectory() as folder:

@@ -10,7 +10,7 @@ from ..contract import warn
 from ..experience.memory_limit import require_free
 from .collector import NOT_SAVED, Collector
 from .learners import Learners
-from .overlap import Overlap
+from .updates.overlap import Overlap
 
 _PARTS = ("learners", "groups", "collector", "overlap")
 # Open episodes cannot continue once any of these has changed.

@@ -13,16 +13,17 @@ from ..contract import warn
 from ..demonstrations.episodes import Demonstrations
 from ..policies import wrappers
 from ..policies.policy import Policy, on_cpu
-from ..reports import Row, with_metrics
+from ..reports import Row
 from ..signals import StopRequest
 from . import hardware, resuming
 from .collector import Collector
 from .curriculum import Curriculum, require_budget
 from .learners import Learners
-from .overlap import Overlap
 from .scores.record import EvaluationRecord, task_of
 from .scores.summary import Scores
 from .self_play.opponents import OpponentPool
+from .updates.overlap import Overlap
+from .updates.scheduler import UpdateScheduler
 
 _RUN_STATE = ("seconds", "evaluation", "lessons", "hardware")
 _OPTIONAL_STATE = ("demos", "opponent_pool", "training_scores", "best")
@@ -57,7 +58,6 @@ class Trainer:
         self.statistics: Mapping[str, float] = {}  # the environment's, since the last rows
         # Periodic work happens only on a tick that has a row, so it asks for one when it is due.
         self.row_requests: list[Callable[[], bool]] = []
-        self.learning_seconds = 0.0  # in this process
         self.has_started = self.should_stop = False
         self.saved_at = 0  # the `step` of the last checkpoint
         self.can_save = True  # False from the start of an update until its row has been logged
@@ -70,10 +70,7 @@ class Trainer:
             self.opponent_pool.attach(self.learners)
         self._digests = [file.digest for file in demos]
         self.curriculum = Curriculum(config, saved.get("lessons"))
-        # The behaviors that have spent their own budget. They still act, but do not learn.
-        self._frozen = {name for name in self.learners if (self._own_spent(name) or 0) >= 1}
         self._stored_scores: Scores | None = None
-        self._due_scores: dict[str, Scores | None] = {}  # for the row of an update yet to start
         if start and resume:
             self._restore_scores(start)
         self._last_rows = {name: (own.frames, self._seconds) for name, own in self.learners.items()}
@@ -84,8 +81,8 @@ class Trainer:
         if start and resume and (self.evaluation.is_pending or not self.finished()):
             if not config.is_offline:
                 resuming.restore(start, config, self.learners, collector, self.overlap)
-                self._frozen.difference_update(self.overlap.due())  # their last is yet to be made
             resuming.warn_of_new_budget(start, config, min(map(self.progress, self.learners)))
+        self.scheduler = UpdateScheduler(self)
         device = self.hardware.device
         self.learners.move_to(device, hardware.uses_bf16(config.run, device))
 
@@ -120,19 +117,19 @@ class Trainer:
         self.should_stop |= self.finished()
         while not self.should_stop:
             self._follow_schedules()
-            self._start_due_updates()  # only now, so that callbacks found the learners at rest
+            self.scheduler.start_due()  # only now, so that callbacks found the learners at rest
             reported = self.collector.advance(learners, stop)
             learners.teams.link(reported)
             learners.track_groups(self.collector.last_steps())
             if not seen.issuperset(reported):  # a first report shows how many agents there are
                 seen.update(reported)
                 learners.require_memory()
-            ready = [behavior for behavior in reported if self._is_ready(behavior)]
+            ready = [behavior for behavior in reported if self.scheduler.is_ready(behavior)]
             self._seconds = clock() - start_time
             if ready:
                 self._follow_schedules()
             self.can_save = not ready
-            rows = self._learn(ready) if ready else []
+            rows = self.scheduler.learn(ready) if ready else []
             if rows:
                 self.statistics = env.statistics()
             self.curriculum.resample(env, learners)
@@ -145,7 +142,7 @@ class Trainer:
                 if prefilling:
                     warn("The budget ended within the prefill. Lower --prefill-steps to learn.")
                 return
-            stop.check(updated=not self._frozen.issuperset(ready))
+            stop.check(updated=not self.scheduler.frozen.issuperset(ready))
 
     def total(self, counter: str) -> float:
         """The seconds of training, or the frames, updates or episodes of all behaviors."""
@@ -172,11 +169,19 @@ class Trainer:
         # Timings are not reproducible, so schedules follow them only if there is no other limit.
         return min((self._spent("seconds") if spent is None else spent) or 0.0, 1.0)
 
+    def updates_left(self) -> float:
+        """How many more the budget allows."""
+        budget = self.config.run.updates
+        return max(budget - self.total("updates"), 1) if budget else math.inf
+
+    def has_spent_own_budget(self, behavior: str) -> bool:
+        return (self._own_spent(behavior) or 0) >= 1
+
     def training_scores(self, count: int | None = None) -> Scores | None:
         """The scores of the latest episodes of training, if any has ended."""
         if self._stored_scores and not self.has_started:  # a finished run restores no open episode
             return self._stored_scores
-        behaviors = {name: own for name in self.learners if (own := self._scores(name, count))}
+        behaviors = {name: own for name in self.learners if (own := self.scores_of(name, count))}
         return Scores.of_behaviors(behaviors, self.statistics) if behaviors else None
 
     def finished(self) -> bool:
@@ -220,6 +225,22 @@ class Trainer:
             in_flight = resuming.capture(self.learners, self.collector, self.overlap)
         return Checkpoint(self.config.as_data(), behaviors, run, in_flight)
 
+    def advance_curriculum(self) -> None:
+        self.curriculum.advance(self.collector.env, self.learners, self.progress)
+
+    def after_update(self, behavior: str, is_regular: bool, scores: Scores | None) -> Row | None:
+        """The row to log, if any, without its metrics. `scores` stand in for the present ones."""
+        learner, env = self.learners[behavior], self.collector.env
+        is_last = self.has_spent_own_budget(behavior) or self.finished()
+        if not (is_regular or is_last or any(is_due() for is_due in self.row_requests)):
+            return None
+        row = self._row(behavior, scores or self.scores_of(behavior))
+        if not self.config.is_offline and (pooled := env.wrapper_state()):
+            learner.acting_policy.spec = replace(learner.acting_policy.spec, wrappers=pooled)
+            if is_regular:  # other rows depend on the clock
+                env.share_wrappers(pooled)
+        return row
+
     def _restore_scores(self, start: Checkpoint) -> None:
         """A finished run is evaluated again, if the settings that it was scored with change."""
         before, now = start.config, self.config.as_data()
@@ -246,57 +267,6 @@ class Trainer:
             if learner.has_schedules and not learner.lags:
                 learner.follow_schedules(self.progress(behavior))
 
-    def _is_ready(self, behavior: str) -> bool:
-        learner = self.learners[behavior]
-        if not (is_ready := learner.ready()) or not learner.lags:
-            return is_ready
-        start_time = clock()
-        self.overlap[behavior].wait()
-        self.learning_seconds += clock() - start_time
-        return learner.ready()  # a backlog's answer was only an estimate
-
-    def _learn(self, ready: Sequence[str]) -> list[Row]:
-        """Make these behaviors' updates, or mark them as due, and return the rows that are done."""
-        start_time, rows = clock(), self.overlap.collect(ready)
-        for behavior in ready:
-            if behavior in self._frozen:
-                self.overlap.skip(behavior)
-            elif self.overlap.covers(behavior):
-                self._mark_due(behavior)
-            elif row := self._update(behavior):
-                rows.append(row)
-        if (due := self.overlap.due()) and self._are_last_updates(due):
-            self._start_due_updates()  # nothing is left to play, and the final score needs them
-            rows += self.overlap.collect()
-        self.learning_seconds += clock() - start_time
-        return rows
-
-    def _update(self, behavior: str) -> Row | None:
-        learner = self.learners[behavior]
-        before, metrics = learner.updates, learner.learn(self.progress(behavior), self._limit())
-        row = self._after_update(behavior, before)
-        if self._is_regular(behavior, before, learner.updates):
-            self.curriculum.advance(self.collector.env, self.learners, self.progress)
-        return with_metrics(row, metrics) if row else None
-
-    def _mark_due(self, behavior: str) -> None:
-        learner, self.overlap[behavior].is_due = self.learners[behavior], True
-        after = learner.updates + learner.buffer.updates_due(self._limit())
-        if self._is_regular(behavior, learner.updates, after):
-            self._due_scores[behavior] = self._scores(behavior)  # which a new lesson forgets
-            self.curriculum.advance(self.collector.env, self.learners, self.progress)
-
-    def _start_due_updates(self) -> None:
-        for behavior in self.overlap.due():
-            before = self.learners[behavior].updates
-            self.overlap[behavior].start(self.progress(behavior), self._limit())
-            self.overlap[behavior].row = self._after_update(behavior, before)
-
-    def _are_last_updates(self, due: Sequence[str]) -> bool:
-        limit = self._limit()
-        count = sum(self.learners[behavior].buffer.updates_due(limit) for behavior in due)
-        return count >= limit or self.finished()
-
     def _last_rows_of_overlap(self) -> Iterator[list[Row]]:
         self.can_save = False
         if rows := self.overlap.collect():
@@ -304,34 +274,8 @@ class Trainer:
             yield rows
         self.can_save = True
 
-    def _limit(self) -> float:
-        """How many more updates the budget allows."""
-        budget = self.config.run.updates
-        return max(budget - self.total("updates"), 1) if budget else math.inf
-
-    def _after_update(self, behavior: str, before: int) -> Row | None:
-        """The row to log, if any, without its metrics. `before` is the last count of updates."""
+    def _row(self, behavior: str, scores: Scores | None) -> Row:
         learner = self.learners[behavior]
-        if (self._own_spent(behavior) or 0) >= 1:
-            self._frozen.add(behavior)
-        is_regular = self._is_regular(behavior, before, learner.updates)
-        is_last = behavior in self._frozen or self.finished()
-        if not (is_regular or is_last or any(is_due() for is_due in self.row_requests)):
-            return None
-        row, env = self._row(behavior), self.collector.env
-        if not self.config.is_offline and (pooled := env.wrapper_state()):
-            learner.acting_policy.spec = replace(learner.acting_policy.spec, wrappers=pooled)
-            if is_regular:  # other rows depend on the clock
-                env.share_wrappers(pooled)
-        return row
-
-    def _is_regular(self, behavior: str, before: int, after: int) -> bool:
-        """Whether the updates between these counts have a row, whatever the clock says."""
-        return after % self.learners[behavior].buffer.REPORT_EVERY < after - before
-
-    def _row(self, behavior: str) -> Row:
-        learner = self.learners[behavior]
-        scores = self._due_scores.pop(behavior, None) or self._scores(behavior)
         frames, seconds = self._last_rows.get(behavior, (0, 0.0))
         self._last_rows[behavior] = learner.frames, self._seconds
         optional = {
@@ -352,7 +296,7 @@ class Trainer:
             **{name: value for name, value in optional.items() if value is not None},
         }
 
-    def _scores(self, behavior: str, count: int | None = None) -> Scores | None:
+    def scores_of(self, behavior: str, count: int | None = None) -> Scores | None:
         scores = self.learners.scores(behavior, count)
         return replace(scores, elo=self._elo(behavior)) if scores else None
 

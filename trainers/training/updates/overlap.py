@@ -18,19 +18,19 @@ import loky
 import torch
 from torch import Tensor
 
-from .. import plugins
-from ..batches import Rollout
-from ..checkpoint import state
-from ..config.run_settings import UNITY
-from ..config.schema import Config
-from ..contract import warn
-from ..critics.value import free_cores
-from ..optim.compile import rollout_pass
-from ..policies.policy import Policy
-from ..reports import Row, with_metrics
-from ..settings import AlgorithmSettings
-from .collector import Collector
-from .learner import Learner
+from ... import plugins
+from ...batches import Rollout
+from ...checkpoint import state
+from ...config.run_settings import UNITY
+from ...config.schema import Config
+from ...contract import warn
+from ...critics.value import free_cores
+from ...optim.compile import rollout_pass
+from ...policies.policy import Policy
+from ...reports import Row, with_metrics
+from ...settings import AlgorithmSettings
+from ..collector import Collector
+from ..learner import Learner
 
 _SWITCH_INTERVAL = 0.0005  # seconds that an update's Python may keep the environment waiting
 _USERS_PARTS = ("network", "encoder", "reward_bonus")

@@ -1,0 +1,1 @@
+"""When updates are made, and making them in the background."""
