@@ -377,6 +377,51 @@ case(
     update="vars(self).update(beta=step)",
     loss="match self:\n    case Algorithm(beta=beta): y = y * beta",
 )
+case(
+    "tensor that is reshaped in place",
+    init="self._beta = torch.arange(8.0)",
+    update="self._beta.unsqueeze_(1) if step == 2 else step > 2 and self._beta.resize_(8, 1)",
+    loss="y = (y * self._beta).sum(1)",
+)
+case(
+    "tensor that is transposed in place",
+    init="self._beta = torch.arange(9.0).view(3, 3)",
+    update="self._beta.as_strided_((3, 3), (1, 3) if step % 2 else (3, 1))",
+    loss="y = y + x @ self._beta",
+)
+case(
+    "tensor that the loss transposes in place",
+    init="self._beta = torch.arange(9.0).view(3, 3)",
+    update="if step == 3: self._beta.as_strided_((3, 3), (1, 3))",
+    loss="y = y + x @ self._beta.t_()",
+)
+for name, parameter, change in [
+    ("default", "k=0", "scale.__defaults__ = (step,)"),
+    ("keyword default", "*, k=0", "scale.__kwdefaults__ = {'k': step}"),
+    ("keyword default in place", "*, k=0", "scale.__kwdefaults__['k'] = step"),
+    ("code", "k=0", "if step: scale.__code__ = (lambda y, k: -y).__code__"),
+]:
+    case(
+        f"function's {name}",
+        "has changed",
+        top=f"def scale(y, {parameter}): return y * k",
+        update=change,
+        loss="y = scale(y)",
+    )
+for name, change in [
+    ("class", "self._scale.__class__ = Halved"),
+    ("base class", "Scale.__bases__ = (Halved,)"),
+    ("dictionary", "self._scale.__dict__ = {'k': torch.tensor(0.5)}"),
+]:
+    case(
+        f"object's {name}",
+        None if name == "dictionary" else "has changed",
+        top="class Whole:\n  def __call__(self): return self.k\nclass Scale(Whole): pass\n"
+        "class Halved(Whole):\n  def __call__(self): return self.k / 2",
+        init="self._scale = Scale()\nself._scale.k = torch.ones(())",
+        update=f"if step: {change}",
+        loss="y = y * self._scale()",
+    )
 
 
 def built(source, module="mine"):

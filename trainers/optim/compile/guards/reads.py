@@ -115,10 +115,18 @@ class Reads:
                     raise _Refused(f"it uses {name}, a {type(value).__name__} that may change")
 
     def _variable(self, name: str, get: Callable[..., Any], *arguments: Any) -> None:
+        self._visit(name, self._watch(name, partial(get, *arguments)))
+
+    def _watch(self, name: str, getter: Callable[[], Any]) -> Any:
         self.names.append(name)
-        self.getters.append(getter := partial(get, *arguments))
+        self.getters.append(getter)
         self.values.append(value := getter())
-        self._visit(name, value)
+        return value
+
+    def _watch_attributes(self, owner: Any, *names: str) -> None:
+        """Those that are in no namespace, and whose contents the caller visits."""
+        for name in names:
+            self._watch(name, partial(getattr, owner, name))
 
     def _is_new(self, value: Any) -> bool:
         is_new = id(value) not in self._seen
@@ -182,9 +190,10 @@ class Reads:
             for key in dict.fromkeys(bytecode.operands(code, "LOAD_GLOBAL", "LOAD_NAME")):
                 self._variable(key, scope.get, key, getattr(builtins, key, None))
             self._namespace(vars(function), self._named_by_user)
-            defaults = [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
-            for default in defaults:
+            self._watch_attributes(function, "__code__", "__defaults__")
+            for default in function.__defaults__ or ():
                 self._variable(code.co_varnames[0], next, itertools.repeat(default))
+            self._variable("a keyword's default", getattr, function, "__kwdefaults__")
         for key, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
             if key != "__class__":
                 self._variable(key, _contents, cell)
@@ -200,6 +209,7 @@ class Reads:
                 self._namespaces.append((members, self._named, skipped, is_ours))
                 if not is_ours:
                     self.containers.append(members)
+                    self._watch_attributes(base, "__mro__")
                     self._assigned |= bytecode.assigned({**members})
             self._named |= _overrides(base, cls)
             for name in ("__init__", "__post_init__") if is_called and not is_ours else ():
@@ -216,6 +226,7 @@ class Reads:
                 self._variable(name, operator.getitem, value, index)
 
     def _object(self, value: Any) -> None:
+        self._watch_attributes(value, "__class__", "__dict__")
         self._class(cls := type(value))
         followed = self._namespace(state := vars(value), self._named)
         # Whether these are filled yet depends on earlier steps. A user's own is refused.

@@ -30,7 +30,7 @@ from .tracing import Trace
 _log = logging.getLogger("troupe.compile")
 _built: ContextVar[WeakSet["GuardedStep"]] = ContextVar("built")
 _TRAINING, _REQUIRES_GRAD = attrgetter("training"), attrgetter("requires_grad")
-_HOOKS = attrgetter("_backward_hooks")
+_HOOKS, _FORM = attrgetter("_backward_hooks"), attrgetter("shape", "dtype")
 _MANY_SEARCHES = 50
 
 
@@ -93,7 +93,7 @@ class GuardedStep:
     def _search(self) -> None:
         self._reads = reads = Reads(self._loss, self.weights)
         self._summaries = [*zip(reads.names, map(summary, reads.values), strict=True)]
-        self._sizes = self._sizes_and_addresses()
+        self._layouts = self._present_layouts()
         self._custom_modules = [*{part for each in reads.modules for part in custom_modules(each)}]
         # By the modules' training flags and the tensors' requires_grad.
         self._compiled: dict[Hashable, tuple[CompiledStep, dict[Hashable, Trace]]] = {}
@@ -101,16 +101,19 @@ class GuardedStep:
         if self._searches == _MANY_SEARCHES and self._calls < 10 * _MANY_SEARCHES:
             warn(
                 f"{self._name} is slow, because a tensor or an object that it uses keeps being "
-                "replaced. Change tensors in place, as with copy_."
+                "replaced or reshaped. Change only a tensor's values, as with copy_."
             )
 
-    def _sizes_and_addresses(self) -> list[int]:
-        return [*map(len, self._reads.containers), *map(Tensor.data_ptr, self._reads.tensors)]
+    def _present_layouts(self) -> list[Any]:
+        """Compiled code holds each tensor's address, shape and strides, which change in place."""
+        tensors = self._reads.tensors
+        addresses, strides = map(Tensor.data_ptr, tensors), map(Tensor.stride, tensors)
+        return [*map(len, self._reads.containers), *addresses, *strides, *map(_FORM, tensors)]
 
     def _changed(self) -> str | None:
         """What differs from the start. While nothing changes, these loops all run in C."""
         reads = self._reads
-        if self._sizes_and_addresses() == self._sizes:
+        if self._present_layouts() == self._layouts:
             values = [*map(call, reads.getters)]
             if not (changed := [*compress(count(), map(is_not, values, reads.values))]):
                 return self._difference
