@@ -24,16 +24,24 @@ def fisher_product(distribution: Distribution, weights: FlatParams) -> Product:
     # J' u is linear in u, so differentiating it by u along v gives J v.
     probes = [torch.zeros_like(output, requires_grad=True) for output in outputs]
 
-    def vjp(vectors: Sequence[Tensor], **options: Any) -> Tensor:
-        return flatten(grad(outputs, weights.parameters, vectors, **options, **UNUSED_ARE_ZERO))
+    def pull_back(vectors: Sequence[Tensor], **options: Any) -> Tensor:
+        return flatten(_vjp(outputs, weights.parameters, vectors, **options, **UNUSED_ARE_ZERO))
 
-    probed = vjp(probes, create_graph=True)
+    probed = pull_back(probes, create_graph=True)
 
     def product(vector: Tensor) -> Tensor:
-        jvp = grad(probed, probes, vector, retain_graph=True)
-        return vjp(grad(kl_gradient, outputs, jvp, retain_graph=True), retain_graph=True)
+        jvp = _vjp([probed], probes, [vector], retain_graph=True)
+        return pull_back(_vjp(kl_gradient, outputs, jvp, retain_graph=True), retain_graph=True)
 
     return product
+
+
+def _vjp(
+    outputs: Sequence[Tensor], inputs: Sequence[Tensor], vectors: Sequence[Tensor], **options: Any
+) -> tuple[Tensor, ...]:
+    """As `grad(outputs, inputs, vectors)`, which would import sympy to compare their shapes."""
+    products = [(output * vector).sum() for output, vector in zip(outputs, vectors, strict=True)]
+    return grad(products, inputs, **options)
 
 
 def conjugate_gradient(product: Product, target: Tensor, iterations: int) -> Tensor:

@@ -1,3 +1,7 @@
+import subprocess
+import sys
+from pathlib import Path
+
 import pytest
 import torch
 from torch.testing import assert_close
@@ -63,3 +67,9 @@ def test_a_line_search_that_finds_nothing_restores_the_weights():
     weights = torch.tensor([0.1, 0.7])
     assert line_search(weights, torch.ones(2), lambda: False, 0.5, 4) == 0
     assert torch.equal(weights, torch.tensor([0.1, 0.7]))
+
+
+def test_trpo_does_not_wait_for_an_import_of_sympy():
+    code = "import sys, trainers; trainers.train('CartPole-v1', algorithm='trpo', updates=1, "
+    code += "copies=1, rollout=8, hidden=[2], eval_episodes=0); assert 'sympy' not in sys.modules"
+    subprocess.run([sys.executable, "-c", code], cwd=Path(__file__).parents[3], check=True)
