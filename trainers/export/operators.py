@@ -68,6 +68,13 @@ def _softplus(graph: OnnxGraph, x: Tensor, beta: float, threshold: float) -> str
     return _quotient(graph, graph.node("Softplus", _product(graph, x, beta)), beta)
 
 
+def _log_sigmoid(graph: OnnxGraph, x: Tensor) -> str:
+    """min(x, 0) + log sigmoid |x|, which cannot underflow. Unity's own models have no Abs."""
+    low = _clamp(graph, x, None, 0)
+    size = graph.node("Sub", graph.node("Sub", x, low), low)
+    return graph.node("Add", low, graph.node("Log", graph.node("Sigmoid", size)))
+
+
 def _softmax(operator: str, graph: OnnxGraph, x: Tensor, axis: int, *_: Any) -> str:
     """Along the last axis, since before opset 13 it also spans all the axes after its own."""
     order = _swapped(x, axis, -1)
@@ -262,7 +269,7 @@ def _by_operator(rule: Callable[..., Any], **operators: str) -> dict[str, Callab
 
 
 _SAME_NAME = "Abs Atan Ceil Cos Erf Exp Floor Log Neg Pow Reciprocal Relu Round Sigmoid Sign Sin"
-# These take their result's shape from the graph, so their arguments may count the rows.
+# These take their result's shape from the graph, so their lists of sizes may count the rows.
 SHAPED = {
     **_each("view reshape unsafe_view squeeze", _reshape),
     **_each("expand", _expand),
@@ -296,7 +303,7 @@ RULES: dict[str, Callable[..., Any]] = {
     **_each("avg_pool1d avg_pool2d avg_pool3d", _average_pool),
     **_each("adaptive_avg_pool1d adaptive_avg_pool2d", partial(_adaptive_pool, "AveragePool")),
     **_each("adaptive_max_pool1d adaptive_max_pool2d", _adaptive_max_pool),
-    "log_sigmoid": lambda graph, x: graph.node("Log", graph.node("Sigmoid", x)),
+    "log_sigmoid": _log_sigmoid,
     "isnan": lambda graph, x: graph.node("IsNaN", x),
     "rsub": lambda graph, x, y, alpha: _sum("Sub", graph, y, x, alpha),
     "mul": _product,

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.overrides import BaseTorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
-from ..optim.compile.dispatch import DispatchMode
+from ..optim.compile.dispatch import DispatchMode, is_random
 from .decompositions import decomposition
 from .graph import OnnxGraph, UnsupportedError
 from .operators import RULES, SHAPED
@@ -34,10 +34,14 @@ def record(
         module(*(example.clone() for example in inputs.values()))  # fills any caches
         smaller = _Recorder()
         smaller.run(module, [example.clone() for example in inputs.values()])
-        larger = {name: torch.cat([example, example[:1]]) for name, example in inputs.items()}
+        larger = with_another_row(inputs)
         graph = OnnxGraph(larger, opset)
         results = _Translator(graph, smaller.calls).run(module, [*larger.values()])
         return graph.model(dict(zip(outputs, results, strict=True)))
+
+
+def with_another_row(inputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    return {name: torch.cat([example, example[:1]]) for name, example in inputs.items()}
 
 
 class _Recorder(DispatchMode):
@@ -93,15 +97,14 @@ class _Translator(_Recorder):
         graph, other, results = self._graph, next(self._smaller, None), _tensors(result)
         if other is None or (other.name, len(other.shapes)) != (call.name, len(call.shapes)):
             raise UnsupportedError(f"{op} only for some numbers of rows")
-        is_random = torch.Tag.nondeterministic_seeded in op.tags
         reads_inputs = any(tensor in graph for tensor in _tensors(call.arguments))
         if op is torch.ops.aten._local_scalar_dense.default and isinstance(result, bool):
             return  # an `if`, of which the graph holds the branch that the example takes
-        if not (reads_inputs or is_random or call.shapes != other.shapes):
+        if not (reads_inputs or is_random(op) or call.shapes != other.shapes):
             return
         if call.name not in RULES or torch.Tag.out in op.tags:
             raise UnsupportedError(str(op))
-        pairs = zip(tree_leaves(call.arguments), tree_leaves(other.arguments), strict=True)
+        pairs = zip(call.arguments, other.arguments, strict=True)
         if not all(self._is_alike(*pair, call.name in SHAPED) for pair in pairs):
             raise UnsupportedError(f"{op} with an argument that depends on the number of rows")
         graph.result = results[0]
@@ -115,7 +118,10 @@ class _Translator(_Recorder):
     def _is_alike(self, value: Any, other: Any, sizes_may_differ: bool) -> bool:
         if isinstance(value, Tensor):
             return value in self._graph or value is other or torch.equal(value, other)
-        return bool(value == other) or (sizes_may_differ and isinstance(value, int))
+        if isinstance(value, list | tuple):
+            pairs = zip(value, other, strict=True)
+            return sizes_may_differ or all(self._is_alike(*pair, False) for pair in pairs)
+        return bool(value == other)
 
 
 def _tensors(tree: Any) -> list[Tensor]:

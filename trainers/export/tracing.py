@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from .. import plugins
 from ..networks.distributions.base import columns
 from ..policies.policy import Policy
-from .recording import record
+from .recording import record, with_another_row
 from .simplify import simplify
 
 _IR_VERSIONS = {9: 4, 17: 8}  # the one that came with each opset
@@ -35,9 +35,14 @@ def trace(
             model = record(wrapper(copy.deepcopy(policy)).eval(), inputs, outputs, opset)
         except Exception as refusal:  # which a user's module has already made into a UserError
             try:
-                model = _with_torchscript(wrapper(copy.deepcopy(policy)), inputs, outputs, opset)
+                model, larger = (
+                    _with_torchscript(wrapper(copy.deepcopy(policy)), examples, outputs, opset)
+                    for examples in (inputs, with_another_row(inputs))
+                )
             except Exception:
                 raise refusal from None
+            if _computation(model) != _computation(larger):
+                raise  # since TorchScript takes `len(x)` for a constant
     return simplify(model)
 
 
@@ -59,6 +64,10 @@ def _with_torchscript(
             dynamic_axes={name: {0: "batch"} for name in inputs},
         )
     return onnx.load_from_string(traced.getvalue())
+
+
+def _computation(model: onnx.ModelProto) -> list[Any]:
+    return [*model.graph.node, *model.graph.initializer]
 
 
 def make_model(graph: onnx.GraphProto, opset: int) -> onnx.ModelProto:

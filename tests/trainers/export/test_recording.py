@@ -97,6 +97,7 @@ def cases():
             lambda x: (1 - x) * 2**x / (x**2 + 1).rsqrt() + x.abs().log1p() + x.abs().log2(),
             lambda x: x.clamp(min=0) + x.clamp(-x.abs() / 2, None) + torch.max(x, -x) + x % 0.3,
             lambda x: torch.where((x > 0) & ~(x >= 1), x, 3).masked_fill(x <= -1, 2),
+            lambda x: functional.logsigmoid(200 * x),
             lambda x: functional.one_hot(x.argmin(1), 4) * torch.arange(4),
         ],
         "shapes": [
@@ -174,6 +175,10 @@ def read_after_a_write_to_its_view(x):
         (read_after_a_write_to_its_view, "a write to a slice"),
         (lambda x: x / len(x), "depends on the number of rows"),
         (lambda x: x * torch.tensor(len(x)), "depends on the number of rows"),
+        (lambda x: torch.full((len(x), 1), len(x)), "depends on the number of rows"),
+        (lambda x: torch.full_like(x, len(x)), "depends on the number of rows"),
+        (lambda x: x.new_full((len(x), 1), len(x)), "depends on the number of rows"),
+        (lambda x: x.clone().fill_(len(x)), "depends on the number of rows"),
         (lambda x: torch.stack([row.exp() for row in x]), "rows"),
         (lambda x: x * x.sum().item(), "aten._local_scalar_dense"),
     ],
@@ -199,6 +204,14 @@ class Residual(nn.Module):
 class Rare(nn.Linear):
     def forward(self, x):
         return super().forward(torch.atan2(x, x + 1))
+
+class Counting(nn.Linear):
+    def forward(self, x):
+        return super().forward(x + torch.full_like(x, len(x)))
+
+class Dividing(nn.Linear):
+    def forward(self, x):
+        return super().forward(x / x.shape[0])
 """
 SEEN = np.random.default_rng(0).normal(3, 1, (5, 3)).astype(np.float32)
 
@@ -221,6 +234,14 @@ def test_a_users_network_is_importable_and_acts_as_its_policy(tmp_path):
     policy = with_network(tmp_path, "Residual")
     assert_both_models_act_as(policy)
     assert importer.refusals(onnx.load_from_string(to_onnx(policy))) == []
+
+
+def test_torchscript_never_keeps_the_examples_number_of_rows(tmp_path, without_torchscript):
+    without_torchscript.undo()
+    assert_both_models_act_as(with_network(tmp_path, "Dividing"))
+    for export in (to_onnx, to_model):
+        with pytest.raises(UserError, match=r"at line 20\..* depends on the number of rows"):
+            export(with_network(tmp_path, "Counting"))
 
 
 def test_a_rare_operator_needs_torchscript_and_is_named_without_it(tmp_path, without_torchscript):

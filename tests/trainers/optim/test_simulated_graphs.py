@@ -14,7 +14,7 @@ from trainers.optim.compile.step import CompiledStep, layout_of
 from trainers.training import hardware
 
 
-class Graph(cuda_graph._WriteLog):
+class Graph(cuda_graph._DryRun):
     """As CUDA's, it changes nothing in a capture, and replays kernels in the same memory."""
 
     def __init__(self):
@@ -32,8 +32,7 @@ class Graph(cuda_graph._WriteLog):
 
     def capture_end(self):
         self.__exit__(None, None, None)
-        for tensor, before in reversed(self.writes):
-            tensor.copy_(before)
+        self.writes.undo()
 
     @torch.no_grad()
     def replay(self):

@@ -7,7 +7,7 @@ is no memory left can therefore run without one, and no result changes.
 import functools
 import threading
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -15,12 +15,11 @@ import torch
 from torch import Tensor
 
 from ...batches import map_tensors, tensors
-from .dispatch import DispatchMode
+from .dispatch import DispatchMode, UndoLog, can_repeat, is_random, written_by
 
 Step = Callable[..., Tensor]
 
 _MAX_MEMORY = 0.5  # of the GPU's; once torch holds this much, further shapes run eagerly
-_READS_VALUES = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
 _CAPTURING = threading.RLock()  # in torch, a capture has the random generator to itself
 _GRAPHS = weakref.WeakSet["_Graph"]()
 
@@ -65,14 +64,13 @@ def dry_run(step: Step, arguments: tuple[Any, ...]) -> Tensor | None:
 
     It also lets cuBLAS and cuDNN initialize, which they cannot do during a capture.
     """
-    log = _WriteLog(next(tensors(arguments)).device)
+    run = _DryRun(next(tensors(arguments)).device)
     try:
-        with log:
+        with run:
             result = step(*arguments)
-        return None if log.needs_host else _copy(result)
+        return None if run.needs_host else _copy(result)
     finally:
-        for tensor, before in reversed(log.writes):
-            tensor.copy_(before)
+        run.writes.undo()
 
 
 class _Graph:
@@ -105,12 +103,12 @@ def _capture_stream(launch_stream: torch.cuda.Stream) -> torch.cuda.Stream:
     return torch.cuda.Stream(launch_stream.device)
 
 
-class _WriteLog(DispatchMode):
-    """Keeps the values that kernels overwrite in tensors from before the step."""
+class _DryRun(DispatchMode):
+    """Finds whether a step needs the host, and keeps what it overwrites."""
 
     def __init__(self, device: torch.device) -> None:
         super().__init__()
-        self.writes: list[tuple[Tensor, Tensor]] = []
+        self.writes = UndoLog()
         self.needs_host = False
         self._device = device
         self._temporaries = set[int]()  # the addresses of the storages that the step made
@@ -119,15 +117,14 @@ class _WriteLog(DispatchMode):
         self, kernel: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
     ) -> Any:
         kwargs = kwargs or {}
-        if torch.Tag.nondeterministic_seeded in kernel.tags:
+        if is_random(kernel):
             raise RuntimeError(f"{kernel} draws random numbers, which cannot be undone.")
-        for tensor in _written(kernel, args, kwargs):
-            if _address(tensor) not in self._temporaries:
-                self.writes.append((tensor.detach(), _copy(tensor)))
+        written = written_by(kernel, args, kwargs)
+        self.writes.back_up(each for each in written if _address(each) not in self._temporaries)
         result = kernel(*args, **kwargs)
         inputs, outputs = [*tensors([args, kwargs])], [*tensors([result])]
         self._temporaries |= {*map(_address, outputs)} - {*map(_address, inputs)}
-        self.needs_host |= bool(_READS_VALUES.intersection(kernel.tags))
+        self.needs_host |= not can_repeat(kernel, inputs)
         self.needs_host |= kernel is torch.ops.aten.lift_fresh.default  # from torch.tensor(data)
         self.needs_host |= not all(map(self._is_capturable, [*inputs, *outputs]))
         return result
@@ -136,14 +133,6 @@ class _WriteLog(DispatchMode):
         """A graph keeps the first value of a tensor on the host, which suits only constants."""
         is_constant = not tensor.ndim and _address(tensor) in self._temporaries
         return tensor.device == self._device or is_constant
-
-
-def _written(kernel: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Iterator[Tensor]:
-    declared = kernel._schema.arguments
-    given = dict(zip((each.name for each in declared), args, strict=False)) | kwargs
-    # Batch normalization does not declare that it updates its statistics.
-    names = [each.name for each in declared if each.is_write or each.name.startswith("running_")]
-    return tensors([given.get(name) for name in names])
 
 
 def _address(tensor: Tensor) -> int:

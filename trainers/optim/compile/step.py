@@ -80,7 +80,7 @@ class CompiledStep:
             self.compiled[layout] = None
             return result
         tracer.add_result(result)
-        tracer.undo()
+        tracer.writes.undo()
         threads = _own_threads[-1] if _own_threads else torch.get_num_threads()
         program = Program(tracer.graph.instructions, len(inputs) + 1, self._workspace, threads)
         self.compiled[layout] = compiled = _Call(program, result, [*tracer.parameters.values()])

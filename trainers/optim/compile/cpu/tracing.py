@@ -8,21 +8,13 @@ import torch
 from torch import Tensor, UntypedStorage, nn
 
 from ....batches import map_tensors, tensors
-from ..dispatch import DispatchMode
+from ..dispatch import DispatchMode, UndoLog, can_repeat, written_by
 from . import lowering, products
 from .branches import overlap
 from .graph import DTYPES, Graph, Memory, TensorView, TorchCall, Unsupported, temporary, view_of
 from .pointwise import POINTWISE
 
 _RULES = lowering.RULES | products.RULES
-_UNREPEATABLE = {
-    torch.Tag.data_dependent_output,
-    torch.Tag.dynamic_output_shape,
-    torch.Tag.nondeterministic_seeded,
-}
-# These move a storage, address it from its start, or lack the tag of a shape that varies.
-_REFUSED = {"set_", "resize_", "resize_as_", "as_strided_copy", "as_strided_scatter"}
-_REFUSED |= {"_pack_padded_sequence"}
 
 
 class Tracer(DispatchMode):
@@ -37,14 +29,13 @@ class Tracer(DispatchMode):
         self.graph = Graph()
         self.is_repeatable = True
         self.parameters: dict[int, Tensor] = {}  # that the step uses, by their ids
+        self.writes = UndoLog()
         self._positions = len(arguments)
         self._written = set[Memory]()
         self._memories = WeakKeyDictionary[UntypedStorage, Memory]()
-        self._originals: list[tuple[Tensor, Tensor]] = []  # bytes, and a copy from before the step
         for position, argument in enumerate(arguments):
             storage = argument.untyped_storage()
             self._memories[storage] = Memory(storage.nbytes(), position=position)
-            self._back_up(storage)
 
     def __torch_dispatch__(
         self, operator: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
@@ -56,18 +47,19 @@ class Tracer(DispatchMode):
             self.is_repeatable &= torch._C._current_graph_task_id() < 0
         given = [*tensors([args, kwargs])]
         self.parameters |= {id(each): each for each in given if isinstance(each, nn.Parameter)}
-        self.is_repeatable &= _can_repeat(operator, given, kwargs)
+        self.is_repeatable &= can_repeat(operator, given) and _can_trace(operator, given, kwargs)
         if not self.is_repeatable or operator.is_view:
             return operator(*args, **kwargs)
         arguments = map_tensors(self._view, (args, kwargs))
+        written = [(each, self._view(each).memory) for each in written_by(operator, args, kwargs)]
+        self.writes.back_up(tensor for tensor, memory in written if not memory.is_temporary)
         result = operator(*args, **kwargs)
         made = [*tensors([result])]
         is_number = isinstance(result, int | float) and operator.__name__ != "is_same_size.default"
         self.is_repeatable &= all(map(_is_plain, made)) and not is_number
-        if operator._schema.is_mutable:
-            for tensor in tensors(args[:1]):
-                self._written.add(memory := self._view(tensor).memory)
-                self.is_repeatable &= memory.nbytes == tensor.untyped_storage().nbytes()
+        for tensor, memory in written:
+            self._written.add(memory)
+            self.is_repeatable &= memory.nbytes == tensor.untyped_storage().nbytes()
         if self.is_repeatable and torch.Tag.inplace_view not in operator.tags:
             is_new = [self._register(tensor) for tensor in made]
             if operator._schema.is_mutable or any(is_new):
@@ -93,12 +85,6 @@ class Tracer(DispatchMode):
         packed.memory.position = self._positions
         self.graph.assign(packed, self._view(result))
 
-    def undo(self) -> None:
-        """Restores the tensors that existed before the step."""
-        for live, original in self._originals:
-            if not torch.equal(live, original):
-                live.copy_(original)
-
     def _add(
         self, operator: Any, arguments: Any, out: Any, given: list[Tensor], made: list[Tensor]
     ) -> None:
@@ -120,12 +106,7 @@ class Tracer(DispatchMode):
     def _view(self, tensor: Tensor) -> TensorView:
         if (storage := tensor.untyped_storage()) not in self._memories:
             self._memories[storage] = Memory(storage.nbytes(), storage)
-            self._back_up(storage)
         return view_of(tensor, self._memories[storage])
-
-    def _back_up(self, storage: UntypedStorage) -> None:
-        live = torch.empty(0, dtype=torch.uint8).set_(storage)
-        self._originals.append((live, live.clone()))
 
 
 def _lower(graph: Graph, name: str, out: Any, args: Any, kwargs: dict[str, Any]) -> None:
@@ -138,17 +119,11 @@ def _lower(graph: Graph, name: str, out: Any, args: Any, kwargs: dict[str, Any])
         raise Unsupported
 
 
-def _can_repeat(operator: Any, given: list[Tensor], kwargs: dict[str, Any]) -> bool:
-    """Whether the same call on other values gives the same shapes, and has no other effect."""
-    name, tags = operator.overloadpacket.__name__, _UNREPEATABLE.intersection(operator.tags)
-    if name == "index" and not {torch.bool, torch.uint8} & {index.dtype for index in given[1:]}:
-        tags = set()  # only a mask makes its shape depend on values
+def _can_trace(operator: Any, given: list[Tensor], kwargs: dict[str, Any]) -> bool:
     has_out = kwargs and any(argument.is_out for argument in operator._schema.arguments)
     is_plain = operator.namespace == "aten" and all(map(_is_plain, given))
     # In inference mode, operators such as `reshape` arrive whole, and hide the copies they make.
-    return is_plain and not (
-        tags or has_out or name in _REFUSED or torch.is_inference_mode_enabled()
-    )
+    return is_plain and not (has_out or torch.is_inference_mode_enabled())
 
 
 def _is_plain(tensor: Tensor) -> bool:
