@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from .. import plugins
-from ..batches import Rollout, Transitions
+from ..batches import Inputs, Rollout, Transitions
 from ..contract import Spec as Spec
 from ..critics.action_value import ActionCritics, CriticEncoder
 from ..critics.value import Critic
@@ -58,6 +58,17 @@ class Algorithm:
         return False
 
 
+class RolloutDistribution:
+    """As a policy's `distribution`, for all the rows of a rollout and with no gradient."""
+
+    def __init__(self, policy: policies.Policy, settings: AlgorithmSettings) -> None:
+        self._policy, self._outputs = policy, rollout_pass(policy.network, settings)
+
+    def __call__(self, inputs: Inputs, masks: Tensor | None) -> Distribution:
+        policy = self._policy
+        return policy.head.distribution(self._outputs(inputs), policy.log_std, masks).detach()
+
+
 class OnPolicyAlgorithm(Algorithm):
     """A policy and a separate value critic, which learn from fresh rollouts."""
 
@@ -69,15 +80,14 @@ class OnPolicyAlgorithm(Algorithm):
         self.settings = settings
         self.policy = policies.Policy(spec, settings, generator)
         self.critic = self.Critic(spec, settings, generator)
-        self._outputs = rollout_pass(self.policy.network, settings)
+        self._distribution = RolloutDistribution(self.policy, settings)
 
     @torch.no_grad()
     def distribution(self, rollout: Rollout) -> Distribution:
         """The present policy's, over a whole rollout and with no gradient."""
-        policy, inputs, masks = self.policy, rollout.inputs, rollout.masks
         if plugins.in_users_code.get():  # which may have replaced or changed the policy
-            return policy.distribution(inputs, masks).detach()
-        return policy.head.distribution(self._outputs(inputs), policy.log_std, masks).detach()
+            return self.policy.distribution(rollout.inputs, rollout.masks).detach()
+        return self._distribution(rollout.inputs, rollout.masks)
 
 
 class OffPolicyActorCritic(Algorithm):

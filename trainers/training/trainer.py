@@ -269,7 +269,7 @@ class Trainer:
 
     def _last_rows_of_overlap(self) -> Iterator[list[Row]]:
         self.can_save = False
-        if rows := self.overlap.collect():
+        if rows := self.scheduler.finish():
             self.statistics = self.collector.env.statistics()
             yield rows
         self.can_save = True

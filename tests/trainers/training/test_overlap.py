@@ -13,7 +13,7 @@ import pytest
 import torch
 
 from envs import UserError
-from tests.envs.unity.scripted import ScriptedPlayer, decides, falls_silent, free_port
+from tests.envs.unity.scripted import ScriptedPlayer, decides, ends, falls_silent, free_port
 from tests.trainers import toys
 from tests.trainers.checkpoint.test_state import EVERY_PART, trained
 from tests.trainers.runs import TIMED, assert_same, learned, rows, signal_at
@@ -264,6 +264,40 @@ def test_ctrl_c_in_unity_keeps_the_update_that_is_under_way(troupe, monkeypatch)
     player.hang_up.set()
     assert [row["updates"] for row in rows("a")] == ["1"]
     assert learned("a")["Ball.state.algorithm.optimizer.steps"] == 3
+
+
+@pytest.mark.parametrize("ending", ["ctrl-c", "crash"])
+def test_unity_keeps_the_update_that_spends_one_behaviors_budget(troupe, monkeypatch, ending):
+    def port():
+        both = {f"{name}?team=0": [decides(1, 0.5, reward=1)] for name in "AB"}
+        (player := ScriptedPlayer(free_port(), [both] * 12)).start()
+        return player.port
+
+    Path("c.yaml").write_text("behaviors: {A: {frames: 4}, B: {frames: 8}}")
+    settings = "--config-file c.yaml --set rollout=4 --set hidden=2 --set epochs=1"
+    with monkeypatch.context() as patch:
+        signal_at(patch, 9)  # on the fifth tick, which ends the first rollouts
+        if ending == "crash":  # so that the checkpoint is as a periodic one would be
+            patch.setattr(Trainer, "_last_rows_of_overlap", lambda _: ())
+        status, _, err = troupe(f"-u -p {port()} -n a {settings}")
+    assert status == 130, err
+    assert learned("a")["A.state.updates"] == (ending == "ctrl-c")
+    assert troupe(f"--resume -n a -p {port()}")[0] == 0
+    assert sorted(row["behavior"] + row["updates"] for row in rows("a")) == ["A1", "B1", "B2"]
+
+
+def test_a_row_keeps_the_score_that_ended_a_lesson_across_a_resume(troupe, monkeypatch):
+    goal = "{measure: progress, threshold: 0.1, behavior: Ball}"
+    lessons = f"[{{name: a, value: 1, completion_criteria: {goal}}}, {{name: b, value: 2}}]"
+    Path("c.yaml").write_text(f"environment_parameters: {{size: {{curriculum: {lessons}}}}}")
+    script = [[decides(1, 0.5)], *[[ends(1, 0.5, reward=7), decides(1, 0.5)]] * 9]
+    (player := ScriptedPlayer(free_port(), script)).start()
+    signal_at(monkeypatch, 5)
+    settings = "--config-file c.yaml --train-frame 8 --set rollout=4 --set hidden=2 --set epochs=1"
+    status, _, err = troupe(f"-u -p {player.port} -n a {settings}")
+    assert (status, "size is at b" in err) == (130, True), err
+    assert troupe(f"--resume -n a -p {game(9).port}")[0] == 0
+    assert rows("a")[0]["return_mean"] == "7"
 
 
 @pytest.mark.parametrize("ticks", [10, 30], ids=["stopped editor", "next update"])

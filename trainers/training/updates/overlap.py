@@ -10,6 +10,7 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import asdict
 from itertools import chain
 from threading import Semaphore
 from typing import Any
@@ -19,18 +20,19 @@ import torch
 from torch import Tensor
 
 from ... import plugins
+from ...algorithms.base import RolloutDistribution
 from ...batches import Rollout
 from ...checkpoint import state
 from ...config.run_settings import UNITY
 from ...config.schema import Config
 from ...contract import warn
 from ...critics.value import free_cores
-from ...optim.compile import rollout_pass
 from ...policies.policy import Policy
 from ...reports import Row, with_metrics
 from ...settings import AlgorithmSettings
 from ..collector import Collector
 from ..learner import Learner
+from ..scores.summary import Scores
 
 _SWITCH_INTERVAL = 0.0005  # seconds that an update's Python may keep the environment waiting
 _USERS_PARTS = ("network", "encoder", "reward_bonus")
@@ -42,15 +44,14 @@ class BehaviorPolicy:
 
     def __init__(self, policy: Policy, settings: AlgorithmSettings) -> None:
         self.policy = _copy_of(policy)
-        self._outputs = rollout_pass(self.policy.network, settings)
+        self._distribution = RolloutDistribution(self.policy, settings)
 
     @torch.no_grad()
     def log_probs(self, observations: Mapping[str, Tensor], rollout: Rollout) -> Tensor:
         """Of the rollout's choices, [N], with the observations normalized as they were then."""
-        policy, own = self.policy, self.policy.inputs(observations)
-        outputs = self._outputs(rollout.inputs._replace(vector=own.vector, sensors=own.sensors))
-        distribution = policy.head.distribution(outputs, policy.log_std, rollout.masks)
-        return distribution.log_prob(rollout.choices)
+        own = self.policy.inputs(observations)
+        inputs = rollout.inputs._replace(vector=own.vector, sensors=own.sensors)
+        return self._distribution(inputs, rollout.masks).log_prob(rollout.choices)
 
 
 class BackgroundUpdates:
@@ -151,6 +152,8 @@ class Overlap:
         self._is_on = self._is_unity if config.run.overlap is None else config.run.overlap
         self._updates: dict[str, BackgroundUpdates] = {}
         self._covered: dict[str, bool] = {}
+        self.due_scores: dict[str, Scores] = {}  # for the row of an update that is yet to start
+        self.was_due = set[str]()  # in the checkpoint that the run resumed
 
     def __getitem__(self, behavior: str) -> BackgroundUpdates:
         if behavior not in self._updates:
@@ -212,11 +215,18 @@ class Overlap:
                 own.close()
 
     def state(self) -> dict[str, Any]:
-        return {behavior: own.state() for behavior, own in self._updates.items()}
+        saved = {behavior: own.state() for behavior, own in self._updates.items()}
+        for behavior, scores in self.due_scores.items():
+            saved[behavior]["scores"] = asdict(scores)
+        return saved
 
     def restore(self, saved: Mapping[str, Any]) -> None:
         for behavior, own in saved.items():
-            state.require_keys(own, _STORED, f"overlap.{behavior}", _STORED)
+            state.require_keys(own, _STORED, f"overlap.{behavior}", (*_STORED, "scores"))
+            if own["is_due"]:
+                self.was_due.add(behavior)
+            if "scores" in own:
+                self.due_scores[behavior] = Scores.from_data(own["scores"])
             self[behavior].row = own["row"]
             if self.covers(behavior):
                 self[behavior].restore(own, f"overlap.{behavior}.acting")

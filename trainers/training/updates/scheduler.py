@@ -32,8 +32,7 @@ class UpdateScheduler:
         self._run, self._learners, self._overlap = run, run.learners, run.overlap
         self.seconds = 0.0  # that the loop has spent on updates, or waited for them
         # The behaviors that have spent their own budget. They still act, but do not learn.
-        self.frozen = {*filter(run.has_spent_own_budget, run.learners)} - {*run.overlap.due()}
-        self._due_scores: dict[str, Scores | None] = {}  # for the row of an update yet to start
+        self.frozen = {*filter(run.has_spent_own_budget, run.learners)} - run.overlap.was_due
 
     def is_ready(self, behavior: str) -> bool:
         learner = self._learners[behavior]
@@ -62,9 +61,18 @@ class UpdateScheduler:
 
     def start_due(self) -> None:
         for behavior in self._overlap.due():
-            own, before = self._overlap[behavior], self._learners[behavior].updates
-            own.start(self._run.progress(behavior), self._run.updates_left())
-            own.row = self._after_update(behavior, before)
+            self._start(behavior)
+
+    def finish(self) -> list[Row]:
+        """The rows of the updates under way, and of those that end a behavior's own budget."""
+        for behavior in filter(self._run.has_spent_own_budget, self._overlap.due()):
+            self._start(behavior)
+        return self._overlap.collect()
+
+    def _start(self, behavior: str) -> None:
+        own, before = self._overlap[behavior], self._learners[behavior].updates
+        own.start(self._run.progress(behavior), self._run.updates_left())
+        own.row = self._after_update(behavior, before)
 
     def _update(self, behavior: str) -> Row | None:
         run, learner = self._run, self._learners[behavior]
@@ -78,7 +86,8 @@ class UpdateScheduler:
         learner, self._overlap[behavior].is_due = self._learners[behavior], True
         after = learner.updates + learner.buffer.updates_due(self._run.updates_left())
         if self._is_regular(behavior, learner.updates, after):
-            self._due_scores[behavior] = self._run.scores_of(behavior)  # which a new lesson forgets
+            if scores := self._run.scores_of(behavior):  # which a new lesson forgets
+                self._overlap.due_scores[behavior] = scores
             self._run.advance_curriculum()
 
     def _are_last(self, due: Sequence[str]) -> bool:
@@ -91,7 +100,8 @@ class UpdateScheduler:
         if self._run.has_spent_own_budget(behavior):
             self.frozen.add(behavior)
         is_regular = self._is_regular(behavior, before, self._learners[behavior].updates)
-        return self._run.after_update(behavior, is_regular, self._due_scores.pop(behavior, None))
+        scores = self._overlap.due_scores.pop(behavior, None)
+        return self._run.after_update(behavior, is_regular, scores)
 
     def _is_regular(self, behavior: str, before: int, after: int) -> bool:
         """Whether the updates between these counts have a row, whatever the clock says."""
