@@ -24,18 +24,21 @@ _HOMES = ("HOME", "USERPROFILE")
 def connected(address: str) -> Iterator[Mapping[str, str]]:
     """Connect, and yield the environment variables that every worker needs."""
     with contextlib.ExitStack() as stack:
-        options, startup = {}, {}
+        options = {}
         environ = {name: os.environ[name] for name in _FORWARDED if name in os.environ}
-        if address.lower() == "local":
-            options = {"num_cpus": loky.cpu_count(), "include_dashboard": False}
-            environ |= {name: os.environ[name] for name in _HOMES if name in os.environ}
-            home = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="troupe-")))
-            startup = loopback_variables(home)
-        elif address.lower() != "auto":
+        if not (is_local := address.lower() == "local") and address.lower() != "auto":
             _require_reachable(address)
-        with _environment(startup):
-            import ray  # which reads them as it loads
+        import ray
 
+        if ray.is_initialized():
+            raise UserError("This process is already connected to Ray. Call ray.shutdown() first.")
+        with contextlib.ExitStack() as startup:
+            if is_local:
+                options = {"num_cpus": loky.cpu_count(), "include_dashboard": False}
+                environ |= {name: os.environ[name] for name in _HOMES if name in os.environ}
+                home = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="troupe-")))
+                startup.enter_context(_environment(loopback_variables(home)))
+                stack.enter_context(_private_cluster())
             stack.callback(ray.shutdown)
             try:
                 ray.init(address.lower(), logging_level=logging.ERROR, **options)
@@ -43,6 +46,21 @@ def connected(address: str) -> Iterator[Mapping[str, str]]:
                 cause = " ".join(str(error).split()).rstrip(".")
                 raise UserError(f"Cannot use Ray at {address}: {cause}.") from None
         yield environ
+
+
+@contextlib.contextmanager
+def _private_cluster() -> Iterator[None]:
+    """Ray reads its token, and whether it keeps to loopback, only once in a process."""
+    from ray._private import ray_constants
+    from ray._private.authentication_test_utils import reset_auth_token_state
+
+    reset_auth_token_state()
+    before, ray_constants.ENABLE_RAY_CLUSTER = ray_constants.ENABLE_RAY_CLUSTER, False
+    try:
+        yield
+    finally:
+        ray_constants.ENABLE_RAY_CLUSTER = before
+        reset_auth_token_state()
 
 
 def loopback_variables(home: Path) -> dict[str, str]:

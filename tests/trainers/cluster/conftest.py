@@ -24,6 +24,7 @@ def cluster(tmp_path_factory):
         patch.setenv("WANDB_ERROR_REPORTING", "false")
         from ray.cluster_utils import Cluster
 
+        patch.setattr("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False)  # if it was loaded
         cluster = Cluster()
         try:
             add_node(cluster, "head")

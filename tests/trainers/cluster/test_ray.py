@@ -16,6 +16,7 @@ from tests.trainers.command.test_runs import names
 from tests.trainers.runs import assert_same, learned, rows, signal_at
 from tests.trainers.toys import stir
 from trainers.algorithms.ppo import PPO
+from trainers.cluster.connection import connected
 from trainers.training.learner import Learner
 
 SMALL = "-c 3 --set rollout=16 --set epochs=2 --set video_seconds=0"
@@ -250,3 +251,30 @@ def test_a_local_cluster_keeps_to_loopback_and_gives_workers_the_users_home(tmp_
     command = [sys.executable, run.__file__, *f"{line} -t 3 --ray local".split()]
     subprocess.run(command, check=True, timeout=300, env=environ)
     assert Path("seen").read_text() == f"127.0.0.1 {Path.home()}"
+
+
+def test_a_connection_of_the_users_own_is_left_open(monkeypatch):
+    ray = pytest.importorskip("ray")
+    monkeypatch.setattr(ray, "is_initialized", lambda: True)
+    monkeypatch.setattr(ray, "init", pytest.fail)
+    monkeypatch.setattr(ray, "shutdown", lambda: pytest.fail("It was shut down."))
+    with pytest.raises(trainers.UserError, match="already connected"), connected("local"):
+        pass
+
+
+TWICE = """
+import ray
+from trainers.cluster.connection import connected
+
+for _ in range(2):
+    with connected("local"):
+        assert ray.get(ray.remote(ray.util.get_node_ip_address).remote()) == "127.0.0.1"
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not importlib.util.find_spec("ray"), reason="needs the ray extra")
+def test_a_process_that_has_imported_ray_starts_one_local_cluster_after_another():
+    environ = {name: value for name, value in os.environ.items() if not name.startswith("RAY_")}
+    folder = Path(run.__file__).parent
+    subprocess.run([sys.executable, "-c", TWICE], check=True, timeout=300, env=environ, cwd=folder)
