@@ -1,5 +1,6 @@
 """Proximal policy optimization (Schulman et al. 2017, arXiv 1707.06347)."""
 
+import math
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -47,6 +48,7 @@ class PPO(OnPolicyAlgorithm):
         clip_each: bool = setting(False, "Clip each action's ratio instead of their product")
         entropy: float = setting(0.0, "Weight of the entropy bonus")
         entropy_end: float | None = setting(None, "Value of entropy at the budget's end")
+        log_std_end: float | None = setting(None, "Limit on log_std at the budget's end", -10, 3)
         adapt_kl: float | None = setting(None, "Adapt lr toward this KL per update", TINY)
         kl_stop: float | None = setting(None, "End an update once its KL exceeds this", TINY)
         recompute_advantages: bool = setting(False, "Recompute advantages before each epoch")
@@ -101,6 +103,7 @@ class PPO(OnPolicyAlgorithm):
             most = 1.5 if low < high else 1.0  # rewards that are all alike justify no longer steps
             self.lr_factor = min(self.lr_factor * min(max(correction, 0.67), most), 30.0)
         ratio = _by_action(self._log_probs(new, rollout.choices) - old_log_probs).exp()
+        self._limit_std(progress)
         losses = self.optimizer.metrics() | clip_metrics(ratio, advantages[:, None], clip)
         return {**metrics, "kl": kl, "entropy": new.entropy().mean().item(), **as_floats(losses)}
 
@@ -124,6 +127,13 @@ class PPO(OnPolicyAlgorithm):
             kl = distribution.detach().kl(self.policy.distribution(augmented, masks))
             objective = objective - settings.augment * kl
         return -objective.mean()
+
+    def _limit_std(self, progress: float) -> None:
+        """Where agents sample after training too, noise that served exploration must fade."""
+        settings = self.settings
+        if settings.log_std_end is not None and self.critic.rewards.has_varied:
+            std = _interpolated(math.exp(settings.log_std), math.exp(settings.log_std_end), progress)
+            self.policy.log_std.detach().clamp_(max=math.log(std))
 
     def _log_probs(self, distribution: Distribution, choices: Tensor) -> Tensor:
         """[B], or with `clip_each`, [B, actions]."""
