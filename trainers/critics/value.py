@@ -74,7 +74,8 @@ class Critic(ValueRegression):
     """
 
     def __init__(self, spec: Spec, settings: OnPolicy, generator: torch.Generator) -> None:
-        network = Network(spec, settings, settings.value_heads, 1.0, generator, reads_memory=True)
+        heads = settings.value_heads
+        network = Network(spec, settings, heads, output_gain(heads), generator, reads_memory=True)
         super().__init__(network, settings, child_generator(generator))
         self._normalized_values = rollout_pass(self.predict, settings)
 
@@ -100,6 +101,11 @@ class Critic(ValueRegression):
 
     def _values_by_head(self, inputs: Inputs) -> Tensor:
         return self.returns.denormalize(self._normalized_values(inputs))
+
+
+def output_gain(heads: int) -> float:
+    """Several heads start at 0, or the noise of one that is never paid would drown a small bonus."""
+    return 1.0 if heads == 1 else 0.0
 
 
 def child_generator(generator: torch.Generator) -> torch.Generator:

@@ -134,6 +134,27 @@ def test_each_of_unitys_own_files_trains(editor, path):
     assert (status, {*column("a", "behavior")}) == (0, {*names}), err
 
 
+@with_unitys_files
+@pytest.mark.slow
+@pytest.mark.parametrize("flags", ["", "-a sac --set prefill_steps=4 --set sequence_length=2"])
+@pytest.mark.parametrize(
+    "path",
+    [*sorted(FILES.glob("imitation/*.yaml")), *sorted(FILES.glob("ppo/Pyramids*.yaml"))],
+    ids=lambda path: f"{path.parent.name}-{path.stem}",
+)
+def test_each_signal_of_unitys_own_files_learns(editor, path, flags):
+    [(name, section)] = yaml.safe_load(path.read_text())["behaviors"].items()
+    parts = section["reward_signals"] | {"cloning": section.get("behavioral_cloning")}
+    parts = {part: keys for part, keys in parts.items() if keys and part != "extrinsic"}
+    for file in [Path(keys["demo_path"]) for keys in parts.values() if "demo_path" in keys]:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(demo(LATE, name))
+    line = f"-n a -t 3 --set hidden=2 --set buffer_size=8 --set batch_size=4 {flags}"
+    status, _, err = editor(path.read_text(), f"{name}?team=0", line=line)
+    assert (status, "reward_signals" in err, "cloning" in err) == (0, False, False), err
+    assert all(column("a", f"{part}_loss")[-1] for part in parts)
+
+
 def test_default_settings_cover_a_scene_that_lacks_the_named_behavior(editor):
     text = f"default_settings: {{{TINY}}}\nbehaviors: {{Boss: {{max_steps: 1000}}}}"
     assert editor(text, "Ball?team=0")[0] == 0

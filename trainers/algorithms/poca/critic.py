@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from ...batches import Inputs, concatenate, minibatches, one_hot_actions, select_rows, tensors
-from ...critics.value import child_generator, while_fitting
+from ...critics.value import child_generator, output_gain, while_fitting
 from ...experience.returns import advantages_by_head
 from ...networks.attention import HEADS, MemberAttention
 from ...networks.distributions.head import Head
@@ -36,7 +36,8 @@ class GroupValues(nn.Module):
         self.observation_encoder = Network(spec, shallow, width, 1.0, generator, reads_memory=True)
         self.action_encoder = linear(spec.one_hot_width + 1, width, 1.0, generator)
         self.attention = MemberAttention(width, generator)
-        self.output_layers = MLP([width + 1, width, 2 * settings.value_heads], 1.0, generator)
+        heads = settings.value_heads
+        self.output_layers = MLP([width + 1, width, 2 * heads], output_gain(heads), generator)
 
     def forward(self, inputs: Inputs, choices: Tensor, present: Tensor) -> Tensor:
         """[B, 2 H]: V by each of H heads, and then the baselines, for B groups of up to S members.
