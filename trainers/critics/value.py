@@ -104,7 +104,7 @@ class Critic(ValueRegression):
 
 
 def output_gain(heads: int) -> float:
-    """Several heads start at 0, or the noise of one that is never paid would drown a small bonus."""
+    """Several heads start at 0, or the noise of an unpaid one would drown a small bonus."""
     return 1.0 if heads == 1 else 0.0
 
 
