@@ -2,6 +2,7 @@
 
 import copy
 import math
+from typing import cast
 
 from torch import Tensor
 
@@ -62,4 +63,6 @@ class AuxiliaryCloning:
         steps = math.ceil(min(rows, settings.cloning_samples or rows) / self._batch_size)
         if settings.cloning_epochs or settings.cloning_samples:
             return (settings.cloning_epochs or 1) * steps
-        return min(settings.epochs * steps, self.MAX_STEPS) if isinstance(settings, OnPolicy) else 1
+        if self._policy.is_off_policy:
+            return 1
+        return min(cast(OnPolicy, settings).epochs * steps, self.MAX_STEPS)

@@ -29,7 +29,6 @@ from ..policies.actor import Actor
 from ..policies.cloning import AuxiliaryCloning
 from ..policies.policy import Policy
 from ..rewards import RewardTransform
-from ..settings import ImitationSettings
 from ..state_keys import state_keys
 from .hardware import torch_threads
 from .scores.episodes import EpisodeTracker
@@ -84,7 +83,7 @@ class Learner:
             if demonstrations:
                 expert = ExpertBuffer(demonstrations, columns, policy, seed + 2)
                 self.imitation["expert"] = expert
-                if isinstance(settings, ImitationSettings) and settings.cloning:
+                if getattr(settings, "cloning", 0):
                     self._add_cloning(cloned or demonstrations, bool(cloned), seed + 6)
             self.reward_transforms |= rewards.enabled_transforms(policy, settings, seed, expert)
             buffer = self.algorithm.Buffer(columns, policy, settings, expert)

@@ -33,6 +33,8 @@ PARTS = {
     "a2c": {"distribution": "beta", "discrete": "gumbel_softmax", "normalize_rewards": True},
     "dqn": MEMORY | {"noisy": True, "prioritized": True, "n_step": 3, "curiosity": 0.1},
     "sac": MEMORY | {"prioritized": True, "n_step": 3},
+    "td3": {"rnd": 0.1, "rnd_gamma": 0.5, "gail_weight": 0.1, "gail_vail": True, "cloning": 1},
+    "poca": {"rnd": 0.1, "rnd_gamma": 0.5},
     "bc": MEMORY,
 }
 

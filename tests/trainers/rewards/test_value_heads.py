@@ -7,14 +7,17 @@ from torch.testing import assert_close
 
 import trainers
 from envs import Step
+from tests.trainers.algorithms.test_imitation import write
 from tests.trainers.runs import learned
-from tests.trainers.toys import Toy, build, spec
+from tests.trainers.toys import IMITATION, Toy, build, spec
+from trainers import algorithms
 from trainers.algorithms.poca.critic import GroupCritic
 from trainers.batches import Inputs, Rollout
 from trainers.config.merge import Layer, merge
 from trainers.experience.replay import ReplayBuffer
 from trainers.experience.returns import advantages_by_head
 from trainers.rewards.rnd import RND
+from trainers.setting_fields import fields
 from trainers.settings import OnPolicy
 from trainers.training.collector import LocalCollector
 from trainers.training.trainer import Trainer
@@ -94,6 +97,25 @@ def test_the_policy_follows_a_signals_head_and_each_head_learns_its_value(
     else:
         values = critic.returns.denormalize(critic.network(inputs))
     assert values.mean(0).tolist() == pytest.approx([1, 1 / (1 - 0.6)], rel=0.15)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "name", [name for name in algorithms.CLASSES if name not in (*IMITATION, "curl")]
+)
+def test_every_algorithm_updates_with_each_signal_and_head_that_it_takes(name, tmp_path):
+    cls = algorithms.find(name)
+    known = fields(cls.Settings)
+    settings = THREE | {"cloning": 1, "hidden": [2], "rollout": 2, "epochs": 1, "batch_size": 4}
+    settings |= {"prefill_steps": 40, "goal_steps": 2, "manager_period": 1}
+    settings = {key: value for key, value in settings.items() if key in known}
+    kinds = int("continuous" in cls.actions), int("discrete" in cls.actions)
+    env = Toy(kinds[0], (2,) * kinds[1])
+    if "gail_weight" in known:
+        settings["demos"] = write(tmp_path / "a.npz", env, lambda seen: 0 * seen[:, : sum(kinds)])
+    row = trainers.train(env, name, updates=2, progress=False, **settings).history[-1]
+    assert (row["rnd"] > 0, "gail_logit" in row) == (True, "gail_weight" in known)
+    assert ("cloning_loss" in row) == ("cloning" in known)
 
 
 @pytest.mark.parametrize("algorithm", ["dqn", "sac_v", "ppoc", "hiro"])
