@@ -52,7 +52,7 @@ class ActorPolicy(ExplorationPolicy):
         outputs, expert = self.network(inputs), self.stored_action(actions)
         log_probs = self.branches.masked(self.logits(outputs), masks).log_softmax(2)
         errors = outputs[:, : self.spec.continuous].tanh() - expert.values
-        return errors.square().sum(1) - (expert.probs * log_probs).sum((1, 2))
+        return torch.sum(errors.square(), 1) - (expert.probs * log_probs).sum((1, 2))
 
     def _actor(self, explore: Explore, random: np.random.Generator | None) -> Actor:
         """`explore` is `exploratory_actions` in numpy, for continuous actions."""
