@@ -142,8 +142,8 @@ def test_a_terminated_member_bootstraps_from_the_rest_of_its_group():
     buffer.add(report(ended=[(1, 1, 0, 2)]))
     with buffer.rollout() as rollout:
         returns, advantages = poca.critic.returns_and_advantages(rollout)
-    assert returns.tolist() == pytest.approx([1 + 5, 1 + 5, 2])
-    assert advantages.tolist() == pytest.approx([3, 3, -1])
+    assert returns[:, 0].tolist() == pytest.approx([1 + 5, 1 + 5, 2])
+    assert advantages[:, 0].tolist() == pytest.approx([3, 3, -1])
 
 
 @pytest.mark.parametrize(("name", "leaves"), [("poca", 1), ("ppo", 0)])
