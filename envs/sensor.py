@@ -25,6 +25,7 @@ class Sensor:
     high: float | None = None  # an image's largest value, unless that is 255 for bytes, or else 1
     ranges: tuple[tuple[int, int], ...] = ()  # the `categories` of each entry, if those differ
     brightest: float | None = None  # in a policy: the largest value so far, while an image is dark
+    is_goal: bool = False  # whether it says what the agent should do, as Unity's goal signals do
     frames: int = field(default=1, compare=False)  # that `frame_stack` has put in its channels
 
     @property
@@ -84,7 +85,7 @@ class Sensor:
         categories for every entry, and any other array as numbers.
         """
         if str(stored) == str(self):
-            return replace(self, brightest=stored.brightest)
+            return replace(self, brightest=stored.brightest, is_goal=stored.is_goal)
         form = "flat" if self.axes or self.form == "tiles" else self.form
         dtype = "float32" if self.axes else self.dtype
         basic = replace(self, dtype=dtype, form=form, axes=None, high=None, ranges=())

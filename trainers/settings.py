@@ -15,13 +15,27 @@ from .setting_fields import TINY, fixed, setting, structural
 @dataclass(frozen=True)
 class NetworkSettings:
     hidden: tuple[int, ...] = structural((64, 64), "Hidden layer sizes", 1, 2**14)
-    hidden_activation: Literal["tanh", "relu"] = fixed("tanh")
+    activation: Literal["tanh", "relu", "swish"] | None = structural(
+        None, "Activation of hidden layers, if not tanh, or with replay relu"
+    )
+    usual_activation: str = fixed("tanh")
     orthogonal: bool = setting(True, "Initialize weights orthogonally instead of uniformly")
     encoder: str | None = structural(None, "Your own image encoder, as file.py:Class")
+    visual_encoder: (
+        Literal["simple", "nature_cnn", "resnet", "match3", "fully_connected"] | None
+    ) = structural(None, "An image encoder of ML-Agents")
+    visual_features: int = structural(128, "Number of that encoder's outputs", 1, 2**14)
+    entity_attention: Literal["separate", "joint"] = structural(
+        "separate", "Whether attention covers each sensor's entities, or those of all sensors"
+    )
+    goal_conditioning: Literal["none", "hyper"] = structural(
+        "none", "Whether goal sensors give the last hidden layer its weights"
+    )
     network: str | None = structural(None, "Your own hidden layers, as file.py:Class")
     rnn: bool = structural(False, "Use a recurrent policy")
     cell: Literal["gru", "lstm"] = structural("gru", "Type of the recurrent cell")
     memory_size: int = structural(64, "Hidden size of the recurrent cell", 1, 2**12)
+    cell_bypass: bool = structural(True, "Let the output layer read the cell's input too")
     sequence_length: int = setting(32, "Steps of backpropagation through time", 1, 2**10)
     normalize: bool = setting(True, "Normalize observations by their running mean and variance")
     normalize_at: Literal["before", "after"] = structural(
@@ -30,13 +44,25 @@ class NetworkSettings:
     observation_clip: float | None = setting(10.0, "Clip normalized observations to this", TINY)
 
     @property
+    def hidden_activation(self) -> str:
+        return self.activation or self.usual_activation
+
+    @property
     def recurrent_width(self) -> int:
         """The size of one agent's recurrent state, or 0 without a recurrent cell."""
         return self.rnn * self.memory_size * (2 if self.cell == "lstm" else 1)
 
 
 @dataclass(frozen=True)
-class PolicySettings(NetworkSettings):
+class ActingSettings(NetworkSettings):
+    """What the policies of all families have."""
+
+    greedy: bool = setting(False, "Always take the likeliest action, even in training")
+    max_log_std: float = setting(4.0, "Limit of a log standard deviation that varies", -10, 10)
+
+
+@dataclass(frozen=True)
+class PolicySettings(ActingSettings):
     """With a spec, this is all that is needed to build a `Policy`."""
 
     distribution: Literal["normal", "tanh_normal", "beta"] = structural(
@@ -92,7 +118,7 @@ class ImitationSettings:
 
 
 @dataclass(frozen=True)
-class AlgorithmSettings(OptimizerSettings, NetworkSettings):
+class AlgorithmSettings(OptimizerSettings, ActingSettings):
     """What every family has, and what a config needs to know about an algorithm."""
 
     FAMILY: ClassVar[str]  # the config section that applies to its whole family
@@ -107,7 +133,7 @@ class AlgorithmSettings(OptimizerSettings, NetworkSettings):
 
     def constant_settings(self) -> set[str]:
         """The numbers that cannot follow a schedule, mostly because they are read only once."""
-        return {"observation_clip", "log_std", "gumbel_temperature", "held_out"}
+        return {"observation_clip", "log_std", "max_log_std", "gumbel_temperature", "held_out"}
 
 
 @dataclass(frozen=True)
@@ -123,6 +149,8 @@ class OnPolicy(ImitationSettings, RewardSettings, AlgorithmSettings, PolicySetti
     reward_clip_end: float | None = setting(None, "Value of reward_clip at the budget's end", TINY)
     lr: float = 3e-4
     critic_lr: float | None = setting(None, "The critic's learning rate; by default, lr")
+    critic_warmup: int = setting(0, "Number of first updates in which only the critic learns")
+    popart: bool = setting(False, "Keep the critic's values when the returns' statistics change")
     anneal: bool = True
     epochs: int = setting(10, "Passes over each rollout", 1)
     batch_size: int = setting(256, "Minibatch size", 1)
@@ -133,6 +161,8 @@ class OnPolicy(ImitationSettings, RewardSettings, AlgorithmSettings, PolicySetti
     def __post_init__(self) -> None:
         if self.reward_clip_end and not self.reward_clip:
             raise UserError("reward_clip_end is where reward_clip ends up. Give reward_clip too.")
+        if self.popart and self.network:
+            raise UserError("popart rescales troupe's own last layer. Leave out it or network.")
 
     @property
     def imitates(self) -> bool:
@@ -165,7 +195,7 @@ class OffPolicy(RewardSettings, AlgorithmSettings):
     )
 
     hidden: tuple[int, ...] = (256, 256)
-    hidden_activation: Literal["tanh", "relu"] = fixed("relu")
+    usual_activation: str = fixed("relu")
     # Adam's moments for a dead ReLU would decay into subnormal numbers, which are very slow.
     gradient_floor: float = fixed(1e-15)
     orthogonal: bool = False
@@ -223,6 +253,7 @@ class ValueBased(OffPolicy):
     max_grad_norm: float | None = 10.0
     dueling: bool = structural(False, "Use a dueling network")
     noisy: bool = structural(False, "Use noisy layers (NoisyNet) for the last two")
+    max_log_std: float = fixed(4.0)
     atoms: int = fixed(1)  # outputs that describe one action's return
 
 
@@ -231,6 +262,7 @@ class ActorCritic(OffPolicy):
     """For off-policy actor-critics."""
 
     critic_lr: float | None = setting(None, "The critic's learning rate; by default, lr")
+    critic_warmup: int = setting(0, "Number of first updates in which only the critics learn")
     tau: float = setting(0.005, "Polyak averaging rate of the target networks", 0, 1)
 
     def rates(self, progress: float) -> tuple[float, float]:
@@ -249,6 +281,7 @@ class DeterministicActorCritic(ActorCritic):
         0.1, "Std of exploration noise; for discrete actions, the chance of a random one", 0, 1
     )
     noise_correlation: float = setting(0.0, "Correlation of that noise between steps", 0, 1)
+    max_log_std: float = fixed(4.0)
 
 
 @dataclass(frozen=True)
@@ -257,9 +290,16 @@ class OptionSettings(OnPolicy):
 
     options: int = structural(4, "Number of options", 1, 256)
     rnn: bool = fixed(False)
+    popart: bool = fixed(False)
     # Demonstrations do not say which option was active.
     cloning: float = fixed(0.0)
     cloning_frames: int = fixed(0)
 
 
+# A stored run may lack these. It then had their defaults.
+_LATER = (
+    *("activation", "visual_encoder", "visual_features", "entity_attention", "goal_conditioning"),
+    *("cell_bypass", "greedy", "max_log_std", "critic_warmup"),
+)
+LATER_DEFAULTS = {name: getattr(OnPolicy, name) for name in _LATER}
 FAMILIES = {family.FAMILY: family for family in (OnPolicy, OffPolicy, Offline)}

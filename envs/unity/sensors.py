@@ -4,6 +4,7 @@ import io
 import math
 import re
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 from PIL import Image
@@ -29,6 +30,7 @@ class Decoder:
         self.name: str = example.name  # as the scene calls it
         self.shape = shape = tuple(example.shape)  # as the scene declares it
         self._compressed = example.compression_type == protocol.PNG
+        self._is_goal: bool = example.observation_type == protocol.GOAL_SIGNAL
         self._mapping = tuple(example.compressed_channel_mapping)  # by PNG channel; -1 is padding
         properties = tuple(example.dimension_properties)
         self._has_entities = len(shape) == 2 and protocol.VARIABLE_SIZE in properties
@@ -55,13 +57,13 @@ class Decoder:
 
     @property
     def sensor(self) -> Sensor:
+        sensor = partial(Sensor, self._decoded_shape, is_goal=self._is_goal)
         if len(self.shape) != 3:
-            return Sensor(self.shape, form="entities" if self._has_entities else "flat")
-        shape = self._decoded_shape
+            return sensor(form="entities" if self._has_entities else "flat")
         # Every package feeds a model [C, H, W], whatever it declares.
         if self._compressed:
-            return Sensor(shape, "uint8", channels_first=True, one_tag_grid=self.one_tag_grid)
-        return Sensor(shape, form="grid", channels_first=True)
+            return sensor("uint8", channels_first=True, one_tag_grid=self.one_tag_grid)
+        return sensor(form="grid", channels_first=True)
 
     def decode(self, observations: Sequence[Observation]) -> Array:
         """Return a row for each agent, or raise a ValueError that says what is wrong."""

@@ -30,7 +30,7 @@ class ImplicitQuantilePolicy(QPolicy):
         weights, fractions = noise
         fractions = midpoints(self.atoms, self.device) if fractions is None else fractions
         angles = math.pi * fractions[0, :, None] * torch.arange(_COSINES, device=self.device)
-        embedded = features.relu()[:, None] * self.embed(angles.cos()).relu()
+        embedded = self.activated(features)[:, None] * self.embed(angles.cos()).relu()
         outputs = self.output_layers(embedded, None if weights is None else weights[:, None])
         return self.from_outputs(outputs.transpose(1, 2))
 

@@ -107,6 +107,8 @@ class TabularQ(Algorithm):
         normalize: bool = fixed(False)
         network: str | None = fixed(None)
         encoder: str | None = fixed(None)
+        activation: None = fixed(None)
+        max_log_std: float = fixed(4.0)
 
     Policy = TabularPolicy
     Buffer = ReplayBuffer

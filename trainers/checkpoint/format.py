@@ -14,6 +14,7 @@ from ..config.schema import listed
 from ..contract import Spec, UserError, warn
 from ..errors import unknown
 from ..policies.policy import Policy
+from ..settings import LATER_DEFAULTS
 from . import migrations, state, storage
 from .policies import rebuild, require_same
 
@@ -67,7 +68,8 @@ class Checkpoint:
 
     def settings(self, behavior: str) -> dict[str, Any]:
         """The settings that one of its behaviors was trained with."""
-        return {**self.config, **(listed(self.config.get("behaviors", {}), behavior) or {})}
+        section = listed(self.config.get("behaviors", {}), behavior) or {}
+        return {**LATER_DEFAULTS, **self.config, **section}
 
     def with_code(self, names: Mapping[str, str]) -> "Checkpoint":
         """A copy with `names` in place of the users' files that it was trained with."""
@@ -86,6 +88,12 @@ class Checkpoint:
     def policies(self) -> dict[str, Policy]:
         policies = {}
         for name, saved in self.behaviors.items():
+            if not saved["spec"]["observations"]:
+                raise UserError(
+                    f"mlagents-learn did not store the sizes of the sensors of {name}, so its "
+                    "policy needs the scene. Train on from it there, or test it with -i, to which "
+                    "you may add --export."
+                )
             policies[name] = rebuild(Spec.from_data(saved["spec"]), self.settings(name))
             state.restore(policies[name], saved["state"]["algorithm"]["policy"], "policy")
         return policies

@@ -75,7 +75,7 @@ def require_same_networks(config: BehaviorConfig, stored: Stored) -> None:
             f"The checkpoint is of {plugins.short(theirs)}, whose networks "
             f"{plugins.short(config.algorithm)} cannot use. Leave the algorithm unset."
         )
-    unused = () if settings.rnn else ("cell", "memory_size")
+    unused = () if settings.rnn else ("cell", "memory_size", "cell_bypass")
     for setting in structural_settings(stored):
         if setting not in unused:
             require_same(setting, getattr(settings, setting), stored)

@@ -4,15 +4,23 @@ import shlex
 from pathlib import Path
 
 from .format import Checkpoint
+from .mlagents import reading as mlagents
 from .run_folder import RunFolder
 from .storage import CorruptCheckpoint
 
 
 def read(path: Path, resume: bool = False) -> Checkpoint:
-    """`resume` also reads the experience. If the file is damaged, the error suggests another."""
+    """`resume` also reads the experience. If the file is damaged, the error suggests another.
+
+    A new run or a test may also read a checkpoint or a folder of `mlagents-learn`.
+    """
+    if not resume and path.is_dir() and mlagents.is_theirs(path):
+        return mlagents.read(path)
     try:
         return Checkpoint.read(path, experience=resume)
     except CorruptCheckpoint as error:
+        if not resume and mlagents.is_theirs(path):
+            return mlagents.read(path)
         raise CorruptCheckpoint(f"{error} {_suggestion(path, resume)}") from None
 
 

@@ -15,6 +15,7 @@ from ..config.run_settings import RunSettings
 from ..contract import UserError, warn
 from ..errors import unknown
 from . import pretrained
+from .mlagents import folders
 from .run_folder import ILLEGAL_IN_NAMES, RunFolder
 
 _DRAFT = re.compile(r"\.new-[0-9a-f]{32}")
@@ -111,6 +112,13 @@ class Store:
         )
 
     def checkpoint(self, run: str | os.PathLike[str], or_pretrained: bool = False) -> Path:
+        """A checkpoint file, or a folder of `mlagents-learn`, which `recovery.read` takes too."""
+        for path in (self.path / run, Path(run)):
+            with contextlib.suppress(OSError):
+                if path.is_file() or _is_run(RunFolder(path)):
+                    break
+                if folders.checkpoints(path):
+                    return path
         found = self.find(run, or_pretrained)
         if isinstance(found, Path):
             return found

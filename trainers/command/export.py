@@ -6,6 +6,7 @@ from pathlib import Path
 from .. import plugins
 from ..checkpoint import recovery, trust
 from ..checkpoint.format import Checkpoint
+from ..checkpoint.mlagents import scene
 from ..checkpoint.run_folder import file_name
 from ..checkpoint.store import Store
 from ..config.values import spelling
@@ -22,6 +23,8 @@ def export(flags: Flags) -> None:
     source, store = checkpoint_path(flags), Store(Path(flags.store_dir))
     named = plugins.named_in(flags.assignments)
     checkpoint = trust.with_named_code(recovery.read(source), source, store, named)
+    if flags.tests and scene.is_converted(checkpoint):
+        return
     policies = checkpoint.policies()
     if not (flags.tests and need_player(policies)):
         write_onnx(flags, policies, print_result, checkpoint)

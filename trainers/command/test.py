@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from ..checkpoint.format import Checkpoint
+from ..checkpoint.mlagents import scene
 from ..checkpoint.run_folder import RunFolder
 from ..checkpoint.store import Store
 from ..config import demos
@@ -64,12 +65,20 @@ def test_seeds(plans: Mapping[RunFolder, Plan], output: Output) -> None:
 
 def _test(plan: Plan, output: Output) -> Summary:
     assert plan.start
-    flags, run, policies = plan.flags, plan.config.run, plan.start.policies()
+    flags, run, needs_scene = plan.flags, plan.config.run, scene.is_converted(plan.start)
+    policies: Mapping[str, Policy] = {} if needs_scene else plan.start.policies()
     placement = hardware.choose(run, policies.values())
-    policies = {behavior: policy.to(placement.device) for behavior, policy in policies.items()}
-    exports, options = flags.export and need_player(policies), plan.environment()
+
+    def ready(behavior: str, policy: Policy) -> Policy:
+        if plan.config.behavior(behavior).settings.greedy:
+            policy.settings = replace(policy.settings, greedy=True)
+        return policy.to(placement.device)
+
+    policies = {behavior: ready(behavior, policy) for behavior, policy in policies.items()}
+    exports, options = flags.export and (needs_scene or need_player(policies)), plan.environment()
     scores, seconds, training = None, None, _training_scores(plan.start)
     with plan.opened_env() as env, placement.in_use():
+        policies = scene.ScenePolicies(plan.start, env, ready) if needs_scene else policies
         resolve_layouts(policies, env)
         if flags.plays:
             start_time = time.perf_counter()

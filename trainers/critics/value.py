@@ -56,7 +56,10 @@ class ValueRegression:
         self, arguments: tuple[Any, ...], values: Tensor, returns: Tensor, epochs: int, lr: float
     ) -> dict[str, float]:
         settings = self.settings
+        before = self.returns.moments()
         self.returns.update(returns)
+        if settings.popart:
+            self._preserve_values(*before)
         old = self.returns(values) if settings.value_clip else None
         columns = arguments, old, self.returns(returns)
         for _ in range(epochs):
@@ -64,6 +67,13 @@ class ValueRegression:
                 self.optimizer.step(batch, lr)
         self.network.update_normalizer(arguments[0])
         return as_floats(self.optimizer.metrics(*CRITIC_METRICS))
+
+    @torch.no_grad()
+    def _preserve_values(self, old_mean: Tensor, old_std: Tensor) -> None:
+        """Make the last layer undo a change of statistics (van Hasselt et al. 2016, 1602.07714)."""
+        (mean, std), (*_, weight, bias) = self.returns.moments(), self.network.mlp.parameters()
+        weight.mul_(old_std / std)
+        bias.copy_((old_std * bias + old_mean - mean) / std)
 
 
 class Critic(ValueRegression):

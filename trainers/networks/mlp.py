@@ -1,8 +1,8 @@
-"""A multilayer perceptron, of tanh units or ReLUs."""
+"""A multilayer perceptron, and its activations."""
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor, nn
@@ -24,7 +24,7 @@ class MLP(nn.Module):
     ) -> None:
         """`widths` runs from the input's to the output's. `gain` scales the last layer."""
         super().__init__()
-        self._is_relu = activation == "relu"
+        self._activation = activation
         gains = [*[HIDDEN_GAIN] * (len(widths) - 2), gain]
         self.layers = nn.ModuleList(
             linear(*sizes, gain, generator, orthogonal)
@@ -34,7 +34,8 @@ class MLP(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         *hidden, last = self.layers
         for layer in hidden:
-            x = layer(x).relu_() if self._is_relu else tanh(layer(x))
+            x = layer(x)
+            x = x.relu_() if self._activation == "relu" else ACTIVATIONS[self._activation](x)
         output: Tensor = last(x)
         return output
 
@@ -75,3 +76,10 @@ def tanh(z: Tensor) -> Tensor:
     if z.requires_grad or not z.is_cpu:
         return z.tanh()
     return torch.add(_MINUS_ONE, (z + z).sigmoid_(), alpha=2)
+
+
+ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
+    "tanh": tanh,
+    "relu": torch.relu,
+    "swish": nn.functional.silu,
+}

@@ -7,18 +7,24 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from .mlp import linear
+from .mlp import ACTIVATIONS, linear
 
 _INITIAL_STD = 0.5  # the paper's sigma_0
 
 
 class NoisyLayers(nn.Module):
-    """Linear layers with ReLUs between them. They are plain unless `noisy` and given noise."""
+    """Linear layers and activations. The layers are plain unless `noisy` and given noise."""
 
     def __init__(
-        self, widths: Sequence[int], noisy: bool, generator: torch.Generator, orthogonal: bool
+        self,
+        widths: Sequence[int],
+        noisy: bool,
+        generator: torch.Generator,
+        orthogonal: bool,
+        activation: str = "relu",
     ) -> None:
         super().__init__()
+        self._activation = activation
         sizes = [*itertools.pairwise(widths)]
         noisy_sizes = sizes if noisy else []
         self.means = nn.ModuleList(
@@ -37,7 +43,7 @@ class NoisyLayers(nn.Module):
         if noise is not None:
             factors = (noise.sign() * noise.abs().sqrt()).split(self._noise_widths, -1)
         for index, layer in enumerate(self.means):
-            x = x.relu() if index else x
+            x = ACTIVATIONS[self._activation](x) if index else x
             y = layer(x)
             if noise is not None:
                 y = y + self.stds[index](x * factors[2 * index]) * factors[2 * index + 1]

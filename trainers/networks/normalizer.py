@@ -29,9 +29,12 @@ class Normalizer(nn.Module):
         self.mean += rate * delta
 
     def moments(self) -> tuple[Tensor, Tensor]:
-        """The mean and the std, whose floor keeps a constant column's rounding noise small."""
-        std = (self.variance + 1e-8 + 1e-10 * self.mean.square()).sqrt()
-        return self.mean.float(), std.float()
+        """The mean and the std."""
+        return self.mean.float(), (self.variance + self.floor()).sqrt().float()
+
+    def floor(self) -> Tensor:
+        """What is added to the variance, to keep a constant column's rounding noise small."""
+        return 1e-8 + 1e-10 * self.mean.square()
 
     def forward(self, rows: Tensor) -> Tensor:
         mean, std = self.moments()

@@ -11,12 +11,13 @@ from ..batches import Inputs, SequenceWindow, map_tensors
 from ..contract import Spec
 from ..settings import NetworkSettings
 from .distributions.base import columns
-from .mlp import linear, tanh
+from .mlp import ACTIVATIONS, linear, tanh
 from .network import Network
 
 
 class Recurrent(nn.Module):
     """The output layer reads both the cell and its input, so that reflexes are learned as fast.
+    Without `cell_bypass` it reads only the cell, whose input is then the last hidden layer.
 
     A rollout's rows come in sequences of `sequence_length`, the last of which may be short. A row
     that does not continue the one before it starts from its stored state (Kapturowski et al. 2019),
@@ -36,10 +37,14 @@ class Recurrent(nn.Module):
         self._length = settings.sequence_length
         self._is_lstm = settings.cell == "lstm"
         gates = size * (4 if self._is_lstm else 3)
-        self.body = Network(spec, settings, size, math.sqrt(2), generator)
-        self.from_input = linear(size, gates, 1.0, generator, settings.orthogonal)
+        self._bypass, hidden = settings.cell_bypass, settings.hidden
+        self.activation = "tanh" if self._bypass else settings.hidden_activation  # of the body
+        *layers, width = (*hidden, size) if self._bypass or not hidden else hidden
+        body = dataclasses.replace(settings, hidden=tuple(layers))
+        self.body = Network(spec, body, width, math.sqrt(2), generator)
+        self.from_input = linear(width, gates, 1.0, generator, settings.orthogonal)
         self.from_memory = linear(size, gates, 1.0, generator, settings.orthogonal)
-        self.last = linear(2 * size, outputs, gain, generator, settings.orthogonal)
+        self.last = linear(size * (1 + self._bypass), outputs, gain, generator, settings.orthogonal)
         self.from_input.bias.data[size : 2 * size] = 1  # the forget gate starts out mostly open
 
     @property
@@ -55,14 +60,14 @@ class Recurrent(nn.Module):
         if inputs.window:
             features, memory = self._replay(inputs.without_memory(), inputs.memory, inputs.window)
         else:
-            features = tanh(self.body(inputs))
+            features = self._features(inputs)
             gates = self.from_input(features)
             if inputs.continues is None:
                 memory = self.cell(gates, inputs.memory)
             else:
                 memory = self._unroll(gates, inputs.memory, inputs.continues)
         hidden = memory[:, : self._size] if self._is_lstm else memory
-        return self.last(torch.cat([features, hidden], 1)), [memory]
+        return self.last(torch.cat([features, hidden], 1) if self._bypass else hidden), [memory]
 
     def without_encoders(self) -> nn.Module:
         return nn.ModuleList([self.body.mlp, self.from_input, self.from_memory, self.last])
@@ -91,6 +96,9 @@ class Recurrent(nn.Module):
         new = tanh(input_new + reset * memory_new)
         return new + update * (memory - new)
 
+    def _features(self, inputs: Inputs) -> Tensor:
+        return ACTIVATIONS[self.activation](self.body(inputs))
+
     def _replay(
         self, inputs: Inputs, memory: Tensor, window: SequenceWindow
     ) -> tuple[Tensor, Tensor]:
@@ -98,11 +106,11 @@ class Recurrent(nn.Module):
         count, burn_in = len(memory), len(memory) * len(window.valid)
         if burn_in:
             with torch.no_grad():
-                features = tanh(self.body(map_tensors(lambda rows: rows[:burn_in], inputs)))
+                features = self._features(map_tensors(lambda rows: rows[:burn_in], inputs))
                 steps = self.from_input(features).split(count)
                 for gates, valid in zip(steps, window.valid, strict=True):
                     memory = self.cell(gates, memory).where(valid, memory)
-        features, states = tanh(self.body(map_tensors(lambda rows: rows[burn_in:], inputs))), []
+        features, states = self._features(map_tensors(lambda rows: rows[burn_in:], inputs)), []
         for gates in self.from_input(features).split(count):
             states.append(memory := self.cell(gates, memory))
         rows, memory = window.output_rows, torch.cat(states)

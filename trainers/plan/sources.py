@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from .. import plugins
 from ..checkpoint import trust
 from ..checkpoint.format import Checkpoint
+from ..checkpoint.mlagents.conversion import ORIGIN, TRAINING_SETTINGS
 from ..checkpoint.policies import structural_settings
 from ..checkpoint.run_folder import RunFolder
 from ..config import demos, migrations, yaml_file
@@ -18,11 +19,12 @@ from ..config.run_settings import PREPROCESSING, UNITY, RunSettings, UnitySettin
 from ..config.values import spelling
 from ..contract import Source, UserError, is_unnamed, locate, warn
 from ..setting_fields import fields
+from ..settings import LATER_DEFAULTS
 from ..training.scores.record import task_name
 from .request import Request
 
 # Settings that a new run takes along with a policy's weights, though it may change them.
-_POLICY_SETTINGS = ("log_std", "normalize", "observation_clip", "gumbel_temperature")
+_POLICY_SETTINGS = ("log_std", "max_log_std", "normalize", "observation_clip", "gumbel_temperature")
 _INPUT_SETTINGS = ("frame_stack", "resize", "grayscale", "action_repeat", "atari_preprocessing")
 _REAL_TIME = {"time_scale": 1, "target_frame_rate": 60}  # for a test that a person watches
 
@@ -189,8 +191,9 @@ def _policy_settings(flags: Request, origin: Origin) -> dict[str, Any]:
         return {}
 
     def of_policy(settings: Mapping[str, Any]) -> dict[str, Any]:
-        values = {**start.config, **settings}
-        return _only(values, ["algorithm", *structural_settings(values, *_POLICY_SETTINGS)])
+        values = {**LATER_DEFAULTS, **start.config, **settings}
+        names = ["algorithm", *structural_settings(values, *_POLICY_SETTINGS)]
+        return _only(values, [*names, *TRAINING_SETTINGS] if ORIGIN in values else names)
 
     if len(start.behaviors) == 1:
         return of_policy(start.settings(*start.behaviors))

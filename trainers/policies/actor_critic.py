@@ -15,7 +15,7 @@ from torch import Tensor
 from ..batches import Inputs
 from ..contract import Spec
 from ..networks.distributions.continuous import TanhNormal
-from ..networks.distributions.head import LOG_STD_RANGE
+from ..networks.distributions.head import MIN_LOG_STD
 from ..settings import DeterministicActorCritic
 from .actor import Actor, Array, Explore, SquashingActor
 from .exploration import ExplorationPolicy
@@ -59,8 +59,8 @@ class SquashedGaussianPolicy(ActorPolicy):
 
     def distributions(self, outputs: Tensor, masks: Tensor | None) -> tuple[TanhNormal, Tensor]:
         """That Gaussian, and the branches' log probabilities."""
-        n = self.spec.continuous
-        log_std = (outputs[:, n : 2 * n] + self.settings.log_std).clamp(*LOG_STD_RANGE)
+        n, limits = self.spec.continuous, (MIN_LOG_STD, self.settings.max_log_std)
+        log_std = (outputs[:, n : 2 * n] + self.settings.log_std).clamp(*limits)
         logits = self.branches.masked(self.logits(outputs), masks)
         return TanhNormal(outputs[:, :n], log_std), logits.log_softmax(2)
 
@@ -94,8 +94,8 @@ class SquashedGaussianPolicy(ActorPolicy):
 
     def actor(self, random: np.random.Generator | None = None) -> Actor:
         def explore(outputs: Array, noise: Array, _: Array | None) -> tuple[Array, list[Array]]:
-            n = noise.shape[1]
-            log_std = (outputs[:, n:] + self.settings.log_std).clip(*LOG_STD_RANGE)
+            n, limits = noise.shape[1], (MIN_LOG_STD, self.settings.max_log_std)
+            log_std = (outputs[:, n:] + self.settings.log_std).clip(*limits)
             return np.tanh(outputs[:, :n] + np.exp(log_std) * noise), []
 
         return self._actor(explore, random)

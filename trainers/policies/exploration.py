@@ -16,6 +16,8 @@ from ..setting_fields import narrowed
 from ..settings import OffPolicy, PolicySettings
 from .policy import Chosen, Policy
 
+LOG_STD_OFFSET = -0.5  # added to the outputs that are log standard deviations
+
 
 class ExplorationPolicy(Policy):
     """In training it acts by `explore`, and elsewhere by `choose`.
@@ -37,8 +39,12 @@ class ExplorationPolicy(Policy):
                 "To learn from replay, continuous actions need bounds, and these have none. "
                 "Give the action space some, or choose an on-policy algorithm such as ppo."
             )
-        distribution = {"distribution": "tanh_normal", "spread": self.SPREAD, "log_std": -0.5}
-        distribution |= {"discrete": "categorical", "gumbel_temperature": 1.0}
+        distribution = {
+            "distribution": "tanh_normal",
+            "spread": self.SPREAD,
+            "gumbel_temperature": 1.0,
+        }
+        distribution |= {"discrete": "categorical", "log_std": LOG_STD_OFFSET}
         own = narrowed(settings, PolicySettings, **distribution)
         super().__init__(dataclasses.replace(spec, switches=0), own, generator, network)
         self.spec, self.branches = spec, Branches(spec.branches)
@@ -56,8 +62,12 @@ class ExplorationPolicy(Policy):
         state = inputs.vector[:, :0] if inputs.memory is None else inputs.memory
         inputs = inputs._replace(memory=state[:, :width] if width else None)
         outputs, memory = self.network.step(inputs)
-        actions, exploration = self.exploratory_actions(outputs, masks, state[:, width:], generator)
-        actions = self.epsilon_greedy(actions, masks, generator)
+        exploration = state[:, width:]
+        if self.settings.greedy:
+            _, actions = self.choose(inputs, masks, self._noise(inputs, None))
+        else:
+            actions, exploration = self.exploratory_actions(outputs, masks, exploration, generator)
+            actions = self.epsilon_greedy(actions, masks, generator)
         extras = self.extra_columns(outputs, masks, actions, generator)
         return torch.cat([actions, *extras, *memory, exploration], 1), actions
 

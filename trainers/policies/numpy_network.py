@@ -1,6 +1,6 @@
 """numpy copies of the plain networks, for actors."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 from torch import Tensor
@@ -35,7 +35,7 @@ class NumpyMLP:
 
     def __init__(self, normalizer: Normalizer, weights: Iterable[Tensor], activation: str) -> None:
         self._normalizer, self._parameters = normalizer, [*weights]
-        self._activation = _relu if activation == "relu" else np.tanh
+        self._activation = _ACTIVATIONS[activation]
         self._count = 0.0
 
     def refresh(self) -> None:
@@ -69,6 +69,7 @@ class NumpyRecurrent(NumpyMLP):
         super().__init__(normalizer, network.body.parameters(), activation)
         layers = network.from_input, network.from_memory, network.last
         self._cell_parameters = [each for layer in layers for each in (layer.weight, layer.bias)]
+        self._body_activation = _ACTIVATIONS[network.activation]
         self._cell = _lstm if cell == "lstm" else _gru
 
     def refresh(self) -> None:
@@ -77,13 +78,15 @@ class NumpyRecurrent(NumpyMLP):
 
     def step(self, sensors: list[Array], memory: Array | None) -> tuple[Array, list[Array]]:
         assert memory is not None
-        features = np.tanh(super().step(sensors, None)[0])
+        features = self._body_activation(super().step(sensors, None)[0])
         input_weight, memory_weight, last_weight = self._cell_weights
         input_bias, memory_bias, last_bias = self._cell_biases.for_rows(len(features))
         from_input = features.dot(input_weight) + input_bias
         from_memory = memory[:, : len(memory_weight)].dot(memory_weight) + memory_bias
         state = self._cell(from_input, from_memory, memory)
-        return np.concatenate([features, state[0]], 1).dot(last_weight) + last_bias, state
+        has_bypass = len(last_weight) > len(memory_weight)
+        hidden = np.concatenate([features, state[0]], 1) if has_bypass else state[0]
+        return hidden.dot(last_weight) + last_bias, state
 
 
 def _lstm(from_input: Array, from_memory: Array, memory: Array) -> list[Array]:
@@ -119,3 +122,10 @@ def _sigmoid(x: Array) -> Array:
 
 def _relu(x: Array) -> Array:
     return np.asarray(np.maximum(x, _ZERO, out=x))
+
+
+_ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
+    "tanh": np.tanh,
+    "relu": _relu,
+    "swish": lambda x: x * _sigmoid(x),
+}

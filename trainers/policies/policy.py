@@ -157,7 +157,7 @@ class Policy(nn.Module):
         """The fastest way to act. Without `random`, it takes the deterministic actions."""
         if not (self._has_plain_network() and self.head.is_plain):
             return self.torch_actor(random)
-        network = self._numpy_network()
+        network, random = self._numpy_network(), None if self.settings.greedy else random
         return SamplingActor(self.spec, network, self.log_std, lambda n: self.head.noise(n, random))
 
     def torch_actor(self, random: np.random.Generator | None = None) -> Actor:
@@ -298,11 +298,13 @@ class Policy(nn.Module):
         return self.provenance
 
     def _is_plain_mlp(self) -> bool:
-        return not self.memory_width and self._has_plain_network()
+        return not (self.memory_width or self.settings.greedy) and self._has_plain_network()
 
     def _has_plain_network(self) -> bool:
         settings, sensors = self.settings, self.spec.observations.values()
         if settings.network or settings.normalize_at != "before":
+            return False
+        if settings.goal_conditioning == "hyper" and any(sensor.is_goal for sensor in sensors):
             return False
         is_flat = all(sensor.is_flat and not sensor.categories for sensor in sensors)
         return is_flat and not self.is_modified()
@@ -315,6 +317,7 @@ class Policy(nn.Module):
         return NumpyMLP(self.normalizer, self.network.parameters(), activation)
 
     def _noise(self, inputs: Inputs, random: np.random.Generator | None) -> Tensor:
+        random = None if self.settings.greedy else random
         return torch.tensor(self.head.noise(len(inputs.vector), random)).to(self.device)
 
 

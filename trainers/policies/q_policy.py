@@ -8,6 +8,7 @@ from torch import Tensor
 
 from ..batches import Inputs
 from ..contract import Spec, UserError
+from ..networks.mlp import ACTIVATIONS
 from ..networks.noisy import NoisyLayers
 from ..networks.recurrent import feature_extractor
 from ..settings import ValueBased
@@ -49,14 +50,19 @@ class QPolicy(ExplorationPolicy):
         self.atoms, self._dueling = settings.atoms, settings.dueling
         outputs = self.branches.count * (self.branches.max_size + settings.dueling) * self.atoms
         widths = [*hidden[-2:], outputs]
-        self.output_layers = NoisyLayers(widths, settings.noisy, generator, settings.orthogonal)
+        self.output_layers = NoisyLayers(
+            widths, settings.noisy, generator, settings.orthogonal, settings.hidden_activation
+        )
         self._modules_as_built += self.output_layers.modules()
 
     def returns(self, inputs: Inputs, noise: Noise = NO_NOISE) -> Tensor:
         return self.from_features(self.network(inputs), noise)
 
     def from_features(self, features: Tensor, noise: Noise = NO_NOISE) -> Tensor:
-        return self.from_outputs(self.output_layers(features.relu(), noise.weights))
+        return self.from_outputs(self.output_layers(self.activated(features), noise.weights))
+
+    def activated(self, features: Tensor) -> Tensor:
+        return ACTIVATIONS[self.settings.hidden_activation](features)
 
     def from_outputs(self, outputs: Tensor) -> Tensor:
         """With `dueling`, Q = V + A - mean A (Wang et al. 2016, arXiv 1511.06581, eq. 9)."""
@@ -103,5 +109,5 @@ class QPolicy(ExplorationPolicy):
         table = outputs.reshape(branches.count, -1)[:, : branches.max_size]
         columns = table[branches.valid.cpu().numpy() > 0]
         layers = [*self.network.parameters(), *self.output_layers.parameters()]
-        mlp = NumpyMLP(self.normalizer, layers, "relu")
+        mlp = NumpyMLP(self.normalizer, layers, self.settings.hidden_activation)
         return EpsilonGreedyActor(self.spec, mlp, columns, self.epsilon, random)

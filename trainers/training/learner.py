@@ -198,8 +198,11 @@ class Learner:
         count = 0
         relabel = self._transform_rewards if self.reward_transforms else None
         for batch in buffer.batches(progress, limit, relabel):
+            held = self._held_weights(updates + count)
             with plugins.explaining("in update()", self._name), precision.bf16(self._bf16_layers):
                 reported = {**(self.algorithm.update(batch, progress) or {})}
+            for weight, value in held:
+                weight.detach().copy_(value)
             buffer.feedback(reported)
             count += 1
         reported |= self.policy.metrics() | buffer.reward_metrics()
@@ -221,6 +224,12 @@ class Learner:
                 f"Learning diverged for '{self._behavior}' at update {update}: {name} is NaN or "
                 "infinite. Lower lr, or scale down the rewards."
             )
+
+    def _held_weights(self, update: int) -> list[tuple[torch.Tensor, torch.Tensor]]:
+        """During `critic_warmup`, the policy's weights and the values that they must return to."""
+        if update >= getattr(self._settings, "critic_warmup", 0):
+            return []
+        return [(weight, weight.detach().clone()) for weight in self.policy.parameters()]
 
     def _transform_rewards(self, rollout: Rollout, metrics: dict[str, float]) -> Rollout:
         for transform in self.reward_transforms.values():

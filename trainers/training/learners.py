@@ -7,6 +7,7 @@ from typing import Protocol
 from .. import plugins, unity
 from ..checkpoint import state
 from ..checkpoint.format import Checkpoint, for_behavior
+from ..checkpoint.mlagents import scene
 from ..checkpoint.policies import require_fit, require_same_networks
 from ..config.run_settings import UNITY
 from ..config.schema import OTHERS, Config, listed, names_for
@@ -48,7 +49,7 @@ class Learners(dict[str, Learner]):
     ) -> None:
         self._env, self._config, self._demos = env, config, demos
         self._allow_self_play = allow_self_play
-        self._pretrained = None if resume else start
+        self._start = None if resume else start
         self._appeared: set[str] = set()
         self._device, self._bf16 = "cpu", False
         self._used_demos: set[str] = set()
@@ -74,6 +75,12 @@ class Learners(dict[str, Learner]):
             )
         if absent:
             warn(f"The scene has {present}. The config also names {absent}, which may yet appear.")
+
+    @property
+    def _pretrained(self) -> Checkpoint | None:
+        """One of `mlagents-learn` gets each behavior's sensors from the scene, as that appears."""
+        self._start = self._start and scene.in_scene(self._start, self._env.specs)
+        return self._start
 
     def for_behavior(self, behavior: str) -> Learner:
         """Return the behavior's learner. It is built or checked when the behavior first appears."""
@@ -220,6 +227,8 @@ class Learners(dict[str, Learner]):
         learner = self._build(behavior, unity.in_scene(stored_spec, spec), team)
         own, settings = self._config.behavior(behavior), pretrained.settings(name)
         require_same_networks(own, settings)
+        learner.frames = scene.first_frame(pretrained.behaviors[name])
+        scene.warn_of_warmup(behavior, pretrained.behaviors[name], own.settings)
         saved = pretrained.behaviors[name]["state"]
         bonuses = own.as_data().get("reward_bonus"), settings.get("reward_bonus")
         if not plugins.is_same(*bonuses):  # a new one starts afresh
@@ -227,7 +236,7 @@ class Learners(dict[str, Learner]):
             saved = saved | {"reward_transforms": {k: v for k, v in transforms if k != "custom"}}
         # Only the same algorithm is expected to have stored every network.
         expects_all = plugins.is_same(own.algorithm, settings["algorithm"])
-        if saved["algorithm"].keys() == {"policy"}:  # it was saved without the rest of its run
+        if saved["algorithm"].keys() <= {"policy", "temperature"}:  # it came without its critics
             expects_all = False
         elif not teams.is_same(team, pretrained, name):
             warn(f"{behavior} has another team now, so its critics start afresh.")

@@ -32,6 +32,7 @@ STEP, RESET, QUIT = 0, 1, 2  # a trainer's commands
 PNG = 1  # an observation's compression
 CHANNELS_FIRST = 1, 2, 2  # an image's dimension properties
 VARIABLE_SIZE = 4  # a dimension's property
+GOAL_SIGNAL = 1  # an observation's type
 
 
 def message(**content: object) -> Message:

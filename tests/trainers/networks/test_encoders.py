@@ -6,7 +6,7 @@ from torch.testing import assert_close
 import trainers
 from envs import Sensor, Spec, Step
 from tests.trainers.toys import Toy, stir
-from trainers.networks.encoders import EntityAttention
+from trainers.networks.encoders.entities import EntityAttention
 
 
 @pytest.mark.parametrize("count", range(6))

@@ -15,6 +15,7 @@ class POCA(PPO):
     class Settings(PPO.Settings):
         PARENT = "ppo"
         value_clip: float | None = fixed(None)
+        popart: bool = fixed(False)
 
     Buffer = GroupRolloutBuffer
     Critic = GroupCritic

@@ -4,14 +4,12 @@ from typing import Any
 
 from ...contract import UserError
 from ...setting_fields import Setting
-from .context import KNOWN, CommandContext
-from .keys import FALSE, KeyReader
+from .context import KNOWN, CommandContext, take_all
+from .keys import BOOLEAN, KeyReader
 
-# Keys with no counterpart in troupe, each with the values that need no warning.
-UNSUPPORTED: dict[str, tuple[str, ...]] = {
-    "network_settings/vis_encode_type": ("simple", "nature_cnn"),
-    "network_settings/goal_conditioning_type": ("none",),
-    "network_settings/deterministic": FALSE,
+_ENCODERS = {
+    "network_settings/vis_encode_type": ("visual_encoder", "simple"),
+    "network_settings/goal_conditioning_type": ("goal_conditioning", "hyper"),
 }
 
 
@@ -21,6 +19,11 @@ def translate(keys: KeyReader, command: CommandContext) -> dict[str, Any]:
     size = keys.take("network_settings/memory/memory_size", KNOWN["memory_size"], 128)
     length = keys.take("network_settings/memory/sequence_length", KNOWN["sequence_length"], 64)
     values: dict[str, Any] = {"hidden": [units] * min(max(layers, 1), 100)}
+    encoders = take_all(keys, _ENCODERS) | {"visual_features": units}
+    if not command.loads:  # a stored policy keeps its own, whichever trainer made it
+        values |= encoders
+    if keys.take("network_settings/deterministic", BOOLEAN):
+        values["greedy"] = True
     if not keys.has("network_settings/memory"):
         return values
     if command.allows_memory:  # ML-Agents uses an LSTM, and its size counts both states

@@ -48,7 +48,6 @@ _UNSUPPORTED: dict[str, tuple[str, ...]] = {
     "framework": ("pytorch",),
     "hyperparameters/beta_schedule": ("constant",),
     "hyperparameters/epsilon_schedule": ("constant",),
-    **network_section.UNSUPPORTED,
     **reward_section.UNSUPPORTED,
 }
 _SAC_UNSUPPORTED = {

@@ -10,7 +10,7 @@ from .base import Distribution, Joint, Widths, columns
 from .continuous import Beta, Normal, TanhNormal
 from .discrete import Bernoulli, Categorical, GumbelSoftmax
 
-LOG_STD_RANGE = -12.0, 4.0  # if it depends on the state
+MIN_LOG_STD = -12.0  # if it depends on the state
 
 
 class Head:
@@ -86,5 +86,5 @@ class Head:
             return Beta(*shapes)
         if settings.spread == "state":
             outputs, change = columns(outputs, halves)
-            log_std = (log_std + change).clamp(*LOG_STD_RANGE)
+            log_std = (log_std + change).clamp(MIN_LOG_STD, settings.max_log_std)
         return (TanhNormal if settings.distribution == "tanh_normal" else Normal)(outputs, log_std)

@@ -1,0 +1,1 @@
+"""The checkpoints of `mlagents-learn`, read as troupe's own."""
