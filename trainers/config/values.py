@@ -87,7 +87,9 @@ def absolute(path: str) -> str:
 
 
 def choices_of(field: Setting) -> tuple[str, ...]:
-    return typing.get_args(field.type) if typing.get_origin(field.type) is typing.Literal else ()
+    options = typing.get_args(field.type)
+    kind = options[0] if type(None) in options else field.type
+    return typing.get_args(kind) if typing.get_origin(kind) is typing.Literal else ()
 
 
 def _item_type(kind: object) -> Any:

@@ -18,7 +18,8 @@ from trainers.export.unity_model import to_onnx
 ROWS = 32
 CAMERA = Sensor((8, 9, 3), "uint8", channels_first=True)
 GRID = Sensor((8, 8, 2), form="grid", channels_first=True)
-EVERY_KIND = Sensor((3,)), CAMERA, GRID, Sensor((4, 3), form="entities")
+EVERY_KIND = Sensor((3,), is_goal=True), CAMERA, GRID, Sensor((4, 3), form="entities")
+AS_MLAGENTS = {"activation": "swish", "entity_attention": "joint", "goal_conditioning": "hyper"}
 OPTIONS = ("oc", "aoc", "ppoc", "ioc")
 CASES = {name: (name, {}) for name in algorithms.CLASSES} | {
     "oc, greedy": ("oc", {"option_epsilon": 0.0}),
@@ -26,6 +27,11 @@ CASES = {name: (name, {}) for name in algorithms.CLASSES} | {
     "tanh": ("ppo", {"distribution": "tanh_normal", "spread": "state", "normalize_at": "after"}),
     "lstm": ("sac", {"rnn": True, "cell": "lstm"}),
     "dueling": ("dqn", {"dueling": True, "noisy": True, "rnn": True}),
+    "simple": (
+        "ppo",
+        AS_MLAGENTS | {"visual_encoder": "simple", "rnn": True, "cell_bypass": False},
+    ),
+    "resnet": ("dqn", AS_MLAGENTS | {"visual_encoder": "resnet"}),
 }
 
 

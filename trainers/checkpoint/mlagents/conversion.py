@@ -23,6 +23,7 @@ _ACTION_RANGE = 3  # PPO and POCA clip their samples to this, and then divide by
 # The file has no temperature. A high one would undo what the policy has learned, and a low one
 # is soon tuned upward.
 _TEMPERATURE = 0.01
+CRITICS = _CRITIC, _TWINS = "Optimizer:critic", "Optimizer:q_network"
 _VALUE_HEAD = "value_heads.value_heads.extrinsic"
 
 
@@ -36,15 +37,15 @@ def convert(modules: Mapping[str, Any]) -> tuple[Data, Data]:
     gaussian = under(actor, "action_model._continuous_distribution")
     branches = numbered(actor, "action_model._discrete_distribution.branches")
     count = len(gaussian.get("mu.bias", ()))
-    if "Optimizer:q_network" in modules or "log_sigma.bias" in gaussian:
+    if _TWINS in modules or "log_sigma.bias" in gaussian:
         algorithm, (outputs, own) = "sac", _squashed_gaussian(gaussian, count)
-        critics = {} if branches else _action_critics(modules.get("Optimizer:q_network", {}), body)
+        critics = {} if branches else _action_critics(modules.get(_TWINS, {}), body)
         state = {"temperature": {"0": torch.tensor(math.log(_TEMPERATURE))}, **critics}
         settings: Data = {"max_log_std": 2.0, "prefill_choose": True}
     else:
         algorithm = "poca" if "Optimizer:adam" in modules else "ppo"
         outputs, own = _clipped_gaussian(gaussian)
-        state = critics = _critic(modules.get("Optimizer:critic", {})) if algorithm == "ppo" else {}
+        state = critics = _critic(modules.get(_CRITIC, {})) if algorithm == "ppo" else {}
         settings = {"popart": True, "normalize_rewards": False} if critics else {}
     settings |= {"critic_warmup": 0 if critics else _WARMUP[algorithm], **body.settings()}
     last = {

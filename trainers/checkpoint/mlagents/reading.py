@@ -4,14 +4,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from torch import Tensor
-
 from ...config.run_settings import UnitySettings
 from ...contract import UserError
 from .. import state, storage
 from ..format import Checkpoint
 from . import folders
-from .conversion import ORIGIN, convert
+from .conversion import CRITICS, ORIGIN, convert
 
 
 def is_theirs(path: Path) -> bool:
@@ -47,7 +45,8 @@ def _converted(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
     try:
         with storage.reading(path):
             modules = storage.read(path)
-            tensors = (leaf for _, leaf in state.leaves(modules) if isinstance(leaf, Tensor))
+            networks = [modules["Policy"], *(modules.get(name, {}) for name in CRITICS)]
+            tensors = (tensor for network in networks for tensor in network.values())
             if any(each.nbytes > each.untyped_storage().nbytes() for each in tensors):
                 raise ValueError  # it claims more numbers than the file holds
             settings, entry = convert(modules)
