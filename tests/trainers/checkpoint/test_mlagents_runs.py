@@ -12,7 +12,6 @@ import onnxruntime
 import pytest
 import torch
 
-
 import trainers
 from envs import Sensor, Spec, UserError
 from tests.envs.unity.scripted import ScriptedPlayer, decides, ends, free_port, vector
@@ -55,11 +54,11 @@ def swish(x):
     return x / (1 + math.exp(-x))
 
 
-def editor(*ticks, sensors=(vector(0.5), vector(0.25))):
+def editor(*ticks):
     """Each tick names the behaviors that report, and the last repeats. Episodes take one step."""
 
     def script():
-        known, seen = set(), {"observations": sensors}
+        known, seen = set(), {"observations": [vector(0.5), vector(0.25)]}
         for names in itertools.islice(itertools.chain(ticks, itertools.repeat(ticks[-1])), 300):
             yield {
                 name: [ends(id, reward=1) | seen] * (name in known) + [decides(id) | seen]
@@ -102,7 +101,13 @@ def test_each_behavior_gets_its_own_policy_even_if_it_appears_late(troupe):
     assert player.received(1, "Bat?team=1") == [[pytest.approx(math.tanh(-swish(1)))]]
 
 
-@pytest.mark.parametrize("trainer", ["ppo", "poca", "sac"])
+def test_a_scene_of_other_behaviors_is_told_which_have_policies(troupe):
+    write(), write("results/run/Bat/checkpoint.pt")
+    status, _, messages = troupe(f"-i --load results/run -p {editor(['Bell?team=0']).port}")
+    assert (status, "There are policies for Ball, Bat." in messages) == (2, True)
+
+
+@pytest.mark.parametrize("trainer", ["ppo", pytest.param("poca", marks=pytest.mark.slow), "sac"])
 def test_it_trains_on_and_resumes_and_leaves_their_folder_alone(troupe, trainer):
     def action():
         return trainers.load("a").act({"obs_0": [0.5], "obs_1": [0.25]}).item()

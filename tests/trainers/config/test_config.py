@@ -175,7 +175,8 @@ def test_a_written_config_reads_back_with_every_setting_changed(read, algorithm)
         changed[field.name] = others.get(type(field.default), 1e-5)
     own = f"{Path('own.py').resolve()}:Own"
     special = {"buffer_size": 7, "encoder": own, "network": own, "reward_bonus": own}
-    special |= {"betas": (0.5, 0.25)}
+    special |= {"betas": (0.5, 0.25), "activation": "swish", "visual_encoder": "resnet"}
+    special |= {"popart": False}  # which your own network cannot have
     special |= {"gumbel_temperature": 2, "support": (-1, 2), "alpha": 2, "entropic_index": 2}
     changed |= {name: value for name, value in special.items() if name in changed}
     config = merge("Hopper-v5", "mujoco", [Layer(changed)])

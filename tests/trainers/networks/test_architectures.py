@@ -150,7 +150,7 @@ def test_the_networks_of_mlagents_learn_to_follow_a_goal(name, encoder, settings
     assert trainers.evaluate(result.policy, Errands(), episodes=50).return_mean > 4.5  # of 5
 
 
-@pytest.mark.parametrize("name", ["ppo", "sac", "td3", "dqn"])
+@pytest.mark.parametrize("name", ["ppo", "sac", "td3", "dqn", "hiro"])
 @pytest.mark.parametrize("greedy", [False, True])
 def test_a_greedy_policy_neither_explores_nor_samples(name, greedy):
     shape = spec(continuous=0, branches=(5,)) if name == "dqn" else spec()

@@ -93,6 +93,8 @@ class HierarchicalPolicy(ExplorationPolicy):
     def _explore(
         self, level: DeterministicPolicy, inputs: Inputs, noise: Tensor, generator: torch.Generator
     ) -> tuple[Tensor, Tensor]:
+        if self.settings.greedy:
+            return _deterministic(level, inputs.vector), noise
         values, noise = level.exploratory_actions(level.network(inputs), None, noise, generator)
         return self.epsilon_greedy(values, None, generator), noise
 

@@ -15,7 +15,6 @@ class HIROSettings(TD3.Settings):
     worker_gamma: float = setting(0.9, "Worker's discount factor; gamma is the manager's", 0, 1)
     manager_period: int = setting(4, "Worker updates per manager update", 1)
     rnn: bool = fixed(False)
-    greedy: bool = fixed(False)
     n_step: int = fixed(1)
 
     def constant_settings(self) -> set[str]:

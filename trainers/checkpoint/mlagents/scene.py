@@ -7,7 +7,7 @@ from typing import Any
 from ... import unity
 from ...contract import Env, Sensor, Spec, UserError, warn, without_team
 from ...policies.policy import Policy
-from ..format import Checkpoint
+from ..format import Checkpoint, for_behavior
 from ..policies import rebuild
 from .conversion import ORIGIN
 
@@ -67,6 +67,8 @@ class ScenePolicies(Mapping[str, Policy]):
         return len(self._built())
 
     def _built(self) -> dict[str, Policy]:
+        for behavior in self._env.specs:
+            for_behavior(self._checkpoint.behaviors, without_team(behavior))  # or it raises
         self._checkpoint = start = in_scene(self._checkpoint, self._env.specs)
         known = {name: own for name, own in start.behaviors.items() if own["spec"]["observations"]}
         new = {name: saved for name, saved in known.items() if name not in self._policies}

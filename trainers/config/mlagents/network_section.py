@@ -22,8 +22,7 @@ def translate(keys: KeyReader, command: CommandContext) -> dict[str, Any]:
     encoders = take_all(keys, _ENCODERS) | {"visual_features": units}
     if not command.loads:  # a stored policy keeps its own, whichever trainer made it
         values |= encoders
-    if keys.take("network_settings/deterministic", BOOLEAN):
-        values["greedy"] = True
+    values["greedy"] = keys.take("network_settings/deterministic", BOOLEAN, False)
     if not keys.has("network_settings/memory"):
         return values
     if command.allows_memory:  # ML-Agents uses an LSTM, and its size counts both states
