@@ -49,7 +49,6 @@ _UNSUPPORTED: dict[str, tuple[str, ...]] = {
     "framework": ("pytorch",),
     "hyperparameters/beta_schedule": ("constant",),
     "hyperparameters/epsilon_schedule": ("constant",),
-    **network_section.UNSUPPORTED,
     **reward_section.UNSUPPORTED,
 }
 # Null turns these off. For any other key, null means its default.
