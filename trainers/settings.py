@@ -13,6 +13,8 @@ from .setting_fields import TINY, Setting, fields, fixed, setting, structural
 
 # The reward signals that are learned, each with the setting that turns it on.
 SIGNALS = {"curiosity": "curiosity", "rnd": "rnd", "gail": "gail_weight"}
+VisualEncoder = Literal["simple", "nature_cnn", "resnet", "match3", "fully_connected"]
+OwnConditioning = Literal["same", "none", "hyper"]  # a reward signal's: the policy's, or its own
 
 
 @dataclass(frozen=True)
@@ -24,9 +26,7 @@ class NetworkSettings:
     usual_activation: str = fixed("tanh")
     orthogonal: bool = setting(True, "Initialize weights orthogonally instead of uniformly")
     encoder: str | None = structural(None, "Your own image encoder, as file.py:Class")
-    visual_encoder: (
-        Literal["simple", "nature_cnn", "resnet", "match3", "fully_connected"] | None
-    ) = structural(None, "An image encoder of ML-Agents")
+    visual_encoder: VisualEncoder | None = structural(None, "An image encoder of ML-Agents")
     visual_features: int = structural(128, "Number of that encoder's outputs", 1, 2**14)
     entity_attention: Literal["separate", "joint"] = structural(
         "separate", "Whether attention covers each sensor's entities, or those of all sensors"
@@ -133,10 +133,14 @@ class RewardSettings:
     curiosity_lr: float = setting(1e-3, "Learning rate of the curiosity module")
     curiosity_hidden: tuple[int, ...] = setting((), "Its encoder's layers, if not hidden", 1, 2**14)
     curiosity_normalize: bool | None = setting(None, "Normalize its inputs; by default, normalize")
+    curiosity_visual_encoder: VisualEncoder | None = setting(None, "Its own visual_encoder")
+    curiosity_goal_conditioning: OwnConditioning = setting("same", "Its goal_conditioning")
     rnd: float = setting(0.0, "Typical size of the random network distillation bonus; 0 is off")
     rnd_lr: float = setting(1e-3, "Learning rate of RND's predictor")
     rnd_hidden: tuple[int, ...] = setting((), "Its networks' layers, if not hidden", 1, 2**14)
     rnd_normalize: bool | None = setting(None, "Normalize their inputs; by default, normalize")
+    rnd_visual_encoder: VisualEncoder | None = setting(None, "Its own visual_encoder")
+    rnd_goal_conditioning: OwnConditioning = setting("same", "Its goal_conditioning")
     reward_bonus: str | None = setting(None, "Your own reward bonus, as file.py:Class")
     reward_updates_per_frame: float | None = fixed(None)
 
@@ -166,6 +170,8 @@ class ImitationSettings:
     gail_vail: bool = setting(False, "Give it a variational bottleneck (VAIL)")
     gail_hidden: tuple[int, ...] = setting((), "Its layers, if not hidden", 1, 2**14)
     gail_normalize: bool | None = setting(None, "Normalize its inputs; by default, normalize")
+    gail_visual_encoder: VisualEncoder | None = setting(None, "Its own visual_encoder")
+    gail_goal_conditioning: OwnConditioning = setting("same", "Its goal_conditioning")
     gail_demos: tuple[str, ...] = setting((), "Those of demos that it learns from; by default, all")
     cloning: float = setting(0.0, "Behavioral cloning's learning rate as a multiple of lr")
     cloning_frames: int = setting(0, "Frames over which that rate decays to 0; 0 is no decay")

@@ -10,6 +10,8 @@ from ..contract import Sensor, Spec
 from ..settings import NetworkSettings
 from .network import Network
 
+_ENCODERS = ("encoder", "visual_encoder", "visual_features", "goal_conditioning")
+
 
 class Discriminator(nn.Module):
     """One score for an observation, with `action_width` numbers about the action. Not recurrent."""
@@ -24,7 +26,8 @@ class Discriminator(nn.Module):
     ) -> None:
         super().__init__()
         sensors = {**spec.observations, "": Sensor((action_width,))}
-        plain = NetworkSettings(settings.hidden or NetworkSettings.hidden, encoder=settings.encoder)
+        encoders = {name: getattr(settings, name) for name in _ENCODERS}
+        plain = NetworkSettings(settings.hidden or NetworkSettings.hidden, **encoders)
         self.network = Network(replace(spec, observations=sensors), plain, outputs, 1.0, generator)
 
     def forward(self, pairs: Inputs) -> Tensor:

@@ -10,7 +10,9 @@ from ..contract import warn
 from ..settings import SIGNALS
 
 State = dict[str, Any]
-_NETWORK = ("hidden", "normalize", "vail")  # after a signal's name, the settings of its models
+# After a signal's name, the settings of its models, and the values that add nothing.
+_NETWORK = ("hidden", "normalize", "vail", "visual_encoder", "goal_conditioning")
+_UNSET: tuple[Any, ...] = (None, False, [], "same")
 _CRITIC = {"critic", "critics", "critic_optimizer", "critic_target", "target"}  # stored keys
 
 
@@ -22,7 +24,8 @@ def reshape(stored: Mapping[str, Any], settings: Mapping[str, Any]) -> bool:
         heads = [
             s for s in SIGNALS if values.get(SIGNALS[s]) and values.get(f"{s}_gamma") is not None
         ]
-        return [heads, values.get("normalize"), *(values.get(name) or None for name in names)]
+        own = {name: values[name] for name in names if values.get(name) not in _UNSET}
+        return [heads, values.get("normalize"), own]
 
     return shaping(stored) != shaping(settings)
 

@@ -20,7 +20,13 @@ def inline_epochs(settings: OnPolicy | OffPolicy) -> int:
 def network_settings(settings: OnPolicy | OffPolicy, signal: str) -> NetworkSettings:
     """The policy's, but for what the signal has of its own."""
     hidden = getattr(settings, f"{signal}_hidden") or settings.hidden
-    return dataclasses.replace(settings, hidden=hidden, network=None, normalize_at="before")
+    own = dataclasses.replace(settings, hidden=hidden, network=None, normalize_at="before")
+    if kind := getattr(settings, f"{signal}_visual_encoder"):
+        features = hidden[0] if hidden else settings.visual_features
+        own = dataclasses.replace(own, visual_encoder=kind, visual_features=features)
+    if (kind := getattr(settings, f"{signal}_goal_conditioning")) != "same":
+        own = dataclasses.replace(own, goal_conditioning=kind)
+    return own
 
 
 class SignalInputs(nn.Module):

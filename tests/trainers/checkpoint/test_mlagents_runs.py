@@ -190,6 +190,17 @@ def test_images_are_decoded_as_mlagents_decoded_them(tmp_path, fields, version, 
     assert policy.spec.observations["obs_0"].misread == misread
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("trainer", ["ppo", "sac"])
+def test_it_trains_on_with_a_value_head_for_a_reward_signal(troupe, trainer):
+    write(trainer=trainer)
+    player = editor(["Ball?team=0"])
+    line = f"-p {player.port} --load results/run -n a -t 2 {QUICK}"
+    line += " --set prefill_steps=4" * (trainer == "sac")
+    status, _, err = troupe(f"{line} --set rnd=0.1 --set rnd_gamma=0.9")
+    assert status == 0, err
+
+
 class Program:
     def __reduce__(self):
         return os.mkdir, ("ran",)

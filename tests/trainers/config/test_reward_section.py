@@ -51,6 +51,13 @@ def test_a_signal_has_its_own_network(values, signal, keys, wanted):
     assert values(section, f"{signal}_hidden {signal}_normalize") == wanted
 
 
+def test_a_signal_has_its_own_encoders(values):
+    signals = "rnd: {network_settings: {vis_encode_type: resnet, goal_conditioning_type: none}}"
+    names = "rnd_visual_encoder rnd_goal_conditioning gail_visual_encoder gail_goal_conditioning"
+    wanted = ["resnet", "none", "simple", "hyper"]
+    assert values(f"reward_signals: {{{signals}, gail: {{}}}}", names) == wanted
+
+
 def test_the_extrinsic_signals_network_has_no_effect_as_in_ml_agents(read):  # noqa: F811
     text = "default_settings: {reward_signals: {extrinsic: {network_settings: {%s}}}}"
     assert read(text % "hidden_units: 3, vis_encode_type: resnet") == read(text % "")

@@ -1,15 +1,22 @@
 import dataclasses
 
+import numpy as np
 import pytest
 import torch
+from torch import nn
 
 import trainers
 from benchmarks.maze import Maze
+from envs import Sensor, Spec
+from tests.trainers.algorithms.test_imitation import expert_buffer
 from tests.trainers.rewards.test_curiosity import steps
 from tests.trainers.toys import spec, vector
 from trainers import algorithms
-from trainers.batches import Inputs
+from trainers.batches import Episode, Inputs, Rollout
+from trainers.networks.hypernetwork import GoalConditionedMLP
+from trainers.optim import compile as compiling
 from trainers.policies.policy import Policy
+from trainers.rewards import TRANSFORMS
 from trainers.rewards.curiosity import Curiosity
 from trainers.rewards.models import SignalInputs
 from trainers.rewards.rnd import RND
@@ -52,6 +59,24 @@ def test_a_signal_has_layers_of_its_own():
     rnd, curiosity = transform(RND, rnd_hidden=(5, 6)), transform(Curiosity, curiosity_hidden=(7,))
     for network, widths in ((rnd.models["target"], [5, 6]), (curiosity.models["encoder"], [7])):
         assert [layer.out_features for layer in network.mlp.layers[:-1]] == widths
+
+
+@pytest.mark.parametrize("signal", ["curiosity", "rnd", "gail"])
+def test_a_signal_learns_with_encoders_of_its_own(signal, monkeypatch):
+    monkeypatch.setattr(compiling, "CompiledStep", lambda step, prepare: step)  # which is quicker
+    sensors = {"goal": Sensor((2,), is_goal=True), "camera": Sensor((4, 4, 3), "uint8")}
+    own = {"hidden": (5,), "visual_encoder": "fully_connected", "goal_conditioning": "hyper"}
+    settings = OnPolicy(**{f"{signal}_{name}": value for name, value in own.items()})
+    policy = Policy(Spec(sensors, (), (), (2,)), settings, torch.Generator())
+    seen = [np.ones((3, 2), "f"), np.ones((3, 4, 4, 3), np.uint8)]
+    expert = expert_buffer([Episode(seen, np.zeros((2, 1), "f"), False)], policy)
+    models = TRANSFORMS[signal].build(policy, settings, torch.Generator(), expert)
+    inputs, rows, metrics = expert.sample(2).inputs, torch.zeros(2), {}
+    models(Rollout(inputs, None, rows[:, None], rows, rows > 0, rows.long(), inputs), metrics)
+    parts = [*(models.discriminator if signal == "gail" else models.models).modules()]
+    assert any(isinstance(part, GoalConditionedMLP) for part in parts)
+    assert any(isinstance(part, nn.Linear) and part.weight.shape == (5, 48) for part in parts)
+    assert 0 < metrics[f"{signal}_loss"] < 100
 
 
 @pytest.mark.parametrize("own", [None, False, True])

@@ -69,6 +69,7 @@ REPLAY = {"updates": 400, "prefill_steps": 200, "batch_size": 64, "tau": 0.1}
     ("name", "settings"),
     [
         ("ppo", ON_POLICY),
+        pytest.param("ppo", ON_POLICY | {"popart": True}, marks=pytest.mark.slow),
         pytest.param("poca", ON_POLICY, marks=pytest.mark.slow),
         pytest.param("sac", REPLAY | {"alpha": 1e-3, "tune_alpha": False}, marks=pytest.mark.slow),
         pytest.param("td3", REPLAY, marks=pytest.mark.slow),

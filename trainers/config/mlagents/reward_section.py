@@ -9,7 +9,7 @@ from ...contract import UserError
 from ...setting_fields import Setting, fields
 from ...settings import SIGNALS
 from ..values import absolute
-from .context import KNOWN, CommandContext, Table, UnsupportedSection, take_section
+from .context import KNOWN, CommandContext, Table, UnsupportedSection, take_all, take_section
 from .keys import BOOLEAN, TEXT, KeyReader
 
 _EXTRINSIC, _CURIOSITY = "reward_signals/extrinsic", "reward_signals/curiosity"
@@ -26,14 +26,15 @@ _SECTIONS: dict[str, Table] = {
     },
     _CLONING: {"strength": ("cloning", 1.0), "steps": ("cloning_frames", 0)},
 }
+_NETWORK: Table = {
+    "normalize": ("normalize", False),
+    "vis_encode_type": ("visual_encoder", "simple"),
+    "goal_conditioning_type": ("goal_conditioning", "hyper"),
+}
 _STRENGTHS = {section: table["strength"][0] for section, table in _SECTIONS.items()}
 _LEARNED = {f"reward_signals/{signal}": signal for signal in SIGNALS}
 _COUNT, _UNITS = Setting("", int, 0, low=0), Setting("", int, 128, low=1, high=2**14)
 _CLONING_EPOCHS = 3
-# Keys with no counterpart in troupe, each with the values that need no warning.
-UNSUPPORTED: dict[str, tuple[str, ...]] = {
-    f"{section}/network_settings/vis_encode_type": ("simple", "nature_cnn") for section in _LEARNED
-}
 
 
 def add_to(
@@ -47,7 +48,6 @@ def add_to(
     for section, signal in _LEARNED.items():
         given |= _network(keys, section, signal)
     _network(keys, _EXTRINSIC, "")  # ML-Agents reads these too, and builds no network from them
-    keys.take(f"{_EXTRINSIC}/network_settings/vis_encode_type", TEXT)
     given |= _cloning_passes(keys, settings.FAMILY)
     active = [section for section, strength in _STRENGTHS.items() if given.get(strength)]
     given |= _discounts(keys, active, known) | _demos(keys, active, command)
@@ -76,13 +76,12 @@ def _network(keys: KeyReader, section: str, signal: str) -> dict[str, Any]:
     units = 128 if section == _EXTRINSIC else keys.take(f"{section}/encoding_size", _UNITS, 128)
     units = keys.take(f"{network}/hidden_units", _UNITS, 128 if keys.has(network) else units)
     layers = min(max(keys.take(f"{network}/num_layers", _COUNT, 2), 1), 100)
-    normalize = keys.take(f"{network}/normalize", BOOLEAN, False)
+    values = take_all(keys, {f"{network}/{key}": row for key, row in _NETWORK.items()})
     keys.take(f"{network}/deterministic", BOOLEAN)
-    keys.take(f"{network}/goal_conditioning_type", TEXT)
     for key in ("memory_size", "sequence_length"):
         keys.take(f"{network}/memory/{key}", _COUNT)
-    values = {f"{signal}_hidden": [units] * layers, f"{signal}_normalize": normalize}
-    return values if keys.has(section) else {}
+    values["hidden"] = [units] * layers
+    return {f"{signal}_{name}": values[name] for name in values} if keys.has(section) else {}
 
 
 def _cloning_passes(keys: KeyReader, family: str) -> dict[str, Any]:

@@ -49,7 +49,6 @@ _UNSUPPORTED: dict[str, tuple[str, ...]] = {
     "framework": ("pytorch",),
     "hyperparameters/beta_schedule": ("constant",),
     "hyperparameters/epsilon_schedule": ("constant",),
-    **reward_section.UNSUPPORTED,
 }
 # Null turns these off. For any other key, null means its default.
 _OPTIONAL = {"memory", "self_play", "behavioral_cloning", "init_path", "curiosity", "gail", "rnd"}
