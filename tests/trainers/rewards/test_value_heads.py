@@ -78,13 +78,14 @@ REPLAY = {"updates": 400, "prefill_steps": 200, "batch_size": 64, "tau": 0.1}
 def test_the_policy_follows_a_signals_head_and_each_head_learns_its_value(
     name, settings, monkeypatch
 ):
-    """An episode is one step that earns 1, and a bonus of 1 for naming a number's sign."""
+    """An episode is one step that earns about 1, and a bonus of 1 for naming a number's sign."""
 
     def sign_bonus(_, rollout, metrics):
         is_right = rollout.choices[:, -1] == (rollout.inputs.vector[:, 0] > 0)
         return rollout.with_bonus("rnd", is_right.float())
 
     monkeypatch.setattr(RND, "__call__", sign_bonus)
+    monkeypatch.setattr(Toy, "reward", lambda _, seen, actions: 1 + seen[:, 1] / 2)
     settings = settings | {"rnd": 1, "rnd_gamma": 0.6, "hidden": [16], "lr": 1e-2}
     config = merge("toy", "gymnasium", [Layer({"algorithm": name, "normalize": False, **settings})])
     list((trainer := Trainer(LocalCollector(Toy(0, (2,), length=1)), config)).ticks())

@@ -9,7 +9,7 @@ import torch
 
 from ... import algorithms
 from ...contract import Sensor, Spec
-from ...networks.normalizer import Normalizer
+from ...critics.returns import ReturnNormalizer
 from ...policies.exploration import LOG_STD_OFFSET
 from ...setting_fields import fields
 from .body import Body, Weights, as_part, mlp, numbered, under
@@ -17,7 +17,13 @@ from .body import Body, Weights, as_part, mlp, numbered, under
 Data = dict[str, Any]
 ORIGIN = "mlagents"  # the key that marks a converted behavior, and its settings
 # What suits its first updates. A new run takes these along, as it does a policy's settings.
-TRAINING_SETTINGS = ("critic_warmup", "popart", "normalize_rewards", "prefill_choose")
+TRAINING_SETTINGS = (
+    "critic_warmup",
+    "popart",
+    "normalize_rewards",
+    "prefill_choose",
+    "compress_returns",
+)
 _WARMUP = {"ppo": 3, "poca": 3, "sac": 2000}  # updates, if the critic starts afresh
 _ACTION_RANGE = 3  # PPO and POCA clip their samples to this, and then divide by it
 # The file has no temperature. A high one would undo what the policy has learned, and a low one
@@ -46,7 +52,8 @@ def convert(modules: Mapping[str, Any]) -> tuple[Data, Data]:
         algorithm = "poca" if "Optimizer:adam" in modules else "ppo"
         outputs, own = _clipped_gaussian(gaussian)
         state = critics = _critic(modules.get(_CRITIC, {})) if algorithm == "ppo" else {}
-        settings = {"popart": True, "normalize_rewards": False} if critics else {}
+        unscaled = {"normalize_rewards": False, "compress_returns": False}
+        settings = {"popart": True, **unscaled} if critics else {}
     settings |= {"critic_warmup": 0 if critics else _WARMUP[algorithm], **body.settings()}
     last = {
         key: torch.cat([part[key] for part in outputs + branches]) for key in ("weight", "bias")
@@ -107,7 +114,8 @@ def _critic(critic: Weights) -> Data:
     """PPO's critic of the game's reward, unless it has an LSTM: ours reads the policy's memory."""
     if not (head := under(critic, _VALUE_HEAD)) or (body := Body(critic)).lstm:
         return {}
-    return {"critic": {"network": body.network(head), "returns": dict(Normalizer(1).state_dict())}}
+    returns = ReturnNormalizer(1, compresses=False).state_dict()
+    return {"critic": {"network": body.network(head), "returns": dict(returns)}}
 
 
 def _action_critics(twins: Weights, actor: Body) -> Data:
