@@ -50,7 +50,6 @@ def add_to(
     keys.take(f"{_EXTRINSIC}/network_settings/vis_encode_type", TEXT)
     given |= _cloning_passes(keys, settings.FAMILY)
     active = [section for section, strength in _STRENGTHS.items() if given.get(strength)]
-    given |= _discounts(keys, active, known) | _demos(keys, active, command)
     if command.trains and not any(map(keys.has, _SECTIONS)):
         raise UnsupportedSection(
             f"{keys.label} has no reward signal to learn from. "
@@ -64,6 +63,7 @@ def add_to(
                 f"troupe cannot add the {section} of {keys.label} to {algorithm}. "
                 "Add -a ppo or -a sac, or remove the section."
             )
+    given |= _discounts(keys, active, known) | _demos(keys, active, command)
     given = dict.fromkeys(_STRENGTHS.values(), 0.0) | given
     if imitates and not keys.has(_GAIL):
         del given["reward_scale"], given["gail_weight"]
