@@ -83,7 +83,10 @@ EVERY_PART |= {"prioritized": True, "updates": 2, "rollout": 2, "prefill_steps":
 @pytest.mark.parametrize("name", [name for name in algorithms.CLASSES if name != "curl"])
 def test_every_attribute_that_can_change_is_declared(name):
     known = fields(algorithms.find(name).Settings).keys() | {"updates"}
-    trainer = trained(name, {key: value for key, value in EVERY_PART.items() if key in known})
+    if "prioritized" in known and name != "sac":  # they share its imitation, which is slow to build
+        known -= {"gail_weight", "cloning"}
+    settings = EVERY_PART | {"rnd": 0.1 * (name == "sac")}
+    trainer = trained(name, {key: value for key, value in settings.items() if key in known})
     pending = [
         part for learner in trainer.learners.values() for part in (learner, learner.in_flight)
     ]
