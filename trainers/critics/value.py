@@ -62,7 +62,10 @@ class ValueRegression:
         self, arguments: tuple[Any, ...], values: Tensor, returns: Tensor, epochs: int, lr: float
     ) -> dict[str, float]:
         settings = self.settings
+        before = self.returns.moments()
         self.returns.update(returns)
+        if settings.popart:
+            self._preserve_values(*before)
         old = self.returns(values) if settings.value_clip else None
         columns = arguments, old, self.returns(returns)
         for _ in range(epochs):
@@ -70,6 +73,13 @@ class ValueRegression:
                 self.optimizer.step(batch, lr)
         self.network.update_normalizer(arguments[0])
         return as_floats(self.optimizer.metrics(*CRITIC_METRICS))
+
+    @torch.no_grad()
+    def _preserve_values(self, old_mean: Tensor, old_std: Tensor) -> None:
+        """Make the last layer undo a change of statistics (van Hasselt et al. 2016, 1602.07714)."""
+        (mean, std), (*_, weight, bias) = self.returns.moments(), self.network.mlp.parameters()
+        weight.mul_((old_std / std)[:, None])
+        bias.copy_((old_std * bias + old_mean - mean) / std)
 
 
 class Critic(ValueRegression):
@@ -80,7 +90,8 @@ class Critic(ValueRegression):
     """
 
     def __init__(self, spec: Spec, settings: OnPolicy, generator: torch.Generator) -> None:
-        network = Network(spec, settings, settings.value_heads, 1.0, generator, reads_memory=True)
+        heads = settings.value_heads
+        network = Network(spec, settings, heads, output_gain(heads), generator, reads_memory=True)
         super().__init__(network, settings, child_generator(generator))
         self._normalized_values = rollout_pass(self.predict, settings)
 
@@ -106,6 +117,11 @@ class Critic(ValueRegression):
 
     def _values_by_head(self, inputs: Inputs) -> Tensor:
         return self.returns.denormalize(self._normalized_values(inputs))
+
+
+def output_gain(heads: int) -> float:
+    """Several heads start at 0, or the noise of an unpaid one would drown a small bonus."""
+    return 1.0 if heads == 1 else 0.0
 
 
 def child_generator(generator: torch.Generator) -> torch.Generator:

@@ -29,7 +29,6 @@ from ..policies.actor import Actor
 from ..policies.cloning import AuxiliaryCloning
 from ..policies.policy import Policy
 from ..rewards import RewardTransform
-from ..settings import ImitationSettings
 from ..state_keys import state_keys
 from .hardware import torch_threads
 from .scores.episodes import EpisodeTracker
@@ -84,7 +83,7 @@ class Learner:
             if demonstrations:
                 expert = ExpertBuffer(demonstrations, columns, policy, seed + 2)
                 self.imitation["expert"] = expert
-                if isinstance(settings, ImitationSettings) and settings.cloning:
+                if getattr(settings, "cloning", 0):
                     self._add_cloning(cloned or demonstrations, bool(cloned), seed + 6)
             self.reward_transforms |= rewards.enabled_transforms(policy, settings, seed, expert)
             buffer = self.algorithm.Buffer(columns, policy, settings, expert)
@@ -208,8 +207,11 @@ class Learner:
         count = 0
         relabel = rewards.TransformChain(self.reward_transforms) if self.reward_transforms else None
         for batch in buffer.batches(progress, limit, relabel):
+            held = self._held_weights(updates + count)
             with plugins.explaining("in update()", self._name), precision.bf16(self._bf16_layers):
                 reported = {**(self.algorithm.update(batch, progress) or {})}
+            for weight, value in held:
+                weight.detach().copy_(value)
             buffer.feedback(reported)
             count += 1
         reported |= self.policy.metrics() | buffer.reward_metrics()
@@ -241,6 +243,12 @@ class Learner:
             )
             self.imitation["cloned"] = expert = ExpertBuffer(episodes, columns, policy, seed)
         self.imitation["cloning"] = AuxiliaryCloning(policy, settings, expert)
+
+    def _held_weights(self, update: int) -> list[tuple[torch.Tensor, torch.Tensor]]:
+        """During `critic_warmup`, the policy's weights and the values that they must return to."""
+        if update >= getattr(self._settings, "critic_warmup", 0):
+            return []
+        return [(weight, weight.detach().clone()) for weight in self.policy.parameters()]
 
     def _require_no_divergence(self, metrics: Mapping[str, float], update: int) -> None:
         """Checked before the policy acts, or its NaN would be blamed on the environment."""
