@@ -4,6 +4,7 @@ Examples (once installed, `troupe` stands for `python run.py`):
   python run.py                                    train 16 ragdolls to walk
   python run.py -i --load walker --video walk.mp4  test the pretrained policy, and record a video
   python run.py -a ppo -u                          train in the Unity editor: press Play
+  python run.py trainer.yaml --run-id roller       the same words as after mlagents-learn
   python run.py -a trpo -e Hopper-v5 -n hopper     train a Gymnasium task, in a named run
   python run.py --resume -n hopper --train-frame 2e6
   python run.py -i --load hopper --iter 20 --video hopper.mp4
@@ -39,6 +40,15 @@ Unity:
   --player-args TEXT      Extra command-line arguments for a build, in quotes.
   --time-scale X          Game seconds per real second: by default 20, or 1 in a test with -g.
   --sampler FILE          Randomize environment parameters, or follow a curriculum.
+  --curriculum FILE       Follow a curriculum in the old format of ML-Agents.
+
+In place of mlagents-learn, with its trainer file as RUN. Runs then go to results/ID, and without
+a build it waits for the editor. See docs/reference/trainer-files.md.
+    runs:    --run-id ID, --results-dir DIR, --initialize-from ID, --force (keeps the old run)
+    builds:  --num-envs N, --num-areas N, --base-port N, --timeout-wait S, --env-args ...,
+             and --max-lifetime-restarts, --restarts-rate-limit-n, --restarts-rate-limit-period-s
+    engine:  --no-graphics, --no-graphics-monitor, --width N, --height N, --quality-level N,
+             and --target-frame-rate N, --capture-frame-rate N, --torch-device D
 
 Settings (flags override the file, which overrides the environment's preset):
   --set KEY=VALUE         Change one setting. Can be repeated.
@@ -115,18 +125,20 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """The exit status is 0 on success, 2 for a problem the user can fix, and 130 after Ctrl-C."""
     logging.basicConfig(format="%(message)s")
     arguments = sys.argv[1:] if arguments is None else arguments
-    level = logging.INFO if "--debug" in arguments else logging.NOTSET
-    logging.getLogger("troupe.compile").setLevel(level)
+    debug = False
     given, sys.argv = sys.argv, sys.argv[:1]  # users' code may parse flags of its own
     try:
-        dispatch.run(__doc__, arguments)
+        flags = dispatch.read(__doc__, arguments)
+        debug = flags.debug
+        logging.getLogger("troupe.compile").setLevel(logging.INFO if debug else logging.NOTSET)
+        dispatch.run(__doc__, flags)
     except trainers.UserError as error:
-        return _fail(str(error), error, debug="--debug" in arguments)
+        return _fail(str(error), error, debug)
     except (MemoryError, RuntimeError) as error:
         if not trainers.errors.is_out_of_memory(error):
             raise
         advice = "Free some, or lower copies, buffer_size, batch_size or hidden."
-        return _fail(f"There is not enough memory. {advice}", error, debug="--debug" in arguments)
+        return _fail(f"There is not enough memory. {advice}", error, debug)
     except KeyboardInterrupt:
         return 130
     finally:

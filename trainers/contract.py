@@ -14,7 +14,7 @@ if TYPE_CHECKING or __package__ == "trainers":
     from envs.runtime.background import BackgroundCall, ProcessDied
     from envs.runtime.isolation import torch_defaults
     from envs.runtime.signals import handling, interruptible
-    from envs.runtime.system import interrupt
+    from envs.runtime.system import has_display, interrupt
     from envs.typos import intended
     from envs.unity import package as unity_package
     from envs.unity import read_demo
@@ -27,7 +27,7 @@ else:
     from ..envs.runtime.background import BackgroundCall, ProcessDied
     from ..envs.runtime.isolation import torch_defaults
     from ..envs.runtime.signals import handling, interruptible
-    from ..envs.runtime.system import interrupt
+    from ..envs.runtime.system import has_display, interrupt
     from ..envs.typos import intended
     from ..envs.unity import package as unity_package
     from ..envs.unity import read_demo

@@ -48,6 +48,10 @@ def _check_types(options: UnityOptions) -> None:
     arguments.require_whole(-1, target_frame_rate=options.target_frame_rate)
     arguments.require_positive("a number", time_scale=options.time_scale)
     arguments.require_bool(**given(graphics=options.graphics))
+    arguments.require_bool(monitor=options.monitor, restarts_per_copy=options.restarts_per_copy)
+    arguments.require_whole(0, **given(restart_rate=options.restart_rate))
+    if options.restart_period != 0:
+        arguments.require_positive("a number of seconds", restart_period=options.restart_period)
     arguments.require_text(**given(one_tag_grids=options.one_tag_grids))
     words = options.player_args
     if not (isinstance(words, list | tuple) and all(isinstance(word, str) for word in words)):

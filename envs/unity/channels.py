@@ -22,7 +22,8 @@ _MAX_STATISTICS = 1000
 
 
 def engine(options: UnityOptions) -> bytes:
-    sized = options.show or options.width or options.height  # or a build may fill the screen
+    # Without a size, a build may fill the screen.
+    sized = options.show or options.monitor or options.width or options.height
     channel = _Engine()
     channel.set_configuration_parameters(
         width=options.width or _WINDOW_SIZE[0] if sized else None,

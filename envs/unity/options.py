@@ -28,6 +28,10 @@ class UnityOptions:
     graphics: bool | None = None  # None leaves them off until a camera sensor turns up
     player_args: Sequence[str] = ()
     restarts: int = 10
+    restarts_per_copy: bool = False
+    restart_rate: int | None = None  # of one copy, in `restart_period` seconds
+    restart_period: float = 60.0
+    monitor: bool = False  # a window for the first copy only
 
     # For the engine.
     time_scale: float = 20.0

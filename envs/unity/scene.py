@@ -80,6 +80,7 @@ class Scene(Env):
             port=pool.connections[-1].listener.port + 1,
             parameters=dict(pool.parameters),
             show=False,
+            monitor=False,
             graphics=True if needs_graphics else pool.options.graphics,
             player_args=without_log_file(pool.options.player_args),
         )

@@ -31,6 +31,11 @@ class Checkpoint:
     # The file from elsewhere that its config came from. A copy is then no more trusted than that.
     foreign: Path | None = None
 
+    @property
+    def by_section(self) -> bool:
+        """Whether it was put together from `init_path`s, so that no policy serves other names."""
+        return bool(self.run.get("by_section"))
+
     def write(self, *paths: Path) -> None:
         data = {name: getattr(self, name) for name in ("config", "behaviors", "run", "in_flight")}
         data["config"] = plugins.as_text(self.config)

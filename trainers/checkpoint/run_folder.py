@@ -108,6 +108,12 @@ class RunFolder:
         finally:
             lock.release()
 
+    def require_unused(self) -> None:
+        """Refuse a run that a trainer is writing to. This adds no lock to a folder without one."""
+        if is_regular_file(self.path / ".lock"):
+            with self.locked():
+                pass
+
     def remove_partial_files(self) -> None:
         """Remove the half-written files of a trainer that was killed."""
         for folder in ("", "checkpoints", "videos", "wandb"):

@@ -7,7 +7,7 @@ import re
 import shutil
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 
@@ -24,7 +24,7 @@ _DRAFT = re.compile(r"\.new-[0-9a-f]{32}")
 class Store:
     path: Path
 
-    def require_free(self, name: str | None) -> None:
+    def require_free(self, name: str | None, force: bool = False) -> None:
         """Refuse a name that `create` would refuse, before the environment is started."""
         if name is None:
             return
@@ -37,11 +37,42 @@ class Store:
             raise UserError(
                 f"{self.path / name} holds the pretrained policies. Choose another name."
             )
-        if os.path.lexists(self.path / name):
+        if os.path.lexists(self.path / name) and not force:
             raise UserError(
-                f"The run {self.path / name} exists already. "
-                "Continue it with --resume, or choose another name."
+                f"The run {self.path / name} exists already. Continue it with --resume, or choose "
+                "another name. The command's --force moves it aside."
             )
+
+    @contextlib.contextmanager
+    def setting_aside(self, name: str | None) -> Iterator[None]:
+        """Rename any run of that name. It gets its name back, if no new run has that in the end."""
+        if name is None or not os.path.lexists(path := self.path / name):
+            yield
+            return
+        RunFolder(path).require_unused()
+        names = (path.with_name(f"{name}-old-{count}") for count in itertools.count(1))
+        aside = next(other for other in names if not os.path.lexists(other))
+        try:
+            path.rename(aside)
+        except OSError as error:
+            raise UserError(
+                f"Cannot move {path} aside: {error.strerror}. Close any program that has it open, "
+                "such as TensorBoard, or choose another name."
+            ) from None
+        warn("The earlier %s is now %s.", path, aside)
+        try:
+            yield
+        finally:
+            if not os.path.lexists(path):
+                with contextlib.suppress(OSError):
+                    aside.rename(path)
+                    warn("It is back in %s.", path)
+
+    def mlagents_run(self, name: str) -> Path | None:
+        """The folder of that name, if `mlagents-learn` wrote it."""
+        path = self.path / name
+        is_theirs = not _is_run(RunFolder(path)) and any(path.glob("*/checkpoint.pt"))
+        return path.absolute() if is_theirs else None
 
     def create(
         self, name: str | None, fill: Callable[[RunFolder], None], run: RunSettings | None = None

@@ -14,8 +14,18 @@ from ..reports.about import troupe_version
 from .flags import Flags, parse
 
 
-def run(usage: str, arguments: Sequence[str]) -> None:
-    flags = _with_searches_resolved(parse(usage, arguments))
+def read(usage: str, arguments: Sequence[str]) -> Flags:
+    """Parse a command line, with whatever its trainer file adds to it."""
+    flags = parse(usage, arguments)
+    if flags.help or flags.version or flags.list or flags.plot or flags.compare:
+        return flags
+    from ..plan import job  # which loads torch
+
+    return job.settled(flags, flags.typed)
+
+
+def run(usage: str, flags: Flags) -> None:
+    flags = _with_searches_resolved(flags)
     if flags.help:
         print_result(usage.strip())
     elif flags.version:

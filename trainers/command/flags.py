@@ -11,18 +11,28 @@ from typing import Any
 from docopt import DocoptExit, docopt
 
 from ..config import baselines
+from ..config.mlagents import run_sections
 from ..config.run_settings import RunSettings, UnitySettings
 from ..config.values import convert, expanded
 from ..contract import UserError, warn
 from ..plan.request import Request
 from ..setting_fields import fields, setting
 from ..settings import OffPolicy
+from . import mlagents_flags
+from .mlagents_flags import MLAgentsFlags
 
 _ALIASES = {  # docopt keeps only one long name for a flag
     "--copies": "--copys",
     "--render": "--graphic",
     "--checkpoint_dir": "--store-dir",
     "--load_model": "--load",
+}
+_SAME_AS = {  # flags of mlagents-learn, each with the one of troupe's that does the same
+    "--run-id": "--name",
+    "--results-dir": "--store-dir",
+    "--num-envs": "--copys",
+    "--torch-device": "--device",
+    "--env-args": "--player-args",
 }
 _SETTINGS = {  # the setting that each flag gives
     "--algorithm": "algorithm",
@@ -59,6 +69,7 @@ _FOR_EXPORT = {"--export", "--load", "--name", "--store-dir", "--set", "--debug"
 _SET_FOR_EXPORT = {"encoder", "network", "package_version", "learned_on", "one_tag_grids"}
 _CONFLICTS = (
     ("--resume", "--load"),
+    ("--load", "--initialize-from"),
     ("--cuda", "--device"),
     ("--sample", "--deterministic"),
     *itertools.product(("--inference", "--video", "--record", "--export"), _FOR_TRAINING),
@@ -70,6 +81,7 @@ _CONFLICTS = (
 class Flags(Request):
     """A parsed command line. Its `settings` are from the flags in `_SETTINGS`, and from -e."""
 
+    typed: frozenset[str] = frozenset()  # the flags, by their names in troupe
     runs: tuple[str, ...] = ()  # to plot or compare
     video: str | None = None
     record: str | None = None
@@ -78,7 +90,6 @@ class Flags(Request):
     tune: int | None = setting(None, "Trials of a search", 1, 1000)
     plot: bool = False
     compare: bool = False
-    debug: bool = False
     json: bool = False
     list: bool = False
     version: bool = False
@@ -105,11 +116,22 @@ class Flags(Request):
 
 
 def parse(usage: str, arguments: Sequence[str]) -> Flags:
-    try:
-        words = docopt(usage, _normalize(usage, arguments), default_help=False)
-    except DocoptExit as error:
-        raise UserError(f"{str(error).splitlines()[0]}. See --help.") from None
+    # The line is read as mlagents-learn would first, since only that shows whether it is one.
+    names, takes_value = _flags_in(usage)
+    own = {name: takes_value[flag] for name, flag in names.items()}
+    theirs = mlagents_flags.split(arguments, own, as_mlagents=True)
+    words = _words(usage, theirs.for_troupe())
+    files = [] if words["--plot"] or words["--compare"] else words["RUN"]
+    if not (is_mlagents := mlagents_flags.is_mlagents_command(theirs, bool(files))):
+        theirs = mlagents_flags.split(arguments, own, as_mlagents=False)
+        words = _words(usage, theirs.for_troupe())
     given = {flag: value for flag, value in words.items() if value not in (None, False, [])}
+    if files:
+        if len(files) > 1 or "--config-file" in given:
+            both = f"{files[0]} and {given.get('--config-file') or files[1]}"
+            raise UserError(f"There can be only one trainer file, not {both}. Keep one.")
+        given["--config-file"] = given.pop("RUN")[0]
+    others = _mlagents_fields(theirs, given) | {"is_mlagents": is_mlagents}
     for first, second in _CONFLICTS:
         if first in given and second in given:
             raise UserError(f"{first} and {second} do not go together. Keep one.")
@@ -118,24 +140,48 @@ def parse(usage: str, arguments: Sequence[str]) -> Flags:
     settings = {
         name: convert(known[name], given[flag], flag)
         for flag, name in _SETTINGS.items()
-        if flag in given
-    }
+        if words[flag] not in (None, False, [])
+    } | run_sections.settings(theirs.take)
     if env := _environment(given):
-        settings["env"] = expanded(env)
+        is_build = is_mlagents and env == theirs.given.get("--env")
+        settings["env"] = mlagents_flags.environment(env) if is_build else expanded(env)
     if "--sample" in given or "--deterministic" in given:
         settings["sample"] = "--sample" in given
     if "--cuda" in given:
         settings["device"] = "cuda"
-    others = {
+    others |= {
         field.name: convert(field, given[flag], flag)
         for field in fields(Flags).values()
-        if (flag := f"--{field.name.replace('_', '-')}") in given
+        if (flag := f"--{field.name.replace('_', '-')}") in given and field.name not in others
     }
     assignments = dict(map(_assignment, words["--set"]))
-    runs = tuple(map(expanded, words["RUN"]))
-    flags = Flags(settings, assignments, (sys.argv[0], *arguments), runs=runs, **others)
+    others |= {"runs": tuple(map(expanded, given.get("RUN", ()))), "typed": frozenset(given)}
+    others["has_trainer_file"] = bool(files)
+    flags = Flags(settings, assignments, (sys.argv[0], *arguments), **others)
     _require_consistent(flags, given)
     return flags
+
+
+def _words(usage: str, arguments: Sequence[str]) -> dict[str, Any]:
+    try:
+        return docopt(usage, _normalize(usage, arguments), default_help=False)
+    except DocoptExit as error:
+        raise UserError(f"{str(error).splitlines()[0]}. See --help.") from None
+
+
+def _mlagents_fields(theirs: MLAgentsFlags, given: dict[str, Any]) -> dict[str, Any]:
+    """Return the fields that the flags of mlagents-learn give, and add those flags to `given`."""
+    for flag in theirs.given.keys() & mlagents_flags.REMOVED:
+        warn(f"{flag} has no effect.")
+    for flag in theirs.given.keys() & mlagents_flags.ONLY_THEIRS:
+        if (own := _SAME_AS.get(flag, flag)) in given:
+            raise UserError(f"{flag} and {own} are the same. Keep one.")
+        given[own] = theirs.given[flag]
+    job = run_sections.job(theirs.take)
+    return {
+        **{"force": job.force, "initialize_from": job.initialize_from, "base_port": job.base_port},
+        "resume": "--resume" in given or "--resume" in theirs.given,
+    }
 
 
 def _require_consistent(flags: Flags, given: dict[str, Any]) -> None:
@@ -145,6 +191,8 @@ def _require_consistent(flags: Flags, given: dict[str, Any]) -> None:
         raise UserError(f"--compare only reads runs. Leave out {min(extra)}.")
     if flags.space and not (flags.tune or flags.resume):
         raise UserError("--space gives the settings of a search. Add --tune, as in --tune 20.")
+    if flags.is_mlagents and "--deterministic" in given and flags.trains:
+        warn("Training explores as usual. Only evaluations take the likeliest actions.")
     if "--iter" in given and not flags.plays:
         raise UserError("--iter counts the episodes of a test. Add -i, or use --train-episode.")
     assignments = {f"--set {key}" for key in flags.assignments.keys() - _SET_FOR_EXPORT}
@@ -156,18 +204,24 @@ def _require_consistent(flags: Flags, given: dict[str, Any]) -> None:
             raise UserError(f"{flag} takes a file name that ends in {suffix}, not '{given[flag]}'.")
 
 
-def _normalize(usage: str, arguments: Sequence[str]) -> list[str]:
-    """Give each flag its long name. docopt would accept abbreviations, and explain no error."""
+def _flags_in(usage: str) -> tuple[dict[str, str], dict[str, bool]]:
+    """Return the long name of each spelling of a flag, and whether each long name takes a value."""
     lines = re.findall(r"^  (?:(-\w), )?(--[\w-]+)( [A-Z])?", usage, re.MULTILINE)
     takes_value = {flag: bool(value) for _, flag, value in lines}
     names = {flag: flag for flag in takes_value} | _ALIASES
-    names |= {short: flag for short, flag, _ in lines if short}
+    return names | {short: flag for short, flag, _ in lines if short}, takes_value
+
+
+def _normalize(usage: str, arguments: Sequence[str]) -> list[str]:
+    """Give each flag its long name. docopt would accept abbreviations, and explain no error."""
+    names, takes_value = _flags_in(usage)
     words: dict[str, None] = {}  # an ordered set
     pending = list(arguments)
     while pending:
         word = pending.pop(0)
         if not word.startswith("-") or word == "-":
-            if "--plot" not in arguments and "--compare" not in arguments:
+            names_runs = "--plot" in arguments or "--compare" in arguments
+            if not (names_runs or mlagents_flags.is_trainer_file(word)):
                 fix = "An environment goes after -e; see --help."
                 raise UserError(f"'{word}' follows no flag. {fix}")
             words[word] = None
@@ -177,7 +231,7 @@ def _normalize(usage: str, arguments: Sequence[str]) -> list[str]:
         if f"-{word}" in names:  # -resume would otherwise read as a run of short flags
             typed = word
         if typed not in names:
-            raise baselines.unknown_flag(typed, names)
+            raise baselines.unknown_flag(typed, [*names, *mlagents_flags.ONLY_THEIRS])
         flag = names[typed]
         if flag not in ("--set", "--demos") and any(old.split("=")[0] == flag for old in words):
             raise UserError(f"{typed} is given twice. Keep one.")

@@ -80,20 +80,23 @@ def opened_group(
     for name in plan.config.run.callbacks:  # refuse a wrong name once, and not for each run
         find_callback(name)
     store, is_locked = Store(Path(plan.flags.store_dir)), False
-    group = plan.folder or store.create(plan.flags.name, fill, plan.config.run)
-    try:
-        with contextlib.nullcontext() if plan.folder else group.locked():
-            is_locked = True
-            if plan.folder:
-                fill(group)
-            start = recovery.read(group.path / _START) if (group.path / _START).exists() else None
-            yield group, replace(plan, start=start, folder=None)
-    except BaseException as error:
-        if plan.folder or has_runs(group) or not isinstance(error, Exception):
-            explain_resuming(group)
-        elif is_locked:
-            discard(group)
-        raise
+    with store.setting_aside(plan.flags.name if plan.flags.force and not plan.folder else None):
+        group = plan.folder or store.create(plan.flags.name, fill, plan.config.run)
+        try:
+            with contextlib.nullcontext() if plan.folder else group.locked():
+                is_locked = True
+                if plan.folder:
+                    fill(group)
+                start = (
+                    recovery.read(group.path / _START) if (group.path / _START).exists() else None
+                )
+                yield group, replace(plan, start=start, folder=None)
+        except BaseException as error:
+            if plan.folder or has_runs(group) or not isinstance(error, Exception):
+                explain_resuming(group)
+            elif is_locked:
+                discard(group)
+            raise
 
 
 def train_one(
@@ -102,6 +105,7 @@ def train_one(
     """This runs in a process of its own, on this machine or on a Ray node."""
     folder, resume = RunFolder(path), path.exists()
     flags = replace(plan.flags, store_dir=str(path.parent), name=path.name, resume=resume, ray=None)
+    flags = replace(flags, force=False)  # which was for the group
     callbacks = [*map(load_callback, plan.config.run.callbacks), *more]
     with folder.locked() if resume else contextlib.nullcontext():
         start = recovery.read(folder.checkpoint(), resume=True) if resume else plan.start

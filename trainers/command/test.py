@@ -13,14 +13,14 @@ from ..checkpoint.run_folder import RunFolder
 from ..checkpoint.store import Store
 from ..config import demos
 from ..config.run_settings import UNITY
-from ..contract import Env, UserError, without_warnings
+from ..contract import Env, UserError, warn, without_warnings
 from ..demonstrations import npz
 from ..demonstrations.episodes import Demonstrations, InvalidFile
 from ..demonstrations.recorder import Recorder
 from ..plan import planning
 from ..policies.policy import Policy, on_cpu
 from ..training import hardware
-from ..training.evaluation import score_policies
+from ..training.evaluation import score_policies, score_until_stopped
 from ..training.playing import policy_name, record_video, resolve_layouts, samples
 from ..training.scores.gap import warn_of_gap
 from ..training.scores.record import task_of
@@ -71,7 +71,12 @@ def _test(plan: Plan, output: Output) -> Summary:
     scores, seconds, training = None, None, _training_scores(plan.start)
     with plan.opened_env() as env, placement.in_use():
         resolve_layouts(policies, env)
-        if flags.plays:
+        if _is_watched(plan):
+            warn("Playing until you stop it. To end after some episodes, give --iter.")
+            scores = score_until_stopped(policies, env, run.sample, options["seed"])
+            for behavior, own in scores.behaviors.items() if scores else ():
+                output(f"{behavior}: {own}")
+        elif flags.plays:
             start_time = time.perf_counter()
             recorders: dict[str, Recorder] | None = {} if flags.record else None
             scores = score_policies(
@@ -94,6 +99,14 @@ def _test(plan: Plan, output: Output) -> Summary:
             resolve_layouts(policies, env)  # a behavior may have appeared late
             write_onnx(flags, {name: on_cpu(policies[name]) for name in policies}, output)
     return report.test_summary(scores, training, seconds)
+
+
+def _is_watched(plan: Plan) -> bool:
+    """Like that of `mlagents-learn`, a test that someone can see goes on until they stop it."""
+    flags, player = plan.flags, plan.config.player
+    if not (player and flags.is_mlagents and flags.may_test_group) or "--iter" in flags.typed:
+        return False
+    return plan.config.run.env == "unity" or player.monitor or flags.graphic
 
 
 def _training_scores(checkpoint: Checkpoint) -> Scores | None:

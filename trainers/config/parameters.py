@@ -98,6 +98,8 @@ def draw(value: Value, random: np.random.Generator) -> float:
 
 
 def _lesson(given: object, index: int, label: str, is_last: bool, window: int | None) -> Lesson:
+    if isinstance(given, Mapping) and given.keys() == {f"Lesson{index}"}:
+        [given] = given.values()  # as ML-Agents' upgrade_config writes it
     entry = _section(given, ["name", "value", "completion_criteria"], label)
     name = str(entry.get("name") or f"Lesson{index}")
     value = _value(entry.get("value"), f"The value of {label}")

@@ -100,7 +100,7 @@ SELF_PLAY = ("self_play", *(f"self_play_{name}" for name in fields(SelfPlaySetti
 class UnitySettings:
     """How Unity is run, and which versions of its ML-Agents package are involved."""
 
-    time_scale: float = setting(20.0, "Game seconds per real second", TINY, 100)
+    time_scale: float = setting(20.0, "Game seconds per real second", TINY)
     target_frame_rate: int = setting(-1, "Rendered frames per second; -1 is no limit", -1, 10_000)
     capture_frame_rate: int = setting(60, "Unity frames per game second; 0 is variable", 0, 10_000)
     quality: int | None = setting(None, "Graphics quality level; by default, the game's", 0, 100)
@@ -110,6 +110,10 @@ class UnitySettings:
     graphics: bool | None = setting(None, "Let a build render; by default, only for camera sensors")
     player_args: tuple[str, ...] = setting((), "Extra command-line arguments for a build")
     restarts: int = setting(10, "Maximum number of restarts of builds that crash")
+    restarts_per_copy: bool = setting(False, "Count restarts for each copy, and not for the run")
+    restart_rate: int | None = setting(None, "Maximum restarts of a copy in one restart_period")
+    restart_period: float = setting(60.0, "Seconds over which restart_rate is counted")
+    monitor: bool = setting(False, "Show the first copy of a build in a window")
     package_version: str | None = setting(
         None, "ML-Agents version to export for, if not the game's"
     )

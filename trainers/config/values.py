@@ -24,6 +24,7 @@ _MAX_ITEMS = 100
 _MAX_MAGNITUDE = 1e30  # well within the float32 of networks and of Unity's parameters
 # Settings and flags that name a file. No shell expands the ~ in --flag=~/x or in a config file.
 _PATHS = {"env", "store_dir", "name", "load", "config_file", "sampler", "video", "record", "export"}
+_PATHS |= {"curriculum"}
 
 
 def convert(field: Setting, value: object, label: str) -> Any:

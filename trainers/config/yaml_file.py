@@ -27,6 +27,8 @@ def read(path: Path) -> dict[str, Any]:
             content = file.read(MAX_BYTES + 1)
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from None
+    if path.suffix.lower() == ".json":  # which is YAML, except that it may be indented with tabs
+        content = content.replace(b"\t", b" ")
     return parse(content, str(path))
 
 

@@ -54,20 +54,21 @@ def opened_trainer(plan: Plan[Any]) -> Iterator[Trainer]:
 @contextlib.contextmanager
 def opened_folder(plan: Plan[Any], trainer: Trainer) -> Iterator[RunFolder]:
     """Yield the run's folder, locked. That of a run to resume is `claimed` already."""
-    flags, is_locked = plan.flags, False
-    folder = plan.folder or create_folder(Store(Path(flags.store_dir)), flags.name, trainer)
-    try:
-        with contextlib.nullcontext() if plan.folder else folder.locked():
-            is_locked = True
-            if trainer.finished():
-                _warn_of_spent_budget(trainer, folder)
-                if plan.start:
-                    _repair(folder, plan.start, trainer)
-            yield folder
-    except BaseException as error:
-        if is_locked and not worth_keeping(plan, trainer, folder, error):
-            folder.discard()
-        raise
+    flags, is_locked, store = plan.flags, False, Store(Path(plan.flags.store_dir))
+    with store.setting_aside(flags.name if flags.force and not plan.folder else None):
+        folder = plan.folder or create_folder(store, flags.name, trainer)
+        try:
+            with contextlib.nullcontext() if plan.folder else folder.locked():
+                is_locked = True
+                if trainer.finished():
+                    _warn_of_spent_budget(trainer, folder)
+                    if plan.start:
+                        _repair(folder, plan.start, trainer)
+                yield folder
+        except BaseException as error:
+            if is_locked and not worth_keeping(plan, trainer, folder, error):
+                folder.discard()
+            raise
 
 
 def worth_keeping(

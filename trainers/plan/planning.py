@@ -22,7 +22,7 @@ from ..contract import Env, UserError, locate
 from ..demonstrations import reading
 from ..demonstrations.episodes import Demonstrations
 from ..training import curriculum
-from . import check, sources
+from . import check, init_paths, job, sources
 from .request import Request
 
 R = TypeVar("R", bound=Request)
@@ -59,13 +59,14 @@ class Plan(Generic[R]):
             continues = flags.resume or flags.tests
             lessons = self.start.run["lessons"] if self.start and continues else None
             unity["parameters"] = curriculum.Curriculum(self.config, lessons).values()
+        is_build = self.config.player and run.env != "unity"
         return {
             "name": run.env if flags.env_object is None else flags.env_object,
             "copies": copies,
             "seed": seed % 2**31,
             "show": flags.graphic or flags.render_episode is not None,
             "show_from": flags.render_episode or 0,
-            "port": flags.port,
+            "port": flags.port or (flags.base_port if is_build else None),
             "host": flags.host,
             **{name: getattr(run, name) for name in _ENV_SETTINGS},
             **({"idle_steps": None} if flags.tests else {}),
@@ -98,6 +99,7 @@ class Plan(Generic[R]):
 
 def make(flags: R, start: Checkpoint | None = None) -> Plan[R]:
     """`start` stands in for the file that the request would `load`."""
+    flags = job.settled(flags)
     store = Store(Path(flags.store_dir))
     origin = sources.Origin(None, None, start, start.foreign) if start else _origin(flags)
     read = functools.cache(reading.read)
@@ -133,7 +135,7 @@ def make(flags: R, start: Checkpoint | None = None) -> Plan[R]:
     if flags.print_config:
         return Plan(flags, config, start, origin.folder)
     if flags.has_folder and not (flags.resume or flags.tests):
-        store.require_free(flags.name)
+        store.require_free(flags.name, flags.force)
     files = demos.read_all(config, read) if flags.trains else ()
     if flags.resume and start and not names_demos:
         check.require_same_demos(config, files, start)
@@ -145,6 +147,7 @@ def make(flags: R, start: Checkpoint | None = None) -> Plan[R]:
 @contextlib.contextmanager
 def claimed(flags: R) -> Iterator[R]:
     """Lock the run to resume before it is read, and name it, since the newest run may change."""
+    flags = job.settled(flags)
     if not flags.resume or flags.print_config:
         yield flags
         return
@@ -160,17 +163,20 @@ def seed_of_test(seed: int) -> int:
 
 def checkpoint_path(flags: Request) -> Path:
     """Return the checkpoint to test, export or start a new run from."""
-    if not (run := flags.load or flags.name):
-        job = "test" if flags.tests else "export"
-        raise UserError(f"There is nothing to {job}. Name a run or a checkpoint with --load.")
+    if not (run := flags.load or flags.initialize_from or flags.name):
+        verb = "test" if flags.tests else "export"
+        raise UserError(f"There is nothing to {verb}. Name a run or a checkpoint with --load.")
     return Store(Path(flags.store_dir)).checkpoint(run, or_pretrained=bool(flags.load))
 
 
 def _origin(flags: Request) -> sources.Origin:
     folder, path = _run_to_resume(flags) if flags.resume else (None, None)
-    if flags.load or flags.tests:
+    checkpoint = None
+    if flags.init_paths:
+        path, checkpoint = init_paths.combined(flags)
+    elif flags.load or flags.initialize_from or flags.tests:
         path = checkpoint_path(flags)
-    checkpoint = recovery.read(path, flags.resume) if path else None
+    checkpoint = checkpoint or (recovery.read(path, flags.resume) if path else None)
     place = path or (folder.path if folder else None)
     is_trusted = not place or trust.is_trusted(place, Store(Path(flags.store_dir)), checkpoint)
     return sources.Origin(folder, path, checkpoint, untrusted=None if is_trusted else place)

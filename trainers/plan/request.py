@@ -1,5 +1,6 @@
 """What a command line or a call of the library asks for. This module does not load torch."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -34,6 +35,18 @@ class Request:
     resume: bool = False
     inference: bool = False
     print_config: bool = False
+    debug: bool = False
+
+    # As in `mlagents-learn`. A trainer file may give these too: see job.py.
+    is_mlagents: bool = False  # whether it has that command's defaults
+    has_trainer_file: bool = False  # whether `config_file` is known to be one
+    config_data: Mapping[str, Any] | None = None  # what `config_file` holds, once it is read
+    curriculum: str | None = None
+    base_port: int | None = None  # `port`, but only for builds
+    force: bool = False  # whether an earlier run of its name is moved aside
+    initialize_from: str | None = None
+    init_paths: Mapping[str, str | None] = field(default_factory=dict)  # by section
+    takes_over: bool = False  # whether it goes on from where the run in `load` stopped
 
     @property
     def has_ready_env(self) -> bool:

@@ -1,6 +1,7 @@
 """The layers of settings that a request has: flags, files, a stored run and a recording."""
 
 import os
+import secrets
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,12 +12,12 @@ from ..checkpoint.format import Checkpoint
 from ..checkpoint.policies import structural_settings
 from ..checkpoint.run_folder import RunFolder
 from ..config import demos, migrations, yaml_file
-from ..config.mlagents import trainer_file
+from ..config.mlagents import old_formats, run_sections, trainer_file
 from ..config.mlagents.context import CommandContext
 from ..config.parse import Layer, is_given, strongest
 from ..config.run_settings import PREPROCESSING, UNITY, RunSettings, UnitySettings
 from ..config.values import spelling
-from ..contract import Source, UserError, is_unnamed, locate, warn
+from ..contract import Source, UserError, has_display, is_unnamed, locate, warn
 from ..setting_fields import fields
 from ..training.scores.record import task_name
 from .request import Request
@@ -41,26 +42,22 @@ def given_by_user(flags: Request, start: Checkpoint | None) -> list[Layer]:
     layers = [Layer(flags.assignments, "--set"), Layer(flags.settings)]
     if flags.sampler:
         layers.insert(0, _sampler_file(flags.sampler))
+    if flags.curriculum:
+        layers.insert(0, _curriculum_file(Path(flags.curriculum)))
     if not flags.config_file:
         return layers
-    data = yaml_file.read(Path(flags.config_file))
-    if not trainer_file.is_trainer_file(data):
-        return [Layer(data, flags.config_file), *layers]
-    is_recurrent = start and any(start.settings(name).get("rnn") for name in start.behaviors)
-    context = CommandContext(
-        algorithm=strongest("algorithm", layers) if is_given("algorithm", layers) else None,
-        trains=flags.trains,
-        loads=flags.resume or start is not None,
-        reads_demos=flags.trains and not (flags.print_config or is_given("demos", layers)),
-        allows_memory=not start or is_recurrent or is_given("rnn", layers),
-    )
-    return [trainer_file.translate(data, flags.config_file, context), *layers]
+    data, source = flags.config_data or {}, flags.config_file
+    if not flags.has_trainer_file:
+        return [Layer(data, source), *layers]
+    return [trainer_file.translate(data, source, _context(flags, start, layers)), *layers]
 
 
 def all_layers(
     flags: Request, origin: Origin, given: list[Layer], read: demos.Read
 ) -> tuple[Source, list[Layer]]:
     """Return the environment, and every layer above its presets, from the stored one up."""
+    if flags.is_mlagents:  # which waits for the editor, whatever a stored run was trained in
+        given = [Layer({"env": "unity"}), *given]
     stored = _resumed(origin.folder, origin.checkpoint) if origin.folder else _loaded(flags, origin)
     if origin.untrusted:
         built = () if origin.path or origin.folder else plugins.MODULES  # approved on loading
@@ -87,6 +84,8 @@ def all_layers(
         stored = stored._replace(values=kept)
 
     layers = [stored._replace(inherited=True)]
+    if flags.is_mlagents:
+        layers = _with_mlagents_defaults(flags, origin, env, layers[0], given)
     if flags.tests and flags.graphic and env.kind in UNITY:
         layers.append(Layer(_REAL_TIME))
     if not names_env or task_name(recorded.get("env") or "") == task_name(env.name):
@@ -100,6 +99,9 @@ def all_layers(
     if flags.has_ready_env:  # so that the config says how it was made
         defaults = {name: getattr(RunSettings, name) for name in PREPROCESSING}
         layers.append(Layer({**defaults, **flags.env_object.options}))
+    if flags.is_mlagents and env.kind == "editor" and any(own.get("player_args") for own in given):
+        warn("The editor takes no arguments, so those for a build are left out.")
+        given = [*given, Layer({"player_args": ()})]
     return env, [*layers, *given, _flags_for_env(flags, env)]
 
 
@@ -109,6 +111,35 @@ def tests_without_algorithm(flags: Request, origin: Origin) -> bool:
         return False
     names = [start.config["algorithm"], *(start.settings(b)["algorithm"] for b in start.behaviors)]
     return not origin.path or any(map(plugins.has_no_file, names))
+
+
+def _context(flags: Request, start: Checkpoint | None, layers: list[Layer]) -> CommandContext:
+    is_recurrent = start and any(start.settings(name).get("rnn") for name in start.behaviors)
+    return CommandContext(
+        algorithm=strongest("algorithm", layers) if is_given("algorithm", layers) else None,
+        trains=flags.trains,
+        reads_demos=flags.trains and not (flags.print_config or is_given("demos", layers)),
+        allows_memory=not start or start.by_section or is_recurrent or is_given("rnn", layers),
+    )
+
+
+def _with_mlagents_defaults(
+    flags: Request, origin: Origin, env: Source, stored: Layer, given: list[Layer]
+) -> list[Layer]:
+    """Return the stored layer, between what `mlagents-learn` assumes for learning and for a run."""
+    below: list[Layer] = []
+    above: dict[str, Any] = {}
+    if flags.trains and not flags.resume:
+        above["seed"] = secrets.randbelow(10_000)
+        if not (flags.config_file or is_given("algorithm", given)):
+            context = _context(flags, origin.checkpoint, given)
+            defaults = trainer_file.translate({"default_settings": {}}, "the defaults", context)
+            below.append(defaults._replace(inherited=True))
+    if env.kind in UNITY:
+        is_watched = flags.tests or is_given("width", given) or is_given("height", given)
+        above |= run_sections.PLAYER_DEFAULTS
+        above["monitor"] = is_watched and env.kind == "unity" and has_display()
+    return [*below, stored, Layer(above, inherited=True)]
 
 
 def _had_one_instance(start: Checkpoint, env: Source) -> bool:
@@ -132,6 +163,18 @@ def _sampler_file(name: str) -> Layer:
     if not parameters:
         raise UserError(f"{name} names no parameter. Add a line such as 'mass: 2'.")
     return Layer({"environment_parameters": parameters, **interval}, name)
+
+
+def _curriculum_file(path: Path) -> Layer:
+    """An old curriculum: a file with a section for each behavior, or a JSON file for each."""
+    files = sorted(path.glob("*.json")) if path.is_dir() else [path]
+    sections: dict[str, Any] = {}
+    for file in files:
+        data = yaml_file.read(file)
+        sections |= {file.stem: data} if old_formats.is_curriculum(data) else data
+    if not sections:
+        raise UserError(f"{path} holds no curriculum. Give a file with thresholds and parameters.")
+    return Layer({"environment_parameters": old_formats.curricula(sections, str(path))}, str(path))
 
 
 def _flags_for_env(flags: Request, env: Source) -> Layer:
@@ -192,10 +235,10 @@ def _policy_settings(flags: Request, origin: Origin) -> dict[str, Any]:
         values = {**start.config, **settings}
         return _only(values, ["algorithm", *structural_settings(values, *_POLICY_SETTINGS)])
 
-    if len(start.behaviors) == 1:
+    if len(start.behaviors) == 1 and not start.by_section:
         return of_policy(start.settings(*start.behaviors))
     sections = {name: of_policy(own) for name, own in start.config.get("behaviors", {}).items()}
-    return {**of_policy(start.config), "behaviors": sections}
+    return {**({} if start.by_section else of_policy(start.config)), "behaviors": sections}
 
 
 def _recorded(given: list[Layer], read: demos.Read, names_env: bool) -> Layer:

@@ -1,5 +1,6 @@
 """Scoring frozen policies on whole episodes."""
 
+import contextlib
 import math
 from collections import defaultdict
 from collections.abc import Callable, Mapping
@@ -35,6 +36,20 @@ def score_policies(
     if problem:
         warn("%s The scores are of the episodes so far.", problem)
     return evaluation.scores()
+
+
+def score_until_stopped(
+    policies: Mapping[str, Policy], env: Env, sample: bool | None = None, seed: int = 0
+) -> Scores | None:
+    """Play until a person stops the game or presses Ctrl-C, and score the episodes that ended."""
+    trackers: dict[str, EpisodeTracker] = defaultdict(EpisodeTracker)
+    episodes: dict[str, list[EpisodeResult]] = defaultdict(list)
+    with contextlib.suppress(EOFError, KeyboardInterrupt):
+        for steps in play(policies, env, action_random(env.kind, sample, seed)):
+            for name, step in steps.items():
+                episodes[name] += trackers[name].add(step)
+    behaviors = {name: Scores.of(own) for name, own in episodes.items() if own}
+    return Scores.of_behaviors(behaviors, {}) if behaviors else None
 
 
 class Evaluation:

@@ -56,7 +56,8 @@ class Learners(dict[str, Learner]):
         self.groups = GroupTracker()
         if start and resume:
             self._restore(start)
-        if self._pretrained and not any(map(self._pretrained_name, env.specs)):
+        needs_one = self._pretrained and not self._pretrained.by_section
+        if self._pretrained and needs_one and not any(map(self._pretrained_name, env.specs)):
             behavior, spec = next(iter(env.specs.items()))
             saved = for_behavior(self._pretrained.behaviors, behavior)
             require_fit(Spec.from_data(saved["spec"]), behavior, spec)
@@ -180,6 +181,10 @@ class Learners(dict[str, Learner]):
         stored = self._pretrained.behaviors if self._pretrained else {}
         if behavior in stored:
             return behavior
+        if self._pretrained and self._pretrained.by_section:
+            namesakes = (name for name in stored if without_team(name) == without_team(behavior))
+            has_section = not self._config.behaviors.keys().isdisjoint(names_for(behavior))
+            return next(namesakes, OTHERS if OTHERS in stored and not has_section else None)
         if len(stored) != 1:
             namesakes = (name for name in stored if without_team(name) == without_team(behavior))
             return next(namesakes, None)

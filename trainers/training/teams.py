@@ -43,5 +43,7 @@ def team_of(behavior: str, specs: Mapping[str, Spec], config: Config) -> dict[st
 def is_same(team: Mapping[str, Spec], checkpoint: Checkpoint, behavior: str) -> bool:
     """Whether that stored behavior's critics were built for a team with these specs."""
     stored = checkpoint.behaviors
-    specs = [Spec.from_data(stored[name]["spec"]) for name in stored[behavior]["state"]["team"]]
+    if not stored.keys() >= {*(names := stored[behavior]["state"]["team"])}:
+        return False  # it was taken from its run without them
+    specs = [Spec.from_data(stored[name]["spec"]) for name in names]
     return len(team) == len(specs) and all(map(Spec.fits, team.values(), specs))

@@ -18,6 +18,7 @@ from .build import BuildProcess
 from .connection import POLL_INTERVAL, QUIT_TIMEOUT, Connection, StoppedError
 from .display import VirtualDisplay
 from .logs import PlayerLog
+from .restarts import Restarts
 
 EDITOR_PORT = 5004
 FIRST_BUILD_PORT = 5005
@@ -36,7 +37,7 @@ class PlayerPool:
         self._resources = ExitStack()
         self._display: str | None = None
         self._package_versions: set[str | None] = set()
-        self._restarts = 0
+        self._restarts = Restarts(options)
         self._has_started = self._closed = False
         self._next_poll = 0.0
 
@@ -44,6 +45,8 @@ class PlayerPool:
         """Open the ports and start the copies. Call `close` even if this fails."""
         if self.build and self.options.show and not system.has_display():
             raise UserError("-g needs a display, and there is none. Leave it out on a server.")
+        if self.build and self.options.monitor and not system.has_display():
+            warn("The first copy is to open a window, and there is no display. It may not start.")
         if self.build and not self.no_graphics:
             self._find_display()
         port = self.options.port
@@ -108,6 +111,9 @@ class PlayerPool:
                     warn(f"Port {port} is in use, so the build gets the next free one.")
                 port += 1
 
+    def _has_window(self, copy: int) -> bool:
+        return self.options.show or (self.options.monitor and copy == 0)
+
     def _find_display(self) -> None:
         if not system.has_display():
             display = VirtualDisplay()
@@ -118,7 +124,7 @@ class PlayerPool:
     def _launch(self, copy: int, listener: Listener) -> Connection:
         options = self.options
         # A restarted build gets a new seed, so that it does not repeat its episodes.
-        seed = options.seed + copy + options.copies * self._restarts
+        seed = options.seed + copy + options.copies * self._restarts.total
         player = PlayerSession(seed, options, self.statistics)
         player.outbox = channels.engine(options) + channels.parameters(self.parameters, seed)
         listener.assign(player)
@@ -127,8 +133,8 @@ class PlayerPool:
             self.logs.append(log := PlayerLog(copy))
             self._resources.callback(log.discard)
             arguments = ["--mlagents-port", str(listener.port)]
-            arguments += [] if options.show else ["-batchmode"]
-            arguments += ["-nographics"] if self.no_graphics else []
+            if not self._has_window(copy):
+                arguments += ["-batchmode", "-nographics"] if self.no_graphics else ["-batchmode"]
             arguments += ["--mlagents-scene-name", options.scene] if options.scene else []
             arguments += options.player_args
             process = BuildProcess(self.build, arguments, log, self._display)
@@ -164,7 +170,7 @@ class PlayerPool:
         self._next_poll = time.monotonic() + POLL_INTERVAL
         for copy, connection in enumerate(self.connections):
             has_closed = connection.player.state is PlayerState.CLOSED
-            if self.options.show and connection.process and has_closed:
+            if self._has_window(copy) and connection.process and has_closed:
                 raise StoppedError(f"The window of {connection.process.name} was closed.")
             if not (problem := connection.poll()):
                 continue
@@ -178,10 +184,11 @@ class PlayerPool:
                 return
             if not (self.build and self._has_started):
                 raise connection.error(problem)
-            if self._restarts >= self.options.restarts:
-                raise connection.error(f"{problem} All {self._restarts} restarts are used up.")
-            self._restarts += 1
-            warn(f"{problem} Restart {self._restarts} of at most {self.options.restarts}.")
+            if refusal := self._restarts.refusal(copy, time.monotonic()):
+                raise connection.error(f"{problem} {refusal}")
+            self._restarts.add(copy, time.monotonic())
+            count = self._restarts.count(copy)
+            warn(f"{problem} Restart {count} of at most {self.options.restarts}.")
             self._restart(copy)
             yield copy
 

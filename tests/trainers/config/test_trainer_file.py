@@ -164,11 +164,11 @@ def test_a_lesson_averages_as_many_episodes_as_its_behaviors_longest_needs(read)
 @pytest.mark.parametrize(
     ("text", "fix"),
     [
-        ("behaviors: {A: {init_path: old/A.pt}}", "--load RUN"),
-        ("checkpoint_settings: {initialize_from: old}", "--load RUN"),
-        ("checkpoint_settings: {resume: true}", "--resume"),
-        ("checkpoint_settings: {load_model: True}", "--resume"),
-        ("checkpoint_settings: {inference: true}", "-i --load"),
+        ("behaviors: {A: {init_path: old/A.pt}}", "no checkpoint at"),
+        ("checkpoint_settings: {initialize_from: old}", "Unknown run or checkpoint 'old'"),
+        ("checkpoint_settings: {resume: true}", "no run to resume"),
+        ("checkpoint_settings: {load_model: True}", "no run to resume"),
+        ("checkpoint_settings: {inference: true}", "nothing to test"),
         ("default_settings: {reward_signals: {rnd: {}}}", "write curiosity in its place"),
         ("default_settings: {reward_signals: {rnd: {}, extrinsic: {strength: 0}}}", "curiosity"),
         ("behaviors: {A: {reward_signals: {}}}", "List one"),
@@ -244,9 +244,7 @@ def test_engine_and_env_settings_carry_over_and_flags_beat_them(read):
     names = "time_scale width quality graphics player_args areas"
     assert [config[name] for name in names.split()] == [2, 84, 1, False, ["--level", "2"], 4]
     assert [config["behaviors"]["A"][name] for name in ("algorithm", "frames")] == ["trpo", None]
-    assert (
-        "cannot honour these of c.yaml: env_settings/base_port, checkpoint_settings/run_id." in err
-    )
+    assert err == ""
 
 
 @pytest.mark.parametrize(

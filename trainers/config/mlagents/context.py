@@ -17,7 +17,6 @@ class CommandContext:
 
     algorithm: str | None  # overrides the file's
     trains: bool
-    loads: bool  # whether it starts from a stored policy, by --load or --resume
     reads_demos: bool  # whether the files under `demo_path` will be read
     allows_memory: bool  # False if the stored policy is not recurrent
 

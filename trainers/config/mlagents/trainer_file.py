@@ -1,54 +1,33 @@
 """The trainer files of ML-Agents, translated into troupe's settings."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
 from ...contract import UserError
-from ...setting_fields import fields
 from .. import parameters
 from ..parse import Layer, unnamed_behavior
-from ..run_settings import RunSettings, UnitySettings
 from ..schema import OTHERS
-from ..values import absolute, mapping, spelling
-from . import trainer_section
-from .context import CommandContext, UnsupportedSection
-from .keys import BOOLEAN, FALSE, TEXT, KeyReader
+from ..values import mapping, spelling
+from . import old_formats, run_sections, trainer_section
+from .context import KNOWN, CommandContext, UnsupportedSection
+from .keys import BOOLEAN, TEXT, KeyReader
 from .trainer_section import with_defaults
 
 # Keys that tell a trainer file from one of troupe's: at the top level, and under a behavior.
 _FILE_KEYS = {"default_settings", "env_settings", "engine_settings", "checkpoint_settings"}
-_FILE_KEYS |= {"torch_settings"}
+_FILE_KEYS |= {"torch_settings", "debug"}
 _TRAINER_KEYS = {"trainer_type", "hyperparameters", "network_settings", "reward_signals"}
 _TRAINER_KEYS |= {"max_steps", "time_horizon", "summary_freq", "behavioral_cloning", "init_path"}
-
-_RUN_SETTINGS = {
-    "env_settings/env_path": "env",
-    "env_settings/env_args": "player_args",
-    "env_settings/num_envs": "copies",
-    "env_settings/num_areas": "areas",
-    "env_settings/seed": "seed",
-    "env_settings/timeout_wait": "timeout",
-    "env_settings/max_lifetime_restarts": "restarts",
-    "engine_settings/width": "width",
-    "engine_settings/height": "height",
-    "engine_settings/quality_level": "quality",
-    "engine_settings/time_scale": "time_scale",
-    "engine_settings/target_frame_rate": "target_frame_rate",
-    "engine_settings/capture_frame_rate": "capture_frame_rate",
-}
-# Keys with no counterpart in troupe, each with the values that need no warning.
-_UNSUPPORTED: dict[str, tuple[str, ...]] = {
-    **{f"checkpoint_settings/{key}": () for key in ("run_id", "results_dir")},
-    **{f"checkpoint_settings/{key}": FALSE for key in ("force", "train_model")},
-    **dict.fromkeys(["torch_settings", "env_settings/base_port"], ()),
-    **dict.fromkeys(["debug", "engine_settings/no_graphics_monitor"], FALSE),
-    **{f"env_settings/restarts_rate_limit_{key}": () for key in ("n", "period_s")},
-}
+_TRAINER_KEYS |= {"threaded", "framework"}
+_KEYS_OF_BOTH = {"behaviors", "environment_parameters"}
 
 
-def is_trainer_file(data: Mapping[str, Any]) -> bool:
+def is_trainer_file(data: Mapping[str, Any], is_likely: bool = False) -> bool:
+    """`is_likely` decides for a file whose top-level keys could be troupe's or ML-Agents'."""
     top = {spelling(key): value for key, value in data.items()}
+    if old_formats.is_old(data) or (is_likely and top.keys() <= _KEYS_OF_BOTH):
+        return True
     behaviors = top["behaviors"] if isinstance(top.get("behaviors"), dict) else {}
     sections = [behaviors, *(own for own in behaviors.values() if isinstance(own, dict))]
     entries = [(spelling(key), value) for section in sections for key, value in section.items()]
@@ -61,21 +40,32 @@ def is_trainer_file(data: Mapping[str, Any]) -> bool:
 def translate(data: Mapping[str, Any], source: str, command: CommandContext) -> Layer:
     """An unsupported key is refused if it would change the result. Any other gets a warning."""
     top = {spelling(key): value for key, value in data.items()}
-    behaviors = _behaviors(top, source, command)
+    readers = _readers(top, source)
+    values = _overlap(readers.values())
+    behaviors = _behaviors(readers, command)
     lessons = _parameters(top.pop("environment_parameters", None), source)
-    values: dict[str, Any] = {"behaviors": behaviors, "environment_parameters": lessons}
+    values |= {"behaviors": behaviors, "environment_parameters": lessons}
     values["require_sections"] = bool(behaviors)
     if demos := [file for own in behaviors.values() for file in own.get("demos", ())]:
         values["demos"] = [*dict.fromkeys(demos)]
     keys = KeyReader(top, source)
-    values |= _run_settings(keys)
-    _require_same_job(keys, command)
-    keys.finish(_UNSUPPORTED)
+    values |= run_sections.settings(keys.take)
+    if interval := keys.take("resampling_interval", KNOWN["resampling_interval"]):
+        values["resampling_interval"] = interval
+    run_sections.job(keys.take)  # which the request has acted on
+    keys.finish({})
     return Layer(values, source)
 
 
-def _behaviors(top: dict[str, Any], source: str, command: CommandContext) -> dict[str, Any]:
-    """Take the behaviors and their defaults out of `top`, and translate each behavior's section."""
+def init_paths(data: Mapping[str, Any], source: str) -> dict[str, str | None]:
+    """The checkpoint that each section starts from. It is empty if no section has one."""
+    readers = _readers({spelling(key): value for key, value in data.items()}, source)
+    paths = {name: keys.take("init_path", TEXT) for name, keys in readers.items()}
+    return paths if any(paths.values()) else {}
+
+
+def _readers(top: dict[str, Any], source: str) -> dict[str, KeyReader]:
+    """Take the behaviors and their defaults out of `top`, and merge each section over those."""
     sections = mapping(top.pop("behaviors", None), f"behaviors in {source}")
     shared = top.pop("default_settings", None)
     defaults_label = f"default_settings of {source}"
@@ -84,12 +74,24 @@ def _behaviors(top: dict[str, Any], source: str, command: CommandContext) -> dic
     for name, section in sections.items():
         if spelling(name) in (*_TRAINER_KEYS, "self_play"):
             raise unnamed_behavior(name, f"behaviors in {source}")
-        label = f"{name} in {source}"
+        label = f"{'default' if name == OTHERS else name} in {source}"
         readers[name] = KeyReader(with_defaults(section, defaults, label), label)
     if defaults:
         readers[OTHERS] = KeyReader(defaults, defaults_label)
+    return readers
+
+
+def _overlap(readers: Iterable[KeyReader]) -> dict[str, Any]:
+    """`threaded` belongs to a behavior, but one that the game waits for holds up all the rest."""
+    given = [is_on for keys in readers if (is_on := keys.take("threaded", BOOLEAN)) is not None]
+    return {"overlap": all(given)} if given else {}
+
+
+def _behaviors(readers: Mapping[str, KeyReader], command: CommandContext) -> dict[str, Any]:
     behaviors: dict[str, Any] = {}
     for name, keys in readers.items():
+        keys.take("init_path", TEXT)  # which the request has acted on
+        keys.take("framework", TEXT)  # which has no effect in ML-Agents either
         try:
             behaviors[name] = {"refusal": None, **trainer_section.translate(keys, command)}
         except UnsupportedSection as error:  # the scene may not have that behavior
@@ -112,34 +114,3 @@ def _parameters(section: object, source: str) -> dict[str, Any]:
         return replace(lesson, goal=replace(goal, window=max(1, *lengths)))
 
     return parameters.as_data({name: tuple(map(with_window, curricula[name])) for name in given})
-
-
-def _run_settings(keys: KeyReader) -> dict[str, Any]:
-    if keys.unread.get("env_settings/seed") == "-1":  # any seed
-        del keys.unread["env_settings/seed"]
-    if keys.unread.get("env_settings/max_lifetime_restarts") == "-1":  # no limit
-        keys.unread["env_settings/max_lifetime_restarts"] = 10**9
-    known, values = fields(RunSettings, UnitySettings), {}
-    for key, name in _RUN_SETTINGS.items():
-        if (value := keys.take(key, known[name])) is not None:
-            values[name] = value
-    if values.get("env"):  # always a build, even if it has the name of a built-in task
-        values["env"] = absolute(values["env"])
-    if keys.take("engine_settings/no_graphics", known["graphics"]):
-        values["graphics"] = False
-    return values
-
-
-def _require_same_job(keys: KeyReader, command: CommandContext) -> None:
-    """Do not train from scratch when the file asks to resume, fine-tune or test a policy."""
-    for key, field, is_met, flag in (
-        ("inference", BOOLEAN, False, "-i --load RUN"),
-        ("resume", BOOLEAN, command.loads, "--resume -n RUN"),
-        ("load_model", BOOLEAN, command.loads, "--resume -n RUN"),
-        ("initialize_from", TEXT, command.loads, "--load RUN"),
-    ):
-        if keys.take(f"checkpoint_settings/{key}", field) and command.trains and not is_met:
-            raise UserError(
-                f"troupe does not act on checkpoint_settings/{key} of {keys.label}. "
-                f"Give {flag}, with a run of troupe's, or remove the key."
-            )

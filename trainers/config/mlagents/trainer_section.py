@@ -44,8 +44,7 @@ _UNSUPPORTED: dict[str, tuple[str, ...]] = {
     **dict.fromkeys(
         ["time_horizon", "summary_freq", "keep_checkpoints", "checkpoint_interval"], ()
     ),
-    **dict.fromkeys(["even_checkpoints", "threaded", "hyperparameters/shared_critic"], FALSE),
-    "framework": ("pytorch",),
+    **dict.fromkeys(["even_checkpoints", "hyperparameters/shared_critic"], FALSE),
     "hyperparameters/beta_schedule": ("constant",),
     "hyperparameters/epsilon_schedule": ("constant",),
     **network_section.UNSUPPORTED,
@@ -71,11 +70,6 @@ def translate(keys: KeyReader, command: CommandContext) -> dict[str, Any]:
         raise UnsupportedSection(
             f"{keys.label} asks for {trainer}, which troupe does not have. "
             "Add -a ppo to train with the rest of the file."
-        )
-    if keys.take("init_path", TEXT) and command.trains and not command.loads:
-        raise UnsupportedSection(
-            f"troupe cannot start from the init_path of {keys.label}. Give a run of its own with "
-            "--load RUN, or remove the key to start from scratch."
         )
     values: dict[str, Any] = {"algorithm": trainer, "on_policy": {"log_std": _LOG_STD}, "ppo": {}}
     values |= take_all(keys, _ANY_ALGORITHM) | network_section.translate(keys, command)
