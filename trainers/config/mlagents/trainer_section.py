@@ -47,7 +47,6 @@ _UNSUPPORTED: dict[str, tuple[str, ...]] = {
     **dict.fromkeys(["even_checkpoints", "hyperparameters/shared_critic"], FALSE),
     "hyperparameters/beta_schedule": ("constant",),
     "hyperparameters/epsilon_schedule": ("constant",),
-    **network_section.UNSUPPORTED,
     **reward_section.UNSUPPORTED,
 }
 _SAC_UNSUPPORTED = {
