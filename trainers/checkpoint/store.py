@@ -72,7 +72,7 @@ class Store:
     def mlagents_run(self, name: str) -> Path | None:
         """The folder of that name, if `mlagents-learn` wrote it."""
         path = self.path / name
-        is_theirs = not _is_run(RunFolder(path)) and any(path.glob("*/checkpoint.pt"))
+        is_theirs = not _is_run(RunFolder(path)) and folders.checkpoints(path)
         return path.absolute() if is_theirs else None
 
     def create(

@@ -147,6 +147,8 @@ def parse(usage: str, arguments: Sequence[str]) -> Flags:
         settings["env"] = mlagents_flags.environment(env) if is_build else expanded(env)
     if "--sample" in given or "--deterministic" in given:
         settings["sample"] = "--sample" in given
+    if is_mlagents and "--deterministic" in given:  # there, it holds for training too
+        settings["greedy"] = True
     if "--cuda" in given:
         settings["device"] = "cuda"
     others |= {
@@ -191,8 +193,6 @@ def _require_consistent(flags: Flags, given: dict[str, Any]) -> None:
         raise UserError(f"--compare only reads runs. Leave out {min(extra)}.")
     if flags.space and not (flags.tune or flags.resume):
         raise UserError("--space gives the settings of a search. Add --tune, as in --tune 20.")
-    if flags.is_mlagents and "--deterministic" in given and flags.trains:
-        warn("Training explores as usual. Only evaluations take the likeliest actions.")
     if "--iter" in given and not flags.plays:
         raise UserError("--iter counts the episodes of a test. Add -i, or use --train-episode.")
     assignments = {f"--set {key}" for key in flags.assignments.keys() - _SET_FOR_EXPORT}

@@ -1,13 +1,16 @@
 """Training from the command line, and the messages that it prints."""
 
 import contextlib
+import math
 import shlex
 from collections.abc import Iterator
 
 from ..callbacks.custom import load_callback
+from ..checkpoint.mlagents import scene
 from ..checkpoint.run_folder import RunFolder
-from ..contract import warn
+from ..contract import warn, without_team
 from ..export import target_version
+from ..files import write_atomic
 from ..fit import fit
 from ..plan.opening import opened_folder, opened_trainer, worth_keeping
 from ..training.trainer import Trainer
@@ -18,18 +21,21 @@ from .report import Output
 
 
 def train(plan: Plan, output: Output) -> None:
+    if _is_finished_takeover(plan):
+        warn("%s has met its budget. To continue, raise max_steps.", plan.flags.load)
+        return
     callbacks = [*map(load_callback, plan.config.run.callbacks)]
     with opened_run(plan) as (trainer, folder):
         try:
             result = fit(trainer, folder, True, plan.flags.command, callbacks, history=False)
         except BaseException as error:
             if worth_keeping(plan, trainer, folder, error) and trainer.has_started:
-                _report_files(folder, trainer, output)
+                _report_files(plan, folder, trainer, output)
                 explain_resuming(folder)
             raise
     if trainer.stopped_early():
         warn("Stopped early, since the held-out episodes stopped improving in likelihood.")
-    _report_files(folder, trainer, output)
+    _report_files(plan, folder, trainer, output)
     if result.video:
         output(f"Video: {result.video}")
     report.training(result, output, plan.flags.json)
@@ -50,8 +56,17 @@ def explain_resuming(folder: RunFolder) -> None:
     warn("Continue with --resume %s", shlex.join(["-n", folder.path.name, *store_flag]))
 
 
+def _is_finished_takeover(plan: Plan) -> bool:
+    """Whether a run of `mlagents-learn` has no steps left, so that its folder can stay put."""
+    if not (plan.flags.takes_over and plan.start):
+        return False
+    steps = {name: scene.first_frame(saved) for name, saved in plan.start.behaviors.items()}
+    left = [(plan.config.behavior(name).frames or math.inf) - steps[name] for name in steps]
+    return max(left) <= 0 or sum(steps.values()) >= (plan.config.run.frames or math.inf)
+
+
 def _announce(plan: Plan, trainer: Trainer, folder: RunFolder) -> None:
-    verb = "Resuming" if plan.flags.resume else "Training"
+    verb = "Resuming" if plan.flags.resume or plan.flags.takes_over else "Training"
     names = dict.fromkeys(plan.config.behavior(name).algorithm for name in trainer.learners)
     warn("%s %s on %s, in %s", verb, " and ".join(names), plan.config.run.env, folder.path)
     for behavior, learner in trainer.learners.items():
@@ -65,7 +80,7 @@ def _announce(plan: Plan, trainer: Trainer, folder: RunFolder) -> None:
     warn("Learning on %s.", trainer.hardware)
 
 
-def _report_files(folder: RunFolder, trainer: Trainer, output: Output) -> None:
+def _report_files(plan: Plan, folder: RunFolder, trainer: Trainer, output: Output) -> None:
     output(f"Checkpoint: {folder.checkpoint()}")
     if trainer.saved_at != trainer.step():
         saved = f"{trainer.saved_at:,} of {trainer.step():,} {trainer.unit}"
@@ -75,3 +90,13 @@ def _report_files(folder: RunFolder, trainer: Trainer, output: Output) -> None:
             warn("%s is not exported, since its sensor layout is unknown. Use --export.", behavior)
         elif (path := folder.exported_model(behavior)).exists():
             output(f"Brain: {path}")
+            if plan.flags.is_mlagents:
+                _copy_without_team(folder, behavior, trainer)
+
+
+def _copy_without_team(folder: RunFolder, behavior: str, trainer: Trainer) -> None:
+    """Scripts for `mlagents-learn` look for a model under a behavior's name, whatever its team."""
+    name = without_team(behavior)
+    if name not in trainer.learners:
+        model = folder.exported_model(behavior).read_bytes()
+        write_atomic(folder.exported_model(name), model)

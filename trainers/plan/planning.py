@@ -11,6 +11,7 @@ from typing import Any, Generic, TypeVar
 from .. import contract, plugins
 from ..checkpoint import recovery, trust
 from ..checkpoint.format import Checkpoint
+from ..checkpoint.mlagents import reading as mlagents
 from ..checkpoint.run_folder import RunFolder
 from ..checkpoint.store import Store
 from ..config import demos, migrations
@@ -56,7 +57,7 @@ class Plan(Generic[R]):
         unity = dataclasses.asdict(self.config.player) if self.config.player else {}
         unity.pop("recorded_on", None)  # which describes demonstrations, not the player
         if self.config.parameters:
-            continues = flags.resume or flags.tests
+            continues = flags.resume or flags.tests or flags.takes_over
             lessons = self.start.run["lessons"] if self.start and continues else None
             unity["parameters"] = curriculum.Curriculum(self.config, lessons).values()
         is_build = self.config.player and run.env != "unity"
@@ -174,6 +175,8 @@ def _origin(flags: Request) -> sources.Origin:
     checkpoint = None
     if flags.init_paths:
         path, checkpoint = init_paths.combined(flags)
+    elif flags.takes_over:
+        checkpoint = mlagents.read(path := checkpoint_path(flags), continues=True)
     elif flags.load or flags.initialize_from or flags.tests:
         path = checkpoint_path(flags)
     checkpoint = checkpoint or (recovery.read(path, flags.resume) if path else None)

@@ -104,6 +104,8 @@ def all_layers(
     if flags.is_mlagents and env.kind == "editor" and any(own.get("player_args") for own in given):
         warn("The editor takes no arguments, so those for a build are left out.")
         given = [*given, Layer({"player_args": ()})]
+    if flags.takes_over and origin.checkpoint:
+        given = [*given, _ratings(origin.checkpoint)]
     return env, [*layers, *given, _flags_for_env(flags, env)]
 
 
@@ -117,11 +119,14 @@ def tests_without_algorithm(flags: Request, origin: Origin) -> bool:
 
 def _context(flags: Request, start: Checkpoint | None, layers: list[Layer]) -> CommandContext:
     is_recurrent = start and any(start.settings(name).get("rnn") for name in start.behaviors)
+    without_path = [name for name, path in flags.init_paths.items() if not path]
     return CommandContext(
         algorithm=strongest("algorithm", layers) if is_given("algorithm", layers) else None,
         trains=flags.trains,
+        loads=flags.resume or start is not None,
         reads_demos=flags.trains and not (flags.print_config or is_given("demos", layers)),
         allows_memory=not start or start.by_section or is_recurrent or is_given("rnn", layers),
+        fresh=() if flags.initialize_from else without_path,
     )
 
 
@@ -131,7 +136,9 @@ def _with_mlagents_defaults(
     """Return the stored layer, between what `mlagents-learn` assumes for learning and for a run."""
     below: list[Layer] = []
     above: dict[str, Any] = {}
-    if flags.trains and not flags.resume:
+    if flags.trains and flags.resume:
+        above["greedy"] = False
+    elif flags.trains:
         above["seed"] = secrets.randbelow(10_000)
         if not (flags.config_file or is_given("algorithm", given)):
             context = _context(flags, origin.checkpoint, given)
@@ -142,6 +149,12 @@ def _with_mlagents_defaults(
         above |= run_sections.PLAYER_DEFAULTS
         above["monitor"] = is_watched and env.kind == "unity" and has_display()
     return [*below, stored, Layer(above, inherited=True)]
+
+
+def _ratings(start: Checkpoint) -> Layer:
+    """The Elo ratings that a run of `mlagents-learn` had reached."""
+    ratings = _only(start.run.get("ratings", {}), start.behaviors)
+    return Layer({"behaviors": {name: {"self_play_elo": elo} for name, elo in ratings.items()}})
 
 
 def _had_one_instance(start: Checkpoint, env: Source) -> bool:

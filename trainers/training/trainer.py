@@ -69,7 +69,8 @@ class Trainer:
         if self.opponent_pool:
             self.opponent_pool.attach(self.learners)
         self._digests = [file.digest for file in demos]
-        self.curriculum = Curriculum(config, saved.get("lessons"))
+        continued = start.run if start and start.run.get("continues") else saved
+        self.curriculum = Curriculum(config, continued.get("lessons"))
         # The behaviors that have spent their own budget. They still act, but do not learn.
         self._frozen = {name for name in self.learners if (self._own_spent(name) or 0) >= 1}
         self._stored_scores: Scores | None = None

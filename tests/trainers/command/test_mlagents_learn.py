@@ -1,10 +1,13 @@
 """Command lines that were written for mlagents-learn."""
 
 import itertools
+import math
 import random
+from collections import OrderedDict
 from pathlib import Path
 
 import pytest
+import torch
 import yaml
 
 import run
@@ -13,15 +16,17 @@ from envs.unity.options import UnityOptions
 from envs.unity.process import pool
 from envs.unity.process.restarts import Restarts
 from tests.envs.unity.programs import echo, launches, shell_script
-from tests.envs.unity.scripted import ScriptedPlayer, decides, ends, free_port
+from tests.envs.unity.scripted import ScriptedPlayer, decides, ends, free_port, parameters_in
 from tests.trainers.runs import contents
 from trainers.checkpoint import recovery, state
+from trainers.checkpoint.mlagents.status import read as read_status
 from trainers.checkpoint.run_folder import RunFolder
 from trainers.command import dispatch, mlagents_flags, plan
 from trainers.plan import sources
 
 TINY = "max_steps: 8, hyperparameters: {buffer_size: 4, batch_size: 4}"
 TINY += ", network_settings: {hidden_units: 2}"
+GAUSSIAN = "action_model._continuous_distribution"
 FROZEN = "--set lr=1e-20"  # too small to change a weight
 # Each flag of mlagents-learn 1.1.0, its key in a trainer file, and what both must do to a run.
 FLAGS = {
@@ -34,7 +39,7 @@ FLAGS = {
     "--inference": ("checkpoint_settings: {inference: true}", {"inference": True}),
     "--initialize-from old": ("checkpoint_settings: {initialize_from: old}", {"from": "old"}),
     "--train": ("checkpoint_settings: {train_model: true}", {}),
-    "--deterministic": (None, {"sample": False}),
+    "--deterministic": (None, {"sample": False, "greedy": True}),
     "--debug": ("debug: true", {"debug": True}),
     "--seed 7": ("env_settings: {seed: 7}", {"seed": 7}),
     "--base-port 6000": ("env_settings: {base_port: 6000}", {"port": 6000}),
@@ -101,7 +106,7 @@ def meaning(troupe, monkeypatch):
 
 
 def changes(before, after):
-    return {key: value for key, value in after.items() if before[key] != value}
+    return {key: after[key] for key in after.keys() - {"behaviors"} if before[key] != after[key]}
 
 
 def test_each_flag_and_its_key_change_only_what_they_name(meaning):
@@ -196,8 +201,8 @@ def test_a_wrong_line_is_refused_before_anything_is_written(troupe, line, messag
 def learn(troupe, monkeypatch):
     """Runs a line in an editor that has those behaviors, whose episodes take one step."""
 
-    def call(line, text=f"default_settings: {{{TINY}}}", behaviors="A", ticks=200):
-        ids = {f"{name}?team=0": id for id, name in enumerate(behaviors)}
+    def call(line, text=f"default_settings: {{{TINY}}}", behaviors="A", ticks=200, team=0):
+        ids = {f"{name}?team={team}": id for id, name in enumerate(behaviors)}
         first = {name: [decides(id)] for name, id in ids.items()}
         later = (
             {name: [ends(id, reward=1), decides(id, tick % 3)] for name, id in ids.items()}
@@ -241,6 +246,11 @@ def test_a_run_is_trained_resumed_watched_and_replaced(learn):
     assert [*contents("results/a-old-1").values()] == [*before.values()]
 
 
+def test_a_model_is_under_its_behaviors_name_whatever_its_team(learn):
+    assert learn("--run-id a", team=1)[0] == 0
+    assert Path("results/a/A.onnx").read_bytes() == Path("results/a/A-team1.onnx").read_bytes()
+
+
 def test_force_leaves_a_run_in_place_if_it_is_in_use_or_the_new_one_fails(learn, monkeypatch):
     learn("--run-id a")
     with RunFolder(Path("results/a")).locked():
@@ -277,6 +287,68 @@ def test_an_init_path_of_the_defaults_serves_every_behavior_that_keeps_it(learn)
     text = f"default_settings: {{{TINY}, init_path: results/a}}\n"
     assert learn(f"--run-id b {FROZEN}", text + "behaviors: {C: {init_path: null}}", "BC")[0] == 0
     assert weights("b", "B") == weights("a") != weights("b", "C")
+
+
+THEIRS = "hyperparameters: {buffer_size: 4, batch_size: 4}"
+THEIRS += ", network_settings: {hidden_units: 1, num_layers: 1}"
+
+
+def write_theirs(path, gain=3.0):
+    """A checkpoint of mlagents-learn at 5,000 steps. Its mean is `gain` times swish(input)."""
+    layers = {"network_body._body_endoder.seq_layers.0": 1.0, f"{GAUSSIAN}.mu": gain}
+    actor = OrderedDict({f"{GAUSSIAN}.log_sigma": torch.zeros(1, 1)})
+    for name, weight in layers.items():
+        actor |= {f"{name}.weight": torch.tensor([[weight]]), f"{name}.bias": torch.zeros(1)}
+    actor._metadata = {"network_body.observation_encoder.processors.0": {}}
+    Path(path).parent.mkdir(parents=True)
+    steps = {"_GlobalSteps__global_step": torch.tensor([5000])}
+    torch.save({"Policy": actor, "global_step": steps}, path)
+
+
+def test_a_run_of_mlagents_learn_goes_on_from_its_step_lesson_and_rating(learn):
+    write_theirs("results/a/A/checkpoint.pt")
+    Path("results/a/A.onnx").write_text("shipped")
+    Path("results/a/run_logs").mkdir()
+    saved = '{"A": {"elo": 1500}, "size": {"lesson_num": 1}, "metadata": {}}'
+    Path("results/a/run_logs/training_status.json").write_text(saved)
+    before = contents("results")
+    text = f"behaviors: {{A: {{{THEIRS}, max_steps: %d, self_play: {{}}}}}}\n"
+    text += "curriculum: {A: {thresholds: [9], parameters: {size: [1, 2]}}}"
+
+    assert "exists already" in learn("--run-id a", text % 5008)[2]
+    assert "has met its budget" in learn("--run-id a --resume", text % 5000)[2]
+    assert learn("--run-id a --resume --inference --deterministic", text % 5000, ticks=3)[0] == 0
+    swish_of_1 = 1 / (1 + math.exp(-1))
+    assert learn.player.received(2, "A?team=0") == [[pytest.approx(swish_of_1)]]
+    assert (parameters_in(learn.player.opening), contents("results")) == ({"size": 2}, before)
+
+    assert learn("--run-id a --resume", text % 5008)[0] == 0
+    assert parameters_in(learn.player.opening) == {"size": 2}
+    ours = recovery.read(Path("results/a/checkpoints/last.pt"))
+    assert (stored("a")["frames"], ours.run["lessons"]["places"]["size"]["lesson"]) == (5008, 1)
+    assert ours.run["opponent_pool"]["pools"]["A"]["elo"] == 1500
+    assert Path("results/a/A.onnx").read_bytes() != b"shipped"
+    assert sorted(contents("results/a-old-1").values()) == sorted(before.values())
+
+
+def test_checkpoints_of_mlagents_learn_serve_as_init_paths(learn):
+    write_theirs("results/a/A/checkpoint.pt", gain=3)
+    write_theirs("old/Other/Other-7.pt", gain=-3)
+    text = f"default_settings: {{{THEIRS}, max_steps: 4, init_path: old/Other/Other-7.pt}}\n"
+    text += "behaviors: {A: {init_path: checkpoint.pt}}"
+    assert learn("--run-id b --initialize-from a --deterministic", text, "AB")[0] == 0
+    [[a]], [[b]] = (learn.player.received(2, f"{name}?team=0") for name in "AB")
+    assert (a, b) == pytest.approx((1 / (1 + math.exp(-1)), -1 / (1 + math.exp(-1))))
+    assert stored("b")["frames"] == 4
+
+
+@pytest.mark.parametrize(
+    "text", ["{", "[]", '{"A": 1}', '{"A": {"elo": NaN}}', "[" * 10**5], ids=len
+)
+def test_a_damaged_training_status_costs_only_its_lessons_and_ratings(tmp_path, caplog, text):
+    (tmp_path / "run_logs").mkdir()
+    (tmp_path / "run_logs/training_status.json").write_text(text)
+    assert (read_status(tmp_path), "is damaged" in caplog.text) == ({}, True)
 
 
 @pytest.mark.parametrize("key", ["resume", "inference"])

@@ -1,6 +1,7 @@
 """Reading the files of `mlagents-learn` into a `Checkpoint`, without running any code of theirs."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ from ...config.run_settings import UnitySettings
 from ...contract import UserError
 from .. import state, storage
 from ..format import Checkpoint
-from . import folders
+from . import folders, status
 from .conversion import ORIGIN, convert
 
 
@@ -25,8 +26,9 @@ def is_theirs(path: Path) -> bool:
 
 
 def read(path: Path, continues: bool = False) -> Checkpoint:
-    """Every behavior that `path` has. With `continues`, a run from it keeps their step counts."""
-    return read_each(folders.checkpoints(path) or {folders.behavior_of(path): path}, continues)
+    """Every behavior that `path` has. With `continues`, a run from it goes on where it was."""
+    start = read_each(folders.checkpoints(path) or {folders.behavior_of(path): path}, continues)
+    return replace(start, run=start.run | status.read(path) | {"continues": continues})
 
 
 def read_each(files: Mapping[str, Path], continues: bool = False) -> Checkpoint:

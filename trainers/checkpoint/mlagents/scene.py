@@ -5,6 +5,7 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from ... import unity
+from ...config.schema import OTHERS
 from ...contract import Env, Sensor, Spec, UserError, warn, without_team
 from ...policies.policy import Policy
 from ..format import Checkpoint
@@ -27,7 +28,10 @@ def in_scene(checkpoint: Checkpoint, specs: Mapping[str, Spec]) -> Checkpoint:
         if ORIGIN not in saved or saved[ORIGIN].get("is_complete"):
             continue
         candidates = [behavior for behavior in specs if without_team(behavior) == name][:1]
-        if candidates := candidates or ([*specs] if len(checkpoint.behaviors) == 1 else []):
+        if name == OTHERS or (len(checkpoint.behaviors) == 1 and not checkpoint.by_section):
+            others = [each for each in specs if without_team(each) not in checkpoint.behaviors]
+            candidates = candidates or others
+        if candidates:
             spec = _first_fit(saved, checkpoint.settings(name), {b: specs[b] for b in candidates})
             complete = {"spec": asdict(spec), ORIGIN: saved[ORIGIN] | {"is_complete": True}}
             behaviors = checkpoint.behaviors | {name: saved | complete}

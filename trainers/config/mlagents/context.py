@@ -1,6 +1,6 @@
 """What the readers of a trainer file's sections share."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,8 +17,10 @@ class CommandContext:
 
     algorithm: str | None  # overrides the file's
     trains: bool
+    loads: bool  # whether it starts from a stored policy, by --load or --resume
     reads_demos: bool  # whether the files under `demo_path` will be read
     allows_memory: bool  # False if the stored policy is not recurrent
+    fresh: Collection[str] = ()  # sections that start from scratch, beside others that load
 
 
 class UnsupportedSection(UserError):

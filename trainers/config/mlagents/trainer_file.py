@@ -92,11 +92,12 @@ def _behaviors(readers: Mapping[str, KeyReader], command: CommandContext) -> dic
     for name, keys in readers.items():
         keys.take("init_path", TEXT)  # which the request has acted on
         keys.take("framework", TEXT)  # which has no effect in ML-Agents either
+        own = replace(command, loads=False) if name in command.fresh else command
         try:
-            behaviors[name] = {"refusal": None, **trainer_section.translate(keys, command)}
+            behaviors[name] = {"refusal": None, **trainer_section.translate(keys, own)}
         except UnsupportedSection as error:  # the scene may not have that behavior
             behaviors[name] = {"refusal": str(error)}
-    if (refusals := [own["refusal"] for own in behaviors.values()]) and all(refusals):
+    if (refusals := [each["refusal"] for each in behaviors.values()]) and all(refusals):
         raise UserError(refusals[0])
     return behaviors
 
