@@ -5,14 +5,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from torch import Tensor
-
 from ...config.run_settings import UnitySettings
 from ...contract import UserError
 from .. import state, storage
 from ..format import Checkpoint
 from . import folders, status
-from .conversion import ORIGIN, convert
+from .conversion import CRITICS, ORIGIN, convert
 
 
 def is_theirs(path: Path) -> bool:
@@ -49,7 +47,8 @@ def _converted(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
     try:
         with storage.reading(path):
             modules = storage.read(path)
-            tensors = (leaf for _, leaf in state.leaves(modules) if isinstance(leaf, Tensor))
+            networks = [modules["Policy"], *(modules.get(name, {}) for name in CRITICS)]
+            tensors = (tensor for network in networks for tensor in network.values())
             if any(each.nbytes > each.untyped_storage().nbytes() for each in tensors):
                 raise ValueError  # it claims more numbers than the file holds
             settings, entry = convert(modules)
