@@ -93,7 +93,7 @@ def opened_group(
                 yield group, replace(plan, start=start, folder=None)
         except BaseException as error:
             if plan.folder or has_runs(group) or not isinstance(error, Exception):
-                explain_resuming(group)
+                explain_resuming(group, plan.flags)
             elif is_locked:
                 discard(group)
             raise

@@ -31,7 +31,7 @@ def train(plan: Plan, output: Output) -> None:
         except BaseException as error:
             if worth_keeping(plan, trainer, folder, error) and trainer.has_started:
                 _report_files(plan, folder, trainer, output)
-                explain_resuming(folder)
+                explain_resuming(folder, plan.flags)
             raise
     if trainer.stopped_early():
         warn("Stopped early, since the held-out episodes stopped improving in likelihood.")
@@ -50,7 +50,10 @@ def opened_run(plan: Plan) -> Iterator[tuple[Trainer, RunFolder]]:
         yield trainer, folder
 
 
-def explain_resuming(folder: RunFolder) -> None:
+def explain_resuming(folder: RunFolder, flags: Flags) -> None:
+    if flags.is_mlagents:
+        warn("Continue with the same command and --resume.")
+        return
     store = folder.path.parent.as_posix()
     store_flag = ["--store-dir", store] if store != Flags.store_dir else []
     warn("Continue with --resume %s", shlex.join(["-n", folder.path.name, *store_flag]))
