@@ -42,8 +42,8 @@ Unity:
   --sampler FILE          Randomize environment parameters, or follow a curriculum.
   --curriculum FILE       Follow a curriculum in the old format of ML-Agents.
 
-In place of mlagents-learn, with its trainer file as RUN. Runs then go to results/ID, and without
-a build it waits for the editor. See docs/reference/trainer-files.md.
+As mlagents-learn (give its trainer file first; runs go to results/ID, and without a build it
+waits for the editor; see docs/reference/trainer-files.md):
     runs:    --run-id ID, --results-dir DIR, --initialize-from ID, --force (keeps the old run)
     builds:  --num-envs N, --num-areas N, --base-port N, --timeout-wait S, --env-args ...,
              and --max-lifetime-restarts, --restarts-rate-limit-n, --restarts-rate-limit-period-s

@@ -64,6 +64,11 @@ def test_the_old_default_covers_any_other_behavior(read):
     assert ([config["behaviors"][name]["frames"] for name in "*A"], err) == ([7, 9], "")
 
 
+def test_a_parameter_called_trainer_does_not_make_a_file_an_old_one(read):
+    config, _ = read("lr: 0.5\nenvironment_parameters: {trainer: 1}")
+    assert (config["lr"], config["environment_parameters"]) == (0.5, {"trainer": 1})
+
+
 def test_an_old_curriculum_is_the_same_wherever_it_is_kept(read):
     behaviors = "behaviors: {A: {max_steps: 9}}\n"
     expected = read(f"{behaviors}environment_parameters: {{size: {LESSONS}}}")

@@ -18,6 +18,7 @@ _NETWORK = ("normalize", "hidden_units", "num_layers", "vis_encode_type")
 _RENAMED = {"trainer": "trainer_type", "pretraining": "behavioral_cloning"}
 _LATEST_RATIO = "play_against_latest_model_ratio"
 _RATIO_NAMES = ("play_against_current_self_ratio", "play_against_current_best")
+_FREE = ("env_kwargs", "environment_parameters")  # whose keys are the user's own words
 _COUNT = Setting("", float, 1.0, low=TINY)
 
 
@@ -87,7 +88,7 @@ def curricula(behaviors: Mapping[str, Any], source: str) -> dict[str, Any]:
 
 def _is_flat(top: Mapping[str, Any]) -> bool:
     """Up to Release 2, behaviors were at the top level, and their keys were not grouped."""
-    sections = [own for own in top.values() if isinstance(own, Mapping)]
+    sections = [own for key, own in top.items() if isinstance(own, Mapping) and key not in _FREE]
     has_trainer = any("trainer" in map(spelling, own) for own in sections)
     return "behaviors" not in top and (has_trainer or isinstance(top.get(_DEFAULT), Mapping))
 
