@@ -131,7 +131,8 @@ def parse(usage: str, arguments: Sequence[str]) -> Flags:
             both = f"{files[0]} and {given.get('--config-file') or files[1]}"
             raise UserError(f"There can be only one trainer file, not {both}. Keep one.")
         given["--config-file"] = given.pop("RUN")[0]
-    others = _mlagents_fields(theirs, given) | {"is_mlagents": is_mlagents}
+    others = _mlagents_fields(theirs, given)
+    others["is_mlagents"] = is_mlagents
     for first, second in _CONFLICTS:
         if first in given and second in given:
             raise UserError(f"{first} and {second} do not go together. Keep one.")
