@@ -29,7 +29,7 @@ def settled(request: R, typed: Collection[str] | None = None) -> R:
     data = yaml_file.read(Path(source)) if source else {}
     if not trainer_file.is_trainer_file(data, is_likely=request.has_trainer_file):
         request = replace(request, config_data=data, has_trainer_file=False)
-        return _with_job(request, run_sections.Job(), {}, typed or ())
+        return _with_job(request, run_sections.JobKeys(), {}, typed or ())
     data = old_formats.upgraded(data, source)
     request = replace(request, config_data=data, has_trainer_file=True)
     job = run_sections.job(KeyReader(data, source).take)
@@ -39,7 +39,10 @@ def settled(request: R, typed: Collection[str] | None = None) -> R:
 
 
 def _with_job(
-    request: R, job: run_sections.Job, init_paths: Mapping[str, str | None], typed: Collection[str]
+    request: R,
+    job: run_sections.JobKeys,
+    init_paths: Mapping[str, str | None],
+    typed: Collection[str],
 ) -> R:
     store, name = request.store_dir, request.name or job.run_id
     if "--store-dir" not in typed:
@@ -71,7 +74,7 @@ def _with_job(
     return replace(request, **changes)
 
 
-def _for_library(request: Request, job: run_sections.Job) -> run_sections.Job:
+def _for_library(request: Request, job: run_sections.JobKeys) -> run_sections.JobKeys:
     """Do not train from scratch when the file asks to resume or test a policy."""
     for key, is_unmet, fix in (
         ("inference", job.inference, "Call evaluate"),
@@ -84,7 +87,7 @@ def _for_library(request: Request, job: run_sections.Job) -> run_sections.Job:
             )
     if job.run_id and not request.name and request.trains:
         warn(f"Only the command takes a run's name from {request.config_file}. Give -n.")
-    return run_sections.Job(initialize_from=job.initialize_from, base_port=job.base_port)
+    return run_sections.JobKeys(initialize_from=job.initialize_from, base_port=job.base_port)
 
 
 def _exists(store: str, name: str) -> bool:

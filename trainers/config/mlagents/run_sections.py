@@ -37,7 +37,7 @@ ANY_SEED = -1
 
 
 @dataclass(frozen=True)
-class Job:
+class JobKeys:
     """Which run it is, and what to do with it. None of this is stored in the run's config."""
 
     run_id: str | None = None
@@ -50,7 +50,7 @@ class Job:
     base_port: int | None = setting(None, "The first build's port", 1, 65535)
 
 
-def job(take: Take) -> Job:
+def job(take: Take) -> JobKeys:
     paths = {
         key: expanded(path)
         for key in ("run_id", "results_dir", "initialize_from")
@@ -60,7 +60,7 @@ def job(take: Take) -> Job:
         key: bool(take(f"checkpoint_settings/{key}", BOOLEAN))
         for key in ("resume", "load_model", "force", "inference", "train_model")
     }
-    return Job(
+    return JobKeys(
         run_id=paths.get("run_id"),
         results_dir=paths.get("results_dir"),
         initialize_from=paths.get("initialize_from"),
@@ -68,7 +68,7 @@ def job(take: Take) -> Job:
         force=is_on["force"],
         inference=is_on["inference"],
         debug=bool(take("debug", BOOLEAN)),
-        base_port=take("env_settings/base_port", fields(Job)["base_port"]),
+        base_port=take("env_settings/base_port", fields(JobKeys)["base_port"]),
     )
 
 
