@@ -24,13 +24,15 @@ def combined(flags: Request) -> tuple[Path, Checkpoint]:
     paths = {name: _find(flags, name, path) for name, path in flags.init_paths.items() if path}
     if flags.initialize_from:
         earlier = store.checkpoint(flags.initialize_from)
-        paths = dict.fromkeys([*flags.init_paths, OTHERS], earlier) | paths
+        paths = dict.fromkeys(flags.init_paths, earlier) | paths
     parts = {path: recovery.read(path) for path in dict.fromkeys(paths.values())}
     behaviors: dict[str, Any] = {}
     sections: dict[str, Any] = {}
     for section, path in paths.items():
         part, is_own = parts[path], bool(flags.init_paths.get(section))
         names = _names(section, part, others=flags.init_paths.keys() - {section})
+        if len(part.behaviors) == 1 and (is_own or section == OTHERS):  # whatever it is called
+            names = dict.fromkeys([section], *part.behaviors)
         if is_own and not names:
             raise UserError(
                 f"The init_path of {section}, {path}, has policies only for "
@@ -47,14 +49,12 @@ def combined(flags: Request) -> tuple[Path, Checkpoint]:
 
 
 def _names(section: str, part: Checkpoint, others: Iterable[str]) -> dict[str, str]:
-    """The stored behaviors that a section starts from, by the names that they are to have."""
+    """The stored behaviors that a section covers. Each keeps its name."""
     taken = {*others}
     if section == OTHERS:
         own = [name for name in part.behaviors if taken.isdisjoint([name, without_team(name)])]
     else:
         own = [name for name in part.behaviors if section in (name, without_team(name))]
-    if len(part.behaviors) == 1:
-        return dict.fromkeys([section], *part.behaviors)
     return {name: name for name in own}
 
 

@@ -69,6 +69,11 @@ def test_a_parameter_called_trainer_does_not_make_a_file_an_old_one(read):
     assert (config["lr"], config["environment_parameters"]) == (0.5, {"trainer": 1})
 
 
+def test_a_key_that_troupe_has_too_does_not_make_its_own_file_a_trainer_file(read):
+    assert read("behaviors: {A: {time_horizon: 5, lr: 0.5}}")[0]["behaviors"]["A"]["frames"] is None
+    assert read("behaviors: {A: {time_horizon: 5}}")[0]["behaviors"]["A"]["frames"] == 500_000
+
+
 def test_an_old_curriculum_is_the_same_wherever_it_is_kept(read):
     behaviors = "behaviors: {A: {max_steps: 9}}\n"
     expected = read(f"{behaviors}environment_parameters: {{size: {LESSONS}}}")

@@ -18,8 +18,9 @@ from .trainer_section import with_defaults
 _FILE_KEYS = {"default_settings", "env_settings", "engine_settings", "checkpoint_settings"}
 _FILE_KEYS |= {"torch_settings", "debug"}
 _TRAINER_KEYS = {"trainer_type", "hyperparameters", "network_settings", "reward_signals"}
-_TRAINER_KEYS |= {"max_steps", "time_horizon", "summary_freq", "behavioral_cloning", "init_path"}
-_TRAINER_KEYS |= {"threaded", "framework"}
+_TRAINER_KEYS |= {"max_steps", "behavioral_cloning", "init_path", "threaded", "framework"}
+# These decide only if the file has no other.
+_BEHAVIOR_KEYS_OF_BOTH = {"time_horizon", "summary_freq", "keep_checkpoints", "checkpoint_interval"}
 _KEYS_OF_BOTH = {"behaviors", "environment_parameters"}
 
 
@@ -31,6 +32,9 @@ def is_trainer_file(data: Mapping[str, Any], is_likely: bool = False) -> bool:
     behaviors = top["behaviors"] if isinstance(top.get("behaviors"), dict) else {}
     sections = [behaviors, *(own for own in behaviors.values() if isinstance(own, dict))]
     entries = [(spelling(key), value) for section in sections for key, value in section.items()]
+    keys = {spelling(key) for section in sections[1:] for key in section}
+    if keys and keys <= _BEHAVIOR_KEYS_OF_BOTH and top.keys() <= _KEYS_OF_BOTH:
+        return True
     return bool(top.keys() & _FILE_KEYS) or any(
         key in _TRAINER_KEYS or (key == "self_play" and isinstance(value, dict))
         for key, value in entries
@@ -72,7 +76,7 @@ def _readers(top: dict[str, Any], source: str) -> dict[str, KeyReader]:
     defaults = {} if shared is None else with_defaults(shared, {}, defaults_label)
     readers = {}
     for name, section in sections.items():
-        if spelling(name) in (*_TRAINER_KEYS, "self_play"):
+        if spelling(name) in (*_TRAINER_KEYS, *_BEHAVIOR_KEYS_OF_BOTH, "self_play"):
             raise unnamed_behavior(name, f"behaviors in {source}")
         label = f"{'default' if name == OTHERS else name} in {source}"
         readers[name] = KeyReader(with_defaults(section, defaults, label), label)
