@@ -19,6 +19,7 @@ _FILE_KEYS = {"default_settings", "env_settings", "engine_settings", "checkpoint
 _FILE_KEYS |= {"torch_settings", "debug"}
 _TRAINER_KEYS = {"trainer_type", "hyperparameters", "network_settings", "reward_signals"}
 _TRAINER_KEYS |= {"max_steps", "behavioral_cloning", "init_path", "threaded", "framework"}
+_TRAINER_KEYS |= {"even_checkpoints"}
 # These decide only if the file has no other.
 _BEHAVIOR_KEYS_OF_BOTH = {"time_horizon", "summary_freq", "keep_checkpoints", "checkpoint_interval"}
 _KEYS_OF_BOTH = {"behaviors", "environment_parameters"}
