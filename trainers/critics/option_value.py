@@ -56,7 +56,9 @@ class OptionCritic(ValueRegression):
         values = (option * q[:rows]).sum(1)
         future = upon_arrival[rollout.next].masked_fill(rollout.terminal, 0)
         td_errors = rollout.rewards + settings.gamma * future - values
-        advantages = discounted_sums(td_errors, rollout.next, settings.gamma * settings.gae_lambda)
+        advantages = discounted_sums(
+            td_errors, rollout.next_in_horizon, settings.gamma * settings.gae_lambda
+        )
         returns, std = values + advantages, advantages.std(correction=0) + 1e-8
         lr, arguments = settings.critic_rate(progress), (rollout.inputs, option)
         fitted = self._fit(arguments, values[:, None], returns[:, None], settings.epochs, lr)
@@ -68,7 +70,9 @@ class OptionCritic(ValueRegression):
         }
         metrics |= {f"option_share_{n}": share for n, share in enumerate(option.mean(0).tolist())}
         raw = advantages - advantages.mean(), (q - v)[:rows], (q_active - v + margin)[:rows]
-        return OptionAdvantages(option, *(column / std for column in raw)), metrics
+        self.rewards.update(rollout)
+        gain = self.rewards.has_varied
+        return OptionAdvantages(option, *(gain * column / std for column in raw)), metrics
 
     @torch.no_grad()
     def _evaluate(self, inputs: Inputs) -> tuple[Tensor, Tensor, Tensor, Tensor]:

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from functools import partial
 from threading import Semaphore
-from typing import Any
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor
@@ -14,30 +14,36 @@ from torch.nn.functional import mse_loss
 
 from ..batches import Inputs, Rollout, minibatches
 from ..contract import Spec
-from ..experience.returns import generalized_advantages
+from ..experience.returns import advantages_by_head
 from ..networks.network import Network
-from ..networks.normalizer import Normalizer
 from ..optim.adam import CRITIC_METRICS, Adam, as_floats
 from ..optim.compile import compilable, rollout_pass
 from ..settings import OnPolicy
 from ..state_keys import state_keys
+from .returns import ReturnNormalizer, RewardRange
 
 # Set where a game needs the second core. A critic then starts once that or the policy's is free.
 free_cores: ContextVar[Semaphore | None] = ContextVar("free_cores", default=None)
 
 
+class _HasStatistics(Protocol):
+    returns: ReturnNormalizer
+    rewards: RewardRange
+
+
 class ValueRegression:
     """Its network predicts normalized returns, so one learning rate suits any reward scale."""
 
-    STATE = state_keys("network", "generator", "returns", "optimizer")
+    STATE = state_keys("network", "generator", "returns", "rewards", "optimizer")
 
     def __init__(self, network: Network, settings: OnPolicy, generator: torch.Generator) -> None:
         self.settings, self.network, self.generator = settings, network, generator
-        self.returns = Normalizer(1)
+        self.returns = ReturnNormalizer(settings.value_heads, settings.compress_returns)
+        self.rewards = RewardRange()
         self.optimizer = Adam(self.network, self.loss, settings)
 
     def predict(self, inputs: Inputs, *conditions: Tensor) -> Tensor:
-        """Normalized values, [B, 1]. A subclass's may depend on further columns."""
+        """Normalized values, [B, heads]. A subclass's may depend on further columns."""
         values: Tensor = self.network(inputs)
         return values
 
@@ -84,12 +90,13 @@ class Critic(ValueRegression):
     """
 
     def __init__(self, spec: Spec, settings: OnPolicy, generator: torch.Generator) -> None:
-        network = Network(spec, settings, 1, 1.0, generator, reads_memory=True)
+        network = Network(spec, settings, settings.value_heads, 1.0, generator, reads_memory=True)
         super().__init__(network, settings, child_generator(generator))
         self._normalized_values = rollout_pass(self.predict, settings)
 
     def values(self, inputs: Inputs) -> Tensor:
-        return self.returns.denormalize(self._normalized_values(inputs)).squeeze(1)
+        """[N], of all reward signals together."""
+        return self._values_by_head(inputs).sum(1)
 
     def learning(
         self, rollout: Rollout, progress: float, metrics: dict[str, float], epochs: int = 0
@@ -101,13 +108,14 @@ class Critic(ValueRegression):
         settings, lr = self.settings, self.settings.critic_rate(progress)
         if not self.network.has_statistics():
             self.network.update_normalizer(rollout.inputs)
-        values, last_values = self.values(rollout.inputs), self.values(rollout.last_inputs)
-        advantages = generalized_advantages(
-            rollout, values, last_values, settings.gamma, settings.gae_lambda
-        )
+        values, last_values = map(self._values_by_head, (rollout.inputs, rollout.last_inputs))
+        advantages = advantages_by_head(rollout, values, last_values, settings)
         returns, epochs = values + advantages, epochs or settings.epochs
-        fit = partial(self._fit, (rollout.inputs,), values[:, None], returns[:, None], epochs, lr)
-        return while_fitting(fit, returns, advantages, metrics)
+        fit = partial(self._fit, (rollout.inputs,), values, returns, epochs, lr)
+        return while_fitting(fit, for_policy(self, rollout, returns, advantages, metrics), metrics)
+
+    def _values_by_head(self, inputs: Inputs) -> Tensor:
+        return self.returns.denormalize(self._normalized_values(inputs))
 
 
 def child_generator(generator: torch.Generator) -> torch.Generator:
@@ -119,18 +127,29 @@ def explained_variance(returns: Tensor, advantages: Tensor) -> float:
     return float(1 - advantages.var(correction=0) / (returns.var(correction=0) + 1e-8))
 
 
-@contextmanager
-def while_fitting(
-    fit: Callable[[], dict[str, float]],
+def for_policy(
+    critic: _HasStatistics,
+    rollout: Rollout,
     returns: Tensor,
     advantages: Tensor,
     metrics: dict[str, float],
+) -> Tensor:
+    """The advantages [N, heads] as one column [N], standardized, or 0 if they are only noise."""
+    returns, advantages = returns.sum(1), advantages.sum(1)
+    metrics["explained_variance"] = explained_variance(returns, advantages)
+    critic.rewards.update(rollout)
+    advantages = advantages * critic.returns.slope(returns - advantages) * critic.rewards.has_varied
+    return (advantages - advantages.mean()) / (advantages.std(correction=0) + 1e-8)
+
+
+@contextmanager
+def while_fitting(
+    fit: Callable[[], dict[str, float]], advantages: Tensor, metrics: dict[str, float]
 ) -> Iterator[Tensor]:
-    """Yield the advantages normalized, and meanwhile call `fit`, which returns its metrics.
+    """Yield the advantages, and meanwhile call `fit`, which returns its metrics.
 
     A critic shares no weights with the policy, so the two learn on separate cores.
     """
-    metrics["explained_variance"] = explained_variance(returns, advantages)
     threads = torch.get_num_threads()  # a new thread does not inherit this
     cores = free_cores.get() or Semaphore()
 
@@ -140,9 +159,9 @@ def while_fitting(
 
     with ThreadPoolExecutor(1, "critic", torch.set_num_threads, (threads,)) as other_core:
         # On a GPU they take turns, since capturing a graph needs the device to itself.
-        fitted = other_core.submit(fit_on_a_free_core).result if returns.is_cpu else fit
+        fitted = other_core.submit(fit_on_a_free_core).result if advantages.is_cpu else fit
         try:
-            yield (advantages - advantages.mean()) / (advantages.std(correction=0) + 1e-8)
+            yield advantages
         finally:
             cores.release()
         metrics |= fitted()
