@@ -2,9 +2,9 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -56,6 +56,12 @@ class Rollout:
     sequence: int = 1  # consecutive rows that a recurrent policy needs together
     behavior_log_probs: Tensor | None = None  # [N], of the choices, if an older policy made them
     at_horizon: Tensor | None = None  # [N], whether returns bootstrap right after that decision
+    bonuses: Mapping[str, Tensor] = field(default_factory=dict)  # the part of `rewards`, by signal
+
+    def with_bonus(self, signal: str, bonuses: Tensor) -> Self:
+        return replace(
+            self, rewards=self.rewards + bonuses, bonuses={**self.bonuses, signal: bonuses}
+        )
 
     def corrected(self, terms: Tensor, log_probs: Tensor) -> Tensor:
         """`terms` [N], importance-weighted from the policy that acted to that of `log_probs`.
@@ -66,6 +72,11 @@ class Rollout:
         if self.behavior_log_probs is None:
             return terms
         return terms * (log_probs.detach() - self.behavior_log_probs).exp().clamp_max(MAX_WEIGHT)
+
+    def reward_range(self) -> tuple[float, float]:
+        """The least and the greatest reward. A terminal state counts as paying 0 from then on."""
+        rewards = [*map(float, self.rewards.aminmax()), *[0.0] * bool(self.terminal.any())]
+        return min(rewards), max(rewards)
 
     @property
     def next_in_horizon(self) -> Tensor:
@@ -100,6 +111,14 @@ class Transitions(NamedTuple):
     next_masks: Tensor | None
     weights: Tensor  # [N], of each row's loss: its importance weight, or 0 for padding
     extras: dict[str, Any]  # [N, width] each: what the policy stored with its action
+    # If reward signals have value heads of their own: `rewards` and `discounts` for each, [N, H].
+    heads: tuple[Tensor, Tensor] | None = None
+
+    def by_head(self) -> "Transitions":
+        """With any `heads` as its `rewards` and `discounts`, [H, N], for a TD target."""
+        if self.heads is None:
+            return self
+        return self._replace(rewards=self.heads[0].T, discounts=self.heads[1].T)
 
     def mean(self, losses: Tensor) -> Tensor:
         """The weighted mean of a loss for each row."""
