@@ -237,8 +237,9 @@ class OnPolicy(
     def __post_init__(self) -> None:
         if self.reward_clip_end and not self.reward_clip:
             raise UserError("reward_clip_end is where reward_clip ends up. Give reward_clip too.")
-        if self.popart and self.network:
-            raise UserError("popart rescales troupe's own last layer. Leave out it or network.")
+        if self.popart and (self.network or self.compress_returns):
+            other = "network" if self.network else "compress_returns"
+            raise UserError(f"popart does not work with {other}. Turn one of them off.")
 
     @property
     def imitates(self) -> bool:

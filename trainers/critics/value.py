@@ -78,7 +78,7 @@ class ValueRegression:
     def _preserve_values(self, old_mean: Tensor, old_std: Tensor) -> None:
         """Make the last layer undo a change of statistics (van Hasselt et al. 2016, 1602.07714)."""
         (mean, std), (*_, weight, bias) = self.returns.moments(), self.network.mlp.parameters()
-        weight.mul_(old_std / std)
+        weight.mul_((old_std / std)[:, None])
         bias.copy_((old_std * bias + old_mean - mean) / std)
 
 

@@ -33,7 +33,7 @@ class RND:
         own = network_settings(settings, "rnd")
         # A linear target, or one of tanh units near 0, could be learned from any few states.
         hidden = own.hidden or NetworkSettings.hidden
-        own = dataclasses.replace(own, hidden=hidden, hidden_activation="relu", orthogonal=True)
+        own = dataclasses.replace(own, hidden=hidden, activation="relu", orthogonal=True)
         self._read = SignalInputs(policy, settings.rnd_normalize)
         self.models = nn.ModuleDict({"inputs": self._read})
         for name in ("target", "predictor"):

@@ -258,7 +258,7 @@ class Learners(dict[str, Learner]):
         own, settings = self._config.behavior(behavior), pretrained.settings(name)
         require_same_networks(own, settings)
         learner.frames = scene.first_frame(pretrained.behaviors[name])
-        scene.warn_of_warmup(behavior, pretrained.behaviors[name], own.settings)
+        scene.warn_of_new_critic(behavior, pretrained.behaviors[name], own.settings)
         saved = self._adapted(pretrained.behaviors[name]["state"], settings, behavior, learner)
         bonuses = own.as_data().get("reward_bonus"), settings.get("reward_bonus")
         if not plugins.is_same(*bonuses):  # a new one starts afresh

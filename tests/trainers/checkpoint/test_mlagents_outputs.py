@@ -76,7 +76,9 @@ def test_a_policy_acts_as_it_did_in_mlagents(case):
             assert_allclose(memory := choices[:, -width:], data["memory"][step], atol=1e-5)
 
 
-@pytest.mark.parametrize("case", ["vectors", "shared", "simple", "buffers", "goals", "sac"])
+@pytest.mark.parametrize(
+    "case", ["vectors", "shared", "simple", "buffers", "goals", "sac", "sac_hybrid"]
+)
 @torch.no_grad()
 def test_a_critic_gives_the_values_that_it_gave_in_mlagents(case):
     checkpoint, data = loaded(case)
@@ -91,9 +93,13 @@ def test_a_critic_gives_the_values_that_it_gave_in_mlagents(case):
     if "values" in data:
         assert_allclose(algorithm.critic.network(inputs)[:, 0], data["values"][0], atol=1e-5)
     else:
-        action = Action(torch.tensor(data["continuous"][0]), torch.zeros(0))
+        sizes, expected = algorithm.policy.spec.branches, data["q"][0]
+        last_choices = torch.tensor([sizes] * len(expected)) - 1
+        probs = algorithm.policy.branches.one_hot(last_choices)
+        action = Action(torch.tensor(data["continuous"][0]), probs)
+        expected = expected[:, :, np.cumsum(sizes) - 1].mean(2) if sizes else expected
         for critics in (algorithm.critics, algorithm.critic_target.module):
-            assert_allclose(critics(inputs, action).T, data["q"][0], atol=1e-5)
+            assert_allclose(critics(inputs, action).T, expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("case", ["lstm", "resnet", "match3", "buffers", "goals", "goal_lstm"])

@@ -1,6 +1,5 @@
 """Commands that start from a checkpoint of `mlagents-learn`, written here in that format."""
 
-import itertools
 import json
 import math
 import os
@@ -59,9 +58,9 @@ def editor(*ticks):
 
     def script():
         known, seen = set(), {"observations": [vector(0.5), vector(0.25)]}
-        for names in itertools.islice(itertools.chain(ticks, itertools.repeat(ticks[-1])), 300):
+        for tick, names in enumerate([*ticks, *[ticks[-1]] * 300]):
             yield {
-                name: [ends(id, reward=1) | seen] * (name in known) + [decides(id) | seen]
+                name: [ends(id, reward=tick % 3) | seen] * (name in known) + [decides(id) | seen]
                 for id, name in enumerate(names)
             }
             known.update(names)
@@ -118,8 +117,8 @@ def test_it_trains_on_and_resumes_and_leaves_their_folder_alone(troupe, trainer)
     line = f"-p {editor(['Ball?team=0']).port} --train-frame 16 {QUICK} {replay}"
     status, _, messages = troupe(f"--load results/run -n a {line}")
     assert status == 0
-    is_held = trainer != "ppo"  # whose critic is carried over
-    assert ("learns alone" in messages) == is_held
+    assert ("starts afresh" in messages) == (trainer != "ppo")
+    assert ("learns alone" in messages) == (is_held := trainer == "poca")
     assert (action() == pytest.approx(start, abs=1e-6)) == is_held
     line = f"-p {editor(['Ball?team=0']).port} --train-frame 48 --set critic_warmup=0"
     assert troupe(f"--resume -n a {line}")[0] == 0

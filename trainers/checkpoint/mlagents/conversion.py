@@ -6,19 +6,22 @@ from dataclasses import asdict
 from typing import Any
 
 import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
 from ... import algorithms
 from ...contract import Sensor, Spec
-from ...networks.normalizer import Normalizer
+from ...critics.returns import ReturnNormalizer
 from ...policies.exploration import LOG_STD_OFFSET
 from ...setting_fields import fields
 from .body import Body, Weights, as_part, mlp, numbered, under
 
 Data = dict[str, Any]
 ORIGIN = "mlagents"  # the key that marks a converted behavior, and its settings
+_IN_GAME_UNITS = {"popart": True, "normalize_rewards": False, "compress_returns": False}
 # What suits its first updates. A new run takes these along, as it does a policy's settings.
-TRAINING_SETTINGS = ("critic_warmup", "popart", "normalize_rewards", "prefill_choose")
-_WARMUP = {"ppo": 3, "poca": 3, "sac": 2000}  # updates, if the critic starts afresh
+TRAINING_SETTINGS = ("critic_warmup", "prefill_choose", *_IN_GAME_UNITS)
+_WARMUP = 3  # updates, for a new on-policy critic
 _ACTION_RANGE = 3  # PPO and POCA clip their samples to this, and then divide by it
 # The file has no temperature. A high one would undo what the policy has learned, and a low one
 # is soon tuned upward.
@@ -36,24 +39,23 @@ def convert(modules: Mapping[str, Any]) -> tuple[Data, Data]:
     actor, body = modules["Policy"], Body(modules["Policy"])
     gaussian = under(actor, "action_model._continuous_distribution")
     branches = numbered(actor, "action_model._discrete_distribution.branches")
-    count = len(gaussian.get("mu.bias", ()))
+    count, sizes = len(gaussian.get("mu.bias", ())), tuple(len(each["bias"]) for each in branches)
     if _TWINS in modules or "log_sigma.bias" in gaussian:
         algorithm, (outputs, own) = "sac", _squashed_gaussian(gaussian, count)
-        critics = {} if branches else _action_critics(modules.get(_TWINS, {}), body)
+        critics = _action_critics(modules.get(_TWINS, {}), body, sizes)
         state = {"temperature": {"0": torch.tensor(math.log(_TEMPERATURE))}, **critics}
         settings: Data = {"max_log_std": 2.0, "prefill_choose": True}
     else:
         algorithm = "poca" if "Optimizer:adam" in modules else "ppo"
         outputs, own = _clipped_gaussian(gaussian)
         state = critics = _critic(modules.get(_CRITIC, {})) if algorithm == "ppo" else {}
-        settings = {"popart": True, "normalize_rewards": False} if critics else {}
-    settings |= {"critic_warmup": 0 if critics else _WARMUP[algorithm], **body.settings()}
+        settings = {**_IN_GAME_UNITS} if critics else {"critic_warmup": _WARMUP}
+    settings |= body.settings()
     last = {
         key: torch.cat([part[key] for part in outputs + branches]) for key in ("weight", "bias")
     }
     policy = own | as_part("normalizer", body.normalizer()) | _policy_network(body, last)
 
-    sizes = tuple(len(branch["bias"]) for branch in branches)
     (steps,) = modules["global_step"].values()
     entry = {
         "spec": asdict(Spec(_sensors(body), (-1.0,) * count, (1.0,) * count, sizes)),
@@ -62,6 +64,7 @@ def convert(modules: Mapping[str, Any]) -> tuple[Data, Data]:
             "sensors": body.sensors(),
             "vector_width": body.vector_width,
             "goal_width": body.goal_width,
+            "has_critic": bool(critics),
             "steps": max(int(steps), 0),
         },
     }
@@ -107,20 +110,30 @@ def _critic(critic: Weights) -> Data:
     """PPO's critic of the game's reward, unless it has an LSTM: ours reads the policy's memory."""
     if not (head := under(critic, _VALUE_HEAD)) or (body := Body(critic)).lstm:
         return {}
-    return {"critic": {"network": body.network(head), "returns": dict(Normalizer(1).state_dict())}}
+    return {
+        "critic": {
+            "network": body.network(head),
+            "returns": dict(ReturnNormalizer(1, False).state_dict()),
+        }
+    }
 
 
-def _action_critics(twins: Weights, actor: Body) -> Data:
+def _action_critics(twins: Weights, actor: Body, sizes: tuple[int, ...]) -> Data:
     """SAC's critics of the game's reward, if they are plain MLPs, as ours then are."""
-    is_flat = all(form == "flat" for form, _ in actor.sensors())
-    if (
-        actor.lstm
-        or actor.goal_width
-        or not (is_flat and under(twins, f"q1_network.{_VALUE_HEAD}"))
-    ):
+    is_plain = all(form == "flat" for form, _ in actor.sensors()) and not actor.goal_width
+    if actor.lstm or not (is_plain and under(twins, f"q1_network.{_VALUE_HEAD}")):
         return {}
     weights: Weights = {}
     for index in range(2):
         twin = under(twins, f"q{index + 1}_network")
-        weights |= as_part(f"heads.{index}", mlp([*Body(twin).layers, under(twin, _VALUE_HEAD)]))
+        head = {key: _by_choice(rows, sizes) for key, rows in under(twin, _VALUE_HEAD).items()}
+        weights |= as_part(f"heads.{index}", mlp([*Body(twin).layers, head]))
     return {"critics": weights, "target": {"module": weights}}
+
+
+def _by_choice(rows: Tensor, sizes: tuple[int, ...]) -> Tensor:
+    """Its Q is a mean over branches. Ours is a first output plus a sum over padded branches."""
+    if not sizes:
+        return rows
+    table = pad_sequence([*rows.split(sizes)], batch_first=True) / len(sizes)
+    return torch.cat([torch.zeros_like(rows[:1]), table.flatten(0, 1)])

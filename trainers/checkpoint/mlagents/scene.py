@@ -41,12 +41,13 @@ def first_frame(saved: Mapping[str, Any]) -> int:
     return int(origin["steps"]) if origin.get("continues") else 0
 
 
-def warn_of_warmup(behavior: str, saved: Mapping[str, Any], settings: object) -> None:
-    if ORIGIN in saved and (updates := getattr(settings, "critic_warmup", 0)):
-        warn(
-            f"The critic of {behavior} learns alone for the first {updates:,} updates, to catch up "
-            "with the policy. The setting critic_warmup changes that."
-        )
+def warn_of_new_critic(behavior: str, saved: Mapping[str, Any], settings: object) -> None:
+    if ORIGIN not in saved or saved[ORIGIN]["has_critic"]:
+        return
+    effect = "The score may fall for some thousands of updates, until it has caught up."
+    if updates := getattr(settings, "critic_warmup", 0):
+        effect = f"It learns alone for the first {updates:,} updates, as critic_warmup says."
+    warn(f"troupe cannot use ML-Agents' critic of {behavior}, so that starts afresh. {effect}")
 
 
 class ScenePolicies(Mapping[str, Policy]):
