@@ -210,3 +210,20 @@ def test_a_file_that_cannot_serve_is_refused_and_runs_no_code(troupe, path, chan
     status, _, messages = troupe(f"--load {path} --export a.onnx")
     assert (status, message in messages) == (2, True)
     assert os.listdir() == ["results"]  # noqa: PTH208
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "section",
+    [
+        "reward_signals: {extrinsic: {}, curiosity: {gamma: 0.5}}",  # which adds a value head
+        "trainer_type: poca",
+    ],
+)
+def test_a_trainer_file_may_ask_for_another_critic(troupe, section):
+    write()
+    network = "network_settings: {hidden_units: 1, num_layers: 1}"
+    Path("c.yaml").write_text(f"behaviors: {{Ball: {{max_steps: 16, {network}, {section}}}}}")
+    line = f"--load results/run --config-file c.yaml -p {editor(['Ball?team=0']).port} {QUICK}"
+    status, _, messages = troupe(line)
+    assert status == 0, messages
