@@ -272,6 +272,9 @@ class Learners(dict[str, Learner]):
             warn(f"{behavior} has another team now, so its critics start afresh.")
             saved = {"algorithm": {key: saved["algorithm"][key] for key in ("policy", "target")}}
             expects_all = False
+        elif not expects_all and _has_another_critic(saved, learner):
+            warn(f"{behavior} has another kind of critic now, so that starts afresh.")
+            saved = saved | {"algorithm": {"policy": saved["algorithm"]["policy"]}}
         missing = ", ".join(map(repr, state.restore_networks(learner, saved, name)))
         # Again, since a critic or a target network may hold an older copy of a shared encoder.
         state.restore(learner.policy, saved["algorithm"]["policy"], f"{name}.algorithm.policy")
@@ -280,3 +283,11 @@ class Learners(dict[str, Learner]):
                 raise state.mismatch(name, f"it lacks {missing}")
             warn(f"The checkpoint has no {missing} for {behavior}, so that starts afresh.")
         return learner
+
+
+def _has_another_critic(saved: Mapping[str, Any], learner: Learner) -> bool:
+    """Whether both have a critic, of different layers, as a group's and an agent's are."""
+    states = saved["algorithm"], state.capture(learner.algorithm)
+    critics = (own.get("critic") for own in states)
+    old, new = ({*own.get("network", ())} if isinstance(own, dict) else None for own in critics)
+    return bool(old and new and old != new)
