@@ -1,6 +1,5 @@
 """Commands that start from a checkpoint of `mlagents-learn`, written here in that format."""
 
-import itertools
 import json
 import math
 import os
@@ -59,9 +58,9 @@ def editor(*ticks):
 
     def script():
         known, seen = set(), {"observations": [vector(0.5), vector(0.25)]}
-        for names in itertools.islice(itertools.chain(ticks, itertools.repeat(ticks[-1])), 300):
+        for tick, names in enumerate([*ticks, *[ticks[-1]] * 300]):
             yield {
-                name: [ends(id, reward=1) | seen] * (name in known) + [decides(id) | seen]
+                name: [ends(id, reward=tick % 3) | seen] * (name in known) + [decides(id) | seen]
                 for id, name in enumerate(names)
             }
             known.update(names)
@@ -118,8 +117,8 @@ def test_it_trains_on_and_resumes_and_leaves_their_folder_alone(troupe, trainer)
     line = f"-p {editor(['Ball?team=0']).port} --train-frame 16 {QUICK} {replay}"
     status, _, messages = troupe(f"--load results/run -n a {line}")
     assert status == 0
-    is_held = trainer != "ppo"  # whose critic is carried over
-    assert ("learns alone" in messages) == is_held
+    assert ("starts afresh" in messages) == (trainer != "ppo")
+    assert ("learns alone" in messages) == (is_held := trainer == "poca")
     assert (action() == pytest.approx(start, abs=1e-6)) == is_held
     line = f"-p {editor(['Ball?team=0']).port} --train-frame 48 --set critic_warmup=0"
     assert troupe(f"--resume -n a {line}")[0] == 0
@@ -222,3 +221,20 @@ def test_a_file_that_cannot_serve_is_refused_and_runs_no_code(troupe, path, chan
     status, _, messages = troupe(f"--load {path} --export a.onnx")
     assert (status, message in messages) == (2, True)
     assert os.listdir() == ["results"]  # noqa: PTH208
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "section",
+    [
+        "reward_signals: {extrinsic: {}, curiosity: {gamma: 0.5}}",  # which adds a value head
+        "trainer_type: poca",
+    ],
+)
+def test_a_trainer_file_may_ask_for_another_critic(troupe, section):
+    write()
+    network = "network_settings: {hidden_units: 1, num_layers: 1}"
+    Path("c.yaml").write_text(f"behaviors: {{Ball: {{max_steps: 16, {network}, {section}}}}}")
+    line = f"--load results/run --config-file c.yaml -p {editor(['Ball?team=0']).port} {QUICK}"
+    status, _, messages = troupe(line)
+    assert status == 0, messages
