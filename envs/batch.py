@@ -1,6 +1,6 @@
 """The interface between environments and trainers."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from operator import attrgetter
 from pathlib import Path
@@ -237,6 +237,10 @@ class Env(Protocol):
     def statistics(self) -> Mapping[str, float]:
         """Return the metrics that the environment has reported since the last call."""
         return {}
+
+    def side_channels(self) -> Sequence[Any]:
+        """Return the instances of the user's side channels that serve its Unity players now."""
+        return ()
 
     def save_logs(self, folder: Path) -> None:
         """Append to `folder` what the environment has logged since the last call."""

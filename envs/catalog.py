@@ -191,6 +191,8 @@ def make(
         env = Window(env, from_episode=show_from)
     env.can_remake, env.task_id = source.can_remake, source.task_id
     player.pop("parameters", None)
+    if given_channels := player.get("side_channels"):  # a config holds no objects
+        player["side_channels"] = [item for item in given_channels if isinstance(item, str)]
     shared = {"copies": copies, "env_seed": seed, "max_steps": max_steps, "scene": scene}
     env.options = {**shared, "timeout": timeout, **changed, **player}
     return env

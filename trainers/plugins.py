@@ -13,7 +13,8 @@ from .errors import unknown
 
 MODULES = ("encoder", "network")
 CLASSES = (*MODULES, "reward_bonus")
-SETTINGS = ("algorithm", *CLASSES, "callbacks")  # the settings that can name a user's class
+LISTS = ("callbacks", "side_channels")
+SETTINGS = ("algorithm", *CLASSES, *LISTS)  # the settings that can name a user's class
 # True inside `explaining`, which surrounds every call into a user's class.
 in_users_code = ContextVar("in_users_code", default=False)
 _loaded: list[object] = []  # a named file may have imported its class from a neighbour
@@ -51,6 +52,8 @@ def as_text(data: Any) -> Any:
     """A config's data with plain text for each `ClassName`, as files need it."""
     if isinstance(data, dict):
         return {key: as_text(value) for key, value in data.items()}
+    if isinstance(data, list):
+        return [*map(as_text, data)]
     return str(data) if isinstance(data, ClassName) else data
 
 
@@ -60,6 +63,11 @@ def names_code(name: object) -> bool:
 
 def has_no_file(name: object) -> bool:
     return isinstance(name, str) and name.startswith(_NO_FILE)
+
+
+def is_from_python(name: str) -> bool:
+    """Whether it stands for a class that the library was given, or must be given again."""
+    return name in _given or has_no_file(name)
 
 
 def is_users(cls: type) -> bool:

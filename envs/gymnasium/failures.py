@@ -20,7 +20,7 @@ _PIP_NAMES = {"Box2D": "gymnasium[box2d]", "jax": "gymnasium[jax]", "cv2": "open
 PORT_ADVICE = ". Stop what holds the port. If that is another seed or Ray worker, give -c 1."
 
 
-def explain(name: str, activity: str, error: Exception) -> UserError:
+def explain(name: str, activity: str, error: BaseException) -> UserError:
     """Describe `error` with the pip command that fixes it, or the lines that led to it."""
     if isinstance(error, UserError):
         return error
@@ -39,7 +39,7 @@ def explain(name: str, activity: str, error: Exception) -> UserError:
     return UserError(f"{name} failed {activity}{location(frames)}. {cause}{calls}")
 
 
-def _known_failure(error: Exception) -> str | None:
+def _known_failure(error: BaseException) -> str | None:
     """Explain a failure that a package has without troupe too, and whose own message is no help."""
     if "OpenGL platform library has not been loaded" in str(error):
         return "It needs OpenGL itself. With no display, set MUJOCO_GL=egl or MUJOCO_GL=osmesa."

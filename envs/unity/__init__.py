@@ -13,8 +13,11 @@ from ..errors import UserError, warn
 from . import package
 from .options import UnityOptions
 from .process.discovery import build_names, find_build
+from .transport import compat
 
 __all__ = ["build_names", "connect", "find_build", "read_demo"]
+
+compat.install()  # now, since a user's script may import it for a side channel
 
 
 def connect(build: Path | None, **settings: Any) -> Env:
@@ -52,6 +55,8 @@ def _check_types(options: UnityOptions) -> None:
     words = options.player_args
     if not (isinstance(words, list | tuple) and all(isinstance(word, str) for word in words)):
         raise UserError("player_args takes a list of arguments, such as ['-force-vulkan'].")
+    if not isinstance(options.side_channels, list | tuple):
+        raise UserError("side_channels takes a list, such as ['channels.py:Log'].")
     arguments.require_by_name(parameters=options.parameters)
     for name, value in options.parameters.items():
         if not _is_parameter(value):

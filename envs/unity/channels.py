@@ -4,7 +4,7 @@ import math
 import struct
 import uuid
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from ..batch import Parameter
 from ..errors import UserError, warn
@@ -53,37 +53,51 @@ def parameters(values: Mapping[str, Parameter], seed: int) -> bytes:
     return bytes(_Serializer([channel]).generate_side_channel_messages())
 
 
-class Statistics:
-    """Aggregates a game's StatsRecorder values as they arrive, so that memory use stays flat."""
+class Receiver:
+    """Passes on the side-channel messages of a scene's players."""
 
     def __init__(self) -> None:
-        self._sums: dict[str, tuple[float, int]] = {}  # a total, and what to divide it by
+        self.statistics = Statistics()
         self._unknown_channels: set[bytes] = set()
 
-    def read(self, data: bytes) -> None:
-        """Each message in `data` is a channel id, a length, and that many bytes."""
+    def read(self, data: bytes, deliver: Callable[[bytes, bytes], bool]) -> None:
+        """Each message in `data` is a channel id, a length, and that many bytes.
+
+        `deliver` offers one to the user's channels, and returns whether any has that id.
+        """
         offset = 0
         try:
             while offset < len(data):
                 channel, length = struct.unpack_from("<16sI", data, offset)
                 (message,) = struct.unpack_from(f"{length}s", data, offset + 20)
                 offset += 20 + length
+                is_users = deliver(channel, message)
                 if channel == _STATISTICS:
-                    self._add(message)
-                elif channel not in self._unknown_channels:
+                    self.statistics.add(message)
+                elif not is_users and channel not in self._unknown_channels:
                     self._unknown_channels.add(channel)
-                    warn(f"Ignoring the game's own side channel {uuid.UUID(bytes_le=channel)}.")
+                    warn(
+                        f"Ignoring the game's own side channel {uuid.UUID(bytes_le=channel)}. "
+                        "To read it, add --set side_channels=file.py:Class."
+                    )
         except struct.error:
             raise UserError(
                 "The Unity player sent a side-channel message that is cut short. "
                 "Check the game's own side channels."
             ) from None
 
+
+class Statistics:
+    """Aggregates a game's StatsRecorder values as they arrive, so that memory use stays flat."""
+
+    def __init__(self) -> None:
+        self._sums: dict[str, tuple[float, int]] = {}  # a total, and what to divide it by
+
     def take(self) -> dict[str, float]:
         sums, self._sums = self._sums, {}
         return {name: total / count for name, (total, count) in sums.items()}
 
-    def _add(self, message: bytes) -> None:
+    def add(self, message: bytes) -> None:
         (length,) = struct.unpack_from("<I", message)
         text, value, method = struct.unpack_from(f"<{length}sfi", message, 4)
         name = text.decode(errors="replace")

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from ..batch import Parameter
 
@@ -21,6 +22,7 @@ class UnityOptions:
     one_tag_grids: str | None = None  # sensors, as "obs_0 obs_2" or "none"
     # Only these initial environment parameters reach a game before its Awake and Start.
     parameters: Mapping[str, Parameter] = field(default_factory=dict)
+    side_channels: Sequence[Any] = ()  # the user's: classes, instances, or file.py:Class
 
     # For builds.
     scene: str | None = None

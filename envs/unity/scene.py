@@ -1,10 +1,11 @@
 """A Unity scene, in one or more players, as an Env."""
 
 import atexit
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from ..batch import Array, Env, Parameter, Spec, Step
 from ..errors import UserError, warn, without_warnings
@@ -41,6 +42,7 @@ class Scene(Env):
         if first_steps:
             return first_steps
         self._to_restart.clear()
+        self._pool.broadcast()
         for behavior in self._behaviors.values():
             behavior.agents = AgentTracker()
         for connection in self._pool.connections:
@@ -49,6 +51,7 @@ class Scene(Env):
 
     def step(self, actions: Mapping[str, Array]) -> Mapping[str, Step]:
         self._first_steps = None
+        self._pool.broadcast()
         replies: list[dict[str, tuple[Array, Array]]] = [{} for _ in self._copies]
         for behavior in self._behaviors.values():
             if behavior.agents.waiting:
@@ -79,6 +82,7 @@ class Scene(Env):
             seed=seed,
             port=pool.connections[-1].listener.port + 1,
             parameters=dict(pool.parameters),
+            side_channels=pool.side_channels,
             show=False,
             graphics=True if needs_graphics else pool.options.graphics,
             player_args=without_log_file(pool.options.player_args),
@@ -86,7 +90,12 @@ class Scene(Env):
         return partial(_open_quietly, pool.build, options)
 
     def statistics(self) -> Mapping[str, float]:
-        return self._pool.statistics.take()
+        return self._pool.receiver.statistics.take()
+
+    def side_channels(self) -> Sequence[Any]:
+        players = (connection.player for connection in self._pool.connections)
+        found = (channel for player in players for channel in player.channels.by_id.values())
+        return [*{id(channel): channel for channel in found}.values()]
 
     def save_logs(self, folder: Path) -> None:
         for log in self._pool.logs:
@@ -170,8 +179,8 @@ class Scene(Env):
         self._behaviors[name], self.specs[behavior.name] = behavior, behavior.spec
 
 
-def open_scene(build: Path | None, options: UnityOptions) -> Scene:
-    pool = PlayerPool(build, options)
+def open_scene(build: Path | None, options: UnityOptions, is_evaluation: bool = False) -> Scene:
+    pool = PlayerPool(build, options, is_evaluation)
     try:
         pool.open()
         return Scene(pool, options.max_steps)
@@ -182,7 +191,7 @@ def open_scene(build: Path | None, options: UnityOptions) -> Scene:
 
 def _open_quietly(build: Path, options: UnityOptions) -> Scene:
     with without_warnings():
-        return open_scene(build, options)
+        return open_scene(build, options, is_evaluation=True)
 
 
 def _warn_about_version(reported: str | None, wanted: str | None, behavior: Behavior) -> None:

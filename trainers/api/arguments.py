@@ -90,6 +90,7 @@ def request_fields(
         )
     if is_ready(env) and (fixed := ENV_OPTIONS.intersection(map(spelling, options))):
         raise UserError(f"The environment is made already. Give {min(fixed)} to `envs.make`.")
+    options, channel_objects = _without_channel_objects(options)
     values = settings({key: value for key, value in options.items() if key not in _CONNECTION})
     if isinstance(env, str | os.PathLike):
         values["env"], env = text("env", env), None
@@ -99,7 +100,19 @@ def request_fields(
         if key in options
     }
     is_same = env is not None and env is trained_on
-    return {"settings": values, "env_object": env, "is_same_object": is_same, **connection}
+    objects = {"env_object": env, "is_same_object": is_same, "channel_objects": channel_objects}
+    return {"settings": values, **objects, **connection}
+
+
+def _without_channel_objects(options: Mapping[str, Any]) -> tuple[dict[str, Any], tuple[Any, ...]]:
+    """A config holds the names of side channels' classes, and no instance."""
+    if isinstance(given := options.get("side_channels"), str | None):
+        return dict(options), ()
+    items = given if isinstance(given, list | tuple) else [given]
+    items = [plugins.name_of(item) if isinstance(item, type) else item for item in items]
+    names = [item for item in items if isinstance(item, str)]
+    objects = tuple(item for item in items if not isinstance(item, str))
+    return {**options, "side_channels": names}, objects
 
 
 def settings(values: Mapping[Any, Any]) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from ..checkpoint.format import Checkpoint
 from ..checkpoint.provenance import Provenance
@@ -101,6 +102,11 @@ class TrainingRun:
                 provenance = Provenance(behavior, self.trainer.config.as_data(), self._checkpoint)
                 learner.policy.provenance = self._provenance[behavior] = provenance
         return self.trainer.policies()
+
+    @property
+    def side_channels(self) -> Sequence[Any]:
+        """The user's side channels that serve the training players of this process."""
+        return self.env.side_channels()
 
     def final_policies(self) -> dict[str, Policy]:
         """As `policies`, which then hold a checkpoint, and not the trainer with its buffers."""

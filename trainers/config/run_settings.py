@@ -109,6 +109,7 @@ class UnitySettings:
     areas: int = setting(1, "Number of areas that a Training Area Replicator makes", 1, 2**16)
     graphics: bool | None = setting(None, "Let a build render; by default, only for camera sensors")
     player_args: tuple[str, ...] = setting((), "Extra command-line arguments for a build")
+    side_channels: tuple[str, ...] = setting((), "Your own side channels, each as file.py:Class")
     restarts: int = setting(10, "Maximum number of restarts of builds that crash")
     package_version: str | None = setting(
         None, "ML-Agents version to export for, if not the game's"

@@ -38,7 +38,7 @@ def convert(field: Setting, value: object, label: str) -> Any:
     try:
         if field.name == "demos":
             return tuple(absolute(store.resolve(name)) for name in _paths(value, label))
-        if field.name == "callbacks":
+        if field.name in plugins.LISTS:
             return tuple(map(plugins.canonical, _class_names(value)))
         if field.name in plugins.CLASSES:
             return plugins.canonical(_text(value))

@@ -63,6 +63,10 @@ def require_resources(
         hardware.require_device(run.device)
     elif hardware.spell_device(run.device) not in ("auto", "cpu", "cuda:0"):
         raise UserError("Ray chooses each seed's GPU. Give --cuda, without a number.")
+    if flags.channel_objects and not config.player:
+        raise UserError(f"side_channels is for Unity players, and {env.name} is not one.")
+    if flags.channel_objects and flags.ray:
+        raise UserError("Ray's workers make their own side channels. Give classes, not instances.")
     if not flags.trains:
         return
     if run.wandb:

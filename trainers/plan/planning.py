@@ -55,6 +55,10 @@ class Plan(Generic[R]):
             seed += sum(saved["state"]["frames"] for saved in self.start.behaviors.values())
         unity = dataclasses.asdict(self.config.player) if self.config.player else {}
         unity.pop("recorded_on", None)  # which describes demonstrations, not the player
+        if self.config.player:  # `envs` imports a file itself, on whichever machine plays
+            names = self.config.player.side_channels
+            named = [plugins.load(it) if plugins.is_from_python(it) else it for it in names]
+            unity["side_channels"] = [*named, *flags.channel_objects]
         if self.config.parameters:
             continues = flags.resume or flags.tests
             lessons = self.start.run["lessons"] if self.start and continues else None

@@ -17,6 +17,7 @@ class Request:
     command: tuple[str, ...] = ()  # as it was typed
     env_object: Any = None  # a maker, an instance or an `Env`, in place of the setting `env`
     is_same_object: bool = False  # whether the policy that it starts from trained on `env_object`
+    channel_objects: tuple[Any, ...] = ()  # instances, beside the setting `side_channels`
     has_folder: bool = True  # whether a new run writes one
     name: str | None = None
     store_dir: str = "save_model"

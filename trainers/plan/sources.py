@@ -157,7 +157,7 @@ def _loaded(flags: Request, origin: Origin) -> Layer:
     """Return the settings that a test or a new run takes from a checkpoint."""
     if not (start := origin.checkpoint):
         return Layer({})
-    kept = ["env", "scene", "player_args", *PREPROCESSING]
+    kept = ["env", "scene", "player_args", "side_channels", *PREPROCESSING]
     if flags.tests:  # under the conditions of training
         kept += ["max_steps", "copies", "seed", "env_seed", "timeout", "environment_parameters"]
         kept += ["sample", *fields(UnitySettings)]
@@ -177,7 +177,7 @@ def _in_other_env(stored: Layer, flags: Request, origin: Origin, env: Source) ->
         return stored
     kept = ["seed", *_INPUT_SETTINGS] if env.kind in ("gymnasium", "mujoco") else ["seed"]
     if env.kind in UNITY:  # as when the editor tests what a build trained
-        kept += ["environment_parameters"]
+        kept += ["environment_parameters", "side_channels"]
     for name in filter(stored.get, ("env_kwargs", "player_args")):
         warn(f"Leaving out the {name}, which were for {previous}.")
     return Layer(_policy_settings(flags, origin) | _only(stored.values, kept), stored.source)

@@ -1,6 +1,6 @@
 """Collectors step environments and pass the results to learners. Ray has its own, in cluster/."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from time import perf_counter as clock
@@ -47,6 +47,9 @@ class EnvInfo(Protocol):
 
     def share_wrappers(self, state: WrapperState) -> None:
         return None
+
+    def side_channels(self) -> Sequence[Any]:
+        return ()
 
     def save_logs(self, folder: Path) -> None:
         return None

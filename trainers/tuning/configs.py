@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import PureWindowsPath
 from typing import Any
 
+from .. import plugins
 from ..config.merge import merge
 from ..config.parse import Layer, parse
 from ..config.run_settings import BUDGETS, MAX_SEED
@@ -19,7 +20,7 @@ _SETS_AN_UPDATES_FRAMES = ("rollout", "updates_per_frame")
 # A resume may change these, since they change no score.
 _INCIDENTAL = {"version", "models", "workers", "device", "threads", "timeout", "restarts", "wandb"}
 _INCIDENTAL |= {"info", "save_frequency", "keep_checkpoints", "video_frequency", "video_seconds"}
-_PATHS = ("env", "algorithm", "encoder", "network", "reward_bonus", "callbacks", "demos")
+_PATHS = ("env", *plugins.SETTINGS, "demos")
 
 
 def require_searchable(config: Config) -> None:

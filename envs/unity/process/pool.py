@@ -9,7 +9,7 @@ from queue import Empty, SimpleQueue
 from ...batch import Parameter
 from ...errors import UserError, warn
 from ...runtime import system
-from .. import channels
+from .. import channels, user_channels
 from ..options import UnityOptions
 from ..transport import protocol
 from ..transport.listener import BusyPortError, Listener, PendingCall
@@ -24,12 +24,14 @@ FIRST_BUILD_PORT = 5005
 
 
 class PlayerPool:
-    def __init__(self, build: Path | None, options: UnityOptions) -> None:
+    def __init__(self, build: Path | None, options: UnityOptions, is_evaluation: bool) -> None:
         """A `build` of None stands for the editor."""
         self.build, self.options = build, options
         self.no_graphics = build is not None and not (options.show or options.graphics)
         self.connections: list[Connection] = []
-        self.statistics = channels.Statistics()
+        self.receiver = channels.Receiver()
+        self.side_channels = user_channels.resolve(options.side_channels)
+        self._is_evaluation = is_evaluation
         self.logs: list[PlayerLog] = []
         self.parameters = dict(options.parameters)
         self._inbox: SimpleQueue[PendingCall] = SimpleQueue()
@@ -76,6 +78,14 @@ class PlayerPool:
         for connection in self.connections:
             connection.player.outbox += channels.parameters(parameters, connection.player.seed)
 
+    def broadcast(self) -> None:
+        """What a shared channel has queued outside any player's call is for all that train."""
+        for source in () if self._is_evaluation else self.side_channels:
+            if isinstance(source, user_channels.SharedChannel):
+                data = user_channels.take_queued(source.channel)
+                for connection in self.connections:
+                    connection.player.outbox += data
+
     def turn_on_graphics(self) -> None:
         """Restart every copy with graphics."""
         self.no_graphics = False
@@ -119,7 +129,9 @@ class PlayerPool:
         options = self.options
         # A restarted build gets a new seed, so that it does not repeat its episodes.
         seed = options.seed + copy + options.copies * self._restarts
-        player = PlayerSession(seed, options, self.statistics)
+        about = user_channels.Player(copy, seed, self._is_evaluation)
+        own_channels = user_channels.PlayerChannels(self.side_channels, about)
+        player = PlayerSession(seed, options, self.receiver, own_channels)
         player.outbox = channels.engine(options) + channels.parameters(self.parameters, seed)
         listener.assign(player)
         process = None

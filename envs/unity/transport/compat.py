@@ -14,14 +14,15 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from google.protobuf import descriptor_pb2, descriptor_pool
-from google.protobuf.internal import builder
+
+def install() -> None:
+    """From now on, plain imports of the package work."""
+    if _Finder not in sys.meta_path:
+        sys.meta_path.insert(0, _Finder)
 
 
 def load(module: str) -> Any:
-    """Import `mlagents_envs.<module>`. From then on, plain imports of the package work too."""
-    if _Finder not in sys.meta_path:
-        sys.meta_path.insert(0, _Finder)
+    """Import `mlagents_envs.<module>`."""
     return importlib.import_module(f"mlagents_envs.{module}")
 
 
@@ -40,6 +41,9 @@ class _Finder:
 
 class _Loader(SourceFileLoader):
     def exec_module(self, module: ModuleType) -> None:
+        from google.protobuf import descriptor_pb2, descriptor_pool
+        from google.protobuf.internal import builder
+
         description = _description(Path(self.path))
         for dependency in descriptor_pb2.FileDescriptorProto.FromString(description).dependency:
             importlib.import_module(dependency.removesuffix(".proto").replace("/", ".") + "_pb2")

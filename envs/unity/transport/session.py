@@ -6,8 +6,9 @@ from enum import Enum, auto
 from ...batch import Array
 from ...errors import UserError, warn
 from .. import package
-from ..channels import Statistics
+from ..channels import Receiver
 from ..options import UnityOptions
+from ..user_channels import PlayerChannels
 from . import protocol
 from .listener import PendingCall
 from .protocol import AgentInfo, BehaviorParameters, Message
@@ -26,13 +27,15 @@ class PlayerState(Enum):
 class PlayerSession:
     """Handles the handshake by itself. Each tick is answered by one `step` or `reset`."""
 
-    def __init__(self, seed: int, options: UnityOptions, statistics: Statistics) -> None:
-        self.seed = seed
+    def __init__(
+        self, seed: int, options: UnityOptions, receiver: Receiver, channels: PlayerChannels
+    ) -> None:
+        self.seed, self.channels = seed, channels
         self.state = PlayerState.DISCONNECTED
         self.package_version: str | None = None  # known after the handshake
         self.behaviors: dict[str, BehaviorParameters] = {}  # known once one of its agents reports
         self.outbox = b""  # side-channel data for the next reply
-        self._options, self._statistics = options, statistics
+        self._options, self._receiver = options, receiver
         self._call: PendingCall | None = None
         self._legacy = False
         self._reset_pending = False
@@ -66,20 +69,22 @@ class PlayerSession:
         return None
 
     def step(self, actions: Mapping[str, tuple[Array, Array]]) -> None:
-        self._reply(protocol.step(actions, self.outbox, self._legacy))
-        self.outbox = b""
+        self._reply(protocol.step(actions, self._take_outbox(), self._legacy))
 
     def reset(self) -> None:
         """Reset the scene, now or at its next tick, which is then not reported."""
         self._reset_pending = not self.awaits_reply
         if self.awaits_reply:
-            command = {"command": protocol.RESET, "side_channel": self.outbox}
+            command = {"command": protocol.RESET, "side_channel": self._take_outbox()}
             self._reply(protocol.message(unity_input={"rl_input": command}))
-            self.outbox = b""
 
     def close(self) -> None:
         if self.awaits_reply:
             self._reply(protocol.close_message())
+
+    def _take_outbox(self) -> bytes:
+        data, self.outbox = self.outbox + self.channels.outgoing(), b""
+        return data
 
     def _handshake(self, initialization: Message) -> None:
         version, reported = initialization.communication_version, initialization.package_version
@@ -112,7 +117,7 @@ class PlayerSession:
     def _tick(self, output: Message) -> Reports | None:
         for parameters in output.rl_initialization_output.brain_parameters:
             self.behaviors[parameters.brain_name] = parameters
-        self._statistics.read(output.rl_output.side_channel)
+        self._receiver.read(output.rl_output.side_channel, self.channels.deliver)
         if self._reset_pending:
             self.reset()
             return None

@@ -253,7 +253,7 @@ def test_anything_else_is_refused_with_the_cause(source, message):
 ARGUMENTS = "copies seed max_steps show show_from port host scene timeout env_kwargs frame_stack"
 ARGUMENTS += " resize grayscale action_repeat idle_steps"
 PLAYER = "time_scale target_frame_rate capture_frame_rate quality width height areas graphics"
-PLAYER += " player_args restarts package_version learned_on one_tag_grids parameters"
+PLAYER += " player_args restarts package_version learned_on one_tag_grids parameters side_channels"
 
 
 @pytest.mark.parametrize("argument", [*ARGUMENTS.split(), *PLAYER.split()])
