@@ -243,7 +243,10 @@ class Env(Protocol):
         return ()
 
     def save_logs(self, folder: Path) -> None:
-        """Append to `folder` what the environment has logged since the last call."""
+        """Append to `folder` what the environment has logged since the last call.
+
+        While that folder exists, it may append more by itself, up to and including `close`.
+        """
         return
 
     def close(self) -> None: ...

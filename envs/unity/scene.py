@@ -76,13 +76,15 @@ class Scene(Env):
         if pool.build is None or copies is None:
             return None
         needs_graphics = not pool.no_graphics and (self._camera or not pool.options.show)
+        channels = zip(pool.options.side_channels, pool.side_channels, strict=True)
         options = replace(
             pool.options,
             copies=1,
             seed=seed,
             port=pool.connections[-1].listener.port + 1,
             parameters=dict(pool.parameters),
-            side_channels=pool.side_channels,
+            # A name means the same in any process, and a file's class may not.
+            side_channels=[name if isinstance(name, str) else own for name, own in channels],
             show=False,
             graphics=True if needs_graphics else pool.options.graphics,
             player_args=without_log_file(pool.options.player_args),
@@ -98,8 +100,7 @@ class Scene(Env):
         return [*{id(channel): channel for channel in found}.values()]
 
     def save_logs(self, folder: Path) -> None:
-        for log in self._pool.logs:
-            log.save(folder)
+        self._pool.save_logs(folder)
 
     def render(self) -> Array:
         if self._camera is None:

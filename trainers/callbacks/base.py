@@ -9,10 +9,11 @@ from ..checkpoint.format import Checkpoint
 from ..checkpoint.provenance import Provenance
 from ..checkpoint.run_folder import RunFolder
 from ..config.run_settings import UNITY
-from ..contract import UserError
-from ..files import DeferredErrors
+from ..contract import Env, UserError
+from ..files import DeferredErrors, writing
 from ..policies.policy import Policy
 from ..reports import Row
+from ..training.collector import EnvInfo
 from ..training.scores.summary import Scores
 from ..training.trainer import Trainer
 
@@ -118,6 +119,11 @@ class TrainingRun:
     def with_statistics(self, row: Row) -> Row:
         """A copy of the row as progress.csv has it. Unity's statistics go only to the charts."""
         return {**row} if self.is_unity else {**row, **self.trainer.statistics, **row}
+
+    def save_logs(self, env: EnvInfo | Env) -> None:
+        if self.folder:
+            with self.failures.deferred("a player's log"), writing(self.folder / "player-*.log"):
+                env.save_logs(self.folder)
 
     def train(self) -> None:
         """Train to the end, and call the callbacks in their order."""

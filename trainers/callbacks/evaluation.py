@@ -124,6 +124,7 @@ class Evaluator(BuiltinCallback):
                 if not self._env:
                     with _own_global_generators(self._seed):
                         self._env = self._run.resources.enter_context(self._make_env())
+                    self._run.save_logs(self._env)
                 with _own_global_generators(self._seed):
                     return self._play(self._env)
         except Exception as error:

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Mapping, Sequence
 
 from ..checkpoint.run_folder import RunFolder
-from ..files import unshare, writing
+from ..files import unshare
 from ..reports import COUNTERS, Row, about
 from ..reports.metrics_log import MetricsLog
 from ..reports.mp4 import Video
@@ -134,11 +134,12 @@ class PlayerLogger(FolderCallback):
     def on_start(self, run: TrainingRun) -> None:
         for log in self._folder.player_logs():
             unshare(log)
+        if run.is_unity:
+            self.on_exit(run)
 
     def on_tick(self, run: TrainingRun, rows: list[Row]) -> None:
         if rows:
             self.on_exit(run)
 
     def on_exit(self, run: TrainingRun) -> None:
-        with run.failures.deferred("a player's log"), writing(self._folder.path / "player-*.log"):
-            run.env.save_logs(self._folder.path)
+        run.save_logs(run.env)

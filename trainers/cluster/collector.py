@@ -11,14 +11,14 @@ from typing import Any
 import numpy as np
 import ray
 
-from ..config.run_settings import RunSettings
+from ..config.run_settings import UNITY, RunSettings
 from ..contract import Env, Parameter, Spec, UserError, WrapperState, warn
-from ..files import AppendOnlyFile
+from ..files import AppendOnlyFile, DeferredErrors
 from ..policies.policy import on_cpu
 from ..signals import StopRequest
 from ..training.collector import Collector, EnvInfo
 from ..training.learners import Learners
-from .remote import MAX_LOSSES, Remote, WorkerLost
+from .remote import MAX_LOSSES, SECONDS_TO_CLOSE, Remote, WorkerLost
 from .trajectory import merge_ticks
 from .worker import RolloutRequest, RolloutResult, RolloutWorker, serialize
 
@@ -94,8 +94,24 @@ class RayCollector(Collector):
         return None
 
     def close(self) -> None:
-        for worker in self._workers:
-            worker.close()
+        try:
+            if (env := vars(self).get("env")) and env.kind in UNITY and env.log_folder:
+                self._save_last_logs(env.log_folder)
+        finally:
+            for worker in self._workers:
+                worker.close()
+
+    def _save_last_logs(self, folder: Path) -> None:
+        """A worker that is still busy with a rollout is not waited for."""
+        idle = {index: one for index, one in enumerate(self._workers) if one.has_answered()}
+        for index, worker in idle.items():
+            with contextlib.suppress(WorkerLost, UserError):
+                worker.send("last_logs")
+                if worker.has_answered(SECONDS_TO_CLOSE):
+                    self.env.add_logs(index, worker.receive())
+        if folder.is_dir():
+            with DeferredErrors().deferred("a player's log"):
+                self.env.save_logs(folder)
 
     def _requests(self, learners: Learners) -> list[RolloutRequest]:
         policies = serialize({name: on_cpu(learner.policy) for name, learner in learners.items()})
@@ -183,12 +199,16 @@ class _RemoteEnvs(EnvInfo):
         self.restart = False
         self._statistics: dict[str, list[float]] = {}
         self._logs: dict[str, bytes] = {}
+        self.log_folder: Path | None = None
 
     def add_result(self, worker: int, result: RolloutResult) -> None:
         self.specs = {**result.specs, **self.specs}
         for name, value in result.statistics.items():
             self._statistics.setdefault(name, []).append(value)
-        for name, content in result.logs.items():
+        self.add_logs(worker, result.logs)
+
+    def add_logs(self, worker: int, logs: Mapping[str, bytes]) -> None:
+        for name, content in logs.items():
             own = f"worker-{worker}-{name}"
             self._logs[own] = self._logs.get(own, b"") + content
 
@@ -213,6 +233,7 @@ class _RemoteEnvs(EnvInfo):
         self.wrappers = state
 
     def save_logs(self, folder: Path) -> None:
+        self.log_folder = folder
         for name in [*self._logs]:
             with contextlib.closing(AppendOnlyFile(folder / name)) as log:
                 log.add(self._logs[name])

@@ -17,7 +17,7 @@ from ..contract import UserError, user_code
 
 # An installed troupe is installed on every node. A checkout is at the same path on each.
 _CHECKOUT = [str(Path(__file__).parents[2])] if __name__.startswith("trainers.") else []
-_SECONDS_TO_CLOSE = 15.0
+SECONDS_TO_CLOSE = 15.0
 MAX_LOSSES = 3  # in a row, of one worker or seed
 
 
@@ -60,7 +60,7 @@ class Remote:
         with contextlib.suppress(ray.exceptions.RayError):
             if gracefully and self.has_answered():
                 self.send("close")
-                self.has_answered(_SECONDS_TO_CLOSE)
+                self.has_answered(SECONDS_TO_CLOSE)
             ray.kill(self._actor)
 
 

@@ -87,16 +87,22 @@ class RolloutWorker:
         trajectories = {behavior: actor.trajectory.tables() for behavior, actor in actors.items()}
         statistics = dict(env.statistics())  # first, or the state would hold them too
         state, specs = self._collector.state(), dict(env.specs)
-        reports = statistics, env.wrapper_state(), self._logs()
+        reports = statistics, env.wrapper_state(), self._logs(is_last=False)
         return RolloutResult(trajectories, was_reset, state, specs, *reports)
 
     def close(self) -> None:
         self._resources.close()
 
-    def _logs(self) -> dict[str, bytes]:
+    def last_logs(self) -> dict[str, bytes]:
+        """Close the environment, since a build logs until it quits."""
+        return self._logs(is_last=True)
+
+    def _logs(self, is_last: bool) -> dict[str, bytes]:
         with tempfile.TemporaryDirectory(prefix="troupe-") as folder:
             with writing(Path(folder)):
                 self._collector.env.save_logs(Path(folder))
+            if is_last:
+                self.close()
             return {path.name: path.read_bytes() for path in Path(folder).iterdir()}
 
 

@@ -14,7 +14,7 @@ from ..options import UnityOptions
 from ..transport import protocol
 from ..transport.listener import BusyPortError, Listener, PendingCall
 from ..transport.session import PlayerSession, PlayerState, Reports
-from .build import BuildProcess
+from .build import BuildProcess, without_log_file
 from .connection import POLL_INTERVAL, QUIT_TIMEOUT, Connection, StoppedError
 from .display import VirtualDisplay
 from .logs import PlayerLog
@@ -32,10 +32,11 @@ class PlayerPool:
         self.receiver = channels.Receiver()
         self.side_channels = user_channels.resolve(options.side_channels)
         self._is_evaluation = is_evaluation
-        self.logs: list[PlayerLog] = []
         self.parameters = dict(options.parameters)
         self._inbox: SimpleQueue[PendingCall] = SimpleQueue()
         self._resources = ExitStack()
+        self._logs: list[PlayerLog] = []
+        self._log_folder: Path | None = None
         self._display: str | None = None
         self._package_versions: set[str | None] = set()
         self._restarts = 0
@@ -86,6 +87,12 @@ class PlayerPool:
                 for connection in self.connections:
                     connection.player.outbox += data
 
+    def save_logs(self, folder: Path) -> None:
+        """From now on, new lines are also saved there at every poll, and on closing."""
+        self._log_folder = folder
+        for log in self._logs:
+            log.save(folder)
+
     def turn_on_graphics(self) -> None:
         """Restart every copy with graphics."""
         self.no_graphics = False
@@ -96,6 +103,7 @@ class PlayerPool:
     def close(self) -> None:
         self._closed = True
         with self._resources, ExitStack() as processes:
+            processes.callback(self._save_last_lines)  # once every build has quit
             for connection in self.connections:
                 if connection.process:
                     connected = connection.player.state is not PlayerState.DISCONNECTED
@@ -105,6 +113,15 @@ class PlayerPool:
                 self._inbox.get().reply(protocol.close_message())
             for connection in self.connections:
                 connection.listener.stop()
+
+    def _save_last_lines(self) -> None:
+        for log in self._logs:
+            log.has_ended = True
+        if self._log_folder and self._log_folder.is_dir():
+            try:
+                self.save_logs(self._log_folder)
+            except OSError as error:
+                warn(f"Cannot write a player's log in {self._log_folder}: {error.strerror}.")
 
     def _listen(self, port: int) -> Listener:
         """A build is told its port, so it can skip busy ones. The editor tries only one."""
@@ -136,13 +153,14 @@ class PlayerPool:
         listener.assign(player)
         process = None
         if self.build:
-            self.logs.append(log := PlayerLog(copy))
+            self._logs.append(log := PlayerLog(copy, "evaluation-" * self._is_evaluation))
             self._resources.callback(log.discard)
             arguments = ["--mlagents-port", str(listener.port)]
             arguments += [] if options.show else ["-batchmode"]
             arguments += ["-nographics"] if self.no_graphics else []
             arguments += ["--mlagents-scene-name", options.scene] if options.scene else []
-            arguments += options.player_args
+            own = options.player_args  # a second launch would overwrite their -logFile
+            arguments += own if len(self._logs) == 1 else without_log_file(own)
             process = BuildProcess(self.build, arguments, log, self._display)
         return Connection(listener, player, process, options.timeout)
 
@@ -174,6 +192,9 @@ class PlayerPool:
     def _poll(self) -> Iterator[int]:
         """Restart each build that has failed, and yield its index."""
         self._next_poll = time.monotonic() + POLL_INTERVAL
+        if self._log_folder:
+            with suppress(OSError):  # the caller's next `save_logs` reports it
+                self.save_logs(self._log_folder)
         for copy, connection in enumerate(self.connections):
             has_closed = connection.player.state is PlayerState.CLOSED
             if self.options.show and connection.process and has_closed:
@@ -209,5 +230,6 @@ class PlayerPool:
         old = self.connections[copy]
         assert old.process
         old.process.stop(wait=0.0)
+        old.process.log.has_ended = True
         old.player.close()
         self.connections[copy] = self._launch(copy, old.listener)

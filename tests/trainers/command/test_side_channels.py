@@ -69,7 +69,7 @@ def test_a_script_can_import_mlagents_envs_after_troupe():
 
 
 @pytest.mark.slow
-def test_ray_workers_and_the_evaluation_have_channels(troupe, tmp_path):
+def test_ray_workers_and_the_evaluation_have_channels_and_whole_logs(troupe, tmp_path):
     pytest.importorskip("ray")
     build = echo(tmp_path, TALKS + "\ndef after(): print('Bye')")
     line = f"{QUICK} -t 1 -n a -e {build} -p {free_port()} --max-step 3 --ray local"
@@ -79,3 +79,6 @@ def test_ray_workers_and_the_evaluation_have_channels(troupe, tmp_path):
     assert len(seeds) == 2
     for seed in seeds:
         assert heard_by(build, seed) == ["you are copy 0", f"got {seed}"]
+    logs = {path.name: path.read_text() for path in Path("save_model/a").glob("*.log")}
+    names = "worker-0-player-0.log", "evaluation-player-0.log"
+    assert logs == dict.fromkeys(names, "Loaded the scene\nBye\n")
