@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from .errors import UserError
 from .sensor import Sensor as Sensor
+from .statistic import Statistic
 from .wrapper_state import WrapperState
 
 Array = NDArray[Any]
@@ -236,6 +237,10 @@ class Env(Protocol):
 
     def statistics(self) -> Mapping[str, float]:
         """Return the metrics that the environment has reported since the last call."""
+        return {}
+
+    def recorded_statistics(self) -> Mapping[str, Statistic]:
+        """Return a Unity game's statistics since the last call of this, with how each adds up."""
         return {}
 
     def side_channels(self) -> Sequence[Any]:

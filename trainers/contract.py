@@ -15,6 +15,7 @@ if TYPE_CHECKING or __package__ == "trainers":
     from envs.runtime.isolation import torch_defaults
     from envs.runtime.signals import handling, interruptible
     from envs.runtime.system import interrupt
+    from envs.statistic import HISTOGRAM, Statistic
     from envs.typos import intended
     from envs.unity import package as unity_package
     from envs.unity import read_demo
@@ -28,6 +29,7 @@ else:
     from ..envs.runtime.isolation import torch_defaults
     from ..envs.runtime.signals import handling, interruptible
     from ..envs.runtime.system import interrupt
+    from ..envs.statistic import HISTOGRAM, Statistic
     from ..envs.typos import intended
     from ..envs.unity import package as unity_package
     from ..envs.unity import read_demo

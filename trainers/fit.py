@@ -14,6 +14,7 @@ from .callbacks.checkpoint import CheckpointWriter, OnnxExporter, write_initial
 from .callbacks.evaluation import Evaluator
 from .callbacks.logging import MetricsLogger, PlayerLogger, RowRecorder
 from .callbacks.progress import ProgressDisplay
+from .callbacks.summaries import SummaryWriter
 from .callbacks.video import VideoRecorder
 from .checkpoint.policies import require_rebuildable
 from .checkpoint.run_folder import RunFolder
@@ -92,6 +93,7 @@ def fit(
     builtins: list[BuiltinCallback] = [] if folder else [recorder]
     if folder:  # the logs come first, so that a checkpoint never counts a row that they lack
         builtins += [MetricsLogger(folder, command or sys.argv), PlayerLogger(folder)]
+        builtins += [SummaryWriter(folder)]
         builtins += [CheckpointWriter(folder), OnnxExporter(folder), VideoRecorder(folder)]
     if progress:
         builtins.append(ProgressDisplay())

@@ -4,10 +4,12 @@ import math
 import struct
 import uuid
 import zlib
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 
 from ..batch import Parameter
 from ..errors import UserError, warn
+from ..statistic import Statistic
 from .options import UnityOptions
 from .transport import compat
 
@@ -17,7 +19,6 @@ _Serializer = compat.load("side_channel.side_channel_manager").SideChannelManage
 
 _WINDOW_SIZE = 1280, 720
 _STATISTICS = uuid.UUID("a1d8f7b7-cec8-50f9-b78b-d3e165a78520").bytes_le
-_MOST_RECENT, _SUM = 1, 2  # aggregation methods; the others are averaged
 _MAX_STATISTICS = 1000
 
 
@@ -91,16 +92,22 @@ class Statistics:
     """Aggregates a game's StatsRecorder values as they arrive, so that memory use stays flat."""
 
     def __init__(self) -> None:
-        self._sums: dict[str, tuple[float, int]] = {}  # a total, and what to divide it by
+        # Each has its own reader, whose periods differ.
+        self._for_rows: dict[str, Statistic] = defaultdict(Statistic)
+        self._for_summaries: dict[str, Statistic] = defaultdict(Statistic)
 
     def take(self) -> dict[str, float]:
-        sums, self._sums = self._sums, {}
-        return {name: total / count for name, (total, count) in sums.items()}
+        taken, self._for_rows = self._for_rows, defaultdict(Statistic)
+        return {name: statistic.value for name, statistic in taken.items()}
+
+    def take_recorded(self) -> dict[str, Statistic]:
+        taken, self._for_summaries = self._for_summaries, defaultdict(Statistic)
+        return dict(taken)
 
     def add(self, message: bytes) -> None:
         (length,) = struct.unpack_from("<I", message)
         text, value, method = struct.unpack_from(f"<{length}sfi", message, 4)
         name = text.decode(errors="replace")
-        if math.isfinite(value) and (name in self._sums or len(self._sums) < _MAX_STATISTICS):
-            total, count = (0.0, 0) if method == _MOST_RECENT else self._sums.get(name, (0.0, 0))
-            self._sums[name] = total + value, 1 if method == _SUM else count + 1
+        for period in (self._for_rows, self._for_summaries):
+            if math.isfinite(value) and (name in period or len(period) < _MAX_STATISTICS):
+                period[name].add(value, method)

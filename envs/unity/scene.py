@@ -9,6 +9,7 @@ from typing import Any
 
 from ..batch import Array, Env, Parameter, Spec, Step
 from ..errors import UserError, warn, without_warnings
+from ..statistic import Statistic
 from . import package
 from .agents import AgentTracker
 from .behavior import Behavior
@@ -93,6 +94,9 @@ class Scene(Env):
 
     def statistics(self) -> Mapping[str, float]:
         return self._pool.receiver.statistics.take()
+
+    def recorded_statistics(self) -> Mapping[str, Statistic]:
+        return self._pool.receiver.statistics.take_recorded()
 
     def side_channels(self) -> Sequence[Any]:
         players = (connection.player for connection in self._pool.connections)

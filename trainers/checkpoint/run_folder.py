@@ -12,7 +12,7 @@ from filelock import FileLock, Timeout
 
 from ..config import yaml_file
 from ..contract import UserError
-from ..files import back_up_edits, is_inside, is_regular_file, write_atomic, writing
+from ..files import WriteError, back_up_edits, is_inside, is_regular_file, write_atomic, writing
 from ..reports import metrics_log
 
 ILLEGAL_IN_NAMES = re.compile(r'[<>:"/\\|?*\x00-\x1f]')  # on one system or another
@@ -23,11 +23,15 @@ _MUST_STAY_INSIDE = (
     *("checkpoints/*.pt", "checkpoints/*.experience", "start.pt", "*player-*.log"),
     *(".lock", "config.yaml", "about.yaml", metrics_log.HISTORY, metrics_log.CSV),
 )
+# No behavior's folder may take one of these names, in any letter case.
+_TAKEN = re.compile(
+    r"checkpoints|logs|videos|wandb|seed-\d+|.*\.(yaml|pt|dat|csv|xlsx|onnx|log|png)"
+)
 _PARTIAL_FILES = re.compile(r"\.(\d+|id|.+\.(pt|experience|yaml|dat|csv|xlsx|onnx|mp4))\.partial")
 _INITIAL_FILES = re.compile(
     r"\.lock|\.seeds|(config|about)\.yaml|start\.pt|history\.dat|progress\.(csv|xlsx)|wandb(/.+)?"
     r"|checkpoints(/(last|best|\d+)\.pt|/\d+\.experience)?|logs(/events\.out\.tfevents[.\d]+)?"
-    r"|[^/]+\.onnx"
+    r"|[^/]+\.onnx|(?P<behavior>[^/]+)/(?P=behavior)-\d+\.onnx"
 )
 
 
@@ -90,6 +94,17 @@ class RunFolder:
     def exported_model(self, behavior: str) -> Path:
         return self.path / f"{file_name(behavior)}.onnx"
 
+    def of_behavior(self, behavior: str) -> Path:
+        """The folder where ML-Agents, too, has a behavior's summaries and numbered models."""
+        name = file_name(behavior)
+        path = self.path / (f"{name}-behavior" if _TAKEN.fullmatch(name.lower()) else name)
+        if not is_inside(path, self.path):
+            raise WriteError(f"Cannot write in {path}: it is a link out of the run. Move it away.")
+        return path
+
+    def numbered_model(self, behavior: str, step: int) -> Path:
+        return self.of_behavior(behavior) / f"{file_name(behavior)}-{step}.onnx"
+
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
         """Lock out other trainers. The system releases the lock however this process ends."""
@@ -110,7 +125,9 @@ class RunFolder:
 
     def remove_partial_files(self) -> None:
         """Remove the half-written files of a trainer that was killed."""
-        for folder in ("", "checkpoints", "videos", "wandb"):
+        models = {path.parent for path in self.path.glob("*/.*-*.onnx.partial")}
+        behaviors = [folder.name for folder in models if is_inside(folder, self.path)]
+        for folder in ("", "checkpoints", "videos", "wandb", *behaviors):
             for path in (self.path / folder).glob(".*.partial"):
                 if _PARTIAL_FILES.fullmatch(path.name):
                     with contextlib.suppress(OSError):
@@ -118,7 +135,8 @@ class RunFolder:
 
     def discard(self) -> None:
         """Delete a new run that made no update, unless it holds more than its initial files."""
-        names = (path.relative_to(self.path).as_posix() for path in self.path.rglob("*"))
+        files = (path for path in self.path.rglob("*") if not _holds_models(path))
+        names = (path.relative_to(self.path).as_posix() for path in files)
         if all(map(_INITIAL_FILES.fullmatch, names)):
             shutil.rmtree(self.path, ignore_errors=True)
 
@@ -144,6 +162,10 @@ def file_name(behavior: str) -> str:
     name = behavior.replace("?team=", "-team")
     safe = ILLEGAL_IN_NAMES.sub("-", name).lstrip(".")[:60]
     return safe if safe == name and name else f"{safe}-{zlib.crc32(behavior.encode()):08x}"
+
+
+def _holds_models(folder: Path) -> bool:
+    return not folder.is_symlink() and any(folder.glob("*.onnx"))
 
 
 def _comments(config: bytes) -> set[bytes]:

@@ -12,7 +12,7 @@ import numpy as np
 import ray
 
 from ..config.run_settings import UNITY, RunSettings
-from ..contract import Env, Parameter, Spec, UserError, WrapperState, warn
+from ..contract import Env, Parameter, Spec, Statistic, UserError, WrapperState, warn
 from ..files import AppendOnlyFile, DeferredErrors
 from ..policies.policy import on_cpu
 from ..signals import StopRequest
@@ -198,6 +198,7 @@ class _RemoteEnvs(EnvInfo):
         self.parameters: dict[str, Parameter] = {}
         self.restart = False
         self._statistics: dict[str, list[float]] = {}
+        self._recorded: dict[str, Statistic] = {}
         self._logs: dict[str, bytes] = {}
         self.log_folder: Path | None = None
 
@@ -205,6 +206,8 @@ class _RemoteEnvs(EnvInfo):
         self.specs = {**result.specs, **self.specs}
         for name, value in result.statistics.items():
             self._statistics.setdefault(name, []).append(value)
+        for name, statistic in result.recorded.items():
+            self._recorded.setdefault(name, Statistic()).merge(statistic)
         self.add_logs(worker, result.logs)
 
     def add_logs(self, worker: int, logs: Mapping[str, bytes]) -> None:
@@ -225,6 +228,10 @@ class _RemoteEnvs(EnvInfo):
     def statistics(self) -> Mapping[str, float]:
         reported, self._statistics = self._statistics, {}
         return {name: statistics.fmean(values) for name, values in reported.items()}
+
+    def recorded_statistics(self) -> Mapping[str, Statistic]:
+        recorded, self._recorded = self._recorded, {}
+        return recorded
 
     def wrapper_state(self) -> WrapperState | None:
         return self.wrappers

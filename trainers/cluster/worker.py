@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..contract import Env, Parameter, Spec, Step, WrapperState, make, user_code
+from ..contract import Env, Parameter, Spec, Statistic, Step, WrapperState, make, user_code
 from ..experience.recurrent_state import RecurrentState
 from ..files import writing
 from ..policies.actor import Actor
@@ -42,6 +42,7 @@ class RolloutResult:
     state: Any  # the collector's, at the end of the rollout
     specs: Mapping[str, Spec]
     statistics: Mapping[str, float]
+    recorded: Mapping[str, Statistic]
     wrappers: WrapperState | None
     logs: Mapping[str, bytes]  # what is new in each file
 
@@ -87,7 +88,12 @@ class RolloutWorker:
         trajectories = {behavior: actor.trajectory.tables() for behavior, actor in actors.items()}
         statistics = dict(env.statistics())  # first, or the state would hold them too
         state, specs = self._collector.state(), dict(env.specs)
-        reports = statistics, env.wrapper_state(), self._logs(is_last=False)
+        reports = (
+            statistics,
+            env.recorded_statistics(),
+            env.wrapper_state(),
+            self._logs(is_last=False),
+        )
         return RolloutResult(trajectories, was_reset, state, specs, *reports)
 
     def close(self) -> None:

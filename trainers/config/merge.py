@@ -11,6 +11,7 @@ from . import check, migrations, parameters, schedules
 from .parse import Layer, overlay, parse, strongest
 from .run_settings import (
     ONLINE_STOPS,
+    OUTPUTS,
     PREPROCESSING,
     SELF_PLAY,
     STOPS,
@@ -24,7 +25,8 @@ from .schema import BehaviorConfig, Config
 __all__ = ["Layer", "merge"]
 
 Parsed = Sequence[tuple[Layer, Mapping[str, Any]]]  # each layer, with what `parse` made of it
-_PER_BEHAVIOR = {"algorithm", "frames", "demos", *SELF_PLAY}  # run settings that a behavior may set
+# The run's settings that a behavior may set.
+_PER_BEHAVIOR = {"algorithm", "frames", "demos", *SELF_PLAY, *OUTPUTS}
 
 
 def merge(
@@ -102,6 +104,7 @@ def _merge_behavior(name: str, algorithm: str, parsed: Parsed) -> BehaviorConfig
     """A behavior's section beats the top level of its own layer, but not of a stronger one."""
     merged: dict[str, Any] = {}
     frames, frames_are_inherited, demos, refusal = None, False, (), None
+    outputs: dict[str, int | None] = {}
     for layer, shared in parsed:
         section = layer.behavior(name)
         values = dict(section.values)
@@ -114,12 +117,16 @@ def _merge_behavior(name: str, algorithm: str, parsed: Parsed) -> BehaviorConfig
             frames, frames_are_inherited = own["frames"], layer.inherited
         elif shared.get("frames") or (frames_are_inherited and _has_stop(shared)):
             frames = None
+        outputs = {key: value for key, value in outputs.items() if key not in shared}
+        outputs |= {key: own[key] for key in OUTPUTS if key in own}
         demos = own.get("demos", () if "demos" in shared else demos)
         merged = _override(_override(merged, shared, algorithm), own, algorithm)
     frames = None if _family(algorithm) == Offline.FAMILY else frames
     settings = schedules.build_settings(algorithms.find(algorithm).Settings, merged)
     self_play, scheduled = SelfPlaySettings.of(merged), schedules.among(merged)
-    return BehaviorConfig(algorithm, settings, frames, self_play, demos, refusal, scheduled)
+    return BehaviorConfig(
+        algorithm, settings, frames, self_play, demos, refusal, scheduled, outputs
+    )
 
 
 def _override(weaker: dict[str, Any], values: Mapping[str, Any], algorithm: str) -> dict[str, Any]:

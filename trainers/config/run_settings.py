@@ -15,6 +15,7 @@ PREPROCESSING = (
     *("env_kwargs", "frame_stack", "resize", "grayscale", "action_repeat", "idle_steps"),
     "atari_preprocessing",
 )
+OUTPUTS = ("summary_freq", "checkpoint_interval", "keep_checkpoints")  # a behavior may have its own
 UNITY = ("unity", "editor")  # kinds of environment
 MAX_SEED = 2**31 - 1
 
@@ -55,7 +56,11 @@ class RunSettings:
     eval_frequency: int | None = setting(None, "Frames per evaluation; by default, by its cost", 1)
     sample: bool | None = setting(None, "Sample actions in evaluations; by default, only in Unity")
     save_frequency: int | None = setting(None, "Updates per checkpoint; by default, 3 minutes", 1)
+    checkpoint_interval: int | None = setting(
+        None, "A behavior's frames per numbered checkpoint", 1
+    )
     keep_checkpoints: int | None = setting(5, "Numbered checkpoints to keep; null keeps all", 1)
+    summary_freq: int = setting(50_000, "A Unity behavior's frames per TensorBoard summary", 1)
     video_frequency: int | None = setting(None, "Updates per video; by default, 10 minutes", 1)
     video_seconds: float = setting(15.0, "Length of each video; 0 turns videos off", 0, 3600)
     resampling_interval: int | None = setting(None, "Resets between draws from --sampler", 1)

@@ -37,6 +37,7 @@ class BehaviorConfig:
     demos: tuple[str, ...] = ()  # those of the run's files that its section names
     refusal: str | None = None  # the error to raise if it appears, from an unsupported section
     schedules: Mapping[str, Schedule] = dataclasses.field(default_factory=dict)  # by setting
+    outputs: Mapping[str, int | None] = dataclasses.field(default_factory=dict)  # its own OUTPUTS
 
     def as_data(self) -> dict[str, Any]:
         self_play = (True, *dataclasses.astuple(self.self_play)) if self.self_play else (False,)
@@ -46,6 +47,7 @@ class BehaviorConfig:
             **dict(zip(SELF_PLAY, self_play, strict=False)),
             **({"demos": list(self.demos)} if self.demos else {}),
             **({"refusal": self.refusal} if self.refusal else {}),
+            **self.outputs,
             **_values(self.settings),
         }
 
@@ -65,6 +67,10 @@ class Config:
     def self_play(self, behavior: str) -> SelfPlaySettings | None:
         """These settings apply to all of a behavior's teams, which then share a policy."""
         return None if self.is_offline else self.behavior(without_team(behavior)).self_play
+
+    def output(self, behavior: str, name: str) -> Any:
+        """A behavior's value of one of the run's settings in `OUTPUTS`."""
+        return self.behavior(behavior).outputs.get(name, getattr(self.run, name))
 
     def all_behaviors(self) -> list[BehaviorConfig]:
         """The configs of the behaviors that have a section, and the config of any other."""

@@ -121,6 +121,8 @@ def while_fitting(
     A critic shares no weights with the policy, so the two learn on separate cores.
     """
     metrics["explained_variance"] = explained_variance(returns, advantages)
+    metrics["value_mean"] = (returns - advantages).mean().item()
+    metrics["value_error"] = advantages.double().square().mean().item()
     threads = torch.get_num_threads()  # a new thread does not inherit this
     cores = free_cores.get() or Semaphore()
 

@@ -3,10 +3,12 @@
 import contextlib
 import re
 import struct
+import textwrap
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+import numpy as np
 from google.protobuf.message import DecodeError
 from tensorboardX import summary
 from tensorboardX.proto.event_pb2 import Event, SessionLog
@@ -19,12 +21,13 @@ from .mp4 import Video
 # A record is its length, a checksum of that, an event, and a checksum of that.
 _LENGTH, _CHECKSUM = struct.Struct("<Q"), struct.Struct("<I")
 _HEADER_SIZE = _LENGTH.size + _CHECKSUM.size
+_BINS = 30
 _OWN_NAME = re.compile(r"events\.out\.tfevents\.\d+\.\d{9}")  # other writers add a host name
 
 
 class TensorBoardLogger:
     def __init__(self, folder: Path, frames: int) -> None:
-        """Drop the points after `frames`, which is the total over all behaviors."""
+        """Drop the points after `frames`."""
         for path in folder.glob("events.out.tfevents.*"):
             if _OWN_NAME.fullmatch(path.name) and is_regular_file(path):
                 _rewind(path, frames)
@@ -39,6 +42,23 @@ class TensorBoardLogger:
         for name, value in scalars.items():
             event.summary.MergeFrom(summary.scalar(name, value))
         self._add(event)
+
+    def add_verbatim(
+        self, scalars: Mapping[str, float], histograms: Mapping[str, Sequence[float]], frames: int
+    ) -> None:
+        """Unlike `add`, this leaves the spaces in a tag."""
+        values = [Summary.Value(tag=tag, simple_value=value) for tag, value in scalars.items()]
+        for tag, samples in histograms.items():
+            low, high = min(samples), max(samples)
+            # numpy refuses to divide a range that is narrower than its rounding.
+            edges = np.linspace(low, high, _BINS + 1) if high > low else np.array([low, high])
+            histogram = summary.make_histogram(np.array(samples), edges)
+            values.append(Summary.Value(tag=tag, histo=histogram))
+        self._add(Event(step=frames, summary=Summary(value=values)))
+
+    def add_text(self, tag: str, text: str, frames: int) -> None:
+        """It is shown as it is, and not as Markdown."""
+        self._add(Event(step=frames, summary=summary.text(tag, textwrap.indent(text, "\t"))))
 
     def add_video(self, video: Video) -> None:
         """As an animated image. Later scalars may precede it, which file version 2 allows."""

@@ -9,7 +9,7 @@ from typing import Any, Protocol, cast
 import numpy as np
 
 from ..config.run_settings import UNITY
-from ..contract import Env, Parameter, Spec, Step, WrapperState
+from ..contract import Env, Parameter, Spec, Statistic, Step, WrapperState
 from ..signals import StopRequest
 from .learners import Behaviors, Learners
 from .self_play.env import SelfPlayEnv
@@ -47,6 +47,9 @@ class EnvInfo(Protocol):
 
     def share_wrappers(self, state: WrapperState) -> None:
         return None
+
+    def recorded_statistics(self) -> Mapping[str, Statistic]:
+        return {}
 
     def side_channels(self) -> Sequence[Any]:
         return ()

@@ -98,6 +98,11 @@ class Learner:
         return self.algorithm.policy
 
     @property
+    def settings(self) -> Any:
+        """Its algorithm's, as far as any schedules have come."""
+        return self._settings
+
+    @property
     def acting_policy(self) -> Policy:
         """The policy itself, or while it learns in the background, a copy that lags behind it."""
         return self._lagging_policy or self.algorithm.policy

@@ -9,7 +9,7 @@ from typing import Any
 from .. import plugins
 from ..config.merge import merge
 from ..config.parse import Layer, parse
-from ..config.run_settings import BUDGETS, MAX_SEED
+from ..config.run_settings import BUDGETS, MAX_SEED, OUTPUTS
 from ..config.schema import OTHERS, BehaviorConfig, Config
 from ..contract import UserError, warn
 from ..setting_fields import fields
@@ -19,7 +19,7 @@ from .space import Range, Space
 _SETS_AN_UPDATES_FRAMES = ("rollout", "updates_per_frame")
 # A resume may change these, since they change no score.
 _INCIDENTAL = {"version", "models", "workers", "device", "threads", "timeout", "restarts", "wandb"}
-_INCIDENTAL |= {"info", "save_frequency", "keep_checkpoints", "video_frequency", "video_seconds"}
+_INCIDENTAL |= {"info", "save_frequency", *OUTPUTS, "video_frequency", "video_seconds"}
 _PATHS = ("env", *plugins.SETTINGS, "demos")
 
 

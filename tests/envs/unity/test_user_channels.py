@@ -44,7 +44,7 @@ def heard_by(build, seed):
 
 
 def heard_bytes(build, seed):
-    return Path(f"{build}.{seed}").read_bytes().splitlines()
+    return Path(f"{build}.{seed}").read_bytes().split(b"\n")[:-1]
 
 
 def says(*texts):

@@ -7,7 +7,7 @@ from ... import algorithms
 from ...errors import unknown
 from ...setting_fields import fields
 from ..values import mapping, spelling
-from . import network_section, reward_section
+from . import network_section, output_section, reward_section
 from .context import KNOWN, CommandContext, UnsupportedSection, take_all, take_section
 from .keys import FALSE, TEXT, KeyReader
 
@@ -41,10 +41,8 @@ _SELF_PLAY = {
 }
 # Keys with no counterpart in troupe, each with the values that need no warning.
 _UNSUPPORTED: dict[str, tuple[str, ...]] = {
-    **dict.fromkeys(
-        ["time_horizon", "summary_freq", "keep_checkpoints", "checkpoint_interval"], ()
-    ),
-    **dict.fromkeys(["even_checkpoints", "threaded", "hyperparameters/shared_critic"], FALSE),
+    "time_horizon": (),
+    **dict.fromkeys(["threaded", "hyperparameters/shared_critic"], FALSE),
     "framework": ("pytorch",),
     "hyperparameters/beta_schedule": ("constant",),
     "hyperparameters/epsilon_schedule": ("constant",),
@@ -79,7 +77,7 @@ def translate(keys: KeyReader, command: CommandContext) -> dict[str, Any]:
         )
     values: dict[str, Any] = {"algorithm": trainer, "on_policy": {"log_std": _LOG_STD}, "ppo": {}}
     values |= take_all(keys, _ANY_ALGORITHM) | network_section.translate(keys, command)
-    values |= _self_play(keys)
+    values |= _self_play(keys) | output_section.translate(keys, values["frames"])
     reward_section.add_to(keys, values, command.algorithm or trainer, command)
     default = "constant" if trainer == "sac" else "linear"
     schedule = spelling(keys.take("hyperparameters/learning_rate_schedule", TEXT, default))

@@ -31,8 +31,16 @@ class RecentEpisodes:
         self.clock = 0.0
         self.since = 0.0  # it holds every episode that ended after this time
         self.ended: list[tuple[Any, ...]] = []  # the time of each, and then its `EpisodeResult`
+        self._watched: list[EpisodeResult] | None = None
+
+    def watch(self) -> list[EpisodeResult]:
+        """Return a list that gains every episode that ends from now on. The caller empties it."""
+        self._watched = []
+        return self._watched
 
     def add(self, episodes: Sequence[EpisodeResult], agents: int) -> None:
+        if self._watched is not None:
+            self._watched += episodes
         self.ended += [(self.clock, *episode) for episode in episodes]
         if len(self.ended) > 2 * (keep := max(self._capacity, agents)):
             self.since, self.ended = self._window(keep)

@@ -1,0 +1,35 @@
+"""ML-Agents' TensorBoard tags, and which column of a row has the meaning of each."""
+
+from collections.abc import Mapping
+
+from . import Row
+
+REWARD, LENGTH = "Environment/Cumulative Reward", "Environment/Episode Length"
+GROUP_REWARD, LESSON = "Environment/Group Cumulative Reward", "Environment/Lesson Number/{}"
+EXTRINSIC_REWARD, ELO = "Policy/Extrinsic Reward", "Self-play/ELO"
+ENTROPY, POLICY_LOSS = "Policy/Entropy", "Losses/Policy Loss"
+TEMPERATURE = "Policy/{} Entropy Coeff"  # Continuous or Discrete
+
+# By column. To chart another one under ML-Agents' name, add it to one of these tables.
+COLUMNS = {
+    "lr": "Policy/Learning Rate",
+    "policy_loss": POLICY_LOSS,
+    "value_mean": "Policy/Extrinsic Value Estimate",
+    "value_error": "Losses/Value Loss",
+    "gail_loss": "Losses/GAIL Loss",
+    "cloning_loss": "Losses/Pretraining Loss",
+}
+# An algorithm whose columns mean something else.
+COLUMNS_OF = {
+    "poca": {
+        "value_mean": "Policy/Extrinsic Baseline Estimate",
+        "value_error": "Losses/Baseline Loss",
+    },
+}
+# A column here is a mean over steps, and its tag is a sum over an episode.
+PER_EPISODE = {"curiosity": "Policy/Curiosity Reward"}
+SETTINGS = {"clip": "Policy/Epsilon", "entropy": "Policy/Beta"}  # by setting
+
+
+def tagged(row: Row, tags: Mapping[str, str]) -> dict[str, float]:
+    return {tag: row[column] for column, tag in tags.items() if row.get(column) is not None}
