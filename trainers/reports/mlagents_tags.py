@@ -17,6 +17,9 @@ COLUMNS = {
     "value_mean": "Policy/Extrinsic Value Estimate",
     "value_error": "Losses/Value Loss",
     "gail_loss": "Losses/GAIL Loss",
+    "gail_kl": "Losses/GAIL KL Loss",
+    "gail_beta": "Policy/GAIL Beta",
+    "rnd_loss": "Losses/RND Loss",
     "cloning_loss": "Losses/Pretraining Loss",
 }
 # An algorithm whose columns mean something else.
@@ -27,7 +30,7 @@ COLUMNS_OF = {
     },
 }
 # A column here is a mean over steps, and its tag is a sum over an episode.
-PER_EPISODE = {"curiosity": "Policy/Curiosity Reward"}
+PER_EPISODE = {"curiosity": "Policy/Curiosity Reward", "rnd": "Policy/Rnd Reward"}
 SETTINGS = {"clip": "Policy/Epsilon", "entropy": "Policy/Beta"}  # by setting
 
 

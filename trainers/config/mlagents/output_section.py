@@ -1,5 +1,6 @@
 """How often a behavior writes summaries and checkpoints, translated into troupe's settings."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -15,7 +16,7 @@ _PERIODS = {
 
 def translate(keys: KeyReader, max_steps: int) -> dict[str, Any]:
     values = take_all(keys, _PERIODS)
-    count = keys.take("keep_checkpoints", replace(KNOWN["keep_checkpoints"], low=-1), 5)
+    count = keys.take("keep_checkpoints", replace(KNOWN["keep_checkpoints"], low=-math.inf), 5)
     values["keep_checkpoints"] = count if count and count > 0 else None  # all of them
     if keys.take("even_checkpoints", BOOLEAN):
         if not values["keep_checkpoints"]:
