@@ -83,7 +83,7 @@ def test_each_behavior_has_the_tags_values_and_steps_of_mlagents_learn(editor):
 
     assert team["Environment/Cumulative Reward"] == [(60, 0.5), (120, 0.5)]
     assert team["Environment/Group Cumulative Reward"] == [(60, 1), (120, 1)]
-    assert team["My Game/sum"][1] == (120, 47)  # the ticks from 31 to 60
+    assert team["My Game/sum"][1] == (120, sum(tick % 4 for tick in range(31, 61)))
     assert {"Self-play/ELO", "Losses/Baseline Loss"} <= team.keys()
     assert "Environment/Group Cumulative Reward" not in ball
     assert curve("a", "Ball/return_mean")
