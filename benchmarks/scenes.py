@@ -164,7 +164,9 @@ def main() -> None:
     make, frames = SCENES[flags["SCENE"]], int(float(flags["FRAMES"]))
     with Path(flags["LOG"]).open("w", 1, newline="") as log, suppress(EOFError):
         write = csv.writer(log).writerow
-        serve(lambda seed: Logged(make(seed % 2**32), frames, write), int(flags["--port"]), wait=300)
+        serve(
+            lambda seed: Logged(make(seed % 2**32), frames, write), int(flags["--port"]), wait=300
+        )
 
 
 if __name__ == "__main__":

@@ -29,7 +29,9 @@ from envs.runtime.system import Dependent
 
 ROOT = Path(__file__).parents[1]
 FRAMES = {"3DBall": 300_000, "Pyramids": 500_000, "Walker": 3_000_000}
-NO_CHECKPOINTS = "default_settings: {checkpoint_interval: 1000000000}\n"  # its export needs old torch
+NO_CHECKPOINTS = (
+    "default_settings: {checkpoint_interval: 1000000000}\n"  # its export needs old torch
+)
 
 
 def play(trainer: list[str], scene: str, log: Path) -> None:

@@ -106,8 +106,7 @@ class _Summaries:
         self._groups.clear()
 
     def add_update(self, row: Row) -> None:
-        algorithm = self._trainer.config.behavior(self._behavior).algorithm
-        values = tags.tagged(row, tags.COLUMNS | tags.COLUMNS_OF.get(algorithm, {}))
+        values = tags.tagged(row, tags.COLUMNS)
         if length := row.get("length_mean"):
             values |= {
                 tag: mean * length for tag, mean in tags.tagged(row, tags.PER_EPISODE).items()

@@ -95,6 +95,7 @@ class Critic(ValueRegression):
         values, last_values = map(self._values_by_head, (rollout.inputs, rollout.last_inputs))
         advantages = advantages_by_head(rollout, values, last_values, settings)
         returns, epochs = values + advantages, epochs or settings.epochs
+        metrics |= estimate_metrics("value", values, returns, settings)
         fit = partial(self._fit, (rollout.inputs,), values, returns, epochs, lr)
         return while_fitting(fit, returns.sum(1), advantages.sum(1), metrics)
 
@@ -111,6 +112,15 @@ def explained_variance(returns: Tensor, advantages: Tensor) -> float:
     return float(1 - advantages.var(correction=0) / (returns.var(correction=0) + 1e-8))
 
 
+def estimate_metrics(
+    name: str, estimates: Tensor, returns: Tensor, settings: OnPolicy
+) -> dict[str, float]:
+    """Each head's mean, and the mean squared error over all heads, of estimates [N, heads]."""
+    columns = [f"{name}_mean", *(f"{head.signal}_{name}_mean" for head in settings.signal_heads())]
+    error = (returns - estimates).double().square().mean().item()
+    return dict(zip(columns, estimates.mean(0).tolist(), strict=True)) | {f"{name}_error": error}
+
+
 @contextmanager
 def while_fitting(
     fit: Callable[[], dict[str, float]],
@@ -123,8 +133,6 @@ def while_fitting(
     A critic shares no weights with the policy, so the two learn on separate cores.
     """
     metrics["explained_variance"] = explained_variance(returns, advantages)
-    metrics["value_mean"] = (returns - advantages).mean().item()
-    metrics["value_error"] = advantages.double().square().mean().item()
     threads = torch.get_num_threads()  # a new thread does not inherit this
     cores = free_cores.get() or Semaphore()
 

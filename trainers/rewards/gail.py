@@ -108,5 +108,7 @@ class GAILReward:
         settings, terminal = self.settings, terminal.float()
         actions = one_hot_actions(actions, self._spec) * settings.gail_actions
         pairs = self._read(inputs).extended(torch.cat([actions, terminal[:, None]], 1))
-        gamma = next((h.gamma for h in settings.signal_heads() if h.signal == "gail"), settings.gamma)
+        gamma = next(
+            (h.gamma for h in settings.signal_heads() if h.signal == "gail"), settings.gamma
+        )
         return pairs, 1 + (horizon(gamma) - 1) * terminal

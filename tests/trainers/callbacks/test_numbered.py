@@ -125,6 +125,13 @@ def test_a_trainer_files_keys_mean_what_they_do_in_mlagents(troupe, keys, flags,
     assert (own["summary_freq"], own["checkpoint_interval"], own["keep_checkpoints"]) == expected
 
 
+@pytest.mark.parametrize(("more", "anneals"), [("", True), (", anneal: false", False)])
+def test_summary_freq_alone_marks_a_trainer_file(troupe, more, anneals):
+    Path("c.yaml").write_text(f"behaviors: {{Ball: {{summary_freq: 7{more}}}}}")
+    own = yaml.safe_load(troupe("-u --config-file c.yaml --print-config")[1])["behaviors"]["Ball"]
+    assert (own["summary_freq"], own["anneal"], "keep_checkpoints" in own) == (7, anneals, anneals)
+
+
 def test_even_checkpoints_need_a_number_to_keep(troupe):
     keys = "max_steps: 9, even_checkpoints: true, keep_checkpoints: -1"
     Path("c.yaml").write_text(f"behaviors: {{Ball: {{{keys}}}}}")

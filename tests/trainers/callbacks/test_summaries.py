@@ -1,4 +1,4 @@
-"""ML-Agents' summaries. The expected values are what mlagents-learn 1.1.0 wrote for this scene."""
+"""ML-Agents' summaries. Their tags and meanings are those of mlagents-learn 1.1.0's event files."""
 
 import itertools
 import math
@@ -19,7 +19,7 @@ from trainers.checkpoint.run_folder import RunFolder
 SHARED = "max_steps: 120, summary_freq: %d, hyperparameters: {buffer_size: 20, num_epoch: 1}"
 FILE = f"""
 behaviors:
-  Ball: {{{SHARED % 40}, reward_signals: {{extrinsic: {{strength: 2}}}}}}
+  Ball: {{{SHARED % 40}, reward_signals: {{extrinsic: {{strength: 2}}, rnd: {{}}}}}}
   Team: {{{SHARED % 60}, trainer_type: poca, self_play: {{}}}}
 environment_parameters:
   mass: 2
@@ -58,7 +58,7 @@ def read(folder):
 
 
 def test_each_behavior_has_the_tags_values_and_steps_of_mlagents_learn(editor):
-    line = "-n a --set hidden=4 --set lr=1e-9"
+    line = "-n a --set hidden=4 --set lr=1e-9 --set clip_end=0.1"
     status, _, err, _ = editor(line, scene(), FILE, actions(3, [2]))
     assert status == 0, err
     assert "summary_freq" not in err
@@ -76,7 +76,9 @@ def test_each_behavior_has_the_tags_values_and_steps_of_mlagents_learn(editor):
     entropy = events.Scalars("Policy/Entropy")[0].value
     assert entropy == pytest.approx(math.log(math.tau * math.e) / 2 + math.log(2), abs=0.005)
     learning = {"Losses/Policy Loss", "Losses/Value Loss", "Policy/Extrinsic Value Estimate"}
-    assert learning | {"Policy/Learning Rate", "Policy/Beta", "Policy/Epsilon"} <= ball.keys()
+    assert learning | {"Policy/Learning Rate", "Policy/Beta"} <= ball.keys()
+    assert {"Policy/Rnd Value Estimate", "Policy/Rnd Reward", "Losses/RND Loss"} <= ball.keys()
+    assert ball["Policy/Epsilon"][0] == (40, 0.2 - 0.1 * 20 / 120)  # of the update at 20 frames
     returns = events.Histograms("Environment/Cumulative Reward_hist")[1].histogram_value
     assert (returns.num, returns.min, returns.max) == pytest.approx((8, 0.65, 0.9))
     assert sum(events.Histograms("My Game/spread_hist")[1].histogram_value.bucket) == 20
@@ -84,7 +86,7 @@ def test_each_behavior_has_the_tags_values_and_steps_of_mlagents_learn(editor):
     assert team["Environment/Cumulative Reward"] == [(60, 0.5), (120, 0.5)]
     assert team["Environment/Group Cumulative Reward"] == [(60, 1), (120, 1)]
     assert team["My Game/sum"][1] == (120, sum(tick % 4 for tick in range(31, 61)))
-    assert {"Self-play/ELO", "Losses/Baseline Loss"} <= team.keys()
+    assert learning | {"Self-play/ELO", "Losses/Baseline Loss"} <= team.keys()
     assert "Environment/Group Cumulative Reward" not in ball
     assert curve("a", "Ball/return_mean")
 

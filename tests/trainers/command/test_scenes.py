@@ -188,8 +188,8 @@ def test_a_late_behavior_reveals_a_misspelling_and_the_run_is_saved(editor):
 
 def test_a_behaviors_name_cannot_lead_out_of_the_run_folder(editor, tmp_path):
     editor(f"{QUICK} -n a -t 1", ({"../../x?team=0": [decides(1)]} for _ in range(9)))
-    [brain] = tmp_path.rglob("*.onnx")
-    assert brain.parent == tmp_path / "save_model/a"
+    [brain], [numbered] = (tmp_path.glob(f"save_model/a/{name}.onnx") for name in ("*", "*/*"))
+    assert {*tmp_path.rglob("*.onnx")} == {brain, numbered}
 
 
 def test_nan_is_named_and_the_last_good_policy_is_kept(editor):

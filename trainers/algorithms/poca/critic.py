@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from ...batches import Inputs, concatenate, minibatches, one_hot_actions, select_rows, tensors
-from ...critics.value import child_generator, while_fitting
+from ...critics.value import child_generator, estimate_metrics, while_fitting
 from ...experience.returns import advantages_by_head
 from ...networks.attention import HEADS, MemberAttention
 from ...networks.distributions.head import Head
@@ -72,13 +72,15 @@ class GroupCritic:
     ) -> AbstractContextManager[Tensor]:
         if not self.network.observation_encoder.has_statistics():
             self.network.observation_encoder.update_normalizer(rollout.inputs)
-        returns, advantages = self.returns_and_advantages(rollout)
+        returns, advantages = self.returns_and_advantages(rollout, metrics)
         epochs, lr = epochs or self.settings.epochs, self.settings.critic_rate(progress)
         fit = partial(self._fit, rollout, returns, epochs, lr)
         return while_fitting(fit, returns.sum(1), advantages.sum(1), metrics)
 
     @torch.no_grad()
-    def returns_and_advantages(self, rollout: GroupRollout) -> tuple[Tensor, Tensor]:
+    def returns_and_advantages(
+        self, rollout: GroupRollout, metrics: dict[str, float] | None = None
+    ) -> tuple[Tensor, Tensor]:
         """The group's lambda-returns [N, H], and each member's advantage over its baseline.
 
         A terminated member bootstraps from the rest of its group, which is its posthumous credit.
@@ -98,6 +100,9 @@ class GroupCritic:
         returns = values[:count] + advantages_by_head(
             team, values[:count], values[count:], settings
         )
+        if metrics is not None:
+            metrics |= estimate_metrics("value", values[:count], returns, settings)
+            metrics |= estimate_metrics("baseline", baselines[:count], returns, settings)
         return returns, returns - baselines[:count]
 
     @compilable

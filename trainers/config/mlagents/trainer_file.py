@@ -20,7 +20,10 @@ from .trainer_section import with_defaults
 _FILE_KEYS = {"default_settings", "env_settings", "engine_settings", "checkpoint_settings"}
 _FILE_KEYS |= {"torch_settings"}
 _TRAINER_KEYS = {"trainer_type", "hyperparameters", "network_settings", "reward_signals"}
+_TRAINER_KEYS |= {"even_checkpoints"}
 _TRAINER_KEYS |= {"max_steps", "time_horizon", "summary_freq", "behavioral_cloning", "init_path"}
+# A behavior has these in both formats, so they tell only in a file that has no other key.
+_SHARED_KEYS = {"time_horizon", "summary_freq", "checkpoint_interval", "keep_checkpoints"}
 
 _RUN_SETTINGS = {
     "env_settings/env_path": "env",
@@ -52,6 +55,9 @@ def is_trainer_file(data: Mapping[str, Any]) -> bool:
     behaviors = top["behaviors"] if isinstance(top.get("behaviors"), dict) else {}
     sections = [behaviors, *(own for own in behaviors.values() if isinstance(own, dict))]
     entries = [(spelling(key), value) for section in sections for key, value in section.items()]
+    settings = {spelling(key) for section in sections[1:] for key in section}
+    if top.keys() - {"behaviors", "environment_parameters"} or settings - _SHARED_KEYS:
+        entries = [(key, value) for key, value in entries if key not in _SHARED_KEYS]
     return bool(top.keys() & _FILE_KEYS) or any(
         key in _TRAINER_KEYS or (key == "self_play" and isinstance(value, dict))
         for key, value in entries
