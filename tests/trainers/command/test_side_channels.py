@@ -12,7 +12,7 @@ import trainers
 from tests.envs.unity.programs import CHECKOUT, echo, launches
 from tests.envs.unity.scripted import ScriptedPlayer, free_port
 from tests.envs.unity.test_user_channels import ID, TALKS, RawBytes, chat, heard, heard_by
-from tests.trainers.command.test_scenes import QUICK, editor, episodes  # noqa: F401
+from tests.trainers.command.test_scenes import QUICK, editor, episodes, state  # noqa: F401
 
 SMALL = {"rollout": 4, "epochs": 1, "hidden": 4, "updates": 2, "progress": False}
 
@@ -82,3 +82,12 @@ def test_ray_workers_and_the_evaluation_have_channels_and_whole_logs(troupe, tmp
     logs = {path.name: path.read_text() for path in Path("save_model/a").glob("*.log")}
     names = "worker-0-player-0.log", "evaluation-player-0.log"
     assert logs == dict.fromkeys(names, "Loaded the scene\nBye\n")
+
+
+def test_an_error_in_a_channel_names_its_line_and_what_was_learned_is_saved(editor):  # noqa: F811
+    more = "\n    def on_step(self, player):\n        self.n = getattr(self, 'n', 0) + 1\n"
+    name = chat(Path(), more + "        1 / (12 - self.n)\n")
+    status, _, err, _ = editor(f"{QUICK} -n a --set side_channels={name}", episodes())
+    line = len(Path("chat.py").read_text().splitlines())
+    assert (status, "Traceback" in err, state("a")["updates"]) == (2, False, 2)
+    assert f"chat.py, line {line}. ZeroDivisionError" in err
