@@ -12,6 +12,7 @@ import trainers
 from tests.envs.unity.programs import CHECKOUT, echo, launches
 from tests.envs.unity.scripted import ScriptedPlayer, free_port
 from tests.envs.unity.test_user_channels import ID, TALKS, RawBytes, chat, heard, heard_by
+from tests.trainers.callbacks.test_summaries import read
 from tests.trainers.command.test_scenes import QUICK, editor, episodes, state  # noqa: F401
 
 SMALL = {"rollout": 4, "epochs": 1, "hidden": 4, "updates": 2, "progress": False}
@@ -69,10 +70,12 @@ def test_a_script_can_import_mlagents_envs_after_troupe():
 
 
 @pytest.mark.slow
-def test_ray_workers_and_the_evaluation_have_channels_and_whole_logs(troupe, tmp_path):
+def test_ray_workers_and_the_evaluation_have_channels_whole_logs_and_summaries(troupe, tmp_path):
     pytest.importorskip("ray")
-    build = echo(tmp_path, TALKS + "\ndef after(): print('Bye')")
+    coins = "    if tick == 2: records(*[('Coins', 3, 2)] * 2)(player)\n"
+    build = echo(tmp_path, TALKS + coins + "def after(): print('Bye')")
     line = f"{QUICK} -t 1 -n a -e {build} -p {free_port()} --max-step 3 --ray local"
+    line += " --set summary_freq=4"
     status, _, err = troupe(f"{line} --set side_channels={chat(tmp_path)}")
     assert status == 0, err
     seeds = [launch["seed"] for launch in launches(build)]
@@ -82,6 +85,8 @@ def test_ray_workers_and_the_evaluation_have_channels_and_whole_logs(troupe, tmp
     logs = {path.name: path.read_text() for path in Path("save_model/a").glob("*.log")}
     names = "worker-0-player-0.log", "evaluation-player-0.log"
     assert logs == dict.fromkeys(names, "Loaded the scene\nBye\n")
+    summaries = read("a/Ball")[0]
+    assert (summaries["Environment/Episode Length"], summaries["Coins"]) == ([(4, 2)], [(4, 6)])
 
 
 def test_an_error_in_a_channel_names_its_line_and_what_was_learned_is_saved(editor):  # noqa: F811
