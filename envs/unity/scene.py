@@ -1,13 +1,15 @@
 """A Unity scene, in one or more players, as an Env."""
 
 import atexit
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from ..batch import Array, Env, Parameter, Spec, Step
 from ..errors import UserError, warn, without_warnings
+from ..statistic import Statistic
 from . import package
 from .agents import AgentTracker
 from .behavior import Behavior
@@ -41,6 +43,7 @@ class Scene(Env):
         if first_steps:
             return first_steps
         self._to_restart.clear()
+        self._pool.broadcast()
         for behavior in self._behaviors.values():
             behavior.agents = AgentTracker()
         for connection in self._pool.connections:
@@ -49,6 +52,7 @@ class Scene(Env):
 
     def step(self, actions: Mapping[str, Array]) -> Mapping[str, Step]:
         self._first_steps = None
+        self._pool.broadcast()
         replies: list[dict[str, tuple[Array, Array]]] = [{} for _ in self._copies]
         for behavior in self._behaviors.values():
             if behavior.agents.waiting:
@@ -73,12 +77,15 @@ class Scene(Env):
         if pool.build is None or copies is None:
             return None
         needs_graphics = not pool.no_graphics and (self._camera or not pool.options.show)
+        channels = zip(pool.options.side_channels, pool.side_channels, strict=True)
         options = replace(
             pool.options,
             copies=1,
             seed=seed,
             port=pool.connections[-1].listener.port + 1,
             parameters=dict(pool.parameters),
+            # A name means the same in any process, and a file's class may not.
+            side_channels=[name if isinstance(name, str) else own for name, own in channels],
             show=False,
             monitor=False,
             graphics=True if needs_graphics else pool.options.graphics,
@@ -87,11 +94,18 @@ class Scene(Env):
         return partial(_open_quietly, pool.build, options)
 
     def statistics(self) -> Mapping[str, float]:
-        return self._pool.statistics.take()
+        return self._pool.receiver.statistics.take()
+
+    def recorded_statistics(self) -> Mapping[str, Statistic]:
+        return self._pool.receiver.statistics.take_recorded()
+
+    def side_channels(self) -> Sequence[Any]:
+        players = (connection.player for connection in self._pool.connections)
+        found = (channel for player in players for channel in player.channels.by_id.values())
+        return [*{id(channel): channel for channel in found}.values()]
 
     def save_logs(self, folder: Path) -> None:
-        for log in self._pool.logs:
-            log.save(folder)
+        self._pool.save_logs(folder)
 
     def render(self) -> Array:
         if self._camera is None:
@@ -171,8 +185,8 @@ class Scene(Env):
         self._behaviors[name], self.specs[behavior.name] = behavior, behavior.spec
 
 
-def open_scene(build: Path | None, options: UnityOptions) -> Scene:
-    pool = PlayerPool(build, options)
+def open_scene(build: Path | None, options: UnityOptions, is_evaluation: bool = False) -> Scene:
+    pool = PlayerPool(build, options, is_evaluation)
     try:
         pool.open()
         return Scene(pool, options.max_steps)
@@ -183,7 +197,7 @@ def open_scene(build: Path | None, options: UnityOptions) -> Scene:
 
 def _open_quietly(build: Path, options: UnityOptions) -> Scene:
     with without_warnings():
-        return open_scene(build, options)
+        return open_scene(build, options, is_evaluation=True)
 
 
 def _warn_about_version(reported: str | None, wanted: str | None, behavior: Behavior) -> None:

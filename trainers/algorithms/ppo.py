@@ -132,7 +132,9 @@ class PPO(OnPolicyAlgorithm):
         """Where agents sample after training too, noise that served exploration must fade."""
         settings = self.settings
         if settings.log_std_end is not None and self.critic.rewards.has_varied:
-            std = _interpolated(math.exp(settings.log_std), math.exp(settings.log_std_end), progress)
+            std = _interpolated(
+                math.exp(settings.log_std), math.exp(settings.log_std_end), progress
+            )
             self.policy.log_std.detach().clamp_(max=math.log(std))
 
     def _log_probs(self, distribution: Distribution, choices: Tensor) -> Tensor:

@@ -112,6 +112,7 @@ class Critic(ValueRegression):
         values, last_values = map(self._values_by_head, (rollout.inputs, rollout.last_inputs))
         advantages = advantages_by_head(rollout, values, last_values, settings)
         returns, epochs = values + advantages, epochs or settings.epochs
+        metrics |= estimate_metrics("value", values, returns, settings)
         fit = partial(self._fit, (rollout.inputs,), values, returns, epochs, lr)
         return while_fitting(fit, for_policy(self, rollout, returns, advantages, metrics), metrics)
 
@@ -131,6 +132,15 @@ def child_generator(generator: torch.Generator) -> torch.Generator:
 
 def explained_variance(returns: Tensor, advantages: Tensor) -> float:
     return float(1 - advantages.var(correction=0) / (returns.var(correction=0) + 1e-8))
+
+
+def estimate_metrics(
+    name: str, estimates: Tensor, returns: Tensor, settings: OnPolicy
+) -> dict[str, float]:
+    """Each head's mean, and the mean squared error over all heads, of estimates [N, heads]."""
+    columns = [f"{name}_mean", *(f"{head.signal}_{name}_mean" for head in settings.signal_heads())]
+    error = (returns - estimates).double().square().mean().item()
+    return dict(zip(columns, estimates.mean(0).tolist(), strict=True)) | {f"{name}_error": error}
 
 
 def for_policy(

@@ -9,12 +9,12 @@ from queue import Empty, SimpleQueue
 from ...batch import Parameter
 from ...errors import UserError, warn
 from ...runtime import system
-from .. import channels
+from .. import channels, user_channels
 from ..options import UnityOptions
 from ..transport import protocol
 from ..transport.listener import BusyPortError, Listener, PendingCall
 from ..transport.session import PlayerSession, PlayerState, Reports
-from .build import BuildProcess
+from .build import BuildProcess, without_log_file
 from .connection import POLL_INTERVAL, QUIT_TIMEOUT, Connection, StoppedError
 from .display import VirtualDisplay
 from .logs import PlayerLog
@@ -25,16 +25,19 @@ FIRST_BUILD_PORT = 5005
 
 
 class PlayerPool:
-    def __init__(self, build: Path | None, options: UnityOptions) -> None:
+    def __init__(self, build: Path | None, options: UnityOptions, is_evaluation: bool) -> None:
         """A `build` of None stands for the editor."""
         self.build, self.options = build, options
         self.no_graphics = build is not None and not (options.show or options.graphics)
         self.connections: list[Connection] = []
-        self.statistics = channels.Statistics()
-        self.logs: list[PlayerLog] = []
+        self.receiver = channels.Receiver()
+        self.side_channels = user_channels.resolve(options.side_channels)
+        self._is_evaluation = is_evaluation
         self.parameters = dict(options.parameters)
         self._inbox: SimpleQueue[PendingCall] = SimpleQueue()
         self._resources = ExitStack()
+        self._logs: list[PlayerLog] = []
+        self._log_folder: Path | None = None
         self._display: str | None = None
         self._package_versions: set[str | None] = set()
         self._restarts = Restarts(options)
@@ -79,6 +82,20 @@ class PlayerPool:
         for connection in self.connections:
             connection.player.outbox += channels.parameters(parameters, connection.player.seed)
 
+    def broadcast(self) -> None:
+        """What a shared channel has queued outside any player's call is for all that train."""
+        for source in () if self._is_evaluation else self.side_channels:
+            if isinstance(source, user_channels.SharedChannel):
+                data = user_channels.take_queued(source.channel)
+                for connection in self.connections:
+                    connection.player.outbox += data
+
+    def save_logs(self, folder: Path) -> None:
+        """From now on, new lines are also saved there at every poll, and on closing."""
+        self._log_folder = folder
+        for log in self._logs:
+            log.save(folder)
+
     def turn_on_graphics(self) -> None:
         """Restart every copy with graphics."""
         self.no_graphics = False
@@ -89,6 +106,7 @@ class PlayerPool:
     def close(self) -> None:
         self._closed = True
         with self._resources, ExitStack() as processes:
+            processes.callback(self._save_last_lines)  # once every build has quit
             for connection in self.connections:
                 if connection.process:
                     connected = connection.player.state is not PlayerState.DISCONNECTED
@@ -98,6 +116,15 @@ class PlayerPool:
                 self._inbox.get().reply(protocol.close_message())
             for connection in self.connections:
                 connection.listener.stop()
+
+    def _save_last_lines(self) -> None:
+        for log in self._logs:
+            log.has_ended = True
+        if self._log_folder and self._log_folder.is_dir():
+            try:
+                self.save_logs(self._log_folder)
+            except OSError as error:
+                warn(f"Cannot write a player's log in {self._log_folder}: {error.strerror}.")
 
     def _listen(self, port: int) -> Listener:
         """A build is told its port, so it can skip busy ones. The editor tries only one."""
@@ -125,18 +152,21 @@ class PlayerPool:
         options = self.options
         # A restarted build gets a new seed, so that it does not repeat its episodes.
         seed = options.seed + copy + options.copies * self._restarts.total
-        player = PlayerSession(seed, options, self.statistics)
+        about = user_channels.Player(copy, seed, self._is_evaluation)
+        own_channels = user_channels.PlayerChannels(self.side_channels, about)
+        player = PlayerSession(seed, options, self.receiver, own_channels)
         player.outbox = channels.engine(options) + channels.parameters(self.parameters, seed)
         listener.assign(player)
         process = None
         if self.build:
-            self.logs.append(log := PlayerLog(copy))
+            self._logs.append(log := PlayerLog(copy, "evaluation-" * self._is_evaluation))
             self._resources.callback(log.discard)
             arguments = ["--mlagents-port", str(listener.port)]
             if not self._has_window(copy):
                 arguments += ["-batchmode", "-nographics"] if self.no_graphics else ["-batchmode"]
             arguments += ["--mlagents-scene-name", options.scene] if options.scene else []
-            arguments += options.player_args
+            own = options.player_args  # a second launch would overwrite their -logFile
+            arguments += own if len(self._logs) == 1 else without_log_file(own)
             process = BuildProcess(self.build, arguments, log, self._display)
         return Connection(listener, player, process, options.timeout)
 
@@ -168,6 +198,9 @@ class PlayerPool:
     def _poll(self) -> Iterator[int]:
         """Restart each build that has failed, and yield its index."""
         self._next_poll = time.monotonic() + POLL_INTERVAL
+        if self._log_folder:
+            with suppress(OSError):  # the caller's next `save_logs` reports it
+                self.save_logs(self._log_folder)
         for copy, connection in enumerate(self.connections):
             has_closed = connection.player.state is PlayerState.CLOSED
             if self._has_window(copy) and connection.process and has_closed:
@@ -204,5 +237,6 @@ class PlayerPool:
         old = self.connections[copy]
         assert old.process
         old.process.stop(wait=0.0)
+        old.process.log.has_ended = True
         old.player.close()
         self.connections[copy] = self._launch(copy, old.listener)
