@@ -146,6 +146,12 @@ def vector(module):
     return torch.nn.utils.parameters_to_vector(module.parameters()).detach().clone()
 
 
+def step_singly(adam, batches, lr):
+    """In place of `Adam.step_on_each`, for a test that watches `Adam.step`."""
+    for batch in batches:
+        adam.step(batch, lr)
+
+
 def stir(module, size=0.5, seed=1):
     """Move every weight, since a new policy is too bland to show a mistake."""
     generator = torch.Generator().manual_seed(seed)

@@ -117,5 +117,5 @@ class PPO(OnPolicyAlgorithm):
             spec, shift = self.policy.spec, settings.augment_shift
             augmented = random_shift(inputs, spec, shift, self.generator)
         columns = augmented, inputs, rollout.masks, rollout.choices, log_probs, advantages
-        for copies, *batch in rollout.minibatches(columns, settings.batch_size, self.generator):
-            self.optimizer.step((*batch, copies), lr)
+        batches = rollout.minibatches(columns, settings.batch_size, self.generator)
+        self.optimizer.step_on_each(((*batch, copies) for copies, *batch in batches), lr)

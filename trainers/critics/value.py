@@ -60,8 +60,8 @@ class ValueRegression:
         old = self.returns(values) if settings.value_clip else None
         columns = arguments, old, self.returns(returns)
         for _ in range(epochs):
-            for batch in minibatches(columns, settings.batch_size, self.generator):
-                self.optimizer.step(batch, lr)
+            batches = minibatches(columns, settings.batch_size, self.generator)
+            self.optimizer.step_on_each(batches, lr)
         self.network.update_normalizer(arguments[0])
         return as_floats(self.optimizer.metrics(*CRITIC_METRICS))
 

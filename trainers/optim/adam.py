@@ -12,6 +12,7 @@ from ..settings import AlgorithmSettings
 from ..state_keys import state_keys
 from . import Optimizer
 from .compile import compiler_for
+from .compile.step import CompiledStep
 from .flat_params import FlatParams
 
 _EPSILON = 1e-5
@@ -43,6 +44,14 @@ class Adam(Optimizer):
 
     def step(self, batch: tuple[Any, ...], lr: float) -> Tensor:
         return self._step(self._next_rate(lr), *batch)
+
+    def step_on_each(self, batches: Iterable[tuple[Any, ...]], lr: float) -> None:
+        """A `step` for each batch, in order. No batch may depend on the steps before it."""
+        if isinstance(self._step, CompiledStep) and self.first_moment.is_cpu:
+            self._step.series((self._next_rate(lr), *batch) for batch in batches)
+        else:
+            for batch in batches:
+                self.step(batch, lr)
 
     def step_in_parts(self, parts: Iterable[tuple[tuple[Any, ...], float]], lr: float) -> Tensor:
         """One step by gradient accumulation, over parts that come with their weights."""

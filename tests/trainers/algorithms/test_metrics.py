@@ -13,7 +13,7 @@ from envs import Sensor, Spec
 from tests.trainers.demonstrations.test_files import recorded
 from tests.trainers.optim.test_compiled_steps import SMALL, task
 from tests.trainers.runs import rows
-from tests.trainers.toys import bandit_rollout, build, spec, stir, transitions
+from tests.trainers.toys import bandit_rollout, build, spec, step_singly, stir, transitions
 from trainers import algorithms
 from trainers.batches import Inputs
 from trainers.config.merge import Layer, merge
@@ -50,6 +50,7 @@ def last_steps(monkeypatch):
         return step(self, batch, lr)
 
     monkeypatch.setattr(Adam, "step", watched)
+    monkeypatch.setattr(Adam, "step_on_each", step_singly)
     return found
 
 

@@ -13,7 +13,7 @@ import trainers
 from tests.trainers.crews import Pair
 from tests.trainers.demonstrations.test_files import recorded
 from tests.trainers.optim.test_step import traced_each_time
-from tests.trainers.toys import TEAMS, Echo, build, spec, stir, vector
+from tests.trainers.toys import TEAMS, Echo, build, spec, step_singly, stir, vector
 from trainers import algorithms
 from trainers.checkpoint import state
 from trainers.config.merge import Layer, merge
@@ -97,6 +97,7 @@ def test_every_compiled_step_of_a_built_in_algorithm_has_autograds_gradient(
         return result
 
     monkeypatch.setattr(Adam, "step", checked)
+    monkeypatch.setattr(Adam, "step_on_each", step_singly)
     trained(name, more | {"max_grad_norm": None})
     assert optimizers
     assert all(call for adam in optimizers for call in adam._step.compiled.values())

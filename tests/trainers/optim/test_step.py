@@ -3,6 +3,7 @@
 import copy
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
@@ -11,13 +12,13 @@ from torch.nn.utils import vector_to_parameters
 from torch.nn.utils.rnn import pack_padded_sequence
 from torch.testing import assert_close
 
-from tests.trainers.toys import build, spec, stir, vector
+from tests.trainers.toys import build, spec, step_singly, stir, vector
 from trainers.batches import Inputs
 from trainers.networks.mlp import MLP
 from trainers.optim.adam import Adam
 from trainers.optim.compile import compilable, rollout_pass
 from trainers.optim.compile import step as steps
-from trainers.optim.compile.cpu import job, threads
+from trainers.optim.compile.cpu import job, program, threads
 from trainers.optim.compile.step import CompiledStep
 from trainers.optim.target import TargetNetwork
 from trainers.settings import OnPolicy
@@ -162,6 +163,45 @@ def test_learning_goes_on_after_the_weights_data_is_replaced():
     for module in (moved.net, moved.target.module):
         vector_to_parameters(vector(module).detach().clone(), module.parameters())
     assert torch.equal(moved.learn(), unmoved.learn())
+
+
+@pytest.mark.parametrize("ending", [torch.abs, lambda x: x.flip(0)], ids=["compiled", "torch"])
+@pytest.mark.parametrize("most_bytes", [1, 200, 2**24])
+def test_a_series_of_calls_has_each_ones_result_and_effect(ending, most_bytes, monkeypatch):
+    monkeypatch.setattr(program, "_SERIES_BYTES", most_bytes)
+
+    def horner(total, x):
+        return ending(total.mul_(2).add_(x.sum()) * x)
+
+    totals = torch.zeros(()), torch.zeros(())
+    step, plain = CompiledStep(partial(horner, totals[0])), partial(horner, totals[1])
+    parts = torch.arange(17.0).remainder(3).split([2, 2, 2, 2, 3, 3, 1, 2])
+    for _ in range(3):
+        for total in totals:
+            total.zero_()
+        assert_close(step.series((x,) for x in parts), [*map(plain, parts)], rtol=0, atol=0)
+        assert torch.equal(step(parts[1]), plain(parts[1]))
+    assert step.series([]) == []
+
+
+def test_steps_on_each_batch_are_single_steps_with_fewer_returns_to_python(monkeypatch):
+    networks = [MLP([3, 4, 1], 1.0, torch.Generator().manual_seed(0)) for _ in range(2)]
+    together, singly = (
+        Adam(network, compilable(lambda x, network=network: network(x).mean()), OnPolicy())
+        for network in networks
+    )
+    rows = torch.randn(22, 3, generator=torch.Generator().manual_seed(1))
+    batches = [(x,) for x in rows.split(4)]
+    for epoch in range(4):
+        if epoch == 2:
+            for network in networks:
+                vector_to_parameters(vector(network) / 2, network.parameters())
+        step_singly(singly, batches, 0.1)
+        if epoch == 3:
+            monkeypatch.delattr(job.Job, "run")
+        together.step_on_each(batches, 0.1)
+        assert torch.equal(*map(vector, networks))
+    assert together.steps == 24
 
 
 def test_an_interrupted_call_finishes_its_job_first(monkeypatch):

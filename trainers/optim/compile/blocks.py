@@ -23,8 +23,9 @@ def in_blocks(forward: Forward, settings: NetworkSettings) -> Forward:
     return partial(_run, forward, CompiledStep(forward), max(_ROWS // length, 1) * length)
 
 
-def _run(forward: Forward, compiled: Forward, size: int, inputs: Inputs) -> Tensor:
+def _run(forward: Forward, compiled: CompiledStep, size: int, inputs: Inputs) -> Tensor:
     if (rows := len(inputs.vector)) < size or not inputs.vector.is_cpu:
         return forward(inputs)
-    blocks = split_rows(inputs, [min(size, rows - start) for start in range(0, rows, size)])
-    return torch.cat([(compiled if len(x.vector) == size else forward)(x) for x in blocks])
+    *blocks, rest = split_rows(inputs, [*[size] * (rows // size), rows % size])
+    outputs = compiled.series((block,) for block in blocks)
+    return torch.cat([*outputs, forward(rest)] if rows % size else outputs)

@@ -1,5 +1,6 @@
 """A step that is compiled for each shape of its arguments."""
 
+import itertools
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -69,6 +70,21 @@ class CompiledStep:
         self.compiled[layout] = cuda_graph.compiled(self._step, arguments) if on_gpu else None
         return self(*arguments)
 
+    def series(self, calls: Iterable[tuple[Any, ...]]) -> list[Tensor]:
+        """The results of these calls, in order. No call's arguments may depend on an earlier call.
+
+        Threads that return to Python after every short step spend their time waiting for its lock.
+        """
+        results: list[Tensor] = []
+        flat = [(_flatten(each, inputs := list[Tensor]()), each, inputs) for each in calls]
+        for layout, group in itertools.groupby(flat, lambda call: call[0]):
+            compiled = self.compiled.get(layout)
+            if isinstance(compiled, _Call) and not compiled.have_weights_moved():
+                results += compiled.series([inputs for _, _, inputs in group])
+            else:
+                results += [self(*arguments) for _, arguments, _ in group]
+        return results
+
     def _compile_for_cpu(self, layout: Hashable, arguments: Any, inputs: list[Tensor]) -> Tensor:
         if self._prepare:
             self._prepare()
@@ -97,10 +113,18 @@ class _Call:
         self._parameters, self._addresses = parameters, [*map(Tensor.data_ptr, parameters)]
 
     def __call__(self, inputs: list[Tensor]) -> Tensor:
-        if [*map(Tensor.data_ptr, self._parameters)] != self._addresses:
+        if self.have_weights_moved():
             raise _WeightsMoved
         self.program([*inputs, result := torch.empty_like(self._like)])
         return result
+
+    def series(self, calls: list[list[Tensor]]) -> tuple[Tensor, ...]:
+        results = self._like.new_empty(len(calls), *self._like.shape).unbind()
+        self.program.series([[*inputs, out] for inputs, out in zip(calls, results, strict=True)])
+        return results
+
+    def have_weights_moved(self) -> bool:
+        return [*map(Tensor.data_ptr, self._parameters)] != self._addresses
 
 
 def layout_of(arguments: tuple[Any, ...]) -> Hashable:

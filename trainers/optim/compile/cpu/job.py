@@ -8,7 +8,7 @@ import numpy as np
 from .branches import Stage
 from .graph import Instruction, Loop, Product, TensorView
 from .kernels import Launch, jit, loop_plan, matmul_plan
-from .kernels.runner import CHUNK_WORDS
+from .kernels.runner import CHUNK_WORDS, series
 from .threads import Workers
 
 Call = list[int]
@@ -30,9 +30,9 @@ class Job:
                 plan[-1][0] += calls
             else:
                 plan.append([calls])
-        self._threads = min(threads, max(map(len, plan)))
+        self.threads = min(threads, max(map(len, plan)))
         rows = [[self._table([*map(self._chunk, chunks)]), len(chunks)] for chunks in plan]
-        self._address = self._table([0, self._table(rows), len(rows), 0, 0, self._threads])
+        self._address = self._table([0, self._table(rows), len(rows), 0, 0, self.threads])
         self._header = self._tables[-1]
         self._bases = np.zeros(0, np.int64)
         self._runs = 0
@@ -44,8 +44,15 @@ class Job:
             self._header[3] = self._bases.ctypes.data
         self._bases[:], self._header[4], self._in_use = addresses, scratch, in_use
         self._runs += 1
-        _WORKERS.run(self._address, self._runs, self._threads, self)
+        _WORKERS.run(self._address, self._runs, self.threads, self)
         self._in_use = None
+
+    def run_series(self, addresses: list[list[int]], scratch: int) -> None:
+        """Runs on each row of `addresses` in turn, in one call and on this thread alone."""
+        bases, first = np.array(addresses, np.int64), self._runs + 1
+        self._runs += len(bases)
+        self._bases, self._header[4] = self._bases[:0], scratch  # so `run` sets the header again
+        series()(self._address, first, bases.ctypes.data, bases.strides[0], len(bases))
 
     def _calls(self, instructions: list[Instruction], locate: Locate, threads: int) -> list[Call]:
         calls = []

@@ -15,6 +15,8 @@ from .kernels.matmul import SCRATCH_BYTES
 from .memory import MemoryPlan
 from .passes import optimized
 
+_SERIES_BYTES = 2**24  # of temporaries, summed over a series. Ctrl-C waits for a series to end.
+
 
 class Workspace:
     """What the programs of one step share, since only one of them runs at a time."""
@@ -48,14 +50,27 @@ class Program:
 
     def __call__(self, given: Sequence[Tensor]) -> None:
         """`given` is the arguments, laid out as when they were traced, and then the result."""
-        memory = self._workspace.memory
-        addresses = [*map(Tensor.data_ptr, given), start := memory.data_ptr()]
-        addresses += map(UntypedStorage.data_ptr, self._storages)
+        memory, own = self._workspace.memory, self._own_addresses()
+        addresses = [*map(Tensor.data_ptr, given), *own]
         for part in self.parts:
             if isinstance(part, TorchCall):
                 self._call_torch(part, given)
             else:
-                part.run(addresses, start + self._scratch, (memory, given))
+                part.run(addresses, own[0] + self._scratch, (memory, given))
+
+    def series(self, calls: Sequence[Sequence[Tensor]]) -> None:
+        """Makes these calls in order, and short ones with no return to Python between them."""
+        job, length = next(iter(self.parts), None), _SERIES_BYTES // max(self._scratch, 1)
+        if len(self.parts) > 1 or not isinstance(job, Job) or job.threads > 1 or length < 2:
+            for given in calls:
+                self(given)
+            return
+        for start in range(0, len(calls), length):
+            own, some = self._own_addresses(), calls[start : start + length]
+            job.run_series([[*map(Tensor.data_ptr, x), *own] for x in some], own[0] + self._scratch)
+
+    def _own_addresses(self) -> list[int]:
+        return [self._workspace.memory.data_ptr(), *map(UntypedStorage.data_ptr, self._storages)]
 
     def _locate(self, view: TensorView) -> tuple[int, int]:
         """The index of its base address, and its offset from that in bytes."""

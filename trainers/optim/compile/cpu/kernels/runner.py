@@ -102,6 +102,19 @@ class _Worker(NamedTuple):
         return function
 
 
+class _Series(NamedTuple):
+    """(job, run, bases, stride, count, runner): the job for each row of `bases`, on this thread."""
+
+    def emit(self) -> Function:
+        function = Function("i64", ["ptr", "i64", "ptr", "i64", "i64", "ptr"])
+        job, run, bases, stride, count, runner = function.arguments
+        with function.loop(0, count) as row:
+            (job + 24).store(bases + row * stride)
+            function.call(runner, [job, run + row, run.like(0), run.like(0)], "i64")
+        function.leave(count)
+        return function
+
+
 def _try_chunk(chunk: Value, job: Value, run: Value, thread: Value) -> None:
     function = chunk.function
     with function.when(_read(chunk) < run):
@@ -139,3 +152,10 @@ def worker() -> Callable[[int, int], int]:
     is_x86, run = jit.processor().is_x86, jit.address(_Runner(jit.processor().is_x86))
     native = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 4)(jit.address(_Worker(is_x86)))
     return lambda mailbox, thread: int(native(mailbox, thread, run))
+
+
+@functools.cache
+def series() -> Callable[[int, int, int, int, int], int]:
+    run = jit.address(_Runner(jit.processor().is_x86))
+    native = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 7)(jit.address(_Series()))
+    return lambda *arguments: int(native(*arguments, run))
