@@ -3,16 +3,17 @@
 import _thread
 import ctypes
 import os
+import select
 import signal
 import subprocess
 import sys
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 
 def cores() -> int:
@@ -70,6 +71,15 @@ def leave_stopping_to_parent(timeout: float) -> None:
         os._exit(1)
 
     threading.Thread(target=exit_after_parent, args=(os.getppid(),), daemon=True).start()
+
+
+def readiness(pipe: IO[bytes]) -> Callable[[], object]:
+    """Return a quick test of whether a read would not block. On Windows it is always true."""
+    if sys.platform == "win32" or not hasattr(select, "poll"):
+        return lambda: True
+    poll = select.poll()
+    poll.register(pipe, select.POLLIN)
+    return partial(poll.poll, 0)
 
 
 def has_display() -> bool:

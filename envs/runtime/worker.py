@@ -18,6 +18,7 @@ import numpy as np
 
 from ..errors import UserError
 from . import system
+from .spinning import Spinner
 
 Main = Callable[[IO[bytes], IO[bytes]], None]
 EXIT_TIMEOUT = 5.0  # seconds that a worker gets to exit by itself
@@ -100,6 +101,7 @@ class Worker(Subprocess):
         self, build: Callable[..., object], *arguments: object, environ: Mapping[str, str] = {}
     ) -> None:
         super().__init__(_serve, environ)
+        self._spinner = Spinner(system.readiness(self.replies))
         write(self.requests, (build, arguments, {}))
 
     def send(self, method: str, *arguments: object, **keywords: object) -> None:
@@ -108,6 +110,7 @@ class Worker(Subprocess):
 
     def receive(self) -> Any:
         """Return the result of the oldest pending call, or raise its error."""
+        self._spinner.wait()
         try:
             result, error = read(self.replies)
         except EOFError:
@@ -137,8 +140,10 @@ def _serve(requests: IO[bytes], replies: IO[bytes]) -> None:
     """Build the object, answer calls until the parent disconnects, and then close the object."""
     system.leave_stopping_to_parent(EXIT_TIMEOUT)
     served: Any = None
+    spinner = Spinner(system.readiness(requests))
     with contextlib.suppress(EOFError):
         while True:
+            spinner.wait()
             call, arguments, keywords = read(requests)
             result: object = None
             error: Exception | None = None
