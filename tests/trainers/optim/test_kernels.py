@@ -10,6 +10,7 @@ from torch.nn import functional
 from torch.testing import assert_close
 
 from trainers.optim.compile.cpu import branches, job, program
+from trainers.optim.compile.cpu.graph import Product, temporary
 from trainers.optim.compile.cpu.graph import TorchCall
 from trainers.optim.compile.cpu.kernels import jit
 from trainers.optim.compile.cpu.kernels.matmul import SparseKernel
@@ -270,3 +271,12 @@ def test_branches_give_the_same_bits_in_either_order(seed, monkeypatch):
     monkeypatch.setattr(program, "in_stages", lambda *x: stages.extend(plan(*x)) or plan(*x))
     assert run(1, 0) == run(2, 0) == run(2, 1)
     assert any(len(stage) == 2 for stage in stages)
+
+
+def test_two_independent_products_balance_a_chain_of_two():
+    """As in twin critics' backward pass, whose first two products follow from the same gradient."""
+    a, b, c, d, x, y, w = (temporary((256, 256)) for _ in range(7))
+    apart, chain = [Product(a, x, w), Product(b, w, x)], [Product(c, y, w), Product(d, c, w)]
+    [stage] = branches.in_stages([*apart, *chain], 2)
+    assert apart in stage
+    assert chain in stage

@@ -62,8 +62,8 @@ def _balanced(
     work = [sum(_work(instructions[index]) for index in group) for group in groups]
     order = sorted(range(len(groups)), key=lambda group: -work[group])
     heavy, light = order[:threads], order[threads:]
-    most = work[heavy[0]] + sum(work[group] for group in light)
-    if len(heavy) < threads or work[heavy[-1]] < max(_MIN_WORK, _MIN_BALANCE * most):
+    loads = [*(work[group] for group in heavy[:-1]), sum(work[i] for i in (heavy[-1], *light))]
+    if len(heavy) < threads or min(loads) < max(_MIN_WORK, _MIN_BALANCE * max(loads)):
         return None
     members = [groups[group] for group in heavy]
     members[-1] = members[-1].union(*(groups[group] for group in light))
