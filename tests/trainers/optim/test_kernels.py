@@ -10,10 +10,9 @@ from torch.nn import functional
 from torch.testing import assert_close
 
 from trainers.optim.compile.cpu import branches, job, program
-from trainers.optim.compile.cpu.graph import Product, temporary
-from trainers.optim.compile.cpu.graph import TorchCall
+from trainers.optim.compile.cpu.graph import Product, TorchCall, temporary
 from trainers.optim.compile.cpu.kernels import jit
-from trainers.optim.compile.cpu.kernels.matmul import SparseKernel
+from trainers.optim.compile.cpu.kernels.matmul import SparseKernel, TransposedKernel
 from trainers.optim.compile.cpu.kernels.runner import runner
 from trainers.optim.compile.step import CompiledStep
 from trainers.training.hardware import torch_threads
@@ -140,6 +139,19 @@ def test_products_that_skip_a_relus_zeros_agree_with_torch(seed, any_processor, 
         check(lambda x, w: x.relu() @ w / 8, *pair(seed, (rows, inner), (inner, 256)))
         check(lambda x, w: x.relu().t() @ w / 8, *pair(seed, (inner, rows), (inner, 128)))
     assert SparseKernel in used
+
+
+@pytest.mark.parametrize(("inner", "rows"), [(33, 32), (300, 37), (257, 264), (70, 531)])
+def test_packing_a_transposed_matrix_changes_no_bit(inner, rows, any_processor, monkeypatch):
+    used, address, generator = set(), jit.address, torch.Generator().manual_seed(rows)
+    monkeypatch.setattr(jit, "address", lambda kernel: used.add(type(kernel)) or address(kernel))
+    x, w = (torch.randn(inner, width, generator=generator) for width in (rows, 515))
+    with torch_threads(1 + rows % 2):
+        in_place = CompiledStep(torch.mm)(x.t().contiguous(), w)
+        assert TransposedKernel not in used
+        assert torch.equal(CompiledStep(torch.mm)(x.t(), w), in_place)
+    assert TransposedKernel in used
+    assert_close(in_place, x.t() @ w, rtol=1e-4, atol=1e-4)
 
 
 @pytest.mark.parametrize(("kernel", "stride"), [(8, 4), (4, 2), (3, 1), ((2, 3), (3, 1))])

@@ -4,7 +4,7 @@ A panel of the right matrix is packed, and a tile of the result then accumulates
 Each sum is taken in the same order, however the rows and columns are split among threads.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -16,7 +16,7 @@ BLOCK_ROWS = 264  # at most, of the left matrix. They stay in the second cache w
 _DENSE_DEPTH, _SPARSE_DEPTH = 256, 64  # rows of a panel
 _PANEL_BYTES = 2**16
 _LEFT_BYTES = 4 * BLOCK_ROWS * _SPARSE_DEPTH
-SCRATCH_BYTES = _PANEL_BYTES + _LEFT_BYTES + 8 * BLOCK_ROWS
+SCRATCH_BYTES = _PANEL_BYTES + 4 * BLOCK_ROWS * _DENSE_DEPTH  # a panel, and a packed left block
 
 
 class DenseKernel(NamedTuple):
@@ -29,19 +29,41 @@ class DenseKernel(NamedTuple):
 
     def emit(self) -> Function:
         writer = _Writer(self.width, self.lanes, self.is_right_transposed)
-        function, width = writer.function, self.width
         left_rows, left_columns = (writer.parameter().convert("inttoptr", "ptr") for _ in range(2))
-        with writer.depths(_DENSE_DEPTH) as (start, depth):
+        with writer.depths(_DENSE_DEPTH) as (start, _):
             offsets = left_columns + start * 8
             with writer.tiles(self.rows) as row:
                 sources = [writer.left + left_rows.at(row + i) for i in range(self.rows)]
-                totals = [Variable(function.constant(0, "float", width)) for _ in sources]
-                with function.loop(0, depth) as k:
-                    right, offset = writer.panel_row(k), offsets.at(k)
-                    for source, total in zip(sources, totals, strict=True):
-                        left = (source + offset).load("float").broadcast(width)
-                        total.set(left.multiply_add(right, total.get()))
-                writer.store(row, [total.get() for total in totals])
+                writer.multiply(row, sources, offsets.at)
+        return writer.function
+
+
+class TransposedKernel(NamedTuple):
+    """It packs a left matrix whose columns are contiguous, as in the gradient of a layer's weights.
+
+    In place, a tile would read a few values from each of many cache lines, for every panel.
+    """
+
+    rows: int  # of a tile
+    width: int
+    lanes: int
+    is_right_transposed: bool
+
+    def emit(self) -> Function:
+        writer = _Writer(self.width, self.lanes, self.is_right_transposed)
+        function, rows = writer.function, self.rows
+        transpose = Matrix(writer.left, writer.parameter(), False)
+
+        def tile(row: Value) -> Value:
+            return writer.scratch + _PANEL_BYTES + (row - writer.first_row) * (4 * _DENSE_DEPTH)
+
+        with writer.depths(_DENSE_DEPTH) as (start, depth):
+            with function.loop(writer.first_row, writer.end_row, rows) as row:
+                block = transpose.block(start, row)
+                pack(block, depth, writer.end_row - row, tile(row), rows, self.lanes)
+            with writer.tiles(rows) as row:
+                packed = tile(row)
+                writer.multiply(row, [packed + 4 * i for i in range(rows)], lambda k: k * 4 * rows)
         return function
 
 
@@ -82,7 +104,7 @@ class SparseKernel(NamedTuple):
 
 
 class _Writer:
-    """What both kernels do."""
+    """What the kernels share."""
 
     def __init__(self, width: int, lanes: int, is_right_transposed: bool) -> None:
         self._width, self._lanes = width, lanes
@@ -123,6 +145,16 @@ class _Writer:
 
     def panel_row(self, k: Value) -> Value:
         return (self.scratch + k * (4 * self._width)).load("float", self._width)
+
+    def multiply(self, row: Value, sources: list[Value], offset: Callable[[Value], Value]) -> None:
+        """One tile. `sources` point to its left rows, whose value k is `offset(k)` bytes on."""
+        totals = [Variable(self.function.constant(0, "float", self._width)) for _ in sources]
+        with self.function.loop(0, self._depth) as k:
+            right, along = self.panel_row(k), offset(k)
+            for source, total in zip(sources, totals, strict=True):
+                left = (source + along).load("float").broadcast(self._width)
+                total.set(left.multiply_add(right, total.get()))
+        self.store(row, [total.get() for total in totals])
 
     def store(self, row: Value, tile: list[Value]) -> None:
         function, target = self.function, self._target + self._column * 4

@@ -8,10 +8,11 @@ import numpy as np
 from ..graph import Product
 from . import Launch, split
 from .jit import Processor
-from .matmul import BLOCK_ROWS, DenseKernel, SparseKernel
+from .matmul import BLOCK_ROWS, DenseKernel, SparseKernel, TransposedKernel
 
 _MAX_TILE_ROWS = 8
 _MIN_SHARED_ROWS = 32
+_MIN_PANELS = 8  # for which packing a transposed left matrix pays
 _MIN_SHARED_FLOPS = 4e5
 
 
@@ -27,6 +28,8 @@ def launch(product: Product, processor: Processor, threads: int) -> Launch:
     ]
     if isinstance(kernel, SparseKernel):
         parameters.append(4 * left.strides[kernel.is_left_transposed])
+    elif isinstance(kernel, TransposedKernel):
+        parameters.append(4 * left.strides[1])
     else:
         outer = 1 if len(left.shape) == 2 else rank
         parameters.append(_offsets(left.shape[:outer], left.strides[:outer]))
@@ -46,7 +49,7 @@ def launch(product: Product, processor: Processor, threads: int) -> Launch:
 
 def _kernel(
     product: Product, rows: int, unit: int, processor: Processor
-) -> DenseKernel | SparseKernel:
+) -> DenseKernel | SparseKernel | TransposedKernel:
     """Its tile has at least 8 registers of sums, which hides the latency of a multiply-add."""
     left, columns, lanes = product.left, product.right.shape[1], processor.lanes
     is_transposed = columns > 1 and product.right.strides[1] != 1
@@ -56,6 +59,8 @@ def _kernel(
         return SparseKernel(width, lanes, left.strides[1] != 1, is_transposed)
     vectors = min(processor.registers // 8, math.ceil(columns / lanes))
     height = _MAX_TILE_ROWS if vectors == 1 else 4 if rows <= 32 and rows % 6 else 6
+    if is_plain and left.strides[0] == 1 and columns >= _MIN_PANELS * vectors * lanes:
+        return TransposedKernel(height, vectors * lanes, lanes, is_transposed)
     return DenseKernel(height, vectors * lanes, lanes, is_transposed)
 
 
