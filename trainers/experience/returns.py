@@ -28,5 +28,6 @@ def discounted_sums(terms: Tensor, following: Tensor, discount: float) -> Tensor
     sums = torch.cat([terms, terms.new_zeros(1)])
     jump = torch.cat([following.clamp_max(end), following.new_full((1,), end)])
     while jump.min() < end:
-        sums, jump, discount = sums + discount * sums[jump], jump[jump], discount * discount
+        sums = sums + discount * sums.index_select(0, jump)  # quicker than sums[jump]
+        jump, discount = jump.index_select(0, jump), discount * discount
     return sums[:end]
