@@ -26,6 +26,7 @@ from ..config.schema import Config
 from ..contract import warn
 from ..critics.value import free_cores
 from ..optim.compile import rollout_pass
+from ..optim.compile.blocks import is_in_background
 from ..policies.policy import Policy
 from ..reports import Row, with_metrics
 from ..settings import AlgorithmSettings
@@ -137,6 +138,7 @@ class BackgroundUpdates:
 
     def _learn(self, *arguments: Any) -> dict[str, float]:
         free_cores.set(self._free_cores)
+        is_in_background.set(True)
         return self._learner.learn_from(*arguments)[0]
 
 

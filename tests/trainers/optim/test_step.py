@@ -3,6 +3,7 @@
 import copy
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from functools import partial
 from types import SimpleNamespace
 
@@ -12,11 +13,12 @@ from torch.nn.utils import vector_to_parameters
 from torch.nn.utils.rnn import pack_padded_sequence
 from torch.testing import assert_close
 
+from envs import Sensor, Spec
 from tests.trainers.toys import build, spec, step_singly, stir, vector
 from trainers.batches import Inputs
 from trainers.networks.mlp import MLP
 from trainers.optim.adam import Adam
-from trainers.optim.compile import compilable, rollout_pass
+from trainers.optim.compile import blocks, compilable, rollout_pass
 from trainers.optim.compile import step as steps
 from trainers.optim.compile.cpu import job, program, threads
 from trainers.optim.compile.step import CompiledStep
@@ -260,6 +262,24 @@ def test_a_pass_in_blocks_gives_the_outputs_of_a_whole_one(rnn, rows):
         memory = torch.randn(rows, ppo.policy.memory_width)
         inputs = inputs._replace(memory=memory, continues=torch.rand(rows, 1) < 0.9)
     assert_close(rollout_pass(network, ppo.settings)(inputs), network(inputs))
+
+
+def test_a_pass_over_images_takes_a_second_thread_unless_a_game_needs_it(monkeypatch):
+    images = Spec({"observation": Sensor((20, 20, 1), "uint8")}, branches=(2,))
+    ppo, counts, run = build("ppo", images, hidden=(8,)), [], job._WORKERS.run
+    pixels = torch.randint(255, (256, 20, 20, 1), dtype=torch.uint8)
+    inputs = ppo.policy.inputs({"observation": pixels})
+    monkeypatch.setattr(job._WORKERS, "run", lambda *x: counts.append(x[2]) or run(*x))
+
+    def outputs(is_in_background):
+        blocks.is_in_background.set(is_in_background)
+        with torch_threads(1):
+            return rollout_pass(ppo.policy.network, ppo.settings)(inputs)
+
+    beside_a_game = copy_context().run(outputs, True)
+    assert max(counts) == 1
+    assert torch.equal(copy_context().run(outputs, False), beside_a_game)
+    assert max(counts) == 2
 
 
 def test_the_mlp_has_the_values_and_both_derivatives_of_plain_tanh_layers():

@@ -45,6 +45,7 @@ class CompiledStep:
         """It calls `prepare` before each trace. It traces again once a parameter's data moves."""
         self._step, self._prepare = step, prepare
         self._workspace = Workspace()
+        self.thread_factor = 1  # multiplies the threads of shapes that are compiled from now on
         self.compiled: dict[Hashable, Compiled | None] = {}  # by the arguments' layout
 
     def __getstate__(self) -> dict[str, Any]:
@@ -97,7 +98,7 @@ class CompiledStep:
             return result
         tracer.add_result(result)
         tracer.undo()
-        threads = _own_threads[-1] if _own_threads else torch.get_num_threads()
+        threads = self.thread_factor * (_own_threads or [torch.get_num_threads()])[-1]
         program = Program(tracer.graph.instructions, len(inputs) + 1, self._workspace, threads)
         self.compiled[layout] = compiled = _Call(program, result, [*tracer.parameters.values()])
         return compiled(inputs)
