@@ -12,7 +12,6 @@ from ..settings import AlgorithmSettings
 from ..state_keys import state_keys
 from . import Optimizer
 from .compile import compiler_for
-from .compile.step import CompiledStep
 from .flat_params import FlatParams
 
 _EPSILON = 1e-5
@@ -47,7 +46,7 @@ class Adam(Optimizer):
 
     def step_on_each(self, batches: Iterable[tuple[Any, ...]], lr: float) -> None:
         """A `step` for each batch, in order. No batch may depend on the steps before it."""
-        if isinstance(self._step, CompiledStep) and self.first_moment.is_cpu:
+        if hasattr(self._step, "series") and self.first_moment.is_cpu:
             self._step.series((self._next_rate(lr), *batch) for batch in batches)
         else:
             for batch in batches:

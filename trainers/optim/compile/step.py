@@ -79,8 +79,8 @@ class CompiledStep:
         results: list[Tensor] = []
         flat = [(_flatten(each, inputs := list[Tensor]()), each, inputs) for each in calls]
         for layout, group in itertools.groupby(flat, lambda call: call[0]):
-            compiled = self.compiled.get(layout)
-            if isinstance(compiled, _Call) and not compiled.have_weights_moved():
+            compiled: Any = self.compiled.get(layout)
+            if hasattr(compiled, "series") and not compiled.have_weights_moved():
                 results += compiled.series([inputs for _, _, inputs in group])
             else:
                 results += [self(*arguments) for _, arguments, _ in group]
