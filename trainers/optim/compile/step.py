@@ -97,7 +97,7 @@ class CompiledStep:
             self.compiled[layout] = None
             return result
         tracer.add_result(result)
-        tracer.undo()
+        tracer.writes.undo()
         threads = self.thread_factor * (_own_threads or [torch.get_num_threads()])[-1]
         program = Program(tracer.graph.instructions, len(inputs) + 1, self._workspace, threads)
         self.compiled[layout] = compiled = _Call(program, result, [*tracer.parameters.values()])
