@@ -44,6 +44,14 @@ class Adam(Optimizer):
     def step(self, batch: tuple[Any, ...], lr: float) -> Tensor:
         return self._step(self._next_rate(lr), *batch)
 
+    def step_on_each(self, batches: Iterable[tuple[Any, ...]], lr: float) -> None:
+        """A `step` for each batch, in order. No batch may depend on the steps before it."""
+        if hasattr(self._step, "series") and self.first_moment.is_cpu:
+            self._step.series((self._next_rate(lr), *batch) for batch in batches)
+        else:
+            for batch in batches:
+                self.step(batch, lr)
+
     def step_in_parts(self, parts: Iterable[tuple[tuple[Any, ...], float]], lr: float) -> Tensor:
         """One step by gradient accumulation, over parts that come with their weights."""
         total, gradient = self.first_moment.new_zeros(()), torch.zeros_like(self.first_moment)
