@@ -11,6 +11,7 @@ from typing import ClassVar, Literal, NamedTuple
 from .contract import UserError
 from .setting_fields import TINY, Setting, fields, fixed, setting, structural
 
+AUTO = "auto"  # in place of a number that `policies.automatic` chooses
 # The reward signals that are learned, each with the setting that turns it on.
 SIGNALS = {"curiosity": "curiosity", "rnd": "rnd", "gail": "gail_weight"}
 VisualEncoder = Literal["simple", "nature_cnn", "resnet", "match3", "fully_connected"]
@@ -90,6 +91,7 @@ class OptimizerSettings:
     max_grad_norm: float | None = setting(None, "Clip the gradient's norm to this", TINY)
     gradient_floor: float = fixed(0.0)  # added to every element of a gradient
     scheduled: tuple[str, ...] = fixed(())  # the settings that the user's functions keep changing
+    automatic: tuple[str, ...] = fixed(())  # those that were given as auto
 
     def annealing(self, progress: float, rate: str = "lr") -> float:
         """The factor on that learning rate when `progress` of the budget is spent."""
@@ -202,6 +204,7 @@ class AlgorithmSettings(OptimizerSettings, ActingSettings):
     FAMILY: ClassVar[str]  # the config section that applies to its whole family
     PARENT: ClassVar[str | None] = None  # an algorithm whose config section it also reads
     ALIASES: ClassVar[Mapping[str, str]] = {}  # other names that its settings may be given by
+    MAY_BE_AUTO: ClassVar[tuple[str, ...]] = ("log_std",)
     DEFAULT_UPDATES: ClassVar[int | None] = None  # the budget, if frames cannot be one
 
     @property
@@ -221,6 +224,7 @@ class OnPolicy(
     """For algorithms that learn from fresh rollouts, with a critic."""
 
     FAMILY = "on_policy"
+    MAY_BE_AUTO = ("log_std", "gamma", "gae_lambda", "adapt_kl")
 
     rollout: int = setting(128, "Steps per agent between updates", 1, 2**20)
     buffer_size: int | None = setting(None, "Total steps between updates; overrides rollout", 1)

@@ -48,7 +48,7 @@ class PPO(OnPolicyAlgorithm):
         clip_each: bool = setting(False, "Clip each action's ratio instead of their product")
         entropy: float = setting(0.0, "Weight of the entropy bonus")
         entropy_end: float | None = setting(None, "Value of entropy at the budget's end")
-        log_std_end: float | None = setting(None, "Limit on log_std at the budget's end", -10, 3)
+        std_end: float | None = setting(None, "Share of the std left at the budget's end", TINY, 1)
         adapt_kl: float | None = setting(None, "Adapt lr toward this KL per update", TINY)
         kl_stop: float | None = setting(None, "End an update once its KL exceeds this", TINY)
         recompute_advantages: bool = setting(False, "Recompute advantages before each epoch")
@@ -63,7 +63,8 @@ class PPO(OnPolicyAlgorithm):
         }
 
         def constant_settings(self) -> set[str]:
-            return super().constant_settings() | ({"adapt_kl", "lr"} if self.adapt_kl else set())
+            adapts = self.adapt_kl or "adapt_kl" in self.automatic
+            return super().constant_settings() | ({"adapt_kl", "lr"} if adapts else set())
 
     settings: Settings
     STATE = state_keys("generator", "optimizer", "lr_factor")
@@ -130,12 +131,10 @@ class PPO(OnPolicyAlgorithm):
 
     def _limit_std(self, progress: float) -> None:
         """Where agents sample after training too, noise that served exploration must fade."""
-        settings = self.settings
-        if settings.log_std_end is not None and self.critic.rewards.has_varied:
-            std = _interpolated(
-                math.exp(settings.log_std), math.exp(settings.log_std_end), progress
-            )
-            self.policy.log_std.detach().clamp_(max=math.log(std))
+        settings, log_std = self.settings, self.policy.log_std
+        if settings.std_end and log_std.requires_grad and self.critic.rewards.has_varied:
+            share = _interpolated(1.0, settings.std_end, progress)
+            log_std.detach().clamp_(max=settings.log_std + math.log(share))
 
     def _log_probs(self, distribution: Distribution, choices: Tensor) -> Tensor:
         """[B], or with `clip_each`, [B, actions]."""

@@ -9,9 +9,10 @@ from .. import algorithms, plugins
 from ..config import schedules
 from ..config.schema import BehaviorConfig
 from ..contract import Spec, UserError
+from ..policies import automatic
 from ..policies.policy import Policy
 from ..setting_fields import fields
-from ..settings import policy_fields
+from ..settings import AUTO, policy_fields
 
 Stored = Mapping[str, Any]  # the settings that a behavior was trained with
 
@@ -23,8 +24,9 @@ def rebuild(spec: Spec, stored: Stored) -> Policy:
         raise UserError(f"The checkpoint has no {min(missing)}. Use the troupe that wrote it.")
     # Only settings of training can be scheduled, so their defaults will do.
     known = [name for name in policy_fields(group) if stored[name] != schedules.MARKER]
-    settings = group(**{name: stored[name] for name in known})
-    policy: Policy = build(spec, settings, torch.Generator())
+    given = {name: stored[name] for name in known if stored[name] != AUTO}
+    settings = group(**given, automatic=tuple(name for name in known if name not in given))
+    policy: Policy = build(spec, automatic.for_actions(settings, spec), torch.Generator())
     return policy
 
 

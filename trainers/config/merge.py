@@ -133,7 +133,7 @@ def _override(weaker: dict[str, Any], values: Mapping[str, Any], algorithm: str)
     """Overlay `values`, and drop the weaker settings that would overrule them."""
     if "rollout" in values and _family(algorithm) != OffPolicy.FAMILY:
         weaker.pop("buffer_size", None)
-    for name in values.keys() & {"reward_clip", "clip", "entropy", "log_std"}:
+    for name in values.keys() & {"reward_clip", "clip", "entropy"}:
         weaker.pop(f"{name}_end", None)
     for name in ("gail_demos", "cloning_demos") if "demos" in values else ():
         if {*weaker.get(name, ())} & ({*weaker.get("demos", ())} - {*values["demos"]}):

@@ -27,8 +27,13 @@ def lesson_window(config: Mapping[str, Any]) -> int | None:
 
 
 def for_resuming(config: Mapping[str, Any]) -> Mapping[str, Any]:
-    """Format 1 kept every checkpoint, and a run's owner may count on them."""
-    return _with_default(with_task(config), "keep_checkpoints", None)
+    """Format 1 kept every checkpoint, and a run's owner may count on them.
+
+    Up to format 8 the noise never faded, whatever a preset now says.
+    """
+    config = _with_default(with_task(config), "keep_checkpoints", None)
+    is_earlier = _version(config) in map(str, range(1, 9)) and "std_end" not in config
+    return _with_default(config, "ppo", {"std_end": None}) if is_earlier else config
 
 
 def with_task(config: Mapping[str, Any]) -> Mapping[str, Any]:

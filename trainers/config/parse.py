@@ -7,7 +7,7 @@ from .. import algorithms, plugins
 from ..contract import UserError, without_team
 from ..errors import unknown
 from ..setting_fields import fields, fixed_names
-from ..settings import FAMILIES, OffPolicy, OnPolicy
+from ..settings import AUTO, FAMILIES, OffPolicy, OnPolicy
 from . import baselines, migrations, schedules, yaml_file
 from .run_settings import RunSettings, UnitySettings
 from .schema import OTHERS
@@ -58,7 +58,9 @@ def parse(layer: Layer, algorithm: str, in_use: Collection[str] = ()) -> dict[st
         name = settings.ALIASES.get(spelling(key), spelling(key))
         if name in top:
             raise UserError(f"{layer.label(name)} is given twice. Keep one.")
-        if name in known:
+        if name in known and name in settings.MAY_BE_AUTO and _is_auto(value):
+            top[name] = AUTO
+        elif name in known:
             field, label = known[name], layer.label(key)
             schedule = schedules.read(field, value, label) if name in fields(settings) else None
             top[name] = schedule or convert(field, value, label)
@@ -108,6 +110,10 @@ def unnamed_behavior(key: str, label: str) -> UserError:
         f"A behavior's name is missing: {label} has the setting {key} in its place. Add a line "
         "with the agent's Behavior Name, such as 'Ball:', and put the settings beneath that."
     )
+
+
+def _is_auto(value: object) -> bool:
+    return isinstance(value, str) and spelling(value) == AUTO
 
 
 def _section(layer: Layer, key: str) -> Layer:

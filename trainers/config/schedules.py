@@ -7,6 +7,7 @@ from typing import Any
 
 from ..contract import UserError
 from ..setting_fields import TINY, Setting, fields
+from ..settings import AUTO
 from .values import convert, spelling
 
 MARKER = "scheduled"  # what a stored config has in place of a function
@@ -67,10 +68,12 @@ def build_settings(group: Any, values: Mapping[str, Any]) -> Any:
     So a part that a weight of 0 leaves out, such as curiosity, is built if it is ever needed.
     """
     own = {name: values[name] for name in fields(group) if name in values}
+    automatic = tuple(name for name in group.MAY_BE_AUTO if own.get(name) == AUTO)
+    own = {name: value for name, value in own.items() if name not in automatic}
     scheduled = among(own)
     for name, schedule in scheduled.items():
         own[name] = max(schedule.at(tenth / 10) for tenth in range(11))
-    settings = group(**own, scheduled=tuple(scheduled))
+    settings = group(**own, scheduled=tuple(scheduled), automatic=automatic)
     if refused := scheduled.keys() & settings.constant_settings():
         raise _constant(scheduled[min(refused)].label)
     return settings

@@ -14,7 +14,7 @@ import yaml
 from .. import plugins
 from ..contract import without_team
 from ..setting_fields import Setting, fields
-from ..settings import Offline
+from ..settings import AUTO, Offline
 from . import parameters
 from .migrations import VERSION
 from .parameters import CompletionCriteria, Lesson
@@ -133,6 +133,7 @@ def _values(*groups: Any) -> dict[str, Any]:
     pairs = [(name, getattr(one, name)) for one in groups if one for name in fields(type(one))]
     data = {name: list(value) if isinstance(value, tuple) else value for name, value in pairs}
     data |= {name: MARKER for one in groups for name in getattr(one, "scheduled", ())}
+    data |= {name: AUTO for one in groups for name in getattr(one, "automatic", ())}
     return copy.deepcopy(data)
 
 

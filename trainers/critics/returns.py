@@ -26,9 +26,16 @@ class ReturnNormalizer(Normalizer):
         self._compresses = compresses
         self.register_buffer("scale", torch.zeros(()))
 
+    def start(self, rewards: Tensor, returns: Tensor) -> None:
+        """Only a new critic starts to compress, since that changes what its outputs mean.
+
+        Where most steps pay nothing, there is no smaller reward for a bonus to hide.
+        """
+        if self._compresses and not self.count and rewards.abs().median():
+            self.scale.copy_(2 * returns.abs().median())
+
     def update(self, rows: Tensor) -> None:
-        """Only a new critic starts to compress, since that changes what its outputs mean."""
-        if self.scale or (self._compresses and not self.count):
+        if self.scale:
             self.scale.clamp_(min=2 * rows.sum(1).abs().median())
         super().update(self._compressed(rows))
 

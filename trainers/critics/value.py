@@ -155,6 +155,7 @@ def for_policy(
     metrics["explained_variance"] = explained_variance(returns, advantages)
     critic.rewards.update(rollout)
     advantages = advantages * critic.returns.slope(returns - advantages) * critic.rewards.has_varied
+    critic.returns.start(rollout.rewards, returns)
     return (advantages - advantages.mean()) / (advantages.std(correction=0) + 1e-8)
 
 

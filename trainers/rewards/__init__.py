@@ -7,6 +7,7 @@ import torch
 
 from ..batches import Rollout
 from ..experience.expert import ExpertBuffer
+from ..policies.automatic import Horizon
 from ..policies.policy import Policy
 from ..settings import SIGNALS, AlgorithmSettings, ImitationSettings, OnPolicy, RewardSettings
 from .curiosity import Curiosity
@@ -35,6 +36,7 @@ class _Entry(NamedTuple):
 
 # By stored key, in the order in which they apply.
 TRANSFORMS = {
+    "horizon": _Entry(Horizon, OnPolicy, "automatic", 0),
     "normalization": _Entry(RewardNormalizer, OnPolicy, "normalize_rewards", 0),
     "curiosity": _Entry(Curiosity, RewardSettings, "curiosity", 1),
     "rnd": _Entry(RND, RewardSettings, "rnd", 5),

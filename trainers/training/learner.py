@@ -1,6 +1,5 @@
 """One behavior in training: its algorithm, its buffer and its counters."""
 
-import copy
 import math
 import zlib
 from collections.abc import Mapping, Sequence
@@ -24,7 +23,7 @@ from ..experience.recurrent_state import RecurrentState
 from ..networks import precision
 from ..optim.compile import always_compiles
 from ..optim.compile.guards.step import building
-from ..policies import observed
+from ..policies import automatic, observed
 from ..policies.actor import Actor
 from ..policies.cloning import AuxiliaryCloning
 from ..policies.policy import Policy
@@ -67,7 +66,7 @@ class Learner:
         """
         own = config.behavior(behavior)
         self._behavior, self._name, self._schedules = behavior, own.algorithm, own.schedules
-        self._settings = settings = copy.copy(own.settings)  # which schedules change
+        self._settings = settings = automatic.for_actions(own.settings, spec)  # schedules change it
         self.random = np.random.default_rng([config.run.seed, zlib.crc32(behavior.encode())])
         seed = int(self.random.integers(2**63))
         self.team = list(team or ())

@@ -15,7 +15,7 @@ from ..config.values import convert, expanded, mapping, spelling
 from ..contract import UserError
 from ..errors import unknown
 from ..setting_fields import Setting, fields
-from ..settings import FAMILIES
+from ..settings import AUTO, FAMILIES
 
 BUILT_IN = Path(__file__).with_name("spaces.yaml")
 MAX_CHOICES = 1000
@@ -98,7 +98,7 @@ def including(dimension: Dimension, value: Any) -> Dimension:
     """Widen it to a value, if it can hold one of that kind."""
     if not isinstance(dimension, Range):
         return _ordered([*dimension, value])
-    if value is None or (dimension.log and value <= 0):
+    if value in (None, AUTO) or (dimension.log and value <= 0):
         return dimension
     return replace(dimension, low=min(dimension.low, value), high=max(dimension.high, value))
 

@@ -24,6 +24,8 @@ _PPO = {
     "hyperparameters/lambd": ("gae_lambda", 0.95),
     "hyperparameters/num_epoch": ("epochs", 3),
 }
+_SCHEDULES = {"beta": ("entropy_end", 1e-5), "epsilon": ("clip_end", 0.1)}  # and where they end
+_AS_IN_ML_AGENTS = {"adapt_kl": None, "std_end": None, "critic_lr": None, "clip_each": True}
 _SAC = {
     "hyperparameters/batch_size": ("batch_size", 128),
     "hyperparameters/buffer_size": ("buffer_size", 50_000),
@@ -43,8 +45,6 @@ _SELF_PLAY = {
 # Keys with no counterpart in troupe, each with the values that need no warning.
 _UNSUPPORTED: dict[str, tuple[str, ...]] = {
     "hyperparameters/shared_critic": FALSE,
-    "hyperparameters/beta_schedule": ("constant",),
-    "hyperparameters/epsilon_schedule": ("constant",),
 }
 # Null turns these off. For any other key, null means its default.
 _OPTIONAL = {"memory", "self_play", "behavioral_cloning", "init_path", "curiosity", "gail", "rnd"}
@@ -67,12 +67,11 @@ def translate(keys: KeyReader, command: CommandContext) -> dict[str, Any]:
     values |= take_all(keys, _ANY_ALGORITHM) | network_section.translate(keys, command)
     values |= _self_play(keys) | output_section.translate(keys, values["frames"])
     reward_section.add_to(keys, values, command.algorithm or trainer, command)
-    default = "constant" if trainer == "sac" else "linear"
-    schedule = spelling(keys.take("hyperparameters/learning_rate_schedule", TEXT, default))
-    if schedule not in ("linear", "constant"):
-        raise unknown(f"schedule of {keys.label}:", schedule, ["linear", "constant"])
+    is_linear = _is_linear(keys, "learning_rate", default=trainer != "sac")
+    # SAC's targets look one step ahead, whatever the horizon.
+    values["on_policy"]["time_horizon"] = keys.take("time_horizon", KNOWN["time_horizon"], 64)
     if trainer == "sac":
-        values["off_policy"] = shared = _sac(keys) | {"anneal": schedule == "linear"}
+        values["off_policy"] = shared = _sac(keys) | {"anneal": is_linear}
         values["sac"] = {name: shared.pop(name) for name in ("tau", "alpha")}
         known = fields(algorithms.find(command.algorithm or trainer).Settings)
         for name in {"save_replay", "reward_updates_per_frame"} - known.keys():
@@ -82,9 +81,18 @@ def translate(keys: KeyReader, command: CommandContext) -> dict[str, Any]:
     ppo = take_all(keys, _PPO, fields(algorithms.find("ppo").Settings))
     for name in ("batch_size", "buffer_size", "gae_lambda"):
         values["on_policy"][name] = ppo.pop(name)
-    values["ppo"] |= {**ppo, "adapt_kl": None}
+    values["ppo"] |= ppo | _AS_IN_ML_AGENTS
+    for key, (name, end) in _SCHEDULES.items():
+        values["ppo"][name] = end if _is_linear(keys, key, default=is_linear) else None
     keys.finish(_UNSUPPORTED)
-    return values | {"anneal": schedule == "linear"}
+    return values | {"anneal": is_linear}
+
+
+def _is_linear(keys: KeyReader, name: str, default: bool) -> bool:
+    given = keys.take(f"hyperparameters/{name}_schedule", TEXT)
+    if given is not None and spelling(given) not in ("linear", "constant"):
+        raise unknown(f"schedule of {keys.label}:", spelling(given), ["linear", "constant"])
+    return default if given is None else spelling(given) == "linear"
 
 
 def _deep_merge(section: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:
