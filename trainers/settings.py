@@ -63,6 +63,7 @@ class ActingSettings(NetworkSettings):
 
     greedy: bool = setting(False, "Always take the likeliest action, even in training")
     max_log_std: float = setting(4.0, "Limit of a log standard deviation that varies", -10, 10)
+    automatic: tuple[str, ...] = fixed(())  # the settings that were given as auto
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,6 @@ class OptimizerSettings:
     max_grad_norm: float | None = setting(None, "Clip the gradient's norm to this", TINY)
     gradient_floor: float = fixed(0.0)  # added to every element of a gradient
     scheduled: tuple[str, ...] = fixed(())  # the settings that the user's functions keep changing
-    automatic: tuple[str, ...] = fixed(())  # those that were given as auto
 
     def annealing(self, progress: float, rate: str = "lr") -> float:
         """The factor on that learning rate when `progress` of the budget is spent."""
