@@ -179,6 +179,23 @@ def test_stored_demonstrations_are_read_whole(version):
         assert episode.actions.ravel().tolist() == wanted.tolist()
 
 
+@pytest.mark.parametrize("run", ["v3/replay", "v4/teams", "v4/bc", "v8/duel"])
+def test_a_stored_run_without_its_config_file_has_the_same_networks(troupe, run):
+    def networks():
+        status, out, _ = troupe("--resume --print-config")
+        config = yaml.safe_load(out)
+        names = ("activation", "visual_encoder", "cell_bypass", "max_log_std", "critic_warmup")
+        sections = [config, *config.get("behaviors", {}).values()]
+        return status, [[section.get(name) for name in names] for section in sections]
+
+    shutil.copytree(FORMATS / run, "save_model/a")
+    shutil.copy(FORMATS / "demonstrations/v1.npz", "a.npz")
+    with_file = networks()
+    Path("save_model/a/config.yaml").unlink()
+    assert networks() == with_file
+    assert with_file[0] == 0
+
+
 def test_a_run_of_format_1_keeps_all_of_its_checkpoints(troupe):
     shutil.copytree(FORMATS / "v1/pendulum", "save_model/a")
     troupe("--resume -t 10 -s 1")

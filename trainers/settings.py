@@ -389,12 +389,6 @@ class OptionSettings(OneDiscount, NoCloning, OnPolicy):
     popart: bool = fixed(False)
 
 
-# A stored run may lack these. It then had their defaults.
-_LATER = (
-    *("activation", "visual_encoder", "visual_features", "entity_attention", "goal_conditioning"),
-    *("cell_bypass", "greedy", "max_log_std", "critic_warmup"),
-)
-LATER_DEFAULTS = {name: getattr(OnPolicy, name) for name in _LATER}
 FAMILIES = {family.FAMILY: family for family in (OnPolicy, OffPolicy, Offline)}
 
 

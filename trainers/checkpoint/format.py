@@ -14,7 +14,6 @@ from ..config.schema import listed
 from ..contract import Spec, UserError, warn
 from ..errors import unknown
 from ..policies.policy import Policy
-from ..settings import LATER_DEFAULTS
 from . import migrations, state, storage
 from .policies import rebuild, require_same
 
@@ -74,7 +73,7 @@ class Checkpoint:
     def settings(self, behavior: str) -> dict[str, Any]:
         """The settings that one of its behaviors was trained with."""
         section = listed(self.config.get("behaviors", {}), behavior) or {}
-        return {**LATER_DEFAULTS, **self.config, **section}
+        return {**self.config, **section}
 
     def with_code(self, names: Mapping[str, str]) -> "Checkpoint":
         """A copy with `names` in place of the users' files that it was trained with."""

@@ -20,7 +20,6 @@ from ..config.run_settings import PREPROCESSING, UNITY, RunSettings, UnitySettin
 from ..config.values import spelling
 from ..contract import Source, UserError, has_display, is_unnamed, locate, warn
 from ..setting_fields import fields
-from ..settings import LATER_DEFAULTS
 from ..training.scores.record import task_name
 from .request import Request
 
@@ -247,7 +246,7 @@ def _policy_settings(flags: Request, origin: Origin) -> dict[str, Any]:
         return {}
 
     def of_policy(settings: Mapping[str, Any]) -> dict[str, Any]:
-        values = {**LATER_DEFAULTS, **start.config, **settings}
+        values = {**start.config, **settings}
         names = ["algorithm", *structural_settings(values, *_POLICY_SETTINGS)]
         return _only(values, [*names, *TRAINING_SETTINGS] if ORIGIN in values else names)
 

@@ -1,4 +1,4 @@
-"""Format 9 adds to each on-policy critic the scale of its returns, and the range of rewards."""
+"""Format 9 adds settings of networks, and on-policy critics' return scale and reward range."""
 
 import math
 from typing import Any
@@ -7,13 +7,26 @@ import torch
 
 from .early import Data
 
+# Written out, as today's defaults may change and these may not.
+_LATER_SETTINGS: Data = {
+    "activation": None,
+    "visual_encoder": None,
+    "visual_features": 128,
+    "entity_attention": "separate",
+    "goal_conditioning": "none",
+    "cell_bypass": True,
+    "greedy": False,
+    "max_log_std": 4.0,
+    "critic_warmup": 0,
+}
+
 
 def from_format_8(data: Data) -> Data:
     behaviors = {
         name: saved | {"state": _with_new_statistics(saved["state"])}
         for name, saved in data["behaviors"].items()
     }
-    return data | {"behaviors": behaviors}
+    return data | {"config": _LATER_SETTINGS | data["config"], "behaviors": behaviors}
 
 
 def _with_new_statistics(state: Any) -> Any:
