@@ -19,6 +19,7 @@ import numpy as np
 from docopt import docopt
 
 from envs.batch import Array, Env, Sensor, Spec, Step
+from envs.errors import UserError
 from envs.mujoco.walker.env import Walker
 from envs.unity.serving import serve
 
@@ -61,6 +62,9 @@ class Scene(Env):
         seen = {"observation": np.concatenate([last, self.observe()], dtype=np.float32)}
         rewards = np.concatenate([rewards[ends], rewards * ~ends], dtype=np.float32)
         return {self.behavior: Step(slots, seen, rewards, terminated[ends])}
+
+    def render(self) -> Array:
+        raise UserError("This scene has no picture.")
 
     def close(self) -> None:
         pass
@@ -137,7 +141,7 @@ class Logged(Env):
 
     def __init__(self, env: Env, frames: int, write: Callable[[tuple[int, float]], object]) -> None:
         self.env, self.specs, self.budget, self.write = env, env.specs, frames, write
-        self.frames = 0
+        self.name, self.kind, self.fps, self.frames = env.name, env.kind, env.fps, 0
 
     def reset(self) -> Mapping[str, Step]:
         (step,) = (steps := self.env.reset()).values()
@@ -157,6 +161,9 @@ class Logged(Env):
 
     def close(self) -> None:
         self.env.close()
+
+    def render(self) -> Array:
+        return self.env.render()
 
 
 def main() -> None:

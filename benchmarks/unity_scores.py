@@ -1,8 +1,8 @@
 """Compare troupe's defaults with mlagents-learn and Unity's tuned trainer files, frame for frame.
 
 The player logs the episodes, so both trainers are scored alike. A run whose log exists is not
-repeated. troupe has a build's default budget, which its annealing follows. mlagents-learn listens on every interface, so run this in a network namespace, as
-docs/speed.md shows.
+repeated. troupe has a build's default budget, which its annealing follows. mlagents-learn
+listens on every interface, so run this in a network namespace, as docs/speed.md shows.
 
 Usage:
   unity_scores MLAGENTS_LEARN CONFIGS [SCENE...] [options]
@@ -31,9 +31,8 @@ from envs.runtime.system import Dependent
 ROOT = Path(__file__).parents[1]
 FRAMES = {"3DBall": 180_000, "Pyramids": 360_000, "Walker": 3_000_000}
 TRAINERS, PARTS = ("troupe", "mlagents-learn"), 15
-NO_CHECKPOINTS = (
-    "default_settings: {checkpoint_interval: 1000000000}\n"  # its export needs old torch
-)
+# The export of mlagents-learn fails on a recent torch.
+NO_CHECKPOINTS = "default_settings: {checkpoint_interval: 1000000000}\n"
 
 
 def play(trainer: list[str], scene: str, log: Path) -> None:
@@ -50,7 +49,8 @@ def play(trainer: list[str], scene: str, log: Path) -> None:
 def curve(log: Path, frames: int) -> np.ndarray:
     """The mean return of the episodes that ended in each of `PARTS` equal parts of the frames."""
     ends, returns = np.loadtxt(log, delimiter=",").T
-    means, parts = [], (ends - 1) * PARTS // frames
+    parts = (ends - 1) * PARTS // frames
+    means: list[float] = []
     for part in range(PARTS):
         ended = returns[parts == part]
         means.append(ended.mean() if len(ended) else means[-1] if means else np.nan)

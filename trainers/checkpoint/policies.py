@@ -25,8 +25,8 @@ def rebuild(spec: Spec, stored: Stored) -> Policy:
     # Only settings of training can be scheduled, so their defaults will do.
     known = [name for name in policy_fields(group) if stored[name] != schedules.MARKER]
     given = {name: stored[name] for name in known if stored[name] != AUTO}
-    settings = group(**given, automatic=tuple(name for name in known if name not in given))
-    policy: Policy = build(spec, automatic.for_actions(settings, spec), torch.Generator())
+    settings = group(**given, **automatic.by_actions({*known} - given.keys(), spec))
+    policy: Policy = build(spec, settings, torch.Generator())
     return policy
 
 

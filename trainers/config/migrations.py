@@ -32,7 +32,7 @@ def for_resuming(config: Mapping[str, Any]) -> Mapping[str, Any]:
     Up to format 8 the noise never faded, whatever a preset now says.
     """
     config = _with_default(with_task(config), "keep_checkpoints", None)
-    is_earlier = _version(config) in map(str, range(1, 9)) and "std_end" not in config
+    is_earlier = _version(config) in [*map(str, range(1, 9))] and "std_end" not in config
     return _with_default(config, "ppo", {"std_end": None}) if is_earlier else config
 
 

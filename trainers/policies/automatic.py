@@ -5,8 +5,7 @@ returns cover. Up to `FEW_ACTIONS`, each setting has its usual value.
 """
 
 import math
-from dataclasses import replace
-from typing import Any, TypeVar
+from collections.abc import Iterable
 
 import torch
 from torch import Tensor, nn
@@ -16,19 +15,15 @@ from ..contract import Spec
 from ..settings import OnPolicy
 from .policy import Policy
 
-Settings = TypeVar("Settings", bound=Any)
 FEW_ACTIONS = 10
 SHORTEST, USUAL = 33.0, 100.0  # horizons, 1 / (1 - gamma)
 
 
-def for_actions(settings: Settings, spec: Spec) -> Settings:
-    """A copy, with less noise on each of many actions, and a larger KL for all of them together."""
+def by_actions(names: Iterable[str], spec: Spec) -> dict[str, float]:
+    """Less noise on each of many actions, and a larger KL for all of them together."""
     excess = _excess(spec)
     values = {"log_std": -0.7 - math.log(excess) / 3, "adapt_kl": 0.02 * math.sqrt(excess)}
-    chosen: Settings = replace(
-        settings, **{n: values[n] for n in settings.automatic if n in values}
-    )
-    return chosen
+    return {name: values[name] for name in names if name in values}
 
 
 class Horizon(nn.Module):

@@ -66,7 +66,8 @@ class Learner:
         """
         own = config.behavior(behavior)
         self._behavior, self._name, self._schedules = behavior, own.algorithm, own.schedules
-        self._settings = settings = automatic.for_actions(own.settings, spec)  # schedules change it
+        chosen = automatic.by_actions(own.settings.automatic, spec)
+        self._settings = settings = replace(own.settings, **chosen)  # which schedules change
         self.random = np.random.default_rng([config.run.seed, zlib.crc32(behavior.encode())])
         seed = int(self.random.integers(2**63))
         self.team = list(team or ())

@@ -14,6 +14,7 @@ from tests.trainers.toys import Echo, Toy, bandit_rollout, build, spec, stir, ve
 from trainers import UserError
 from trainers.algorithms.ppo import PPO, clipped_surrogate
 from trainers.batches import Inputs
+from trainers.experience.returns import generalized_advantages
 from trainers.networks.augment import random_shift
 
 CAMERA = Spec({"camera": Sensor((8, 8, 1), "uint8")}, branches=(3,))
@@ -233,3 +234,54 @@ def test_the_augmentation_term_makes_a_policy_agree_with_itself_on_shifted_pictu
     assert disagreement(30) < disagreement(0) / 3
     with pytest.raises(UserError, match="augment needs image observations"):
         build("ppo", spec(), augment=1)
+
+
+@pytest.mark.parametrize(("each", "moves"), [(False, False), (True, True)])
+def test_clipping_each_ratio_goes_on_where_only_their_product_is_out_of_range(each, moves):
+    ppo, inputs = build("ppo", spec(3, 4), clip_each=each), Inputs(torch.zeros(1, 3))
+    choices = torch.ones(1, 4)
+    old = ppo.policy.distribution(inputs, None).log_prob_terms(choices).detach() - 0.1
+    loss = ppo.loss(inputs, None, choices, old if each else old.sum(1), torch.ones(1))
+    assert -loss.item() == pytest.approx(4 * np.exp(0.1) if each else 1.2)
+    loss.backward()
+    assert bool(ppo.policy.log_std.grad.any()) == moves
+
+
+@pytest.mark.parametrize("distribution", ["normal", "tanh_normal", "beta"])
+def test_each_action_has_a_term_and_the_terms_sum_to_the_log_probability(distribution):
+    policy = stir(build("ppo", spec(3, 2, (3, 2)), distribution=distribution).policy, 0.1)
+    rollout = bandit_rollout(policy)
+    given = policy.distribution(rollout.inputs, None)
+    assert given.log_prob_terms(rollout.choices).shape == (64, 4)
+    assert_close(given.log_prob_terms(rollout.choices).sum(1), given.log_prob(rollout.choices))
+
+
+@pytest.mark.parametrize(("name", "start", "end"), [("clip", 0.05, 0.01), ("entropy", 0.0, 1.0)])
+def test_a_compiled_loss_follows_clip_and_entropy_to_their_ends(name, start, end):
+    def after_two_updates(first, second, **scheduled):
+        ppo, rollout, _ = tiny("ppo", anneal=False, lr=0.01, **{name: first}, **scheduled)
+        ppo.update(rollout, 0)
+        object.__setattr__(ppo.settings, name, second)
+        ppo.update(rollout, 0.5)
+        return vector(ppo.policy)
+
+    first = start or 1e-30  # a weight of 0 leaves its term out
+    followed = after_two_updates(start, start, **{f"{name}_end": end})
+    assert_close(followed, after_two_updates(first, (start + end) / 2))
+    assert not torch.allclose(followed, after_two_updates(first, first))
+
+
+@pytest.mark.parametrize(("spread", "share"), [("learned", 0.6), ("fixed", 1)])
+def test_a_learned_std_fades_linearly_over_the_budget(spread, share):
+    ppo = build("ppo", spec(), std_end=0.2, spread=spread)
+    ppo.update(bandit_rollout(ppo.policy), 0.5)
+    assert ppo.policy.log_std.exp().tolist() == pytest.approx([share * np.exp(-0.7)] * 2)
+
+
+def test_a_time_horizon_bootstraps_each_agents_returns_after_so_many_steps(monkeypatch):
+    env = Toy(paces=(1, 2), length=5)
+    [rollout] = training_rollouts(monkeypatch, env, updates=1, rollout=15, time_horizon=2)
+    values, last_values = torch.full((30,), 100.0), torch.zeros(len(rollout.last_inputs.vector))
+    returns = values + generalized_advantages(rollout, values, last_values, 1, 1)
+    # Each of the six episodes is summed as 2 + 2 + 1 steps.
+    assert sorted(returns.tolist()) == sorted([102, 101, 102, 101, 1] * 6)

@@ -1,0 +1,88 @@
+"""Settings that are given as `auto`, and Unity's preset, which uses them."""
+
+import math
+
+import numpy as np
+import pytest
+import yaml
+
+import trainers
+from tests.trainers.toys import Toy
+from trainers import UserError
+from trainers.config.merge import Layer, merge
+from trainers.tuning import configs
+
+AUTO = dict.fromkeys(["gamma", "gae_lambda", "log_std", "adapt_kl"], "auto")
+SMALL = {"hidden": [4], "rollout": 60, "epochs": 1, "progress": False}
+
+
+@pytest.fixture(autouse=True)
+def _in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+class Unpaid(Toy):
+    def reward(self, seen, actions):
+        return np.where(seen[:, 0] > 0.9, 1, -0.01)
+
+
+def unity(*layers):
+    return merge("unity", "editor", [*map(Layer, layers)])
+
+
+@pytest.mark.parametrize(
+    ("env", "gamma", "gae_lambda"),
+    [
+        (Toy(continuous=10, length=5), 0.99, 0.95),
+        (Toy(continuous=0, branches=(2,) * 40, length=5), 0.99, 0.95),
+        (Toy(continuous=20, length=5), 0.98, 0.913),
+        (Toy(continuous=40, length=5), 0.97, 0.9),
+        (Toy(continuous=40, length=50), 0.983, 0.92),  # one ending in a rollout of 60
+        (Toy(continuous=40, length=5, terminal=False), 0.99, 0.95),
+        (Unpaid(continuous=40, length=5), 0.99, 0.95),
+    ],
+)
+def test_the_horizon_is_short_only_for_many_actions_dense_rewards_and_early_endings(
+    env, gamma, gae_lambda
+):
+    [row] = trainers.train(env, updates=1, **SMALL, **AUTO).history
+    assert (row["gamma"], row["gae_lambda"]) == pytest.approx((gamma, gae_lambda), abs=1e-3)
+
+
+def test_the_chosen_horizon_is_the_one_that_is_learned_with():
+    def weights(**horizon):
+        policy = trainers.train(Toy(continuous=20), updates=2, **SMALL, **horizon).policy
+        return policy.log_std.tolist()
+
+    assert weights(gamma="auto") == weights(gamma=0.98) != weights(gamma=0.99)
+
+
+def test_a_new_run_from_a_stored_policy_keeps_its_horizon():
+    trainers.train(Toy(continuous=20), updates=1, name="a", **SMALL, **AUTO)
+    lasting = Toy(continuous=20, length=1000)
+    [row] = trainers.train(lasting, updates=1, load="a", **SMALL, **AUTO).history
+    assert row["gamma"] == pytest.approx(0.98)
+
+
+@pytest.mark.parametrize(("actions", "std"), [(1, 0.497), (10, 0.497), (80, 0.248)])
+def test_many_actions_get_less_noise_in_training_and_once_stored(actions, std):
+    fixed = {"updates": 1, "spread": "fixed", "log_std": " Auto", "name": "a"}
+    trained = trainers.train(Toy(continuous=actions), **SMALL, **fixed).policy
+    for policy in (trained, trainers.load("a")):
+        assert policy.log_std.tolist() == pytest.approx([math.log(std)] * actions, abs=2e-3)
+
+
+def test_auto_is_stored_as_auto_and_a_number_replaces_it():
+    stored = yaml.safe_load(unity({"gamma": 0.9}).as_yaml())
+    assert {name: stored[name] for name in AUTO} == AUTO | {"gamma": 0.9}
+    assert merge("unity", "editor", [Layer(stored)], preset=False).as_data() == stored
+
+
+def test_a_setting_that_cannot_be_chosen_refuses_auto():
+    with pytest.raises(UserError, match="gamma must be a number"):
+        unity({"algorithm": "sac", "gamma": "auto"})
+
+
+def test_a_search_may_keep_auto_or_try_a_number():
+    space = configs.choose_space(merge("Build", "unity", []), None, [], loads=False)
+    assert {"auto", 0.99} <= {*space["gamma"]}
