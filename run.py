@@ -67,6 +67,7 @@ Runs:
   --resume                Continue run NAME, or else the newest. Limits are totals for the run.
   --load RUN              Start from the weights of a run name, run folder, checkpoint file or
                           pretrained name, such as walker or hopper (also --load_model).
+                          A test also takes a Unity brain, as an .onnx file.
   -s, --save-frequency N  Updates between checkpoints. By default, one every 3 minutes.
   --video-frequency N     Updates between videos. By default, one every 10 minutes.
   --info TEXT             A note to keep with the run.

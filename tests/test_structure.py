@@ -34,6 +34,7 @@ LAYERS = [
     "algorithms",
     "config",
     "checkpoint",
+    "inference",
     "training",
     "callbacks",
     "cluster",
@@ -168,6 +169,7 @@ def test_heavy_packages_load_only_where_they_are_needed(code, needed):
     command = [sys.executable, "-c", f"{code}; import sys; print(*sys.modules)"]
     loaded = subprocess.check_output(command, cwd=ROOT, text=True).split()
     heavy = {"torch", "mujoco", "grpc", "ray", "wandb", "matplotlib", "onnx", "onnxscript"}
+    heavy |= {"onnxruntime"}
     assert {*loaded} & heavy == needed
 
 

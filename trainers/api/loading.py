@@ -8,6 +8,7 @@ from ..checkpoint.store import Store
 from ..contract import torch_defaults
 from ..errors import unknown
 from ..fit import only_policy
+from ..inference.finding import find_brains
 from ..policies.policy import Policy
 from . import arguments
 from .arguments import StrPath
@@ -24,7 +25,7 @@ def load(
     encoder: str | type | None = None,
     network: str | type | None = None,
 ) -> Policy:
-    """The policy of a run in `store_dir`, a run folder, a checkpoint file or a pretrained name.
+    """The policy of a run in `store_dir`, a run folder, a checkpoint, a brain or a pretrained name.
 
     `encoder` and `network` give your own classes, if troupe cannot or may not import them.
     """
@@ -44,6 +45,8 @@ def load_all(run: StrPath, store_dir: StrPath, **classes: str | type | None) -> 
         if not plugins.names_code(name):
             raise arguments.wrong(key, "a class, or its name as file.py:Class", name)
     store = Store(Path(arguments.text("store_dir", store_dir)))
-    path = store.checkpoint(arguments.run("run", run, store_dir), or_pretrained=True)
+    if brains := find_brains(store, name := arguments.run("run", run, store_dir)):
+        return brains.policies()
+    path = store.checkpoint(name, or_pretrained=True)
     checkpoint = trust.with_named_code(recovery.read(path), path, store, named)
     return provenance.loaded_policies(checkpoint)

@@ -67,7 +67,9 @@ def checkpoint_of(policies: Mapping[str, Policy]) -> Checkpoint:
     """Their present weights, with whatever is known of their critics and other state."""
     known = {name: found for name, policy in policies.items() if (found := of(policy))}
     if len(known) < len(policies):
-        raise UserError("That policy has no run behind it. Give one from train or load.")
+        raise UserError(
+            "That policy has no run behind it. Give one from train or load, and not an .onnx brain."
+        )
     runs = {name: provenance.read() for name, provenance in known.items()}
     behaviors = {}
     for name, policy in policies.items():

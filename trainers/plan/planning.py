@@ -21,6 +21,7 @@ from ..config.schema import Config
 from ..contract import Env, UserError, locate
 from ..demonstrations import reading
 from ..demonstrations.episodes import Demonstrations
+from ..inference.finding import find_brains, refuse_brains
 from ..training import curriculum
 from . import check, sources
 from .request import Request
@@ -163,10 +164,16 @@ def checkpoint_path(flags: Request) -> Path:
     if not (run := flags.load or flags.name):
         job = "test" if flags.tests else "export"
         raise UserError(f"There is nothing to {job}. Name a run or a checkpoint with --load.")
-    return Store(Path(flags.store_dir)).checkpoint(run, or_pretrained=bool(flags.load))
+    store = Store(Path(flags.store_dir))
+    if flags.load:
+        refuse_brains(store, run)
+    return store.checkpoint(run, or_pretrained=bool(flags.load))
 
 
 def _origin(flags: Request) -> sources.Origin:
+    tested = flags.tests and flags.load
+    if tested and (brains := find_brains(Store(Path(flags.store_dir)), tested)):
+        return sources.Origin(None, None, brains, None)
     folder, path = _run_to_resume(flags) if flags.resume else (None, None)
     if flags.load or flags.tests:
         path = checkpoint_path(flags)

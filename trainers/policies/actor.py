@@ -96,7 +96,7 @@ class SamplingActor(Actor):
             actions = outputs + std * noise
         else:
             n = std.shape[1]
-            actions = _argmax(outputs[:, n:] + noise[:, n:], masks, self._spec.branches)
+            actions = best_allowed(outputs[:, n:] + noise[:, n:], masks, self._spec.branches)
             if n:
                 actions = np.concatenate([outputs[:, :n] + std * noise[:, :n], actions], 1)
         return np.concatenate([actions, *state], 1) if state else actions, actions
@@ -148,11 +148,11 @@ class EpsilonGreedyActor(Actor):
             explores = self._random.random(len(scores)) < self._epsilon.item()
             if count := np.count_nonzero(explores):
                 scores[explores] = self._random.random((count, scores.shape[1]))
-        choices = _argmax(scores, masks, self._spec.branches)
+        choices = best_allowed(scores, masks, self._spec.branches)
         return choices, choices
 
 
-def _argmax(scores: Array, masks: Array | None, branches: tuple[int, ...]) -> Array:
+def best_allowed(scores: Array, masks: Array | None, branches: tuple[int, ...]) -> Array:
     """The index of the best allowed choice of each branch."""
     if masks is not None:
         scores[~masks] = FORBIDDEN

@@ -106,6 +106,10 @@ class Policy(nn.Module):
             values = values.maximum(low).minimum(high)
         return choices, torch.cat([values, indices], 1) if self.spec.branches else values
 
+    def spec_for(self, behavior: str, given: Spec) -> Spec:
+        """The spec that must fit a behavior's `given` one, for this policy to play it."""
+        return self.spec
+
     def inputs(self, observations: Observations, memory: Tensor | None = None) -> Inputs:
         vector = self.vector(observations)
         if self.normalizer.count:

@@ -39,11 +39,11 @@ def play(
     unwrapped: dict[str, Policy] = {}  # those that stand in for a wrapper that `env` lacks
     steps = env.reset()
     while True:
-        for behavior in steps.keys() - actors.keys():
+        for behavior in sorted(steps.keys() - actors.keys()):  # an actor may draw its seed
             policy = copy.copy(for_behavior(policies, policy_name(policies, behavior)))
             spec = env.specs[behavior]
-            require_fit(policy.spec, behavior, spec)
-            policy.spec = unity.in_scene(policy.spec, spec)  # for this environment's action bounds
+            require_fit(stored := policy.spec_for(behavior, spec), behavior, spec)
+            policy.spec = unity.in_scene(stored, spec)  # for this environment's action bounds
             if wrappers.must_stand_in(policy.spec, env):
                 unwrapped[behavior] = policy
             actors[behavior] = policy.test_actor(random)

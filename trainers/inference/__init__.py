@@ -1,0 +1,1 @@
+"""Playing Unity's .onnx brains, whichever trainer wrote them."""
