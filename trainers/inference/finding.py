@@ -27,6 +27,8 @@ def find_brains(store: Store, name: str) -> Brains | None:
     """None if it names anything else, such as a run, which has brains beside its checkpoints."""
     for path in (store.path / name, Path(name)):
         with contextlib.suppress(OSError):
+            if path.is_file() and path.suffix.lower() in (".nn", ".sentis"):
+                raise UserError(f"Only Unity reads {path}. Give the .onnx file that it came from.")
             if path.is_file():
                 return _brains([path])
             if path.is_dir():
@@ -40,9 +42,9 @@ def find_brains(store: Store, name: str) -> Brains | None:
 def refuse_brains(store: Store, name: str) -> None:
     if find_brains(store, name):
         raise UserError(
-            f"{name} can be tested and recorded, but not trained or exported: a brain lacks the "
-            "rest of its checkpoint. Load that, or clone the brain: record it with -i --record "
-            "brain.npz, and then train with -a bc --demos brain.npz."
+            f"{name} is a brain, which -i --load can test, but which cannot be trained or exported. "
+            "Load its run's checkpoint instead. Or clone it: test it with --record brain.npz, and "
+            "then train with -a bc --demos brain.npz."
         )
 
 

@@ -164,14 +164,12 @@ def checkpoint_path(flags: Request) -> Path:
     if not (run := flags.load or flags.name):
         job = "test" if flags.tests else "export"
         raise UserError(f"There is nothing to {job}. Name a run or a checkpoint with --load.")
-    store = Store(Path(flags.store_dir))
-    if flags.load:
-        refuse_brains(store, run)
-    return store.checkpoint(run, or_pretrained=bool(flags.load))
+    refuse_brains(Store(Path(flags.store_dir)), run)
+    return Store(Path(flags.store_dir)).checkpoint(run, or_pretrained=bool(flags.load))
 
 
 def _origin(flags: Request) -> sources.Origin:
-    tested = flags.tests and flags.load
+    tested = flags.tests and (flags.load or flags.name)
     if tested and (brains := find_brains(Store(Path(flags.store_dir)), tested)):
         return sources.Origin(None, None, brains, None)
     folder, path = _run_to_resume(flags) if flags.resume else (None, None)

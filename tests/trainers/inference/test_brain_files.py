@@ -84,7 +84,9 @@ def test_any_damage_gives_an_action_or_a_message(tmp_path):
             assert np.isfinite(trainers.load(tmp_path / "b.onnx").act([0.5])).all()
 
 
-def test_a_missing_file_and_a_plain_model_are_named_as_such(troupe):
+def test_a_missing_file_and_other_kinds_of_model_are_named_as_such(troupe):
+    Path("b.sentis").write_bytes(bytes(9))
+    assert "Only Unity reads b.sentis" in troupe("-i --load b.sentis")[2]
     assert "There is no file b.onnx" in troupe("-i --load b.onnx")[2]
     assert troupe("--load cartpole --export b.onnx")[0] == 0
     assert "b.onnx is a plain model" in troupe("-i --load b.onnx")[2]
