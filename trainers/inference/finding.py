@@ -42,7 +42,7 @@ def find_brains(store: Store, name: str) -> Brains | None:
 def refuse_brains(store: Store, name: str) -> None:
     if find_brains(store, name):
         raise UserError(
-            f"{name} is a brain, which -i --load can test, but which cannot be trained or exported. "
+            f"{name} is a brain, which -i --load can test, but it cannot be trained or exported. "
             "Load its run's checkpoint instead. Or clone it: test it with --record brain.npz, and "
             "then train with -a bc --demos brain.npz."
         )
