@@ -1,6 +1,6 @@
 """The interface between environments and trainers."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from operator import attrgetter
 from pathlib import Path
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from .errors import UserError
 from .sensor import Sensor as Sensor
+from .statistic import Statistic
 from .wrapper_state import WrapperState
 
 Array = NDArray[Any]
@@ -238,8 +239,19 @@ class Env(Protocol):
         """Return the metrics that the environment has reported since the last call."""
         return {}
 
+    def recorded_statistics(self) -> Mapping[str, Statistic]:
+        """Return a Unity game's statistics since the last call of this, with how each adds up."""
+        return {}
+
+    def side_channels(self) -> Sequence[Any]:
+        """Return the instances of the user's side channels that serve its Unity players now."""
+        return ()
+
     def save_logs(self, folder: Path) -> None:
-        """Append to `folder` what the environment has logged since the last call."""
+        """Append to `folder` what the environment has logged since the last call.
+
+        While that folder exists, it may append more by itself, up to and including `close`.
+        """
         return
 
     def close(self) -> None: ...

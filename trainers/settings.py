@@ -11,20 +11,35 @@ from typing import ClassVar, Literal, NamedTuple
 from .contract import UserError
 from .setting_fields import TINY, Setting, fields, fixed, setting, structural
 
+AUTO = "auto"  # in place of a number that `policies.automatic` chooses
 # The reward signals that are learned, each with the setting that turns it on.
 SIGNALS = {"curiosity": "curiosity", "rnd": "rnd", "gail": "gail_weight"}
+VisualEncoder = Literal["simple", "nature_cnn", "resnet", "match3", "fully_connected"]
+OwnConditioning = Literal["same", "none", "hyper"]  # a reward signal's: the policy's, or its own
 
 
 @dataclass(frozen=True)
 class NetworkSettings:
     hidden: tuple[int, ...] = structural((64, 64), "Hidden layer sizes", 1, 2**14)
-    hidden_activation: Literal["tanh", "relu"] = fixed("tanh")
+    activation: Literal["tanh", "relu", "swish"] | None = structural(
+        None, "Activation of hidden layers, if not tanh, or with replay relu"
+    )
+    usual_activation: str = fixed("tanh")
     orthogonal: bool = setting(True, "Initialize weights orthogonally instead of uniformly")
     encoder: str | None = structural(None, "Your own image encoder, as file.py:Class")
+    visual_encoder: VisualEncoder | None = structural(None, "An image encoder of ML-Agents")
+    visual_features: int = structural(128, "Number of that encoder's outputs", 1, 2**14)
+    entity_attention: Literal["separate", "joint"] = structural(
+        "separate", "Whether attention covers each sensor's entities, or those of all sensors"
+    )
+    goal_conditioning: Literal["none", "hyper"] = structural(
+        "none", "Whether goal sensors give the last hidden layer its weights"
+    )
     network: str | None = structural(None, "Your own hidden layers, as file.py:Class")
     rnn: bool = structural(False, "Use a recurrent policy")
     cell: Literal["gru", "lstm"] = structural("gru", "Type of the recurrent cell")
     memory_size: int = structural(64, "Hidden size of the recurrent cell", 1, 2**12)
+    cell_bypass: bool = structural(True, "Let the output layer read the cell's input too")
     sequence_length: int = setting(32, "Steps of backpropagation through time", 1, 2**10)
     normalize: bool = setting(True, "Normalize observations by their running mean and variance")
     normalize_at: Literal["before", "after"] = structural(
@@ -33,13 +48,25 @@ class NetworkSettings:
     observation_clip: float | None = setting(10.0, "Clip normalized observations to this", TINY)
 
     @property
+    def hidden_activation(self) -> str:
+        return self.activation or self.usual_activation
+
+    @property
     def recurrent_width(self) -> int:
         """The size of one agent's recurrent state, or 0 without a recurrent cell."""
         return self.rnn * self.memory_size * (2 if self.cell == "lstm" else 1)
 
 
 @dataclass(frozen=True)
-class PolicySettings(NetworkSettings):
+class ActingSettings(NetworkSettings):
+    """What the policies of all families have."""
+
+    greedy: bool = setting(False, "Always take the likeliest action, even in training")
+    max_log_std: float = setting(4.0, "Limit of a log standard deviation that varies", -10, 10)
+
+
+@dataclass(frozen=True)
+class PolicySettings(ActingSettings):
     """With a spec, this is all that is needed to build a `Policy`."""
 
     distribution: Literal["normal", "tanh_normal", "beta"] = structural(
@@ -64,6 +91,7 @@ class OptimizerSettings:
     max_grad_norm: float | None = setting(None, "Clip the gradient's norm to this", TINY)
     gradient_floor: float = fixed(0.0)  # added to every element of a gradient
     scheduled: tuple[str, ...] = fixed(())  # the settings that the user's functions keep changing
+    automatic: tuple[str, ...] = fixed(())  # those that were given as auto
 
     def annealing(self, progress: float, rate: str = "lr") -> float:
         """The factor on that learning rate when `progress` of the budget is spent."""
@@ -107,10 +135,14 @@ class RewardSettings:
     curiosity_lr: float = setting(1e-3, "Learning rate of the curiosity module")
     curiosity_hidden: tuple[int, ...] = setting((), "Its encoder's layers, if not hidden", 1, 2**14)
     curiosity_normalize: bool | None = setting(None, "Normalize its inputs; by default, normalize")
+    curiosity_visual_encoder: VisualEncoder | None = setting(None, "Its own visual_encoder")
+    curiosity_goal_conditioning: OwnConditioning = setting("same", "Its goal_conditioning")
     rnd: float = setting(0.0, "Typical size of the random network distillation bonus; 0 is off")
     rnd_lr: float = setting(1e-3, "Learning rate of RND's predictor")
     rnd_hidden: tuple[int, ...] = setting((), "Its networks' layers, if not hidden", 1, 2**14)
     rnd_normalize: bool | None = setting(None, "Normalize their inputs; by default, normalize")
+    rnd_visual_encoder: VisualEncoder | None = setting(None, "Its own visual_encoder")
+    rnd_goal_conditioning: OwnConditioning = setting("same", "Its goal_conditioning")
     reward_bonus: str | None = setting(None, "Your own reward bonus, as file.py:Class")
     reward_updates_per_frame: float | None = fixed(None)
 
@@ -140,6 +172,8 @@ class ImitationSettings:
     gail_vail: bool = setting(False, "Give it a variational bottleneck (VAIL)")
     gail_hidden: tuple[int, ...] = setting((), "Its layers, if not hidden", 1, 2**14)
     gail_normalize: bool | None = setting(None, "Normalize its inputs; by default, normalize")
+    gail_visual_encoder: VisualEncoder | None = setting(None, "Its own visual_encoder")
+    gail_goal_conditioning: OwnConditioning = setting("same", "Its goal_conditioning")
     gail_demos: tuple[str, ...] = setting((), "Those of demos that it learns from; by default, all")
     cloning: float = setting(0.0, "Behavioral cloning's learning rate as a multiple of lr")
     cloning_frames: int = setting(0, "Frames over which that rate decays to 0; 0 is no decay")
@@ -164,12 +198,13 @@ class NoCloning:
 
 
 @dataclass(frozen=True)
-class AlgorithmSettings(OptimizerSettings, NetworkSettings):
+class AlgorithmSettings(OptimizerSettings, ActingSettings):
     """What every family has, and what a config needs to know about an algorithm."""
 
     FAMILY: ClassVar[str]  # the config section that applies to its whole family
     PARENT: ClassVar[str | None] = None  # an algorithm whose config section it also reads
     ALIASES: ClassVar[Mapping[str, str]] = {}  # other names that its settings may be given by
+    MAY_BE_AUTO: ClassVar[tuple[str, ...]] = ("log_std",)
     DEFAULT_UPDATES: ClassVar[int | None] = None  # the budget, if frames cannot be one
 
     @property
@@ -179,7 +214,7 @@ class AlgorithmSettings(OptimizerSettings, NetworkSettings):
 
     def constant_settings(self) -> set[str]:
         """The numbers that cannot follow a schedule, mostly because they are read only once."""
-        return {"observation_clip", "log_std", "gumbel_temperature", "held_out"}
+        return {"observation_clip", "log_std", "max_log_std", "gumbel_temperature", "held_out"}
 
 
 @dataclass(frozen=True)
@@ -189,6 +224,7 @@ class OnPolicy(
     """For algorithms that learn from fresh rollouts, with a critic."""
 
     FAMILY = "on_policy"
+    MAY_BE_AUTO = ("log_std", "gamma", "gae_lambda", "adapt_kl")
 
     rollout: int = setting(128, "Steps per agent between updates", 1, 2**20)
     buffer_size: int | None = setting(None, "Total steps between updates; overrides rollout", 1)
@@ -199,6 +235,8 @@ class OnPolicy(
     reward_clip_end: float | None = setting(None, "Value of reward_clip at the budget's end", TINY)
     lr: float = 3e-4
     critic_lr: float | None = setting(None, "The critic's learning rate; by default, lr")
+    critic_warmup: int = setting(0, "Number of first updates in which only the critic learns")
+    popart: bool = setting(False, "Keep the critic's values when the returns' statistics change")
     anneal: bool = True
     epochs: int = setting(10, "Passes over each rollout", 1)
     batch_size: int = setting(256, "Minibatch size", 1)
@@ -209,6 +247,9 @@ class OnPolicy(
     def __post_init__(self) -> None:
         if self.reward_clip_end and not self.reward_clip:
             raise UserError("reward_clip_end is where reward_clip ends up. Give reward_clip too.")
+        if self.popart and (self.network or self.compress_returns):
+            other = "network" if self.network else "compress_returns"
+            raise UserError(f"popart does not work with {other}. Turn one of them off.")
 
     @property
     def imitates(self) -> bool:
@@ -241,7 +282,7 @@ class OffPolicy(ImitationSettings, RewardSettings, AlgorithmSettings):
     )
 
     hidden: tuple[int, ...] = (256, 256)
-    hidden_activation: Literal["tanh", "relu"] = fixed("relu")
+    usual_activation: str = fixed("relu")
     # Adam's moments for a dead ReLU would decay into subnormal numbers, which are very slow.
     gradient_floor: float = fixed(1e-15)
     orthogonal: bool = False
@@ -307,6 +348,7 @@ class ValueBased(OneDiscount, NoCloning, OffPolicy):
     max_grad_norm: float | None = 10.0
     dueling: bool = structural(False, "Use a dueling network")
     noisy: bool = structural(False, "Use noisy layers (NoisyNet) for the last two")
+    max_log_std: float = fixed(4.0)
     atoms: int = fixed(1)  # outputs that describe one action's return
 
 
@@ -315,6 +357,7 @@ class ActorCritic(OffPolicy):
     """For off-policy actor-critics."""
 
     critic_lr: float | None = setting(None, "The critic's learning rate; by default, lr")
+    critic_warmup: int = setting(0, "Number of first updates in which only the critics learn")
     tau: float = setting(0.005, "Polyak averaging rate of the target networks", 0, 1)
 
     def rates(self, progress: float) -> tuple[float, float]:
@@ -333,6 +376,7 @@ class DeterministicActorCritic(ActorCritic):
         0.1, "Std of exploration noise; for discrete actions, the chance of a random one", 0, 1
     )
     noise_correlation: float = setting(0.0, "Correlation of that noise between steps", 0, 1)
+    max_log_std: float = fixed(4.0)
 
 
 @dataclass(frozen=True)
@@ -342,8 +386,15 @@ class OptionSettings(OneDiscount, NoCloning, OnPolicy):
     options: int = structural(4, "Number of options", 1, 256)
     compress_returns: bool = fixed(False)
     rnn: bool = fixed(False)
+    popart: bool = fixed(False)
 
 
+# A stored run may lack these. It then had their defaults.
+_LATER = (
+    *("activation", "visual_encoder", "visual_features", "entity_attention", "goal_conditioning"),
+    *("cell_bypass", "greedy", "max_log_std", "critic_warmup"),
+)
+LATER_DEFAULTS = {name: getattr(OnPolicy, name) for name in _LATER}
 FAMILIES = {family.FAMILY: family for family in (OnPolicy, OffPolicy, Offline)}
 
 

@@ -13,8 +13,11 @@ from ..errors import UserError, warn
 from . import package
 from .options import UnityOptions
 from .process.discovery import build_names, find_build
+from .transport import compat
 
 __all__ = ["build_names", "connect", "find_build", "read_demo"]
+
+compat.install()  # now, since a user's script may import it for a side channel
 
 
 def connect(build: Path | None, **settings: Any) -> Env:
@@ -48,10 +51,16 @@ def _check_types(options: UnityOptions) -> None:
     arguments.require_whole(-1, target_frame_rate=options.target_frame_rate)
     arguments.require_positive("a number", time_scale=options.time_scale)
     arguments.require_bool(**given(graphics=options.graphics))
+    arguments.require_bool(monitor=options.monitor, restarts_per_copy=options.restarts_per_copy)
+    arguments.require_whole(0, **given(restart_rate=options.restart_rate))
+    if options.restart_period != 0:
+        arguments.require_positive("a number of seconds", restart_period=options.restart_period)
     arguments.require_text(**given(one_tag_grids=options.one_tag_grids))
     words = options.player_args
     if not (isinstance(words, list | tuple) and all(isinstance(word, str) for word in words)):
         raise UserError("player_args takes a list of arguments, such as ['-force-vulkan'].")
+    if not isinstance(options.side_channels, list | tuple):
+        raise UserError("side_channels takes a list, such as ['channels.py:Log'].")
     arguments.require_by_name(parameters=options.parameters)
     for name, value in options.parameters.items():
         if not _is_parameter(value):

@@ -4,10 +4,12 @@ import math
 import struct
 import uuid
 import zlib
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Callable, Mapping
 
 from ..batch import Parameter
 from ..errors import UserError, warn
+from ..statistic import Statistic
 from .options import UnityOptions
 from .transport import compat
 
@@ -17,12 +19,12 @@ _Serializer = compat.load("side_channel.side_channel_manager").SideChannelManage
 
 _WINDOW_SIZE = 1280, 720
 _STATISTICS = uuid.UUID("a1d8f7b7-cec8-50f9-b78b-d3e165a78520").bytes_le
-_MOST_RECENT, _SUM = 1, 2  # aggregation methods; the others are averaged
 _MAX_STATISTICS = 1000
 
 
 def engine(options: UnityOptions) -> bytes:
-    sized = options.show or options.width or options.height  # or a build may fill the screen
+    # Without a size, a build may fill the screen.
+    sized = options.show or options.monitor or options.width or options.height
     channel = _Engine()
     channel.set_configuration_parameters(
         width=options.width or _WINDOW_SIZE[0] if sized else None,
@@ -53,40 +55,60 @@ def parameters(values: Mapping[str, Parameter], seed: int) -> bytes:
     return bytes(_Serializer([channel]).generate_side_channel_messages())
 
 
-class Statistics:
-    """Aggregates a game's StatsRecorder values as they arrive, so that memory use stays flat."""
+class Receiver:
+    """Passes on the side-channel messages of a scene's players."""
 
     def __init__(self) -> None:
-        self._sums: dict[str, tuple[float, int]] = {}  # a total, and what to divide it by
+        self.statistics = Statistics()
         self._unknown_channels: set[bytes] = set()
 
-    def read(self, data: bytes) -> None:
-        """Each message in `data` is a channel id, a length, and that many bytes."""
+    def read(self, data: bytes, deliver: Callable[[bytes, bytes], bool]) -> None:
+        """Each message in `data` is a channel id, a length, and that many bytes.
+
+        `deliver` offers one to the user's channels, and returns whether any has that id.
+        """
         offset = 0
         try:
             while offset < len(data):
                 channel, length = struct.unpack_from("<16sI", data, offset)
                 (message,) = struct.unpack_from(f"{length}s", data, offset + 20)
                 offset += 20 + length
+                is_users = deliver(channel, message)
                 if channel == _STATISTICS:
-                    self._add(message)
-                elif channel not in self._unknown_channels:
+                    self.statistics.add(message)
+                elif not is_users and channel not in self._unknown_channels:
                     self._unknown_channels.add(channel)
-                    warn(f"Ignoring the game's own side channel {uuid.UUID(bytes_le=channel)}.")
+                    warn(
+                        f"Ignoring the game's own side channel {uuid.UUID(bytes_le=channel)}. "
+                        "To read it, add --set side_channels=file.py:Class."
+                    )
         except struct.error:
             raise UserError(
                 "The Unity player sent a side-channel message that is cut short. "
                 "Check the game's own side channels."
             ) from None
 
-    def take(self) -> dict[str, float]:
-        sums, self._sums = self._sums, {}
-        return {name: total / count for name, (total, count) in sums.items()}
 
-    def _add(self, message: bytes) -> None:
+class Statistics:
+    """Aggregates a game's StatsRecorder values as they arrive, so that memory use stays flat."""
+
+    def __init__(self) -> None:
+        # Each has its own reader, whose periods differ.
+        self._for_rows: dict[str, Statistic] = defaultdict(Statistic)
+        self._for_summaries: dict[str, Statistic] = defaultdict(Statistic)
+
+    def take(self) -> dict[str, float]:
+        taken, self._for_rows = self._for_rows, defaultdict(Statistic)
+        return {name: statistic.value for name, statistic in taken.items()}
+
+    def take_recorded(self) -> dict[str, Statistic]:
+        taken, self._for_summaries = self._for_summaries, defaultdict(Statistic)
+        return dict(taken)
+
+    def add(self, message: bytes) -> None:
         (length,) = struct.unpack_from("<I", message)
         text, value, method = struct.unpack_from(f"<{length}sfi", message, 4)
         name = text.decode(errors="replace")
-        if math.isfinite(value) and (name in self._sums or len(self._sums) < _MAX_STATISTICS):
-            total, count = (0.0, 0) if method == _MOST_RECENT else self._sums.get(name, (0.0, 0))
-            self._sums[name] = total + value, 1 if method == _SUM else count + 1
+        for period in (self._for_rows, self._for_summaries):
+            if math.isfinite(value) and (name in period or len(period) < _MAX_STATISTICS):
+                period[name].add(value, method)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from ..batch import Parameter
 
@@ -21,6 +22,7 @@ class UnityOptions:
     one_tag_grids: str | None = None  # sensors, as "obs_0 obs_2" or "none"
     # Only these initial environment parameters reach a game before its Awake and Start.
     parameters: Mapping[str, Parameter] = field(default_factory=dict)
+    side_channels: Sequence[Any] = ()  # the user's: classes, instances, or file.py:Class
 
     # For builds.
     scene: str | None = None
@@ -28,6 +30,10 @@ class UnityOptions:
     graphics: bool | None = None  # None leaves them off until a camera sensor turns up
     player_args: Sequence[str] = ()
     restarts: int = 10
+    restarts_per_copy: bool = False
+    restart_rate: int | None = None  # of one copy, in `restart_period` seconds
+    restart_period: float = 60.0
+    monitor: bool = False  # a window for the first copy only
 
     # For the engine.
     time_scale: float = 20.0

@@ -1,5 +1,6 @@
 """Proximal policy optimization (Schulman et al. 2017, arXiv 1707.06347)."""
 
+import math
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -47,6 +48,7 @@ class PPO(OnPolicyAlgorithm):
         clip_each: bool = setting(False, "Clip each action's ratio instead of their product")
         entropy: float = setting(0.0, "Weight of the entropy bonus")
         entropy_end: float | None = setting(None, "Value of entropy at the budget's end")
+        std_end: float | None = setting(None, "Share of the std left at the budget's end", TINY, 1)
         adapt_kl: float | None = setting(None, "Adapt lr toward this KL per update", TINY)
         kl_stop: float | None = setting(None, "End an update once its KL exceeds this", TINY)
         recompute_advantages: bool = setting(False, "Recompute advantages before each epoch")
@@ -61,7 +63,8 @@ class PPO(OnPolicyAlgorithm):
         }
 
         def constant_settings(self) -> set[str]:
-            return super().constant_settings() | ({"adapt_kl", "lr"} if self.adapt_kl else set())
+            adapts = self.adapt_kl or "adapt_kl" in self.automatic
+            return super().constant_settings() | ({"adapt_kl", "lr"} if adapts else set())
 
     settings: Settings
     STATE = state_keys("generator", "optimizer", "lr_factor")
@@ -101,6 +104,7 @@ class PPO(OnPolicyAlgorithm):
             most = 1.5 if low < high else 1.0  # rewards that are all alike justify no longer steps
             self.lr_factor = min(self.lr_factor * min(max(correction, 0.67), most), 30.0)
         ratio = _by_action(self._log_probs(new, rollout.choices) - old_log_probs).exp()
+        self._limit_std(progress)
         losses = self.optimizer.metrics() | clip_metrics(ratio, advantages[:, None], clip)
         return {**metrics, "kl": kl, "entropy": new.entropy().mean().item(), **as_floats(losses)}
 
@@ -125,6 +129,13 @@ class PPO(OnPolicyAlgorithm):
             objective = objective - settings.augment * kl
         return -objective.mean()
 
+    def _limit_std(self, progress: float) -> None:
+        """Where agents sample after training too, noise that served exploration must fade."""
+        settings, log_std = self.settings, self.policy.log_std
+        if settings.std_end and log_std.requires_grad and self.critic.rewards.has_varied:
+            share = _interpolated(1.0, settings.std_end, progress)
+            log_std.detach().clamp_(max=settings.log_std + math.log(share))
+
     def _log_probs(self, distribution: Distribution, choices: Tensor) -> Tensor:
         """[B], or with `clip_each`, [B, actions]."""
         if self.settings.clip_each:
@@ -137,8 +148,8 @@ class PPO(OnPolicyAlgorithm):
             spec, shift = self.policy.spec, settings.augment_shift
             augmented = random_shift(inputs, spec, shift, self.generator)
         columns = augmented, inputs, rollout.masks, rollout.choices, log_probs, advantages
-        for copies, *batch in rollout.minibatches(columns, settings.batch_size, self.generator):
-            self.optimizer.step((*batch, copies), lr)
+        batches = rollout.minibatches(columns, settings.batch_size, self.generator)
+        self.optimizer.step_on_each(((*batch, copies) for copies, *batch in batches), lr)
 
 
 def _by_action(log_probs: Tensor) -> Tensor:

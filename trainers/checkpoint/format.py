@@ -14,6 +14,7 @@ from ..config.schema import listed
 from ..contract import Spec, UserError, warn
 from ..errors import unknown
 from ..policies.policy import Policy
+from ..settings import LATER_DEFAULTS
 from . import migrations, state, storage
 from .policies import rebuild, require_same
 
@@ -30,6 +31,11 @@ class Checkpoint:
     written_here: bool = False  # whether it was read from the machine and folder that wrote it
     # The file from elsewhere that its config came from. A copy is then no more trusted than that.
     foreign: Path | None = None
+
+    @property
+    def by_section(self) -> bool:
+        """Whether it was put together from `init_path`s, so that no policy serves other names."""
+        return bool(self.run.get("by_section"))
 
     def write(self, *paths: Path) -> None:
         data = {name: getattr(self, name) for name in ("config", "behaviors", "run", "in_flight")}
@@ -67,7 +73,8 @@ class Checkpoint:
 
     def settings(self, behavior: str) -> dict[str, Any]:
         """The settings that one of its behaviors was trained with."""
-        return {**self.config, **(listed(self.config.get("behaviors", {}), behavior) or {})}
+        section = listed(self.config.get("behaviors", {}), behavior) or {}
+        return {**LATER_DEFAULTS, **self.config, **section}
 
     def with_code(self, names: Mapping[str, str]) -> "Checkpoint":
         """A copy with `names` in place of the users' files that it was trained with."""
@@ -86,6 +93,12 @@ class Checkpoint:
     def policies(self) -> dict[str, Policy]:
         policies = {}
         for name, saved in self.behaviors.items():
+            if not saved["spec"]["observations"]:
+                raise UserError(
+                    f"mlagents-learn did not store the sizes of the sensors of {name}, so its "
+                    "policy needs the scene. Train on from it there, or test it with -i, to which "
+                    "you may add --export."
+                )
             policies[name] = rebuild(Spec.from_data(saved["spec"]), self.settings(name))
             state.restore(policies[name], saved["state"]["algorithm"]["policy"], "policy")
         return policies

@@ -7,7 +7,7 @@ import re
 import shutil
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 
@@ -15,6 +15,7 @@ from ..config.run_settings import RunSettings
 from ..contract import UserError, warn
 from ..errors import unknown
 from . import pretrained
+from .mlagents import folders
 from .run_folder import ILLEGAL_IN_NAMES, RunFolder
 
 _DRAFT = re.compile(r"\.new-[0-9a-f]{32}")
@@ -24,7 +25,7 @@ _DRAFT = re.compile(r"\.new-[0-9a-f]{32}")
 class Store:
     path: Path
 
-    def require_free(self, name: str | None) -> None:
+    def require_free(self, name: str | None, force: bool = False) -> None:
         """Refuse a name that `create` would refuse, before the environment is started."""
         if name is None:
             return
@@ -37,11 +38,42 @@ class Store:
             raise UserError(
                 f"{self.path / name} holds the pretrained policies. Choose another name."
             )
-        if os.path.lexists(self.path / name):
+        if os.path.lexists(self.path / name) and not force:
             raise UserError(
-                f"The run {self.path / name} exists already. "
-                "Continue it with --resume, or choose another name."
+                f"The run {self.path / name} exists already. Continue it with --resume, or choose "
+                "another name. The command's --force moves it aside."
             )
+
+    @contextlib.contextmanager
+    def setting_aside(self, name: str | None) -> Iterator[None]:
+        """Rename any run of that name. It gets its name back, if no new run has that in the end."""
+        if name is None or not os.path.lexists(path := self.path / name):
+            yield
+            return
+        RunFolder(path).require_unused()
+        names = (path.with_name(f"{name}-old-{count}") for count in itertools.count(1))
+        aside = next(other for other in names if not os.path.lexists(other))
+        try:
+            path.rename(aside)
+        except OSError as error:
+            raise UserError(
+                f"Cannot move {path} aside: {error.strerror}. Close any program that has it open, "
+                "such as TensorBoard, or choose another name."
+            ) from None
+        warn("The earlier %s is now %s.", path, aside)
+        try:
+            yield
+        finally:
+            if not os.path.lexists(path):
+                with contextlib.suppress(OSError):
+                    aside.rename(path)
+                    warn("It is back in %s.", path)
+
+    def mlagents_run(self, name: str) -> Path | None:
+        """The folder of that name, if `mlagents-learn` wrote it."""
+        path = self.path / name
+        is_theirs = not _is_run(RunFolder(path)) and folders.checkpoints(path)
+        return path.absolute() if is_theirs else None
 
     def create(
         self, name: str | None, fill: Callable[[RunFolder], None], run: RunSettings | None = None
@@ -111,6 +143,13 @@ class Store:
         )
 
     def checkpoint(self, run: str | os.PathLike[str], or_pretrained: bool = False) -> Path:
+        """A checkpoint file, or a folder of `mlagents-learn`, which `recovery.read` takes too."""
+        for path in (self.path / run, Path(run)):
+            with contextlib.suppress(OSError):
+                if path.is_file() or _is_run(RunFolder(path)):
+                    break
+                if folders.checkpoints(path):
+                    return path
         found = self.find(run, or_pretrained)
         if isinstance(found, Path):
             return found

@@ -24,6 +24,7 @@ _MAX_ITEMS = 100
 _MAX_MAGNITUDE = 1e30  # well within the float32 of networks and of Unity's parameters
 # Settings and flags that name a file. No shell expands the ~ in --flag=~/x or in a config file.
 _PATHS = {"env", "store_dir", "name", "load", "config_file", "sampler", "video", "record", "export"}
+_PATHS |= {"curriculum"}
 
 
 def convert(field: Setting, value: object, label: str) -> Any:
@@ -38,7 +39,7 @@ def convert(field: Setting, value: object, label: str) -> Any:
     try:
         if field.name in ("demos", "gail_demos", "cloning_demos"):
             return tuple(absolute(store.resolve(name)) for name in _paths(value, label))
-        if field.name == "callbacks":
+        if field.name in plugins.LISTS:
             return tuple(map(plugins.canonical, _class_names(value)))
         if field.name in plugins.CLASSES:
             return plugins.canonical(_text(value))
@@ -87,7 +88,9 @@ def absolute(path: str) -> str:
 
 
 def choices_of(field: Setting) -> tuple[str, ...]:
-    return typing.get_args(field.type) if typing.get_origin(field.type) is typing.Literal else ()
+    options = typing.get_args(field.type)
+    kind = options[0] if type(None) in options else field.type
+    return typing.get_args(kind) if typing.get_origin(kind) is typing.Literal else ()
 
 
 def _item_type(kind: object) -> Any:

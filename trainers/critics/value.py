@@ -62,14 +62,24 @@ class ValueRegression:
         self, arguments: tuple[Any, ...], values: Tensor, returns: Tensor, epochs: int, lr: float
     ) -> dict[str, float]:
         settings = self.settings
+        before = self.returns.moments()
         self.returns.update(returns)
+        if settings.popart:
+            self._preserve_values(*before)
         old = self.returns(values) if settings.value_clip else None
         columns = arguments, old, self.returns(returns)
         for _ in range(epochs):
-            for batch in minibatches(columns, settings.batch_size, self.generator):
-                self.optimizer.step(batch, lr)
+            batches = minibatches(columns, settings.batch_size, self.generator)
+            self.optimizer.step_on_each(batches, lr)
         self.network.update_normalizer(arguments[0])
         return as_floats(self.optimizer.metrics(*CRITIC_METRICS))
+
+    @torch.no_grad()
+    def _preserve_values(self, old_mean: Tensor, old_std: Tensor) -> None:
+        """Make the last layer undo a change of statistics (van Hasselt et al. 2016, 1602.07714)."""
+        (mean, std), (*_, weight, bias) = self.returns.moments(), self.network.mlp.parameters()
+        weight.mul_((old_std / std)[:, None])
+        bias.copy_((old_std * bias + old_mean - mean) / std)
 
 
 class Critic(ValueRegression):
@@ -80,7 +90,8 @@ class Critic(ValueRegression):
     """
 
     def __init__(self, spec: Spec, settings: OnPolicy, generator: torch.Generator) -> None:
-        network = Network(spec, settings, settings.value_heads, 1.0, generator, reads_memory=True)
+        heads = settings.value_heads
+        network = Network(spec, settings, heads, output_gain(heads), generator, reads_memory=True)
         super().__init__(network, settings, child_generator(generator))
         self._normalized_values = rollout_pass(self.predict, settings)
 
@@ -101,11 +112,17 @@ class Critic(ValueRegression):
         values, last_values = map(self._values_by_head, (rollout.inputs, rollout.last_inputs))
         advantages = advantages_by_head(rollout, values, last_values, settings)
         returns, epochs = values + advantages, epochs or settings.epochs
+        metrics |= estimate_metrics("value", values, returns, settings)
         fit = partial(self._fit, (rollout.inputs,), values, returns, epochs, lr)
         return while_fitting(fit, for_policy(self, rollout, returns, advantages, metrics), metrics)
 
     def _values_by_head(self, inputs: Inputs) -> Tensor:
         return self.returns.denormalize(self._normalized_values(inputs))
+
+
+def output_gain(heads: int) -> float:
+    """Several heads start at 0, or the noise of an unpaid one would drown a small bonus."""
+    return 1.0 if heads == 1 else 0.0
 
 
 def child_generator(generator: torch.Generator) -> torch.Generator:
@@ -115,6 +132,15 @@ def child_generator(generator: torch.Generator) -> torch.Generator:
 
 def explained_variance(returns: Tensor, advantages: Tensor) -> float:
     return float(1 - advantages.var(correction=0) / (returns.var(correction=0) + 1e-8))
+
+
+def estimate_metrics(
+    name: str, estimates: Tensor, returns: Tensor, settings: OnPolicy
+) -> dict[str, float]:
+    """Each head's mean, and the mean squared error over all heads, of estimates [N, heads]."""
+    columns = [f"{name}_mean", *(f"{head.signal}_{name}_mean" for head in settings.signal_heads())]
+    error = (returns - estimates).double().square().mean().item()
+    return dict(zip(columns, estimates.mean(0).tolist(), strict=True)) | {f"{name}_error": error}
 
 
 def for_policy(
@@ -129,6 +155,7 @@ def for_policy(
     metrics["explained_variance"] = explained_variance(returns, advantages)
     critic.rewards.update(rollout)
     advantages = advantages * critic.returns.slope(returns - advantages) * critic.rewards.has_varied
+    critic.returns.start(rollout.rewards, returns)
     return (advantages - advantages.mean()) / (advantages.std(correction=0) + 1e-8)
 
 

@@ -48,7 +48,7 @@ class OnnxBrain(Policy):
         return given
 
     def actor(self, random: np.random.Generator | None = None) -> Actor:
-        return _BrainActor(self.file, self.spec, random)
+        return _BrainActor(self.file, self.spec, None if self.settings.greedy else random)
 
     def test_actor(self, random: np.random.Generator | None) -> Actor:
         return self.actor(random)

@@ -1,6 +1,5 @@
 """One behavior in training: its algorithm, its buffer and its counters."""
 
-import copy
 import math
 import zlib
 from collections.abc import Mapping, Sequence
@@ -24,12 +23,11 @@ from ..experience.recurrent_state import RecurrentState
 from ..networks import precision
 from ..optim.compile import always_compiles
 from ..optim.compile.guards.step import building
-from ..policies import observed
+from ..policies import automatic, observed
 from ..policies.actor import Actor
 from ..policies.cloning import AuxiliaryCloning
 from ..policies.policy import Policy
 from ..rewards import RewardTransform
-from ..settings import ImitationSettings
 from ..state_keys import state_keys
 from .hardware import torch_threads
 from .scores.episodes import EpisodeTracker
@@ -68,7 +66,7 @@ class Learner:
         """
         own = config.behavior(behavior)
         self._behavior, self._name, self._schedules = behavior, own.algorithm, own.schedules
-        self._settings = settings = copy.copy(own.settings)  # which schedules change
+        self._settings = settings = automatic.for_actions(own.settings, spec)  # schedules change it
         self.random = np.random.default_rng([config.run.seed, zlib.crc32(behavior.encode())])
         seed = int(self.random.integers(2**63))
         self.team = list(team or ())
@@ -84,7 +82,7 @@ class Learner:
             if demonstrations:
                 expert = ExpertBuffer(demonstrations, columns, policy, seed + 2)
                 self.imitation["expert"] = expert
-                if isinstance(settings, ImitationSettings) and settings.cloning:
+                if getattr(settings, "cloning", 0):
                     self._add_cloning(cloned or demonstrations, bool(cloned), seed + 6)
             self.reward_transforms |= rewards.enabled_transforms(policy, settings, seed, expert)
             buffer = self.algorithm.Buffer(columns, policy, settings, expert)
@@ -102,6 +100,11 @@ class Learner:
     @property
     def policy(self) -> Policy:
         return self.algorithm.policy
+
+    @property
+    def settings(self) -> Any:
+        """Its algorithm's, as far as any schedules have come."""
+        return self._settings
 
     @property
     def acting_policy(self) -> Policy:
@@ -208,8 +211,11 @@ class Learner:
         count = 0
         relabel = rewards.TransformChain(self.reward_transforms) if self.reward_transforms else None
         for batch in buffer.batches(progress, limit, relabel):
+            held = self._held_weights(updates + count)
             with plugins.explaining("in update()", self._name), precision.bf16(self._bf16_layers):
                 reported = {**(self.algorithm.update(batch, progress) or {})}
+            for weight, value in held:
+                weight.detach().copy_(value)
             buffer.feedback(reported)
             count += 1
         reported |= self.policy.metrics() | buffer.reward_metrics()
@@ -241,6 +247,12 @@ class Learner:
             )
             self.imitation["cloned"] = expert = ExpertBuffer(episodes, columns, policy, seed)
         self.imitation["cloning"] = AuxiliaryCloning(policy, settings, expert)
+
+    def _held_weights(self, update: int) -> list[tuple[torch.Tensor, torch.Tensor]]:
+        """During `critic_warmup`, the policy's weights and the values that they must return to."""
+        if update >= getattr(self._settings, "critic_warmup", 0):
+            return []
+        return [(weight, weight.detach().clone()) for weight in self.policy.parameters()]
 
     def _require_no_divergence(self, metrics: Mapping[str, float], update: int) -> None:
         """Checked before the policy acts, or its NaN would be blamed on the environment."""

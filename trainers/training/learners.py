@@ -8,6 +8,7 @@ from .. import plugins, unity
 from ..batches import Episode
 from ..checkpoint import state
 from ..checkpoint.format import Checkpoint, for_behavior
+from ..checkpoint.mlagents import scene
 from ..checkpoint.policies import require_fit, require_same_networks
 from ..config.run_settings import UNITY
 from ..config.schema import OTHERS, Config, listed, names_for
@@ -50,7 +51,7 @@ class Learners(dict[str, Learner]):
     ) -> None:
         self._env, self._config, self._demos = env, config, demos
         self._allow_self_play = allow_self_play
-        self._pretrained = None if resume else start
+        self._start = None if resume else start
         self._appeared: set[str] = set()
         self._device, self._bf16 = "cpu", False
         self._used_demos: set[str] = set()
@@ -58,7 +59,8 @@ class Learners(dict[str, Learner]):
         self.groups = GroupTracker()
         if start and resume:
             self._restore(start)
-        if self._pretrained and not any(map(self._pretrained_name, env.specs)):
+        needs_one = self._pretrained and not self._pretrained.by_section
+        if self._pretrained and needs_one and not any(map(self._pretrained_name, env.specs)):
             behavior, spec = next(iter(env.specs.items()))
             saved = for_behavior(self._pretrained.behaviors, behavior)
             require_fit(Spec.from_data(saved["spec"]), behavior, spec)
@@ -76,6 +78,12 @@ class Learners(dict[str, Learner]):
             )
         if absent:
             warn(f"The scene has {present}. The config also names {absent}, which may yet appear.")
+
+    @property
+    def _pretrained(self) -> Checkpoint | None:
+        """One of `mlagents-learn` gets each behavior's sensors from the scene, as that appears."""
+        self._start = self._start and scene.in_scene(self._start, self._env.specs)
+        return self._start
 
     def for_behavior(self, behavior: str) -> Learner:
         """Return the behavior's learner. It is built or checked when the behavior first appears."""
@@ -191,6 +199,10 @@ class Learners(dict[str, Learner]):
         stored = self._pretrained.behaviors if self._pretrained else {}
         if behavior in stored:
             return behavior
+        if self._pretrained and self._pretrained.by_section:
+            namesakes = (name for name in stored if without_team(name) == without_team(behavior))
+            has_section = not self._config.behaviors.keys().isdisjoint(names_for(behavior))
+            return next(namesakes, OTHERS if OTHERS in stored and not has_section else None)
         if len(stored) != 1:
             namesakes = (name for name in stored if without_team(name) == without_team(behavior))
             return next(namesakes, None)
@@ -250,6 +262,8 @@ class Learners(dict[str, Learner]):
         learner = self._build(behavior, unity.in_scene(stored_spec, spec), team)
         own, settings = self._config.behavior(behavior), pretrained.settings(name)
         require_same_networks(own, settings)
+        learner.frames = scene.first_frame(pretrained.behaviors[name])
+        scene.warn_of_new_critic(behavior, pretrained.behaviors[name], own.settings)
         saved = self._adapted(pretrained.behaviors[name]["state"], settings, behavior, learner)
         bonuses = own.as_data().get("reward_bonus"), settings.get("reward_bonus")
         if not plugins.is_same(*bonuses):  # a new one starts afresh
@@ -257,12 +271,15 @@ class Learners(dict[str, Learner]):
             saved = saved | {"reward_transforms": {k: v for k, v in transforms if k != "custom"}}
         # Only the same algorithm is expected to have stored every network.
         expects_all = plugins.is_same(own.algorithm, settings["algorithm"])
-        if saved["algorithm"].keys() == {"policy"}:  # it was saved without the rest of its run
+        if saved["algorithm"].keys() <= {"policy", "temperature"}:  # it came without its critics
             expects_all = False
         elif not teams.is_same(team, pretrained, name):
             warn(f"{behavior} has another team now, so its critics start afresh.")
             saved = {"algorithm": {key: saved["algorithm"][key] for key in ("policy", "target")}}
             expects_all = False
+        elif not expects_all and _has_another_critic(saved, learner):
+            warn(f"{behavior} has another kind of critic now, so that starts afresh.")
+            saved = saved | {"algorithm": {"policy": saved["algorithm"]["policy"]}}
         missing = ", ".join(map(repr, state.restore_networks(learner, saved, name)))
         # Again, since a critic or a target network may hold an older copy of a shared encoder.
         state.restore(learner.policy, saved["algorithm"]["policy"], f"{name}.algorithm.policy")
@@ -271,3 +288,11 @@ class Learners(dict[str, Learner]):
                 raise state.mismatch(name, f"it lacks {missing}")
             warn(f"The checkpoint has no {missing} for {behavior}, so that starts afresh.")
         return learner
+
+
+def _has_another_critic(saved: Mapping[str, Any], learner: Learner) -> bool:
+    """Whether both have a critic, of different layers, as a group's and an agent's are."""
+    states = saved["algorithm"], state.capture(learner.algorithm)
+    critics = (own.get("critic") for own in states)
+    old, new = ({*own.get("network", ())} if isinstance(own, dict) else None for own in critics)
+    return bool(old and new and old != new)

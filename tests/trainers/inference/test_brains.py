@@ -102,14 +102,16 @@ def sampler():
 
 
 def test_a_test_samples_by_its_seed_unless_it_is_deterministic(troupe):
-    onnx.save(sampler(), "b.onnx")
+    onnx.save(sampler(), "Ball.onnx")
 
     def play(flags, **fields):
-        line, scene = f"-i --load b.onnx --iter 20 {flags}", one_step_episodes(**fields)
+        line, scene = f"-i --load Ball.onnx --iter 20 {flags}", one_step_episodes(**fields)
         return answers(in_editor(troupe, line, scene, brain=actions(1, [2]))[0])[:20]
 
     assert play("--seed 1") == play("--seed 1 --sample") != play("--seed 2")
     assert play("--deterministic") == [[[0, 1]]] * 20
+    Path("t.yaml").write_text("behaviors: {Ball: {network_settings: {deterministic: true}}}")
+    assert play("t.yaml") == [[[0, 1]]] * 20
     assert {tick[0][1] for tick in play("", action_mask=[False, True])} == {0}
 
 

@@ -13,7 +13,7 @@ import trainers
 from tests.trainers.crews import Pair
 from tests.trainers.demonstrations.test_files import recorded
 from tests.trainers.optim.test_step import traced_each_time
-from tests.trainers.toys import TEAMS, Echo, build, spec, stir, vector
+from tests.trainers.toys import TEAMS, Echo, build, spec, step_singly, stir, vector
 from trainers import algorithms
 from trainers.checkpoint import state
 from trainers.config.merge import Layer, merge
@@ -33,6 +33,8 @@ PARTS = {
     "a2c": {"distribution": "beta", "discrete": "gumbel_softmax", "normalize_rewards": True},
     "dqn": MEMORY | {"noisy": True, "prioritized": True, "n_step": 3, "curiosity": 0.1},
     "sac": MEMORY | {"prioritized": True, "n_step": 3},
+    "td3": {"rnd": 0.1, "rnd_gamma": 0.5, "gail_weight": 0.1, "gail_vail": True, "cloning": 1},
+    "poca": {"rnd": 0.1, "rnd_gamma": 0.5},
     "bc": MEMORY,
 }
 
@@ -97,6 +99,7 @@ def test_every_compiled_step_of_a_built_in_algorithm_has_autograds_gradient(
         return result
 
     monkeypatch.setattr(Adam, "step", checked)
+    monkeypatch.setattr(Adam, "step_on_each", step_singly)
     trained(name, more | {"max_grad_norm": None})
     assert optimizers
     assert all(call for adam in optimizers for call in adam._step.compiled.values())

@@ -7,7 +7,7 @@ from ... import algorithms
 from ...errors import unknown
 from ...setting_fields import fields
 from ..values import mapping, spelling
-from . import network_section, reward_section
+from . import network_section, output_section, reward_section
 from .context import KNOWN, CommandContext, UnsupportedSection, take_all, take_section
 from .keys import FALSE, TEXT, KeyReader
 
@@ -24,6 +24,8 @@ _PPO = {
     "hyperparameters/lambd": ("gae_lambda", 0.95),
     "hyperparameters/num_epoch": ("epochs", 3),
 }
+_SCHEDULES = {"beta": ("entropy_end", 1e-5), "epsilon": ("clip_end", 0.1)}  # and where they end
+_AS_IN_ML_AGENTS = {"adapt_kl": None, "std_end": None, "critic_lr": None, "clip_each": True}
 _SAC = {
     "hyperparameters/batch_size": ("batch_size", 128),
     "hyperparameters/buffer_size": ("buffer_size", 50_000),
@@ -42,15 +44,7 @@ _SELF_PLAY = {
 }
 # Keys with no counterpart in troupe, each with the values that need no warning.
 _UNSUPPORTED: dict[str, tuple[str, ...]] = {
-    **dict.fromkeys(
-        ["time_horizon", "summary_freq", "keep_checkpoints", "checkpoint_interval"], ()
-    ),
-    **dict.fromkeys(["even_checkpoints", "threaded", "hyperparameters/shared_critic"], FALSE),
-    "framework": ("pytorch",),
-    "hyperparameters/beta_schedule": ("constant",),
-    "hyperparameters/epsilon_schedule": ("constant",),
-    **network_section.UNSUPPORTED,
-    **reward_section.UNSUPPORTED,
+    "hyperparameters/shared_critic": FALSE,
 }
 # Null turns these off. For any other key, null means its default.
 _OPTIONAL = {"memory", "self_play", "behavioral_cloning", "init_path", "curiosity", "gail", "rnd"}
@@ -69,21 +63,15 @@ def translate(keys: KeyReader, command: CommandContext) -> dict[str, Any]:
             f"{keys.label} asks for {trainer}, which troupe does not have. "
             "Add -a ppo to train with the rest of the file."
         )
-    if keys.take("init_path", TEXT) and command.trains and not command.loads:
-        raise UnsupportedSection(
-            f"troupe cannot start from the init_path of {keys.label}. Give a run of its own with "
-            "--load RUN, or remove the key to start from scratch."
-        )
     values: dict[str, Any] = {"algorithm": trainer, "on_policy": {"log_std": _LOG_STD}, "ppo": {}}
     values |= take_all(keys, _ANY_ALGORITHM) | network_section.translate(keys, command)
-    values |= _self_play(keys)
+    values |= _self_play(keys) | output_section.translate(keys, values["frames"])
     reward_section.add_to(keys, values, command.algorithm or trainer, command)
-    default = "constant" if trainer == "sac" else "linear"
-    schedule = spelling(keys.take("hyperparameters/learning_rate_schedule", TEXT, default))
-    if schedule not in ("linear", "constant"):
-        raise unknown(f"schedule of {keys.label}:", schedule, ["linear", "constant"])
+    is_linear = _is_linear(keys, "learning_rate", default=trainer != "sac")
+    # SAC's targets look one step ahead, whatever the horizon.
+    values["on_policy"]["time_horizon"] = keys.take("time_horizon", KNOWN["time_horizon"], 64)
     if trainer == "sac":
-        values["off_policy"] = shared = _sac(keys) | {"anneal": schedule == "linear"}
+        values["off_policy"] = shared = _sac(keys) | {"anneal": is_linear}
         values["sac"] = {name: shared.pop(name) for name in ("tau", "alpha")}
         known = fields(algorithms.find(command.algorithm or trainer).Settings)
         for name in {"save_replay", "reward_updates_per_frame"} - known.keys():
@@ -93,9 +81,18 @@ def translate(keys: KeyReader, command: CommandContext) -> dict[str, Any]:
     ppo = take_all(keys, _PPO, fields(algorithms.find("ppo").Settings))
     for name in ("batch_size", "buffer_size", "gae_lambda"):
         values["on_policy"][name] = ppo.pop(name)
-    values["ppo"] |= {**ppo, "adapt_kl": None}
+    values["ppo"] |= ppo | _AS_IN_ML_AGENTS
+    for key, (name, end) in _SCHEDULES.items():
+        values["ppo"][name] = end if _is_linear(keys, key, default=is_linear) else None
     keys.finish(_UNSUPPORTED)
-    return values | {"anneal": schedule == "linear"}
+    return values | {"anneal": is_linear}
+
+
+def _is_linear(keys: KeyReader, name: str, default: bool) -> bool:
+    given = keys.take(f"hyperparameters/{name}_schedule", TEXT)
+    if given is not None and spelling(given) not in ("linear", "constant"):
+        raise unknown(f"schedule of {keys.label}:", spelling(given), ["linear", "constant"])
+    return default if given is None else spelling(given) == "linear"
 
 
 def _deep_merge(section: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:
