@@ -196,6 +196,12 @@ def test_a_stored_run_without_its_config_file_has_the_same_networks(troupe, run)
     assert with_file[0] == 0
 
 
+def test_a_unity_run_of_format_8_takes_nothing_new_from_its_preset(troupe):
+    shutil.copytree(FORMATS / "v8/duel", "save_model/a")
+    poca = yaml.safe_load(troupe("--resume --print-config")[1])["behaviors"]["poca"]
+    assert (poca["std_end"], poca["compress_returns"]) == (None, False)
+
+
 def test_a_run_of_format_1_keeps_all_of_its_checkpoints(troupe):
     shutil.copytree(FORMATS / "v1/pendulum", "save_model/a")
     troupe("--resume -t 10 -s 1")

@@ -29,11 +29,13 @@ def lesson_window(config: Mapping[str, Any]) -> int | None:
 def for_resuming(config: Mapping[str, Any]) -> Mapping[str, Any]:
     """Format 1 kept every checkpoint, and a run's owner may count on them.
 
-    Up to format 8 the noise never faded, whatever a preset now says.
+    Up to format 8 the noise never faded and no return was compressed, whatever a preset now says.
     """
     config = _with_default(with_task(config), "keep_checkpoints", None)
-    is_earlier = _version(config) in [*map(str, range(1, 9))] and "std_end" not in config
-    return _with_default(config, "ppo", {"std_end": None}) if is_earlier else config
+    if _version(config) not in [*map(str, range(1, 9))]:
+        return config
+    earlier, given = {"std_end": None, "compress_returns": False}, {*map(spelling, config)}
+    return _with_default(config, "ppo", {n: earlier[n] for n in earlier if n not in given})
 
 
 def with_task(config: Mapping[str, Any]) -> Mapping[str, Any]:

@@ -11,7 +11,7 @@ from ..settings import AUTO, FAMILIES, OffPolicy, OnPolicy
 from . import baselines, migrations, schedules, yaml_file
 from .run_settings import RunSettings, UnitySettings
 from .schema import OTHERS
-from .values import convert, mapping, spelling
+from .values import convert, is_auto, mapping, spelling
 
 _RUN_SECTIONS = ("behaviors", "environment_parameters")  # `merge` reads these one entry at a time
 
@@ -58,7 +58,7 @@ def parse(layer: Layer, algorithm: str, in_use: Collection[str] = ()) -> dict[st
         name = settings.ALIASES.get(spelling(key), spelling(key))
         if name in top:
             raise UserError(f"{layer.label(name)} is given twice. Keep one.")
-        if name in known and name in settings.MAY_BE_AUTO and _is_auto(value):
+        if name in known and name in settings.MAY_BE_AUTO and is_auto(value):
             top[name] = AUTO
         elif name in known:
             field, label = known[name], layer.label(key)
@@ -110,10 +110,6 @@ def unnamed_behavior(key: str, label: str) -> UserError:
         f"A behavior's name is missing: {label} has the setting {key} in its place. Add a line "
         "with the agent's Behavior Name, such as 'Ball:', and put the settings beneath that."
     )
-
-
-def _is_auto(value: object) -> bool:
-    return isinstance(value, str) and spelling(value) == AUTO
 
 
 def _section(layer: Layer, key: str) -> Layer:

@@ -7,7 +7,7 @@ from typing import Any
 
 from ..contract import UserError
 from ..setting_fields import TINY, Setting, fields
-from ..settings import AUTO
+from ..settings import AUTO, SIGNALS
 from .values import convert, spelling
 
 MARKER = "scheduled"  # what a stored config has in place of a function
@@ -73,6 +73,9 @@ def build_settings(group: Any, values: Mapping[str, Any]) -> Any:
     scheduled = among(own)
     for name, schedule in scheduled.items():
         own[name] = max(schedule.at(tenth / 10) for tenth in range(11))
+    for signal, weight in SIGNALS.items():
+        if weight in scheduled and own.get(f"{signal}_gamma") is not None:
+            own[weight] = own[weight] or TINY  # its value head needs its bonuses, even if all are 0
     settings = group(**own, scheduled=tuple(scheduled), automatic=automatic)
     if refused := scheduled.keys() & settings.constant_settings():
         raise _constant(scheduled[min(refused)].label)

@@ -15,6 +15,7 @@ from .. import plugins
 from ..contract import UserError
 from ..demonstrations.minari import store
 from ..setting_fields import TINY, Setting
+from ..settings import AUTO
 from . import yaml_file
 
 _NONE = ("none", "null", "~", "")
@@ -85,6 +86,10 @@ def expanded(path: str | os.PathLike[str]) -> str:
 
 def absolute(path: str) -> str:
     return str(Path(expanded(path)).absolute())
+
+
+def is_auto(value: object) -> bool:
+    return _word(value) == AUTO
 
 
 def choices_of(field: Setting) -> tuple[str, ...]:

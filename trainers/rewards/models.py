@@ -40,7 +40,7 @@ class SignalInputs(nn.Module):
         settings = policy.settings
         is_normalized = settings.normalize and settings.normalize_at == "before"
         self._differs = normalize not in (None, is_normalized)
-        self._policys = (policy.normalizer,)  # in a tuple, so that it is no part of this module
+        self._of_policy = (policy.normalizer,)  # in a tuple, so that it is no part of this module
         self.normalizer = None
         if self._differs and normalize:
             self.normalizer = Normalizer(policy.spec.width, settings.observation_clip)
@@ -54,7 +54,7 @@ class SignalInputs(nn.Module):
         return Inputs(self.normalizer(vector) if self.normalizer else vector, inputs.sensors)
 
     def _raw(self, vector: Tensor) -> Tensor:
-        [normalizer] = self._policys
+        [normalizer] = self._of_policy
         return normalizer.denormalize(vector) if normalizer.count else vector
 
 

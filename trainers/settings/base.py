@@ -17,6 +17,7 @@ class OptimizerSettings:
     max_grad_norm: float | None = setting(None, "Clip the gradient's norm to this", TINY)
     gradient_floor: float = fixed(0.0)  # added to every element of a gradient
     scheduled: tuple[str, ...] = fixed(())  # the settings that the user's functions keep changing
+    automatic: tuple[str, ...] = fixed(())  # those that were given as auto
 
     def annealing(self, progress: float, rate: str = "lr") -> float:
         """The factor on that learning rate when `progress` of the budget is spent."""

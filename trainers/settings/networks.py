@@ -54,7 +54,6 @@ class ActingSettings(NetworkSettings):
 
     greedy: bool = setting(False, "Always take the likeliest action, even in training")
     max_log_std: float = setting(4.0, "Limit of a log standard deviation that varies", -10, 10)
-    automatic: tuple[str, ...] = fixed(())  # the settings that were given as auto
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from .. import algorithms, plugins
 from ..config import baselines, yaml_file
 from ..config.parse import Layer
 from ..config.run_settings import RunSettings, UnitySettings
-from ..config.values import convert, expanded, mapping, spelling
+from ..config.values import convert, expanded, is_auto, mapping, spelling
 from ..contract import UserError
 from ..errors import unknown
 from ..setting_fields import Setting, fields
@@ -85,7 +85,8 @@ def parse(layer: Layer, algorithm: str) -> Space:
                 del space[name]
             elif name in fields(settings) or not layer.inherited:  # a family's may not suit all
                 field = _searchable(name, algorithm, layer)
-                space[name] = _dimension(field, value, layer.label(name))
+                may_be_auto = name in settings.MAY_BE_AUTO
+                space[name] = _dimension(field, value, layer.label(name), may_be_auto)
     return space
 
 
@@ -125,9 +126,9 @@ def _searchable(name: str, algorithm: str, layer: Layer) -> Setting:
     raise baselines.unknown_setting(what, name, known, hint, beside=layer.values)
 
 
-def _dimension(field: Setting, value: object, label: str) -> Dimension:
+def _dimension(field: Setting, value: object, label: str, may_be_auto: bool) -> Dimension:
     if isinstance(value, list):
-        return _choices(field, value, label)
+        return _choices(field, value, label, may_be_auto)
     if not isinstance(value, dict):
         raise UserError(f"{label} must be {_EXAMPLE}. To fix its value, use --set.")
     given: dict[str, Any] = {}
@@ -140,7 +141,7 @@ def _dimension(field: Setting, value: object, label: str) -> Dimension:
     if (kind := spelling(str(given.pop("type", "float")))) not in (*_LINEAR, *_LOG):
         raise unknown(f"type of {label}:", kind, (*_LINEAR, *_LOG), "It may be left out.")
     if given.keys() == {"choices"} and isinstance(given["choices"], list):
-        return _choices(field, given["choices"], label)
+        return _choices(field, given["choices"], label, may_be_auto)
     if "choices" in given or None in (given.get("low"), given.get("high")):
         raise UserError(f"{label} must be {_EXAMPLE}.")
     return _range(field, {"log": kind in _LOG, **given}, "int" in kind, label)
@@ -166,12 +167,15 @@ def _range(field: Setting, given: Mapping[str, Any], is_whole: bool, label: str)
     return stepped
 
 
-def _choices(field: Setting, values: list[Any], label: str) -> list[Any]:
+def _choices(field: Setting, values: list[Any], label: str, may_be_auto: bool) -> list[Any]:
     if not 0 < len(values) <= MAX_CHOICES:
         raise UserError(f"{label} must have from 1 to {MAX_CHOICES:,} choices.")
     if any(map(plugins.names_code, values)):  # a search from elsewhere must not run any
         raise UserError(f"{label} cannot have a choice that names code. Take that out.")
-    choices = [convert(field, value, f"Each choice of {label}") for value in values]
+    choices = [
+        AUTO if may_be_auto and is_auto(value) else convert(field, value, f"Each choice of {label}")
+        for value in values
+    ]
     is_list = typing.get_origin(_kind(field)) in (tuple, list)
     is_flat = not any(isinstance(value, list) for value in values)
     if is_list and is_flat and all(choice and len(choice) == 1 for choice in choices):

@@ -61,6 +61,12 @@ def test_a_discount_adds_no_head_while_its_signal_is_off():
     assert OnPolicy(rnd_gamma=0.5, curiosity=1).value_heads == 1
 
 
+def test_a_signal_with_a_head_may_be_scheduled_to_stay_at_0():
+    small = {"hidden": [2], "rollout": 2, "epochs": 1, "updates": 1, "progress": False}
+    [row] = trainers.train(Toy(), rnd=lambda _: 0, rnd_gamma=0.5, **small).history
+    assert (row["rnd"], row["rnd_value_mean"]) == (0, 0)
+
+
 ON_POLICY = {"rollout": 16, "epochs": 4, "updates": 25, "gae_lambda": 0.5}
 REPLAY = {"updates": 400, "prefill_steps": 200, "batch_size": 64, "tau": 0.1}
 

@@ -144,6 +144,18 @@ def test_a_presets_values_are_searched_and_are_within_the_space():
     assert chosen(env="Swimmer-v5", kind="mujoco")["gamma"][-2:] == [0.999, 0.9999]
 
 
+def test_a_space_with_auto_reads_back_as_a_resumed_search_needs():
+    searched = chosen(env="Build", kind="unity")
+    assert "auto" in searched["gamma"]
+    assert space.parse(Layer(space.as_data(searched)), "ppo") == searched
+
+
+def test_auto_is_a_choice_only_where_it_is_a_value(read):
+    assert read("gamma: [Auto, 0.9]") == {"gamma": ["auto", 0.9]}
+    with pytest.raises(UserError, match="must be a number"):
+        read("gamma: [auto, 0.9]", "sac")
+
+
 def test_loaded_weights_fix_the_architecture(read, tmp_path):
     assert "hidden" in chosen(algorithm="bc").keys() - chosen(algorithm="bc", loads=True).keys()
     read("hidden: [[8], [9]]")
