@@ -224,7 +224,7 @@ class OnPolicy(
     """For algorithms that learn from fresh rollouts, with a critic."""
 
     FAMILY = "on_policy"
-    MAY_BE_AUTO = ("log_std", "gamma", "gae_lambda", "adapt_kl")
+    MAY_BE_AUTO = ("log_std", "gamma", "gae_lambda", "reward_clip", "adapt_kl")
 
     rollout: int = setting(128, "Steps per agent between updates", 1, 2**20)
     buffer_size: int | None = setting(None, "Total steps between updates; overrides rollout", 1)

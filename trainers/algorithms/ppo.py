@@ -16,6 +16,8 @@ from ..setting_fields import TINY, setting
 from ..settings import OnPolicy
 from .base import Adam, OnPolicyAlgorithm, Spec, compilable, state_keys
 
+FADING = 0.15  # the last part of the budget, in which `std_end` takes effect
+
 
 def clipped_surrogate(
     ratio: Tensor, advantage: Tensor, clip: float | Tensor, rollback: float = 0
@@ -98,13 +100,14 @@ class PPO(OnPolicyAlgorithm):
                     self._epoch(rollout, old_log_probs, advantages, lr)
         new = self.distribution(rollout)
         kl = old.kl(new).mean().item()
+        fading = _interpolated(1.0, settings.std_end, max(1 - (1 - progress) / FADING, 0))
         if settings.adapt_kl:
-            correction = (settings.adapt_kl * annealing / max(kl, TINY)) ** 0.25
+            correction = (settings.adapt_kl * annealing * fading / max(kl, TINY)) ** 0.25
             low, high = rollout.reward_range()
             most = 1.5 if low < high else 1.0  # rewards that are all alike justify no longer steps
             self.lr_factor = min(self.lr_factor * min(max(correction, 0.67), most), 30.0)
         ratio = _by_action(self._log_probs(new, rollout.choices) - old_log_probs).exp()
-        self._limit_std(progress)
+        self._limit_std(fading)
         losses = self.optimizer.metrics() | clip_metrics(ratio, advantages[:, None], clip)
         return {**metrics, "kl": kl, "entropy": new.entropy().mean().item(), **as_floats(losses)}
 
@@ -129,11 +132,10 @@ class PPO(OnPolicyAlgorithm):
             objective = objective - settings.augment * kl
         return -objective.mean()
 
-    def _limit_std(self, progress: float) -> None:
-        """Where agents sample after training too, noise that served exploration must fade."""
+    def _limit_std(self, share: float) -> None:
+        """Noise fades only at the end, since a policy that learns under it becomes robust."""
         settings, log_std = self.settings, self.policy.log_std
-        if settings.std_end and log_std.requires_grad and self.critic.rewards.has_varied:
-            share = _interpolated(1.0, settings.std_end, progress)
+        if share < 1 and log_std.requires_grad and self.critic.rewards.has_varied:
             log_std.detach().clamp_(max=settings.log_std + math.log(share))
 
     def _log_probs(self, distribution: Distribution, choices: Tensor) -> Tensor:

@@ -6,6 +6,7 @@ returns cover. Up to `FEW_ACTIONS`, each setting has its usual value.
 
 import math
 from collections.abc import Iterable
+from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
@@ -16,7 +17,7 @@ from ..settings import OnPolicy
 from .policy import Policy
 
 FEW_ACTIONS = 10
-SHORTEST, USUAL = 33.0, 100.0  # horizons, 1 / (1 - gamma)
+SHORTEST, USUAL = 40.0, 100.0  # horizons, 1 / (1 - gamma)
 
 
 def by_actions(names: Iterable[str], spec: Spec) -> dict[str, float]:
@@ -27,13 +28,14 @@ def by_actions(names: Iterable[str], spec: Spec) -> dict[str, float]:
 
 
 class Horizon(nn.Module):
-    """A reward transform that changes no reward, but sets `gamma` and `gae_lambda`.
+    """A reward transform that sets `gamma` and `gae_lambda`, and does the work of `reward_clip`.
 
     A short horizon is safe only if an action shows its worth soon: most steps are paid, and a new
     policy ends its episodes quickly. It is chosen once, and `--load` keeps it with the critic.
     """
 
     steps: Tensor
+    typical_reward: Tensor  # the largest median of a rollout so far
 
     def __init__(
         self, policy: Policy, settings: OnPolicy, generator: torch.Generator, expert: object
@@ -41,6 +43,7 @@ class Horizon(nn.Module):
         super().__init__()
         self._settings, self._wanted = settings, max(USUAL / _excess(policy.spec), SHORTEST)
         self.register_buffer("steps", torch.zeros(()))
+        self.register_buffer("typical_reward", torch.zeros(()))
 
     def forward(self, rollout: Rollout, metrics: dict[str, float]) -> Rollout:
         if not self.steps:
@@ -56,7 +59,14 @@ class Horizon(nn.Module):
             # The learner's own copy, which all of its parts share.
             object.__setattr__(self._settings, name, values[name])
             metrics[name] = values[name]
+        if steps < USUAL and "reward_clip" in self._settings.automatic:
+            return replace(rollout, rewards=self._with_smaller_bonuses(rollout.rewards))
         return rollout
+
+    def _with_smaller_bonuses(self, rewards: Tensor) -> Tensor:
+        """A rare, large one would hide all other rewards. They keep their order, and still lead."""
+        limit = 1.5 * self.steps * self.typical_reward.clamp_(min=rewards.median())
+        return rewards.where(rewards <= limit, limit * (rewards / limit) ** 0.15)
 
 
 def _excess(spec: Spec) -> float:

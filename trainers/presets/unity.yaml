@@ -12,7 +12,8 @@
     log_std: auto
     gamma: auto
     gae_lambda: auto
-    compress_returns: true  # games often pay a large bonus at the goal
+    reward_clip: auto
+    anneal: false  # the end of the budget is soon enough for shorter steps
     std_end: 0.25  # agents sample their actions in the finished game too
   a2c: {rollout: 16, epochs: 1, batch_size: 65536}
 unity:  # the editor, where a run goes on until it is stopped
