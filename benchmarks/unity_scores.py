@@ -39,10 +39,11 @@ def play(trainer: list[str], scene: str, log: Path) -> None:
     """Train until the player has played the scene's frames."""
     partial = log.with_suffix(".partial")
     player = [sys.executable, "-m", "benchmarks.scenes", scene, str(FRAMES[scene]), str(partial)]
-    with tempfile.TemporaryDirectory() as scratch, log.with_suffix(".txt").open("w") as output:
-        run = Dependent(trainer, cwd=scratch, stdout=output, stderr=output)
+    folder = tempfile.mkdtemp(prefix=f"{log.stem}_", dir=log.parent)  # which keeps the run
+    with log.with_suffix(".txt").open("w") as output:
+        run = Dependent(trainer, cwd=folder, stdout=output, stderr=output)
         subprocess.run(player, cwd=ROOT, check=True)
-        run.stop(wait=0)
+        run.stop(wait=30)
     partial.rename(log)
 
 

@@ -70,9 +70,8 @@ class OptionCritic(ValueRegression):
         }
         metrics |= {f"option_share_{n}": share for n, share in enumerate(option.mean(0).tolist())}
         raw = advantages - advantages.mean(), (q - v)[:rows], (q_active - v + margin)[:rows]
-        self.rewards.update(rollout)
-        gain = self.rewards.has_varied
-        return OptionAdvantages(option, *(gain * column / std for column in raw)), metrics
+        is_signal = self.rewards.update(rollout)
+        return OptionAdvantages(option, *(is_signal * column / std for column in raw)), metrics
 
     @torch.no_grad()
     def _evaluate(self, inputs: Inputs) -> tuple[Tensor, Tensor, Tensor, Tensor]:

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from functools import partial
 from threading import Semaphore
-from typing import Any, Protocol
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -16,19 +16,15 @@ from ..batches import Inputs, Rollout, minibatches
 from ..contract import Spec
 from ..experience.returns import advantages_by_head
 from ..networks.network import Network
+from ..networks.normalizer import Normalizer
 from ..optim.adam import CRITIC_METRICS, Adam, as_floats
 from ..optim.compile import compilable, rollout_pass
 from ..settings import OnPolicy
 from ..state_keys import state_keys
-from .returns import ReturnNormalizer, RewardRange
+from .reward_range import RewardRange
 
 # Set where a game needs the second core. A critic then starts once that or the policy's is free.
 free_cores: ContextVar[Semaphore | None] = ContextVar("free_cores", default=None)
-
-
-class _HasStatistics(Protocol):
-    returns: ReturnNormalizer
-    rewards: RewardRange
 
 
 class ValueRegression:
@@ -38,7 +34,7 @@ class ValueRegression:
 
     def __init__(self, network: Network, settings: OnPolicy, generator: torch.Generator) -> None:
         self.settings, self.network, self.generator = settings, network, generator
-        self.returns = ReturnNormalizer(settings.value_heads, settings.compress_returns)
+        self.returns = Normalizer(settings.value_heads)
         self.rewards = RewardRange()
         self.optimizer = Adam(self.network, self.loss, settings)
 
@@ -114,7 +110,8 @@ class Critic(ValueRegression):
         returns, epochs = values + advantages, epochs or settings.epochs
         metrics |= estimate_metrics("value", values, returns, settings)
         fit = partial(self._fit, (rollout.inputs,), values, returns, epochs, lr)
-        return while_fitting(fit, for_policy(self, rollout, returns, advantages, metrics), metrics)
+        is_signal = self.rewards.update(rollout)
+        return while_fitting(fit, returns.sum(1), advantages.sum(1), is_signal, metrics)
 
     def _values_by_head(self, inputs: Inputs) -> Tensor:
         return self.returns.denormalize(self._normalized_values(inputs))
@@ -143,30 +140,19 @@ def estimate_metrics(
     return dict(zip(columns, estimates.mean(0).tolist(), strict=True)) | {f"{name}_error": error}
 
 
-def for_policy(
-    critic: _HasStatistics,
-    rollout: Rollout,
-    returns: Tensor,
-    advantages: Tensor,
-    metrics: dict[str, float],
-) -> Tensor:
-    """The advantages [N, heads] as one column [N], standardized, or 0 if they are only noise."""
-    returns, advantages = returns.sum(1), advantages.sum(1)
-    metrics["explained_variance"] = explained_variance(returns, advantages)
-    critic.rewards.update(rollout)
-    advantages = advantages * critic.returns.slope(returns - advantages) * critic.rewards.has_varied
-    critic.returns.start(rollout.rewards, returns)
-    return (advantages - advantages.mean()) / (advantages.std(correction=0) + 1e-8)
-
-
 @contextmanager
 def while_fitting(
-    fit: Callable[[], dict[str, float]], advantages: Tensor, metrics: dict[str, float]
+    fit: Callable[[], dict[str, float]],
+    returns: Tensor,
+    advantages: Tensor,
+    is_signal: bool,
+    metrics: dict[str, float],
 ) -> Iterator[Tensor]:
-    """Yield the advantages, and meanwhile call `fit`, which returns its metrics.
+    """Yield the advantages normalized, or 0 for noise. Meanwhile call `fit`, for its metrics.
 
     A critic shares no weights with the policy, so the two learn on separate cores.
     """
+    metrics["explained_variance"] = explained_variance(returns, advantages)
     threads = torch.get_num_threads()  # a new thread does not inherit this
     cores = free_cores.get() or Semaphore()
 
@@ -178,7 +164,9 @@ def while_fitting(
         # On a GPU they take turns, since capturing a graph needs the device to itself.
         fitted = other_core.submit(fit_on_a_free_core).result if advantages.is_cpu else fit
         try:
-            yield advantages
+            yield (
+                is_signal * (advantages - advantages.mean()) / (advantages.std(correction=0) + 1e-8)
+            )
         finally:
             cores.release()
         metrics |= fitted()
