@@ -198,8 +198,10 @@ def test_a_stored_run_without_its_config_file_has_the_same_networks(troupe, run)
 
 def test_a_unity_run_of_format_8_takes_nothing_new_from_its_preset(troupe):
     shutil.copytree(FORMATS / "v8/duel", "save_model/a")
+    stored = yaml.safe_load(Path("save_model/a/config.yaml").read_text())["behaviors"]["poca"]
     poca = yaml.safe_load(troupe("--resume --print-config")[1])["behaviors"]["poca"]
-    assert (poca["std_end"], poca["compress_returns"]) == (None, False)
+    assert poca.items() >= stored.items()
+    assert poca["std_end"] is None
 
 
 def test_a_run_of_format_1_keeps_all_of_its_checkpoints(troupe):

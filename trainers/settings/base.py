@@ -31,7 +31,6 @@ class AlgorithmSettings(OptimizerSettings, ActingSettings):
     FAMILY: ClassVar[str]  # the config section that applies to its whole family
     PARENT: ClassVar[str | None] = None  # an algorithm whose config section it also reads
     ALIASES: ClassVar[Mapping[str, str]] = {}  # other names that its settings may be given by
-    MAY_BE_AUTO: ClassVar[tuple[str, ...]] = ("log_std",)
     DEFAULT_UPDATES: ClassVar[int | None] = None  # the budget, if frames cannot be one
 
     @property

@@ -6,6 +6,7 @@ from typing import Literal
 from ..setting_fields import TINY, fixed, setting, structural
 
 AUTO = "auto"  # in place of a number that `policies.automatic` chooses
+MAY_BE_AUTO = ("log_std", "gamma", "gae_lambda", "reward_clip", "adapt_kl")
 VisualEncoder = Literal["simple", "nature_cnn", "resnet", "match3", "fully_connected"]
 
 

@@ -17,13 +17,11 @@ class OnPolicy(
     """For algorithms that learn from fresh rollouts, with a critic."""
 
     FAMILY = "on_policy"
-    MAY_BE_AUTO = ("log_std", "gamma", "gae_lambda", "adapt_kl")
 
     rollout: int = setting(128, "Steps per agent between updates", 1, 2**20)
     buffer_size: int | None = setting(None, "Total steps between updates; overrides rollout", 1)
     gae_lambda: float = setting(0.95, "Lambda of generalized advantage estimation", 0, 1)
     time_horizon: int | None = setting(None, "Most steps that a return sums, then bootstraps", 1)
-    compress_returns: bool = setting(False, "Fit rare, large returns on a logarithmic scale")
     normalize_rewards: bool = setting(False, "Divide rewards by the running std of returns")
     reward_clip_end: float | None = setting(None, "Value of reward_clip at the budget's end", TINY)
     lr: float = 3e-4
@@ -40,9 +38,8 @@ class OnPolicy(
     def __post_init__(self) -> None:
         if self.reward_clip_end and not self.reward_clip:
             raise UserError("reward_clip_end is where reward_clip ends up. Give reward_clip too.")
-        if self.popart and (self.network or self.compress_returns):
-            other = "network" if self.network else "compress_returns"
-            raise UserError(f"popart does not work with {other}. Turn one of them off.")
+        if self.popart and self.network:
+            raise UserError("popart does not work with network. Turn one of them off.")
 
     @property
     def imitates(self) -> bool:
@@ -69,6 +66,5 @@ class OptionSettings(OneDiscount, NoCloning, OnPolicy):
     """For the option-critics. They cannot clone, since demonstrations name no options."""
 
     options: int = structural(4, "Number of options", 1, 256)
-    compress_returns: bool = fixed(False)
     rnn: bool = fixed(False)
     popart: bool = fixed(False)

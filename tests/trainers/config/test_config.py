@@ -158,7 +158,7 @@ def test_a_stronger_rollout_beats_a_weaker_buffer_size(read):
 
 def test_with_the_editor_a_run_has_no_budget():
     assert merge("unity", "editor", []).run.frames is None
-    assert merge("/builds/Roller", "unity", []).run.frames == 1_000_000
+    assert merge("/builds/Roller", "unity", []).run.frames == 3_000_000
 
 
 @pytest.mark.parametrize("algorithm", algorithms.CLASSES)
@@ -177,6 +177,11 @@ def test_a_written_config_reads_back_with_every_setting_changed(read, algorithm)
     special = {"buffer_size": 7, "encoder": own, "network": own, "reward_bonus": own}
     special |= {"betas": (0.5, 0.25), "activation": "swish", "visual_encoder": "resnet"}
     special |= {"popart": False}  # which your own network cannot have
+    for signal in ("curiosity", "rnd", "gail"):
+        special |= {f"{signal}_normalize": True, f"{signal}_visual_encoder": "match3"}
+    special |= dict.fromkeys(["gail_demos", "cloning_demos"], ())
+    special |= dict.fromkeys(["time_horizon", "cloning_batch_size", "cloning_epochs"], 3)
+    special |= {"cloning_samples": 3}
     special |= {"gumbel_temperature": 2, "support": (-1, 2), "alpha": 2, "entropic_index": 2}
     changed |= {name: value for name, value in special.items() if name in changed}
     config = merge("Hopper-v5", "mujoco", [Layer(changed)])

@@ -153,7 +153,7 @@ def test_a_space_with_auto_reads_back_as_a_resumed_search_needs():
 def test_auto_is_a_choice_only_where_it_is_a_value(read):
     assert read("gamma: [Auto, 0.9]") == {"gamma": ["auto", 0.9]}
     with pytest.raises(UserError, match="must be a number"):
-        read("gamma: [auto, 0.9]", "sac")
+        read("lr: [auto, 0.9]")
 
 
 def test_loaded_weights_fix_the_architecture(read, tmp_path):

@@ -10,11 +10,10 @@ import torch
 from torch import Tensor, nn
 
 from ...batches import Inputs, concatenate, minibatches, one_hot_actions, select_rows, tensors
-from ...critics.returns import ReturnNormalizer, RewardRange
+from ...critics.reward_range import RewardRange
 from ...critics.value import (
     child_generator,
     estimate_metrics,
-    for_policy,
     output_gain,
     while_fitting,
 )
@@ -23,6 +22,7 @@ from ...networks.attention import HEADS, MemberAttention
 from ...networks.distributions.head import Head
 from ...networks.mlp import MLP, linear, tanh
 from ...networks.network import Network
+from ...networks.normalizer import Normalizer
 from ...optim.adam import CRITIC_METRICS, as_floats
 from ...settings import OnPolicy
 from ..base import Adam, Spec, compilable, state_keys
@@ -70,7 +70,7 @@ class GroupCritic:
     def __init__(self, spec: Spec, settings: OnPolicy, generator: torch.Generator) -> None:
         self.settings = settings
         self.network = GroupValues(spec, settings, generator)
-        self.returns = ReturnNormalizer(settings.value_heads, settings.compress_returns)
+        self.returns = Normalizer(settings.value_heads)
         self.rewards = RewardRange()
         self.optimizer = Adam(self.network, self.loss, settings)
         self.generator = child_generator(generator)
@@ -83,7 +83,8 @@ class GroupCritic:
         returns, advantages = self.returns_and_advantages(rollout, metrics)
         epochs, lr = epochs or self.settings.epochs, self.settings.critic_rate(progress)
         fit = partial(self._fit, rollout, returns, epochs, lr)
-        return while_fitting(fit, for_policy(self, rollout, returns, advantages, metrics), metrics)
+        is_signal = self.rewards.update(rollout)
+        return while_fitting(fit, returns.sum(1), advantages.sum(1), is_signal, metrics)
 
     @torch.no_grad()
     def returns_and_advantages(

@@ -1,9 +1,7 @@
-"""Format 9 adds settings of networks, and on-policy critics' return scale and reward range."""
+"""Format 9 adds settings of networks, and on-policy critics' range of rewards."""
 
 import math
 from typing import Any
-
-import torch
 
 from .early import Data
 
@@ -23,23 +21,22 @@ _LATER_SETTINGS: Data = {
 
 def from_format_8(data: Data) -> Data:
     behaviors = {
-        name: saved | {"state": _with_new_statistics(saved["state"])}
+        name: saved | {"state": _with_reward_range(saved["state"])}
         for name, saved in data["behaviors"].items()
     }
     return data | {"config": _LATER_SETTINGS | data["config"], "behaviors": behaviors}
 
 
-def _with_new_statistics(state: Any) -> Any:
-    """Earlier critics were linear, and their advantages always counted.
+def _with_reward_range(state: Any) -> Any:
+    """Earlier critics had advantages that always counted.
 
     A user's algorithm may hold critics under any names, so they are found by their keys.
     """
     if isinstance(state, list):
-        return [*map(_with_new_statistics, state)]
+        return [*map(_with_reward_range, state)]
     if not isinstance(state, dict):
         return state
     returns = state.get("returns")
     if "network" in state and isinstance(returns, dict) and "variance" in returns:
-        rewards = {"low": -math.inf, "high": math.inf}
-        return state | {"returns": returns | {"scale": torch.zeros(())}, "rewards": rewards}
-    return {key: _with_new_statistics(part) for key, part in state.items()}
+        return state | {"rewards": {"low": -math.inf, "high": math.inf}}
+    return {key: _with_reward_range(part) for key, part in state.items()}

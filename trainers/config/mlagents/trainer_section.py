@@ -25,7 +25,9 @@ _PPO = {
     "hyperparameters/num_epoch": ("epochs", 3),
 }
 _SCHEDULES = {"beta": ("entropy_end", 1e-5), "epsilon": ("clip_end", 0.1)}  # and where they end
-_AS_IN_ML_AGENTS = {"adapt_kl": None, "std_end": None, "critic_lr": None, "clip_each": True}
+_AS_IN_ML_AGENTS = {"clip_each": True} | dict.fromkeys(
+    ["adapt_kl", "std_end", "critic_lr", "reward_clip"]
+)
 _SAC = {
     "hyperparameters/batch_size": ("batch_size", 128),
     "hyperparameters/buffer_size": ("buffer_size", 50_000),
