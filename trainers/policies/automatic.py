@@ -59,13 +59,15 @@ class Horizon(nn.Module):
             # The learner's own copy, which all of its parts share.
             object.__setattr__(self._settings, name, values[name])
             metrics[name] = values[name]
-        if steps < USUAL and "reward_clip" in self._settings.automatic:
+        is_short = steps < USUAL and self._settings.gamma < 1 - 1 / USUAL  # a user's may be longer
+        if is_short and "reward_clip" in self._settings.automatic:
             return replace(rollout, rewards=self._with_smaller_bonuses(rollout.rewards))
         return rollout
 
     def _with_smaller_bonuses(self, rewards: Tensor) -> Tensor:
         """A rare, large one would hide all other rewards. They keep their order, and still lead."""
-        typical = self.typical_reward.clamp_(min=rewards.median())
+        if not (typical := self.typical_reward.clamp_(min=rewards.median())):
+            return rewards
         limit = 1.5 * typical / (1 - self._settings.gamma)
         return rewards.where(rewards <= limit, limit * (rewards / limit) ** 0.15)
 

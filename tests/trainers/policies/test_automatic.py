@@ -73,6 +73,15 @@ def test_a_short_horizon_shrinks_only_large_bonuses_whatever_their_unit(unit, ac
     assert (changed[:5] / unit).tolist() == pytest.approx(learned, rel=1e-3)
 
 
+@pytest.mark.parametrize(("gamma", "usual"), [(0.999, 0.1), (0.9, 0)])
+def test_a_bonus_stays_whole_under_a_long_gamma_or_with_no_other_reward(gamma, usual):
+    ppo = build("ppo", spec(continuous=40), gamma=gamma, automatic=("reward_clip",))
+    (horizon := Horizon(ppo.policy, ppo.settings, None, None)).steps.fill_(40)
+    rewards = torch.tensor([1000, *[usual] * 63], dtype=torch.float32)
+    rollout = dataclasses.replace(bandit_rollout(ppo.policy), rewards=rewards)
+    assert torch.equal(horizon(rollout, {}).rewards, rewards)
+
+
 def test_a_new_run_from_a_stored_policy_keeps_its_horizon():
     trainers.train(Toy(continuous=20), updates=1, name="a", **SMALL, **AUTO)
     lasting = Toy(continuous=20, length=1000)
