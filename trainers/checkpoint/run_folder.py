@@ -26,6 +26,7 @@ _MUST_STAY_INSIDE = (
 # No behavior's folder may take one of these names, in any letter case.
 _TAKEN = re.compile(
     r"checkpoints|logs|videos|wandb|seed-\d+|.*\.(yaml|pt|dat|csv|xlsx|onnx|log|png)"
+    r"|.*[. ]|(con|prn|aux|nul|com\d|lpt\d)"  # Windows cannot open a file in these
 )
 _PARTIAL_FILES = re.compile(r"\.(\d+|id|.+\.(pt|experience|yaml|dat|csv|xlsx|onnx|mp4))\.partial")
 _INITIAL_FILES = re.compile(

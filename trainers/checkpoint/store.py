@@ -70,10 +70,10 @@ class Store:
                     warn("It is back in %s.", path)
 
     def mlagents_run(self, name: str) -> Path | None:
-        """The folder of that name, if `mlagents-learn` wrote it."""
+        """The folder of that name, if it is a whole run of `mlagents-learn`."""
         path = self.path / name
-        is_theirs = not _is_run(RunFolder(path)) and folders.checkpoints(path)
-        return path.absolute() if is_theirs else None
+        has_behaviors = any(file.parent != path for file in folders.checkpoints(path).values())
+        return path.absolute() if has_behaviors and not _is_run(RunFolder(path)) else None
 
     def create(
         self, name: str | None, fill: Callable[[RunFolder], None], run: RunSettings | None = None
@@ -117,6 +117,7 @@ class Store:
                 if path.is_file():
                     return path
                 if _is_run(folder := RunFolder(path)):
+                    _require_one_trainer(path)
                     return folder
         shipped, hint = pretrained.find(str(run)), ""
         if or_pretrained and shipped:
@@ -180,6 +181,15 @@ def _is_run(folder: RunFolder) -> bool:
         return folder.checkpoint().is_file() or bool(folder.numbered()) or folder.is_group()
     except PermissionError:  # another user's
         return False
+
+
+def _require_one_trainer(run: Path) -> None:
+    """`mlagents-learn --force` leaves troupe's checkpoints in place, and they are then stale."""
+    if (run / "run_logs").is_dir() and folders.checkpoints(run):
+        raise UserError(
+            f"Both troupe and mlagents-learn have trained in {run}. To use the policy of "
+            "mlagents-learn, move the folder checkpoints out of it. For troupe's, move run_logs."
+        )
 
 
 def _renamed(draft: Path, path: Path) -> bool:

@@ -4,6 +4,7 @@ import contextlib
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from ..config.mlagents import run_sections
@@ -61,10 +62,8 @@ class MLAgentsFlags:
         shared.pop("--train", None)  # which has no effect there, even beside --inference
         if shared.get("--seed") == str(run_sections.ANY_SEED):
             del shared["--seed"]
-        if (
-            "--inference" in shared or "-i" in self.others
-        ):  # --resume only says whose weights to use
-            shared.pop("--resume", None)
+        if "--inference" in shared or "-i" in self.others:
+            shared.pop("--resume", None)  # which then only says whose weights to use
         words = [flag if value is True else f"{flag}={value}" for flag, value in shared.items()]
         return [*self.others, *words]
 
@@ -107,8 +106,9 @@ def is_mlagents_command(flags: MLAgentsFlags, has_trainer_file: bool) -> bool:
 
 
 def is_trainer_file(word: str) -> bool:
-    """Whether a word that follows no flag is meant as one."""
-    return _is_yaml(word) or (not word.endswith(".py") and os.path.isfile(word))  # noqa: PTH113
+    """Whether a word that follows no flag is meant as one, and not as a build or a recording."""
+    may_be_text = Path(word).suffix.lower() in ("", ".txt", ".json", ".cfg", ".conf", ".config")
+    return _is_yaml(word) or (may_be_text and os.path.isfile(word))  # noqa: PTH113
 
 
 def environment(name: str) -> str:

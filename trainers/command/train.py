@@ -52,7 +52,9 @@ def opened_run(plan: Plan) -> Iterator[tuple[Trainer, RunFolder]]:
 
 def explain_resuming(folder: RunFolder, flags: Flags) -> None:
     if flags.is_mlagents:
-        warn("Continue with the same command and --resume.")
+        place = "in place of --load RUN" if "--load" in flags.typed else "added"
+        order = " before --env-args" if "--env-args" in flags.command else ""
+        warn(f"Continue with the same command, and --resume {place}{order}.")
         return
     store = folder.path.parent.as_posix()
     store_flag = ["--store-dir", store] if store != Flags.store_dir else []

@@ -60,7 +60,7 @@ def _with_job(
     if earlier:
         folders = [Path(each, earlier) for each in (store, RESULTS) if _exists(each, earlier)]
         earlier = str(folders[0].absolute()) if folders else earlier
-    if name and (request.is_mlagents or not request.name) and len(Path(name).parts) > 1:
+    if name and (request.is_mlagents or not request.name) and Path(name).name not in (name, ""):
         store, name = str(Path(store, name).parent), Path(name).name  # as in --run-id sweep/1
     changes: dict[str, Any] = {
         **{"store_dir": store, "name": name, "initialize_from": earlier, "init_paths": init_paths},

@@ -182,7 +182,7 @@ def _sampler_file(name: str) -> Layer:
 
 def _curriculum_file(path: Path) -> Layer:
     """An old curriculum: a file with a section for each behavior, or a JSON file for each."""
-    files = sorted(path.glob("*.json")) if path.is_dir() else [path]
+    files = sorted(path.glob("*.json")) if os.path.isdir(path) else [path]  # noqa: PTH112
     sections: dict[str, Any] = {}
     for file in files:
         data = yaml_file.read(file)

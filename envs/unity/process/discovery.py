@@ -76,9 +76,15 @@ def _is_build(path: Path) -> bool:
         return False
 
 
+def _builds_in(folder: Path) -> list[Path]:
+    try:
+        return [entry for suffix in SUFFIXES for entry in folder.glob(f"*{suffix}")]
+    except OSError:  # such as a name that is too long
+        return []
+
+
 def _advice(path: Path) -> str:
-    beside = [entry for suffix in SUFFIXES for entry in path.parent.glob(f"*{suffix}")]
-    inside = [str(entry) for suffix in SUFFIXES for entry in path.glob(f"*{suffix}")]
+    beside, inside = _builds_in(path.parent), [*map(str, _builds_in(path))]
     known = {name: name for name in build_names()} | {entry.stem: str(entry) for entry in beside}
     meant = intended(path.stem, known)
     if choices := inside or ([known[meant]] if meant else []):

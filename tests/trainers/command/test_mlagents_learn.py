@@ -22,6 +22,7 @@ from trainers.checkpoint import recovery, state
 from trainers.checkpoint.mlagents.status import read as read_status
 from trainers.checkpoint.run_folder import RunFolder
 from trainers.command import dispatch, mlagents_flags, plan
+from trainers.command.train import explain_resuming
 from trainers.plan import sources
 
 TINY = "max_steps: 8, hyperparameters: {buffer_size: 4, batch_size: 4}"
@@ -131,6 +132,7 @@ def test_flags_mean_the_same_in_any_order_and_spelling(meaning):
     [
         ("--run-id b --run-id c --num-env=2", None, {"name": "c", "copies": 2}),
         ("--run-id sweep/1", None, {"name": "1", "store_dir": str(Path("results/sweep"))}),
+        ("--run-id b/", None, {"name": "b"}),
         ("--env-args=-a --seed -1", None, {"player_args": ["-a"]}),
         ("--player-args --width=8", None, {"player_args": ["--width=8"]}),
         ("--num-areas 2", "env_settings: {num_areas: 5}", {"areas": 2}),
@@ -189,12 +191,22 @@ def test_a_window_opens_only_for_someone_who_asks_to_watch(meaning, monkeypatch)
         ("c.yaml --run-id a --resume", "Unknown run or checkpoint 'a'"),
         ("c.yaml --run-id .. --force", "cannot name a run folder"),
         ("c.yaml --load a --initialize-from b", "do not go together"),
+        ("-a bc --demos a.demo b.demo", "'b.demo' follows no flag"),
+        ("Game.x86_64", "An environment goes after -e"),
     ],
 )
 def test_a_wrong_line_is_refused_before_anything_is_written(troupe, line, message):
-    Path("c.yaml").write_text("default_settings: {}")
+    for name in ("c.yaml", "b.demo", "Game.x86_64"):
+        Path(name).write_text("default_settings: {}")
     status, _, err = troupe(line)
     assert (status, message in err, Path("results").exists()) == (2, True, False), err
+
+
+@pytest.mark.parametrize("flag", ["--resume --run-id", "--curriculum", "--env"])
+def test_a_name_that_is_too_long_for_the_disk_is_refused(troupe, flag):
+    Path("c.yaml").write_text("default_settings: {}")
+    Path("results").mkdir()
+    assert troupe(f"c.yaml {flag} {'x' * 300}")[0] == 2
 
 
 @pytest.fixture
@@ -278,8 +290,22 @@ def test_each_behavior_starts_from_its_own_init_path_or_else_from_initialize_fro
     assert learn(line, text % "results/a/checkpoints/last.pt", "AB")[0] == 0
     assert (weights("d"), weights("d", "B")) == (weights("a"), weights("b", "B"))
 
-    assert learn(f"--run-id e --initialize-from b {FROZEN}", text % "A-16.pt", "AB")[0] == 0
+    assert learn(f"--run-id e --initialize-from b {FROZEN}", text % "A-8.pt", "AB")[0] == 0
     assert weights("e") == weights("b")
+
+
+def test_an_init_path_in_a_troupe_run_means_the_behavior_and_the_step_that_it_names(learn):
+    saving = f"default_settings: {{{TINY}, checkpoint_interval: 4, threaded: false}}"
+    learn("--run-id a --seed 1", saving, "AB")
+    early = recovery.read(Path("results/a/checkpoints/8.pt")).behaviors["A"]["state"]
+    assert (early["frames"], Path("results/a/A/A-8.onnx").is_file()) == (4, True)
+
+    text = f"default_settings: {{{TINY}}}\nbehaviors:\n  A: {{init_path: results/a/%s}}\n"
+    text += "  B: {init_path: results/a/A/A-8.pt}"
+    assert learn(f"--run-id b {FROZEN}", text % "B/checkpoint.pt", "AB")[0] == 0
+    assert (weights("b"), weights("b", "B")) == (weights("a", "B"), weights("a"))
+    assert "no checkpoint" in learn("--run-id c", text % "A/A-16.pt", "AB")[2]
+    assert "policies only for A, B" in learn("--run-id c", text % "C/checkpoint.pt", "AB")[2]
 
 
 def test_an_init_path_of_the_defaults_serves_every_behavior_that_keeps_it(learn):
@@ -300,7 +326,7 @@ def write_theirs(path, gain=3.0):
     for name, weight in layers.items():
         actor |= {f"{name}.weight": torch.tensor([[weight]]), f"{name}.bias": torch.zeros(1)}
     actor._metadata = {"network_body.observation_encoder.processors.0": {}}
-    Path(path).parent.mkdir(parents=True)
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
     steps = {"_GlobalSteps__global_step": torch.tensor([5000])}
     torch.save({"Policy": actor, "global_step": steps}, path)
 
@@ -329,6 +355,42 @@ def test_a_run_of_mlagents_learn_goes_on_from_its_step_lesson_and_rating(learn):
     assert ours.run["opponent_pool"]["pools"]["A"]["elo"] == 1500
     assert Path("results/a/A.onnx").read_bytes() != b"shipped"
     assert sorted(contents("results/a-old-1").values()) == sorted(before.values())
+
+
+def test_a_run_that_mlagents_learn_has_trained_in_since_is_not_taken_for_troupes(learn):
+    learn("--run-id a")
+    write_theirs("results/a/A/checkpoint.pt")
+    assert learn("--run-id a --resume --print-config")[0] == 0  # the user may have put it there
+    Path("results/a/run_logs").mkdir()
+    before = contents("results")
+    for line in ("--run-id a --resume", "--run-id a -i", "--run-id b --initialize-from a"):
+        status, _, err = learn(line, ticks=3)
+        assert (status, "Both troupe and mlagents-learn" in err) == (2, True), line
+    assert contents("results") == before
+
+
+def test_a_behaviors_folder_is_not_resumed_as_a_run(learn):
+    write_theirs("results/a/A/checkpoint.pt")
+    before, text = contents("results"), f"default_settings: {{{THEIRS}, max_steps: 5004}}"
+    assert (learn("--run-id a/A --resume", text)[0], contents("results")) == (2, before)
+
+
+@pytest.mark.parametrize(
+    ("line", "advice"),
+    [
+        ("", "--resume added."),
+        ("--load old", "--resume in place of --load RUN."),
+        ("--env-args -a", "--resume added before --env-args."),
+    ],
+)
+def test_the_advice_on_resuming_can_be_followed(caplog, line, advice):
+    explain_resuming(RunFolder(Path("a")), dispatch.read(run.__doc__, f"--run-id a {line}".split()))
+    assert advice in caplog.text
+
+
+@pytest.mark.parametrize("behavior", ["Ball ", "Ball.", "Aux", "logs"])
+def test_every_system_can_write_in_a_behaviors_folder(tmp_path, behavior):
+    assert RunFolder(tmp_path).of_behavior(behavior).name == f"{behavior}-behavior"
 
 
 def test_checkpoints_of_mlagents_learn_serve_as_init_paths(learn):

@@ -4,7 +4,8 @@ import contextlib
 import re
 from pathlib import Path
 
-_NUMBERED = re.compile(r"(.+)-([0-9]+)\.pt")
+LAST = "checkpoint.pt"
+NUMBERED = re.compile(r"(.+)-([0-9]+)\.pt")
 
 
 def checkpoints(folder: Path) -> dict[str, Path]:
@@ -18,13 +19,13 @@ def checkpoints(folder: Path) -> dict[str, Path]:
 
 def behavior_of(checkpoint: Path) -> str:
     """The file does not hold its behavior's name, so that comes from its own or its folder's."""
-    numbered = _NUMBERED.fullmatch(checkpoint.name)
+    numbered = NUMBERED.fullmatch(checkpoint.name)
     return numbered[1] if numbered else checkpoint.resolve().parent.name or "agent"
 
 
 def _latest(folder: Path) -> Path | None:
-    if (last := folder / "checkpoint.pt").is_file():
+    if (last := folder / LAST).is_file():
         return last
-    matches = (_NUMBERED.fullmatch(path.name) for path in folder.glob("*.pt"))
+    matches = (NUMBERED.fullmatch(path.name) for path in folder.glob("*.pt"))
     steps = {int(m[2]): m[0] for m in matches if m and m[1] == folder.resolve().name}
     return folder / steps[max(steps)] if steps else None
