@@ -22,6 +22,7 @@ from ..config.schema import Config
 from ..contract import Env, UserError, locate
 from ..demonstrations import reading
 from ..demonstrations.episodes import Demonstrations
+from ..inference.finding import find_brains, refuse_brains
 from ..training import curriculum
 from . import check, init_paths, job, sources
 from .request import Request
@@ -171,10 +172,14 @@ def checkpoint_path(flags: Request) -> Path:
     if not (run := flags.load or flags.initialize_from or flags.name):
         verb = "test" if flags.tests else "export"
         raise UserError(f"There is nothing to {verb}. Name a run or a checkpoint with --load.")
+    refuse_brains(Store(Path(flags.store_dir)), run)
     return Store(Path(flags.store_dir)).checkpoint(run, or_pretrained=bool(flags.load))
 
 
 def _origin(flags: Request) -> sources.Origin:
+    tested = flags.tests and (flags.load or flags.initialize_from or flags.name)
+    if tested and (brains := find_brains(Store(Path(flags.store_dir)), tested)):
+        return sources.Origin(None, None, brains, None)
     folder, path = _run_to_resume(flags) if flags.resume else (None, None)
     checkpoint = None
     if flags.init_paths:
