@@ -33,7 +33,7 @@ def find_brains(store: Store, name: str) -> Brains | None:
                 return _brains([path])
             if path.is_dir():
                 has_checkpoint = any(path.glob("*.pt")) or any(path.glob("*/*.pt"))
-                return None if has_checkpoint else _brains(sorted(path.glob("[!.]*")))
+                return None if has_checkpoint else _brains(_in_folder(path))
     if Path(name).suffix.lower() == ".onnx":
         raise UserError(f"There is no file {name}. Check the name and its folder.")
     return None
@@ -46,6 +46,14 @@ def refuse_brains(store: Store, name: str) -> None:
             "Load its run's checkpoint instead. Or clone it: test it with --record brain.npz, and "
             "then train with -a bc --demos brain.npz."
         )
+
+
+def _in_folder(folder: Path) -> list[Path]:
+    """A run's folder for one behavior has a brain for each kept checkpoint. The latest plays."""
+    paths = sorted(folder.glob("[!.]*"))
+    numbered = re.compile(rf"{re.escape(folder.resolve().name)}-([0-9]+)\.onnx")
+    steps = {int(match[1]): path for path in paths if (match := numbered.fullmatch(path.name))}
+    return [steps[max(steps)]] if steps else paths
 
 
 def _brains(paths: list[Path]) -> Brains | None:

@@ -39,7 +39,8 @@ def combined(flags: Request) -> tuple[Path, Checkpoint]:
         if len(part.behaviors) == 1 and (is_own or section == OTHERS):  # whatever it is called
             names = dict.fromkeys([section], *part.behaviors)
         elif named and named not in (section, file_name(section)):
-            names = {section: stored for stored in _in_folder(named, part)[:1]}
+            found = _in_folder(named, part)
+            names = {section: found[0]} if found else {}
         if is_own and not names:
             raise UserError(
                 f"The init_path of {section}, {path}, has policies only for "

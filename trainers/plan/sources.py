@@ -13,7 +13,7 @@ from ..checkpoint.mlagents.conversion import ORIGIN, TRAINING_SETTINGS
 from ..checkpoint.policies import structural_settings
 from ..checkpoint.run_folder import RunFolder
 from ..config import demos, migrations, yaml_file
-from ..config.mlagents import old_formats, run_sections, trainer_file
+from ..config.mlagents import old_formats, output_section, run_sections, trainer_file
 from ..config.mlagents.context import CommandContext
 from ..config.parse import Layer, is_given, strongest
 from ..config.run_settings import PREPROCESSING, UNITY, RunSettings, UnitySettings
@@ -58,9 +58,11 @@ def all_layers(
     flags: Request, origin: Origin, given: list[Layer], read: demos.Read
 ) -> tuple[Source, list[Layer]]:
     """Return the environment, and every layer above its presets, from the stored one up."""
+    stored = _resumed(origin.folder, origin.checkpoint) if origin.folder else _loaded(flags, origin)
+    if origin.folder and flags.has_trainer_file:
+        given = [output_section.keeping_no_fewer(given[0], stored), *given[1:]]
     if flags.is_mlagents:  # which waits for the editor, whatever a stored run was trained in
         given = [Layer({"env": "unity"}), *given]
-    stored = _resumed(origin.folder, origin.checkpoint) if origin.folder else _loaded(flags, origin)
     if origin.untrusted:
         built = () if origin.path or origin.folder else plugins.MODULES  # approved on loading
         trust.require_named(

@@ -48,6 +48,16 @@ def test_each_kept_checkpoint_has_its_own_model_and_the_clock_displaces_none(edi
     assert numbers("a/checkpoints", ".pt") == numbers("a/Ball", ".onnx") == [36, 44, 48]
 
 
+def test_a_resume_with_a_trainer_file_removes_no_checkpoint_that_the_run_was_told_to_keep(editor):
+    file = f"behaviors: {{Ball: {SECTION % 'keep_checkpoints: 1'}}}"
+    editor("-n a --set hidden=4 -t 2 -s 1 --set keep_checkpoints=null", episodes(), file)
+    before = numbers("a/checkpoints", ".pt")
+    assert editor("--resume --set hidden=4 -t 3", episodes(), file)[0] == 0
+    assert numbers("a/checkpoints", ".pt") == [*before, 12] != [12]
+    editor("--resume --set hidden=4 -t 4 --set keep_checkpoints=1", episodes(), file)
+    assert numbers("a/checkpoints", ".pt") == [16]
+
+
 @pytest.mark.slow
 def test_behaviors_keep_their_own_number_on_their_own_steps_across_a_resume(editor):
     def ticks():

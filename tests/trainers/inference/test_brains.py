@@ -171,6 +171,13 @@ def test_a_folder_has_a_brain_for_each_behavior_or_team(troupe):
     assert trainers.load("brains", "Goalie").act([0.5]).item() == -0.5
 
 
+def test_a_runs_folder_for_a_behavior_stands_for_its_latest_brain(troupe):
+    Path("run/Ball").mkdir(parents=True)
+    for step in (9, 10):
+        onnx.save(linear(1 / step), f"run/Ball/Ball-{step}.onnx")
+    assert trainers.load("run/Ball").act([1.0]).item() == pytest.approx(0.1)
+
+
 def test_a_brain_that_does_not_fit_a_behavior_is_refused(troupe):
     onnx.save(linear(), "b.onnx")
     *_, err = in_editor(troupe, "-i --load b.onnx", two_behaviors(vector(1, 2)), status=2)

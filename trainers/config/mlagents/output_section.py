@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from ...contract import UserError
+from ..parse import Layer, strongest
 from .context import KNOWN, take_all
 from .keys import BOOLEAN, KeyReader
 
@@ -26,3 +27,13 @@ def translate(keys: KeyReader, max_steps: int) -> dict[str, Any]:
             )
         values["checkpoint_interval"] = max(max_steps // count, 1)
     return values
+
+
+def keeping_no_fewer(translated: Layer, stored: Layer) -> Layer:
+    """On a resume, a trainer file must not remove the checkpoints that the run has kept."""
+    sections = {}
+    for name, own in translated.section("behaviors").items():
+        before = strongest("keep_checkpoints", [stored, stored.behavior(name)])
+        is_fewer = (own.get("keep_checkpoints") or math.inf) < (before or math.inf)
+        sections[name] = own | {"keep_checkpoints": before} if is_fewer else own
+    return translated._replace(values={**translated.values, "behaviors": sections})
