@@ -7,7 +7,7 @@ from .. import algorithms, plugins
 from ..contract import UserError, without_team
 from ..errors import unknown
 from ..setting_fields import fields, fixed_names
-from ..settings import AUTO, FAMILIES, OffPolicy, OnPolicy
+from ..settings import AUTO, FAMILIES, MAY_BE_AUTO, OffPolicy, OnPolicy
 from . import baselines, migrations, schedules, yaml_file
 from .run_settings import RunSettings, UnitySettings
 from .schema import OTHERS
@@ -58,7 +58,7 @@ def parse(layer: Layer, algorithm: str, in_use: Collection[str] = ()) -> dict[st
         name = settings.ALIASES.get(spelling(key), spelling(key))
         if name in top:
             raise UserError(f"{layer.label(name)} is given twice. Keep one.")
-        if name in known and name in settings.MAY_BE_AUTO and _is_auto(value):
+        if name in known and name in MAY_BE_AUTO and _is_auto(value):
             top[name] = AUTO
         elif name in known:
             field, label = known[name], layer.label(key)

@@ -65,7 +65,8 @@ class Horizon(nn.Module):
 
     def _with_smaller_bonuses(self, rewards: Tensor) -> Tensor:
         """A rare, large one would hide all other rewards. They keep their order, and still lead."""
-        limit = 1.5 * self.steps * self.typical_reward.clamp_(min=rewards.median())
+        typical = self.typical_reward.clamp_(min=rewards.median())
+        limit = 1.5 * typical / (1 - self._settings.gamma)
         return rewards.where(rewards <= limit, limit * (rewards / limit) ** 0.15)
 
 

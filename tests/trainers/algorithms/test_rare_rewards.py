@@ -1,15 +1,13 @@
-"""Scenes that pay nothing, or a rare, large bonus."""
+"""Scenes that have paid nothing yet, or pay rarely."""
 
 import dataclasses
 
 import numpy as np
 import pytest
 import torch
-from torch.testing import assert_close
 
 import trainers
-from tests.trainers.toys import Echo, Toy, bandit_rollout, build, spec, vector
-from trainers.critics.returns import ReturnNormalizer
+from tests.trainers.toys import Toy, bandit_rollout, build, spec, vector
 
 SMALL = {"hidden": [8], "rollout": 16, "epochs": 2, "progress": False}
 
@@ -46,40 +44,3 @@ def test_after_one_reward_a_rollout_without_any_teaches_but_raises_no_learning_r
     rates = [ppo.update(unpaid, 0)["lr"] for _ in range(3)]
     assert rates == pytest.approx([1.5 * 3e-4] * 3)
     assert not torch.equal(vector(ppo.policy), before)
-
-
-@pytest.mark.parametrize("size", [1e-3, 1, 1e3])
-def test_compressed_returns_come_back_whole_and_a_bonus_leaves_room_for_the_rest(size):
-    returns = size * torch.cat([torch.linspace(1, 5, 99), torch.tensor([1000.0])])[:, None]
-    spans = []
-    for compresses in (False, True):
-        normalizer = ReturnNormalizer(1, compresses)
-        normalizer.start(torch.ones(100), returns)
-        normalizer.update(returns)
-        assert_close(normalizer.denormalize(normalizer(returns)), returns, rtol=1e-4, atol=0)
-        spans.append(normalizer(returns[98]) - normalizer(returns[0]))
-    assert spans[0] < 0.05 < 1 < spans[1]
-
-
-def test_returns_stay_linear_where_most_steps_pay_nothing_or_the_critic_has_learned():
-    sparse, learned, returns = (
-        ReturnNormalizer(1, True),
-        ReturnNormalizer(1, True),
-        torch.ones(3, 1),
-    )
-    sparse.start(torch.tensor([0.0, 0, 1]), returns)
-    learned.update(returns)
-    learned.start(torch.ones(3), returns)
-    assert sparse.scale == learned.scale == 0
-
-
-def test_compression_leaves_a_rare_bonus_worth_its_expected_value():
-    class Lottery(Echo):
-        """The second choice pays 1,000 one time in twenty, and else a tenth of the first's 1."""
-
-        def reward(self, seen, actions):
-            return np.where(actions[:, 0], np.where(self.random.random(8) < 0.05, 1000, 0.1), 1)
-
-    settings = SMALL | {"updates": 15, "rollout": 32, "lr": 1e-2, "compress_returns": True}
-    policy = trainers.train(Lottery(0, (2,), length=1), batch_size=32, **settings).policy
-    assert policy.act(np.zeros((100, 2)), deterministic=False).mean() > 0.9

@@ -103,7 +103,7 @@ def test_the_library_and_a_search_space_translate_too():
 
 
 @pytest.mark.parametrize(
-    "name", ["learning_frames", "min_steps", "rnd", "time", "actor_lr", "reward", "lr2", "decoder"]
+    "name", ["learning_frames", "min_steps", "icm", "time", "actor_lr", "reward", "lr2", "decoder"]
 )
 def test_a_setting_that_only_looks_like_another_gets_no_suggestion(name):
     assert message("ppo", **{name: 1}).endswith(

@@ -1,18 +1,21 @@
 """Settings that are given as `auto`, and Unity's preset, which uses them."""
 
+import dataclasses
 import math
 
 import numpy as np
 import pytest
+import torch
 import yaml
 
 import trainers
-from tests.trainers.toys import Toy
+from tests.trainers.toys import Toy, bandit_rollout, build, spec
 from trainers import UserError
 from trainers.config.merge import Layer, merge
+from trainers.policies.automatic import Horizon
 from trainers.tuning import configs
 
-AUTO = dict.fromkeys(["gamma", "gae_lambda", "log_std", "adapt_kl"], "auto")
+AUTO = dict.fromkeys(["gamma", "gae_lambda", "log_std", "adapt_kl", "reward_clip"], "auto")
 SMALL = {"hidden": [4], "rollout": 60, "epochs": 1, "progress": False}
 
 
@@ -35,9 +38,9 @@ def unity(*layers):
     [
         (Toy(continuous=10, length=5), 0.99, 0.95),
         (Toy(continuous=0, branches=(2,) * 40, length=5), 0.99, 0.95),
-        (Toy(continuous=20, length=5), 0.98, 0.913),
-        (Toy(continuous=40, length=5), 0.97, 0.9),
-        (Toy(continuous=40, length=50), 0.983, 0.92),  # one ending in a rollout of 60
+        (Toy(continuous=20, length=5), 0.98, 0.908),
+        (Toy(continuous=40, length=5), 0.975, 0.9),
+        (Toy(continuous=40, length=50), 0.983, 0.917),  # one ending in a rollout of 60
         (Toy(continuous=40, length=5, terminal=False), 0.99, 0.95),
         (Unpaid(continuous=40, length=5), 0.99, 0.95),
     ],
@@ -55,6 +58,19 @@ def test_the_chosen_horizon_is_the_one_that_is_learned_with():
         return policy.log_std.tolist()
 
     assert weights(gamma="auto") == weights(gamma=0.98) != weights(gamma=0.99)
+
+
+@pytest.mark.parametrize("unit", [1e-3, 1, 1e3])
+@pytest.mark.parametrize(
+    ("actions", "learned"), [(40, [-500, 0.1, 5, 9.15, 12.92]), (4, [-500, 0.1, 5, 100, 1000])]
+)
+def test_a_short_horizon_shrinks_only_large_bonuses_whatever_their_unit(unit, actions, learned):
+    settings = {"automatic": ("gamma", "reward_clip")}
+    ppo = build("ppo", spec(continuous=actions), **settings)
+    rewards = unit * torch.tensor([-500, 0.1, 5, 100, 1000, *[0.1] * 59])
+    rollout = dataclasses.replace(bandit_rollout(ppo.policy), rewards=rewards)
+    changed = Horizon(ppo.policy, ppo.settings, None, None)(rollout, {}).rewards
+    assert (changed[:5] / unit).tolist() == pytest.approx(learned, rel=1e-3)
 
 
 def test_a_new_run_from_a_stored_policy_keeps_its_horizon():
@@ -78,9 +94,10 @@ def test_auto_is_stored_as_auto_and_a_number_replaces_it():
     assert merge("unity", "editor", [Layer(stored)], preset=False).as_data() == stored
 
 
-def test_a_setting_that_cannot_be_chosen_refuses_auto():
-    with pytest.raises(UserError, match="gamma must be a number"):
-        unity({"algorithm": "sac", "gamma": "auto"})
+def test_a_config_with_auto_serves_a_replay_algorithm_and_other_settings_refuse_it():
+    assert unity({"algorithm": "sac", "gamma": "auto"}).settings.gamma == 0.99
+    with pytest.raises(UserError, match="lr must be a number"):
+        unity({"lr": "auto"})
 
 
 def test_a_search_may_keep_auto_or_try_a_number():

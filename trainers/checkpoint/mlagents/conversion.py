@@ -11,14 +11,14 @@ from torch.nn.utils.rnn import pad_sequence
 
 from ... import algorithms
 from ...contract import Sensor, Spec
-from ...critics.returns import ReturnNormalizer
+from ...networks.normalizer import Normalizer
 from ...policies.exploration import LOG_STD_OFFSET
 from ...setting_fields import fields
 from .body import Body, Weights, as_part, mlp, numbered, under
 
 Data = dict[str, Any]
 ORIGIN = "mlagents"  # the key that marks a converted behavior, and its settings
-_IN_GAME_UNITS = {"popart": True, "normalize_rewards": False, "compress_returns": False}
+_IN_GAME_UNITS = {"popart": True, "normalize_rewards": False}
 # What suits its first updates. A new run takes these along, as it does a policy's settings.
 TRAINING_SETTINGS = ("critic_warmup", "prefill_choose", *_IN_GAME_UNITS)
 _WARMUP = 3  # updates, for a new on-policy critic
@@ -44,7 +44,7 @@ def convert(modules: Mapping[str, Any]) -> tuple[Data, Data]:
         algorithm, (outputs, own) = "sac", _squashed_gaussian(gaussian, count)
         critics = _action_critics(modules.get(_TWINS, {}), body, sizes)
         state = {"temperature": {"0": torch.tensor(math.log(_TEMPERATURE))}, **critics}
-        settings: Data = {"max_log_std": 2.0, "prefill_choose": True}
+        settings: Data = {"max_log_std": 2.0, "prefill_choose": True, "critic_warmup": 0}
     else:
         algorithm = "poca" if "Optimizer:adam" in modules else "ppo"
         outputs, own = _clipped_gaussian(gaussian)
@@ -110,7 +110,7 @@ def _critic(critic: Weights) -> Data:
     """PPO's critic of the game's reward, unless it has an LSTM: ours reads the policy's memory."""
     if not (head := under(critic, _VALUE_HEAD)) or (body := Body(critic)).lstm:
         return {}
-    returns = ReturnNormalizer(1, compresses=False).state_dict()
+    returns = Normalizer(1).state_dict()
     return {"critic": {"network": body.network(head), "returns": dict(returns)}}
 
 

@@ -1,0 +1,26 @@
+"""Whether a behavior has been paid anything that it could learn from."""
+
+import math
+
+from ..batches import Rollout
+from ..state_keys import state_keys
+
+
+class RewardRange:
+    """Until two rewards differ, every policy is as good as any other, and advantages are noise."""
+
+    STATE = state_keys("low", "high")
+
+    def __init__(self) -> None:
+        self.low, self.high = math.inf, -math.inf
+
+    @property
+    def has_varied(self) -> bool:
+        return self.low < self.high
+
+    def update(self, rollout: Rollout) -> bool:
+        """Returns `has_varied`."""
+        if not self.has_varied:
+            low, high = rollout.reward_range()
+            self.low, self.high = min(self.low, low), max(self.high, high)
+        return self.has_varied
