@@ -55,6 +55,7 @@ class Rollout:
     last_inputs: Inputs
     sequence: int = 1  # consecutive rows that a recurrent policy needs together
     behavior_log_probs: Tensor | None = None  # [N], of the choices, if an older policy made them
+    progress: float = 0.0  # the part of the budget that is spent
     at_horizon: Tensor | None = None  # [N], whether returns bootstrap right after that decision
     bonuses: Mapping[str, Tensor] = field(default_factory=dict)  # the part of `rewards`, by signal
 

@@ -16,7 +16,7 @@ from ..setting_fields import TINY, setting
 from ..settings import OnPolicy
 from .base import Adam, OnPolicyAlgorithm, Spec, compilable, state_keys
 
-FADING = 0.15  # the last part of the budget, in which `std_end` takes effect
+FADING = 0.03  # the last part of the budget, in which `std_end` takes effect
 
 
 def clipped_surrogate(
@@ -102,7 +102,7 @@ class PPO(OnPolicyAlgorithm):
         kl = old.kl(new).mean().item()
         fading = _interpolated(1.0, settings.std_end, max(1 - (1 - progress) / FADING, 0))
         if settings.adapt_kl:
-            correction = (settings.adapt_kl * annealing * fading / max(kl, TINY)) ** 0.25
+            correction = (settings.adapt_kl * annealing * fading**2 / max(kl, TINY)) ** 0.25
             low, high = rollout.reward_range()
             most = 1.5 if low < high else 1.0  # rewards that are all alike justify no longer steps
             self.lr_factor = min(self.lr_factor * min(max(correction, 0.67), most), 30.0)
@@ -133,7 +133,7 @@ class PPO(OnPolicyAlgorithm):
         return -objective.mean()
 
     def _limit_std(self, share: float) -> None:
-        """Noise fades only at the end, since a policy that learns under it becomes robust."""
+        """Noise fades only at the end, or the policy would learn to use up the margin it leaves."""
         settings, log_std = self.settings, self.policy.log_std
         if share < 1 and log_std.requires_grad and self.critic.rewards.has_varied:
             log_std.detach().clamp_(max=settings.log_std + math.log(share))

@@ -99,6 +99,7 @@ class RolloutBuffer(Buffer):
             next=self._tensor(position[outcomes]),
             last_inputs=self._inputs(self._observations(last), last),
             sequence=self._columns.sequence_length or 1,
+            progress=self.progress,
             at_horizon=self._at_horizon(decided),
         )
         self.discard()  # now, to make room for any that is collected during the update

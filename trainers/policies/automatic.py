@@ -8,6 +8,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import replace
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -18,6 +19,7 @@ from .policy import Policy
 
 FEW_ACTIONS = 10
 SHORTEST, USUAL = 40.0, 100.0  # horizons, 1 / (1 - gamma)
+GROWTH = 0.6, 0.85  # the part of the budget over which a short horizon grows to the usual one
 
 
 def by_actions(names: Iterable[str], spec: Spec) -> dict[str, float]:
@@ -31,10 +33,11 @@ class Horizon(nn.Module):
     """A reward transform that sets `gamma` and `gae_lambda`, and does the work of `reward_clip`.
 
     A short horizon is safe only if an action shows its worth soon: most steps are paid, and a new
-    policy ends its episodes quickly. It is chosen once, and `--load` keeps it with the critic.
+    policy ends its episodes quickly. It also makes a policy reckless, so later it grows.
     """
 
-    steps: Tensor
+    first: Tensor  # the horizon that the first rollout allowed
+    steps: Tensor  # the horizon now
     typical_reward: Tensor  # the largest median of a rollout so far
 
     def __init__(
@@ -42,25 +45,26 @@ class Horizon(nn.Module):
     ) -> None:
         super().__init__()
         self._settings, self._wanted = settings, max(USUAL / _excess(policy.spec), SHORTEST)
-        self.register_buffer("steps", torch.zeros(()))
-        self.register_buffer("typical_reward", torch.zeros(()))
+        for name in ("first", "steps", "typical_reward"):
+            self.register_buffer(name, torch.zeros(()))
 
     def forward(self, rollout: Rollout, metrics: dict[str, float]) -> Rollout:
-        if not self.steps:
+        if not self.first:
             episode = len(rollout.terminal) / rollout.terminal.sum()  # infinite if none ended
             is_dense = (rollout.rewards > 0).float().mean() > 0.5
-            self.steps.fill_(episode.clamp(self._wanted, USUAL) if is_dense else USUAL)
-        steps = self.steps.item()
+            self.first.fill_(episode.clamp(self._wanted, USUAL) if is_dense else USUAL)
+        settings, first = self._settings, self.first.item()
+        self.steps.clamp_(min=float(np.interp(rollout.progress, GROWTH, (first, USUAL))))
         values = {
-            "gamma": 1 - 1 / steps,
-            "gae_lambda": 0.9 + 0.05 * (steps - SHORTEST) / (USUAL - SHORTEST),
+            "gamma": 1 - 1 / self.steps.item(),
+            "gae_lambda": float(np.interp(first, (SHORTEST, USUAL), (0.9, 0.95))),
         }
-        for name in filter(values.__contains__, self._settings.automatic):
+        for name in filter(values.__contains__, settings.automatic):
             # The learner's own copy, which all of its parts share.
-            object.__setattr__(self._settings, name, values[name])
+            object.__setattr__(settings, name, values[name])
             metrics[name] = values[name]
-        is_short = steps < USUAL and self._settings.gamma < 1 - 1 / USUAL  # a user's may be longer
-        if is_short and "reward_clip" in self._settings.automatic:
+        is_short = first < USUAL and settings.gamma <= 1 - 1 / USUAL  # a user's may be longer
+        if is_short and "reward_clip" in settings.automatic:
             return replace(rollout, rewards=self._with_smaller_bonuses(rollout.rewards))
         return rollout
 

@@ -274,9 +274,9 @@ def test_a_compiled_loss_follows_clip_and_entropy_to_their_ends(name, start, end
 @pytest.mark.parametrize(("spread", "share"), [("learned", 0.6), ("fixed", 1)])
 def test_a_learned_std_fades_at_the_end_of_the_budget(spread, share):
     ppo = build("ppo", spec(), std_end=0.2, spread=spread)
-    ppo.update(bandit_rollout(ppo.policy), 0.85)
+    ppo.update(bandit_rollout(ppo.policy), 0.97)
     assert ppo.policy.log_std.tolist() == pytest.approx([-0.7] * 2, abs=0.01)
-    ppo.update(bandit_rollout(ppo.policy), 0.925)
+    ppo.update(bandit_rollout(ppo.policy), 0.985)
     assert ppo.policy.log_std.exp().tolist() == pytest.approx([share * np.exp(-0.7)] * 2)
 
 

@@ -52,6 +52,16 @@ def test_the_horizon_is_short_only_for_many_actions_dense_rewards_and_early_endi
     assert (row["gamma"], row["gae_lambda"]) == pytest.approx((gamma, gae_lambda), abs=1e-3)
 
 
+def test_a_short_horizon_grows_to_the_usual_one_late_in_the_budget_and_never_shrinks():
+    ppo = build("ppo", spec(continuous=40), automatic=("gamma",))
+    horizon, gammas = Horizon(ppo.policy, ppo.settings, None, None), []
+    paid = dataclasses.replace(bandit_rollout(ppo.policy), rewards=torch.ones(64))
+    for progress in (0, 0.6, 0.725, 0.85, 1, 0.5):
+        horizon(dataclasses.replace(paid, progress=progress), {})
+        gammas.append(ppo.settings.gamma)
+    assert gammas == pytest.approx([0.975, 0.975, 1 - 1 / 70, 0.99, 0.99, 0.99])
+
+
 def test_the_chosen_horizon_is_the_one_that_is_learned_with():
     def weights(**horizon):
         policy = trainers.train(Toy(continuous=20), updates=2, **SMALL, **horizon).policy
@@ -76,7 +86,7 @@ def test_a_short_horizon_shrinks_only_large_bonuses_whatever_their_unit(unit, ac
 @pytest.mark.parametrize(("gamma", "usual"), [(0.999, 0.1), (0.9, 0)])
 def test_a_bonus_stays_whole_under_a_long_gamma_or_with_no_other_reward(gamma, usual):
     ppo = build("ppo", spec(continuous=40), gamma=gamma, automatic=("reward_clip",))
-    (horizon := Horizon(ppo.policy, ppo.settings, None, None)).steps.fill_(40)
+    (horizon := Horizon(ppo.policy, ppo.settings, None, None)).first.fill_(40)
     rewards = torch.tensor([1000, *[usual] * 63], dtype=torch.float32)
     rollout = dataclasses.replace(bandit_rollout(ppo.policy), rewards=rewards)
     assert torch.equal(horizon(rollout, {}).rewards, rewards)
