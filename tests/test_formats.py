@@ -129,7 +129,7 @@ def test_stored_teams_and_skills_go_on_with_their_pool(troupe):
     assert {*column("a", "behavior")[len(before) :]} >= {"poca", "oc", "aoc", "ppoc", "ioc"}
 
 
-@pytest.mark.parametrize("version", ["v5", "v6", "v7", "v8"])
+@pytest.mark.parametrize("version", ["v5", "v6", "v7", "v8", "v9"])
 def test_a_stored_run_resumes_with_its_history_and_its_experience(troupe, version):
     shutil.copytree(FORMATS / version / "duel", "save_model/a")
     before = column("a", "updates")
