@@ -14,8 +14,8 @@ from trainers.networks import precision
 from trainers.training import hardware
 from trainers.training.learner import Learner
 
-POLE = "-e CartPole-v1 -c 2 -t 3 --set rollout=8 --set epochs=1 --set hidden=[128,128]"
-POLE += " --set video_seconds=0 --set eval_episodes=0"
+SHORT = "-e Pendulum-v1 -c 2 -t 3 --set rollout=8 --set epochs=1 --set hidden=[128,128]"
+SHORT += " --set video_seconds=0 --set eval_episodes=0"
 BF16 = "--set precision=bf16"
 
 
@@ -72,10 +72,10 @@ def test_bf16_gradients_are_float32_and_near_the_exact_ones():
 
 
 def test_the_policy_and_the_critic_learn_in_bf16_and_resume_exactly(troupe, monkeypatch, has_bf16):
-    troupe(f"{POLE} -n plain")
-    troupe(f"{POLE} {BF16} -n alone")
+    troupe(f"{SHORT} -n plain")
+    troupe(f"{SHORT} {BF16} -n alone")
     signal_at(monkeypatch, 5)
-    assert troupe(f"{POLE} {BF16} -n a")[0] == 130
+    assert troupe(f"{SHORT} {BF16} -n a")[0] == 130
     assert troupe("--resume -n a")[0] == 0
     assert_same("a", "alone")
     plain, rounded = rows("plain")[0], rows("a")[0]  # from the same experience
@@ -85,7 +85,7 @@ def test_the_policy_and_the_critic_learn_in_bf16_and_resume_exactly(troupe, monk
 
 
 def test_after_a_resume_no_update_switches_the_policy_that_acts(troupe, monkeypatch, has_bf16):
-    troupe(f"{POLE} {BF16} --set overlap=true -n a")
+    troupe(f"{SHORT} {BF16} --set overlap=true -n a")
     learn_from, switched = Learner.learn_from, []
 
     def watched(learner, *arguments):
@@ -100,7 +100,7 @@ def test_after_a_resume_no_update_switches_the_policy_that_acts(troupe, monkeypa
 
 
 def test_ppos_ratio_compares_two_passes_in_bf16(troupe, has_bf16):
-    troupe(f"{POLE} {BF16} --set lr=0 --set clip=1e-9 -n a")
+    troupe(f"{SHORT} {BF16} --set lr=0 --set clip=1e-9 -n a")
     assert {(float(row["kl"]), float(row["clip_fraction"])) for row in rows("a")} == {(0, 0)}
 
 
@@ -115,8 +115,8 @@ def test_a_policy_that_learned_in_bf16_acts_in_float32(has_bf16, tmp_path, monke
 
 def test_a_cpu_without_bf16_warns_and_learns_in_float32(troupe, monkeypatch):
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx2": True, "amx_bf16": False})
-    troupe(f"{POLE} -n plain")
-    status, _, err = troupe(f"{POLE} {BF16} -n a")
+    troupe(f"{SHORT} -n plain")
+    status, _, err = troupe(f"{SHORT} {BF16} -n a")
     assert (status, err.count("no bf16 instructions")) == (0, 1)
     assert learned("a") == learned("plain")
 

@@ -352,7 +352,7 @@ def test_behaviors_learn_apart_and_a_checkpoint_has_only_whole_updates(troupe, m
 
 
 def test_a_behavior_that_has_spent_its_budget_goes_on_to_act_with_its_last_weights():
-    class Two(Toy):
+    class Two(Echo):
         def __init__(self):
             super().__init__()
             self.specs["other"] = self.specs["agent"]
