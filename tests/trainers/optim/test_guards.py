@@ -559,6 +559,7 @@ def test_the_losses_that_a_users_subclass_inherits_are_compiled(name, more, monk
     monkeypatch.setattr(plugins, "in_users_code", ContextVar("always", default=True))
     with caplog.at_level(logging.INFO, "troupe.compile"):
         trained(name, more)
-    lines = [text for text in caplog.messages if not text.startswith(("GAILReward", "Curiosity"))]
+    signals = "GAILReward", "Curiosity", "RND"  # their losses keep a state, which the guards refuse
+    lines = [text for text in caplog.messages if not text.startswith(signals)]
     assert any(text.endswith("is compiled.") for text in lines)
     assert [text for text in lines if "plain torch" in text] == []
