@@ -6,6 +6,7 @@ Examples (once installed, `troupe` stands for `python run.py`):
   python run.py -a ppo -u                          train in the Unity editor: press Play
   python run.py trainer.yaml --run-id roller       the same words as after mlagents-learn
   python run.py -a trpo -e Hopper-v5 -n hopper     train a Gymnasium task, in a named run
+  python run.py -e scene.xml                       teach a legged robot to follow commands
   python run.py --resume -n hopper --train-frame 2e6
   python run.py -i --load hopper --iter 20 --video hopper.mp4
   python run.py -e walker-curved --load plane      fine-tune the run named plane on hills
@@ -24,7 +25,9 @@ Algorithm and environment:
   --prefill-choose        Collect those with the policy instead of with random actions.
   --demos FILE            A .npz, a Unity .demo, a pickle or a Minari dataset. Can be repeated.
   -e, --env ENV           walker (the default), walker-curved, a Gymnasium id, file.py:Class,
-                          module:function, or a Unity build.
+                          module:function, a Unity build, a legged robot's MJCF file or its name in
+                          Menagerie, or mimic.
+  --motion FILE           The motion clip that mimic tracks.
   --gym                   Use a Gymnasium task: --gym-env, else -e, else CartPole.
   --gym-env ID            The id of the Gymnasium task.
   -c, --copys N           Parallel copies of the environment (also --copies).

@@ -13,7 +13,7 @@ from typing import Any
 
 import yaml
 
-from envs.mujoco.builtin import TASKS
+from envs.mujoco.builtin.tasks import TASKS
 
 ROOT = Path(__file__).parents[1]
 FIRST_SEED = 100  # those below 10 are for tuning

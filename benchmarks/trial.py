@@ -68,7 +68,7 @@ def troupe(work: Workload) -> dict[str, float]:
 
 def physics(work: Workload) -> dict[str, float]:
     """`mujoco.batch` alone, from the states that random actions visit."""
-    from envs.mujoco.batched import BatchedTask
+    from envs.mujoco.builtin.batched import BatchedTask
 
     with BatchedTask(work.env, work.copies) as env:
         random, visited = np.random.default_rng(0), []

@@ -5,6 +5,7 @@ from .catalog import Source as Source
 from .catalog import locate as locate
 from .catalog import make
 from .errors import UserError
+from .mujoco.task import MujocoTask
 from .unity import read_demo as read_demo
 
-__all__ = ["Env", "Sensor", "Spec", "Step", "UserError", "make"]
+__all__ = ["Env", "MujocoTask", "Sensor", "Spec", "Step", "UserError", "make"]

@@ -51,6 +51,7 @@ class Spec:
     player_version: str | None = None
     learned_on: str | None = None  # the user's answer, for a stored policy that records none
     action_dtype: str | None = None  # the environment's, unless that is int64 or float32
+    metadata: str | None = None  # JSON that a program needs beside the policy, to deploy it
     # Only a policy's spec has these, which it gains in training:
     wrappers: WrapperState | None = None
     is_masked: bool = False  # whether some choice was ever forbidden
@@ -149,6 +150,7 @@ class Step:
     group_rewards: Array | None = None  # float32 [rows], timed like `rewards`, separate from them
     costs: Array | None = None  # float32 [rows], timed like `rewards`, for constrained RL
     successes: Array | None = None  # bool [rows]: True in an ending whose episode succeeded
+    final_info: Mapping[str, Array] | None = None  # [endings] each: what an evaluation averages
 
     def __reduce__(self) -> tuple[type[Self], tuple[Any, ...]]:
         """Workers send one on every tick, and a dataclass's own way inspects its fields twice."""
@@ -162,7 +164,7 @@ class Env(Protocol):
     """Any number of agents, grouped by behavior. Episodes restart by themselves."""
 
     name: str  # what a run stores. With `can_remake`, `envs.make` takes it to make this again.
-    kind: str  # "walker", "mujoco", "gymnasium", "unity" (a build) or "editor"
+    kind: str  # "walker", "mujoco", "legged", "mimic", "gymnasium", "unity" (a build) or "editor"
     specs: Mapping[str, Spec]  # holds a behavior by the time a step first names it
     fps: float  # ticks per second of simulated time
     options: Mapping[str, Any] = {}  # the other arguments of `make`, under their config keys
@@ -233,7 +235,8 @@ class Env(Protocol):
 
     def set_parameters(self, parameters: Mapping[str, Parameter], restart: bool = False) -> None:
         """Change the game's own settings. With `restart`, open episodes are truncated."""
-        raise UserError(f"{self.name} has no environment parameters. They are for Unity scenes.")
+        users = "Unity scenes and MujocoTasks"
+        raise UserError(f"{self.name} has no environment parameters. They are for {users}.")
 
     def statistics(self) -> Mapping[str, float]:
         """Return the metrics that the environment has reported since the last call."""

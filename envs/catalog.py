@@ -13,12 +13,14 @@ from . import arguments
 from .arguments import given
 from .batch import Env
 from .errors import UserError, warn
-from .mujoco.builtin import TASKS
+from .mujoco import names
+from .mujoco.builtin.tasks import TASKS
 from .preprocessing import TaskOptions
 from .runtime.module_values import ModuleValues
 from .typos import intended
 
-BUILT_IN = {"walker": "walker", "walker-curved": "walker", "unity": "editor"}  # name: kind
+# Each name, with its kind.
+BUILT_IN = {"walker": "walker", "walker-curved": "walker", "mimic": "mimic", "unity": "editor"}
 DEFAULT_COPIES = 16
 _LOOPBACK = "127.0.0.1"
 _OBJECT = "<python>:"  # begins the name of an object that no other process can make
@@ -62,6 +64,8 @@ def locate(name: object, approve: Callable[[str], None] = lambda program: None) 
         return Source(name, BUILT_IN[name])
     if name in TASKS:
         return Source(name, "mujoco")
+    if robot := names.find_robot(name):
+        return Source(robot, "legged")
 
     from .gymnasium import registry, third_party
     from .gymnasium.objects import pools
@@ -72,7 +76,8 @@ def locate(name: object, approve: Callable[[str], None] = lambda program: None) 
         return Source(name, _kind_of_id(task_id), task_id=task_id)
     if _USER_CODE.fullmatch(name):
         approve(name)
-        return Source(registry.canonical(name), "gymnasium")
+        name = registry.canonical(name)
+        return Source(name, _kind_of_maker(registry.resolve(name)))
     with contextlib.suppress(UserError):  # so that an id means the same in every process
         third_party.register(name)
     # A Unity build may be called Walker or Hopper, so builds come before loose spellings.
@@ -87,6 +92,8 @@ def locate(name: object, approve: Callable[[str], None] = lambda program: None) 
         third_party.register(name)
     if env_id := registry.find_id(name):
         return Source(env_id, _kind_of_id(env_id))
+    if name.lower() in names.menagerie_names():
+        return Source(names.MENAGERIE + name.lower(), "legged")
     raise UserError(_unknown_name_message(name))
 
 
@@ -109,17 +116,19 @@ def make(
     action_repeat: int = 1,
     idle_steps: int | None = None,
     atari_preprocessing: bool = False,
+    training: bool = False,
     **player: Any,
 ) -> Env:
     """Build `copies` of the environment called `name`: by default 16, or one Unity player.
 
     In place of a name it takes a function or class that makes a Gymnasium or PettingZoo
     environment. It also takes one such environment or a `gymnasium.vector.VectorEnv`, which it
-    uses as it is, and never closes.
+    uses as it is, and never closes. And it takes a subclass or an instance of `MujocoTask`.
 
     `max_steps` replaces its time limit. `show` opens a window, from episode `show_from` on.
     `timeout` is how many seconds a Gymnasium environment or a Unity player may stay silent.
     The arguments from `env_kwargs` to `atari_preprocessing` are for Gymnasium tasks.
+    A `MujocoTask` takes `env_kwargs`, `parameters` and `training`, which it may simplify for.
     `port`, `host`, `scene` and the `player` settings, such as `time_scale`, are for Unity.
     """
     arguments.require_whole(1, **given(copies=copies, max_steps=max_steps, idle_steps=idle_steps))
@@ -138,9 +147,11 @@ def make(
         kwargs, frame_stack, size, grayscale, action_repeat, idle_steps, atari_preprocessing
     )
     changed = {key: getattr(options, key) for key in options.in_use()}
-    if changed and (in_unity or source.kind == "walker"):
+    task = None if in_unity else names.task_of(name, source.name, source.kind)
+    refused = [key for key in changed if not (task and key == "env_kwargs")]
+    if refused and (in_unity or task or source.kind == "walker"):
         fix = "Set up sensors and decisions in the scene" if in_unity else "Leave it out"
-        raise UserError(f"{next(iter(changed))} is for Gymnasium tasks, not {source.name}. {fix}.")
+        raise UserError(f"{refused[0]} is for Gymnasium tasks, not {source.name}. {fix}.")
     unity_args = {"port": port, "host": None if host == _LOOPBACK else host, "scene": scene}
     if not in_unity and (unused := [key for key in unity_args if unity_args[key] is not None]):
         advice = "For Unity, give -u or a build's name."
@@ -155,14 +166,25 @@ def make(
         limits = {"timeout": timeout, "max_steps": max_steps}
         settings = {**unity_args, "host": host, **limits, **player}
         env = connect(build, copies=copies, seed=seed, show=show, **settings)
-    elif player:
-        raise UserError(f"{source.name} takes no '{next(iter(player))}'. Leave it out.")
+    elif player.get("parameters") and not task:
+        users = "Unity scenes and MujocoTasks"
+        raise UserError(f"Environment parameters are for {users}, and {source.name} is neither.")
+    elif extra := [key for key in player if key != "parameters"]:
+        raise UserError(f"{source.name} takes no '{extra[0]}'. Leave it out.")
+    elif task:
+        from .mujoco.tasks.env import Recipe, TaskEnv
+
+        recipe = Recipe(source.name, task[0], task[1] | kwargs, max_steps, source.kind, training)
+        env = task_env = TaskEnv(recipe, copies, seed)
+        env.set_parameters(player.get("parameters") or {})
+        if summary := task_env.task.summary():
+            warn("%s", summary)
     elif source.kind == "walker":
         from .mujoco.walker.env import Walker
 
         env = Walker(source.name, copies, seed, max_steps)
     elif source.name in TASKS and not changed:
-        from .mujoco.batched import BatchedTask
+        from .mujoco.builtin.batched import BatchedTask
 
         env = BatchedTask(source.name, copies, seed, max_steps)
     else:
@@ -201,15 +223,22 @@ def make(
 def _locate_object(source: Any) -> Source:
     from .gymnasium.objects import kinds, naming
 
-    kinds.require_source(source)
+    if not names.is_task(source):
+        kinds.require_source(source)
+    elif not isinstance(source, type):
+        return Source(_OBJECT + naming.maker_label(source), source.kind, can_remake=False)
     if kinds.is_instance(source):
         task_id = naming.plain_id(source)
         name, kind = _OBJECT + naming.instance_label(source), _kind_of_id(task_id or "")
         copies = int(source.num_envs) if kinds.is_vector(source) else 1
         return Source(name, kind, can_remake=False, task_id=task_id, copies=copies)
     if importable := naming.import_name(source):
-        return Source(importable, "gymnasium")
-    return Source(_OBJECT + naming.maker_label(source), "gymnasium", can_remake=False)
+        return Source(importable, _kind_of_maker(source))
+    return Source(_OBJECT + naming.maker_label(source), _kind_of_maker(source), can_remake=False)
+
+
+def _kind_of_maker(maker: Any) -> str:
+    return str(maker.kind) if names.is_task(maker) else "gymnasium"
 
 
 def _kind_of_id(env_id: str) -> str:
@@ -236,7 +265,8 @@ def _unknown_name_message(name: str) -> str:
         name = name.removesuffix(":")
         return f"Name the class or function in {name} as well: {name}:MyEnv."
     meant = intended(name, BUILT_IN) or intended(name, build_names())
-    if meant := meant or registry.intended_id(name, registry.latest_ids()):
+    meant = meant or registry.intended_id(name, registry.latest_ids())
+    if meant := meant or names.intended_robot(name):
         return f"Unknown environment '{name}'. Did you mean '{meant}'?"
     if name != registry.without_version(name):
         return (
@@ -244,6 +274,7 @@ def _unknown_name_message(name: str) -> str:
             f"name its module first, as in my_package:{name}."
         )
     return (
-        f"Unknown environment '{name}'. Give walker, walker-curved, a Unity build, file.py:Class "
-        "or a Gymnasium id such as CartPole-v1 (as package:Id if a package registers it)."
+        f"Unknown environment '{name}'. Give walker, walker-curved, mimic, a Unity build, a robot "
+        "as scene.xml or menagerie:NAME, file.py:Class, or a Gymnasium id such as CartPole-v1 "
+        "(as package:Id if a package registers it)."
     )

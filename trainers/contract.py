@@ -10,6 +10,7 @@ if TYPE_CHECKING or __package__ == "trainers":
     from envs.batch import ActionPart, Env, Parameter, Sensor, Spec, Step, without_team
     from envs.catalog import Source, is_unnamed, locate, make
     from envs.errors import UserError, warn, without_warnings
+    from envs.parameters import draw
     from envs.runtime import user_code
     from envs.runtime.background import BackgroundCall, ProcessDied
     from envs.runtime.isolation import torch_defaults
@@ -24,6 +25,7 @@ else:
     from ..envs.batch import ActionPart, Env, Parameter, Sensor, Spec, Step, without_team
     from ..envs.catalog import Source, is_unnamed, locate, make
     from ..envs.errors import UserError, warn, without_warnings
+    from ..envs.parameters import draw
     from ..envs.runtime import user_code
     from ..envs.runtime.background import BackgroundCall, ProcessDied
     from ..envs.runtime.isolation import torch_defaults

@@ -1,76 +1,105 @@
-"""The base class of the batched MuJoCo tasks.
+"""The base class of tasks that are written over a whole batch of MuJoCo simulations."""
 
-The physics step leaves the CPU caches cold, so what counts here is the number of numpy calls.
-Broadcasts, mixed dtypes and Python scalars each about double the cost of a call.
-"""
+import os
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
-from typing import TYPE_CHECKING
-
-import numpy as np
 from numpy.random import Generator
+from numpy.typing import ArrayLike
 
 from ..batch import Array
 
 if TYPE_CHECKING:
-    from mujoco.batch import Batch
+    from .render.scene import View
+    from .simulation import Simulation
 
 
 class MujocoTask:
-    """The rules of one task. By default it rewards speed along x and never terminates."""
+    """A model, and numpy functions over all of its copies. See docs/reference/mujoco-tasks.md.
 
-    xml: str
-    frame_skip: int
-    time_limit = 1000
-    noise: float  # the scale of the noise in initial states
-    normal_velocities = False  # whether initial velocities are normal instead of uniform
-    skipped_coordinates = 0  # leading qpos entries, x and y, that are not observed
-    control_weight = 0.0
-    rewards_speed = True
-    reads_bodies = False  # whether a new episode needs a forward pass
-    reads_contacts = False  # whether `contacts` must be filled after each step
-    view = (4.0, -10.0, 0.7)  # the camera's distance and elevation, and the height it looks at
+    `sim` holds MuJoCo's fields under their own names, with a leading axis of copies. A subclass
+    needs `model`, `observe` and `reward`. `env_kwargs` go to its constructor, or else replace its
+    class attributes. The arrays and numbers that it keeps as attributes are saved in checkpoints.
+    """
 
-    def __init__(self, batch: "Batch") -> None:
-        model = batch.model
-        self.timestep: float = model.opt.timestep
-        self.qpos: Array = batch.qpos
-        self.qvel: Array = batch.qvel
-        self.state: Array = batch.state[:, 1 : 1 + model.nq + model.nv]  # qpos, then qvel
-        self.contacts: Array = np.zeros((batch.nsim, model.nbody, 6))  # MuJoCo's cfrc_ext
-        self._x: Array = self.qpos[:, 0]
-        self._observed: Array = self.state[:, self.skipped_coordinates :]
-        self._control_weights = np.full(batch.nsim, self.control_weight, np.float32)
+    # A path from the class's file, MJCF text, an MjModel, an MjSpec, or a method that gives one.
+    model: str | os.PathLike[str] | Any = None
+    keyframe: str | None = None  # the rest pose, if not the model's own
+    frame_skip: int = 1  # physics steps for each action
+    time_limit: int = 1000  # actions in an episode
+    action_size: int | None = None  # by default, one for each control
+    # By default the controls' ranges, or -1 to 1 if the task has its own `act`.
+    action_range: tuple[ArrayLike, ArrayLike] | None = None
 
-    def randomize(self, state: Array, random: Generator) -> None:
-        """Perturb one simulation's `state` from the model's rest pose to an episode's start."""
-        if self.normal_velocities:
-            positions = self.qpos.shape[1]
-            state[:positions] += random.uniform(-self.noise, self.noise, positions)
-            state[positions:] += self.noise * random.standard_normal(len(state) - positions)
-        else:
-            state += random.uniform(-self.noise, self.noise, len(state))
+    # Numbers that samplers and curricula may change. `sim.parameters` has each copy's values.
+    parameters: Mapping[str, float] = {}
+    # Model fields, each with the range of a factor that is drawn for every object and episode.
+    randomize: Mapping[str, Sequence[float]] = {}
+    # These three are parameters of every task:
+    push: float = 0.0  # the largest sudden change of a free body's horizontal velocity, in m/s
+    observation_noise: float = 0.0  # a standard deviation
+    action_delay: float = 0  # in actions
+    push_interval: float = 5.0  # the mean, in seconds
+    noise_scales: Mapping[str, ArrayLike] = {}  # factors on the noise, by the observation's key
 
-    def observe(self) -> Array:
-        """Return a new float32 array, [copies, observations]."""
-        return self._observed.astype(np.float32)
+    behavior = "agent"
+    kind = "mujoco"  # whose presets it takes
+    training = False  # set before the model is loaded: False in evaluations, tests and videos
 
-    def position(self) -> Array:
-        """Return a new array of each body's x coordinate, [copies]."""
-        return self._x.copy()
+    def setup(self, sim: "Simulation") -> None:
+        """Prepare, once. Every episode starts from the state and model fields that this leaves."""
 
-    def control_cost(self, actions: Array) -> Array:
-        """Return the cost of the actions, float64 [copies]."""
-        return (self._control_weights * sum_squares(actions)).astype(np.float64)
+    def reset(self, sim: "Simulation", ids: Array, random: Generator) -> None:
+        """Begin an episode in the copies `ids`, which are already at the rest pose."""
 
-    def healthy(self) -> Array | None:
-        """Return whether each copy's episode may continue, or None if all of them may."""
+    def act(self, sim: "Simulation", actions: Array) -> None:
+        """Apply the actions, [copies, action_size]."""
+        sim.ctrl[...] = actions
+
+    def simulate(self, sim: "Simulation") -> None:
+        """Advance the physics by one action. It runs once a step, so it may also keep count."""
+        sim.advance(self.frame_skip)
+
+    def observe(self, sim: "Simulation") -> ArrayLike | Mapping[str, ArrayLike]:
+        """Return [copies, n], or a dictionary of such arrays. It may run twice in one step."""
+        raise NotImplementedError
+
+    def reward(self, sim: "Simulation", actions: Array) -> ArrayLike | Mapping[str, ArrayLike]:
+        """Return [copies], or named terms that are logged and summed."""
+        raise NotImplementedError
+
+    def shaping(self, sim: "Simulation", actions: Array) -> ArrayLike | None:
+        """Return a reward, [copies], that is learned from but left out of reported returns."""
         return None
 
-    def reward(self, speed: Array, alive: Array, control_cost: Array) -> Array:
-        """Return the rewards, [copies]. `alive` is 1 where a copy is healthy, and 0 elsewhere."""
-        return speed - control_cost
+    def terminated(self, sim: "Simulation") -> ArrayLike | None:
+        """Return whether each episode has reached a terminal state, [copies]. None is none."""
+        return None
 
+    def truncated(self, sim: "Simulation") -> ArrayLike | None:
+        """Return whether each episode is cut short, as it is at the time limit, [copies]."""
+        return None
 
-def sum_squares(rows: Array) -> Array:
-    sums: Array = np.add.reduce(rows * rows, 1)
-    return sums
+    def succeeded(self, sim: "Simulation") -> ArrayLike | None:
+        """Return whether each episode would be a success if it ended now, [copies]."""
+        return None
+
+    def info(self, sim: "Simulation") -> Mapping[str, ArrayLike] | None:
+        """Return named values, [copies], whose means over all steps are logged."""
+        return None
+
+    def final_info(self, sim: "Simulation") -> Mapping[str, ArrayLike] | None:
+        """Return named values, [copies], whose means over the ends of episodes are logged."""
+        return None
+
+    def view(self, sim: "Simulation") -> "tuple[Array, View] | None":
+        """Return the poses to film, [n, nq], and the camera. By default it follows copy 0."""
+        return None
+
+    def metadata(self) -> Mapping[str, Any] | None:
+        """Return JSON data that a program needs beside the policy. An exported model holds it."""
+        return None
+
+    def summary(self) -> str | None:
+        """Return a text to print when the task has been set up."""
+        return None

@@ -8,7 +8,7 @@ import pytest
 import envs
 from envs.gymnasium.factory import EnvFactory
 from envs.gymnasium.vector import VectorEnv
-from envs.mujoco.builtin import TASKS
+from envs.mujoco.builtin.tasks import TASKS
 from tests.trainers.toys import Sign
 
 slow = pytest.mark.slow

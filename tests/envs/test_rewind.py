@@ -9,7 +9,7 @@ import envs
 from envs.gymnasium import shard
 from envs.gymnasium.factory import EnvFactory
 from envs.gymnasium.vector import VectorEnv
-from envs.mujoco.builtin import TASKS
+from envs.mujoco.builtin.tasks import TASKS
 
 TOYS = Path(__file__).with_name("gymnasium") / "toys.py"
 

@@ -157,6 +157,8 @@ def parse(usage: str, arguments: Sequence[str]) -> Flags:
         for field in fields(Flags).values()
         if (flag := f"--{field.name.replace('_', '-')}") in given and field.name not in others
     }
+    if "--motion" in given:
+        settings["env_kwargs"] = {"motion": str(Path(expanded(given["--motion"])).absolute())}
     assignments = dict(map(_assignment, words["--set"]))
     others |= {"runs": tuple(map(expanded, given.get("RUN", ()))), "typed": frozenset(given)}
     others["has_trainer_file"] = bool(files)

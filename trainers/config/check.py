@@ -48,8 +48,6 @@ def _require_budget_for_schedules(config: Config) -> None:
 
 def _require_no_unity_settings(config: Config, layers: Sequence[Layer], unused: list[str]) -> None:
     env = config.run.env
-    if config.parameters:
-        raise UserError(f"Environment parameters are for Unity scenes, and {env} is not one.")
     flags = [layer for layer in layers if layer.source in ("", "--set") and not layer.inherited]
     for name in unused:
         if any(layer.get(name) is not None for layer in flags):

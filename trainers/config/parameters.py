@@ -84,19 +84,6 @@ def all_criteria(parameters: Mapping[str, tuple[Lesson, ...]]) -> list[Completio
     return [lesson.goal for lessons in parameters.values() for lesson in lessons if lesson.goal]
 
 
-def draw(value: Value, random: np.random.Generator) -> float:
-    """Draw one number from a sampler. Intervals are weighted by their lengths."""
-    if not isinstance(value, tuple):
-        return value
-    kind, *numbers = value
-    if kind == "gaussian":
-        return float(random.normal(*numbers))
-    intervals = np.reshape(numbers, (-1, 2))
-    lengths = intervals[:, 1] - intervals[:, 0]
-    low, high = random.choice(intervals, p=lengths / lengths.sum() if lengths.any() else None)
-    return float(random.uniform(low, high))
-
-
 def _lesson(given: object, index: int, label: str, is_last: bool, window: int | None) -> Lesson:
     if isinstance(given, Mapping) and given.keys() == {f"Lesson{index}"}:
         [given] = given.values()  # as ML-Agents' upgrade_config writes it

@@ -39,6 +39,8 @@ def describe(
     }
     if statistics := wrappers.left_out(spec):
         values["wrapper_statistics"] = statistics
+    if spec.metadata:
+        values["task"] = json.loads(spec.metadata)
     encoded = {key: json.dumps(value, allow_nan=False) for key, value in values.items()}
     return encoded | {"troupe_version": troupe_version()}
 

@@ -75,7 +75,7 @@ class Plan(Generic[R]):
             "port": flags.port or (flags.base_port if is_build else None),
             "host": flags.host,
             **{name: getattr(run, name) for name in _ENV_SETTINGS},
-            **({"idle_steps": None} if flags.tests else {}),
+            **({"idle_steps": None} if flags.tests else {"training": flags.trains}),
             **unity,
         }
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ..config.parameters import CompletionCriteria, Lesson, Value, draw
+from ..config.parameters import CompletionCriteria, Lesson, Value
 from ..config.schema import Config, covers
-from ..contract import UserError, warn
+from ..contract import UserError, draw, warn
 from .collector import EnvInfo
 from .learners import Learners
 from .scores.summary import MAX_INCOMPLETE

@@ -63,6 +63,7 @@ class Evaluation:
         self.frames = 0  # all that were played, including those beyond the quotas
         self._wanted = 0
         self._group_returns: dict[str, list[float]] = defaultdict(list)
+        self._final_info: dict[str, list[float]] = defaultdict(list)  # of the episodes that count
         env.statistics()  # to discard those of earlier steps
 
     def play(
@@ -106,6 +107,7 @@ class Evaluation:
                     if counted := quotas[name].add(step):
                         last_counted = tick
                         self.episodes[name] += counted
+                        self._add_final_info(step, counted)
                     if recorders:
                         recorders[name].add(step, [episode.slot for episode in counted])
                 for behaviors, episode in groups.add(steps):
@@ -142,7 +144,14 @@ class Evaluation:
         return self._scores({})
 
     def scores(self) -> Scores:
-        return self._scores(self._env.statistics())
+        final = {f"info/{name}": mean_or_none(own) for name, own in self._final_info.items()}
+        known = {name: mean for name, mean in final.items() if mean is not None}
+        return self._scores({**self._env.statistics(), **known})
+
+    def _add_final_info(self, step: Step, counted: list[EpisodeResult]) -> None:
+        rows = np.isin(step.slots[: len(step.terminated)], [episode.slot for episode in counted])
+        for name, values in (step.final_info or {}).items():
+            self._final_info[name] += filter(math.isfinite, values[rows].tolist())
 
     def _scores(self, info: Mapping[str, float]) -> Scores:
         behaviors = {

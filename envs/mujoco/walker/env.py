@@ -11,9 +11,9 @@ from mujoco.batch import Batch
 
 from ...batch import Array, Env, Sensor, Spec, Step
 from ...runtime import system
+from ..builtin.base import sum_squares
 from ..render.camera import Camera
 from ..render.scene import View
-from ..task import sum_squares
 from .course import FINISH, Course
 from .gait import BOUNCE, PHASES, STRIDE, gait_bonus
 from .ragdoll import HIP_HEIGHT, JOINTED, PARTS

@@ -5,7 +5,7 @@ import pytest
 import envs
 from envs.gymnasium.factory import EnvFactory
 from envs.gymnasium.vector import VectorEnv
-from envs.mujoco.builtin import TASKS
+from envs.mujoco.builtin.tasks import TASKS
 from envs.seeds import copy_seeds
 
 CAN_FALL = ["Ant-v5", "Hopper-v5", "Humanoid-v5", "InvertedPendulum-v5", "Walker2d-v5"]

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import yaml
 
+from envs.parameters import draw
 from trainers import UserError
 from trainers.config import parameters
 
@@ -62,7 +63,7 @@ def test_a_mistake_is_refused_with_its_cause(text, message):
 def test_draws_follow_their_sampler_and_weight_intervals_by_length():
     random = np.random.default_rng(0)
     multirange, gaussian = (
-        np.array([parameters.draw(sampler, random) for _ in range(4000)])
+        np.array([draw(sampler, random) for _ in range(4000)])
         for sampler in (("multirange", 7, 10, 15, 20), ("gaussian", 1, 0.2))
     )
     assert np.histogram(multirange, [7, 10, 15, 20])[0] / 4000 == pytest.approx(

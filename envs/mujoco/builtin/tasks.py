@@ -9,21 +9,21 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.random import Generator
 
-from ..batch import Array
-from .task import MujocoTask, sum_squares
+from ...batch import Array
+from .base import GymnasiumTask, sum_squares
 
 if TYPE_CHECKING:
     from mujoco.batch import Batch
 
 
-class HalfCheetah(MujocoTask):
+class HalfCheetah(GymnasiumTask):
     xml, frame_skip = "half_cheetah.xml", 5
     noise, normal_velocities = 0.1, True
     skipped_coordinates = 1
     control_weight = 0.1
 
 
-class Swimmer(MujocoTask):
+class Swimmer(GymnasiumTask):
     xml, frame_skip = "swimmer.xml", 4
     noise = 0.1
     skipped_coordinates = 2
@@ -31,7 +31,7 @@ class Swimmer(MujocoTask):
     view = (5.0, -50.0, 0.0)
 
 
-class Walker2d(MujocoTask):
+class Walker2d(GymnasiumTask):
     xml, frame_skip = "walker2d_v5.xml", 4
     noise = 5e-3
     skipped_coordinates = 1
@@ -65,7 +65,7 @@ class Hopper(Walker2d):
     healthy_ranges = ((0.7, np.inf), (-0.2, 0.2), *[(-100.0, 100.0)] * 9)
 
 
-class Ant(MujocoTask):
+class Ant(GymnasiumTask):
     xml, frame_skip = "ant.xml", 5
     noise, normal_velocities = 0.1, True
     skipped_coordinates = 2
@@ -89,7 +89,7 @@ class Ant(MujocoTask):
         return np.asarray(speed + alive - (control_cost + contact_cost))
 
 
-class Humanoid(MujocoTask):
+class Humanoid(GymnasiumTask):
     xml, frame_skip = "humanoid.xml", 5
     noise = 1e-2
     skipped_coordinates = 2
@@ -134,7 +134,7 @@ class HumanoidStandup(Humanoid):
         return self.qpos[:, 2] / self.timestep - control_cost - self._contact_cost() + 1
 
 
-class InvertedPendulum(MujocoTask):
+class InvertedPendulum(GymnasiumTask):
     xml, frame_skip = "inverted_pendulum.xml", 2
     rewards_speed = False
     noise = 1e-2
@@ -147,7 +147,7 @@ class InvertedPendulum(MujocoTask):
         return alive
 
 
-class Reacher(MujocoTask):
+class Reacher(GymnasiumTask):
     xml, frame_skip = "reacher.xml", 2
     rewards_speed = False
     time_limit = 50
@@ -177,7 +177,7 @@ class Reacher(MujocoTask):
         return -np.sqrt(sum_squares(self._fingertip - self._target)) - control_cost
 
 
-TASKS: dict[str, type[MujocoTask]] = {
+TASKS: dict[str, type[GymnasiumTask]] = {
     "Ant-v5": Ant,
     "HalfCheetah-v5": HalfCheetah,
     "Hopper-v5": Hopper,

@@ -10,13 +10,13 @@ import mujoco
 import numpy as np
 from mujoco.batch import Batch
 
-from ..batch import Array, Env, Sensor, Spec, Step
-from ..runtime import system
-from ..seeds import copy_seeds
-from .builtin import TASKS
-from .contacts import compile_with_pairs
-from .render.camera import Camera
-from .render.scene import View
+from ...batch import Array, Env, Sensor, Spec, Step
+from ...runtime import system
+from ...seeds import copy_seeds
+from ..contacts import compile_with_pairs
+from ..render.camera import Camera
+from ..render.scene import View
+from .tasks import TASKS
 
 
 class BatchedTask(Env):

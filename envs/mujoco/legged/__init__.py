@@ -1,0 +1,1 @@
+"""Legged robots that learn to follow velocity commands."""

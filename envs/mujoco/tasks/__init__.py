@@ -1,0 +1,1 @@
+"""Running a `MujocoTask` as an environment."""

@@ -1,0 +1,118 @@
+"""What varies between a task's episodes: parameters, model fields, pushes, noise and delay."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import mujoco
+import numpy as np
+from mujoco.batch import MODEL_FIELDS
+
+from ... import arguments
+from ...batch import Array, Parameter
+from ...errors import UserError
+from ...parameters import draw
+from ...typos import intended
+from ..simulation import Simulation
+from ..task import MujocoTask
+
+MAX_DELAY = 64
+_DISTURBANCES = ("push", "observation_noise", "action_delay")
+
+
+class Variation:
+    def __init__(self, task: MujocoTask, sim: Simulation) -> None:
+        self._task, self._sim = task, sim
+        self._values: dict[str, Parameter] = {}
+        declared = {name: getattr(task, name) for name in _DISTURBANCES} | dict(task.parameters)
+        for name, value in declared.items():
+            if not arguments.is_number(value):
+                arguments.refuse(name, "a number", value)
+            sim.parameters[name] = np.full(sim.copies, float(value))
+        free = sim.model.jnt_type == int(mujoco.mjtJoint.mjJNT_FREE)
+        self._pushed = sim.model.jnt_dofadr[free][:1].tolist()
+        self._factors = {name: _factors(sim, name, ends) for name, ends in task.randomize.items()}
+        self._history: Array = np.zeros((0, 0, 0), np.float32)  # of actions, the latest first
+        self.is_disturbed = False
+        self.set_parameters(declared)
+
+    def set_parameters(self, values: Mapping[str, Parameter]) -> None:
+        """Each copy takes them up with its next episode."""
+        known = self._sim.parameters
+        for name in values.keys() - known.keys():
+            meant = intended(name, known)
+            advice = f"Did you mean '{meant}'?" if meant else f"It has {', '.join(known)}."
+            raise UserError(f"{type(self._task).__name__} declares no parameter '{name}'. {advice}")
+        for name in filter(values.get, _DISTURBANCES):
+            limit = MAX_DELAY if name == "action_delay" else 1e6
+            if not isinstance(value := values[name], tuple) and not 0 <= value <= limit:
+                arguments.refuse(name, f"from 0 to {limit:g}", value)
+            self.is_disturbed = True
+        if values.get("push") and not self._pushed:
+            raise UserError("push needs a body with a free joint, and there is none. Leave it out.")
+        self._values |= values
+        self._varying = {
+            name: value
+            for name, value in self._values.items()
+            if isinstance(value, tuple) or (known[name] != value).any()
+        }
+
+    def draw(self, ids: Array) -> None:
+        """Choose the parameters and the model fields of episodes that begin."""
+        sim = self._sim
+        for name, value in self._varying.items():
+            sim.parameters[name][ids] = [draw(value, sim.random) for _ in ids]
+        for name, (low, high) in self._factors.items():
+            field = sim.expand(name)
+            shape = (len(ids), *field.shape[1:2], *[1] * (field.ndim - 2))[: field.ndim]
+            field[ids] *= sim.random.uniform(low, high, shape)
+
+    def disturb(self, actions: Array) -> Array:
+        """Push some copies, and return the actions that take effect now."""
+        sim = self._sim
+        if (push := sim.parameters["push"]).any():
+            (ids,) = (sim.random.random(sim.copies) < sim.dt / self._task.push_interval).nonzero()
+            for copy in ids.tolist():
+                size, turns = sim.random.random(2)
+                direction = np.array([math.cos(math.tau * turns), math.sin(math.tau * turns)])
+                sim.qvel[copy, self._pushed[0] : self._pushed[0] + 2] += (
+                    push[copy] * size * direction
+                )
+        if not (delays := sim.parameters["action_delay"]).any():
+            return actions
+        delays = delays.clip(0, MAX_DELAY).round().astype(int)
+        earlier = self._history[: delays.max()] if self._history.size else actions[None]
+        self._history = np.concatenate([actions[None], earlier])
+        # An episode's first action stands in for those before it.
+        ages = np.minimum(delays, np.minimum(sim.steps, len(self._history) - 1))
+        return self._history[ages, np.arange(sim.copies)]
+
+    def add_noise(self, observations: Mapping[str, Array]) -> None:
+        sim = self._sim
+        if (noise := sim.parameters["observation_noise"]).any():
+            for key, rows in observations.items():
+                if np.any(scale := self._task.noise_scales.get(key, 1.0)):
+                    normal = sim.random.standard_normal(rows.shape, np.float32)
+                    rows += (normal.T * noise).T * scale
+
+    def snapshot(self) -> dict[str, Any]:
+        return {"history": self._history.copy()}
+
+    def rewind(self, snapshot: Mapping[str, Any]) -> None:
+        """Call it after the simulation's, whose episodes may have other values than new ones."""
+        self._history = snapshot["history"].copy()
+        self.is_disturbed |= any(self._sim.parameters[name].any() for name in _DISTURBANCES)
+        self.set_parameters({})
+
+
+def _factors(sim: Simulation, name: str, ends: Any) -> tuple[float, float]:
+    if name not in MODEL_FIELDS or sim.expand(name).dtype.kind != "f":
+        meant = intended(name, MODEL_FIELDS - {name})
+        advice = f"Did you mean '{meant}'?" if meant else "Name one such as body_mass."
+        raise UserError(
+            f"randomize has '{name}', which is no real-valued field of MjModel. {advice}"
+        )
+    is_pair = isinstance(ends, list | tuple) and len(ends) == 2
+    if not (is_pair and all(map(arguments.is_number, ends)) and 0 <= ends[0] <= ends[1] < math.inf):
+        arguments.refuse(f"{name} in randomize", "two factors in order, such as [0.8, 1.2]", ends)
+    return ends[0], ends[1]
