@@ -24,7 +24,7 @@ SOURCES = {
 LAYERS = [
     "contract state_keys",
     "errors setting_fields batches signals unity",
-    "plugins files settings",
+    "plugins files settings privileged",
     "experience",
     "demonstrations reports presets",
     "networks",

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from .. import plugins
+from .. import plugins, privileged
 from ..contract import Spec, UserError
 from ..errors import unknown
 from ..policies.policy import Policy
@@ -111,6 +111,7 @@ def build(
     name: str, behavior: str, spec: Spec, settings: Any, seed: int, team: Sequence[Spec] = ()
 ) -> Algorithm:
     _require_support(name, behavior, spec)
+    privileged.require_usable(settings.critic_only, behavior, spec)
     cls: Any = find(name)
     options = {"team": team} if team else {}
     algorithm: Algorithm = cls(spec, settings, torch.Generator().manual_seed(seed), **options)

@@ -16,7 +16,7 @@ from ..networks.discriminator import Discriminator
 from ..optim.adam import CRITIC_METRICS
 from ..policies.policy import Policy
 from ..setting_fields import setting
-from ..settings import Offline
+from ..settings import CriticLayers, Offline
 from .base import Adam, Algorithm, Metrics, Spec, compilable, state_keys
 
 
@@ -24,7 +24,7 @@ class AdVIL(Algorithm):
     """Offline imitation by adversarial value-moment matching (Swamy et al. 2021)."""
 
     @dataclass(frozen=True)
-    class Settings(Offline):
+    class Settings(CriticLayers, Offline):
         lr: float = 3e-4
         betas: tuple[float, float] = (0.5, 0.999)
         anneal: bool = True
@@ -41,7 +41,9 @@ class AdVIL(Algorithm):
             raise UserError("advil's critic has no memory. Leave out -r, or choose -a bc.")
         self.settings, self.generator = settings, generator
         self.policy = Policy(spec, settings, generator)
-        self.discriminator = Discriminator(spec, settings, spec.one_hot_width, generator)
+        self.discriminator = Discriminator(
+            spec, settings.for_critics(), spec.one_hot_width, generator
+        )
         self.optimizer = Adam(self.policy, self.actor_loss, settings)
         self.critic_optimizer = Adam(self.discriminator, self.critic_loss, settings)
 

@@ -13,6 +13,7 @@ from ..contract import UserError
 from ..critics.action_value import FEATURES
 from ..networks.augment import random_shift
 from ..networks.mlp import linear
+from ..privileged import policy_spec
 from ..setting_fields import setting
 from .base import Adam, Metrics, Spec, TargetNetwork, compilable, state_keys
 from .sac import SAC
@@ -34,8 +35,8 @@ class CURL(SAC):
     STATE = state_keys("bilinear", keys="key_encoder")
 
     def __init__(self, spec: Spec, settings: Settings, generator: torch.Generator) -> None:
-        if not any(sensor.is_picture for sensor in spec.encoded):
-            raise UserError("curl learns from images, and the task has none. Choose -a sac.")
+        if not any(sensor.is_picture for sensor in policy_spec(spec, settings.critic_only).encoded):
+            raise UserError("curl learns from images, and the policy sees none. Choose -a sac.")
         super().__init__(spec, settings, generator)
         self.key_encoder = TargetNetwork(self.critics.encoder)
         self.bilinear = linear(FEATURES, FEATURES, 0.1, generator)

@@ -13,12 +13,12 @@ import torch
 from torch import Tensor
 
 from ..batches import Inputs, Rollout
-from ..critics.option_value import OptionAdvantages, OptionCritic
+from ..critics.option_value import OptionAdvantages, OptionCritic, PrivilegedOptionCritic
 from ..experience.rollout import RolloutBuffer
 from ..networks.distributions.base import Distribution
 from ..networks.distributions.discrete import Categorical
 from ..optim.adam import as_floats
-from ..policies.options import OptionPolicy, OptionValues
+from ..policies.options import OptionPolicy, OptionValues, policy_values
 from ..setting_fields import fixed, setting
 from ..settings import OptionSettings
 from .base import Adam, Algorithm, Spec, compilable, state_keys
@@ -27,10 +27,12 @@ from .base import Adam, Algorithm, Spec, compilable, state_keys
 class EpsilonGreedyOptionPolicy(OptionPolicy):
     """Starts the option with the highest value, or in training sometimes a random one."""
 
+    READS_VALUES = True
+
     def __init__(self, spec: Spec, settings: "OC.Settings", generator: torch.Generator) -> None:
         super().__init__(spec, settings, generator)
         self._epsilon = settings.option_epsilon
-        self.values = OptionValues(spec, settings, generator).requires_grad_(False)
+        self.values = policy_values(spec, settings, generator).requires_grad_(False)
 
     def update_values(self, values: OptionValues) -> None:
         self.values.load_state_dict(values.state_dict())
@@ -66,7 +68,12 @@ class OC(Algorithm):
     def __init__(self, spec: Spec, settings: Settings, generator: torch.Generator) -> None:
         self.settings, self.generator = settings, generator
         self.policy = self.Policy(spec, settings, generator)
-        self.critic = OptionCritic(self.policy, settings, generator)
+        critic = (
+            PrivilegedOptionCritic
+            if self.policy.view and self.policy.READS_VALUES
+            else OptionCritic
+        )
+        self.critic = critic(self.policy, settings, generator)
         self.optimizer = Adam(self.policy, self.loss, settings)
 
     def update(self, rollout: Rollout, progress: float) -> dict[str, float]:

@@ -12,6 +12,7 @@ from ..batches import Inputs, Transitions
 from ..contract import UserError
 from ..experience.replay import ReplayBuffer
 from ..policies.exploration import ExplorationPolicy
+from ..privileged import SensorView, policy_spec, policy_view
 from ..setting_fields import TINY, fixed, setting, structural
 from ..settings import NoCloning, OffPolicy
 from .base import Algorithm, Metrics, Spec, state_keys
@@ -29,8 +30,9 @@ class QTable(nn.Module):
     strides: Tensor  # [width], what passing one of those edges adds to the row
     offsets: Tensor  # [D], the first column of each branch
 
-    def __init__(self, spec: Spec, bins: int, span: float) -> None:
+    def __init__(self, spec: Spec, bins: int, span: float, view: SensorView | None = None) -> None:
         super().__init__()
+        self.view, spec = view, view.narrowed(spec) if view else spec
         bin_edges = torch.linspace(-span, span, bins + 1, dtype=torch.float64)[1:-1].tolist()
         states, choices = 1, sum(spec.branches)
         strides, edges = list[int](), list[list[float]]()
@@ -60,11 +62,15 @@ class QTable(nn.Module):
     def step(self, inputs: Inputs) -> tuple[Tensor, list[Tensor]]:
         return self(inputs), []
 
+    def narrow_to_view(self) -> None:
+        self.view = None
+
     def indices(self, inputs: Inputs, choices: Tensor) -> Tensor:
         """The index of each branch's choice in the flattened table, [B, D]."""
         return self._rows(inputs)[:, None] * self.entries.shape[1] + (self.offsets + choices).long()
 
     def _rows(self, inputs: Inputs) -> Tensor:
+        inputs = self.view(inputs) if self.view else inputs
         passed = (self.edges < inputs.vector[:, :, None]).float().sum(2)
         return (passed * self.strides).sum(1).long()
 
@@ -74,7 +80,8 @@ class TabularPolicy(ExplorationPolicy):
     network: Any
 
     def __init__(self, spec: Spec, settings: "TabularQ.Settings", generator: torch.Generator):
-        super().__init__(spec, settings, generator, QTable(spec, settings.bins, settings.span))
+        table = QTable(spec, settings.bins, settings.span, policy_view(spec, settings.critic_only))
+        super().__init__(spec, settings, generator, table)
 
     def choose(self, inputs: Inputs, masks: Tensor | None, noise: Tensor) -> tuple[Tensor, Tensor]:
         actions = self.greedy(self.network(inputs), masks)
@@ -118,7 +125,7 @@ class TabularQ(Algorithm):
     policy: TabularPolicy
 
     def __init__(self, spec: Spec, settings: Settings, generator: torch.Generator) -> None:
-        if settings.rnn or spec.encoded:
+        if settings.rnn or policy_spec(spec, settings.critic_only).encoded:
             raise UserError("A table has no room for a memory, images or sets. Choose -a dqn.")
         self.settings, self.generator = settings, generator
         self.policy = TabularPolicy(spec, settings, generator)

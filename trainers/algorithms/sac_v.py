@@ -24,7 +24,7 @@ class SACV(SAC):
     def __init__(self, spec: Spec, settings: Settings, generator: torch.Generator) -> None:
         super().__init__(spec, settings, generator)
         encoder = self.critics.encoder
-        head = hidden_layers(settings, encoder.width, 1, 1.0, generator)
+        head = hidden_layers(settings.for_critics(), encoder.width, 1, 1.0, generator)
         self.value = nn.Sequential(encoder, head)
         self.critic_target = TargetNetwork(self.value)
         both = nn.ModuleList([self.critics, self.value])

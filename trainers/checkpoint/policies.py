@@ -12,7 +12,7 @@ from ..contract import Spec, UserError
 from ..policies import automatic
 from ..policies.policy import Policy
 from ..setting_fields import fields
-from ..settings import AUTO, policy_fields
+from ..settings import AUTO, CriticLayers, policy_fields
 
 Stored = Mapping[str, Any]  # the settings that a behavior was trained with
 
@@ -44,7 +44,8 @@ def require_rebuildable(policy: Policy, stored: Stored) -> None:
 def structural_settings(stored: Stored, *others: str) -> list[str]:
     """The settings that shape its weights, and those of `others` that its policy has."""
     known = fields(algorithms.policy_of(stored)[1]).values()
-    return [each.name for each in known if each.is_structural or each.name in others]
+    names = [each.name for each in known if each.is_structural or each.name in others]
+    return [*dict.fromkeys([*names, *fields(CriticLayers).keys() & stored.keys()])]
 
 
 def require_fit(stored: Spec, behavior: str, spec: Spec) -> None:
@@ -80,7 +81,7 @@ def require_same_networks(config: BehaviorConfig, stored: Stored) -> None:
         )
     unused = () if settings.rnn else ("cell", "memory_size", "cell_bypass")
     for setting in structural_settings(stored):
-        if setting not in unused:
+        if setting not in unused and hasattr(settings, setting):
             require_same(setting, getattr(settings, setting), stored)
     if settings.normalize_at == "after":  # where the statistics are part of the network
         require_same("normalize", settings.normalize, stored)

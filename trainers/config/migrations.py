@@ -6,7 +6,7 @@ from typing import Any
 from ..contract import UserError
 from .values import spelling
 
-VERSION = 9
+VERSION = 10
 
 
 def require_known(version: object, label: str) -> None:
@@ -29,9 +29,12 @@ def lesson_window(config: Mapping[str, Any]) -> int | None:
 def for_resuming(config: Mapping[str, Any]) -> Mapping[str, Any]:
     """Format 1 kept every checkpoint, and a run's owner may count on them.
 
-    Up to format 8 the noise never faded, whatever a preset now says.
+    Whatever a preset now says, up to format 8 the noise never faded, and up to format 9 a critic
+    had the observations and the layers of its policy.
     """
     config = _with_default(with_task(config), "keep_checkpoints", None)
+    if _version(config) in map(str, range(1, 10)):
+        config = _with_default(_with_default(config, "critic_only", ()), "critic_hidden", None)
     is_earlier = _version(config) in [*map(str, range(1, 9))] and "std_end" not in config
     return _with_default(config, "ppo", {"std_end": None}) if is_earlier else config
 

@@ -41,7 +41,9 @@ def convert(field: Setting, value: object, label: str) -> Any:
         if field.name in ("demos", "gail_demos", "cloning_demos"):
             return tuple(absolute(store.resolve(name)) for name in _paths(value, label))
         if field.name in plugins.LISTS:
-            return tuple(map(plugins.canonical, _class_names(value)))
+            return tuple(map(plugins.canonical, _names(value)))
+        if field.name == "critic_only":
+            return tuple(sorted({*_names(value)}))
         if field.name in plugins.CLASSES:
             return plugins.canonical(_text(value))
         if kind is str:
@@ -128,7 +130,7 @@ def _paths(value: object, label: str) -> tuple[str, ...]:
     return _words(value)
 
 
-def _class_names(value: object) -> tuple[str, ...]:
+def _names(value: object) -> tuple[str, ...]:
     """Text is split at commas. YAML's escapes could hide a file's name from the trust rules."""
     if _word(value) in _NONE:
         return ()

@@ -86,8 +86,8 @@ class Critic(ValueRegression):
     """
 
     def __init__(self, spec: Spec, settings: OnPolicy, generator: torch.Generator) -> None:
-        heads = settings.value_heads
-        network = Network(spec, settings, heads, output_gain(heads), generator, reads_memory=True)
+        heads, own = settings.value_heads, settings.for_critics()
+        network = Network(spec, own, heads, output_gain(heads), generator, reads_memory=True)
         super().__init__(network, settings, child_generator(generator))
         self._normalized_values = rollout_pass(self.predict, settings)
 

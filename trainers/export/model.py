@@ -23,7 +23,7 @@ def to_model(
     """
     policy = copy.copy(on_cpu(policy))
     if not is_for_unity(policy, settings, package_version):
-        return plain_model.to_plain_onnx(policy, settings or {})
+        return plain_model.to_plain_onnx(policy.without_critic_only(), settings or {})
     policy.spec = target_version.for_export(policy.spec, package_version, learned_on, one_tag_grids)
     return unity_model.to_onnx(policy)
 

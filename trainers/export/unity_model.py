@@ -1,5 +1,6 @@
 """A policy as an ONNX file, with the inputs and outputs that Unity's ML-Agents package checks."""
 
+import itertools
 import math
 
 import numpy as np
@@ -31,13 +32,16 @@ def to_onnx(policy: Policy) -> bytes:
         inputs["recurrent_in"] = 1, memory
         outputs["recurrent_out"] = onnx.TensorProto.FLOAT, 1, memory
     examples = {name: torch.ones(2, *shape) for name, shape in inputs.items()}
-    nodes, weights = trace(_UnityModel, policy, examples, [*outputs], OPSET)
+    if policy.view:
+        for name in itertools.compress(inputs, (not keep for keep in policy.view.kept)):
+            del examples[name]
+    nodes, weights = trace(_UnityModel, policy.without_critic_only(), examples, [*outputs], OPSET)
     constants = _constants(spec, memory)
     declare, float32 = helper.make_tensor_value_info, onnx.TensorProto.FLOAT
     graph = helper.make_graph(
         nodes,
         "brain",
-        # Unity feeds every sensor, even an empty one that the network never reads.
+        # Unity feeds every sensor, even one that the network never reads: empty, or critic_only.
         [declare(name, float32, ["batch", *shape]) for name, shape in inputs.items()],
         [declare(name, float32, value.shape) for name, value in constants.items()]
         + [declare(name, kind, ["batch", *shape]) for name, (kind, *shape) in outputs.items()],

@@ -82,4 +82,5 @@ ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "tanh": tanh,
     "relu": torch.relu,
     "swish": nn.functional.silu,
+    "elu": nn.functional.elu,
 }

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from ..batches import Inputs
 from ..contract import Spec, UserError
+from ..privileged import policy_view
 from ..settings import NetworkSettings
 from .custom import CustomModule
 from .encoders.entities import EntityAttention, JointAttention
@@ -37,7 +38,10 @@ def hidden_layers(
 
 
 class Network(nn.Module):
-    """With `reads_memory`, a recurrent policy's state is one more input. It has none of its own."""
+    """With `reads_memory`, a recurrent policy's state is one more input. It has none of its own.
+
+    It is given every sensor, and leaves out those that its settings have as `critic_only`.
+    """
 
     def __init__(
         self,
@@ -51,6 +55,8 @@ class Network(nn.Module):
         super().__init__()
         if settings.encoder and not any(sensor.is_picture for sensor in spec.encoded):
             raise UserError("encoder is for images, and the task has none. Set network instead.")
+        self.view = policy_view(spec, settings.critic_only)
+        spec = self.view.narrowed(spec) if self.view else spec
         is_joint = settings.entity_attention == "joint"
         self._joint = [is_joint and sensor.form == "entities" for sensor in spec.encoded]
         encoders: list[Convolutions | EntityAttention] = [
@@ -94,6 +100,9 @@ class Network(nn.Module):
         """The outputs, and the new recurrent state, of which it has none."""
         return self(inputs), []
 
+    def narrow_to_view(self) -> None:
+        self.view = None
+
     def without_encoders(self) -> nn.Module:
         return self.mlp
 
@@ -110,6 +119,7 @@ class Network(nn.Module):
         return bool(self.normalizer and self.normalizer.count)
 
     def _features(self, inputs: Inputs) -> Tensor:
+        inputs = self.view(inputs) if self.view else inputs
         vector, sensors = inputs.vector, zip(inputs.sensors, self._joint, strict=True)
         separate = zip([each for each, joint in sensors if not joint], self.encoders, strict=False)
         features = _appended(vector, [encoder(values, vector) for values, encoder in separate])

@@ -1,5 +1,6 @@
 """numpy copies of the plain networks, for actors."""
 
+import itertools
 from collections.abc import Callable, Iterable
 
 import numpy as np
@@ -7,6 +8,7 @@ from torch import Tensor
 
 from ..networks.normalizer import Normalizer
 from ..networks.recurrent import Recurrent
+from ..privileged import SensorView
 
 Array = np.ndarray
 _ZERO = np.zeros((), np.float32)  # a Python number would be converted in every call
@@ -33,20 +35,30 @@ class RowVectors:
 class NumpyMLP:
     """A copy of a normalizer, and of the weights and biases of linear layers."""
 
-    def __init__(self, normalizer: Normalizer, weights: Iterable[Tensor], activation: str) -> None:
-        self._normalizer, self._parameters = normalizer, [*weights]
+    def __init__(
+        self,
+        normalizer: Normalizer,
+        view: SensorView | None,
+        weights: Iterable[Tensor],
+        activation: str,
+    ) -> None:
+        self._normalizer, self._view, self._parameters = normalizer, view, [*weights]
         self._activation = _ACTIVATIONS[activation]
         self._count = 0.0
 
     def refresh(self) -> None:
         if (count := self._normalizer.count.item()) != self._count:
             mean, std = (moment.cpu().numpy() for moment in self._normalizer.moments())
+            if self._view:
+                mean, std = mean[self._view.columns], std[self._view.columns]
             clip = np.full_like(mean, self._normalizer.clip or np.inf)
             self._count, self._scaling = count, RowVectors(mean, std, -clip, clip)
         self._weights, self._biases = _copies(self._parameters)
 
     def step(self, sensors: list[Array], memory: Array | None) -> tuple[Array, list[Array]]:
         """The outputs, and the parts of any new recurrent state."""
+        if self._view:
+            sensors = [*itertools.compress(sensors, self._view.kept)]
         x = sensors[0]
         if len(sensors) > 1 or x.ndim != 2:
             x = np.concatenate([values.reshape(len(x), -1) for values in sensors], axis=1)
@@ -66,7 +78,7 @@ class NumpyRecurrent(NumpyMLP):
     def __init__(
         self, normalizer: Normalizer, network: Recurrent, activation: str, cell: str
     ) -> None:
-        super().__init__(normalizer, network.body.parameters(), activation)
+        super().__init__(normalizer, network.body.view, network.body.parameters(), activation)
         layers = network.from_input, network.from_memory, network.last
         self._cell_parameters = [each for layer in layers for each in (layer.weight, layer.bias)]
         self._body_activation = _ACTIVATIONS[network.activation]
@@ -128,4 +140,5 @@ _ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "tanh": np.tanh,
     "relu": _relu,
     "swish": lambda x: x * _sigmoid(x),
+    "elu": lambda x: np.maximum(x, np.expm1(np.minimum(x, _ZERO))),
 }

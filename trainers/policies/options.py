@@ -1,5 +1,6 @@
 """A policy made of options: sub-policies that run until they terminate (Sutton et al. 1999)."""
 
+from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
@@ -29,6 +30,12 @@ class OptionValues(Network):
         return shared + own
 
 
+def policy_values(spec: Spec, settings: OptionSettings, generator: torch.Generator) -> OptionValues:
+    """With the critic's layers and the policy's observations."""
+    own = replace(settings.for_critics(), critic_only=settings.critic_only)
+    return OptionValues(spec, own, generator)
+
+
 class OptionPolicy(Policy):
     """Its memory is the active option, one-hot, and a timer. A subclass gives `over_options`.
 
@@ -39,6 +46,7 @@ class OptionPolicy(Policy):
     """
 
     SCORES: ClassVar = 0  # outputs for each option that `over_options` reads
+    READS_VALUES: ClassVar[bool] = False  # whether that needs `update_values`
 
     def __init__(self, spec: Spec, settings: OptionSettings, generator: torch.Generator) -> None:
         outputs = settings.options * (Head(spec, settings).widths.outputs + 1 + self.SCORES)

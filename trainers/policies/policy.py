@@ -19,6 +19,7 @@ from ..networks.distributions.head import Head
 from ..networks.normalizer import Normalizer
 from ..networks.one_hot import one_hot
 from ..networks.recurrent import Backbone, Recurrent, backbone
+from ..privileged import policy_view
 from ..setting_fields import narrowed
 from ..settings import PolicySettings
 from . import observed, spaces, wrappers
@@ -59,6 +60,7 @@ class Policy(nn.Module):
         # Without the algorithm's own settings, whose class may need a user's code to unpickle.
         self.settings = narrowed(settings, PolicySettings)
         self.normalizer = Normalizer(spec.width, settings.observation_clip)
+        self.view = policy_view(spec, settings.critic_only)
         if network is None:
             network = backbone(spec, settings, self.head.widths.outputs, OUTPUT_GAIN, generator)
         self.network: Backbone = network
@@ -77,6 +79,11 @@ class Policy(nn.Module):
     @property
     def device(self) -> torch.device:
         return self.log_std.device
+
+    @property
+    def own_spec(self) -> Spec:
+        """Its spec without the sensors that only critics read."""
+        return self.view.narrowed(self.spec) if self.view else self.spec
 
     @property
     def state_width(self) -> int:
@@ -199,6 +206,7 @@ class Policy(nn.Module):
         """The likeliest action for one observation or a batch, or else one that is sampled.
 
         Both are in the environment's own form. Several sensors come as a dict or a tuple.
+        Those in `critic_only` may be left out.
         `masks` has a flag for every discrete choice, true where it is allowed.
         A recurrent policy keeps a state for each row from call to call, until `reset`.
         If it learned behind NormalizeObservation, this applies that, unless it is `normalized`.
@@ -206,7 +214,8 @@ class Policy(nn.Module):
         for name, flag in (("deterministic", deterministic), ("normalized", normalized)):
             if not isinstance(flag, bool | np.bool_):
                 raise UserError(f"{name} must be True or False, not {flag!r:.60}.")
-        batch, single = spaces.to_batch(observation, self.spec)
+        batch, single = spaces.to_batch(observation, self.own_spec)
+        batch = spaces.completed(batch, self.spec) if self.view else batch
         batch = batch if normalized else wrappers.for_act(self.spec, batch)
         masks = spaces.given_masks(observation, self.spec) if masks is None else masks
         rows, width = len(next(iter(batch.values()))), self.memory_width
@@ -263,6 +272,23 @@ class Policy(nn.Module):
         self._writer().export(self, file, **unity)
         return file
 
+    def without_critic_only(self) -> "Policy":
+        """A copy that takes only the sensors of its `own_spec`, or itself if those are all."""
+        if not self.view:
+            return self
+        policy = copy.deepcopy(self)
+        for module in policy.modules():
+            if narrow := getattr(module, "narrow_to_view", None):
+                narrow()
+        return policy
+
+    def narrow_to_view(self) -> None:
+        """Drop what it has for other sensors. Each module that has a `view` has this method."""
+        if view := self.view:
+            self.spec, self.view, normalizer = self.own_spec, None, self.normalizer
+            normalizer.mean = normalizer.mean[view.columns]
+            normalizer.variance = normalizer.variance[view.columns]
+
     def buffer_spec(self) -> BufferSpec:
         length = self.settings.sequence_length if self.settings.rnn else None
         return BufferSpec(self.spec, self.head.widths.choices, self.memory_width, {}, length)
@@ -309,7 +335,7 @@ class Policy(nn.Module):
         return not (self.memory_width or self.settings.greedy) and self._has_plain_network()
 
     def _has_plain_network(self) -> bool:
-        settings, sensors = self.settings, self.spec.observations.values()
+        settings, sensors = self.settings, self.own_spec.observations.values()
         if settings.network or settings.normalize_at != "before":
             return False
         if settings.goal_conditioning == "hyper" and any(sensor.is_goal for sensor in sensors):
@@ -322,7 +348,7 @@ class Policy(nn.Module):
         if self.memory_width:
             network = cast(Recurrent, self.network)
             return NumpyRecurrent(self.normalizer, network, activation, self.settings.cell)
-        return NumpyMLP(self.normalizer, self.network.parameters(), activation)
+        return NumpyMLP(self.normalizer, self.view, self.network.parameters(), activation)
 
     def _noise(self, inputs: Inputs, random: np.random.Generator | None) -> Tensor:
         random = None if self.settings.greedy else random

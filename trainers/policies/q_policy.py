@@ -109,5 +109,5 @@ class QPolicy(ExplorationPolicy):
         table = outputs.reshape(branches.count, -1)[:, : branches.max_size]
         columns = table[branches.valid.cpu().numpy() > 0]
         layers = [*self.network.parameters(), *self.output_layers.parameters()]
-        mlp = NumpyMLP(self.normalizer, layers, self.settings.hidden_activation)
+        mlp = NumpyMLP(self.normalizer, self.view, layers, self.settings.hidden_activation)
         return EpsilonGreedyActor(self.spec, mlp, columns, self.epsilon, random)

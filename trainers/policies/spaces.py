@@ -37,6 +37,17 @@ def to_batch(observation: Any, spec: Spec) -> tuple[dict[str, Tensor], bool]:
     return {name: torch.tensor(values) for name, values in learned.items()}, single
 
 
+def completed(batch: dict[str, Tensor], spec: Spec) -> dict[str, Tensor]:
+    """With zeros for the sensors that it lacks, which the policy does not read."""
+    rows = len(next(iter(batch.values())))
+    return {
+        name: batch[name]
+        if name in batch
+        else torch.from_numpy(np.zeros((rows, *sensor.shape), sensor.dtype))
+        for name, sensor in spec.observations.items()
+    }
+
+
 def given_masks(observation: Any, spec: Spec) -> Any:
     """The masks that come inside an observation, if there are any."""
     if spec.branches and isinstance(observation, Mapping) and MASK_KEY in observation:

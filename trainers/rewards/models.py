@@ -18,9 +18,11 @@ def inline_epochs(settings: OnPolicy | OffPolicy) -> int:
 
 
 def network_settings(settings: OnPolicy | OffPolicy, signal: str) -> NetworkSettings:
-    """The policy's, but for what the signal has of its own."""
+    """The policy's, but for what the signal has of its own. It reads every observation."""
     hidden = getattr(settings, f"{signal}_hidden") or settings.hidden
-    own = dataclasses.replace(settings, hidden=hidden, network=None, normalize_at="before")
+    own = dataclasses.replace(
+        settings, hidden=hidden, network=None, normalize_at="before", critic_only=()
+    )
     if kind := getattr(settings, f"{signal}_visual_encoder"):
         features = hidden[0] if hidden else settings.visual_features
         own = dataclasses.replace(own, visual_encoder=kind, visual_features=features)

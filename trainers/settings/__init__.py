@@ -8,6 +8,7 @@ from .base import AlgorithmSettings as AlgorithmSettings
 from .base import OptimizerSettings as OptimizerSettings
 from .networks import AUTO as AUTO
 from .networks import MAY_BE_AUTO as MAY_BE_AUTO
+from .networks import CriticLayers as CriticLayers
 from .networks import NetworkSettings as NetworkSettings
 from .networks import PolicySettings as PolicySettings
 from .off_policy import ActorCritic as ActorCritic

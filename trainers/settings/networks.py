@@ -1,7 +1,7 @@
 """The settings that shape a network, and those that a policy acts by."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Literal, Self
 
 from ..setting_fields import TINY, fixed, setting, structural
 
@@ -13,7 +13,7 @@ VisualEncoder = Literal["simple", "nature_cnn", "resnet", "match3", "fully_conne
 @dataclass(frozen=True)
 class NetworkSettings:
     hidden: tuple[int, ...] = structural((64, 64), "Hidden layer sizes", 1, 2**14)
-    activation: Literal["tanh", "relu", "swish"] | None = structural(
+    activation: Literal["tanh", "relu", "swish", "elu"] | None = structural(
         None, "Activation of hidden layers, if not tanh, or with replay relu"
     )
     usual_activation: str = fixed("tanh")
@@ -38,6 +38,12 @@ class NetworkSettings:
         "before", "Whether to normalize before or after the encoders"
     )
     observation_clip: float | None = setting(10.0, "Clip normalized observations to this", TINY)
+    critic_only: tuple[str, ...] = structural((), "Observation keys that the policy never reads")
+
+    def for_critics(self) -> Self:
+        """The settings to build a critic's network with, which reads every observation."""
+        own = getattr(self, "critic_hidden", None)
+        return replace(self, hidden=self.hidden if own is None else own, critic_only=())
 
     @property
     def hidden_activation(self) -> str:
@@ -47,6 +53,15 @@ class NetworkSettings:
     def recurrent_width(self) -> int:
         """The size of one agent's recurrent state, or 0 without a recurrent cell."""
         return self.rnn * self.memory_size * (2 if self.cell == "lstm" else 1)
+
+
+@dataclass(frozen=True)
+class CriticLayers:
+    """For algorithms whose critics are apart from their policy."""
+
+    critic_hidden: tuple[int, ...] | None = structural(
+        None, "The critics' hidden layer sizes; by default, hidden", 1, 2**14
+    )
 
 
 @dataclass(frozen=True)

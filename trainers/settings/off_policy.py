@@ -5,6 +5,7 @@ from typing import ClassVar, Literal
 
 from ..setting_fields import fixed, setting, structural
 from .base import AlgorithmSettings
+from .networks import CriticLayers
 from .rewards import ImitationSettings, NoCloning, OneDiscount, RewardSettings
 
 
@@ -74,7 +75,7 @@ class ValueBased(OneDiscount, NoCloning, OffPolicy):
 
 
 @dataclass(frozen=True)
-class ActorCritic(OffPolicy):
+class ActorCritic(CriticLayers, OffPolicy):
     """For off-policy actor-critics."""
 
     critic_lr: float | None = setting(None, "The critic's learning rate; by default, lr")

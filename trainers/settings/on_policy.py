@@ -6,13 +6,18 @@ from dataclasses import dataclass
 from ..contract import UserError
 from ..setting_fields import TINY, fixed, setting, structural
 from .base import AlgorithmSettings
-from .networks import PolicySettings
+from .networks import CriticLayers, PolicySettings
 from .rewards import ImitationSettings, NoCloning, OneDiscount, RewardSettings, SignalDiscounts
 
 
 @dataclass(frozen=True)
 class OnPolicy(
-    SignalDiscounts, ImitationSettings, RewardSettings, AlgorithmSettings, PolicySettings
+    CriticLayers,
+    SignalDiscounts,
+    ImitationSettings,
+    RewardSettings,
+    AlgorithmSettings,
+    PolicySettings,
 ):
     """For algorithms that learn from fresh rollouts, with a critic."""
 

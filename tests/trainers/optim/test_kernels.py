@@ -88,6 +88,7 @@ OPERATORS = {
     "logs": lambda x, y: (x.abs() + 1).log() + y.exp().log1p() + x.expm1() + y.exp().reciprocal(),
     "activations": lambda x, y: x.tanh() * y.sigmoid() + x.relu() + functional.softplus(9 * y, 2),
     "users' activations": lambda x, y: functional.silu(x) + functional.leaky_relu(y, 0.2),
+    "elu": lambda x, y: functional.elu(30 * x) + functional.selu(y) + functional.elu_(x * y, 0.5),
     "bounds": lambda x, y: x.clamp(-0.5, 0.2) + x.maximum(y) * x.minimum(y) + x.clamp_max(y),
     "choices": lambda x, y: x.where((x > 0) & ~(y <= 0.3) | (x == y), y).masked_fill(y < -1, 5),
     "lerp": lambda x, y: x.lerp(y, 0.1) + x.lerp(y, 0.9) + x.lerp(y, y.sigmoid()),

@@ -18,6 +18,7 @@ from ...networks.distributions.base import columns
 from ...policies.actor_critic import DeterministicPolicy
 from ...policies.exploration import ExplorationPolicy, torch_generator
 from ...policies.policy import Chosen, Observations
+from ...privileged import policy_spec, policy_view
 from .settings import HIROSettings
 
 
@@ -25,12 +26,17 @@ def levels(spec: Spec, settings: HIROSettings) -> list[tuple[Spec, HIROSettings]
     """The manager's spec and settings, and the worker's, which also observes the goal."""
     goals = _goal_projection(spec, settings).shape[1]
 
-    def level(width: int, actions: int) -> Spec:
-        return Spec({"state": Sensor((width,))}, (-1.0,) * actions, (1.0,) * actions)
+    def level(widths: Sequence[int], actions: int) -> Spec:
+        sensors = {str(index): Sensor((width,)) for index, width in enumerate(widths)}
+        return Spec(sensors, (-1.0,) * actions, (1.0,) * actions)
 
+    widths = [sensor.width for sensor in spec.observations.values()]
+    if view := policy_view(spec, settings.critic_only):
+        hidden = tuple(str(index) for index, keep in enumerate(view.kept) if not keep)
+        settings = dataclasses.replace(settings, critic_only=hidden)
     manager = dataclasses.replace(settings, action_noise=settings.goal_noise, noise_correlation=0.0)
-    worker_spec = level(spec.width + goals, spec.continuous)
-    return [(level(spec.width, goals), manager), (worker_spec, settings)]
+    worker_spec = level([*widths, goals], spec.continuous)
+    return [(level(widths, goals), manager), (worker_spec, settings)]
 
 
 class HierarchicalPolicy(ExplorationPolicy):
@@ -83,6 +89,11 @@ class HierarchicalPolicy(ExplorationPolicy):
         stored, new_state = [actions, goal, steps_left], [achieved + goal, steps_left, noise]
         return torch.cat(stored + new_state, 1), actions
 
+    def narrow_to_view(self) -> None:
+        if self.view:
+            self.goal_projection = self.goal_projection[self.view.columns]
+        super().narrow_to_view()
+
     def _goal(self, achieved: Tensor, memory: Tensor, proposal: Tensor) -> tuple[Tensor, Tensor]:
         """The goal, which is the manager's `proposal` if one is due, and its remaining steps."""
         target, steps_left = columns(memory, [self._goal_width, 1])
@@ -109,7 +120,12 @@ def _deterministic(level: DeterministicPolicy, vector: Tensor) -> Tensor:
 
 
 def _goal_projection(spec: Spec, settings: HIROSettings) -> Tensor:
-    """The matrix that takes raw observations to achieved goals, [width, goals]."""
+    """The matrix that takes raw observations to achieved goals, [width, goals].
+
+    `goal_columns` counts the columns that the policy reads.
+    """
+    identity, view = torch.eye(spec.width), policy_view(spec, settings.critic_only)
+    spec = policy_spec(spec, settings.critic_only)
     if spec.encoded:
         raise UserError(
             f"HIRO needs vector observations, and the task has a sensor {spec.encoded[0]}. "
@@ -126,4 +142,4 @@ def _goal_projection(spec: Spec, settings: HIROSettings) -> Tensor:
             f"goal_range has {len(ranges)} numbers, and a goal has {len(indices)}. "
             "Give one for all, or one for each."
         )
-    return torch.eye(spec.width)[:, indices] / torch.tensor(ranges)
+    return (view.select(identity) if view else identity)[:, indices] / torch.tensor(ranges)

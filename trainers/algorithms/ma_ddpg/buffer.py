@@ -67,7 +67,8 @@ class TeamReplayBuffer(ReplayBuffer):
         (rows, row_bytes, _), settings = super().footprint(), self._settings
         counts = {name: links.table.shape[1] for name, links in self.links.items()}
         held = sum(count * self._team[name]._footprint.row_bytes for name, count in counts.items())
-        encoded = _BYTES_PER_UNIT * max(settings.hidden[:1], default=0) * sum(counts.values())
+        units = max(settings.for_critics().hidden[:1], default=0)
+        encoded = _BYTES_PER_UNIT * units * sum(counts.values())
         batch = 2 * held * self._batches_at_once + encoded  # for s and s', per minibatch row
         links = 2 * 8 * sum(counts.values())  # a table is copied as it grows
         return Footprint(rows, row_bytes + links, batch * settings.batch_size)

@@ -30,7 +30,8 @@ class TeamEncoder(CriticEncoder):
     ) -> None:
         super().__init__(policy, settings, generator)
         self.width += FEATURES * len(team)
-        self.teammates = nn.ModuleList(_Embedding(spec, settings, generator) for spec in team)
+        own = settings.for_critics()
+        self.teammates = nn.ModuleList(_Embedding(spec, own, generator) for spec in team)
 
     def forward(self, inputs: Inputs) -> Tensor:
         own = super().forward(inputs)

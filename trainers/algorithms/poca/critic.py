@@ -69,7 +69,7 @@ class GroupCritic:
 
     def __init__(self, spec: Spec, settings: OnPolicy, generator: torch.Generator) -> None:
         self.settings = settings
-        self.network = GroupValues(spec, settings, generator)
+        self.network = GroupValues(spec, settings.for_critics(), generator)
         self.returns = Normalizer(settings.value_heads)
         self.rewards = RewardRange()
         self.optimizer = Adam(self.network, self.loss, settings)

@@ -8,10 +8,10 @@ from collections.abc import Callable
 from pathlib import Path
 
 from ...contract import UserError
-from . import critics, early, names, overlap, scores
+from . import critics, early, names, overlap, privileged, scores
 from .early import Data
 
-VERSION = 9
+VERSION = 10
 _STEPS = {
     1: early.from_format_1,
     2: early.from_format_2,
@@ -20,6 +20,7 @@ _STEPS = {
     6: scores.from_format_6,
     7: overlap.from_format_7,
     8: critics.from_format_8,
+    9: privileged.from_format_9,
 }
 
 

@@ -72,6 +72,18 @@ def _silu_backward(gradient: Expression, x: Expression) -> Expression:
     return gradient * gate * (1 + x * (1 - gate))
 
 
+def _elu(x: Expression, alpha: float = 1, scale: float = 1, input_scale: float = 1) -> Expression:
+    return _scaled(where(x > 0, x, _scaled(apply("expm1", _scaled(x, input_scale)), alpha)), scale)
+
+
+def _elu_backward(
+    gradient: Expression, alpha: float, scale: float, rate: float, is_result: bool, x: Expression
+) -> Expression:
+    """`x` is the input, or after an operation in place, the result."""
+    below = x + alpha * scale if is_result else _scaled(exp(_scaled(x, rate)), alpha * scale)
+    return where(x > 0, _scaled(gradient, scale), gradient * _scaled(below, rate))
+
+
 def _compare(name: str, *operands: Any) -> Expression:
     """torch first rounds a number, or a tensor with no dimensions, to the other's type."""
     alike = (
@@ -152,4 +164,6 @@ POINTWISE: dict[str, Callable[..., Operand]] = {
     "leaky_relu_backward": lambda gradient, x, slope, _: where(x > 0, gradient, gradient * slope),
     "silu": lambda x: x * sigmoid(x),
     "silu_backward": _silu_backward,
+    "elu": _elu,
+    "elu_backward": _elu_backward,
 }
