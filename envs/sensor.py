@@ -27,6 +27,7 @@ class Sensor:
     brightest: float | None = None  # in a policy: the largest value so far, while an image is dark
     is_goal: bool = False  # whether it says what the agent should do, as Unity's goal signals do
     frames: int = field(default=1, compare=False)  # that `frame_stack` has put in its channels
+    label: str = field(default="", compare=False)  # what a Unity scene calls it
 
     @property
     def is_flat(self) -> bool:

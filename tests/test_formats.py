@@ -129,7 +129,7 @@ def test_stored_teams_and_skills_go_on_with_their_pool(troupe):
     assert {*column("a", "behavior")[len(before) :]} >= {"poca", "oc", "aoc", "ppoc", "ioc"}
 
 
-@pytest.mark.parametrize("version", ["v5", "v6", "v7", "v8", "v9"])
+@pytest.mark.parametrize("version", ["v5", "v6", "v7", "v8", "v9", "v10"])
 def test_a_stored_run_resumes_with_its_history_and_its_experience(troupe, version):
     shutil.copytree(FORMATS / version / "duel", "save_model/a")
     before = column("a", "updates")
@@ -202,6 +202,21 @@ def test_a_unity_run_of_format_8_takes_nothing_new_from_its_preset(troupe):
     poca = yaml.safe_load(troupe("--resume --print-config")[1])["behaviors"]["poca"]
     assert poca.items() >= stored.items()
     assert poca["std_end"] is None
+
+
+@pytest.mark.parametrize("run", ["v2/group/seed-0", "v3/replay", "v9/duel"])
+@pytest.mark.parametrize("has_file", [True, False])
+def test_a_preset_gives_an_earlier_run_no_other_critic(troupe, monkeypatch, run, has_file):
+    shutil.copytree(FORMATS / run, "save_model/a")
+    if not has_file:
+        Path("save_model/a/config.yaml").unlink()
+    new = {"critic_only": ["privileged"], "critic_hidden": [9]}
+    monkeypatch.setattr(presets, "matching", lambda *_: [new | {"ppo": new, "sac": new}])
+    status, out, _ = troupe("--resume --print-config")
+    config = yaml.safe_load(out)
+    assert status == 0
+    for section in [config, *config.get("behaviors", {}).values()]:
+        assert not any(map(section.get, new))
 
 
 def test_a_run_of_format_1_keeps_all_of_its_checkpoints(troupe):

@@ -55,11 +55,12 @@ def policy_spec(spec: Spec, critic_only: Sequence[str]) -> Spec:
 
 
 def require_usable(critic_only: Sequence[str], behavior: str, spec: Spec) -> None:
-    keys = ", ".join(spec.observations)
+    labels = {name: sensor.label for name, sensor in spec.observations.items()}
+    keys = ", ".join(f"{name} ({label})" if label else name for name, label in labels.items())
     for key in critic_only:
         if not _named(spec, key):
             hint = f"The observations of '{behavior}' are: {keys}."
-            raise unknown("observation in critic_only:", key, spec.observations, hint)
+            raise unknown("observation in critic_only:", key, [*labels, *labels.values()], hint)
     if not any(math.prod(s.shape) for s in policy_spec(spec, critic_only).observations.values()):
         raise UserError(
             f"critic_only hides every observation of '{behavior}' from its policy: {keys}. "
@@ -69,4 +70,8 @@ def require_usable(critic_only: Sequence[str], behavior: str, spec: Spec) -> Non
 
 def _named(spec: Spec, key: str) -> list[str]:
     """A key covers its nested leaves, whose names are their paths joined with dots."""
-    return [name for name in spec.observations if name == key or name.startswith(f"{key}.")]
+    return [
+        name
+        for name, sensor in spec.observations.items()
+        if key in (name, sensor.label or name) or name.startswith(f"{key}.")
+    ]

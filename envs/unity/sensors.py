@@ -57,7 +57,7 @@ class Decoder:
 
     @property
     def sensor(self) -> Sensor:
-        sensor = partial(Sensor, self._decoded_shape, is_goal=self._is_goal)
+        sensor = partial(Sensor, self._decoded_shape, is_goal=self._is_goal, label=self.name)
         if len(self.shape) != 3:
             return sensor(form="entities" if self._has_entities else "flat")
         # Every package feeds a model [C, H, W], whatever it declares.

@@ -77,7 +77,10 @@ def _announce(plan: Plan, trainer: Trainer, folder: RunFolder) -> None:
     for behavior, learner in trainer.learners.items():
         warn("%s: %s", behavior, learner.policy.spec)
         for name, sensor in learner.policy.spec.observations.items():
-            warn("  %s: %s", name, sensor.reading())
+            hidden = (
+                "" if name in learner.policy.own_spec.observations else ", but not by the policy"
+            )
+            warn("  %s: %s%s", name, sensor.reading(), hidden)
     if wrappers := trainer.collector.env.wrapper_state():
         warn("The policy keeps its wrappers' statistics: %s.", ", ".join(wrappers.moments))
         if wrappers.scales_rewards:

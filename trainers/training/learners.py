@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Protocol
 
-from .. import plugins, unity
+from .. import plugins, privileged, unity
 from ..batches import Episode
 from ..checkpoint import state
 from ..checkpoint.format import Checkpoint, for_behavior
@@ -99,6 +99,8 @@ class Learners(dict[str, Learner]):
                 self[behavior].move_to(self._device, self._bf16)
             policy = self[behavior].policy
             require_fit(policy.spec, behavior, spec)
+            if policy.view:  # a resumed run stores the names that its sensors have now
+                privileged.require_usable(policy.settings.critic_only, behavior, spec)
             policy.spec = self[behavior].acting_policy.spec = unity.in_scene(policy.spec, spec)
             policy.apply_fixed_std()
             self._appeared.add(behavior)

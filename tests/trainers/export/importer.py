@@ -10,7 +10,7 @@ OPERATORS = {
     *("Gather", "Gemm", "Greater", "Identity", "Less", "Log", "LogSoftmax", "MatMul", "Max"),
     *("Min", "Mul", "Neg", "Pow", "RandomNormalLike", "Reciprocal", "ReduceMean", "ReduceSum"),
     *("Relu", "Reshape", "Sigmoid", "Slice", "Softmax", "Softplus", "Sqrt", "Squeeze", "Sub"),
-    *("Tanh", "Transpose", "Unsqueeze", "LeakyRelu", "MaxPool"),
+    *("Tanh", "Transpose", "Unsqueeze", "LeakyRelu", "Elu", "MaxPool"),
 }
 
 
