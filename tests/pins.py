@@ -80,6 +80,7 @@ def resumed_runs():
     """Each stored run, with a command line that gives every behavior at least one more update."""
     scenes = {"scene": stored.scene, "curl": stored.curl_scene, "teams": stored.team_scene}
     scenes |= {"duel": stored.duel_scene, "replay": stored.replay_scene}
+    scenes |= {"privileged": stored.privileged_scene}
     for config in sorted(stored.FORMATS.glob("*/*/config.yaml")):
         folder, player = config.parent, None
         behaviors = len(yaml.safe_load(config.read_text()).get("behaviors", [0]))
@@ -88,7 +89,7 @@ def resumed_runs():
         with table.open() as file:
             updates = {row["behavior"]: int(row["updates"]) for row in csv.DictReader(file)}
         line = f"--resume -n a -t {sum(updates.values()) + behaviors}"
-        if folder.name in ("teams", "duel"):
+        if folder.name in ("teams", "duel", "privileged"):
             line = "--resume -n a --train-frame 200"
         if folder.parent.name == "unity":
             package = PACKAGES.get(folder.name, folder.name)

@@ -72,6 +72,14 @@ def duel_scene():
         yield {name: [report] for name in ("poca?team=0", "poca?team=1", "sac?team=0")}
 
 
+def privileged_scene():
+    """For the run named `privileged`, whose policies do not read the sensor Truth."""
+    for tick in range(100):
+        sensors = [vector(tick % 3, name="Truth"), vector(tick / 9)]
+        report = decides(1, reward=tick % 3, observations=sensors)
+        yield {f"{name}?team=0": [report] for name in ("aoc", "td3")}
+
+
 def test_the_current_versions_have_a_stored_run_and_every_algorithm_has_one():
     stored = [yaml.safe_load((run / "config.yaml").read_text()) for run in RUNS]
     sections = [
@@ -139,6 +147,15 @@ def test_a_stored_run_resumes_with_its_history_and_its_experience(troupe, versio
     assert (status, "anew" in err) == (0, False)
     assert column("a", "updates")[: len(before)] == before
     assert {*column("a", "behavior")[len(before) :]} == {"poca", "sac"}
+
+
+def test_a_stored_run_with_privileged_critics_resumes(troupe):
+    shutil.copytree(FORMATS / "v10/privileged", "save_model/a")
+    before = column("a", "behavior")
+    (player := ScriptedPlayer(free_port(), privileged_scene())).start()
+    status, _, err = troupe(f"--resume --train-frame 40 -p {player.port}")
+    assert (status, err.count("not by the policy")) == (0, 2)
+    assert {*column("a", "behavior")[len(before) :]} == {"aoc", "td3"}
 
 
 def test_a_stored_run_resumes_with_its_evaluations_and_its_best_policy(troupe):

@@ -1,4 +1,5 @@
 import importlib.util
+import inspect
 import os
 import subprocess
 import sys
@@ -13,6 +14,7 @@ from tests.envs.unity.scripted import free_port
 from tests.trainers.callbacks.test_custom import STOPPER
 from tests.trainers.cluster.conftest import add_node
 from tests.trainers.command.test_runs import names
+from tests.trainers.networks.test_privileged import Lottery
 from tests.trainers.runs import assert_same, learned, rows, signal_at
 from tests.trainers.toys import stir
 from trainers.algorithms.ppo import PPO
@@ -83,6 +85,17 @@ def test_replay_is_filled_from_the_nodes_and_resumes_exactly(troupe, cluster, mo
     assert troupe(f"{line} -n a")[0] == 130
     assert troupe(f"--resume --ray {cluster.address}")[0] == 0
     assert_same("a", "alone")
+
+
+@pytest.mark.slow
+def test_a_critic_reads_the_privileged_values_that_workers_send(troupe, cluster):
+    Path("task.py").write_text(
+        f"import gymnasium, numpy as np\nfrom gymnasium import spaces\n{inspect.getsource(Lottery)}"
+    )
+    line = f"-e task.py:Lottery {SMALL} -t 30 --set gamma=0 --set lr=0.01 --set hidden=16"
+    assert troupe(f"{line} -n a --set critic_only=privileged --ray {cluster.address}")[0] == 0
+    assert float(rows("a")[-1]["explained_variance"]) > 0.8
+    assert trainers.load("a").act([0.5]).shape == (1,)
 
 
 @pytest.mark.slow

@@ -20,6 +20,7 @@ from tests.trainers.optim.test_compiled_steps import MEMORY, SMALL
 from tests.trainers.runs import learned, rows
 from tests.trainers.toys import build, stir, vector
 from trainers import UserError, algorithms
+from trainers.batches import Inputs, SequenceWindow
 from trainers.checkpoint.device import held_by
 from trainers.export.model import to_model
 from trainers.networks.mlp import MLP
@@ -139,6 +140,14 @@ def test_a_privileged_value_changes_every_critic_and_no_action(name):
 def test_any_kind_of_sensor_can_be_privileged_beside_encoders_and_memory(name, kind, rnn):
     spec = spec_for(name, SECRETS[kind], crowd=CROWD, camera=PICTURE)
     assert_only_critics_read_the_secret(name, spec, rnn=rnn, memory_size=4)
+
+
+def test_a_recurrent_critic_gets_the_privileged_values_of_the_rows_that_it_values():
+    encoder = built("td3", spec_for("td3"), rnn=True, memory_size=4).critics.encoder
+    steps = torch.arange(6.0)[:, None].repeat(1, 5)  # two sequences: one step of burn-in, and two
+    window = SequenceWindow(torch.ones(1, 2, 1, dtype=bool), output_rows=torch.tensor([3, 0]))
+    state = encoder(Inputs(steps, memory=torch.zeros(2, 4), window=window))
+    assert state[:, -2:].tolist() == [[5, 5], [2, 2]]
 
 
 @pytest.mark.parametrize(
