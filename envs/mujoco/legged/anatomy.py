@@ -10,7 +10,7 @@ from ... import arguments
 from ...batch import Array
 from ...errors import UserError
 from ...typos import intended
-from .scene import can_collide
+from .scene import can_collide, is_ground
 
 _REST_KEYFRAMES = ("home", "stand", "standing", "rest", "default")
 _SOLE = 0.1  # a foot reaches this near the lowest point, as a share of the base's height
@@ -193,8 +193,7 @@ def _ground_height(
     model: mujoco.MjModel, data: mujoco.MjData, base: int, points: Sequence[Array]
 ) -> float:
     """Return the highest ground under these points. The model is of no use after this."""
-    is_ground = can_collide(model) & (model.body_weldid[model.geom_bodyid] == 0)
-    model.geom_group, model.geom_matid, model.geom_rgba = ~is_ground, -1, 1.0
+    model.geom_group, model.geom_matid, model.geom_rgba = ~is_ground(model), -1, 1.0
     planes = model.geom_type == int(mujoco.mjtGeom.mjGEOM_PLANE)
     model.geom_size[planes, :2] = 0.0  # a ray would pass the edge that is drawn
     top, first_group = data.xpos[base, 2] + 1, np.eye(mujoco.mjNGROUP, dtype=np.uint8)[0]

@@ -11,10 +11,11 @@ from ..tasks.making import read_spec
 
 
 def read_robot(name: str) -> mujoco.MjSpec:
-    """Read an MJCF file or a robot of Menagerie. A robot alone is given a floor."""
+    """Read an MJCF file or a robot of Menagerie. A free robot with no ground is given a floor."""
     spec = read_spec(_download(name) if name.startswith(MENAGERIE) else Path(name).expanduser())
     model = spec.compile()
-    if not (can_collide(model) & (model.body_weldid[model.geom_bodyid] == 0)).any():
+    is_free = (model.jnt_type == int(mujoco.mjtJoint.mjJNT_FREE)).any()
+    if is_free and not is_ground(model).any():
         add_floor(spec)
     return spec
 
@@ -23,6 +24,11 @@ def can_collide(model: mujoco.MjModel) -> np.ndarray:
     """Return bool [ngeom]."""
     is_paired = np.isin(np.arange(model.ngeom), [model.pair_geom1, model.pair_geom2])
     return np.asarray(is_paired | ((model.geom_contype | model.geom_conaffinity) != 0))
+
+
+def is_ground(model: mujoco.MjModel) -> np.ndarray:
+    """Return bool [ngeom]."""
+    return np.asarray(can_collide(model) & (model.body_weldid[model.geom_bodyid] == 0))
 
 
 def add_floor(spec: mujoco.MjSpec) -> None:

@@ -8,8 +8,8 @@ import numpy as np
 from ...batch import Array
 from ...errors import UserError
 
-_FULL_TORQUE_AT = 0.6  # radians of error, in a motor that is made a servo
-_DAMPING_TIME = 0.03  # its kd over its kp, in seconds
+FULL_TORQUE_AT = 0.6  # radians of error, in a motor that is made a servo
+DAMPING_TIME = 0.03  # its kd over its kp, in seconds
 
 
 @dataclass(frozen=True)
@@ -72,8 +72,8 @@ def make_servos(
         torque = load if forces is None else np.abs(forces * gear[index]).max()
         step, dof = model.opt.timestep, model.jnt_dofadr[joints[index]]
         inertia = 1 / model.dof_invweight0[dof]
-        stiffness = kp or min(torque / _FULL_TORQUE_AT, 0.5 * inertia / step**2)
-        damping = min(_DAMPING_TIME * stiffness, 0.7 * inertia / step) if kd is None else kd
+        stiffness = kp or min(torque / FULL_TORQUE_AT, 0.5 * inertia / step**2)
+        damping = min(DAMPING_TIME * stiffness, 0.7 * inertia / step) if kd is None else kd
         stiffness, damping = np.array([stiffness, damping]) / gear[index] ** 2
         gains[:, index] = stiffness / gain[index], damping / gain[index]
         gain[index], bias[index, :3] = stiffness, (0, -stiffness, -damping)

@@ -25,13 +25,13 @@ _STANCE = 0.55  # the share of a stride that a foot spends on the ground
 _WEIGHTS = {
     "velocity": 1.5,
     "turning": 0.7,
-    "timing": 0.5,
-    "clearance": 0.5,
+    "timing": 1.0,
+    "clearance": 1.0,
     "placement": 0.5,
     "upright": 0.3,
     "height": 0.2,
     "pose": 0.2,
-    "slip": -0.5,
+    "slip": -1.5,
     "collision": -0.5,
     "wobble": -0.02,
     "action_rate": -1.0,
@@ -132,7 +132,7 @@ class Legged(MujocoTask):
         )
         self.action_range = servos.rest - reach, servos.rest + reach
         # As in real sensors: the gyroscope, gravity, the command, angles, speeds, and what is known.
-        scales = [[10] * 3, [3] * 3, [0] * 3, self._gears, 50 * self._gears, [0] * (model.nu + 2)]
+        scales = [[10] * 3, [3] * 3, [0] * 3, self._gears, 50 * self._gears, [0] * (model.nu + 8)]
         self.noise_scales = {"observation": np.concatenate(scales), "privileged": 0.0}
         self._seconds, self._base_name = sim.dt, model.body(body.base).name
         self._mass = model.body_subtreemass[body.base]
@@ -156,6 +156,7 @@ class Legged(MujocoTask):
 
     def observe(self, sim: Simulation) -> dict[str, Array]:
         now, angle = self._state(sim), math.tau * self._phase(sim)[:, None]
+        paces = np.hstack([self._commands.any(1)[:, None], self._commands])
         sensors = [
             sim.qvel[:, self._dof + 3 : self._dof + 6],
             -sim.xmat[:, self._body.base, 6:],
@@ -163,8 +164,8 @@ class Legged(MujocoTask):
             sim.actuator_length,
             sim.actuator_velocity,
             self._actions[0],
-            np.sin(angle),
-            np.cos(angle),
+            # A stride is about linear in these products, which a network is slow to find.
+            *(wave * paces for wave in (np.sin(angle), np.cos(angle))),
         ]
         offsets, velocity = now.offsets, now.velocity[:, None]
         unseen = [
