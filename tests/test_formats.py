@@ -151,11 +151,12 @@ def test_a_stored_run_resumes_with_its_history_and_its_experience(troupe, versio
 
 def test_a_stored_run_with_privileged_critics_resumes(troupe):
     shutil.copytree(FORMATS / "v10/privileged", "save_model/a")
-    before = column("a", "behavior")
     (player := ScriptedPlayer(free_port(), privileged_scene())).start()
     status, _, err = troupe(f"--resume --train-frame 40 -p {player.port}")
     assert (status, err.count("not by the policy")) == (0, 2)
-    assert {*column("a", "behavior")[len(before) :]} == {"aoc", "td3"}
+    for name in ("aoc", "td3"):
+        before, after = (trainers.load(run, name) for run in (FORMATS / "v10/privileged", "a"))
+        assert before.act([0.5]) != after.act([0.5])
 
 
 def test_a_stored_run_resumes_with_its_evaluations_and_its_best_policy(troupe):

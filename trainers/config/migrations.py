@@ -33,7 +33,7 @@ def for_resuming(config: Mapping[str, Any]) -> Mapping[str, Any]:
     had the observations and the layers of its policy.
     """
     config = _with_default(with_task(config), "keep_checkpoints", None)
-    if _version(config) in map(str, range(1, 10)):
+    if _version(config) in [*map(str, range(1, 10))]:
         config = _with_default(_with_default(config, "critic_only", ()), "critic_hidden", None)
     is_earlier = _version(config) in [*map(str, range(1, 9))] and "std_end" not in config
     return _with_default(config, "ppo", {"std_end": None}) if is_earlier else config

@@ -43,7 +43,7 @@ def convert(field: Setting, value: object, label: str) -> Any:
         if field.name in plugins.LISTS:
             return tuple(map(plugins.canonical, _names(value)))
         if field.name == "critic_only":
-            return tuple(sorted({*_names(value)}))
+            return _keys(value)
         if field.name in plugins.CLASSES:
             return plugins.canonical(_text(value))
         if kind is str:
@@ -137,6 +137,13 @@ def _names(value: object) -> tuple[str, ...]:
     if isinstance(value, str):
         value = [name.strip(" '\"") for name in value.strip(" []").split(",") if name.strip()]
     return _words(value)
+
+
+def _keys(value: object) -> tuple[str, ...]:
+    """Their order means nothing, and a `Tuple` observation's keys are numbers."""
+    if isinstance(value, list | tuple):
+        value = [str(key) if type(key) is int else key for key in value]
+    return tuple(sorted({*_names(value)}))
 
 
 def _words(value: object) -> tuple[str, ...]:

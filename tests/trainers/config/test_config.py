@@ -181,7 +181,7 @@ def test_a_written_config_reads_back_with_every_setting_changed(read, algorithm)
         special |= {f"{signal}_normalize": True, f"{signal}_visual_encoder": "match3"}
     special |= dict.fromkeys(["gail_demos", "cloning_demos"], ())
     special |= dict.fromkeys(["time_horizon", "cloning_batch_size", "cloning_epochs"], 3)
-    special |= {"cloning_samples": 3}
+    special |= {"cloning_samples": 3, "critic_hidden": (3,), "critic_only": ("a, b", "c.0")}
     special |= {"gumbel_temperature": 2, "support": (-1, 2), "alpha": 2, "entropic_index": 2}
     changed |= {name: value for name, value in special.items() if name in changed}
     config = merge("Hopper-v5", "mujoco", [Layer(changed)])

@@ -22,6 +22,7 @@ from tests.trainers.toys import build, stir, vector
 from trainers import UserError, algorithms
 from trainers.batches import Inputs, SequenceWindow
 from trainers.checkpoint.device import held_by
+from trainers.config.merge import Layer, merge
 from trainers.export.model import to_model
 from trainers.networks.mlp import MLP
 from trainers.optim.adam import Adam
@@ -250,6 +251,12 @@ def test_a_critic_explains_the_rewards_that_only_privileged_values_foretell(trou
 def test_keys_that_cannot_work_are_refused(keys, message):
     with pytest.raises(UserError, match=message):
         trainers.train(Lottery, frames=1, **HIDING | {"critic_only": keys})
+
+
+@pytest.mark.parametrize("keys", ["b,1", "[1, b]", "['b', '1']", ["b", 1], ("1", "b", "b")])
+def test_keys_mean_the_same_however_they_are_written(keys):
+    config = merge("toy", "gymnasium", [Layer({"critic_only": keys})])
+    assert config.settings.critic_only == ("1", "b")
 
 
 def test_a_new_run_takes_both_settings_from_its_checkpoint_and_refuses_others():
