@@ -1,6 +1,7 @@
 """A run's folder: the paths of its files, its lock, and its cleanup."""
 
 import contextlib
+import os
 import re
 import shutil
 import zlib
@@ -125,10 +126,14 @@ class RunFolder:
             lock.release()
 
     def require_unused(self) -> None:
-        """Refuse a run that a trainer is writing to. This adds no lock to a folder without one."""
-        if is_regular_file(self.path / ".lock"):
-            with self.locked():
-                pass
+        """Refuse if a trainer is writing to this run, or to any in it. This adds no lock file."""
+        for folder, folders, files in os.walk(self.path):
+            run = RunFolder(Path(folder))
+            # Other programs have files named .lock too, which locking might empty.
+            is_run = run == self or run.config.name in files or "checkpoints" in folders
+            if is_run and is_regular_file(run.path / ".lock"):
+                with run.locked():
+                    pass
 
     def remove_partial_files(self) -> None:
         """Remove the half-written files of a trainer that was killed."""

@@ -21,6 +21,8 @@ from . import yaml_file
 _NONE = ("none", "null", "~", "")
 _BOOLEANS = {"true": True, "yes": True, "on": True, "1": True}
 _BOOLEANS |= {"false": False, "no": False, "off": False, "0": False}
+# No path can hold these. The other lone surrogates stand for a file name's undecodable bytes.
+_NOT_TEXT = re.compile(r"[\0\ud800-\udc7f\udd00-\udfff]")
 _MAX_ITEMS = 100
 _MAX_MAGNITUDE = 1e30  # well within the float32 of networks and of Unity's parameters
 # Settings and flags that name a file. No shell expands the ~ in --flag=~/x or in a config file.
@@ -37,6 +39,9 @@ def convert(field: Setting, value: object, label: str) -> Any:
     is_free_text = kind is str and field.name not in plugins.SETTINGS
     if is_optional and (value is None or (_word(value) in _NONE and not is_free_text)):
         return None
+    for item in value if isinstance(value, list | tuple) else [value]:
+        if isinstance(item, str) and field.name != "info":  # a note, which names nothing
+            require_text(item, label)
     try:
         if field.name in ("demos", "gail_demos", "cloning_demos"):
             return tuple(absolute(store.resolve(name)) for name in _paths(value, label))
@@ -67,6 +72,11 @@ def convert(field: Setting, value: object, label: str) -> Any:
         wanted = _describe(kind, field.low, field.high)
         given = repr(value) if len(repr(value)) < 60 else f"{repr(value)[:60]}..."
         raise UserError(f"{label} must be {wanted}, not {given}.") from None
+
+
+def require_text(text: str, label: str) -> None:
+    if found := _NOT_TEXT.search(text):
+        raise UserError(f"{label} has the character {found[0]!r}, which no name can. Remove it.")
 
 
 def mapping(value: object, label: str) -> Mapping[str, Any]:

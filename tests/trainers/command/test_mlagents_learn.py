@@ -276,6 +276,36 @@ def test_force_leaves_a_run_in_place_if_it_is_in_use_or_the_new_one_fails(learn,
     assert ([path.name for path in Path("results").iterdir()], stored("a")["frames"]) == (["a"], 8)
 
 
+def test_force_leaves_a_folder_in_place_while_a_run_inside_it_is_in_use(troupe):
+    line = "-e CartPole-v1 -c 1 -t 1 --set rollout=4 --set video_seconds=0 --set eval_episodes=0"
+    assert troupe(f"{line} --run-id sweep/lr/1")[0] == 0
+    Path("results/sweep/other").mkdir()
+    Path("results/sweep/other/.lock").write_text("another program's")
+    with RunFolder(Path("results/sweep/lr/1")).locked():
+        status, _, err = troupe(f"{line} --run-id sweep --force")
+    assert (status, f"is writing to {Path('results/sweep/lr/1')}" in err) == (2, True)
+    assert [path.name for path in Path("results").iterdir()] == ["sweep"]
+    assert troupe(f"{line} --run-id sweep --force")[0] == 0
+    assert Path("results/sweep-old-1/other/.lock").read_text() == "another program's"
+
+
+@pytest.mark.parametrize("escape", [r"\0", r"\ud800"])
+@pytest.mark.parametrize(
+    "key",
+    [
+        *(f"checkpoint_settings/{key}" for key in ("run_id", "results_dir", "initialize_from")),
+        *("env_settings/env_path", "default_settings/init_path"),
+    ],
+)
+def test_a_path_with_a_character_that_none_can_have_is_refused(troupe, key, escape):
+    section, name = key.split("/")
+    Path("c.yaml").write_text(
+        f'behaviors: {{A: {{max_steps: 8}}}}\n{section}: {{{name}: "a{escape}"}}'
+    )
+    status, _, err = troupe("c.yaml")
+    assert (status, name in err, "has the character" in err) == (2, True, True), err
+
+
 def test_each_behavior_starts_from_its_own_init_path_or_else_from_initialize_from(learn):
     for name in "ab":
         learn(f"--run-id {name} --seed {ord(name)}", behaviors="AB")
