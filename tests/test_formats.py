@@ -179,6 +179,16 @@ def test_stored_demonstrations_are_read_whole(version):
         assert episode.actions.ravel().tolist() == wanted.tolist()
 
 
+def test_stored_demonstrations_without_actions_have_the_same_observations():
+    whole, seen = (
+        reading.read(str(FORMATS / f"demonstrations/{name}.npz")).episodes
+        for name in ("v2", "v2-no-actions")
+    )
+    for old, new in zip(whole, seen, strict=True):
+        assert old.observations[0].tolist() == new.observations[0].tolist()
+        assert (new.has_actions, len(new.actions)) == (False, 4)
+
+
 @pytest.mark.parametrize("run", ["v3/replay", "v4/teams", "v4/bc", "v8/duel"])
 def test_a_stored_run_without_its_config_file_has_the_same_networks(troupe, run):
     def networks():

@@ -135,11 +135,15 @@ class Episode(NamedTuple):
     """T decisions. Observations and masks have one more row, for the final state."""
 
     observations: list[np.ndarray]  # for each sensor
-    actions: np.ndarray  # [T, continuous + branches], in the environment's units
+    actions: np.ndarray  # [T, continuous + branches], in the environment's units; or [T, 0]
     terminated: bool
     masks: np.ndarray | None = None
     rewards: np.ndarray | None = None  # [T], which no algorithm learns from
     in_space_order: bool = False  # a Tuple or Dict action is in its own order, not continuous first
+
+    @property
+    def has_actions(self) -> bool:
+        return 0 not in self.actions.shape[1:]
 
     def part(self, start: int, stop: int) -> "Episode":
         """The decisions from `start` to `stop`, as a truncated episode."""

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .episodes import FORMATS_PAGE, InvalidFile, as_flags, require_size
+from .episodes import FORMATS_PAGE, InvalidFile, as_flags, no_actions, require_size
 
 _ALIASES = {
     "observations": r"obs|observations?|states?",
@@ -27,6 +27,7 @@ _COPY_IDS = r"(env|agent|worker)_ids?"
 _UNUSED = (
     r"(.*_)?(rew(ard)?|return|score|success|info|log_?prob|value|seed|length|id|env)s?([_/].*)?"
 )
+_REWARDS = r"rew(ard)?s?"
 _BY_POSITION = {2: (), 3: (), 4: ("done",), 5: ("terminated", "truncated")}  # after the rewards
 _MAX_DEPTH, _MAX_KEY_LENGTH = 6, 60
 _ITEM_BYTES = 40  # numpy's temporary memory for each item of a list that it converts
@@ -71,18 +72,20 @@ class ArrayBuilder:
 def is_record(data: Any) -> bool:
     """Whether `data` has the form of an episode, or of several concatenated ones."""
     if isinstance(data, list) and len(data) in _BY_POSITION:
-        return all(isinstance(column, list | np.ndarray) for column in data[:2])
+        columns = data[:1] if data[1] is None else data[:2]
+        return all(isinstance(column, list | np.ndarray) for column in columns)
     return isinstance(data, dict) and any(map(name_of, data))
 
 
 def columns_of(record: Any, arrays: ArrayBuilder) -> dict[str, np.ndarray]:
-    """Each column has its name in `_ALIASES`, and a row per action, or one more observation."""
+    """Each column has its name in `_ALIASES`, and a row per step, or one more observation."""
     named = _by_name(record) if isinstance(record, dict) else _by_position(record, arrays)
     columns = {name: arrays.make(column, name) for name, column in named.items()}
     for name in ("observations", "actions"):
         if name not in columns or not columns[name].ndim:
             raise InvalidFile(f"has no list of {name}")
     count, observations = len(columns["actions"]), columns["observations"]
+    unit = "actions" if columns["actions"].shape[1:] != (0,) else "steps"
     for name, values in columns.items():
         if name in _FLAGS:
             flags = as_flags(values, name)
@@ -92,7 +95,7 @@ def columns_of(record: Any, arrays: ArrayBuilder) -> dict[str, np.ndarray]:
         rows = len(np.atleast_1d(values))
         if rows != count and not (values is observations and rows == count + 1):
             label = f"{name} flags" if name in _FLAGS else name
-            raise InvalidFile(f"has {rows} {label} for {count} actions")
+            raise InvalidFile(f"has {rows} {label} for {count} {unit}")
     if columns.get("next_observations", observations).shape[1:] != observations.shape[1:]:
         raise InvalidFile("has next_observations that are not shaped as its observations are")
     return {name: np.atleast_1d(values) for name, values in columns.items()}
@@ -114,12 +117,36 @@ def _by_name(record: dict[Any, Any]) -> dict[str, Any]:
         elif not re.fullmatch(_UNUSED, text.lower()):
             raise InvalidFile(f"has a key {text!r}, which {FORMATS_PAGE} does not list,")
     named = {name: record[key] for name, key in keys.items()}
-    actions = named.get("actions")
-    is_list = isinstance(actions, list) or (isinstance(actions, np.ndarray) and actions.ndim)
+    if named.get("actions") is None:
+        named["actions"] = no_actions(_steps(record, _length(named.get("observations"))))
     implied: dict[str, Any] = {}
-    for name, flags in _implied_flags(record, len(named["actions"]) if is_list else 0):
+    for name, flags in _implied_flags(record, _length(named["actions"])):
         implied[name] = np.logical_or(implied.get(name, False), flags)
     return implied | named
+
+
+def _steps(record: dict[Any, Any], observations: int) -> int:
+    """Without actions, the last observation is final, unless a column has a step for that too."""
+    counts, lengths = set[int](), {}
+    for key, column in record.items():
+        text = str(key)[:_MAX_KEY_LENGTH].lower()
+        if re.fullmatch(_LENGTHS, text) and len(items := _items(column)) > 1:
+            if all(isinstance(item, int) for item in items) and len(items) < observations - 1:
+                lengths[key] = sum(items)
+        elif re.fullmatch(f"{_REWARDS}|infos?|{_EPISODE_IDS}|{_COPY_IDS}", text) or (
+            name_of(key) not in (None, "observations", "action_masks")
+        ):
+            counts.add(_length(column))
+    steps = observations if observations in {*counts, *lengths.values()} else observations - 1
+    for key, total in lengths.items():
+        if total != steps:  # its episodes would be read as one
+            raise InvalidFile(f"has {observations} observations, but {key!r} adds up to {total},")
+    return max(steps, 0)
+
+
+def _length(column: Any) -> int:
+    is_list = isinstance(column, list) or (isinstance(column, np.ndarray) and column.ndim)
+    return len(column) if is_list else 0
 
 
 def _implied_flags(record: dict[Any, Any], count: int) -> Iterator[tuple[str, list[bool]]]:
@@ -157,8 +184,10 @@ def _by_position(record: list[Any], arrays: ArrayBuilder) -> dict[str, Any]:
         raise InvalidFile("has flags as the third item, where rewards should come before them,")
     if rest[1:] and arrays.make(rest[0], "rewards").squeeze().ndim > 1:
         raise InvalidFile("has something other than rewards as the third item")
-    flags = zip(_BY_POSITION[len(record)], rest[1:], strict=True)
-    return {"observations": observations, "actions": actions, **dict(flags)}
+    flags = dict(zip(_BY_POSITION[len(record)], rest[1:], strict=True))
+    if actions is None:
+        actions = no_actions(_steps({"rewards": rest and rest[0], **flags}, _length(observations)))
+    return {"observations": observations, "actions": actions, **flags}
 
 
 def _is_boolean(column: Any) -> bool:

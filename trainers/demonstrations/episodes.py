@@ -50,7 +50,8 @@ class Demonstrations:
                 raise InvalidFile("was made for other spaces: its actions have other bounds")
             chosen = [_by_name(episode, self.sensors, spec) for episode in self.episodes]
             episodes = [_converted(episode, spec, raw=not self.spec) for episode in chosen]
-            _require_near_bounds(np.concatenate([episode.actions for episode in episodes]), spec)
+            if actions := [episode.actions for episode in episodes if episode.has_actions]:
+                _require_near_bounds(np.concatenate(actions), spec)
             return episodes
         except InvalidFile as problem:
             raise UserError(
@@ -77,6 +78,19 @@ def files_for(
         unclaimed = [file for owner, file in owners if owner not in others]
         files = named or [file for file in unclaimed if not file.spec or file.spec.fits(spec)]
     return files
+
+
+def require_actions(files: Sequence[Demonstrations], learner: str, fix: str) -> None:
+    for file in files:
+        if lacking := sum(not episode.has_actions for episode in file.episodes):
+            total = len(file.episodes)
+            where = f" in {lacking} of its {total} episodes" if lacking < total else ""
+            raise UserError(f"{file.source} has no actions{where}, and {learner} needs them. {fix}")
+
+
+def no_actions(steps: int) -> np.ndarray:
+    """The `actions` of an episode that holds only observations."""
+    return np.zeros((steps, 0), np.float32)
 
 
 def require_size(size: float) -> None:
@@ -106,6 +120,8 @@ def _converted(episode: Episode, spec: Spec, raw: bool) -> Episode:
         raise InvalidFile(f"has {count} {'sensors' if count > 1 else 'sensor'}")
     sensors = zip(episode.observations, spec.observations.values(), strict=True)
     observations = [_observations(*pair) for pair in sensors]
+    if not episode.has_actions:
+        return Episode(observations, no_actions(len(episode.actions)), episode.terminated)
     actions, masks = _actions(episode, spec, raw), episode.masks
     if masks is not None:
         if masks.shape[1:] != (sum(spec.branches),):

@@ -20,7 +20,7 @@ from ..errors import is_read_failure
 from ..files import atomic_writer
 from . import pickles, records
 from .columns import name_of
-from .episodes import FORMATS_PAGE, Demonstrations, InvalidFile, as_flags, require_size
+from .episodes import FORMATS_PAGE, Demonstrations, InvalidFile, as_flags, no_actions, require_size
 from .migrations import VERSION, upgraded
 
 _MAX_WIDTH = 2**20  # for inputs that take no space in the file, such as a one-hot category
@@ -151,7 +151,8 @@ def _parse_native(source: str, entries: Mapping[str, Any]) -> Demonstrations:
         split(name, extra) if name in entries else itertools.repeat(None)
         for name, extra in (("masks", 1), ("rewards", 0))
     ]
-    fields = map(list, sensors), split("actions", 0), map(bool, terminated), *optional
+    actions = map(no_actions, lengths) if entries.get("actions") is None else split("actions", 0)
+    fields = map(list, sensors), actions, map(bool, terminated), *optional
     episodes = [*map(Episode, *fields)]
     about = json.loads(entries["about"].item()) if "about" in entries else {}
     spec = _spec(about["layout"], entries) if "layout" in about else None

@@ -16,7 +16,10 @@ from .tape import NOWHERE
 
 
 class ExpertBuffer:
-    """Its `choices` are actions, with continuous ones in [-1, 1]. Its rewards are all 0."""
+    """Its `choices` are actions, with continuous ones in [-1, 1]. Its rewards are all 0.
+
+    Unless every episode has actions, its `choices` are all 0 too.
+    """
 
     STATE = state_keys("random")
 
@@ -26,6 +29,13 @@ class ExpertBuffer:
         self.random = np.random.default_rng(seed)
         self._columns = dataclasses.replace(columns, choices=columns.spec.action_width, extras={})
         self._pipeline = pipeline
+        self.has_actions = all(episode.has_actions for episode in episodes)
+        # Files that lack an episode's final observation repeat the one before.
+        self.has_terminal_observations = not any(
+            episode.terminated and _repeats_last(episode) for episode in episodes
+        )
+        if not self.has_actions:
+            episodes = [*map(_without_repeat, episodes)]
         self._set_episodes(episodes)
 
     def __len__(self) -> int:
@@ -67,10 +77,11 @@ class ExpertBuffer:
         ring.next = np.arange(1, size + 1, dtype=np.int32)
         ring.next[lasts] = NOWHERE
         ring.previous = np.arange(-1, size - 1, dtype=np.int32)  # `backward` checks by `next`
-        center, scale, low, high = (bound.numpy() for bound in action_range(spec))
-        actions = np.concatenate([episode.actions for episode in episodes]).clip(low, high)
         ring.choices = np.zeros((size, spec.action_width), np.float32)
-        ring.choices[ring.next != NOWHERE] = (actions - center) / np.where(scale > 0, scale, 1)
+        if self.has_actions:
+            center, scale, low, high = (bound.numpy() for bound in action_range(spec))
+            actions = np.concatenate([episode.actions for episode in episodes]).clip(low, high)
+            ring.choices[ring.next != NOWHERE] = (actions - center) / np.where(scale > 0, scale, 1)
         ring.terminal = np.zeros(size, bool)
         ring.terminal[lasts] = [episode.terminated for episode in episodes]
         ring.rewards = np.zeros(size, np.float32)
@@ -87,6 +98,17 @@ class ExpertBuffer:
         self._episodes, self._last_rows = episodes, lasts
         self._decision_rows = np.delete(np.arange(lasts[-1] + 1), lasts)
         vars(self).pop("_ring", None)
+
+
+def _repeats_last(episode: Episode) -> bool:
+    return all(np.array_equal(values[-1:], values[-2:-1]) for values in episode.observations)
+
+
+def _without_repeat(episode: Episode) -> Episode:
+    """A truncated episode without a last step that would show the expert standing still."""
+    steps = len(episode.actions)
+    is_kept = episode.terminated or steps == 1 or not _repeats_last(episode)
+    return episode if is_kept else episode.part(0, steps - 1)
 
 
 @functools.lru_cache(16)

@@ -48,6 +48,17 @@ def adapted(saved: State, fresh: State, behavior: str) -> State:
     return saved | {"reward_transforms": transforms, "algorithm": algorithm}
 
 
+def for_demonstrations(saved: State, gail: Any, behavior: str) -> State:
+    """`saved`, without a discriminator for actions if `gail` reads none now, or the reverse."""
+    transforms = dict(saved.get("reward_transforms", {}))
+    if not (gail and "discriminator" in (stored := transforms.pop("gail", {}))):
+        return saved
+    if _shapes(stored["discriminator"]) == _shapes(gail.discriminator.state_dict()):
+        return saved
+    warn(f"The discriminator of {behavior} has other inputs now, so it starts afresh.")
+    return saved | {"reward_transforms": transforms}
+
+
 def _with_heads(saved: Any, fresh: Any) -> Any:
     """Each head has consecutive rows of an output layer, and of its returns' statistics."""
     if _shapes(saved) == _shapes(fresh):
@@ -68,4 +79,4 @@ def _with_heads(saved: Any, fresh: Any) -> Any:
 def _shapes(state: Any) -> Any:
     if isinstance(state, dict):
         return {key: _shapes(part) for key, part in state.items()}
-    return state.shape if isinstance(state, Tensor) else None
+    return getattr(state, "shape", None)  # of a tensor, which may still be in its file

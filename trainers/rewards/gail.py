@@ -1,5 +1,10 @@
-"""The reward of generative adversarial imitation (Ho and Ermon 2016, arXiv 1606.03476)."""
+"""The reward of generative adversarial imitation (Ho and Ermon 2016, arXiv 1606.03476).
 
+The discriminator reads (s, a). If the demonstrations have no actions, it reads (s, s') instead
+(GAIfO, Torabi et al. 2018, arXiv 1807.06158).
+"""
+
+from dataclasses import replace
 from typing import cast
 
 import torch
@@ -7,6 +12,7 @@ from torch import Tensor
 from torch.nn.functional import softplus
 
 from ..batches import Inputs, Rollout, horizon, minibatches, one_hot_actions
+from ..contract import Spec
 from ..experience.expert import ExpertBuffer
 from ..networks.discriminator import Discriminator
 from ..optim.adam import Adam
@@ -39,9 +45,12 @@ class GAILReward:
         assert expert
         self.settings, self.generator = settings, generator
         self._spec, self._to_actions, self._expert = policy.spec, policy.to_actions, expert
-        width, own = policy.spec.one_hot_width + 1, network_settings(settings, "gail")
+        self._reads_next = settings.gail_actions and not expert.has_actions
+        spec, width = policy.spec, policy.spec.one_hot_width + 1
+        if self._reads_next:
+            spec, width = _with_next_sensors(spec), 1
         kind = VariationalDiscriminator if settings.gail_vail else Discriminator
-        self.discriminator = kind(policy.spec, own, width, generator)
+        self.discriminator = kind(spec, network_settings(settings, "gail"), width, generator)
         self.discriminator.inputs = self._read = SignalInputs(policy, settings.gail_normalize)
         loss = self.variational_loss if settings.gail_vail else self.loss
         self.optimizer = Adam(self.discriminator, loss, settings)
@@ -87,7 +96,8 @@ class GAILReward:
         settings = self.settings
         for own in minibatches(samples, settings.batch_size, self.generator):
             demos = self._expert.sample(len(own[1]))
-            expert = self._samples(demos.inputs, demos.choices, demos.discounts == 0)
+            effects = demos.next_inputs if self._reads_next else demos.choices
+            expert = self._samples(demos.inputs, effects, demos.discounts == 0)
             if settings.gail_vail:
                 self._variational_step(expert, own, metrics)
             else:
@@ -102,13 +112,34 @@ class GAILReward:
         metrics |= {"gail_kl": information.item(), "gail_beta": vail.multiplier.item()}
 
     def _own_samples(self, rollout: Rollout) -> Samples:
-        return self._samples(rollout.inputs, self._to_actions(rollout.choices), rollout.terminal)
+        effects = rollout.next_inputs if self._reads_next else self._to_actions(rollout.choices)
+        return self._samples(rollout.inputs, effects, rollout.terminal)
 
-    def _samples(self, inputs: Inputs, actions: Tensor, terminal: Tensor) -> Samples:
-        settings, terminal = self.settings, terminal.float()
-        actions = one_hot_actions(actions, self._spec) * settings.gail_actions
-        pairs = self._read(inputs).extended(torch.cat([actions, terminal[:, None]], 1))
+    def _samples(self, inputs: Inputs, effects: Inputs | Tensor, terminal: Tensor) -> Samples:
+        """`effects` are the next observations, or else the actions."""
+        settings, now = self.settings, self._read(inputs)
+        if isinstance(effects, Inputs):
+            later = self._read(effects)
+            if not self._expert.has_terminal_observations:  # or that alone would mark the learner
+                later = _where(terminal, now, later)
+            pairs = Inputs(now.vector, now.sensors + later.sensors).extended(later.vector)
+        else:
+            pairs = now.extended(one_hot_actions(effects, self._spec) * settings.gail_actions)
         gamma = next(
             (h.gamma for h in settings.signal_heads() if h.signal == "gail"), settings.gamma
         )
-        return pairs, 1 + (horizon(gamma) - 1) * terminal
+        ends = terminal.float()
+        return pairs.extended(ends[:, None]), 1 + (horizon(gamma) - 1) * ends
+
+
+def _with_next_sensors(spec: Spec) -> Spec:
+    sensors = spec.observations.items()
+    both = {f"{when} {name}": sensor for when in ("this", "next") for name, sensor in sensors}
+    return replace(spec, observations=both)
+
+
+def _where(rows: Tensor, chosen: Inputs, others: Inputs) -> Inputs:
+    """The observations of `chosen` in those `rows` [N], and of `others` in the rest."""
+    pairs = zip((chosen.vector, *chosen.sensors), (others.vector, *others.sensors), strict=True)
+    vector, *sensors = (a.where(rows.view(-1, *[1] * (a.dim() - 1)), b) for a, b in pairs)
+    return Inputs(vector, tuple(sensors))

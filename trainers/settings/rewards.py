@@ -81,7 +81,7 @@ class ImitationSettings:
     gail_weight: float = setting(0.0, "Weight of the GAIL reward; 0 turns it off")
     gail_lr: float = setting(1e-3, "Learning rate of the GAIL discriminator")
     gail_penalty: float = setting(0.1, "Weight of the discriminator's gradient penalty")
-    gail_actions: bool = setting(True, "Give the discriminator actions as well as observations")
+    gail_actions: bool = setting(True, "It sees actions, or next observations if demos have none")
     gail_vail: bool = setting(False, "Give it a variational bottleneck (VAIL)")
     gail_hidden: tuple[int, ...] = setting((), "Its layers, if not hidden", 1, 2**14)
     gail_normalize: bool | None = setting(None, "Normalize its inputs; by default, normalize")

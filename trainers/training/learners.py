@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any, Protocol
 
 from .. import plugins, unity
-from ..batches import Episode
 from ..checkpoint import state
 from ..checkpoint.format import Checkpoint, for_behavior
 from ..checkpoint.mlagents import scene
@@ -13,11 +12,12 @@ from ..checkpoint.policies import require_fit, require_same_networks
 from ..config.run_settings import UNITY
 from ..config.schema import OTHERS, Config, listed, names_for
 from ..contract import Spec, Step, UserError, warn, without_team
-from ..demonstrations.episodes import Demonstrations, episodes_for, files_for
+from ..demonstrations.episodes import Demonstrations, episodes_for, files_for, require_actions
 from ..errors import unknown
 from ..experience import memory_limit
 from ..policies import observed
 from ..rewards import changes
+from ..settings import AlgorithmSettings
 from . import teams
 from .learner import Learner
 from .scores.groups import GroupTracker
@@ -190,9 +190,9 @@ class Learners(dict[str, Learner]):
         self, saved: dict[str, Any], stored: Mapping[str, Any], behavior: str, learner: Learner
     ) -> dict[str, Any]:
         """A learner's state, fitted to any change in the reward signals since it was `stored`."""
-        if not changes.reshape(stored, self._config.behavior(behavior).as_data()):
-            return saved
-        return changes.adapted(saved, state.capture(learner), behavior)
+        if changes.reshape(stored, self._config.behavior(behavior).as_data()):
+            saved = changes.adapted(saved, state.capture(learner), behavior)
+        return changes.for_demonstrations(saved, learner.reward_transforms.get("gail"), behavior)
 
     def _pretrained_name(self, behavior: str) -> str | None:
         """The stored behavior to start from: its namesake on any team, or a lone one that fits."""
@@ -223,30 +223,35 @@ class Learners(dict[str, Learner]):
             if own.demos:  # these files are for it, whatever behavior they name
                 named = zip(config.run.demos, files, strict=True)
                 files, others = [file for name, file in named if name in own.demos], set()
-            episodes = self._episodes(behavior, spec, files, others, "gail_demos")
+            for_gail, for_cloning = (
+                self._files(behavior, spec, files, others, part)
+                for part in ("gail_demos", "cloning_demos")
+            )
+            _check_actions(own.algorithm, own.settings, for_gail, for_cloning)
+            episodes = episodes_for(behavior, spec, for_gail, ())[: config.run.demo_episodes]
             if any(getattr(own.settings, name, ()) for name in ("gail_demos", "cloning_demos")):
-                cloned = self._episodes(behavior, spec, files, others, "cloning_demos")
+                cloned = episodes_for(behavior, spec, for_cloning, ())[: config.run.demo_episodes]
             self._used_demos |= {file.source for file in files_for(behavior, spec, files, others)}
             recorded = [file.spec for file in files_for(behavior, spec, files, others)]
             spec = observed.after_demonstrations(spec, episodes + cloned, recorded)
         return Learner(behavior, spec, config, episodes, team, cloned)
 
-    def _episodes(
+    def _files(
         self,
         behavior: str,
         spec: Spec,
         files: Sequence[Demonstrations],
         others: set[str],
         part: str,
-    ) -> list[Episode]:
-        """Those of `files`, or of the files that the setting `part` names."""
+    ) -> Sequence[Demonstrations]:
+        """Its own among `files`, or else those that the setting `part` names."""
         config = self._config
         if names := getattr(config.behavior(behavior).settings, part, ()):
             by_name = dict(zip(config.run.demos, self._demos, strict=True))
             if missing := [name for name in names if name not in by_name]:
                 raise UserError(f"{part} names {missing[0]}, and demos does not. Add it to demos.")
             files, others = [by_name[name] for name in names], set()
-        return episodes_for(behavior, spec, files, others)[: config.run.demo_episodes]
+        return files_for(behavior, spec, files, others)
 
     def _create(self, behavior: str, spec: Spec) -> Learner:
         """Build a new learner, with any pretrained weights that there are for it."""
@@ -288,6 +293,26 @@ class Learners(dict[str, Learner]):
                 raise state.mismatch(name, f"it lacks {missing}")
             warn(f"The checkpoint has no {missing} for {behavior}, so that starts afresh.")
         return learner
+
+
+def _check_actions(
+    algorithm: str,
+    settings: AlgorithmSettings,
+    for_gail: Sequence[Demonstrations],
+    for_cloning: Sequence[Demonstrations],
+) -> None:
+    """Only GAIL can learn from demonstrations without actions."""
+    has_gail = getattr(settings, "gail_weight", 0)
+    if getattr(settings, "cloning", 0):
+        fix = "Name files with actions in cloning_demos, or set cloning=0 and use gail_weight."
+        require_actions(for_cloning, "cloning", fix)
+    elif not has_gail:
+        fix = "Give --demos a file with actions, or choose -a gail, which needs none."
+        require_actions(for_gail, algorithm, fix)
+    lacking = [file for file in for_gail if not all(each.has_actions for each in file.episodes)]
+    has_some = any(each.has_actions for file in for_gail for each in file.episodes)
+    if has_gail and getattr(settings, "gail_actions", False) and lacking and has_some:
+        warn(f"{lacking[0].source} lacks actions, so GAIL uses those of no demonstration.")
 
 
 def _has_another_critic(saved: Mapping[str, Any], learner: Learner) -> bool:

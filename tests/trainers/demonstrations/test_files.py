@@ -106,7 +106,7 @@ def test_pillboxs_files_are_read_as_numpy_reads_them(task):
     [
         ({"version": 9}, "has format 9, and this troupe reads up to 2"),
         ({"version": None}, "not a file of demonstrations"),
-        ({"actions": None}, "has no entry 'actions'"),
+        ({"lengths": None}, "has no entry 'lengths'"),
         ({"actions": [0, 1]}, "has 2 rows in 'actions', and needs 3"),
         ({"actions": ["a", "b", "c"]}, "other than numbers in 'actions'"),
         ({"actions": [0, 1, 3]}, "has 3 in a discrete action, which runs from 0 to 2"),
