@@ -72,6 +72,14 @@ def duel_scene():
         yield {name: [report] for name in ("poca?team=0", "poca?team=1", "sac?team=0")}
 
 
+def privileged_scene():
+    """For the run named `privileged`, whose policies do not read the sensor Truth."""
+    for tick in range(100):
+        sensors = [vector(tick % 3, name="Truth"), vector(tick / 9)]
+        report = decides(1, reward=tick % 3, observations=sensors)
+        yield {f"{name}?team=0": [report] for name in ("aoc", "td3")}
+
+
 def test_the_current_versions_have_a_stored_run_and_every_algorithm_has_one():
     stored = [yaml.safe_load((run / "config.yaml").read_text()) for run in RUNS]
     sections = [
@@ -129,7 +137,7 @@ def test_stored_teams_and_skills_go_on_with_their_pool(troupe):
     assert {*column("a", "behavior")[len(before) :]} >= {"poca", "oc", "aoc", "ppoc", "ioc"}
 
 
-@pytest.mark.parametrize("version", ["v5", "v6", "v7", "v8", "v9"])
+@pytest.mark.parametrize("version", ["v5", "v6", "v7", "v8", "v9", "v10"])
 def test_a_stored_run_resumes_with_its_history_and_its_experience(troupe, version):
     shutil.copytree(FORMATS / version / "duel", "save_model/a")
     before = column("a", "updates")
@@ -139,6 +147,15 @@ def test_a_stored_run_resumes_with_its_history_and_its_experience(troupe, versio
     assert (status, "anew" in err) == (0, False)
     assert column("a", "updates")[: len(before)] == before
     assert {*column("a", "behavior")[len(before) :]} == {"poca", "sac"}
+
+
+def test_a_stored_run_with_privileged_critics_resumes(troupe):
+    shutil.copytree(FORMATS / "v10/privileged", "save_model/a")
+    before = column("a", "behavior")
+    (player := ScriptedPlayer(free_port(), privileged_scene())).start()
+    status, _, err = troupe(f"--resume --train-frame 40 -p {player.port}")
+    assert (status, err.count("not by the policy")) == (0, 2)
+    assert {*column("a", "behavior")[len(before) :]} == {"aoc", "td3"}
 
 
 def test_a_stored_run_resumes_with_its_evaluations_and_its_best_policy(troupe):
@@ -212,6 +229,21 @@ def test_a_unity_run_of_format_8_takes_nothing_new_from_its_preset(troupe):
     poca = yaml.safe_load(troupe("--resume --print-config")[1])["behaviors"]["poca"]
     assert poca.items() >= stored.items()
     assert poca["std_end"] is None
+
+
+@pytest.mark.parametrize("run", ["v2/group/seed-0", "v3/replay", "v9/duel"])
+@pytest.mark.parametrize("has_file", [True, False])
+def test_a_preset_gives_an_earlier_run_no_other_critic(troupe, monkeypatch, run, has_file):
+    shutil.copytree(FORMATS / run, "save_model/a")
+    if not has_file:
+        Path("save_model/a/config.yaml").unlink()
+    new = {"critic_only": ["privileged"], "critic_hidden": [9]}
+    monkeypatch.setattr(presets, "matching", lambda *_: [new | {"ppo": new, "sac": new}])
+    status, out, _ = troupe("--resume --print-config")
+    config = yaml.safe_load(out)
+    assert status == 0
+    for section in [config, *config.get("behaviors", {}).values()]:
+        assert not any(map(section.get, new))
 
 
 def test_a_run_of_format_1_keeps_all_of_its_checkpoints(troupe):

@@ -4,20 +4,20 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Protocol
 
-from .. import plugins, unity
+from .. import plugins, privileged, unity
 from ..checkpoint import state
 from ..checkpoint.format import Checkpoint, for_behavior
 from ..checkpoint.mlagents import scene
 from ..checkpoint.policies import require_fit, require_same_networks
+from ..config.demos import check_actions
 from ..config.run_settings import UNITY
 from ..config.schema import OTHERS, Config, listed, names_for
 from ..contract import Spec, Step, UserError, warn, without_team
-from ..demonstrations.episodes import Demonstrations, episodes_for, files_for, require_actions
+from ..demonstrations.episodes import Demonstrations, episodes_for, files_for
 from ..errors import unknown
 from ..experience import memory_limit
 from ..policies import observed
 from ..rewards import changes
-from ..settings import AlgorithmSettings
 from . import teams
 from .learner import Learner
 from .scores.groups import GroupTracker
@@ -99,6 +99,8 @@ class Learners(dict[str, Learner]):
                 self[behavior].move_to(self._device, self._bf16)
             policy = self[behavior].policy
             require_fit(policy.spec, behavior, spec)
+            if policy.view:  # a resumed run stores the names that its sensors have now
+                privileged.require_usable(policy.settings.critic_only, behavior, spec)
             policy.spec = self[behavior].acting_policy.spec = unity.in_scene(policy.spec, spec)
             policy.apply_fixed_std()
             self._appeared.add(behavior)
@@ -227,7 +229,7 @@ class Learners(dict[str, Learner]):
                 self._files(behavior, spec, files, others, part)
                 for part in ("gail_demos", "cloning_demos")
             )
-            _check_actions(own.algorithm, own.settings, for_gail, for_cloning)
+            check_actions(own.algorithm, own.settings, for_gail, for_cloning)
             episodes = episodes_for(behavior, spec, for_gail, ())[: config.run.demo_episodes]
             if any(getattr(own.settings, name, ()) for name in ("gail_demos", "cloning_demos")):
                 cloned = episodes_for(behavior, spec, for_cloning, ())[: config.run.demo_episodes]
@@ -293,26 +295,6 @@ class Learners(dict[str, Learner]):
                 raise state.mismatch(name, f"it lacks {missing}")
             warn(f"The checkpoint has no {missing} for {behavior}, so that starts afresh.")
         return learner
-
-
-def _check_actions(
-    algorithm: str,
-    settings: AlgorithmSettings,
-    for_gail: Sequence[Demonstrations],
-    for_cloning: Sequence[Demonstrations],
-) -> None:
-    """Only GAIL can learn from demonstrations without actions."""
-    has_gail = getattr(settings, "gail_weight", 0)
-    if getattr(settings, "cloning", 0):
-        fix = "Name files with actions in cloning_demos, or set cloning=0 and use gail_weight."
-        require_actions(for_cloning, "cloning", fix)
-    elif not has_gail:
-        fix = "Give --demos a file with actions, or choose -a gail, which needs none."
-        require_actions(for_gail, algorithm, fix)
-    lacking = [file for file in for_gail if not all(each.has_actions for each in file.episodes)]
-    has_some = any(each.has_actions for file in for_gail for each in file.episodes)
-    if has_gail and getattr(settings, "gail_actions", False) and lacking and has_some:
-        warn(f"{lacking[0].source} lacks actions, so GAIL uses those of no demonstration.")
 
 
 def _has_another_critic(saved: Mapping[str, Any], learner: Learner) -> bool:
