@@ -48,9 +48,9 @@ def adapted(saved: State, fresh: State, behavior: str) -> State:
     return saved | {"reward_transforms": transforms, "algorithm": algorithm}
 
 
-def for_demonstrations(saved: State, gail: Any, behavior: str) -> State:
-    """`saved`, without a discriminator for actions if `gail` reads none now, or the reverse."""
-    transforms = dict(saved.get("reward_transforms", {}))
+def for_demonstrations(saved: State, current: Mapping[str, Any], behavior: str) -> State:
+    """`saved`, without its discriminator if that in `current` has other inputs."""
+    transforms, gail = dict(saved.get("reward_transforms", {})), current.get("gail")
     if not (gail and "discriminator" in (stored := transforms.pop("gail", {}))):
         return saved
     if _shapes(stored["discriminator"]) == _shapes(gail.discriminator.state_dict()):

@@ -194,7 +194,7 @@ class Learners(dict[str, Learner]):
         """A learner's state, fitted to any change in the reward signals since it was `stored`."""
         if changes.reshape(stored, self._config.behavior(behavior).as_data()):
             saved = changes.adapted(saved, state.capture(learner), behavior)
-        return changes.for_demonstrations(saved, learner.reward_transforms.get("gail"), behavior)
+        return changes.for_demonstrations(saved, learner.reward_transforms, behavior)
 
     def _pretrained_name(self, behavior: str) -> str | None:
         """The stored behavior to start from: its namesake on any team, or a lone one that fits."""

@@ -19,6 +19,7 @@ from trainers.rewards.gail import GAILReward
 from trainers.training import collector
 
 slow = pytest.mark.slow
+VAIL = {"gail_vail": True, "updates": 50, "lr": 1e-3, "gail_lr": 3e-3, "gamma": 0}
 
 
 def without_actions(path):
@@ -54,7 +55,7 @@ class Ring(gymnasium.Env):
     [
         ("gail", 1, {}),
         ("gail", -1, {}),
-        pytest.param("gail", 1, {"gail_vail": True}, marks=slow),
+        pytest.param("gail", 1, VAIL, marks=slow),
         pytest.param(
             "gail", 1, {"overlap": True, "rnn": True, "memory_size": 4, "updates": 30}, marks=slow
         ),
