@@ -1,11 +1,12 @@
 """Checking and reading the demonstrations that a config names."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
-from ..contract import UserError
-from ..demonstrations.episodes import Demonstrations
+from ..contract import UserError, warn
+from ..demonstrations.episodes import Demonstrations, require_actions
 from ..demonstrations.unity import UnityDemonstrations
+from ..settings import AlgorithmSettings
 from .run_settings import PREPROCESSING
 from .schema import Config
 
@@ -36,6 +37,26 @@ def read_all(config: Config, read: Read) -> tuple[Demonstrations, ...]:
     if not config.player:
         return files
     return tuple(UnityDemonstrations.of(file, config.player.recorded_on) for file in files)
+
+
+def check_actions(
+    algorithm: str,
+    settings: AlgorithmSettings,
+    for_gail: Sequence[Demonstrations],
+    for_cloning: Sequence[Demonstrations],
+) -> None:
+    """Only GAIL can learn from demonstrations without actions."""
+    has_gail = getattr(settings, "gail_weight", 0)
+    if getattr(settings, "cloning", 0):
+        fix = "Name files with actions in cloning_demos, or set cloning=0 and use gail_weight."
+        require_actions(for_cloning, "cloning", fix)
+    elif not has_gail:
+        fix = "Give --demos a file with actions, or choose -a gail, which needs none."
+        require_actions(for_gail, algorithm, fix)
+    lacking = [file for file in for_gail if not all(each.has_actions for each in file.episodes)]
+    has_some = any(each.has_actions for file in for_gail for each in file.episodes)
+    if has_gail and getattr(settings, "gail_actions", False) and lacking and has_some:
+        warn(f"{lacking[0].source} lacks actions, so GAIL uses those of no demonstration.")
 
 
 def _imitating_algorithms(config: Config) -> list[str]:
