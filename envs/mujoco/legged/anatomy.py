@@ -9,10 +9,10 @@ import numpy as np
 from ... import arguments
 from ...batch import Array
 from ...errors import UserError
-from ...typos import intended
+from .pose import bend_knees, find_rest_pose
 from .scene import can_collide, is_ground
+from .tree import ancestors, find_base, lookup
 
-_REST_KEYFRAMES = ("home", "stand", "standing", "rest", "default")
 _SOLE = 0.1  # a foot reaches this near the lowest point, as a share of the base's height
 _LEVEL, _FAR = "troupe/level", 1e3  # a plane far below, to measure heights from
 
@@ -58,8 +58,20 @@ def find_anatomy(
         name=_LEVEL, type=plane, size=(0, 0, 1), pos=(0, 0, -_FAR), contype=0, conaffinity=0
     )
     model = probe.compile()
-    data, root = mujoco.MjData(model), find_base(model, base)
-    data.qpos, source = _rest_pose(model, keyframe, rest_pose)
+    root, (qpos, source) = find_base(model, base), find_rest_pose(model, keyframe, rest_pose)
+    anatomy = _standing(model, root, feet, qpos, source)
+    if keyframe is None and not rest_pose:
+        bent = bend_knees(model, anatomy.qpos, [foot.body for foot in anatomy.feet], anatomy.height)
+        if bent is not None:
+            return _standing(model, root, feet, bent, f"{source}, with the knees bent")
+    return anatomy
+
+
+def _standing(
+    model: mujoco.MjModel, root: int, feet: Sequence[str], qpos: Array, source: str
+) -> Anatomy:
+    data = mujoco.MjData(model)
+    data.qpos = qpos
     mujoco.mj_kinematics(model, data)
     geoms = np.flatnonzero(can_collide(model) & (model.body_rootid[model.geom_bodyid] == root))
     if not geoms.size:
@@ -75,59 +87,9 @@ def find_anatomy(
         )
     found = tuple(_foot(model, data, root, own, lowest, height) for own in groups.values())
     qpos = data.qpos.copy()
-    ground = _ground_height(model, data, root, [point for point in lowest.values()])
+    ground = _ground_height(model, data, root, [*lowest.values()])
     qpos[model.jnt_qposadr[model.body_jntadr[root]] + 2] += ground - floor
     return Anatomy(root, qpos, source, height, found)
-
-
-def find_base(model: mujoco.MjModel, name: str | None = None) -> int:
-    """Return the body with a free joint that is named, or else that which carries most joints."""
-    free = model.jnt_bodyid[model.jnt_type == int(mujoco.mjtJoint.mjJNT_FREE)]
-    if not free.size:
-        raise UserError(
-            "The model has no free base. Add <freejoint/> to its trunk, or for a robot that is "
-            "fixed in place, write an envs.MujocoTask."
-        )
-    if name is not None:
-        return lookup("base", name, {model.body(body).name: int(body) for body in free})
-    return int(free[np.argmax([(model.body_rootid[model.jnt_bodyid] == b).sum() for b in free])])
-
-
-def lookup(setting: str, name: object, choices: Mapping[str, int]) -> int:
-    if isinstance(name, str) and name and name in choices:
-        return choices[name]
-    names = [*filter(None, choices)]
-    meant = intended(str(name), names)
-    advice = f"Did you mean '{meant}'?" if meant else f"Choose from: {', '.join(names) or 'none'}."
-    raise UserError(f"{setting} names '{name}', which the model does not have there. {advice}")
-
-
-def ancestors(model: mujoco.MjModel, body: int) -> list[int]:
-    """List a body and those above it, up to but without the world."""
-    return [int(body), *ancestors(model, model.body_parentid[body])] if body else []
-
-
-def _rest_pose(
-    model: mujoco.MjModel, keyframe: str | None, angles: Mapping[str, float]
-) -> tuple[Array, str]:
-    keys = {model.key(key).name: key for key in range(model.nkey)}
-    usual = [name for wanted in _REST_KEYFRAMES for name in keys if name.lower() == wanted]
-    qpos, source = model.qpos0.copy(), "the model's own"
-    if keyframe is not None or keys:
-        name = [*usual, *keys][0] if keyframe is None else keyframe
-        key = keys[name] if keyframe is None else lookup("keyframe", name, keys)
-        qpos, source = model.key_qpos[key].copy(), f"keyframe '{name}'"
-    scalar = np.flatnonzero(model.jnt_type >= int(mujoco.mjtJoint.mjJNT_SLIDE))
-    for joint in scalar[model.jnt_limited[scalar].astype(bool)]:
-        low, high = model.jnt_range[joint]
-        if not low - 0.1 <= qpos[address := model.jnt_qposadr[joint]] <= high + 0.1:
-            qpos[address] = (low + high) / 2
-    addresses = {model.joint(joint).name: int(model.jnt_qposadr[joint]) for joint in scalar}
-    for name, angle in angles.items():
-        if not (arguments.is_number(angle) and abs(angle) < 100):
-            arguments.refuse(f"{name} in rest_pose", "an angle in radians", angle)
-        qpos[lookup("rest_pose", name, addresses)] = angle
-    return qpos, source + (", with rest_pose" if angles else "")
 
 
 def _lowest_point(model: mujoco.MjModel, data: mujoco.MjData, geom: int) -> Array:
@@ -192,7 +154,7 @@ def _foot(
 def _ground_height(
     model: mujoco.MjModel, data: mujoco.MjData, base: int, points: Sequence[Array]
 ) -> float:
-    """Return the highest ground under these points. The model is of no use after this."""
+    """Return the highest ground under these points. It changes how the model is drawn."""
     model.geom_group, model.geom_matid, model.geom_rgba = ~is_ground(model), -1, 1.0
     planes = model.geom_type == int(mujoco.mjtGeom.mjGEOM_PLANE)
     model.geom_size[planes, :2] = 0.0  # a ray would pass the edge that is drawn

@@ -19,6 +19,7 @@ class Servos:
     is_servo: Array  # as it was written, or as it has been made. Any other takes its own control.
     rest: Array  # the action that holds the rest pose
     unit: Array  # the change of action that moves the joint by a radian, or half its range
+    lag: Array  # the seconds by which its damping delays a joint
     bodies: Array  # that it moves, or 0 if it drives no single joint
     # For a motor, the control is kp (action - actuator_length) - kd actuator_velocity. Else 0.
     kp: Array
@@ -82,4 +83,9 @@ def make_servos(
     slope = -bias[is_servo, 1] / gain[is_servo]
     rest[is_servo] = slope * data.actuator_length[is_servo] - bias[is_servo, 0] / gain[is_servo]
     unit[is_servo] = np.where(on_joint[is_servo], np.abs(slope * gear[is_servo]), unit[is_servo])
-    return Servos(is_servo, rest, unit, np.where(on_joint, model.jnt_bodyid[joints], 0), *gains)
+    damping = (
+        on_joint * model.dof_damping[model.jnt_dofadr[joints]] / np.where(on_joint, gear, 1) ** 2
+    )
+    lag = np.where(is_servo, (damping - bias[:, 2]) / np.where(is_servo, -bias[:, 1], 1), np.inf)
+    bodies = np.where(on_joint, model.jnt_bodyid[joints], 0)
+    return Servos(is_servo, rest, unit, lag, bodies, *gains)

@@ -13,15 +13,17 @@ from ...batch import Array
 from ..render.scene import View
 from ..simulation import Simulation
 from ..task import MujocoTask
-from .anatomy import ancestors, find_anatomy
+from .anatomy import find_anatomy
 from .feet import Contacts, Feet, add_sensors
 from .scene import coarsen, read_robot
 from .servos import make_servos
+from .tree import legs
 
 _COMMANDS = ("forward", "sideways", "turning")
 _COMMAND_SECONDS = 5.0
 _STANDING = 0.1  # the share of commands that are to stand still
 _STANCE = 0.55  # the share of a stride that a foot spends on the ground
+_LAG = 0.1  # of a joint behind its actions, at least, in strides
 _WEIGHTS = {
     "velocity": 1.5,
     "turning": 0.7,
@@ -124,18 +126,18 @@ class Legged(MujocoTask):
         ]
         self._gears = np.abs(model.actuator_gear[:, 0]).clip(1e-6)
 
-        legs = [0, *(part for foot in body.feet for part in ancestors(model, foot.body))]
-        shared = set.intersection(*({*ancestors(model, foot.body)} for foot in body.feet))
-        in_legs = np.isin(servos.bodies, [*{*legs} - shared])
+        in_legs = np.isin(servos.bodies, [0, *legs(model, (foot.body for foot in body.feet))])
         reach = servos.unit * np.where(
             servos.is_servo, self.action_scale * (0.3 + 0.7 * in_legs), 1
         )
         self.action_range = servos.rest - reach, servos.rest + reach
-        # As in real sensors: the gyroscope, gravity, the command, angles, speeds, and what is known.
-        scales = [[10] * 3, [3] * 3, [0] * 3, self._gears, 50 * self._gears, [0] * (model.nu + 8)]
+        # As in real sensors: the gyroscope, gravity, angles, speeds, and what is known.
+        scales = [[10] * 3, [3] * 3, self._gears, 50 * self._gears, [0] * (model.nu + 11)]
         self.noise_scales = {"observation": np.concatenate(scales), "privileged": 0.0}
         self._seconds, self._base_name = sim.dt, model.body(body.base).name
         self._mass = model.body_subtreemass[body.base]
+        # A quick servo would follow every jitter of the actions, so its target is smoothed.
+        self._blend = 1 / (1 + np.maximum(_LAG * self._stride - servos.lag, 0) / sim.dt)
         self._weights = _WEIGHTS | dict(self.weights)
         self._commands = np.zeros((sim.copies, 3))
         self._actions = np.zeros((2, sim.copies, model.nu))  # the last, and the one before it
@@ -150,6 +152,9 @@ class Legged(MujocoTask):
         self._choose_commands(sim, ids)
         self._sensed = None
 
+    def act(self, sim: Simulation, actions: Array) -> None:
+        sim.ctrl += self._blend * (actions - sim.ctrl)
+
     def simulate(self, sim: Simulation) -> None:
         sim.advance(self.frame_skip)
         self._sensed = None
@@ -160,10 +165,10 @@ class Legged(MujocoTask):
         sensors = [
             sim.qvel[:, self._dof + 3 : self._dof + 6],
             -sim.xmat[:, self._body.base, 6:],
-            self._commands,
             sim.actuator_length,
             sim.actuator_velocity,
-            self._actions[0],
+            sim.ctrl,
+            self._commands,
             # A stride is about linear in these products, which a network is slow to find.
             *(wave * paces for wave in (np.sin(angle), np.cos(angle))),
         ]
@@ -243,6 +248,7 @@ class Legged(MujocoTask):
         arrays = {
             "qpos": self._body.qpos,
             "rest_action": servos.rest,
+            "blend": self._blend,
             "kp": servos.kp,
             "kd": servos.kd,
         }

@@ -13,8 +13,8 @@ from numpy.random import Generator
 from ... import arguments
 from ...batch import Array
 from ...errors import UserError
-from ..legged.anatomy import find_base, lookup
 from ..legged.scene import read_robot
+from ..legged.tree import find_base, lookup
 from ..render.scene import View
 from ..simulation import Simulation
 from ..task import MujocoTask
@@ -84,6 +84,7 @@ class Mimic(MujocoTask):
 
     def act(self, sim: Simulation, actions: Array) -> None:
         self._offsets = self._reach * actions  # of each joint's target from the clip
+        self._gap_before = self._center_gap(sim)
 
     def simulate(self, sim: Simulation) -> None:
         reference, pd, rows = self._reference, self._pd, self._rows
@@ -95,6 +96,7 @@ class Mimic(MujocoTask):
             np.minimum(rows + 1, reference.length, out=rows)
             if reference.loops and (again := rows == reference.length).any():
                 rows[again] = 0  # each cycle begins where the learner is
+                self._gap_before[again] += reference.center[0] - reference.center[-1]
                 self._origins[again, :2] = (sim.xpos[again, self._root] - reference.root[0])[:, :2]
 
     def observe(self, sim: Simulation) -> Array:
@@ -130,15 +132,22 @@ class Mimic(MujocoTask):
         angles = self._joints.difference(sim.qpos, reference.qpos[rows])[:, self._rotating]
         speeds = (reference.qvel[rows] - sim.qvel)[:, self._rotating]
         ends = reference.ends[rows] + origins[:, None] - sim.xpos[:, self._ends]
-        center = reference.center[rows] + origins - sim.subtree_com[:, self._root]
         terms = {
             "pose": 0.65 * np.exp(-2 * np.square(angles).sum(1)),
             "velocity": 0.1 * np.exp(-0.1 * np.square(speeds).sum(1)),
             "end_effectors": 0.15 * np.exp(-40 * np.square(ends).sum((1, 2))),
-            "center_of_mass": 0.1 * np.exp(-10 * np.square(center).sum(1)),
+            "center_of_mass": 0.1 * np.exp(-10 * np.square(self._center_gap(sim) + origins).sum(1)),
         }
         self._returns += sum(terms.values())
         return terms
+
+    def shaping(self, sim: Simulation, actions: Array) -> Array:
+        """The paper's reward is mostly for the joints, and says little of how to push off."""
+        gap = self._center_gap(sim)
+        errors = self._joints.difference(sim.qpos, self._reference.qpos[self._rows])
+        speed = np.square((gap - self._gap_before) / (0.5 * sim.dt)).sum(1)
+        turn = np.square(errors[:, self._velocity + 3] / 0.25).sum(1)
+        return np.asarray(0.5 / (1 + speed) + 0.25 / (1 + turn) + 0.25 / (1 + (gap[:, 2] / 0.08) ** 2))
 
     def terminated(self, sim: Simulation) -> Array:
         """In training, straying counts as a fall, or it would learn a safer motion than the clip."""
@@ -164,6 +173,10 @@ class Mimic(MujocoTask):
         x, y, _ = sim.subtree_com[0, self._root] + beside / 2
         height = float(self._reference.center[:, 2].mean())
         return poses, View((x, y, height), distance, azimuth, elevation=-10.0)
+
+    def _center_gap(self, sim: Simulation) -> Array:
+        """From the centre of mass to that of the clip, where it was recorded, [copies, 3]."""
+        return np.asarray(self._reference.center[self._rows] - sim.subtree_com[:, self._root])
 
     def _contacts(self, sim: Simulation) -> Array:
         """Count those with the ground, [copies, 1 + feet]: the whole model's, then each foot's."""

@@ -1,0 +1,73 @@
+"""The pose that a robot stands in."""
+
+from collections.abc import Mapping, Sequence
+
+import mujoco
+import numpy as np
+from mujoco import minimize
+
+from ... import arguments
+from ...batch import Array
+from .tree import legs, lookup
+
+_REST_KEYFRAMES = ("home", "stand", "standing", "rest", "default")
+_STRAIGHT = 0.06  # if no joint lifts a foot by this much for a radian, in heights of the base
+_CROUCH = 0.04  # in heights of the base
+
+
+def find_rest_pose(
+    model: mujoco.MjModel, keyframe: str | None, angles: Mapping[str, float]
+) -> tuple[Array, str]:
+    """Return its qpos, and where it is from. A joint that is out of its range goes to the middle."""
+    keys = {model.key(key).name: key for key in range(model.nkey)}
+    usual = [name for wanted in _REST_KEYFRAMES for name in keys if name.lower() == wanted]
+    qpos, source = model.qpos0.copy(), "the model's own"
+    if keyframe is not None or keys:
+        name = [*usual, *keys][0] if keyframe is None else keyframe
+        key = keys[name] if keyframe is None else lookup("keyframe", name, keys)
+        qpos, source = model.key_qpos[key].copy(), f"keyframe '{name}'"
+    scalar = np.flatnonzero(model.jnt_type >= int(mujoco.mjtJoint.mjJNT_SLIDE))
+    for joint in scalar[model.jnt_limited[scalar].astype(bool)]:
+        low, high = model.jnt_range[joint]
+        if not low - 0.1 <= qpos[address := model.jnt_qposadr[joint]] <= high + 0.1:
+            qpos[address] = (low + high) / 2
+    addresses = {model.joint(joint).name: int(model.jnt_qposadr[joint]) for joint in scalar}
+    for name, angle in angles.items():
+        if not (arguments.is_number(angle) and abs(angle) < 100):
+            arguments.refuse(f"{name} in rest_pose", "an angle in radians", angle)
+        qpos[lookup("rest_pose", name, addresses)] = angle
+    return qpos, source + (", with rest_pose" if angles else "")
+
+
+def bend_knees(
+    model: mujoco.MjModel, qpos: Array, feet: Sequence[int], height: float
+) -> Array | None:
+    """Return a pose whose feet are a little nearer the base, or None if there is no need or way.
+
+    A straight leg is a singular pose: no small change of an angle lifts its foot.
+    """
+    data, jacobian = mujoco.MjData(model), np.zeros((3, model.nv))
+    is_hinge = model.jnt_type == int(mujoco.mjtJoint.mjJNT_HINGE)
+    joints = np.flatnonzero(is_hinge & np.isin(model.jnt_bodyid, legs(model, feet)))
+    addresses, data.qpos = model.jnt_qposadr[joints], qpos
+    mujoco.mj_fwdPosition(model, data)
+    mujoco.mj_jacBody(model, data, jacobian, None, feet[0])
+    lifts = np.abs(jacobian[2, model.jnt_dofadr[joints]])
+    if not joints.size or lifts.max() > _STRAIGHT * height:
+        return None
+    places, axes = data.xpos[feet] + (0, 0, _CROUCH * height), data.xmat[feet]
+
+    def errors(angles: Array) -> Array:
+        data.qpos[addresses] = angles
+        mujoco.mj_kinematics(model, data)
+        shifts, turns = (data.xpos[feet] - places) / height, 0.1 * (data.xmat[feet] - axes)
+        return np.concatenate([shifts.ravel(), turns.ravel(), 3e-3 * (angles - qpos[addresses])])
+
+    limited = model.jnt_limited[joints].astype(bool)
+    low, high = np.where(limited, model.jnt_range[joints].T, qpos[addresses] + [[-1], [1]])
+    start = (0.8 * qpos[addresses] + 0.1 * (low + high)).clip(low, high)  # the way that knees bend
+    angles, _ = minimize.least_squares(
+        start, lambda many: np.transpose([*map(errors, many.T)]), (low, high), verbose=0
+    )
+    is_solved = np.abs(errors(angles)[: 3 * len(feet)]).max() < _CROUCH / 2
+    return data.qpos.copy() if is_solved else None
