@@ -18,9 +18,11 @@ import mujoco
 import numpy as np
 from docopt import docopt
 
+import envs
 import trainers
 from envs.batch import Array
-from envs.mujoco.walker.env import BEHAVIOR, GOAL_BONUS, HEAD, HIPS, SUBSTEPS, Walker
+from envs.mujoco.tasks.env import TaskEnv
+from envs.mujoco.walker.task import GOAL_BONUS, HEAD, HIPS, Walker
 
 MIN_LOAD = 60.0  # newtons: a tenth of the body's weight
 
@@ -63,23 +65,23 @@ def contact_load(model: mujoco.MjModel, data: mujoco.MjData, foot: int) -> tuple
     return load, sliding / load if load else 0.0
 
 
-def trace_episodes(walker: Walker, run: str) -> list[Trace]:
+def trace_episodes(walker: TaskEnv, run: str) -> list[Trace]:
     """Each ragdoll's first episode. Each physics step is repeated on a copy, to be measured."""
-    policy, step = trainers.load(run), walker.reset()[BEHAVIOR]
-    model = copy.copy(walker.course.model)
+    policy, step = trainers.load(run), walker.reset()[Walker.behavior]
+    model = copy.copy(walker.sim.model)
     data, traces = mujoco.MjData(model), [Trace() for _ in step.slots]
     playing = set(step.slots.tolist())
     while playing:
         actions: Array = policy.act(step.observations["observation"][len(step.terminated) :])
-        walker.drive(actions)
+        walker.task.act(walker.sim, actions)
         for slot in playing:
-            model.actuator_forcerange = walker.batch.models[slot].actuator_forcerange
-            state = walker.batch.state[slot]
+            model.actuator_forcerange = walker.sim.models[slot].actuator_forcerange
+            state = walker.sim.state[slot]
             mujoco.mj_setState(model, data, state, mujoco.mjtState.mjSTATE_INTEGRATION)
-            for _ in range(SUBSTEPS):
+            for _ in range(Walker.frame_skip):
                 mujoco.mj_step(model, data)
                 traces[slot].record(model, data)
-        step = walker.step({BEHAVIOR: actions})[BEHAVIOR]
+        step = walker.step({Walker.behavior: actions})[Walker.behavior]
         for row, slot in enumerate(step.slots.tolist()):
             if slot in playing:
                 traces[slot].total += float(step.rewards[row])
@@ -90,9 +92,10 @@ def trace_episodes(walker: Walker, run: str) -> list[Trace]:
 
 def main() -> None:
     flags = docopt(__doc__)
-    with Walker(flags["--env"], int(flags["--episodes"]), int(flags["--seed"])) as walker:
+    with envs.make(flags["--env"], int(flags["--episodes"]), int(flags["--seed"])) as walker:
+        assert isinstance(walker, TaskEnv)
         traces = trace_episodes(walker, flags["RUN"])
-        seconds = sum(len(trace.speeds) for trace in traces) * walker.course.model.opt.timestep
+        seconds = sum(len(trace.speeds) for trace in traces) * walker.sim.model.opt.timestep
     speed = np.mean([np.mean(trace.speeds) for trace in traces])
     turns = [a != b for trace in traces for a, b in itertools.pairwise(trace.touchdowns)]
     slip = np.concatenate([trace.slips for trace in traces]).mean()

@@ -18,7 +18,8 @@ from contextlib import closing
 import numpy as np
 from docopt import docopt
 
-from envs.mujoco.walker.env import BEHAVIOR, Walker
+import envs
+from envs.mujoco.walker.task import Walker
 from envs.unity.serving import TrainerClient, report
 from envs.unity.transport import protocol
 
@@ -29,13 +30,15 @@ _TICKS = 200
 def recording() -> list[bytes]:
     """Ragdolls under random actions. Only the first message introduces their behavior."""
     random, messages = np.random.default_rng(0), []
-    with Walker(copies=AGENTS) as env:
+    with envs.make("walker", AGENTS) as env:
         steps = env.reset()
         for tick in range(_TICKS):
-            rows = {BEHAVIOR: np.arange(len(steps[BEHAVIOR].slots))}
-            message = report(env.specs, steps, rows, newcomers=[] if tick else [BEHAVIOR])
+            rows = {Walker.behavior: np.arange(len(steps[Walker.behavior].slots))}
+            message = report(env.specs, steps, rows, newcomers=[] if tick else [Walker.behavior])
             messages.append(message.SerializeToString())
-            steps = env.step({BEHAVIOR: random.uniform(-1, 1, (AGENTS, 39)).astype(np.float32)})
+            steps = env.step(
+                {Walker.behavior: random.uniform(-1, 1, (AGENTS, 39)).astype(np.float32)}
+            )
     return messages
 
 

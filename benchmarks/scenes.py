@@ -18,9 +18,9 @@ from pathlib import Path
 import numpy as np
 from docopt import docopt
 
+import envs
 from envs.batch import Array, Env, Sensor, Spec, Step
 from envs.errors import UserError
-from envs.mujoco.walker.env import Walker
 from envs.unity.serving import serve
 
 
@@ -132,7 +132,7 @@ class Switch(Scene):
 SCENES: dict[str, Callable[[int], Env]] = {
     "3DBall": Ball,
     "Pyramids": Switch,
-    "Walker": lambda seed: Walker(seed=seed),
+    "Walker": lambda seed: envs.make("walker", seed=seed),
 }
 
 

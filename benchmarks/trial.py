@@ -68,20 +68,21 @@ def troupe(work: Workload) -> dict[str, float]:
 
 def physics(work: Workload) -> dict[str, float]:
     """`mujoco.batch` alone, from the states that random actions visit."""
-    from envs.mujoco.builtin.batched import BatchedTask
+    from envs.mujoco.builtin.tasks import TASKS
+    from envs.mujoco.tasks.env import Recipe, TaskEnv
 
-    with BatchedTask(work.env, work.copies) as env:
+    with TaskEnv(Recipe(work.env, TASKS[work.env]), work.copies) as env:
         random, visited = np.random.default_rng(0), []
         env.reset()
         for _ in range(work.updates * work.rollout):
-            actions = random.standard_normal(env.batch.ctrl.shape, np.float32).clip(-1, 1)
-            env.batch.ctrl[:] = actions
-            visited.append(env.batch.state.copy())
+            actions = random.standard_normal(env.sim.ctrl.shape, np.float32).clip(-1, 1)
+            env.sim.ctrl[:] = actions
+            visited.append(env.sim.state.copy())
             env.step({"agent": actions})
         start = time.perf_counter()
         for state in visited:
-            env.batch.state[:] = state
-            env.batch.step(None, env.frame_skip)
+            env.sim.state[:] = state
+            env.sim.step(None, env.task.frame_skip)
         return {"seconds": time.perf_counter() - start}
 
 

@@ -131,7 +131,7 @@ class Spec:
         return f"observations {sensors}, actions {' + '.join(actions) or 'none'}"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)  # a frozen one takes ten times as long to make, on every tick
 class Step:
     """One tick of one behavior, with a row for each agent that reports.
 

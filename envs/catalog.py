@@ -147,9 +147,10 @@ def make(
         kwargs, frame_stack, size, grayscale, action_repeat, idle_steps, atari_preprocessing
     )
     changed = {key: getattr(options, key) for key in options.in_use()}
-    task = None if in_unity else names.task_of(name, source.name, source.kind)
+    own = _own_task(source, changed)
+    task = None if in_unity else own or names.task_of(name, source.name, source.kind)
     refused = [key for key in changed if not (task and key == "env_kwargs")]
-    if refused and (in_unity or task or source.kind == "walker"):
+    if refused and (in_unity or task):
         fix = "Set up sensors and decisions in the scene" if in_unity else "Leave it out"
         raise UserError(f"{refused[0]} is for Gymnasium tasks, not {source.name}. {fix}.")
     unity_args = {"port": port, "host": None if host == _LOOPBACK else host, "scene": scene}
@@ -167,6 +168,9 @@ def make(
         settings = {**unity_args, "host": host, **limits, **player}
         env = connect(build, copies=copies, seed=seed, show=show, **settings)
     elif player.get("parameters") and not task:
+        if source.name in TASKS:
+            setting = _unbatched(source.name, changed)
+            raise UserError(f"{source.name} has no parameters with {setting}. Leave one out.")
         users = "Unity scenes and MujocoTasks"
         raise UserError(f"Environment parameters are for {users}, and {source.name} is neither.")
     elif extra := [key for key in player if key != "parameters"]:
@@ -174,19 +178,14 @@ def make(
     elif task:
         from .mujoco.tasks.env import Recipe, TaskEnv
 
-        recipe = Recipe(source.name, task[0], task[1] | kwargs, max_steps, source.kind, training)
-        env = task_env = TaskEnv(recipe, copies, seed)
+        limit = max_steps
+        if max_steps and own and source.kind == "walker":  # its own limit defines its goal's pace
+            limit = min(max_steps, kwargs.get("time_limit", task[0].time_limit))
+        recipe = Recipe(source.name, task[0], task[1] | kwargs, limit, source.kind, training)
+        env = task_env = TaskEnv(replace(recipe, is_trusted=bool(own and not kwargs)), copies, seed)
         env.set_parameters(player.get("parameters") or {})
         if summary := task_env.task.summary():
             warn("%s", summary)
-    elif source.kind == "walker":
-        from .mujoco.walker.env import Walker
-
-        env = Walker(source.name, copies, seed, max_steps)
-    elif source.name in TASKS and not changed:
-        from .mujoco.builtin.batched import BatchedTask
-
-        env = BatchedTask(source.name, copies, seed, max_steps)
     else:
         from .gymnasium.factory import EnvFactory
         from .gymnasium.objects import pools
@@ -195,7 +194,7 @@ def make(
 
         if source.name in TASKS:
             slower = "%s runs on plain Gymnasium, which is slower, since the batched one has no %s."
-            warn(slower, source.name, next(iter(changed)))
+            warn(slower, source.name, _unbatched(source.name, changed))
         factory = EnvFactory(source.name, max_steps, timeout, options)
         if source.copies:
             factory = replace(factory, instance=name)
@@ -218,6 +217,24 @@ def make(
     shared = {"copies": copies, "env_seed": seed, "max_steps": max_steps, "scene": scene}
     env.options = {**shared, "timeout": timeout, **changed, **player}
     return env
+
+
+def _own_task(source: Source, changed: Mapping[str, Any]) -> tuple[Any, dict[str, Any]] | None:
+    """Return the Walker or one of Gymnasium's tasks, and the settings that its name implies."""
+    if source.name in TASKS and not _unbatched(source.name, changed):
+        return TASKS[source.name], {}
+    if BUILT_IN.get(source.name) == "walker":
+        from .mujoco.walker.task import Walker
+
+        return Walker, {"hills": source.name == "walker-curved"}
+    return None
+
+
+def _unbatched(name: str, changed: Mapping[str, Any]) -> str | None:
+    """Return the first setting that this task has only in plain Gymnasium."""
+    options = [key for key in changed if key != "env_kwargs"]
+    kwargs = [key for key in changed.get("env_kwargs", ()) if not TASKS[name].takes(key)]
+    return next(iter(options + kwargs), None)
 
 
 def _locate_object(source: Any) -> Source:

@@ -14,12 +14,12 @@ ROOT = Path(__file__).resolve().parents[1]
 
 if TYPE_CHECKING or (ROOT / "envs" / "unity" / "serving.py").is_file():
     sys.path.insert(0, str(ROOT))  # ahead of any `envs` of the user's
+    import envs
     from envs.errors import UserError
-    from envs.mujoco.walker.env import Walker
     from envs.unity.serving import serve
 else:  # a copy of this file, away from the package
+    from troupe import envs
     from troupe.envs.errors import UserError
-    from troupe.envs.mujoco.walker.env import Walker
     from troupe.envs.unity.serving import serve
 
 
@@ -67,9 +67,9 @@ def main() -> int:
     arguments = parse_arguments()
     scene, port = arguments.unity_env, arguments.mlagents_port
 
-    def make(seed: int) -> Walker:
+    def make(seed: int) -> envs.Env:
         print(f"Stand-in player (not Unity): serving {scene} on port {port}", file=sys.stderr)
-        return Walker(name=scene, copies=arguments.agents, seed=seed % 2**32)
+        return envs.make(scene, copies=arguments.agents, seed=seed % 2**32)
 
     try:
         serve(make, port, turns=arguments.turns, wait=arguments.wait)

@@ -1,7 +1,10 @@
 """Many simulations of one model, as a task sees them."""
 
 import contextlib
+import copy
+import re
 from collections.abc import Callable, Mapping
+from functools import cached_property
 from typing import Any
 
 import mujoco
@@ -9,9 +12,14 @@ import numpy as np
 from mujoco.batch import DATA_FIELDS, MODEL_FIELDS, Batch
 
 from ..batch import Array
+from ..errors import UserError
 from ..runtime import system
+from ..seeds import copy_seeds
 
 _NOTHING, _KINEMATICS = mujoco.mjtStage.mjSTAGE_NONE.value, mujoco.mjtStage.mjSTAGE_VEL.value
+_DYNAMICS = mujoco.mjtStage.mjSTAGE_ACC.value
+# These fields depend only on positions and velocities.
+_KINEMATIC = re.compile(r"(\w+_)?x[a-z]+|cinert|cvel|subtree_com|(ten|actuator)_(length|velocity)")
 # A step computes these fields only for a sensor that needs them.
 _FORCES, _MOMENTA = ("cacc", "cfrc_int", "cfrc_ext"), ("subtree_linvel", "subtree_angmom")
 _KINDS = "actuator body camera equality geom joint keyframe light material numeric pair sensor"
@@ -37,18 +45,24 @@ class Simulation(Batch):  # type: ignore[misc]
     current, and one of the model such as `body_mass` may differ between copies.
     """
 
-    def __init__(self, model: mujoco.MjModel, copies: int, seed: int = 0) -> None:
-        super().__init__(model, copies, min(system.cores(), copies), persistent=True)
+    def __init__(
+        self, model: mujoco.MjModel, copies: int, seed: int = 0, persistent: bool = True
+    ) -> None:
+        super().__init__(model, copies, min(system.cores(), copies), persistent)
         self.copies = copies
         self.dt: float = model.opt.timestep  # seconds for each action
-        self.random = np.random.default_rng(seed)
+        self.random, self._seed = np.random.default_rng(seed), seed
         self.parameters: dict[str, Array] = {}
         self.ticks = 0  # actions since the start
         self.first_ticks = np.zeros(copies, np.int64)  # of the episodes
         self.opt = _Fields(lambda name: self.expand(f"opt.{name}"))
         self._derived: dict[str, Array] = {}  # writable
         self._requested: list[str] = []  # the derived fields that we compute ourselves
+        # Each of those, with its counterpart in the scratch MjData:
+        self._filled: dict[tuple[str, ...], list[tuple[Array, Array]]] = {_FORCES: [], _MOMENTA: []}
+        self._stage = _NOTHING  # of mj_forward, up to which those fields need it
         self._rest_fields: dict[str, Array] = {}  # of the model
+        self._rest_derived: dict[str, Array] = {}
         self._rest_state = self.state.copy()
         self._scratch = mujoco.MjData(model)
         for kind in (*_KINDS.split(), "site", "tendon"):
@@ -69,17 +83,28 @@ class Simulation(Batch):  # type: ignore[misc]
         """The number of actions in each episode so far, [copies]."""
         return self.ticks - self.first_ticks
 
+    @cached_property
+    def generators(self) -> list[np.random.Generator]:
+        """A generator for each copy, whose numbers do not depend on how many copies there are."""
+        return [*map(np.random.default_rng, copy_seeds(self._seed, self.copies))]
+
     def bind(self, name: str) -> Array:
         if name in _FORCES or name in _MOMENTA:
+            if not self.persistent:
+                raise UserError(f"sim.{name} needs an MjData for each copy. Set persistent = True.")
             if name not in self._derived:
                 self._derived[name] = np.zeros((self.copies, *getattr(self._scratch, name).shape))
                 self._requested.append(name)
+                pair = self._derived[name], getattr(self._scratch, name)
+                self._filled[_FORCES if name in _FORCES else _MOMENTA].append(pair)
+                self._stage = max(self._stage, self._stage_of(name))
                 self._compute(_MOMENTA, mujoco.mj_subtreeVel)
             return self._derived[name]
         field: Array = super().bind(name)
         if not field.flags.writeable and name not in self._derived:
             self._derived[name] = field.view()
             self._derived[name].flags.writeable = True
+            self._stage = max(self._stage, self._stage_of(name))
             self.forward(None, _KINEMATICS)  # or it would be zero until the next step
         return field
 
@@ -103,31 +128,39 @@ class Simulation(Batch):  # type: ignore[misc]
 
     def reseed(self, seed: int) -> None:
         """Restart the random numbers in place, since a task may have kept the generator."""
-        self.random.bit_generator.state = np.random.default_rng(seed).bit_generator.state
+        self._seed, generators = seed, [self.random, *vars(self).get("generators", ())]
+        for generator, own in zip(generators, [seed, *copy_seeds(seed, self.copies)], strict=False):
+            generator.bit_generator.state = np.random.default_rng(own).bit_generator.state
 
     def keep_as_rest(self) -> None:
         """Make the present state and model fields those that `restart` restores."""
-        self._rest_state = self.state.copy()
+        self._rest_state, self._rest_derived = self.state.copy(), {}
         self._rest_fields = {name: self.expand(name).copy() for name in self._rest_fields}
         if self._rest_fields:
             self.set_const()
 
-    def restart(self, ids: Array, prepare: Callable[[], None]) -> None:
+    def restart(self, ids: Array, prepare: Callable[[Array], None]) -> None:
         """Put some copies at rest, let `prepare` change them, and derive all else from that."""
-        self.state[ids] = self._rest_state[ids]  # Batch.reset, without its threads
-        self.first_ticks[ids] = self.ticks
+        rows = ids.item() if len(ids) == 1 else ids  # a number is a much quicker index
+        self.state[rows] = self._rest_state[rows]  # Batch.reset, without its threads
+        self.first_ticks[rows] = self.ticks
         for name, rest in self._rest_fields.items():
-            self.expand(name)[ids] = rest[ids]
-        if self._derived:
-            self.forward(ids, _KINEMATICS)
-        prepare()
+            self.expand(name)[rows] = rest[rows]
+        if len(self._rest_derived) + len(self._requested) < len(self._derived):
+            self._derive_at_rest(ids)
+        else:
+            for name, rest in self._rest_derived.items():
+                self._derived[name][rows] = rest[rows]
+        prepare(ids)
         if self._rest_fields:
             self.set_const(ids)
         if self._derived:
-            self.forward(ids)
+            self.forward(ids, self._stage)
         if self._requested:
             for name in filter(_FORCES.__contains__, self._requested):
-                self._derived[name][ids] = 0.0
+                self._derived[name][rows] = 0.0
+            if self._senses_forces:  # as after mj_resetData and mj_forward
+                self._compute(_FORCES, mujoco.mj_rnePostConstraint, ids)
             self._compute(_MOMENTA, mujoco.mj_subtreeVel, ids)
 
     def snapshot(self) -> dict[str, Any]:
@@ -138,6 +171,7 @@ class Simulation(Batch):  # type: ignore[misc]
             "parameters": {name: values.copy() for name, values in self.parameters.items()},
             "steps": self.steps,
             "random": self.random.bit_generator.state,
+            "generators": [each.bit_generator.state for each in vars(self).get("generators", ())],
         }
 
     def rewind(self, snapshot: Mapping[str, Any]) -> None:
@@ -154,19 +188,46 @@ class Simulation(Batch):  # type: ignore[misc]
             self.parameters[name][:] = snapshot["parameters"][name]
         self.first_ticks[:] = self.ticks - snapshot["steps"]
         self.random.bit_generator.state = snapshot["random"]
+        for index, state in enumerate(snapshot["generators"]):
+            self.generators[index].bit_generator.state = state
+
+    @cached_property
+    def _senses_forces(self) -> bool:
+        mujoco.mj_forward(self.model, data := mujoco.MjData(self.model))
+        return bool(data.flg_rnepost)
+
+    @cached_property
+    def _scratch_model(self) -> mujoco.MjModel:
+        return copy.copy(self.model)
+
+    def _stage_of(self, name: str) -> int:
+        if name == "sensordata":
+            return int(self.model.sensor_needstage.max(initial=_KINEMATICS))
+        is_zeroed = name in _FORCES and not self._senses_forces
+        is_kinematic = is_zeroed or name in _MOMENTA or _KINEMATIC.fullmatch(name)
+        return int(_KINEMATICS if is_kinematic else _DYNAMICS)
+
+    def _derive_at_rest(self, ids: Array) -> None:
+        """Compute the derived fields of copies at rest, and keep them for later episodes."""
+        if self._rest_fields:
+            self.set_const(ids)
+        self.forward(ids, self._stage)
+        if len(ids) == self.copies:
+            bound = self._derived.keys() - self._requested
+            self._rest_derived = {name: self._derived[name].copy() for name in bound}
 
     def _compute(
         self, names: tuple[str, ...], function: Callable[..., None], ids: Array | None = None
     ) -> None:
         """Fill those of these fields that are in use, one copy at a time."""
-        if wanted := [name for name in self._requested if name in names]:
-            data = self._scratch
-            fields = [(self._derived[name], getattr(data, name)) for name in wanted]
-            for copy in range(self.copies) if ids is None else ids.tolist():
-                self.get_data(copy, data)
-                function(self.get_model(copy) if self._rest_fields else self.model, data)
+        if fields := self._filled[names]:
+            data, model, varies = self._scratch, self.model, bool(self._rest_fields)
+            get_data = self.get_data
+            for index in range(self.copies) if ids is None else ids.tolist():
+                get_data(index, data)
+                function(self.get_model(index, self._scratch_model) if varies else model, data)
                 for field, computed in fields:
-                    field[copy] = computed
+                    field[index] = computed
 
 
 class _Objects:

@@ -43,6 +43,8 @@ class MujocoTask:
     noise_scales: Mapping[str, ArrayLike] = {}  # factors on the noise, by the observation's key
 
     behavior = "agent"
+    persistent = True  # False shares MjData between copies: quicker if only the state is read
+    video_copies = 1  # how many are simulated for a video
     kind = "mujoco"  # whose presets it takes
     training = False  # set before the model is loaded: False in evaluations, tests and videos
 

@@ -1,14 +1,19 @@
 """Checking what a task's methods return, and finding the user's line for a message."""
 
 import inspect
+import math
 import re
+from collections.abc import Mapping
 from typing import Any
 
+import mujoco
 import numpy as np
 
 from ...batch import Array
 from ...errors import UserError
 from ..task import MujocoTask
+
+ONLY_KEY = "observation"  # of a task that gives one array
 
 
 def place(task: MujocoTask, member: str, key: str | None = None) -> str:
@@ -51,7 +56,53 @@ def rows(task: MujocoTask, key: str | None, value: Any, copies: int) -> Array:
     if array.shape[:1] != (copies,) or not array.size:
         problem = f"has shape {[*array.shape]}, not [{copies} copies, n]."
         raise fault(task, "observe", key, f"{problem} Join columns with np.hstack.")
-    return np.array(array if array.ndim > 1 else array[:, None], np.float32, order="C")
+    return (array if array.ndim > 1 else array[:, None]).astype(np.float32, "C", subok=False)
+
+
+def finite(task: MujocoTask, method: str, key: str | None, value: Any, copies: int) -> Array:
+    """Return a reward as a new float32 array, [copies]."""
+    values = per_copy(task, method, key, value, copies).astype(np.float32)
+    if not math.isfinite(values.dot(values)) and not np.isfinite(values).all():
+        raise fault(task, method, key, "is not finite, in a stable simulation.")
+    return values
+
+
+def observations(
+    task: MujocoTask, given: Any, copies: int, shapes: Mapping[str, tuple[int, ...]]
+) -> dict[str, Array]:
+    """Return what `observe` gave as new arrays by key. They must have any known `shapes`."""
+    observed = {}
+    for key, value in given.items() if isinstance(given, dict) else ((None, given),):
+        array = observed[key or ONLY_KEY] = rows(task, key, value, copies)
+        if not math.isfinite((flat := array.ravel()).dot(flat)) and not np.isfinite(flat).all():
+            column = np.argwhere(~np.isfinite(array))[0, 1]
+            raise fault(task, "observe", key, f"is not finite in column {column}.")
+        if shapes and array.shape != shapes.get(key or ONLY_KEY):
+            raise fault(task, "observe", key, "has changed its shape. Keep it the same.")
+    if len(observed) < max(len(shapes), 1):
+        raise fault(task, "observe", None, "lacks a key. Give the same ones each time.")
+    return observed
+
+
+def action_bounds(task: MujocoTask, model: mujoco.MjModel) -> tuple[list[float], list[float]]:
+    size = model.nu if task.action_size is None else task.action_size
+    if not size:
+        raise UserError(
+            f"{type(task).__name__} has no actions. Add actuators to its model, "
+            "or give it action_size and a method act."
+        )
+    bounds: Any = task.action_range
+    if bounds is None and type(task).act is MujocoTask.act:
+        limited = model.actuator_ctrllimited.astype(bool)
+        bounds = np.where(limited, model.actuator_ctrlrange.T, [[-np.inf], [np.inf]])
+    try:
+        low, high = (np.broadcast_to(end, size) for end in ((-1, 1) if bounds is None else bounds))
+        if (low < high).all():
+            return low.astype(np.float32).tolist(), high.astype(np.float32).tolist()
+    except (ValueError, TypeError):
+        pass
+    problem = f"must be a lower and a higher bound, each one number or {size}."
+    raise fault(task, "action_range", None, problem)
 
 
 def _numbers(task: MujocoTask, method: str, key: str | None, value: Any) -> Array:

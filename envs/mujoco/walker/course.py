@@ -18,7 +18,7 @@ _WAVES = ((20, 0.3), (16, -1.0), (13, 1.9), (10, -0.2))  # length in metres, hea
 class Course:
     """A compiled model with one ragdoll, and the height of its ground."""
 
-    def __init__(self, hills: bool) -> None:
+    def __init__(self, hills: bool, with_pairs: bool = True) -> None:
         world = mujoco.MjSpec.from_string(Path(__file__).with_suffix(".xml").read_text("utf-8"))
         add_ragdoll(world)
         self._heights = _hills() if hills else None
@@ -34,7 +34,7 @@ class Course:
             ground = world.geom("ground")
             ground.type, ground.hfieldname = mujoco.mjtGeom.mjGEOM_HFIELD, "hills"
             ground.pos[2] = lowest
-        self.model = compile_with_pairs(world)
+        self.model = compile_with_pairs(world) if with_pairs else world.compile()
 
     def height(self, points: Array) -> Array:
         """Interpolate the ground's height under each of `points` [..., 3]."""

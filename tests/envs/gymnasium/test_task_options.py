@@ -101,8 +101,9 @@ def test_a_batched_tasks_metrics_are_gymnasiums(name):
     )
 
 
-def test_env_kwargs_reach_gymnasium_and_take_a_task_off_the_batched_path(caplog):
-    options = {"healthy_reward": 7.0, "healthy_z_range": [0.1, 9]}
+@pytest.mark.parametrize("unbatched", [{}, {"width": 64}])
+def test_env_kwargs_reach_a_task_and_only_gymnasiums_rendering_ones_slow_it(caplog, unbatched):
+    options = {"healthy_reward": 7.0, "healthy_z_range": [0.1, 9], **unbatched}
     plain = gymnasium.make("Hopper-v5", **options)
     plain.reset(seed=copy_seeds(0, 1)[0])
     with envs.make("Hopper-v5", 1, env_kwargs=options) as env, env.make_eval_env(0) as eval_env:
@@ -110,7 +111,7 @@ def test_env_kwargs_reach_gymnasium_and_take_a_task_off_the_batched_path(caplog)
             each.reset()
         rewards = [act(instance, [0, 0, 0]).rewards.item() for instance in (env, eval_env)]
     assert rewards == pytest.approx([plain.step(np.zeros(3))[1]] * 2)
-    assert caplog.text.count("runs on plain Gymnasium") == 1
+    assert caplog.text.count("slower, since the batched one has no width") == len(unbatched)
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ import envs
 from envs.gymnasium.factory import EnvFactory
 from envs.gymnasium.vector import VectorEnv
 from envs.mujoco.builtin.tasks import TASKS
+from envs.mujoco.tasks.env import TaskEnv
 from envs.seeds import copy_seeds
 
 CAN_FALL = ["Ant-v5", "Hopper-v5", "Humanoid-v5", "InvertedPendulum-v5", "Walker2d-v5"]
@@ -16,11 +17,13 @@ def random_actions(env, copies, random):
     return random.uniform(spec.low, spec.high, (copies, len(spec.low))).astype(np.float32)
 
 
-def play_beside_gymnasium(name, ticks, max_steps=None, copies=3, strength=1.0):
+def play_beside_gymnasium(name, ticks, max_steps=None, copies=3, strength=1.0, **kwargs):
     """Checks every row against Gymnasium's, and returns the `terminated` flag of each ending."""
-    originals = [gymnasium.make(name, max_episode_steps=max_steps) for _ in range(copies)]
+    arguments = {"max_episode_steps": max_steps, "disable_env_checker": True} | kwargs
+    originals = [gymnasium.make(name, **arguments) for _ in range(copies)]
     random, flags = np.random.default_rng(0), []
-    with envs.make(name, copies, seed=7, max_steps=max_steps) as env:
+    with envs.make(name, copies, seed=7, max_steps=max_steps, env_kwargs=kwargs) as env:
+        assert isinstance(env, TaskEnv)
         seeds = copy_seeds(7, copies)
         first = [each.reset(seed=seed)[0] for each, seed in zip(originals, seeds, strict=True)]
         observed = env.reset()["agent"].observations["observation"]
@@ -65,7 +68,7 @@ def test_a_task_ends_at_gymnasiums_own_time_limit(name, ticks):
 def test_hopper_clips_fast_joints_as_gymnasium_does():
     with envs.make("Hopper-v5", 1) as env:
         env.reset()
-        env.batch.qvel[0, -1] = 50.0
+        env.sim.qvel[0, -1] = 50.0
         step = env.step({"agent": np.zeros((1, 3), np.float32)})["agent"]
     assert step.observations["observation"][0, -1] == 10.0
 

@@ -9,10 +9,10 @@ from contextlib import contextmanager
 import numpy as np
 import pytest
 
+import envs
 from envs import unity
 from envs.batch import Env, Sensor, Spec, Step
 from envs.errors import UserError
-from envs.mujoco.walker.env import Walker
 from envs.unity.serving import serve
 from tests.envs.unity.scripted import free_port, idle
 
@@ -98,7 +98,7 @@ def test_as_a_build_it_gives_the_walkers_own_steps():
     random, endings = np.random.default_rng(0), 0
     with (
         unity.connect(STAND_IN, port=free_port(), seed=3, scene="walker-curved") as remote,
-        Walker("walker-curved", copies=16, seed=3) as local,
+        envs.make("walker-curved", copies=16, seed=3) as local,
     ):
         versions = {"package_version": "4.0.1", "player_version": "4.0.1"}
         walker = Spec({"obs_0": Sensor((212,))}, (-1,) * 39, (1,) * 39, **versions)
