@@ -11,10 +11,11 @@ from typing import Any
 
 from . import arguments
 from .arguments import given
-from .batch import Env
+from .batch import Env, Parameter
 from .errors import UserError, warn
 from .mujoco import names
 from .mujoco.builtin.tasks import TASKS
+from .mujoco.task import MujocoTask
 from .preprocessing import TaskOptions
 from .runtime.module_values import ModuleValues
 from .typos import intended
@@ -123,12 +124,12 @@ def make(
 
     In place of a name it takes a function or class that makes a Gymnasium or PettingZoo
     environment. It also takes one such environment or a `gymnasium.vector.VectorEnv`, which it
-    uses as it is, and never closes. And it takes a subclass or an instance of `MujocoTask`.
+    uses as it is, and never closes. And it takes a `MujocoTask`, or what makes one.
 
     `max_steps` replaces its time limit. `show` opens a window, from episode `show_from` on.
     `timeout` is how many seconds a Gymnasium environment or a Unity player may stay silent.
     The arguments from `env_kwargs` to `atari_preprocessing` are for Gymnasium tasks.
-    A `MujocoTask` takes `env_kwargs`, `parameters` and `training`, which it may simplify for.
+    A `MujocoTask` takes `env_kwargs`, `frame_stack`, `parameters` and `training`.
     `port`, `host`, `scene` and the `player` settings, such as `time_scale`, are for Unity.
     """
     arguments.require_whole(1, **given(copies=copies, max_steps=max_steps, idle_steps=idle_steps))
@@ -148,10 +149,9 @@ def make(
     )
     changed = {key: getattr(options, key) for key in options.in_use()}
     task = None if in_unity else names.task_of(name, source.name, source.kind)
-    refused = [key for key in changed if not (task and key == "env_kwargs")]
-    if refused and (in_unity or task or source.kind == "walker"):
+    if changed and not task and (in_unity or source.kind == "walker"):
         fix = "Set up sensors and decisions in the scene" if in_unity else "Leave it out"
-        raise UserError(f"{refused[0]} is for Gymnasium tasks, not {source.name}. {fix}.")
+        raise UserError(f"{next(iter(changed))} is for Gymnasium tasks, not {source.name}. {fix}.")
     unity_args = {"port": port, "host": None if host == _LOOPBACK else host, "scene": scene}
     if not in_unity and (unused := [key for key in unity_args if unity_args[key] is not None]):
         advice = "For Unity, give -u or a build's name."
@@ -159,6 +159,8 @@ def make(
     if in_unity and show_from:
         raise UserError("Unity shows every episode or none. Give -g in place of --render-episode.")
     asked, copies = copies, copies or source.copies or (1 if in_unity else DEFAULT_COPIES)
+    parameters = player.get("parameters") or {}
+    open_task = partial(_open_task, source, options, copies, seed, max_steps, training, parameters)
     if in_unity:
         from .unity import connect, find_build
 
@@ -166,19 +168,10 @@ def make(
         limits = {"timeout": timeout, "max_steps": max_steps}
         settings = {**unity_args, "host": host, **limits, **player}
         env = connect(build, copies=copies, seed=seed, show=show, **settings)
-    elif player.get("parameters") and not task:
-        users = "Unity scenes and MujocoTasks"
-        raise UserError(f"Environment parameters are for {users}, and {source.name} is neither.")
     elif extra := [key for key in player if key != "parameters"]:
         raise UserError(f"{source.name} takes no '{extra[0]}'. Leave it out.")
     elif task:
-        from .mujoco.tasks.env import Recipe, TaskEnv
-
-        recipe = Recipe(source.name, task[0], task[1] | kwargs, max_steps, source.kind, training)
-        env = task_env = TaskEnv(recipe, copies, seed)
-        env.set_parameters(player.get("parameters") or {})
-        if summary := task_env.task.summary():
-            warn("%s", summary)
+        env = open_task(task[0], task[1] | kwargs)
     elif source.kind == "walker":
         from .mujoco.walker.env import Walker
 
@@ -203,10 +196,16 @@ def make(
             factory = replace(factory, maker=name, module_values=ModuleValues())
         elif source.name.startswith(pools.PREFIX):
             factory = replace(factory, maker=partial(pools.make, source.name, copies, max_steps))
-        env = open_env(factory, copies, seed)
-        if (copies := env.copies) != (asked or copies) and isinstance(env, VectorAdapter):
-            warn(f"{source.name} makes its own {copies} copies, so there are not {asked}.")
-        env.kind = source.kind  # so that it keeps its presets
+        if isinstance(made := open_env(factory, copies, seed), MujocoTask):
+            env, task = open_task(made, {}), (made, {})
+        else:
+            env, made.kind = made, source.kind  # so that it keeps its presets
+            if (copies := made.copies) != (asked or copies) and isinstance(env, VectorAdapter):
+                warn(f"{source.name} makes its own {copies} copies, so there are not {asked}.")
+    if parameters and not (in_unity or task):
+        env.close()
+        users = "Unity scenes and MujocoTasks"
+        raise UserError(f"Environment parameters are for {users}, and {source.name} is neither.")
     if show and not in_unity:
         from .window import Window
 
@@ -220,13 +219,39 @@ def make(
     return env
 
 
+def _open_task(
+    source: Source,
+    options: TaskOptions,
+    copies: int,
+    seed: int,
+    max_steps: int | None,
+    training: bool,
+    parameters: Mapping[str, Parameter],
+    task: Any,
+    settings: Mapping[str, Any],
+) -> Env:
+    from .mujoco.tasks.env import Recipe, TaskEnv
+    from .mujoco.tasks.stacking import StackedTaskEnv
+
+    for key in [key for key in options.in_use() if key not in ("env_kwargs", "frame_stack")]:
+        fix = "Raise env_kwargs.frame_skip instead" if key == "action_repeat" else "Leave it out"
+        raise UserError(f"{key} is for Gymnasium tasks, not {source.name}. {fix}.")
+    arguments.require_by_name(parameters=parameters)
+    recipe = Recipe(source.name, task, settings, max_steps, names.kind_of(task), training)
+    recipe = replace(recipe, frame_stack=options.frame_stack, parameters=parameters)
+    env = (StackedTaskEnv if options.frame_stack > 1 else TaskEnv)(recipe, copies, seed)
+    if summary := env.task.summary():
+        warn("%s", summary)
+    return env
+
+
 def _locate_object(source: Any) -> Source:
     from .gymnasium.objects import kinds, naming
 
     if not names.is_task(source):
         kinds.require_source(source)
     elif not isinstance(source, type):
-        return Source(_OBJECT + naming.maker_label(source), source.kind, can_remake=False)
+        return Source(_OBJECT + naming.maker_label(source), names.kind_of(source), can_remake=False)
     if kinds.is_instance(source):
         task_id = naming.plain_id(source)
         name, kind = _OBJECT + naming.instance_label(source), _kind_of_id(task_id or "")
@@ -238,7 +263,7 @@ def _locate_object(source: Any) -> Source:
 
 
 def _kind_of_maker(maker: Any) -> str:
-    return str(maker.kind) if names.is_task(maker) else "gymnasium"
+    return names.kind_of(maker) if names.is_task(maker) else "gymnasium"
 
 
 def _kind_of_id(env_id: str) -> str:

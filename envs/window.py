@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from .batch import Array, Env, Step
+from .batch import Array, Env, Parameter, Step
 from .errors import UserError, warn
 from .runtime.system import has_display
 from .wrapper_state import WrapperState
@@ -47,6 +47,9 @@ class Window(Env):
 
     def eval_env_factory(self, seed: int, copies: int | None = None) -> Callable[[], Env] | None:
         return self._env.eval_env_factory(seed, copies)
+
+    def set_parameters(self, parameters: Mapping[str, Parameter], restart: bool = False) -> None:
+        self._env.set_parameters(parameters, restart)
 
     def statistics(self) -> Mapping[str, float]:
         return self._env.statistics()

@@ -1,6 +1,7 @@
 """Which `MujocoTask` a name or an object refers to. MuJoCo loads only once one is needed."""
 
 import importlib.util
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +14,13 @@ _MODEL_SUFFIXES = (".xml", ".mjcf")
 
 
 def is_task(source: object) -> bool:
-    """Whether it is a subclass of `MujocoTask`, or an instance of one."""
+    """Whether it is a subclass of `MujocoTask`, an instance of one, or a partial of one."""
+    source = source.func if isinstance(source, partial) else source
     return issubclass(source if isinstance(source, type) else type(source), MujocoTask)
+
+
+def kind_of(task: Any) -> str:
+    return str((task.func if isinstance(task, partial) else task).kind)
 
 
 def find_robot(name: str) -> str | None:

@@ -6,12 +6,18 @@ from typing import Any
 
 import mujoco
 import numpy as np
-from mujoco.batch import DATA_FIELDS, MODEL_FIELDS, Batch
+from mujoco.batch import DATA_FIELDS, MODEL_FIELDS, Batch, SimulationError
 
 from ..batch import Array
 from ..runtime import system
+from ..typos import intended
 
 _NOTHING, _KINEMATICS = mujoco.mjtStage.mjSTAGE_NONE.value, mujoco.mjtStage.mjSTAGE_VEL.value
+_DYNAMICS, _ENERGY = mujoco.mjtStage.mjSTAGE_ACC.value, mujoco.mjtEnableBit.mjENBL_ENERGY.value
+_NOT_COMPUTED = {
+    "energy": 'Add <option><flag energy="enable"/></option> to the model.',
+    "qfrc_inverse": "Read qfrc_actuator, or call mujoco.mj_inverse on sim.get_data(copy).",
+}
 # A step computes these fields only for a sensor that needs them.
 _FORCES, _MOMENTA = ("cacc", "cfrc_int", "cfrc_ext"), ("subtree_linvel", "subtree_angmom")
 _KINDS = "actuator body camera equality geom joint keyframe light material numeric pair sensor"
@@ -43,6 +49,7 @@ class Simulation(Batch):  # type: ignore[misc]
         self.dt: float = model.opt.timestep  # seconds for each action
         self.random = np.random.default_rng(seed)
         self.parameters: dict[str, Array] = {}
+        self.errors: dict[int, str] = {}  # MuJoCo's, by copy, until their episodes are ended
         self.ticks = 0  # actions since the start
         self.first_ticks = np.zeros(copies, np.int64)  # of the episodes
         self.opt = _Fields(lambda name: self.expand(f"opt.{name}"))
@@ -61,6 +68,10 @@ class Simulation(Batch):  # type: ignore[misc]
     def __setattr__(self, name: str, value: Any) -> None:
         if name in DATA_FIELDS or name in MODEL_FIELDS:
             getattr(self, name)[...] = value
+        elif name not in vars(self) and "_scratch" in vars(self) and name[0] != "_":
+            meant = intended(name, DATA_FIELDS | MODEL_FIELDS)
+            advice = f"Did you mean '{meant}'?" if meant else "Keep your own values in self."
+            raise AttributeError(f"sim has no field '{name}'. {advice}")
         else:
             vars(self)[name] = value
 
@@ -69,7 +80,23 @@ class Simulation(Batch):  # type: ignore[misc]
         """The number of actions in each episode so far, [copies]."""
         return self.ticks - self.first_ticks
 
+    def step(self, ids: Array | None = None, nstep: int = 1, stage: int = _NOTHING) -> None:
+        try:
+            super().step(ids, nstep, stage)
+        except SimulationError as error:
+            self._note(error)
+
+    def forward(self, ids: Array | None = None, stage: int = _DYNAMICS) -> None:
+        try:
+            super().forward(ids, stage)
+        except SimulationError as error:
+            self._note(error)
+
     def bind(self, name: str) -> Array:
+        if name == "qfrc_inverse" or (
+            name == "energy" and not self.model.opt.enableflags & _ENERGY
+        ):
+            raise ValueError(f"A step does not compute {name}. {_NOT_COMPUTED[name]}")
         if name in _FORCES or name in _MOMENTA:
             if name not in self._derived:
                 self._derived[name] = np.zeros((self.copies, *getattr(self._scratch, name).shape))
@@ -154,6 +181,10 @@ class Simulation(Batch):  # type: ignore[misc]
             self.parameters[name][:] = snapshot["parameters"][name]
         self.first_ticks[:] = self.ticks - snapshot["steps"]
         self.random.bit_generator.state = snapshot["random"]
+
+    def _note(self, error: SimulationError) -> None:
+        """One copy's error must not keep the others from the rest of their step."""
+        self.errors |= {copy: self.error(copy) for copy in error.ids.tolist()}
 
     def _compute(
         self, names: tuple[str, ...], function: Callable[..., None], ids: Array | None = None

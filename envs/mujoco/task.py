@@ -1,7 +1,9 @@
 """The base class of tasks that are written over a whole batch of MuJoCo simulations."""
 
 import os
+import sys
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from numpy.random import Generator
@@ -34,6 +36,7 @@ class MujocoTask:
     # Numbers that samplers and curricula may change. `sim.parameters` has each copy's values.
     parameters: Mapping[str, float] = {}
     # Model fields, each with the range of a factor that is drawn for every object and episode.
+    # Fields that are joined by "+" share their factors.
     randomize: Mapping[str, Sequence[float]] = {}
     # These three are parameters of every task:
     push: float = 0.0  # the largest sudden change of a free body's horizontal velocity, in m/s
@@ -45,6 +48,13 @@ class MujocoTask:
     behavior = "agent"
     kind = "mujoco"  # whose presets it takes
     training = False  # set before the model is loaded: False in evaluations, tests and videos
+    _folder = ""  # of the class's file
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        """A script's class is sent to other processes without its module, so note that now."""
+        super().__init_subclass__(**options)
+        file = getattr(sys.modules.get(cls.__module__), "__file__", None)
+        cls._folder = str(Path(file).absolute().parent if file else Path.cwd())
 
     def setup(self, sim: "Simulation") -> None:
         """Prepare, once. Every episode starts from the state and model fields that this leaves."""
@@ -92,7 +102,7 @@ class MujocoTask:
         """Return named values, [copies], whose means over the ends of episodes are logged."""
         return None
 
-    def view(self, sim: "Simulation") -> "tuple[Array, View] | None":
+    def view(self, sim: "Simulation") -> "tuple[Array, View | Mapping[str, Any]] | None":
         """Return the poses to film, [n, nq], and the camera. By default it follows copy 0."""
         return None
 

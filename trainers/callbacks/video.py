@@ -4,14 +4,14 @@ import contextlib
 import copy
 import math
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from ..contract import BackgroundCall, Env, UserError, warn
+from ..contract import BackgroundCall, Env, Parameter, UserError, warn
 from ..files import WriteError
 from ..reports import Row
 from ..reports.mp4 import Video, as_gif, encode
@@ -88,7 +88,8 @@ class VideoRecorder(FolderCallback):
         policies, sample = copy.deepcopy(run.policies), run.trainer.config.run.sample
         play = partial(record_video, policies, seconds=self._seconds, sample=sample)
         if self._make_env:
-            self._queued.append(job(partial(_record_in_eval_env, self._make_env, play)))
+            values = run.trainer.curriculum.values()
+            self._queued.append(job(partial(_record_in_eval_env, self._make_env, values, play)))
         elif (env := run.trainer.collector.local_env) is not None:
             self._queued.append(job(partial(_record_locally, env, is_final, play)))
 
@@ -169,12 +170,16 @@ def _run_on_one_thread(jobs: Sequence[_Job]) -> _Outcomes:
         return _run_all(jobs)
 
 
-def _record_in_eval_env(make_env: Callable[[], Env], play: _Play, path: Path) -> None:
+def _record_in_eval_env(
+    make_env: Callable[[], Env], parameters: Mapping[str, Parameter], play: _Play, path: Path
+) -> None:
     try:
         eval_env = make_env()
     except Exception as error:
         raise _NoEvalEnv(str(error)) from None
     with eval_env:
+        if parameters:
+            eval_env.set_parameters(parameters)
         play(eval_env, path)
 
 

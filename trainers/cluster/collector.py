@@ -23,6 +23,7 @@ from .trajectory import merge_ticks
 from .worker import RolloutRequest, RolloutResult, RolloutWorker, serialize
 
 SECONDS_TO_WARN = 60.0
+_UNSTABLE = "info/unstable"  # a count of a MujocoTask's, where other statistics are means
 
 
 class RayCollector(Collector):
@@ -227,7 +228,10 @@ class _RemoteEnvs(EnvInfo):
 
     def statistics(self) -> Mapping[str, float]:
         reported, self._statistics = self._statistics, {}
-        return {name: statistics.fmean(values) for name, values in reported.items()}
+        means = {name: statistics.fmean(values) for name, values in reported.items()}
+        if self.kind != "gymnasium" and _UNSTABLE in reported:
+            means[_UNSTABLE] = sum(reported[_UNSTABLE])
+        return means
 
     def recorded_statistics(self) -> Mapping[str, Statistic]:
         recorded, self._recorded = self._recorded, {}

@@ -35,7 +35,8 @@ class Remote:
         self._actor = _actor_class().options(**options).remote()
         # The node may have many cores, and this actor has been given one.
         environ = {"LOKY_MAX_CPU_COUNT": "1", **environ}
-        self._call = self._actor.open.remote(_CHECKOUT, environ, user_code.dumps(build))
+        content = user_code.dumps(build)
+        self._call = self._actor.open.remote(_CHECKOUT, environ, str(Path.cwd()), content)
 
     def send(self, method: str, *arguments: object) -> None:
         self._call = self._actor.call.remote(method, arguments)
@@ -69,7 +70,11 @@ def _actor_class() -> Any:
     class Troupe:
         """Defined in a function, so that it is sent as code to a node that cannot import it."""
 
-        def open(self, paths: list[str], environ: dict[str, str], build: bytes) -> tuple[Any, Any]:
+        def open(
+            self, paths: list[str], environ: dict[str, str], directory: str, build: bytes
+        ) -> tuple[Any, Any]:
+            with contextlib.suppress(OSError):  # so that a relative path means the same file
+                os.chdir(directory)
             sys.path += paths
             os.environ.update(environ)
             try:

@@ -234,7 +234,7 @@ def _in_other_env(stored: Layer, flags: Request, origin: Origin, env: Source) ->
     is_same_name = task_name(env.name) == task_name(previous) and not is_unnamed(previous)
     if flags.is_same_object or is_same_name:
         return stored
-    kept = ["seed", *_INPUT_SETTINGS] if env.kind in ("gymnasium", "mujoco") else ["seed"]
+    kept = ["seed"] if env.kind in (*UNITY, "walker") else ["seed", *_INPUT_SETTINGS]
     if env.kind in UNITY:  # as when the editor tests what a build trained
         kept += ["environment_parameters", "side_channels"]
     for name in filter(stored.get, ("env_kwargs", "player_args")):

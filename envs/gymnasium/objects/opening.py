@@ -4,6 +4,7 @@ import time
 from dataclasses import replace
 
 from ...errors import UserError, warn
+from ...mujoco.task import MujocoTask
 from ...seeds import copy_seeds
 from ..factory import EnvFactory
 from ..shard import Built, build, release
@@ -14,11 +15,15 @@ from .vector_adapter import VectorAdapter
 from .worker_env import WorkerEnv
 
 
-def open_env(factory: EnvFactory, copies: int, seed: int) -> VectorEnv | VectorAdapter | WorkerEnv:
-    """A vector environment keeps its own number of copies."""
+def open_env(
+    factory: EnvFactory, copies: int, seed: int
+) -> VectorEnv | VectorAdapter | WorkerEnv | MujocoTask:
+    """A vector environment keeps its own number of copies. A `MujocoTask` is left to the caller."""
     factory = replace(factory, is_sole=copies == 1)
     start = time.perf_counter()
     first, state = built = build(factory, copy_seeds(seed, 1)[0], renderable=True)
+    if isinstance(first, MujocoTask):
+        return first
     if callable(first) and not kinds.is_instance(first):
         raise UserError(
             f"{factory.name} returned a function or a class, not an environment. "

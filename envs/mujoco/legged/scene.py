@@ -7,7 +7,7 @@ import numpy as np
 
 from ...errors import UserError
 from ..names import MENAGERIE
-from ..tasks.making import read_spec
+from ..tasks.models import read_spec
 
 
 def read_robot(name: str) -> mujoco.MjSpec:

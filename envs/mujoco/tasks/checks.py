@@ -22,7 +22,7 @@ def place(task: MujocoTask, member: str, key: str | None = None) -> str:
     except (OSError, TypeError):  # such as a class that was typed at a prompt
         return ""
     patterns = [rf"[\"']{re.escape(key)}[\"']"] if key else []
-    patterns += [r"^\s*return\b" if inspect.isfunction(source) else rf"^\s*{member}\b.*="]
+    patterns += [r"^\s*return\b" if inspect.isfunction(source) else rf"^[\s\w,]*\b{member}\b.*="]
     found = [
         row for each in patterns[::-1] for row, line in enumerate(lines) if re.search(each, line)
     ]

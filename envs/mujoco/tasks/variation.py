@@ -15,23 +15,22 @@ from ...parameters import draw
 from ...typos import intended
 from ..simulation import Simulation
 from ..task import MujocoTask
-
-MAX_DELAY = 64
-_DISTURBANCES = ("push", "observation_noise", "action_delay")
+from .checks import fault
+from .making import LIMITS, refuse, suggestion
 
 
 class Variation:
     def __init__(self, task: MujocoTask, sim: Simulation) -> None:
         self._task, self._sim = task, sim
         self._values: dict[str, Parameter] = {}
-        declared = {name: getattr(task, name) for name in _DISTURBANCES} | dict(task.parameters)
+        declared = {name: getattr(task, name) for name in LIMITS} | dict(task.parameters)
         for name, value in declared.items():
-            if not arguments.is_number(value):
-                arguments.refuse(name, "a number", value)
+            if not _is_finite(value):
+                raise refuse(task, "parameters", "a number", name)
             sim.parameters[name] = np.full(sim.copies, float(value))
         free = sim.model.jnt_type == int(mujoco.mjtJoint.mjJNT_FREE)
         self._pushed = sim.model.jnt_dofadr[free][:1].tolist()
-        self._factors = {name: _factors(sim, name, ends) for name, ends in task.randomize.items()}
+        self._factors = [_factors(task, sim, key) for key in task.randomize]
         self._history: Array = np.zeros((0, 0, 0), np.float32)  # of actions, the latest first
         self.is_disturbed = False
         self.set_parameters(declared)
@@ -39,12 +38,14 @@ class Variation:
     def set_parameters(self, values: Mapping[str, Parameter]) -> None:
         """Each copy takes them up with its next episode."""
         known = self._sim.parameters
-        for name in values.keys() - known.keys():
-            meant = intended(name, known)
-            advice = f"Did you mean '{meant}'?" if meant else f"It has {', '.join(known)}."
-            raise UserError(f"{type(self._task).__name__} declares no parameter '{name}'. {advice}")
-        for name in filter(values.get, _DISTURBANCES):
-            limit = MAX_DELAY if name == "action_delay" else 1e6
+        for name, value in values.items():
+            if name not in known:
+                problem = f"{type(self._task).__name__} declares no parameter '{name}'."
+                raise UserError(f"{problem} {suggestion(name, [*known])}")
+            if not (_is_finite(value) or _is_sampler(value)):
+                arguments.refuse(name, "a number, or a sampler such as ('uniform', 0, 1)", value)
+        for name in filter(values.get, LIMITS):
+            limit = LIMITS[name]
             if not isinstance(value := values[name], tuple) and not 0 <= value <= limit:
                 arguments.refuse(name, f"from 0 to {limit:g}", value)
             self.is_disturbed = True
@@ -62,10 +63,10 @@ class Variation:
         sim = self._sim
         for name, value in self._varying.items():
             sim.parameters[name][ids] = [draw(value, sim.random) for _ in ids]
-        for name, (low, high) in self._factors.items():
-            field = sim.expand(name)
-            shape = (len(ids), *field.shape[1:2], *[1] * (field.ndim - 2))[: field.ndim]
-            field[ids] *= sim.random.uniform(low, high, shape)
+        for fields, low, high in self._factors:
+            factors = sim.random.uniform(low, high, (len(ids), *fields[0].shape[1:2]))
+            for field in fields:
+                field[ids] = (field[ids].T * factors.T).T
 
     def disturb(self, actions: Array) -> Array:
         """Push some copies, and return the actions that take effect now."""
@@ -80,12 +81,26 @@ class Variation:
                 )
         if not (delays := sim.parameters["action_delay"]).any():
             return actions
-        delays = delays.clip(0, MAX_DELAY).round().astype(int)
+        delays = delays.clip(0, LIMITS["action_delay"]).round().astype(int)
         earlier = self._history[: delays.max()] if self._history.size else actions[None]
         self._history = np.concatenate([actions[None], earlier])
         # An episode's first action stands in for those before it.
         ages = np.minimum(delays, np.minimum(sim.steps, len(self._history) - 1))
         return self._history[ages, np.arange(sim.copies)]
+
+    def check_noise(self, shapes: Mapping[str, tuple[int, ...]]) -> None:
+        """`shapes` are those of the observations, [copies, ...]."""
+        task = self._task
+        for key, scale in task.noise_scales.items():
+            if key not in shapes:
+                problem = f"is no key of the observation. {suggestion(key, [*shapes])}"
+                raise fault(task, "noise_scales", key, problem)
+            try:
+                is_valid = np.isfinite(np.broadcast_to(scale, shapes[key])).all()
+            except (ValueError, TypeError):
+                is_valid = False
+            if not is_valid:
+                raise refuse(task, "noise_scales", f"one number or {shapes[key][-1]}", key)
 
     def add_noise(self, observations: Mapping[str, Array]) -> None:
         sim = self._sim
@@ -101,18 +116,32 @@ class Variation:
     def rewind(self, snapshot: Mapping[str, Any]) -> None:
         """Call it after the simulation's, whose episodes may have other values than new ones."""
         self._history = snapshot["history"].copy()
-        self.is_disturbed |= any(self._sim.parameters[name].any() for name in _DISTURBANCES)
+        self.is_disturbed |= any(self._sim.parameters[name].any() for name in LIMITS)
         self.set_parameters({})
 
 
-def _factors(sim: Simulation, name: str, ends: Any) -> tuple[float, float]:
-    if name not in MODEL_FIELDS or sim.expand(name).dtype.kind != "f":
-        meant = intended(name, MODEL_FIELDS - {name})
-        advice = f"Did you mean '{meant}'?" if meant else "Name one such as body_mass."
-        raise UserError(
-            f"randomize has '{name}', which is no real-valued field of MjModel. {advice}"
-        )
+def _factors(task: MujocoTask, sim: Simulation, key: str) -> tuple[list[Array], float, float]:
+    """Return the fields that one entry of `randomize` names, and the range of their factors."""
+    names, ends = str(key).replace(" ", "").split("+"), task.randomize[key]
+    for name in names:
+        if name not in MODEL_FIELDS or sim.expand(name).dtype.kind != "f":
+            meant = intended(name, MODEL_FIELDS - {name}) or intended(f"opt.{name}", MODEL_FIELDS)
+            advice = f"Did you mean '{meant}'?" if meant else "Name one such as body_mass."
+            raise fault(task, "randomize", key, f"is no real-valued field of MjModel. {advice}")
+    fields = [sim.expand(name) for name in names]
+    if len({field.shape[:2] for field in fields}) > 1:
+        raise fault(task, "randomize", key, "joins fields of different objects. List them apart.")
     is_pair = isinstance(ends, list | tuple) and len(ends) == 2
-    if not (is_pair and all(map(arguments.is_number, ends)) and 0 <= ends[0] <= ends[1] < math.inf):
-        arguments.refuse(f"{name} in randomize", "two factors in order, such as [0.8, 1.2]", ends)
-    return ends[0], ends[1]
+    if not (is_pair and all(map(_is_finite, ends)) and 0 <= ends[0] <= ends[1]):
+        raise refuse(task, "randomize", "two factors in order, such as [0.8, 1.2]", key)
+    return fields, ends[0], ends[1]
+
+
+def _is_finite(value: Any) -> bool:
+    return arguments.is_number(value) and math.isfinite(value)
+
+
+def _is_sampler(value: object) -> bool:
+    if not (isinstance(value, tuple) and len(value) >= 3 and all(map(_is_finite, value[1:]))):
+        return False
+    return len(value) % 2 == 1 if value[0] == "multirange" else value[0] in ("uniform", "gaussian")

@@ -74,7 +74,6 @@ def test_an_empty_file_changes_nothing(read, content):
         ("trpo: {gama: 3}", "Unknown trpo setting in c.yaml: 'gama'"),
         ("clip: 1e39", "must be a number above 0 up to"),
         ("behaviors: [A]", "must have its settings indented"),
-        ("environment_parameters: {mass: 1}", "are for Unity scenes"),
         pytest.param("lr: " + "[" * 5000, "nests more than 12", id="deep"),
         ("lr: " + "[" * 12 + "]" * 12, "or 12 levels"),
         ("algorithm: dpg\ntau: 0.5", "dpg does not take tau in c.yaml"),
