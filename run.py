@@ -42,7 +42,8 @@ Unity:
   --unity-env NAME        The scene's name, passed to the player.
   --player-args TEXT      Extra command-line arguments for a build, in quotes.
   --time-scale X          Game seconds per real second: by default 20, or 1 in a test with -g.
-  --sampler FILE          Randomize environment parameters, or follow a curriculum.
+  --sampler FILE          Randomize a Unity scene's or a MujocoTask's parameters, or follow a
+                          curriculum.
   --curriculum FILE       Follow a curriculum in the old format of ML-Agents.
 
 As mlagents-learn (give its trainer file first; runs go to results/ID, and without a build it

@@ -10,6 +10,7 @@ import pytest
 
 import envs
 import trainers
+from tests.envs.tasks.toys import write_example
 from tests.envs.unity.scripted import ScriptedPlayer, decides, ends, free_port
 from tests.envs.unity.test_demo import LATE, demo
 from tests.trainers.config.test_trainer_file import FILES
@@ -65,6 +66,8 @@ def test_a_pages_commands_work(troupe, name):
     Path("Me.demo").write_bytes(demo(LATE))
     for block in re.findall(r"```python\n(import gymnasium.*?)```", page, re.DOTALL):
         Path("corridor.py").write_text(block)
+    if name.endswith("mujoco-tasks.md"):
+        write_example()
     for block in re.findall(r"```yaml\n(.*?)```", page, re.DOTALL):
         Path("mine.yaml").write_text(block)
     if FILES.is_dir():

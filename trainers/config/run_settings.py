@@ -29,7 +29,7 @@ class RunSettings:
     scene: str | None = setting(None, "Name of the Unity scene")
     copies: int = setting(16, "Parallel copies of the environment", 1, 2**14)
     max_steps: int | None = setting(None, "Truncate episodes after this many steps", 1)
-    env_kwargs: Mapping[str, Any] | None = setting(None, "Keyword arguments for a Gymnasium task")
+    env_kwargs: Mapping[str, Any] | None = setting(None, "Settings of a Gymnasium or MuJoCo task")
     frame_stack: int = setting(1, "Number of consecutive observations to stack", 1, 64)
     resize: tuple[int, ...] = setting((), "Resize images to this height and width", 1, 2**12)
     grayscale: bool = setting(False, "Convert images to grayscale")

@@ -1,7 +1,9 @@
 """Small tasks, and ways to play them."""
 
 import io
+import re
 from collections import deque
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -21,20 +23,6 @@ BALL = """
   </worldbody>
   <actuator><motor site="at" gear="1 0 0 0 0 0" ctrlrange="-1 1"/></actuator>
   <keyframe><key name="high" qpos="0 0 5 1 0 0 0"/></keyframe>
-</mujoco>
-"""
-POLE = """
-<mujoco>
-  <option timestep="0.01"/>
-  <worldbody>
-    <body name="cart">
-      <joint name="x" type="slide" axis="1 0 0"/><geom size=".1"/>
-      <body name="pole">
-        <joint axis="0 1 0"/><geom type="capsule" fromto="0 0 0 0 0 .6" size=".04"/>
-      </body>
-    </body>
-  </worldbody>
-  <actuator><motor joint="x" gear="100" ctrlrange="-1 1"/></actuator>
 </mujoco>
 """
 
@@ -137,3 +125,10 @@ def stored(snapshot):
     """As it comes back from a checkpoint."""
     torch.save(state.capture(snapshot), file := io.BytesIO())
     return state.as_arrays(torch.load(io.BytesIO(file.getvalue()), weights_only=True))
+
+
+def write_example():
+    """Save the reference page's task and its model in the working directory."""
+    page = (Path(__file__).parents[3] / "docs/reference/mujoco-tasks.md").read_text("utf-8")
+    for name, language in (("balance.py", "python"), ("pole.xml", "xml")):
+        Path(name).write_text(re.search(rf"```{language}\n(.*?)```", page, re.DOTALL)[1])
