@@ -9,17 +9,22 @@ from typing import Any
 
 import mujoco
 import numpy as np
-from mujoco.batch import DATA_FIELDS, MODEL_FIELDS, Batch
+from mujoco.batch import DATA_FIELDS, MODEL_FIELDS, Batch, SimulationError
 
 from ..batch import Array
 from ..errors import UserError
 from ..runtime import system
 from ..seeds import copy_seeds
+from ..typos import intended
 
 _NOTHING, _KINEMATICS = mujoco.mjtStage.mjSTAGE_NONE.value, mujoco.mjtStage.mjSTAGE_VEL.value
-_DYNAMICS = mujoco.mjtStage.mjSTAGE_ACC.value
+_DYNAMICS, _ENERGY = mujoco.mjtStage.mjSTAGE_ACC.value, mujoco.mjtEnableBit.mjENBL_ENERGY.value
 # These fields depend only on positions and velocities.
 _KINEMATIC = re.compile(r"(\w+_)?x[a-z]+|cinert|cvel|subtree_com|(ten|actuator)_(length|velocity)")
+_NOT_COMPUTED = {
+    "energy": 'Add <option><flag energy="enable"/></option> to the model.',
+    "qfrc_inverse": "Read qfrc_actuator, or call mujoco.mj_inverse on sim.get_data(copy).",
+}
 # A step computes these fields only for a sensor that needs them.
 _FORCES, _MOMENTA = ("cacc", "cfrc_int", "cfrc_ext"), ("subtree_linvel", "subtree_angmom")
 _KINDS = "actuator body camera equality geom joint keyframe light material numeric pair sensor"
@@ -53,6 +58,7 @@ class Simulation(Batch):  # type: ignore[misc]
         self.dt: float = model.opt.timestep  # seconds for each action
         self.random, self._seed = np.random.default_rng(seed), seed
         self.parameters: dict[str, Array] = {}
+        self.errors: dict[int, str] = {}  # MuJoCo's, by copy, until their episodes are ended
         self.ticks = 0  # actions since the start
         self.first_ticks = np.zeros(copies, np.int64)  # of the episodes
         self.opt = _Fields(lambda name: self.expand(f"opt.{name}"))
@@ -75,6 +81,10 @@ class Simulation(Batch):  # type: ignore[misc]
     def __setattr__(self, name: str, value: Any) -> None:
         if name in DATA_FIELDS or name in MODEL_FIELDS:
             getattr(self, name)[...] = value
+        elif name not in vars(self) and "_scratch" in vars(self) and name[0] != "_":
+            meant = intended(name, DATA_FIELDS | MODEL_FIELDS)
+            advice = f"Did you mean '{meant}'?" if meant else "Keep your own values in self."
+            raise AttributeError(f"sim has no field '{name}'. {advice}")
         else:
             vars(self)[name] = value
 
@@ -88,7 +98,23 @@ class Simulation(Batch):  # type: ignore[misc]
         """A generator for each copy, whose numbers do not depend on how many copies there are."""
         return [*map(np.random.default_rng, copy_seeds(self._seed, self.copies))]
 
+    def step(self, ids: Array | None = None, nstep: int = 1, stage: int = _NOTHING) -> None:
+        try:
+            Batch.step(self, ids, nstep, stage)
+        except SimulationError as error:
+            self._note(error)
+
+    def forward(self, ids: Array | None = None, stage: int = _DYNAMICS) -> None:
+        try:
+            super().forward(ids, stage)
+        except SimulationError as error:
+            self._note(error)
+
     def bind(self, name: str) -> Array:
+        if name == "qfrc_inverse" or (
+            name == "energy" and not self.model.opt.enableflags & _ENERGY
+        ):
+            raise ValueError(f"A step does not compute {name}. {_NOT_COMPUTED[name]}")
         if name in _FORCES or name in _MOMENTA:
             if not self.persistent:
                 raise UserError(f"sim.{name} needs an MjData for each copy. Set persistent = True.")
@@ -215,6 +241,10 @@ class Simulation(Batch):  # type: ignore[misc]
         if len(ids) == self.copies:
             bound = self._derived.keys() - self._requested
             self._rest_derived = {name: self._derived[name].copy() for name in bound}
+
+    def _note(self, error: SimulationError) -> None:
+        """One copy's error must not keep the others from the rest of their step."""
+        self.errors |= {index: self.error(index) for index in error.ids.tolist()}
 
     def _compute(
         self, names: tuple[str, ...], function: Callable[..., None], ids: Array | None = None

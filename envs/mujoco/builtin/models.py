@@ -8,7 +8,7 @@ import mujoco
 
 from ...errors import UserError
 from ..contacts import compile_with_pairs
-from ..tasks.making import read_spec
+from ..tasks.models import read_spec
 
 
 def load_model(xml_file: str, is_standard: bool) -> mujoco.MjModel:

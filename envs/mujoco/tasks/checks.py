@@ -27,7 +27,7 @@ def place(task: MujocoTask, member: str, key: str | None = None) -> str:
     except (OSError, TypeError):  # such as a class that was typed at a prompt
         return ""
     patterns = [rf"[\"']{re.escape(key)}[\"']"] if key else []
-    patterns += [r"^\s*return\b" if inspect.isfunction(source) else rf"^\s*{member}\b.*="]
+    patterns += [r"^\s*return\b" if inspect.isfunction(source) else rf"^[\s\w,]*\b{member}\b.*="]
     found = [
         row for each in patterns[::-1] for row, line in enumerate(lines) if re.search(each, line)
     ]
@@ -59,22 +59,33 @@ def rows(task: MujocoTask, key: str | None, value: Any, copies: int) -> Array:
     return (array if array.ndim > 1 else array[:, None]).astype(np.float32, "C", subok=False)
 
 
-def finite(task: MujocoTask, method: str, key: str | None, value: Any, copies: int) -> Array:
-    """Return a reward as a new float32 array, [copies]."""
-    values = per_copy(task, method, key, value, copies).astype(np.float32)
-    if not math.isfinite(values.dot(values)) and not np.isfinite(values).all():
+def finite(
+    task: MujocoTask, method: str, key: str | None, value: Any, copies: int, unstable: Array | None
+) -> Array:
+    """Return a reward as a new float32 array, [copies]. The `unstable` copies earn nothing."""
+    values = per_copy(task, method, key, value, copies)
+    if unstable is not None:
+        values = np.where(np.isin(np.arange(copies), unstable), 0.0, values)
+    values = values.astype(np.float32)
+    if not math.isfinite(np.vdot(values, values)) and not np.isfinite(values).all():
         raise fault(task, method, key, "is not finite, in a stable simulation.")
     return values
 
 
 def observations(
-    task: MujocoTask, given: Any, copies: int, shapes: Mapping[str, tuple[int, ...]]
+    task: MujocoTask,
+    given: Any,
+    copies: int,
+    shapes: Mapping[str, tuple[int, ...]],
+    unstable: Array | None,
 ) -> dict[str, Array]:
     """Return what `observe` gave as new arrays by key. They must have any known `shapes`."""
     observed = {}
     for key, value in given.items() if isinstance(given, dict) else ((None, given),):
         array = observed[key or ONLY_KEY] = rows(task, key, value, copies)
-        if not math.isfinite((flat := array.ravel()).dot(flat)) and not np.isfinite(flat).all():
+        if unstable is not None:
+            array[unstable] = 0.0
+        if not math.isfinite(np.vdot(array, array)) and not np.isfinite(array).all():
             column = np.argwhere(~np.isfinite(array))[0, 1]
             raise fault(task, "observe", key, f"is not finite in column {column}.")
         if shapes and array.shape != shapes.get(key or ONLY_KEY):

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Any
 
 import mujoco
@@ -11,13 +10,16 @@ import numpy as np
 
 from ...batch import Array, Env, Parameter, Sensor, Spec, Step
 from ...errors import UserError
-from ..render.camera import Camera
+from ...runtime.portable import PortableCall
 from ..simulation import Simulation
 from ..task import MujocoTask
-from . import attributes, checks
+from . import checks, log, pitfalls
+from .attributes import Attributes
 from .episodes import Episodes
-from .filming import Follower
-from .making import compile_model, make_task
+from .filming import Filming
+from .making import make_task, refuse, suggestion
+from .models import compile_model
+from .pitfalls import explain
 from .variation import Variation
 
 
@@ -26,11 +28,13 @@ class Recipe:
     """All that makes one task's environments, in any process."""
 
     name: str
-    source: type[MujocoTask] | MujocoTask
+    source: Callable[..., MujocoTask] | MujocoTask
     settings: Mapping[str, Any] = field(default_factory=dict)
     max_steps: int | None = None
     kind: str = "mujoco"
     training: bool = False
+    frame_stack: int = 1
+    parameters: Mapping[str, Parameter] = field(default_factory=dict)
     # Whether it is known to be stable, to leave the actions alone, and to return finite arrays
     # with no named terms. Its `info` must have the same names, and new arrays, in every step.
     is_trusted: bool = False
@@ -41,37 +45,37 @@ class TaskEnv(Env):
 
     def __init__(self, recipe: Recipe, copies: int = 16, seed: int = 0) -> None:
         self.name, self.kind, self._recipe = recipe.name, recipe.kind, recipe
-        # MuJoCo would print a line for each unstable episode, and leave a log in the user's folder.
-        log = mujoco.MjLogConfig.get()
-        log.logto_console = log.logto_file = False
-        log.set()
+        self._restore_log = log.silence(self)
         try:
-            self._build(recipe, copies, seed)
+            self._build(recipe, copies)
+            self.reseed(seed)
+            self.set_parameters(recipe.parameters)
         except Exception as error:
-            raise self._explained("to start", error) from error
+            self._restore_log()
+            raise explain(self.name, "to start", error) from error
 
     def reset(self) -> Mapping[str, Step]:
         try:
             return {self.task.behavior: self._episodes.reset()}
         except Exception as error:
-            raise self._explained("in reset", error) from error
+            raise explain(self.name, "in reset", error) from error
 
     def step(self, actions: Mapping[str, Array]) -> Mapping[str, Step]:
         behavior = self.task.behavior
         try:
             return {behavior: self._episodes.step(actions[behavior])}
         except Exception as error:
-            raise self._explained("in a step", error) from error
+            raise explain(self.name, "in a step", error) from error
 
     def render(self) -> Array:
         try:
-            poses, view = self.task.view(self.sim) or self._follower.view(self.sim.qpos[0])
+            return self._filming.render()
         except Exception as error:
-            raise self._explained("in view", error) from error
-        return self._camera.render(np.array(poses), view)
+            raise explain(self.name, "in view", error) from error
 
     def set_parameters(self, parameters: Mapping[str, Parameter], restart: bool = False) -> None:
         self._variation.set_parameters(parameters)
+        self._recipe = replace(self._recipe, parameters={**self._recipe.parameters, **parameters})
         if restart:
             self._episodes.truncate_all()
 
@@ -80,63 +84,85 @@ class TaskEnv(Env):
 
     def reseed(self, seed: int) -> None:
         self.sim.reseed(seed)
-        attributes.restore(self.task, self._first_attributes)
+        self.sim.ticks = 0
+        self._attributes.restore({})
         self.statistics()
 
     def eval_env_factory(self, seed: int, copies: int | None = None) -> Callable[[], Env]:
         recipe = replace(self._recipe, training=False)
-        return partial(TaskEnv, recipe, copies or self.task.video_copies, seed)
+        return PortableCall(type(self), recipe, copies or self.task.video_copies, seed)
 
     def snapshot(self) -> dict[str, Any]:
         return {
             **self.sim.snapshot(),
             **self._episodes.snapshot(),
             "variation": self._variation.snapshot(),
-            "task": attributes.changed(self.task, self._first_attributes),
+            "task": self._attributes.changes(),
+            "ticks": self.sim.ticks,
         }
 
     def rewind(self, snapshot: Any) -> bool:
         # Plain Gymnasium may have taken it, or another model or version of MuJoCo.
         if not isinstance(snapshot, dict) or snapshot["physics"].shape != self.sim.state.shape:
             return False
-        attributes.restore(self.task, snapshot["task"])
+        if not self._attributes.restore(snapshot["task"]):
+            return False
+        self.sim.ticks = snapshot["ticks"]
         self.sim.rewind(snapshot)
         self._variation.rewind(snapshot["variation"])
         self._episodes.rewind(snapshot)
         return True
 
     def close(self) -> None:
-        self._camera.close()
+        self._filming.close()
+        self._restore_log()
 
-    def _build(self, recipe: Recipe, copies: int, seed: int) -> None:
+    def _build(self, recipe: Recipe, copies: int) -> None:
+        """This depends on no seed, so that a resumed run and its evaluations get the same task."""
         task = self.task = make_task(recipe.source, recipe.settings)
         task.training = recipe.training
-        for method in ("observe", "reward"):
-            if getattr(type(task), method) is getattr(MujocoTask, method):
-                raise checks.fault(task, method, None, "is missing. Define it.")
         model = compile_model(task)
-        sim = self.sim = Simulation(model, copies, seed, task.persistent)
+        sim = self.sim = Simulation(model, copies, persistent=task.persistent)
         sim.dt = model.opt.timestep * task.frame_skip
         if task.keyframe is not None:
-            sim.reset(keyframe=model.key(task.keyframe).id)
+            sim.reset(keyframe=_keyframe(task, model))
         self._variation = Variation(task, sim)
+        watch = pitfalls.Watch(task, model)
         task.setup(sim)
         sim.keep_as_rest()
         self.fps, limit = 1 / sim.dt, recipe.max_steps or task.time_limit
         self._episodes = Episodes(self.name, task, sim, self._variation, limit, recipe.is_trusted)
-        self._camera, self._follower = Camera(model), Follower(model)
-        self._first_attributes = attributes.capture(task)
+        self._filming, self._attributes = Filming(task, sim), Attributes(task)
 
-        # One trial step shows the observations' shapes, and any fault, before a run begins.
-        observed = self.reset()[task.behavior].observations
+        # An episode of one step shows the observations' shapes, and any fault, before a run begins.
+        shapes = {key: rows.shape for key, rows in self._episodes.reset().observations.items()}
+        self._variation.check_noise(shapes)
+        self._episodes.truncate_all()
+        if task.action_size not in (None, model.nu) and type(task).act is MujocoTask.act:
+            expected = f"{model.nu}, one for each control, unless there is an act"
+            raise refuse(task, "action_size", expected)
         low, high = checks.action_bounds(task, model)
         self._episodes.step(np.tile(np.clip(0, low, high), (copies, 1)).astype(np.float32))
-        sensors = {key: Sensor(rows.shape[1:]) for key, rows in observed.items()}
-        metadata = json.dumps(data) if (data := task.metadata()) else None
+        sensors = {key: Sensor(shape[1:]) for key, shape in shapes.items()}
+        metadata = _metadata(task)
         self.specs = {task.behavior: Spec(sensors, tuple(low), tuple(high), metadata=metadata)}
-        self.reseed(seed)
+        self._attributes.add_later_ones()
+        watch.check()
 
-    def _explained(self, activity: str, error: Exception) -> UserError:
-        from ...gymnasium.failures import explain  # which loads Gymnasium
 
-        return explain(self.name, activity, error)
+def _keyframe(task: MujocoTask, model: mujoco.MjModel) -> int:
+    names = [model.key(index).name for index in range(model.nkey)]
+    if task.keyframe not in names:
+        problem = refuse(task, "keyframe", "the name of one of the model's keyframes")
+        raise UserError(f"{problem} {suggestion(str(task.keyframe), names)}")
+    return names.index(task.keyframe)
+
+
+def _metadata(task: MujocoTask) -> str | None:
+    if not (data := task.metadata()):
+        return None
+    try:
+        return json.dumps(data, allow_nan=False, default=lambda array: array.tolist())
+    except (ValueError, TypeError, AttributeError):
+        problem = "must give only text, finite numbers, arrays, lists and dictionaries."
+        raise checks.fault(task, "metadata", None, problem) from None

@@ -9,7 +9,7 @@ from math import isfinite
 from typing import Any
 
 import numpy as np
-from numpy import concatenate, float32, ndarray
+from numpy import concatenate, float32, ndarray, vdot
 
 from ...batch import Array, Step
 from ..simulation import Simulation
@@ -21,6 +21,7 @@ from .stability import Stability
 from .variation import Variation
 
 _BOOL, _FLOAT32, _ZERO = np.dtype(bool), np.dtype(float32), np.zeros(1, float32)
+_MAX_RESETS = 10  # in a row, that leave a state which cannot be simulated
 _OPTIONAL = ("shaping", "info", "terminated", "truncated", "succeeded", "final_info")
 
 
@@ -55,8 +56,8 @@ class Episodes:
         self._succeeded, self._final_info = at_ends
 
     def reset(self) -> Step:
-        self._sim.restart(self._slots, self._prepare)
-        self._observed, self._truncates_all = self._observe(), False
+        self._restart(self._slots)
+        self._observed, self._truncates_all, self._next_check = self._observe(), False, 0
         self._shapes = {key: rows.shape for key, rows in self._observed.items()}
         self._only_shape = self._shapes.get(ONLY_KEY) if len(self._shapes) == 1 else None
         zeros = np.zeros(self._copies, float32)
@@ -70,19 +71,20 @@ class Episodes:
         task.act(sim, variation.disturb(actions) if variation.is_disturbed else actions)
         ticks = self._sim_attributes["ticks"] = self._sim_attributes["ticks"] + 1
         stable = shaping = terminated = truncated = None
-        checks_speeds = variation.is_disturbed or not self._is_trusted
-        if (unstable := self._stability.run(task.simulate, checks_speeds)) is not None:
-            sim.restart(unstable, self._prepare)  # so that the task reads only sound numbers
+        task.simulate(sim)
+        is_safe = self._is_trusted and not variation.is_disturbed
+        if (unstable := self._stability.after_step(is_safe)) is not None:
+            self._restart(unstable)  # so that the task reads only sound numbers
             stable = np.setdiff1d(self._slots, unstable)
         given: Any = task.reward(sim, actions)
-        if self._is_trusted:
+        if is_safe and unstable is None:
             rewards = given.astype(_FLOAT32)
         elif isinstance(given, dict):
-            rewards = self._summed(given, stable)
+            rewards = self._summed(given, stable, unstable)
         else:
-            rewards = self._rewards("reward", given)
+            rewards = self._rewards("reward", given, unstable)
         if self._shaping:
-            shaping = self._rewards("shaping", self._shaping(sim, actions))
+            shaping = self._rewards("shaping", self._shaping(sim, actions), unstable)
         if self._info and (info := self._info(sim)):
             if self._is_trusted and stable is None:
                 self._infos.defer(info)
@@ -95,7 +97,7 @@ class Episodes:
             truncated = self._flags("truncated", given)
         if ticks >= self._next_check:
             truncated = self._with_timeouts(truncated)
-        before, self._observed, self._has_stepped = self._observed, self._observe(), True
+        before, self._observed, self._has_stepped = self._observed, self._observe(unstable), True
         if terminated is truncated is unstable is None:
             return Step(self._slots, self._observed, rewards, self._no_endings, None, shaping)
 
@@ -104,9 +106,7 @@ class Episodes:
             done = terminated | truncated
         if unstable is not None:  # it is cut short at its last sound observation, and earns nothing
             done, terminated = done.copy(), terminated.copy()
-            done[unstable], terminated[unstable], rewards[unstable] = True, False, 0.0
-            if shaping is not None:
-                shaping[unstable] = 0.0
+            done[unstable], terminated[unstable] = True, False
             for key, rows in self._observed.items():
                 rows[unstable] = before[key][unstable]
         (ended,) = done.nonzero()
@@ -163,7 +163,7 @@ class Episodes:
             if unstable is not None:
                 table[:, ended.searchsorted(unstable)] = np.nan
             final_info = dict(zip(values, table, strict=True))
-        sim.restart(ended, self._prepare)
+        self._restart(ended)
         last, self._observed, observed = self._observed, self._observe(), {}
         for key, rows in self._observed.items():
             observed[key] = concatenate((last[key].take(ended, 0), rows))
@@ -173,6 +173,15 @@ class Episodes:
         step = Step(slots, observed, rewards, terminated, None, shaping)
         step.successes, step.final_info = successes, final_info
         return step
+
+    def _restart(self, ids: Array) -> None:
+        for _ in range(_MAX_RESETS):
+            self._sim.restart(ids, self._prepare)
+            if self._is_trusted or (unstable := self._stability.after_reset(ids)) is None:
+                return
+            ids = unstable
+        problem = f"left a state that is huge or not finite, {_MAX_RESETS} times in a row."
+        raise checks.fault(self._task, "reset", None, problem)
 
     def _prepare(self, ids: Array) -> None:
         self._variation.draw(ids)
@@ -186,33 +195,35 @@ class Episodes:
             return truncated
         return steps >= limit if truncated is None else truncated | (steps >= limit)
 
-    def _observe(self) -> dict[str, Array]:
-        given = self._task.observe(self._sim)
-        if type(given) is ndarray and given.shape == self._only_shape:
-            observed = {ONLY_KEY: (rows := given.astype(_FLOAT32, "C"))}
-            if not (self._is_trusted or isfinite((flat := rows.ravel()).dot(flat))):
-                checks.observations(self._task, given, self._copies, self._shapes)
-        else:
-            observed = checks.observations(self._task, given, self._copies, self._shapes)
+    def _observe(self, unstable: Array | None = None) -> dict[str, Array]:
+        given, observed = self._task.observe(self._sim), None
+        if type(given) is ndarray and given.shape == self._only_shape and unstable is None:
+            rows = given.astype(_FLOAT32, "C")
+            if self._is_trusted or isfinite(vdot(rows, rows)):
+                observed = {ONLY_KEY: rows}
+        if observed is None:
+            observed = checks.observations(self._task, given, self._copies, self._shapes, unstable)
         if self._variation.is_disturbed:
             self._variation.add_noise(observed)
         return observed
 
-    def _summed(self, terms: Any, stable: Array | None) -> Array:
+    def _summed(self, terms: Any, stable: Array | None, unstable: Array | None) -> Array:
         table = self._terms.table(terms)
+        if unstable is not None:
+            table[:, unstable] = 0.0
         rewards: Array = np.add.reduce(table).astype(_FLOAT32)
-        if not isfinite(rewards.dot(rewards)):
-            for name, row in zip(terms, table, strict=True):
-                checks.finite(self._task, "reward", name, row, self._copies)
+        if not isfinite(vdot(rewards, rewards)):
+            for name, row in (*zip(terms, table, strict=True), (None, rewards)):
+                checks.finite(self._task, "reward", name, row, self._copies, None)
         self._terms.add(stable)
         return rewards
 
-    def _rewards(self, method: str, given: Any) -> Array:
-        if type(given) is ndarray and given.shape == self._per_copy:
+    def _rewards(self, method: str, given: Any, unstable: Array | None) -> Array:
+        if type(given) is ndarray and given.shape == self._per_copy and unstable is None:
             rewards = given.astype(_FLOAT32)
-            if isfinite(rewards.dot(rewards)):
+            if self._is_trusted or isfinite(vdot(rewards, rewards)):
                 return rewards
-        return checks.finite(self._task, method, None, given, self._copies)
+        return checks.finite(self._task, method, None, given, self._copies, unstable)
 
     def _flags(self, method: str, given: Any) -> Array | None:
         """Return bool [copies], or None if none is true. Searching bytes is the fastest test."""

@@ -119,7 +119,7 @@ def test_env_kwargs_reach_a_task_and_only_gymnasiums_rendering_ones_slow_it(capl
     [
         ("CartPole-v1", {"env_kwargs": {"colour": 1}}, "takes no 'colour'. Check env_kwargs"),
         ("CartPole-v1", {"resize": 8}, "observes no picture"),
-        ("walker", {"frame_stack": 2}, "frame_stack is for Gymnasium tasks"),
+        ("walker", {"grayscale": True}, "grayscale is for Gymnasium tasks"),
         ("unity", {"action_repeat": 2}, "Set up sensors and decisions in the scene"),
         (SCREEN, {"resize": (1, 2, 3)}, "one side, or a height and a width"),
         (SCREEN, {"resize": 4096}, "would have over"),

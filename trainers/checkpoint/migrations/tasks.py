@@ -30,14 +30,15 @@ def _local(collector: Any, config: Data) -> Any:
         **{name: _means([], np.zeros((0, copies)), 0) for name in ("terms", "info", "final_info")},
         "variation": {"history": np.zeros((0, 0, 0), np.float32)},
         "observed": {key: rows[-copies:] for key, rows in step["observations"].items()},
-        **{"truncates_all": False, "unstable": 0, "has_stepped": False},
+        **{"truncates_all": False, "ticks": 0, "unstable": 0, "has_stepped": False},
     }
     own = _walker(old) if "first_beat" in old else _gymnasium_task(old, config)
     return collector | {"env": state.capture(shared | own)}
 
 
 def _walker(old: Data) -> Data:
-    task = {"_initial_phase": old["first_beat"], "_airborne": old["aloft"]}
+    arrays = {"._initial_phase": old["first_beat"], "._airborne": old["aloft"]}
+    task = {path: {"array": _packed(array)} for path, array in arrays.items()}
     return {"steps": old["age"], "random": old["random"], "generators": [], "task": task}
 
 
@@ -53,7 +54,11 @@ def _gymnasium_task(old: Data, config: Data) -> Data:
         return new
     count = old["ticks_summed"] * len(old["physics"])
     info = _means(["x_velocity", "reward_ctrl"], old["sums"] * [[1], [-1]], count)
-    return new | {"info": info, "task": {"_position": old["position"]}}
+    return new | {"info": info, "task": {"": {"_position": ["array", _packed(old["position"])]}}}
+
+
+def _packed(array: Any) -> list[Any]:
+    return [array.dtype.str, [*array.shape], np.frombuffer(array.tobytes(), np.uint8).copy()]
 
 
 def _means(names: list[str], sums: Any, count: int) -> Data:
