@@ -65,7 +65,8 @@ def leaves_no_log(tmp_path, monkeypatch, capfd):
         {"field": "qvel", "value": 1e6},
         {"field": "qvel", "value": np.inf},
         {"field": "qfrc_applied", "value": 1e30},
-        {"field": "qpos", "value": 0.01, "model": CROWD},
+        {"field": "qpos", "value": 0.01, "model": CROWD},  # a warning
+        {"field": "qpos", "value": 0.01, "model": CROWD.replace("40K", "12K")},  # an error
         {"model": Ball.model.replace('0 0 0"/>', '0 0 0"><flag autoreset="disable"/></option>', 1)},
     ],
 )

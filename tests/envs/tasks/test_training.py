@@ -1,9 +1,11 @@
 import json
+import shutil
 import subprocess
 import sys
 from functools import partial
 from pathlib import Path
 
+import gymnasium
 import numpy as np
 import onnxruntime
 import pytest
@@ -71,6 +73,7 @@ def test_terms_info_and_lessons_reach_the_logs_and_the_export_has_the_metadata(t
     assert 4 < summary["info"].pop("size") < 6
     assert summary["info"] == {"reward/alive": 2, "reward/cost": -0.5, "length": 20, "unstable": 0}
     assert [float(row["reward/cost"]) for row in logged] == [-0.5] * 4
+    assert "info/unknown" not in logged[0]
     assert curve("a", "reward/alive") == {48: 2, 96: 2, 144: 2, 192: 2}
     sizes = [float(row["info/size"]) for row in logged]
     assert sizes[:2] == [2, 2]
@@ -131,7 +134,9 @@ def test_seeds_and_trials_train_in_other_processes(troupe):
     assert Path("save_model/b/best.yaml").exists()
 
 
-@pytest.mark.parametrize("task", [Ball(), partial(Ball), lambda: Ball()])
+@pytest.mark.parametrize(
+    "task", [Ball(), *(pytest.param(it, marks=slow) for it in (partial(Ball), lambda: Ball()))]
+)
 def test_the_library_trains_evaluates_and_resumes_an_object(task):
     settings = {"copies": 2, "rollout": 4, "hidden": 8, "max_steps": 5, "video_seconds": 0}
     result = trainers.train(task, updates=1, name="a", **settings)
@@ -204,3 +209,15 @@ def test_a_task_with_its_files_trains_on_two_nodes_and_resumes(troupe, cluster, 
     signal_at(monkeypatch, 60)
     assert [troupe(f"{line} -n a")[0], troupe(f"--resume {ray}")[0]] == [130, 0]
     assert_same("a", "alone")
+
+
+@slow
+@pytest.mark.parametrize("flags", ["-e ant.xml", "-e mimic --motion walk.txt"])
+def test_a_robot_and_a_clip_train_on_two_nodes(troupe, cluster, flags):  # noqa: F811
+    shutil.copy(Path(gymnasium.__file__).parent / "envs/mujoco/assets/ant.xml", ".")
+    ball = [1, 0, 0, 0]
+    standing = [0.5, 0, 0.9, 0, *ball * 3, *[*ball, 0, *ball, *ball, 0] * 2]
+    Path("walk.txt").write_text(json.dumps({"Loop": "wrap", "Frames": [standing] * 2}))
+    status, _, err = troupe(f"{flags} {SHORT} -t 2 --max-step 5 -n a --ray {cluster.address}")
+    assert (status, "2 Ray workers" in err, "failed" in err) == (0, True, False), err
+    assert any(name.startswith("reward/") for name in rows("a")[1])
