@@ -148,9 +148,11 @@ def make(
         kwargs, frame_stack, size, grayscale, action_repeat, idle_steps, atari_preprocessing
     )
     changed = {key: getattr(options, key) for key in options.in_use()}
-    task = None if in_unity else names.task_of(name, source.name, source.kind)
-    if changed and not task and (in_unity or source.kind == "walker"):
-        fix = "Set up sensors and decisions in the scene" if in_unity else "Leave it out"
+    task = None
+    if not in_unity:
+        task = _own_task(source, changed) or names.task_of(name, source.name, source.kind)
+    elif changed:
+        fix = "Set up sensors and decisions in the scene"
         raise UserError(f"{next(iter(changed))} is for Gymnasium tasks, not {source.name}. {fix}.")
     unity_args = {"port": port, "host": None if host == _LOOPBACK else host, "scene": scene}
     if not in_unity and (unused := [key for key in unity_args if unity_args[key] is not None]):
@@ -172,14 +174,6 @@ def make(
         raise UserError(f"{source.name} takes no '{extra[0]}'. Leave it out.")
     elif task:
         env = open_task(task[0], task[1] | kwargs)
-    elif source.kind == "walker":
-        from .mujoco.walker.env import Walker
-
-        env = Walker(source.name, copies, seed, max_steps)
-    elif source.name in TASKS and not changed:
-        from .mujoco.builtin.batched import BatchedTask
-
-        env = BatchedTask(source.name, copies, seed, max_steps)
     else:
         from .gymnasium.factory import EnvFactory
         from .gymnasium.objects import pools
@@ -187,8 +181,11 @@ def make(
         from .gymnasium.objects.vector_adapter import VectorAdapter
 
         if source.name in TASKS:
+            setting = _unbatched(source.name, changed)
+            if parameters:
+                raise UserError(f"{source.name} has no parameters with {setting}. Leave one out.")
             slower = "%s runs on plain Gymnasium, which is slower, since the batched one has no %s."
-            warn(slower, source.name, next(iter(changed)))
+            warn(slower, source.name, setting)
         factory = EnvFactory(source.name, max_steps, timeout, options)
         if source.copies:
             factory = replace(factory, instance=name)
@@ -219,6 +216,24 @@ def make(
     return env
 
 
+def _own_task(source: Source, changed: Mapping[str, Any]) -> tuple[Any, dict[str, Any]] | None:
+    """Return the Walker or one of Gymnasium's tasks, and the settings that its name implies."""
+    if source.name in TASKS and not _unbatched(source.name, changed):
+        return TASKS[source.name], {}
+    if BUILT_IN.get(source.name) == "walker":
+        from .mujoco.walker.task import Walker
+
+        return Walker, {"hills": source.name == "walker-curved"}
+    return None
+
+
+def _unbatched(name: str, changed: Mapping[str, Any]) -> str | None:
+    """Return the first setting that this task has only in plain Gymnasium."""
+    options = [key for key in changed if key != "env_kwargs"]
+    kwargs = [key for key in changed.get("env_kwargs", ()) if not TASKS[name].takes(key)]
+    return next(iter(options + kwargs), None)
+
+
 def _open_task(
     source: Source,
     options: TaskOptions,
@@ -237,8 +252,14 @@ def _open_task(
         fix = "Raise env_kwargs.frame_skip instead" if key == "action_repeat" else "Leave it out"
         raise UserError(f"{key} is for Gymnasium tasks, not {source.name}. {fix}.")
     arguments.require_by_name(parameters=parameters)
+    is_walker = BUILT_IN.get(source.name) == "walker"
+    if is_walker and max_steps and "time_limit" not in settings:
+        max_steps = min(max_steps, task.time_limit)  # which sets the pace that reaches the goal
+    is_trusted = (is_walker or source.name in TASKS) and not options.env_kwargs
     recipe = Recipe(source.name, task, settings, max_steps, names.kind_of(task), training)
-    recipe = replace(recipe, frame_stack=options.frame_stack, parameters=parameters)
+    recipe = replace(
+        recipe, frame_stack=options.frame_stack, parameters=parameters, is_trusted=is_trusted
+    )
     env = (StackedTaskEnv if options.frame_stack > 1 else TaskEnv)(recipe, copies, seed)
     if summary := env.task.summary():
         warn("%s", summary)

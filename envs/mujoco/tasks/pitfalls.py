@@ -9,7 +9,6 @@ import numpy as np
 from mujoco.batch import MODEL_FIELDS
 
 from ...errors import UserError, warn
-from ...gymnasium import failures
 from ..task import MujocoTask
 
 _APPEARANCE = ("mat_", "light_", "cam_", "tex_", "mesh_", "skin_", "bvh_")
@@ -28,6 +27,8 @@ _ADVICE = {
 
 def explain(name: str, activity: str, error: Exception) -> UserError:
     """Describe an exception from a task, with the user's line."""
+    from ...gymnasium import failures  # so that a sound task does not load Gymnasium
+
     explained = failures.explain(name, activity, error)
     if explained is error:
         return explained
