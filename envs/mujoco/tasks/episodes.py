@@ -122,7 +122,7 @@ class Episodes:
         if self._stability.count or (self._has_stepped and not self._is_trusted):
             info["unstable"] = float(self._stability.count)
         self._stability.count, self._has_stepped = 0, False
-        return terms | {f"info/{name}": mean for name, mean in info.items()}
+        return terms | {f"info/{name}": mean for name, mean in info.items() if isfinite(mean)}
 
     def snapshot(self) -> dict[str, Any]:
         return {
