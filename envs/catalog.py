@@ -13,7 +13,7 @@ from . import arguments
 from .arguments import given
 from .batch import Env, Parameter
 from .errors import UserError, warn
-from .mujoco import names
+from .mujoco import names, robots
 from .mujoco.builtin.tasks import TASKS
 from .mujoco.task import MujocoTask
 from .preprocessing import TaskOptions
@@ -65,7 +65,7 @@ def locate(name: object, approve: Callable[[str], None] = lambda program: None) 
         return Source(name, BUILT_IN[name])
     if name in TASKS:
         return Source(name, "mujoco")
-    if robot := names.find_robot(name):
+    if robot := robots.find_robot(name):
         return Source(robot, "legged")
 
     from .gymnasium import registry, third_party
@@ -93,8 +93,8 @@ def locate(name: object, approve: Callable[[str], None] = lambda program: None) 
         third_party.register(name)
     if env_id := registry.find_id(name):
         return Source(env_id, _kind_of_id(env_id))
-    if name.lower() in names.menagerie_names():
-        return Source(names.MENAGERIE + name.lower(), "legged")
+    if name.lower() in robots.menagerie_names():
+        return Source(robots.MENAGERIE + name.lower(), "legged")
     raise UserError(_unknown_name_message(name))
 
 
@@ -312,7 +312,7 @@ def _unknown_name_message(name: str) -> str:
         return f"Name the class or function in {name} as well: {name}:MyEnv."
     meant = intended(name, BUILT_IN) or intended(name, build_names())
     meant = meant or registry.intended_id(name, registry.latest_ids())
-    if meant := meant or names.intended_robot(name):
+    if meant := meant or robots.intended_robot(name):
         return f"Unknown environment '{name}'. Did you mean '{meant}'?"
     if name != registry.without_version(name):
         return (

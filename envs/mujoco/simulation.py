@@ -72,11 +72,11 @@ class Simulation(Batch):  # type: ignore[misc]
         self._rest_state = self.state.copy()
         self._scratch = mujoco.MjData(model)
         for kind in (*_KINDS.split(), "site", "tendon"):
-            vars(self)[kind] = _Objects(getattr(self, kind)).find
+            self.__dict__[kind] = _Objects(getattr(self, kind)).find
 
     def __getattr__(self, name: str) -> Any:
         field = self.expand(name) if name in MODEL_FIELDS else super().__getattr__(name)
-        return vars(self).setdefault(name, field)
+        return self.__dict__.setdefault(name, field)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in DATA_FIELDS or name in MODEL_FIELDS:
@@ -86,7 +86,7 @@ class Simulation(Batch):  # type: ignore[misc]
             advice = f"Did you mean '{meant}'?" if meant else "Keep your own values in self."
             raise AttributeError(f"sim has no field '{name}'. {advice}")
         else:
-            vars(self)[name] = value
+            self.__dict__[name] = value
 
     @property
     def steps(self) -> Array:

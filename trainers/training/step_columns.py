@@ -43,7 +43,7 @@ def to_step(table: Columns) -> Step:
     """The table must hold the rows of one tick, sorted by `order`."""
     observations = {key[1]: column for key, column in table.items() if isinstance(key, tuple)}
     terminated = table["terminated"][table["order"] % 2 == 0]
-    optional = {name: table.get(name) for name in _DEFAULTS}
+    optional: dict[str, Any] = {name: table.get(name) for name in _DEFAULTS}
     return Step(table["slots"], observations, table["rewards"], terminated, **optional)
 
 

@@ -6,7 +6,7 @@ import mujoco
 import numpy as np
 
 from ...errors import UserError
-from ..names import MENAGERIE
+from ..robots import MENAGERIE
 from ..tasks.models import read_spec
 
 

@@ -20,7 +20,7 @@ def place(task: MujocoTask, member: str, key: str | None = None) -> str:
     """Return ", at FILE, line N," for the line that gives `key`, or returns, or sets `member`."""
     owner = next((cls for cls in type(task).__mro__ if member in vars(cls)), MujocoTask)
     value = vars(owner).get(member)
-    source = value if inspect.isfunction(value) and owner is not MujocoTask else None
+    source: Any = value if inspect.isfunction(value) and owner is not MujocoTask else None
     source = source or (type(task) if owner is MujocoTask else owner)
     try:
         lines, first = inspect.getsourcelines(source)

@@ -38,7 +38,7 @@ class Episodes:
         self._task, self._sim, self._variation = task, sim, variation
         self._time_limit, self._is_trusted = time_limit, is_trusted
         self._stability, self._has_stepped = Stability(name, sim), False
-        self._sim_attributes = vars(sim)  # which is quicker to use than `sim`
+        self._sim_attributes: dict[str, Any] = sim.__dict__  # which is quicker to use than `sim`
         self._copies, self._per_copy = sim.copies, (sim.copies,)
         self._slots, self._no_endings = np.arange(sim.copies), np.zeros(0, bool)
         self._shapes: dict[str, tuple[int, ...]] = {}  # of the observations

@@ -28,14 +28,14 @@ class Filming:
         if (chosen := self._task.view(self._sim)) is None:
             return self._render_first_copy()
         try:
-            poses, view = np.array(chosen[0], float, ndmin=2), chosen[1]
-            view = View(**view) if isinstance(view, Mapping) else view
+            poses, camera = np.array(chosen[0], float, ndmin=2), chosen[1]
+            view = View(**camera) if isinstance(camera, Mapping) else camera
             is_valid = poses.shape[1:] == (self._sim.model.nq,) and isinstance(view, View)
         except (TypeError, ValueError, LookupError):
             is_valid = False
         if not is_valid:
-            camera = "a dictionary of lookat, distance, azimuth and elevation"
-            problem = f"must give poses, [n, {self._sim.model.nq}], and {camera}."
+            wanted = "a dictionary of lookat, distance, azimuth and elevation"
+            problem = f"must give poses, [n, {self._sim.model.nq}], and {wanted}."
             raise checks.fault(self._task, "view", None, problem)
         return self._camera.render(poses, view)
 

@@ -19,6 +19,7 @@ class Means:
         self._task, self._method, self._copies = task, method, copies
         self._shape = (copies,)
         self._totals: dict[str, tuple[float, int]] = {}  # sums and counts
+        self._sums: Array
         self._use(())
 
     def table(self, values: Mapping[str, Any]) -> Array:

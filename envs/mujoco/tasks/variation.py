@@ -108,7 +108,7 @@ class Variation:
             for key, rows in observations.items():
                 if np.any(scale := self._task.noise_scales.get(key, 1.0)):
                     normal = sim.random.standard_normal(rows.shape, np.float32)
-                    rows += (normal.T * noise).T * scale
+                    rows += (normal.T * noise).T * np.asarray(scale)
 
     def snapshot(self) -> dict[str, Any]:
         return {"history": self._history.copy()}

@@ -83,11 +83,12 @@ def test_a_sampler_gives_each_copy_its_own_value():
 
 def test_a_window_passes_parameters_on(monkeypatch):
     monkeypatch.setattr("envs.window.has_display", lambda: True)
-    monkeypatch.setattr("envs.window._Screen.connect", lambda self: None)
+    monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
     monkeypatch.setenv("MUJOCO_GL", "disable")
     with envs.make(Sized, 1, show=True) as env:
         env.set_parameters({"size": 4})
-        assert seen(env.reset()["agent"]) == [[4]]
+        env.reset()
+        assert seen(step(env)) == [[4]]
 
 
 def test_frames_are_stacked_newest_last_within_an_episode():
