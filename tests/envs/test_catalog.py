@@ -153,7 +153,7 @@ def test_another_packages_old_version_is_kept(monkeypatch, caplog):
         ("Hopper-v9", "Did you mean 'Hopper-v5'"),
         ("wlaker", "Did you mean 'walker'"),
         ("cart_pole-v7", "Did you mean 'CartPole-v1'"),
-        ("zzz", "Give walker, walker-curved, a Unity build"),
+        ("zzz", "Give walker, walker-curved, mimic, a Unity build"),
         ("", "Unknown environment"),
         ("corridor.py", "corridor.py:MyEnv"),
         ("corridor.py:Coridor", "Did you mean 'Corridor'"),

@@ -104,7 +104,7 @@ class NoisyStart(GymnasiumTask):
             state += random.uniform(-scale, scale, len(state))
 
 
-class Body(NoisyStart):
+class MobileRobot(NoisyStart):
     """A robot that moves over the ground, and observes its joints."""
 
     ctrl_cost_weight: float
@@ -126,7 +126,7 @@ class Body(NoisyStart):
         return rewards.astype(_FLOAT64)
 
 
-class Runner(Body):
+class Runner(MobileRobot):
     """It is rewarded for its speed along x."""
 
     forward_reward_weight = 1.0

@@ -8,7 +8,7 @@ from numpy.random import Generator
 
 from ...batch import Array
 from .base import (
-    Body,
+    MobileRobot,
     GymnasiumTask,
     NoisyStart,
     Range,
@@ -115,7 +115,7 @@ class Ant(UprightRunner):
         return np.asarray(np.minimum(np.maximum(self._forces, lowest), highest))
 
 
-class HumanoidBody(Body):
+class HumanoidBody(MobileRobot):
     frame_skip, persistent = 5, True
     reset_noise_scale = 1e-2
     ctrl_cost_weight = 0.1

@@ -38,7 +38,7 @@ class Episodes:
         self._task, self._sim, self._variation = task, sim, variation
         self._time_limit, self._is_trusted = time_limit, is_trusted
         self._stability, self._has_stepped = Stability(name, sim), False
-        self._sim_attributes = vars(sim)  # which is quicker to use than `sim`
+        self._sim_attributes: dict[str, Any] = sim.__dict__  # which is quicker to use than `sim`
         self._copies, self._per_copy = sim.copies, (sim.copies,)
         self._slots, self._no_endings = np.arange(sim.copies), np.zeros(0, bool)
         self._shapes: dict[str, tuple[int, ...]] = {}  # of the observations
@@ -122,7 +122,7 @@ class Episodes:
         if self._stability.count or (self._has_stepped and not self._is_trusted):
             info["unstable"] = float(self._stability.count)
         self._stability.count, self._has_stepped = 0, False
-        return terms | {f"info/{name}": mean for name, mean in info.items()}
+        return terms | {f"info/{name}": mean for name, mean in info.items() if isfinite(mean)}
 
     def snapshot(self) -> dict[str, Any]:
         return {
