@@ -138,7 +138,7 @@ def make(
     arguments.require_positive("a number of seconds", **given(timeout=timeout))
     arguments.require_bool(show=show, grayscale=grayscale, atari_preprocessing=atari_preprocessing)
     arguments.require_text(host=host, **given(scene=scene))
-    arguments.require_by_name(**given(env_kwargs=env_kwargs))
+    arguments.require_by_name(**given(env_kwargs=env_kwargs, parameters=player.get("parameters")))
     source = locate(name)
     in_unity = source.kind in ("unity", "editor")
     kwargs, size = dict(env_kwargs or {}), arguments.parse_resize(resize)
@@ -251,7 +251,6 @@ def _open_task(
     for key in [key for key in options.in_use() if key not in ("env_kwargs", "frame_stack")]:
         fix = "Raise env_kwargs.frame_skip instead" if key == "action_repeat" else "Leave it out"
         raise UserError(f"{key} is for Gymnasium tasks, not {source.name}. {fix}.")
-    arguments.require_by_name(parameters=parameters)
     is_walker = BUILT_IN.get(source.name) == "walker"
     if is_walker and max_steps and "time_limit" not in settings:
         max_steps = min(max_steps, task.time_limit)  # which sets the pace that reaches the goal
