@@ -109,11 +109,11 @@ class WalkToGoal(envs.MujocoTask):
         return {"distance": self.distances}
 
 
-def at_random(sim: Simulation, random: Generator) -> Array:
+def at_random(sim: Simulation, random: Generator) -> Any:
     return random.uniform(-1, 1, sim.ctrl.shape)
 
 
-def balancing(sim: Simulation, random: Generator) -> Array:
+def balancing(sim: Simulation, random: Generator) -> Any:
     """A linear controller, whose episodes last as a trained policy's do."""
     return np.clip(np.hstack([sim.qpos, sim.qvel]) @ [[0.2], [8.0], [0.4], [1.5]], -1, 1)
 

@@ -8,8 +8,8 @@ from numpy.random import Generator
 
 from ...batch import Array
 from .base import (
-    MobileRobot,
     GymnasiumTask,
+    MobileRobot,
     NoisyStart,
     Range,
     Runner,

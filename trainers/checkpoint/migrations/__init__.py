@@ -12,7 +12,7 @@ from . import critics, early, names, overlap, privileged, scores, tasks
 from .early import Data
 
 VERSION = 10
-_STEPS = {
+_STEPS: dict[int, Callable[[Data], Data]] = {
     1: early.from_format_1,
     2: early.from_format_2,
     4: early.from_format_4,
