@@ -11,10 +11,11 @@ from typing import Any
 
 from . import arguments
 from .arguments import given
-from .batch import Env
+from .batch import Env, Parameter
 from .errors import UserError, warn
-from .mujoco import names
+from .mujoco import names, robots
 from .mujoco.builtin.tasks import TASKS
+from .mujoco.task import MujocoTask
 from .preprocessing import TaskOptions
 from .runtime.module_values import ModuleValues
 from .typos import intended
@@ -64,7 +65,7 @@ def locate(name: object, approve: Callable[[str], None] = lambda program: None) 
         return Source(name, BUILT_IN[name])
     if name in TASKS:
         return Source(name, "mujoco")
-    if robot := names.find_robot(name):
+    if robot := robots.find_robot(name):
         return Source(robot, "legged")
 
     from .gymnasium import registry, third_party
@@ -92,8 +93,8 @@ def locate(name: object, approve: Callable[[str], None] = lambda program: None) 
         third_party.register(name)
     if env_id := registry.find_id(name):
         return Source(env_id, _kind_of_id(env_id))
-    if name.lower() in names.menagerie_names():
-        return Source(names.MENAGERIE + name.lower(), "legged")
+    if name.lower() in robots.menagerie_names():
+        return Source(robots.MENAGERIE + name.lower(), "legged")
     raise UserError(_unknown_name_message(name))
 
 
@@ -123,12 +124,12 @@ def make(
 
     In place of a name it takes a function or class that makes a Gymnasium or PettingZoo
     environment. It also takes one such environment or a `gymnasium.vector.VectorEnv`, which it
-    uses as it is, and never closes. And it takes a subclass or an instance of `MujocoTask`.
+    uses as it is, and never closes. And it takes a `MujocoTask`, or what makes one.
 
     `max_steps` replaces its time limit. `show` opens a window, from episode `show_from` on.
     `timeout` is how many seconds a Gymnasium environment or a Unity player may stay silent.
     The arguments from `env_kwargs` to `atari_preprocessing` are for Gymnasium tasks.
-    A `MujocoTask` takes `env_kwargs`, `parameters` and `training`, which it may simplify for.
+    A `MujocoTask` takes `env_kwargs`, `frame_stack`, `parameters` and `training`.
     `port`, `host`, `scene` and the `player` settings, such as `time_scale`, are for Unity.
     """
     arguments.require_whole(1, **given(copies=copies, max_steps=max_steps, idle_steps=idle_steps))
@@ -137,7 +138,7 @@ def make(
     arguments.require_positive("a number of seconds", **given(timeout=timeout))
     arguments.require_bool(show=show, grayscale=grayscale, atari_preprocessing=atari_preprocessing)
     arguments.require_text(host=host, **given(scene=scene))
-    arguments.require_by_name(**given(env_kwargs=env_kwargs))
+    arguments.require_by_name(**given(env_kwargs=env_kwargs, parameters=player.get("parameters")))
     source = locate(name)
     in_unity = source.kind in ("unity", "editor")
     kwargs, size = dict(env_kwargs or {}), arguments.parse_resize(resize)
@@ -147,11 +148,12 @@ def make(
         kwargs, frame_stack, size, grayscale, action_repeat, idle_steps, atari_preprocessing
     )
     changed = {key: getattr(options, key) for key in options.in_use()}
-    task = None if in_unity else names.task_of(name, source.name, source.kind)
-    refused = [key for key in changed if not (task and key == "env_kwargs")]
-    if refused and (in_unity or task or source.kind == "walker"):
-        fix = "Set up sensors and decisions in the scene" if in_unity else "Leave it out"
-        raise UserError(f"{refused[0]} is for Gymnasium tasks, not {source.name}. {fix}.")
+    task = None
+    if not in_unity:
+        task = _own_task(source, changed) or names.task_of(name, source.name, source.kind)
+    elif changed:
+        fix = "Set up sensors and decisions in the scene"
+        raise UserError(f"{next(iter(changed))} is for Gymnasium tasks, not {source.name}. {fix}.")
     unity_args = {"port": port, "host": None if host == _LOOPBACK else host, "scene": scene}
     if not in_unity and (unused := [key for key in unity_args if unity_args[key] is not None]):
         advice = "For Unity, give -u or a build's name."
@@ -159,6 +161,8 @@ def make(
     if in_unity and show_from:
         raise UserError("Unity shows every episode or none. Give -g in place of --render-episode.")
     asked, copies = copies, copies or source.copies or (1 if in_unity else DEFAULT_COPIES)
+    parameters = player.get("parameters") or {}
+    open_task = partial(_open_task, source, options, copies, seed, max_steps, training, parameters)
     if in_unity:
         from .unity import connect, find_build
 
@@ -166,27 +170,10 @@ def make(
         limits = {"timeout": timeout, "max_steps": max_steps}
         settings = {**unity_args, "host": host, **limits, **player}
         env = connect(build, copies=copies, seed=seed, show=show, **settings)
-    elif player.get("parameters") and not task:
-        users = "Unity scenes and MujocoTasks"
-        raise UserError(f"Environment parameters are for {users}, and {source.name} is neither.")
     elif extra := [key for key in player if key != "parameters"]:
         raise UserError(f"{source.name} takes no '{extra[0]}'. Leave it out.")
     elif task:
-        from .mujoco.tasks.env import Recipe, TaskEnv
-
-        recipe = Recipe(source.name, task[0], task[1] | kwargs, max_steps, source.kind, training)
-        env = task_env = TaskEnv(recipe, copies, seed)
-        env.set_parameters(player.get("parameters") or {})
-        if summary := task_env.task.summary():
-            warn("%s", summary)
-    elif source.kind == "walker":
-        from .mujoco.walker.env import Walker
-
-        env = Walker(source.name, copies, seed, max_steps)
-    elif source.name in TASKS and not changed:
-        from .mujoco.builtin.batched import BatchedTask
-
-        env = BatchedTask(source.name, copies, seed, max_steps)
+        env = open_task(task[0], task[1] | kwargs)
     else:
         from .gymnasium.factory import EnvFactory
         from .gymnasium.objects import pools
@@ -194,8 +181,11 @@ def make(
         from .gymnasium.objects.vector_adapter import VectorAdapter
 
         if source.name in TASKS:
+            setting = _unbatched(source.name, changed)
+            if parameters:
+                raise UserError(f"{source.name} has no parameters with {setting}. Leave one out.")
             slower = "%s runs on plain Gymnasium, which is slower, since the batched one has no %s."
-            warn(slower, source.name, next(iter(changed)))
+            warn(slower, source.name, setting)
         factory = EnvFactory(source.name, max_steps, timeout, options)
         if source.copies:
             factory = replace(factory, instance=name)
@@ -203,10 +193,16 @@ def make(
             factory = replace(factory, maker=name, module_values=ModuleValues())
         elif source.name.startswith(pools.PREFIX):
             factory = replace(factory, maker=partial(pools.make, source.name, copies, max_steps))
-        env = open_env(factory, copies, seed)
-        if (copies := env.copies) != (asked or copies) and isinstance(env, VectorAdapter):
-            warn(f"{source.name} makes its own {copies} copies, so there are not {asked}.")
-        env.kind = source.kind  # so that it keeps its presets
+        if isinstance(made := open_env(factory, copies, seed), MujocoTask):
+            env, task = open_task(made, {}), (made, {})
+        else:
+            env, made.kind = made, source.kind  # so that it keeps its presets
+            if (copies := made.copies) != (asked or copies) and isinstance(env, VectorAdapter):
+                warn(f"{source.name} makes its own {copies} copies, so there are not {asked}.")
+    if parameters and not (in_unity or task):
+        env.close()
+        users = "Unity scenes and MujocoTasks"
+        raise UserError(f"Environment parameters are for {users}, and {source.name} is neither.")
     if show and not in_unity:
         from .window import Window
 
@@ -220,13 +216,62 @@ def make(
     return env
 
 
+def _own_task(source: Source, changed: Mapping[str, Any]) -> tuple[Any, dict[str, Any]] | None:
+    """Return the Walker or one of Gymnasium's tasks, and the settings that its name implies."""
+    if source.name in TASKS and not _unbatched(source.name, changed):
+        return TASKS[source.name], {}
+    if BUILT_IN.get(source.name) == "walker":
+        from .mujoco.walker.task import Walker
+
+        return Walker, {"hills": source.name == "walker-curved"}
+    return None
+
+
+def _unbatched(name: str, changed: Mapping[str, Any]) -> str | None:
+    """Return the first setting that this task has only in plain Gymnasium."""
+    options = [key for key in changed if key != "env_kwargs"]
+    kwargs = [key for key in changed.get("env_kwargs", ()) if not TASKS[name].takes(key)]
+    return next(iter(options + kwargs), None)
+
+
+def _open_task(
+    source: Source,
+    options: TaskOptions,
+    copies: int,
+    seed: int,
+    max_steps: int | None,
+    training: bool,
+    parameters: Mapping[str, Parameter],
+    task: Any,
+    settings: Mapping[str, Any],
+) -> Env:
+    from .mujoco.tasks.env import Recipe, TaskEnv
+    from .mujoco.tasks.stacking import StackedTaskEnv
+
+    for key in [key for key in options.in_use() if key not in ("env_kwargs", "frame_stack")]:
+        fix = "Raise env_kwargs.frame_skip instead" if key == "action_repeat" else "Leave it out"
+        raise UserError(f"{key} is for Gymnasium tasks, not {source.name}. {fix}.")
+    is_walker = BUILT_IN.get(source.name) == "walker"
+    if is_walker and max_steps and "time_limit" not in settings:
+        max_steps = min(max_steps, task.time_limit)  # which sets the pace that reaches the goal
+    is_trusted = (is_walker or source.name in TASKS) and not options.env_kwargs
+    recipe = Recipe(source.name, task, settings, max_steps, names.kind_of(task), training)
+    recipe = replace(
+        recipe, frame_stack=options.frame_stack, parameters=parameters, is_trusted=is_trusted
+    )
+    env = (StackedTaskEnv if options.frame_stack > 1 else TaskEnv)(recipe, copies, seed)
+    if summary := env.task.summary():
+        warn("%s", summary)
+    return env
+
+
 def _locate_object(source: Any) -> Source:
     from .gymnasium.objects import kinds, naming
 
     if not names.is_task(source):
         kinds.require_source(source)
     elif not isinstance(source, type):
-        return Source(_OBJECT + naming.maker_label(source), source.kind, can_remake=False)
+        return Source(_OBJECT + naming.maker_label(source), names.kind_of(source), can_remake=False)
     if kinds.is_instance(source):
         task_id = naming.plain_id(source)
         name, kind = _OBJECT + naming.instance_label(source), _kind_of_id(task_id or "")
@@ -238,7 +283,7 @@ def _locate_object(source: Any) -> Source:
 
 
 def _kind_of_maker(maker: Any) -> str:
-    return str(maker.kind) if names.is_task(maker) else "gymnasium"
+    return names.kind_of(maker) if names.is_task(maker) else "gymnasium"
 
 
 def _kind_of_id(env_id: str) -> str:
@@ -266,7 +311,7 @@ def _unknown_name_message(name: str) -> str:
         return f"Name the class or function in {name} as well: {name}:MyEnv."
     meant = intended(name, BUILT_IN) or intended(name, build_names())
     meant = meant or registry.intended_id(name, registry.latest_ids())
-    if meant := meant or names.intended_robot(name):
+    if meant := meant or robots.intended_robot(name):
         return f"Unknown environment '{name}'. Did you mean '{meant}'?"
     if name != registry.without_version(name):
         return (

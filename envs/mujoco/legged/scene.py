@@ -6,8 +6,8 @@ import mujoco
 import numpy as np
 
 from ...errors import UserError
-from ..names import MENAGERIE
-from ..tasks.making import read_spec
+from ..robots import MENAGERIE
+from ..tasks.models import read_spec
 
 
 def read_robot(name: str) -> mujoco.MjSpec:
