@@ -1,11 +1,11 @@
 "*":
   frames: 3e6
   copies: 64
-  gamma: 0.96
+  gamma: 0.97
   activation: swish
   anneal: false
   hidden: [128, 128]
   critic_only: [privileged]
   eval_frequency: 1e6
-  on_policy: {rollout: 64, batch_size: 512, epochs: 4, gae_lambda: 0.88, log_std: -1.9}
-  ppo: {lr: 1e-4, critic_lr: 5e-4, adapt_kl: 0.07, clip: 0.3, epochs: 5, std_end: 0.5}
+  on_policy: {rollout: 64, batch_size: 512, epochs: 4, gae_lambda: 0.9, log_std: -1.9}
+  ppo: {lr: 1e-4, critic_lr: 5e-4, adapt_kl: 0.06, entropy: 0.004, clip: 0.3, epochs: 5, std_end: 0.5}

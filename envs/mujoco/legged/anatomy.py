@@ -31,18 +31,17 @@ class Anatomy:
     """A robot at rest, where it stands on the ground and faces +x."""
 
     base: int
+    name: str  # of the base
+    mass: float
     qpos: Array
     pose_source: str
     height: float  # of the base, above the soles
     feet: tuple[Foot, ...]
 
     @property
-    def phases(self) -> Array:
-        """When each foot lands in a stride: a biped's walk, a trot, or a hexapod's tripod gait."""
-        ahead, left = np.transpose([foot.stance for foot in self.feet])
-        is_left = left > left.mean()
-        rank = ((ahead > ahead[:, None]) & (is_left == is_left[:, None])).sum(1)
-        return np.asarray((rank + is_left) % 2 / 2)
+    def load(self) -> float:
+        """A typical torque in its legs."""
+        return 9.81 * self.mass * self.height
 
 
 def find_anatomy(
@@ -89,7 +88,8 @@ def _standing(
     qpos = data.qpos.copy()
     ground = _ground_height(model, data, root, [*lowest.values()])
     qpos[model.jnt_qposadr[model.body_jntadr[root]] + 2] += ground - floor
-    return Anatomy(root, qpos, source, height, found)
+    name, mass = model.body(root).name or f"body {root}", float(model.body_subtreemass[root])
+    return Anatomy(root, name, mass, qpos, source, height, found)
 
 
 def _lowest_point(model: mujoco.MjModel, data: mujoco.MjData, geom: int) -> Array:

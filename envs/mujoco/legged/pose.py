@@ -18,13 +18,13 @@ _CROUCH = 0.04  # in heights of the base
 def find_rest_pose(
     model: mujoco.MjModel, keyframe: str | None, angles: Mapping[str, float]
 ) -> tuple[Array, str]:
-    """Return its qpos, and where it is from. A joint that is out of its range goes to the middle."""
-    keys = {model.key(key).name: key for key in range(model.nkey)}
+    """Return its qpos, and where it is from. A joint outside its range goes to the middle."""
+    keys = {model.key(key).name: key for key in range(model.nkey) if model.key(key).name}
     usual = [name for wanted in _REST_KEYFRAMES for name in keys if name.lower() == wanted]
     qpos, source = model.qpos0.copy(), "the model's own"
     if keyframe is not None or keys:
         name = [*usual, *keys][0] if keyframe is None else keyframe
-        key = keys[name] if keyframe is None else lookup("keyframe", name, keys)
+        key = lookup("keyframe", name, keys)
         qpos, source = model.key_qpos[key].copy(), f"keyframe '{name}'"
     scalar = np.flatnonzero(model.jnt_type >= int(mujoco.mjtJoint.mjJNT_SLIDE))
     for joint in scalar[model.jnt_limited[scalar].astype(bool)]:

@@ -147,10 +147,12 @@ class Mimic(MujocoTask):
         errors = self._joints.difference(sim.qpos, self._reference.qpos[self._rows])
         speed = np.square((gap - self._gap_before) / (0.5 * sim.dt)).sum(1)
         turn = np.square(errors[:, self._velocity + 3] / 0.25).sum(1)
-        return np.asarray(0.5 / (1 + speed) + 0.25 / (1 + turn) + 0.25 / (1 + (gap[:, 2] / 0.08) ** 2))
+        return np.asarray(
+            0.5 / (1 + speed) + 0.25 / (1 + turn) + 0.25 / (1 + (gap[:, 2] / 0.08) ** 2)
+        )
 
     def terminated(self, sim: Simulation) -> Array:
-        """In training, straying counts as a fall, or it would learn a safer motion than the clip."""
+        """In training, straying counts as a fall, or it would learn some safer motion."""
         if not (self.training and self._root):
             return self._has_fallen(sim)
         errors = self._joints.difference(sim.qpos, self._reference.qpos[self._rows])

@@ -130,7 +130,8 @@ class TaskEnv(Env):
         watch = pitfalls.Watch(task, model)
         task.setup(sim)
         sim.keep_as_rest()
-        self.fps, limit = 1 / sim.dt, recipe.max_steps or task.time_limit
+        self.fps = 1 / sim.dt
+        limit = task.time_limit = recipe.max_steps or task.time_limit
         self._episodes = Episodes(self.name, task, sim, self._variation, limit, recipe.is_trusted)
         self._filming, self._attributes = Filming(task, sim), Attributes(task)
 
