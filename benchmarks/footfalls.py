@@ -47,14 +47,16 @@ def measure(scene: Path, policy: Path, command: Sequence[float]) -> dict[str, fl
     flights, lifts = _flights(model, np.array(touching), np.array(heights))
     return {
         "error": float(np.abs(np.array(velocities) - complex(*command[:2])).mean()),
-        "slip": slid / load,
+        "slip": float(slid / load),
         "steps": flights / SECONDS,
         "lift": lifts,
         "height": float(data.qpos[2]),
     }
 
 
-def _flights(model: mujoco.MjModel, touching: np.ndarray, heights: np.ndarray) -> tuple[float, float]:
+def _flights(
+    model: mujoco.MjModel, touching: np.ndarray, heights: np.ndarray
+) -> tuple[float, float]:
     """Return the number of steps for each body that touched the ground, and their mean height."""
     bodies, lifts = np.unique(model.geom_bodyid[touching.any(0)]), []
     for body in bodies:

@@ -73,7 +73,7 @@ class Attempt:
         )
         own = ["-i", "--iter", str(self.row.episodes), *shlex.split(self.row.test_flags)]
         tested = self._troupe([*own, *plain, *best])
-        metrics = {"score": tested["return_mean"], "frames": trained["frames"]}
+        metrics = {**tested["info"], "score": tested["return_mean"], "frames": trained["frames"]}
         partial = self.folder / "score.partial"
         partial.write_text(json.dumps({**metrics, "seconds": trained["seconds"]}))
         partial.replace(self.folder / "score.json")

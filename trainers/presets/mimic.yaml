@@ -1,5 +1,5 @@
 "*":
-  frames: 5e6
+  frames: 4e6
   copies: 64
   gamma: 0.96
   hidden: [128, 128]
