@@ -1,5 +1,6 @@
 """Measure the gait of an exported policy, as the program of docs/robots.md drives it."""
 
+import itertools
 import re
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -62,7 +63,7 @@ def _flights(
     for body in bodies:
         own = touching & (model.geom_bodyid == body)
         landed, height = np.flatnonzero(own.any(1)), heights[:, own.sum(0).argmax()]
-        for start, end in zip(landed, landed[1:], strict=False):
+        for start, end in itertools.pairwise(landed):
             if (end - start) * model.opt.timestep > _SHORTEST_FLIGHT:
                 lifts.append(height[start:end].max() - np.median(height[landed]))
     return len(lifts) / len(bodies), float(np.mean(lifts or [0.0]))

@@ -158,6 +158,9 @@ def parse(usage: str, arguments: Sequence[str]) -> Flags:
         if (flag := f"--{field.name.replace('_', '-')}") in given and field.name not in others
     }
     if "--motion" in given:
+        if settings.get("env", "mimic").lower() != "mimic":
+            raise UserError(f"--motion is for -e mimic, not {env}. Change one, or leave it out.")
+        settings["env"] = "mimic"
         settings["env_kwargs"] = {"motion": str(Path(expanded(given["--motion"])).absolute())}
     assignments = dict(map(_assignment, words["--set"]))
     others |= {"runs": tuple(map(expanded, given.get("RUN", ()))), "typed": frozenset(given)}

@@ -60,8 +60,8 @@ def find_anatomy(
     root, (qpos, source) = find_base(model, base), find_rest_pose(model, keyframe, rest_pose)
     anatomy = _standing(model, root, feet, qpos, source)
     if keyframe is None and not rest_pose:
-        bent = bend_knees(model, anatomy.qpos, [foot.body for foot in anatomy.feet], anatomy.height)
-        if bent is not None:
+        soles = {foot.body: foot.sole for foot in anatomy.feet}
+        if (bent := bend_knees(model, anatomy.qpos, soles, anatomy.height)) is not None:
             return _standing(model, root, feet, bent, f"{source}, with the knees bent")
     return anatomy
 
@@ -75,7 +75,7 @@ def _standing(
     geoms = np.flatnonzero(can_collide(model) & (model.body_rootid[model.geom_bodyid] == root))
     if not geoms.size:
         raise UserError("No geom of the robot can collide. Give its feet a contype.")
-    lowest = {int(geom): _lowest_point(model, data, geom) for geom in geoms}
+    lowest = {geom: _lowest_point(model, data, geom) for geom in geoms.tolist()}
     floor = min(point[2] for point in lowest.values())
     height = float(data.xpos[root, 2] - floor)
     groups = _named_feet(model, feet, lowest, height) or _lowest_feet(model, lowest, floor, height)

@@ -1,6 +1,7 @@
 """The pose that a robot stands in."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from functools import partial
 
 import mujoco
 import numpy as np
@@ -40,34 +41,42 @@ def find_rest_pose(
 
 
 def bend_knees(
-    model: mujoco.MjModel, qpos: Array, feet: Sequence[int], height: float
+    model: mujoco.MjModel, qpos: Array, soles: Mapping[int, Array], height: float
 ) -> Array | None:
     """Return a pose whose feet are a little nearer the base, or None if there is no need or way.
 
-    A straight leg is a singular pose: no small change of an angle lifts its foot.
+    A straight leg is a singular pose: no small change of an angle lifts its foot. `soles` has each
+    foot's body, with a point in its frame.
     """
-    data, jacobian = mujoco.MjData(model), np.zeros((3, model.nv))
+    data, feet, jacobian = mujoco.MjData(model), [*soles], np.zeros((3, model.nv))
     is_hinge = model.jnt_type == int(mujoco.mjtJoint.mjJNT_HINGE)
     joints = np.flatnonzero(is_hinge & np.isin(model.jnt_bodyid, legs(model, feet)))
     addresses, data.qpos = model.jnt_qposadr[joints], qpos
-    mujoco.mj_fwdPosition(model, data)
-    mujoco.mj_jacBody(model, data, jacobian, None, feet[0])
-    lifts = np.abs(jacobian[2, model.jnt_dofadr[joints]])
-    if not joints.size or lifts.max() > _STRAIGHT * height:
-        return None
-    places, axes = data.xpos[feet] + (0, 0, _CROUCH * height), data.xmat[feet]
 
-    def errors(angles: Array) -> Array:
+    def place(angles: Array) -> tuple[Array, Array]:
         data.qpos[addresses] = angles
         mujoco.mj_kinematics(model, data)
-        shifts, turns = (data.xpos[feet] - places) / height, 0.1 * (data.xmat[feet] - axes)
-        return np.concatenate([shifts.ravel(), turns.ravel(), 3e-3 * (angles - qpos[addresses])])
+        axes = data.xmat[feet].reshape(-1, 3, 3)
+        return data.xpos[feet] + np.einsum("fij,fj->fi", axes, [*soles.values()]), axes
+
+    straight = qpos[addresses]
+    points, axes = place(straight)
+    mujoco.mj_comPos(model, data)
+    mujoco.mj_jac(model, data, jacobian, None, points[0], feet[0])
+    if not joints.size or np.abs(jacobian[2, model.jnt_dofadr[joints]]).max() > _STRAIGHT * height:
+        return None
+
+    def errors(angles: Array, flatness: float) -> Array:
+        new_points, new_axes = place(angles)
+        shifts, turns = (new_points - points) / height - (0, 0, _CROUCH), new_axes - axes
+        return np.hstack([shifts.ravel(), flatness * turns.ravel(), 3e-3 * (angles - straight)])
 
     limited = model.jnt_limited[joints].astype(bool)
-    low, high = np.where(limited, model.jnt_range[joints].T, qpos[addresses] + [[-1], [1]])
-    start = (0.8 * qpos[addresses] + 0.1 * (low + high)).clip(low, high)  # the way that knees bend
-    angles, _ = minimize.least_squares(
-        start, lambda many: np.transpose([*map(errors, many.T)]), (low, high), verbose=0
-    )
-    is_solved = np.abs(errors(angles)[: 3 * len(feet)]).max() < _CROUCH / 2
-    return data.qpos.copy() if is_solved else None
+    low, high = np.where(limited, model.jnt_range[joints].T, straight + np.array([[-1], [1]]))
+    start = (0.8 * straight + 0.1 * (low + high)).clip(low, high)  # the way that knees bend
+    for flatness in (0.1, 0.0):  # a leg with no ankle cannot keep its foot level
+        residuals = partial(np.apply_along_axis, partial(errors, flatness=flatness), 0)
+        angles, _ = minimize.least_squares(start, residuals, (low, high), verbose=0)
+        if np.abs(errors(angles, flatness)[: 3 * len(feet)]).max() < _CROUCH / 4:
+            return np.array(data.qpos)
+    return None

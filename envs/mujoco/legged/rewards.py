@@ -39,7 +39,7 @@ class Gait:
     def terms(self, now: Motion, commands: Array, phase: Array, size: float) -> dict[str, Array]:
         """`commands` is [copies, 3], and `phase` [copies] counts strides."""
         phases = (phase[:, None] + self.phases) % 1
-        swing = commands.any(1)[:, None] * np.maximum(phases - _STANCE, 0) / (1 - _STANCE)
+        swing = commands.any(1, keepdims=True) * np.maximum(phases - _STANCE, 0) / (1 - _STANCE)
         ahead = np.where(phases < _STANCE, 0.5 - phases / _STANCE, -0.5 * np.cos(np.pi * swing))
         speeds = planar(commands)[:, None] + 1j * commands[:, 2:] * self.stances
         places = self.stances + speeds * ahead * _STANCE * self.stride

@@ -64,8 +64,7 @@ def _download(name: str) -> Path:
     import mujoco_menagerie
 
     try:
-        robot = mujoco_menagerie.get(name.removeprefix(MENAGERIE))
-        return Path(robot.xml(robot.default_scene or robot.default_model))
+        return Path(mujoco_menagerie.get(name.removeprefix(MENAGERIE)).xml())
     except mujoco_menagerie.MenagerieError as error:
         advice = "With no network, set MENAGERIE_ROOT to a clone of mujoco_menagerie."
         raise UserError(f"Cannot get {name}: {str(error).rstrip('.')}. {advice}") from error

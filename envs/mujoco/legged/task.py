@@ -118,7 +118,7 @@ class Legged(MujocoTask):
     def observe(self, sim: Simulation) -> dict[str, Array]:
         now, angle = self._now(sim), math.tau * self._phase(sim)[:, None]
         # A stride is about linear in the clock times these, which a network is slow to find.
-        paces = np.hstack([self._commands.any(1)[:, None], self._commands])
+        paces = np.hstack([self._commands.any(1, keepdims=True), self._commands])
         sensed = [now.spin, -sim.xmat[:, self._body.base, 6:]]
         sensed += [sim.actuator_length, sim.actuator_velocity, sim.ctrl, self._commands]
         sensed += [np.sin(angle) * paces, np.cos(angle) * paces]

@@ -36,6 +36,12 @@ def ancestors(model: mujoco.MjModel, body: int) -> list[int]:
     return [int(body), *ancestors(model, model.body_parentid[body])] if body else []
 
 
+def leaves(model: mujoco.MjModel) -> list[int]:
+    """List the bodies that have a joint, and no other joint below them."""
+    moving = np.flatnonzero(model.body_dofnum)
+    return [*np.setdiff1d(moving, model.body_weldid[model.body_parentid[moving]]).tolist()]
+
+
 def legs(model: mujoco.MjModel, feet: Iterable[int]) -> list[int]:
     """List the bodies that are above some of these feet, but not above all of them."""
     chains = [{*ancestors(model, foot)} for foot in feet]

@@ -43,19 +43,22 @@ class Reference:
         half = max(round(_SMOOTHING / step / 2), 1)
         window = np.arange(self.length + 1)[:, None] + np.arange(-half, half)
         window = window % self.length if clip.loops else window.clip(0, self.length - 1)
-        self.qvel = sum(speeds[segments[column]] for column in window.T) / (2 * half)
+        self.qvel = np.zeros((len(window), model.nv))
+        for column in window.T:
+            self.qvel += speeds[segments[column]]
+        self.qvel /= 2 * half
 
         data, rows = mujoco.MjData(model), self.length + 1
         self.root, self.center = np.zeros((2, rows, 3))
         self.ends = np.zeros((rows, len(ends), 3))
         self.depth = np.zeros(rows)  # of the deepest part in the ground
-        self.lowest = np.full(model.nbody, np.inf)  # that each body's centre ever comes
+        self.lowest = np.full(model.ngeom, np.inf)  # that each geom's centre ever comes
         for row, qpos in enumerate(self.qpos):
             data.qpos = qpos
             mujoco.mj_fwdPosition(model, data)
             self.root[row], self.center[row] = data.xpos[root], data.subtree_com[root]
             self.ends[row], self.depth[row] = data.xpos[[*ends]], _depth(model, data)
-            self.lowest = np.minimum(self.lowest, data.xipos[:, 2])
+            self.lowest = np.minimum(self.lowest, data.geom_xpos[:, 2])
 
 
 def _depth(model: mujoco.MjModel, data: mujoco.MjData) -> float:

@@ -13,9 +13,9 @@ from numpy.random import Generator
 from ... import arguments
 from ...batch import Array
 from ...errors import UserError
-from ..legged.scene import read_robot
-from ..legged.tree import find_base, lookup
-from ..render.scene import View
+from ..legged.scene import can_collide, read_robot
+from ..legged.tree import find_base, leaves, lookup
+from ..render.scene import Floor, View
 from ..simulation import Simulation
 from ..task import MujocoTask
 from .clips import read_clip
@@ -24,7 +24,7 @@ from .joints import Joints, StablePD
 from .reference import Reference
 
 _HARMONICS = np.arange(1, 5)  # of the phase, which the policy observes
-_NEAR_GROUND = 0.15  # a body whose centre the clip brings this low may touch, in root heights
+_NEAR_GROUND = 0.15  # a geom that the clip brings this low may touch, in root heights
 _LOST = 1.0, 0.6  # errors of the root that end an episode in training: radians, and root heights
 
 
@@ -53,9 +53,9 @@ class Mimic(MujocoTask):
         root = self._root = find_base(model) if is_free.any() else 0
         self._ends = self._find_end_effectors(model)
         reference = self._reference = Reference(clip, model, root, self._ends)
-        self._size = float(reference.root[:, 2].max() if root else model.stat.extent)
-        own = (model.body_rootid == root) & (model.body_geomnum > 0) & bool(root)
-        self._feet = np.flatnonzero(own & (reference.lowest < _NEAR_GROUND * self._size)).tolist()
+        ground = float(floor.height(reference.root[0])) if (floor := Floor.of(model)) else 0.0
+        self._size = float(reference.root[:, 2].max() - ground if root else model.stat.extent)
+        self._feet = _feet(model, root, (reference.lowest - ground) / self._size, self._size)
         _add_ground_sensors(spec, root, self._feet)
         model = spec.compile()
         self._joints, self._pd = Joints(model), StablePD(model)
@@ -193,9 +193,15 @@ class Mimic(MujocoTask):
         if not isinstance(names, list | tuple):
             arguments.refuse("end_effectors", "a list of bodies, such as [hand, foot]", names)
         bodies = {model.body(body).name: body for body in range(1, model.nbody)}
-        moving = np.flatnonzero(model.body_dofnum)
-        leaves = np.setdiff1d(moving, model.body_weldid[model.body_parentid[moving]])
-        return [lookup("end_effectors", name, bodies) for name in names] or [*leaves.tolist()]
+        return [lookup("end_effectors", name, bodies) for name in names] or leaves(model)
+
+
+def _feet(model: mujoco.MjModel, root: int, lowest: Array, size: float) -> list[int]:
+    """List the bodies that may touch the ground. One geom may be a whole shin with its foot."""
+    bodies = model.geom_bodyid
+    reach = model.geom_rbound / size * np.isin(model.body_weldid[bodies], leaves(model))
+    is_own = can_collide(model) & (model.body_rootid[bodies] == root) & bool(root)
+    return [*np.unique(bodies[is_own & (lowest - reach < _NEAR_GROUND)]).tolist()]
 
 
 def _add_ground_sensors(spec: mujoco.MjSpec, root: int, feet: Sequence[int]) -> None:
