@@ -40,6 +40,9 @@ class AC(OffPolicyActorCritic):
         ratio_clip: float = setting(3.0, "Upper bound on the importance ratio pi / mu", TINY)
         entropy: float = setting(0.02, "Weight of the entropy bonus")
 
+        def in_reward_units(self) -> set[str]:
+            return {"entropy"}
+
     Policy = LogProbPolicy
     STATE = state_keys(target="critic_target")
     settings: Settings

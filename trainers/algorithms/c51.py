@@ -7,6 +7,7 @@ from torch import Tensor
 
 from ..batches import Transitions
 from ..contract import Spec, UserError
+from ..experience.returns import LARGEST_RETURN
 from ..policies.q_policy import Noise, QPolicy
 from ..setting_fields import fixed, structural
 from .dqn import DQN, Losses, td_target
@@ -48,9 +49,12 @@ class C51(DQN):
     class Settings(DQN.Settings):
         atoms: int = structural(51, "Number of atoms of the return distribution", 2, 1024)
         support: tuple[float, float] = structural(
-            (-100.0, 100.0), "Lowest and highest atom (Vmin and Vmax)", -1e9, 1e9
+            (-LARGEST_RETURN, LARGEST_RETURN), "Lowest and highest atom (Vmin and Vmax)", -1e9, 1e9
         )
         huber: float = fixed(1.0)
+
+        def in_reward_units(self) -> set[str]:
+            return {"support"}
 
     Policy = CategoricalQPolicy
     policy: CategoricalQPolicy

@@ -20,7 +20,7 @@ from ..networks.distributions.discrete import Categorical
 from ..optim.adam import as_floats
 from ..policies.options import OptionPolicy, OptionValues, policy_values
 from ..setting_fields import fixed, setting
-from ..settings import OptionSettings
+from ..settings import SIGNALS, OptionSettings
 from .base import Adam, Algorithm, Spec, compilable, state_keys
 
 
@@ -51,6 +51,7 @@ class OC(Algorithm):
         gae_lambda: float = 0.0
         lr: float = 2e-3
         epochs: int = 2
+        normalize_rewards: bool = True
         entropy: float = setting(0.01, "Weight of the entropy bonus")
         option_epsilon: float = setting(0.2, "Probability of starting a random option", 0, 0.999)
         margin: float = setting(0.002, "Margin added to the advantage of continuing an option")
@@ -58,6 +59,9 @@ class OC(Algorithm):
 
         def constant_settings(self) -> set[str]:
             return {*super().constant_settings(), "option_epsilon"}
+
+        def in_reward_units(self) -> set[str]:
+            return {"margin", "deliberation_cost", "reward_bonus", *SIGNALS.values()}
 
     Policy: ClassVar[type[OptionPolicy]] = EpsilonGreedyOptionPolicy
     Buffer = RolloutBuffer

@@ -110,6 +110,7 @@ class TabularQ(Algorithm):
         rollout: int = 4
         updates_per_frame: float = 0.125
         epsilon: float = 0.1
+        normalize_rewards: bool = False  # a table learns alike at any scale
         hidden: tuple[int, ...] = fixed(())
         normalize: bool = fixed(False)
         network: str | None = fixed(None)

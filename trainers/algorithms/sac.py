@@ -28,6 +28,9 @@ class SAC(OffPolicyActorCritic):
         def constant_settings(self) -> set[str]:
             return super().constant_settings() | ({"alpha"} if self.tune_alpha else set())
 
+        def in_reward_units(self) -> set[str]:
+            return set() if self.tune_alpha else {"alpha"}
+
     Policy = SquashedGaussianPolicy
     CRITICS = 2
     STATE = state_keys("temperature_optimizer", temperature="log_alpha", target="critic_target")

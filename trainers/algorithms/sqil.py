@@ -87,6 +87,7 @@ class SQIL(Algorithm):
         gail_weight: float = fixed(0.0)
         reward_bonus: str | None = fixed(None)
         reward_scale: float = fixed(0.0)
+        normalize_rewards: bool = fixed(False)
         reward_clip: float | None = fixed(None)
         shaping: float = fixed(0.0)
         group_reward: float = fixed(0.0)

@@ -38,6 +38,9 @@ class SoftQ(DQN):
         alpha: float = setting(0.05, "Temperature: the weight of the entropy bonus", 1e-4)
         double: bool = fixed(False)
 
+        def in_reward_units(self) -> set[str]:
+            return {"alpha"}
+
     Policy = BoltzmannPolicy
     settings: Settings
 

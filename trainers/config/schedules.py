@@ -77,6 +77,8 @@ def build_settings(group: Any, values: Mapping[str, Any]) -> Any:
         if weight in scheduled and own.get(f"{signal}_gamma") is not None:
             own[weight] = own[weight] or TINY  # its value head needs its bonuses, even if all are 0
     settings = group(**own, scheduled=tuple(scheduled), automatic=automatic)
+    if "normalize_rewards" not in own and own.keys() & settings.in_reward_units():
+        settings = dataclasses.replace(settings, normalize_rewards=False)
     if refused := scheduled.keys() & settings.constant_settings():
         raise _constant(scheduled[min(refused)].label)
     return settings

@@ -16,7 +16,7 @@ from ..batches import Inputs, Rollout, minibatches
 from ..contract import Spec
 from ..experience.returns import advantages_by_head
 from ..networks.network import Network
-from ..networks.normalizer import Normalizer
+from ..networks.normalizer import ReturnNormalizer
 from ..optim.adam import CRITIC_METRICS, Adam, as_floats
 from ..optim.compile import compilable, rollout_pass
 from ..settings import OnPolicy
@@ -34,7 +34,7 @@ class ValueRegression:
 
     def __init__(self, network: Network, settings: OnPolicy, generator: torch.Generator) -> None:
         self.settings, self.network, self.generator = settings, network, generator
-        self.returns = Normalizer(settings.value_heads)
+        self.returns = ReturnNormalizer(settings.value_heads)
         self.rewards = RewardRange()
         self.optimizer = Adam(self.network, self.loss, settings)
 
@@ -128,7 +128,7 @@ def child_generator(generator: torch.Generator) -> torch.Generator:
 
 
 def explained_variance(returns: Tensor, advantages: Tensor) -> float:
-    return float(1 - advantages.var(correction=0) / (returns.var(correction=0) + 1e-8))
+    return float(1 - advantages.var(correction=0) / (returns.var(correction=0) + 1e-24))
 
 
 def estimate_metrics(
@@ -165,7 +165,9 @@ def while_fitting(
         fitted = other_core.submit(fit_on_a_free_core).result if advantages.is_cpu else fit
         try:
             yield (
-                is_signal * (advantages - advantages.mean()) / (advantages.std(correction=0) + 1e-8)
+                is_signal
+                * (advantages - advantages.mean())
+                / (advantages.std(correction=0) + 1e-12)
             )
         finally:
             cores.release()

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
 from torch import Tensor
 
-from ..batches import split_rows
+from ..batches import Rollout, Transitions, horizon, split_rows
 from ..contract import Step, UserError
 from ..settings import OffPolicy
 from ..state_keys import state_keys
@@ -16,8 +17,9 @@ from .buffer import Buffer, BufferSpec, InputPipeline, LogProbs, Relabel, traini
 from .expert import ExpertBuffer
 from .memory_limit import Footprint, require_memory
 from .priorities import Priorities
+from .returns import ReturnScale
 from .ring import Ring
-from .sampler import Bonus, Sampler
+from .sampler import Sampler
 from .tape import NOWHERE
 
 _DEFAULT_ROWS, _DEFAULT_BYTES = 1_000_000, 2e9
@@ -30,7 +32,8 @@ class ReplayBuffer(Buffer):
     """Serves `Transitions`. A row's priority follows the `error` that an update returns."""
 
     STATE = state_keys(
-        "tape", "priorities", "random", "frames", "new_frames", "pending_updates", "normalized_rows"
+        *("tape", "priorities", "scale", "random"),
+        *("frames", "new_frames", "pending_updates", "normalized_rows"),
     )
     REPORT_EVERY = 500
 
@@ -49,6 +52,7 @@ class ReplayBuffer(Buffer):
         self.tape = Ring(*shape, capacity)
         self._require_memory()
         self.priorities = Priorities(capacity) if settings.prioritized else None
+        self.scale = ReturnScale()
         self.random = np.random.default_rng(columns.seed)
         self.frames = 0
         self.new_frames = 0  # since the last update, and after the prefill
@@ -64,7 +68,9 @@ class ReplayBuffer(Buffer):
     def add(self, step: Step, memory: np.ndarray | None = None) -> None:
         settings, width = self._settings, self._settings.recurrent_width
         memory = memory[:, :width] if width and memory is not None else None
-        completed = self.tape.write(step, self._rewards(step), memory)
+        completed = self.tape.write(step, rewards := self._rewards(step), memory)
+        if settings.normalize_rewards:
+            self.scale.add(step, rewards, self._gamma)
         if self.priorities:
             rows = np.concatenate([self.tape.newest(len(step.slots)), completed])
             self.priorities[rows] = self.priorities.highest * (self.tape.next[rows] != NOWHERE)
@@ -94,11 +100,12 @@ class ReplayBuffer(Buffer):
         if relabel and (rate := self._settings.reward_updates_per_frame):
             self._train_rewards(relabel, rate)
         self.pending_updates, self.new_frames = self._earned_updates() - count, 0
-        bonus = self._bonus(relabel)
+        bonus = relabel and partial(self._with_bonuses, relabel, self._reward_metrics)
         for done in range(0, count, self._batches_at_once):
             batches, size = min(self._batches_at_once, count - done), self._sampler.anchors
             anchors, weights = self._sample(batches * size, progress)
             self._last_rows, batch = self._sampler.gather(anchors, weights, self.random, bonus)
+            batch = self._scaled(batch)
             yield from split_rows(batch, [size] * batches) if batches > 1 else [batch]
 
     def updates_due(self, limit: float) -> int:
@@ -122,7 +129,7 @@ class ReplayBuffer(Buffer):
         self._prioritize(self.priorities, self._last_rows, np.abs(errors.numpy(force=True)))
 
     def reward_metrics(self) -> dict[str, float]:
-        return self._reward_metrics
+        return self._reward_metrics | self._scale_metrics()
 
     def discard(self) -> None:
         self.new_frames = 0
@@ -163,8 +170,26 @@ class ReplayBuffer(Buffer):
     def _rewards(self, step: Step) -> np.ndarray:
         return training_rewards(step, self._settings, self._settings.reward_clip)
 
-    def _bonus(self, relabel: Relabel | None) -> Bonus | None:
-        return (lambda rollout: relabel(rollout, self.reward_metrics())) if relabel else None
+    def _with_bonuses(self, relabel: Relabel, metrics: dict[str, float], steps: Rollout) -> Rollout:
+        earned = relabel(steps, metrics)
+        if self._settings.normalize_rewards:
+            self.scale.include(abs(earned.rewards.mean().item()) * horizon(self._gamma))
+        return earned
+
+    @property
+    def _gamma(self) -> float:
+        """The discount of the environment's rewards."""
+        return self._settings.gamma
+
+    def _scaled(self, batch: Transitions) -> Transitions:
+        if not self._settings.normalize_rewards:
+            return batch
+        divisor = self.scale.divisor
+        heads = batch.heads and (batch.heads[0] / divisor, batch.heads[1])
+        return batch._replace(rewards=batch.rewards / divisor, heads=heads)
+
+    def _scale_metrics(self) -> dict[str, float]:
+        return {"reward_spread": self.scale.divisor} if self._settings.normalize_rewards else {}
 
     def _train_rewards(self, relabel: Relabel, rate: float) -> None:
         """The steps that the new frames have earned the reward models, on their own minibatches."""

@@ -2,11 +2,17 @@
 
 from dataclasses import replace
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from ..batches import Rollout
+from ..batches import Rollout, horizon
+from ..contract import Step
 from ..settings import OnPolicy, RewardSettings, SignalHead
+from ..state_keys import state_keys
+from .tape import grown
+
+LARGEST_RETURN = 100.0  # once scaled. Default temperatures and supports are in these units.
 
 
 def rewards_by_head(rollout: Rollout, settings: RewardSettings) -> list[tuple[SignalHead, Tensor]]:
@@ -61,3 +67,37 @@ def discounted_sums(terms: Tensor, following: Tensor, discount: float) -> Tensor
         sums = sums + discount * sums.index_select(0, jump)  # quicker than sums[jump]
         jump, discount = jump.index_select(0, jump), discount * discount
     return sums[:end]
+
+
+class ReturnScale:
+    """The largest size that an agent's discounted sum of past rewards has had.
+
+    Replayed rewards are divided by it, much as in SimbaV2 (Lee et al. 2025, arXiv 2502.15280).
+    Like a value, the sum ends at a terminal state, and goes on past a time limit.
+    """
+
+    STATE = state_keys("sums", "largest")
+
+    def __init__(self) -> None:
+        self.sums = np.zeros(0)  # by slot
+        self.largest = 0.0
+
+    @property
+    def divisor(self) -> float:
+        return self.largest / LARGEST_RETURN or 1.0
+
+    def add(self, step: Step, rewards: np.ndarray, gamma: float) -> None:
+        slots, decay = step.slots, 1 - 1 / horizon(gamma)
+        try:
+            sums = decay * self.sums[slots] + rewards
+        except IndexError:
+            self.sums = grown(self.sums, slots.max() + 1)
+            sums = decay * self.sums[slots] + rewards
+        self.sums[slots] = sums
+        if endings := len(step.terminated):  # last, as a slot may have begun another episode
+            self.sums[slots[:endings]] = sums[:endings] * ~step.terminated
+        self.include(max(map(abs, sums.tolist()), default=0.0))
+
+    def include(self, size: float) -> None:
+        """Count a return of this size."""
+        self.largest = max(self.largest, size)

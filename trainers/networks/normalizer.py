@@ -44,3 +44,14 @@ class Normalizer(nn.Module):
     def denormalize(self, normalized: Tensor) -> Tensor:
         mean, std = self.moments()
         return mean + normalized * std
+
+
+class ReturnNormalizer(Normalizer):
+    """It assumes no scale, so every value that it gives is 0 until it has seen a return."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__(width)
+        self.variance.zero_()
+
+    def floor(self) -> Tensor:
+        return 1e-24 + 1e-10 * self.mean.square()

@@ -250,6 +250,8 @@ def _policy_settings(flags: Request, origin: Origin) -> dict[str, Any]:
     def of_policy(settings: Mapping[str, Any]) -> dict[str, Any]:
         values = {**start.config, **settings}
         names = ["algorithm", *structural_settings(values, *_POLICY_SETTINGS)]
+        if "prefill_steps" in values:  # a Q-network's outputs are in the units that it learned in
+            names.append("normalize_rewards")
         return _only(values, [*names, *TRAINING_SETTINGS] if ORIGIN in values else names)
 
     if len(start.behaviors) == 1 and not start.by_section:

@@ -41,3 +41,7 @@ class AlgorithmSettings(OptimizerSettings, ActingSettings):
     def constant_settings(self) -> set[str]:
         """The numbers that cannot follow a schedule, mostly because they are read only once."""
         return {"observation_clip", "log_std", "max_log_std", "gumbel_temperature", "held_out"}
+
+    def in_reward_units(self) -> set[str]:
+        """The settings whose meaning `normalize_rewards` would change, so that giving one ends it."""
+        return set()

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -43,6 +44,7 @@ class HierarchicalReplayBuffer(ReplayBuffer):
         self.manager_reward_metrics: dict[str, float] = {}
         self._goal_steps, self._period = settings.goal_steps, settings.manager_period
         manager = OffPolicy(gamma=settings.gamma, n_step=settings.goal_steps)
+        self._manager_gamma = settings.gamma
         self._manager_sampler = Sampler(self.tape, columns, pipeline, manager)
 
     def batches(
@@ -53,7 +55,11 @@ class HierarchicalReplayBuffer(ReplayBuffer):
             yield transitions, self._segments(relabel) if is_due else None
 
     def reward_metrics(self) -> dict[str, float]:
-        return self.manager_reward_metrics
+        return self.manager_reward_metrics | self._scale_metrics()
+
+    @property
+    def _gamma(self) -> float:
+        return self._manager_gamma
 
     def _segments(self, relabel: Relabel | None) -> GoalSegments | None:
         # At least about one row in `goal_steps` begins a segment, but a tiny ring may hold none.
@@ -64,9 +70,10 @@ class HierarchicalReplayBuffer(ReplayBuffer):
         if not len(starts):
             return None
         starts, weights = np.resize(starts, count), np.ones(count, np.float32)
-        _, transitions = sampler.gather(starts, weights, self.random, self._bonus(relabel))
+        bonus = relabel and partial(self._with_bonuses, relabel, self.manager_reward_metrics)
+        _, transitions = sampler.gather(starts, weights, self.random, bonus)
         path = ring.forward(starts, self._goal_steps)
         rows = path[:-1]
         flat, valid = sampler.inputs(rows.ravel()), sampler.tensor(rows != path[1:])
         inputs = map_tensors(lambda column: column.unflatten(0, rows.shape), flat)
-        return GoalSegments(transitions, inputs, sampler.choices(rows), valid)
+        return GoalSegments(self._scaled(transitions), inputs, sampler.choices(rows), valid)

@@ -22,7 +22,7 @@ from ...networks.attention import HEADS, MemberAttention
 from ...networks.distributions.head import Head
 from ...networks.mlp import MLP, linear, tanh
 from ...networks.network import Network
-from ...networks.normalizer import Normalizer
+from ...networks.normalizer import ReturnNormalizer
 from ...optim.adam import CRITIC_METRICS, as_floats
 from ...settings import OnPolicy
 from ..base import Adam, Spec, compilable, state_keys
@@ -70,7 +70,7 @@ class GroupCritic:
     def __init__(self, spec: Spec, settings: OnPolicy, generator: torch.Generator) -> None:
         self.settings = settings
         self.network = GroupValues(spec, settings.for_critics(), generator)
-        self.returns = Normalizer(settings.value_heads)
+        self.returns = ReturnNormalizer(settings.value_heads)
         self.rewards = RewardRange()
         self.optimizer = Adam(self.network, self.loss, settings)
         self.generator = child_generator(generator)

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from ...contract import UserError
-from . import critics, early, names, overlap, privileged, scores, tasks
+from . import critics, early, names, overlap, privileged, scaling, scores, tasks
 from .early import Data
 
 VERSION = 10
@@ -20,7 +20,7 @@ _STEPS: dict[int, Callable[[Data], Data]] = {
     6: scores.from_format_6,
     7: overlap.from_format_7,
     8: critics.from_format_8,
-    9: lambda data: tasks.from_format_9(privileged.from_format_9(data)),
+    9: lambda data: scaling.from_format_9(tasks.from_format_9(privileged.from_format_9(data))),
 }
 
 

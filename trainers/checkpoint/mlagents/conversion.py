@@ -45,6 +45,7 @@ def convert(modules: Mapping[str, Any]) -> tuple[Data, Data]:
         critics = _action_critics(modules.get(_TWINS, {}), body, sizes)
         state = {"temperature": {"0": torch.tensor(math.log(_TEMPERATURE))}, **critics}
         settings: Data = {"max_log_std": 2.0, "prefill_choose": True, "critic_warmup": 0}
+        settings["normalize_rewards"] = False
     else:
         algorithm = "poca" if "Optimizer:adam" in modules else "ppo"
         outputs, own = _clipped_gaussian(gaussian)

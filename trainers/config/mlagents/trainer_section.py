@@ -75,8 +75,9 @@ def translate(keys: KeyReader, command: CommandContext) -> dict[str, Any]:
     if trainer == "sac":
         values["off_policy"] = shared = _sac(keys) | {"anneal": is_linear}
         values["sac"] = {name: shared.pop(name) for name in ("tau", "alpha")}
+        shared["normalize_rewards"] = False  # the file was tuned in the game's own units
         known = fields(algorithms.find(command.algorithm or trainer).Settings)
-        for name in {"save_replay", "reward_updates_per_frame"} - known.keys():
+        for name in {"save_replay", "reward_updates_per_frame", "normalize_rewards"} - known.keys():
             del shared[name]
         keys.finish(_UNSUPPORTED)
         return values

@@ -1,0 +1,28 @@
+"""Format 10 scales replayed rewards. Earlier critics are in the environment's units."""
+
+from typing import Any
+
+import torch
+
+from .early import Data
+
+
+def from_format_9(data: Data) -> Data:
+    config = _unscaled(data["config"])
+    if sections := config.get("behaviors"):
+        config = config | {"behaviors": {name: _unscaled(own) for name, own in sections.items()}}
+    return data | {"config": config, "in_flight": _with_return_scale(data["in_flight"])}
+
+
+def _unscaled(settings: Data) -> Data:
+    replays_rewards = {"prefill_steps", "reward_scale"} <= settings.keys()
+    return {"normalize_rewards": False} | settings if replays_rewards else settings
+
+
+def _with_return_scale(state: Any) -> Any:
+    if not isinstance(state, dict):
+        return state
+    if {"tape", "normalized_rows"} <= state.keys():
+        sums = {"numpy.ndarray": torch.zeros(0, dtype=torch.float64)}
+        return state | {"scale": {"sums": sums, "largest": 0.0}}
+    return {key: _with_return_scale(part) for key, part in state.items()}
