@@ -13,6 +13,7 @@ IMITATION = ["bc", "gail", "sqil", "adril", "advil"]
 TEAMS = ["ma_dpg", "ma_ddpg", "ma_td3", "poca"]
 SKILLS = ["oc", "aoc", "ppoc", "ioc", "hiro"]
 REPLAY = [name for name in algorithms.CLASSES if name not in ON_POLICY + IMITATION + TEAMS + SKILLS]
+DISCRETE_REPLAY = [name for name in REPLAY if "discrete" in algorithms.find(name).actions]
 
 
 class Toy(Env):

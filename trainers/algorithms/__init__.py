@@ -43,6 +43,8 @@ CLASSES = {
     "sac_v": "sac_v.SACV",
     "tac": "tac.TAC",
     "curl": "curl.CURL",
+    "td7": "td7.algorithm.TD7",
+    "xqc": "xqc.XQC",
     "bc": "bc.BC",
     "gail": "gail.GAIL",
     "sqil": "sqil.SQIL",

@@ -101,11 +101,14 @@ class OffPolicyActorCritic(Algorithm):
     def __init__(self, spec: Spec, settings: ActorCritic, generator: torch.Generator) -> None:
         self.settings, self.generator = settings, generator
         self.policy = policy = self.Policy(spec, settings, generator)
-        encoder = self.critic_encoder()
-        self.critics = ActionCritics(policy, settings, generator, self.CRITICS, encoder)
+        self.critics = self.make_critics()
         self.critic_target: TargetNetwork[nn.Module] = TargetNetwork(self.critics)
         self.optimizer = Adam(policy.network.without_encoders(), self.actor_loss, settings)
         self.critic_optimizer = Adam(self.critics, self.critic_loss, settings)
+
+    def make_critics(self) -> Any:
+        encoder = self.critic_encoder()
+        return ActionCritics(self.policy, self.settings, self.generator, self.CRITICS, encoder)
 
     def critic_encoder(self) -> CriticEncoder:
         return CriticEncoder(self.policy, self.settings, self.generator)

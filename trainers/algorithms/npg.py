@@ -1,5 +1,6 @@
 """The natural policy gradient (Kakade 2001), truncated as in Duan et al. (arXiv 1604.06778)."""
 
+import math
 from dataclasses import dataclass
 
 import torch
@@ -37,7 +38,7 @@ class NPG(OnPolicyAlgorithm):
         with self.critic.learning(rollout, progress, metrics) as estimates:
             old = self.distribution(rollout)
             advantages = rollout.corrected(estimates, old.log_prob(rollout.choices))
-            gradient, step = self.full_step(rollout, advantages)
+            gradient, step = self.full_step(rollout, advantages, progress)
             self._weights.vector += step
             new = self.distribution(rollout)
         ratio = (new.log_prob(rollout.choices) - old.log_prob(rollout.choices)).exp()
@@ -45,8 +46,14 @@ class NPG(OnPolicyAlgorithm):
         loss = -(ratio * advantages).mean().item()
         return {**metrics, "policy_loss": loss, "grad_norm": gradient.norm().item()}
 
-    def full_step(self, rollout: Rollout, advantages: Tensor) -> Tensor:
-        return self._natural_step(rollout.inputs, rollout.masks, rollout.choices, advantages)
+    def full_step(
+        self, rollout: Rollout, advantages: Tensor, progress: float
+    ) -> tuple[Tensor, Tensor]:
+        """The gradient and the step. `anneal` shrinks the KL, which is quadratic in the step."""
+        gradient, step = self._natural_step(
+            rollout.inputs, rollout.masks, rollout.choices, advantages
+        )
+        return gradient, step * math.sqrt(self.settings.annealing(progress, "max_kl"))
 
     @compilable
     def natural_step(

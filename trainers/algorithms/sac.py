@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from ..batches import Inputs, Transitions
 from ..policies.actor_critic import SampledAction, SquashedGaussianPolicy
-from ..setting_fields import TINY, setting
+from ..setting_fields import TINY, fixed, setting
 from ..settings import ActorCritic, SignalDiscounts
 from .base import Adam, Metrics, OffPolicyActorCritic, Spec, compilable, state_keys
 
@@ -24,6 +24,7 @@ class SAC(OffPolicyActorCritic):
         discrete_entropy: float = setting(
             0.3, "Target entropy of discrete actions, as a fraction of the maximum", 0, 1
         )
+        actor_period: int = fixed(1)
 
         def constant_settings(self) -> set[str]:
             return super().constant_settings() | ({"alpha"} if self.tune_alpha else set())
@@ -46,12 +47,17 @@ class SAC(OffPolicyActorCritic):
         (lr, critic_lr), rows = self.settings.rates(progress), len(batch.rewards)
         next_noise, noise = (self.policy.noise(rows, self.generator) for _ in range(2))
         metrics = self.update_critics(batch, next_noise, critic_lr)
+        if self.critic_optimizer.steps % self.settings.actor_period == 0:
+            metrics |= self.update_actor(batch, noise, lr)
+        self.critic_target.update(self.settings.tau)
+        return {"lr": lr, **metrics}
+
+    def update_actor(self, batch: Transitions, noise: Tensor, lr: float) -> Metrics:
+        metrics: Metrics = {}
         entropy, target_entropy = self.optimizer.step((batch, noise), lr)
         if self.settings.tune_alpha:
             metrics["alpha_loss"] = self.temperature_optimizer.step((entropy - target_entropy,), lr)
-        self.critic_target.update(self.settings.tau)
-        metrics |= {"entropy": entropy, "alpha": self.alpha()}
-        return {"lr": lr, **metrics, **self.optimizer.metrics()}
+        return metrics | {"entropy": entropy, "alpha": self.alpha(), **self.optimizer.metrics()}
 
     def td_target(self, batch: Transitions, noise: Tensor) -> Tensor:
         """r + gamma V(s'), [B], by the target critics (eqs. 3 and 5)."""

@@ -35,11 +35,12 @@ class TD3(DDPG):
     def td_target(self, batch: Transitions, noise: Tensor) -> Tensor:
         """Clipped double Q-learning: r + gamma min_i Q'_i(s', mu'(s') + noise), [B]."""
         action = self.next_action(batch)
-        action = action._replace(values=self.smoothed(action.values, noise))
+        action = action._replace(values=smoothed(action.values, noise, self.settings))
         next_values: Tensor = self.critic_target.module(batch.next_inputs, action).amin(0)
         return batch.rewards + batch.discounts * next_values
 
-    def smoothed(self, values: Tensor, noise: Tensor) -> Tensor:
-        """Target policy smoothing (eq. 14), from standard normal `noise`."""
-        limit = self.settings.target_noise_clip
-        return (values + (self.settings.target_noise * noise).clamp(-limit, limit)).clamp(-1, 1)
+
+def smoothed(values: Tensor, noise: Tensor, settings: TD3.Settings) -> Tensor:
+    """Target policy smoothing (eq. 14), from standard normal `noise`."""
+    limit = settings.target_noise_clip
+    return (values + (settings.target_noise * noise).clamp(-limit, limit)).clamp(-1, 1)

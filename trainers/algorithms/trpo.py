@@ -24,6 +24,7 @@ class TRPO(NPG):
 
     def update(self, rollout: Rollout, progress: float) -> dict[str, float]:
         settings, metrics = self.settings, dict[str, float]()
+        max_kl = settings.max_kl * settings.annealing(progress, "max_kl")
         with self.critic.learning(rollout, progress, metrics) as estimates:
             old = self.distribution(rollout)
             old_log_probs = old.log_prob(rollout.choices)
@@ -37,13 +38,13 @@ class TRPO(NPG):
             def acceptable() -> bool:
                 new = self.distribution(rollout)
                 kl, reached = old.kl(new).mean().item(), surrogate(new)
-                accepted = kl <= settings.max_kl and bool(reached > objective)
+                accepted = kl <= max_kl and bool(reached > objective)
                 metrics["kl"] = kl if accepted else 0.0
                 metrics["policy_loss"] = -(reached if accepted else objective).item()
                 return accepted
 
             objective, weights = surrogate(old), self._weights.vector
-            gradient, step = self.full_step(rollout, advantages)
+            gradient, step = self.full_step(rollout, advantages, progress)
             metrics["step_share"] = line_search(
                 weights, step, acceptable, settings.search_shrink, settings.search_steps
             )

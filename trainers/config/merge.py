@@ -43,7 +43,9 @@ def merge(
     `preprocess`, and beneath a config that predates preprocessing. `task` names the presets of an
     environment that is not called by its id.
     """
-    matching = presets.matching(kind, task or env) if preset else []
+    matching = (
+        presets.matching(kind, task or env) if preset and strongest("presets", layers) else []
+    )
     if not preprocess or any(migrations.lacks_later_settings(layer.values) for layer in layers):
         matching = [values for values in matching if not values.keys() & PREPROCESSING]
     layers = [*(Layer(values, inherited=True) for values in matching), *layers]

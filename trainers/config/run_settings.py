@@ -26,6 +26,7 @@ class RunSettings:
 
     algorithm: str = setting("ppo", "The algorithm, or your own as file.py:Class")
     env: str = setting("walker", "The environment")
+    presets: bool = setting(True, "Start from the settings that were tuned for it, if it has any")
     scene: str | None = setting(None, "Name of the Unity scene")
     copies: int = setting(16, "Parallel copies of the environment", 1, 2**14)
     max_steps: int | None = setting(None, "Truncate episodes after this many steps", 1)

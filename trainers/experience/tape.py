@@ -120,7 +120,7 @@ class Tape:
         self.size = len(rows)
 
 
-def grown(column: np.ndarray, rows: int, fill: int = 0) -> np.ndarray:
+def grown(column: np.ndarray, rows: int, fill: float = 0) -> np.ndarray:
     """`column`, padded to at least so many rows. Zeros take no memory until they are written."""
     if rows <= len(column):
         return column

@@ -28,9 +28,14 @@ class Adam(Optimizer):
     STATE = state_keys("steps", mean="first_moment", square="second_moment")
 
     def __init__(
-        self, module: nn.Module, loss: Callable[..., Any], settings: AlgorithmSettings
+        self,
+        module: nn.Module,
+        loss: Callable[..., Any],
+        settings: AlgorithmSettings,
+        constraint: Callable[[], None] | None = None,
     ) -> None:
-        self._params, self._loss = FlatParams(module), loss
+        """Any `constraint` ends each step, and changes the weights in place."""
+        self._params, self._loss, self._constraint = FlatParams(module), loss, constraint
         self._custom_modules = custom_modules(module)
         self._settings, self._floor = settings, settings.gradient_floor
         self._beta1, self._beta2 = settings.betas
@@ -94,3 +99,5 @@ class Adam(Optimizer):
         self.second_moment.lerp_(gradient * gradient, 1 - self._beta2)
         scaled, denominator = self.first_moment * rate, self.second_moment.sqrt().add_(_EPSILON)
         self._params.vector.addcdiv_(scaled, denominator, value=-1)
+        if self._constraint:
+            self._constraint()

@@ -115,9 +115,13 @@ class DeterministicPolicy(ActorPolicy):
     SPREAD: ClassVar = "fixed"
 
     def __init__(
-        self, spec: Spec, settings: DeterministicActorCritic, generator: torch.Generator
+        self,
+        spec: Spec,
+        settings: DeterministicActorCritic,
+        generator: torch.Generator,
+        network: Any = None,
     ) -> None:
-        super().__init__(spec, settings, generator)
+        super().__init__(spec, settings, generator, network)
         self.exploration_width = spec.continuous
         self.follow_schedules(settings)
 

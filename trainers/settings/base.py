@@ -43,5 +43,5 @@ class AlgorithmSettings(OptimizerSettings, ActingSettings):
         return {"observation_clip", "log_std", "max_log_std", "gumbel_temperature", "held_out"}
 
     def in_reward_units(self) -> set[str]:
-        """The settings whose meaning `normalize_rewards` would change, so that giving one ends it."""
+        """The settings that users give in their reward's units, so it is then not normalized."""
         return set()

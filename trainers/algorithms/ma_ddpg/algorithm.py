@@ -15,7 +15,7 @@ from ...critics.action_value import CriticEncoder
 from ...setting_fields import fixed
 from ..base import Metrics, Spec
 from ..ddpg import DDPG
-from ..td3 import TD3
+from ..td3 import TD3, smoothed
 from .buffer import Teammates, TeamReplayBuffer
 from .critic import TeamEncoder
 
@@ -81,4 +81,5 @@ class MATD3(MADDPG, TD3):
         pass
 
     def smooth_teammate_actions(self, values: Tensor) -> Tensor:
-        return self.smoothed(values, self.policy.normal(*values.shape, generator=self.generator))
+        noise = self.policy.normal(*values.shape, generator=self.generator)
+        return smoothed(values, noise, self.settings)
