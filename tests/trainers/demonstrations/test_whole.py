@@ -251,7 +251,7 @@ def test_a_recording_of_over_a_million_numbers_a_step_is_read_back(tmp_path):
 
 def test_a_recording_is_read_back_or_else_never_written(tmp_path, monkeypatch):
     demos, outcomes = recording(Sensor((2,)), 1000), set()
-    for limit in range(18_000, 30_000, 500):  # its arrays have 20,000 bytes
+    for limit in range(18_000, 40_000, 500):  # its arrays have 20,000 bytes
         monkeypatch.setattr(episodes, "MAX_BYTES", limit)
         path = tmp_path / f"{limit}.npz"
         try:
