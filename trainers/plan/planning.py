@@ -24,7 +24,7 @@ from ..demonstrations import reading
 from ..demonstrations.episodes import Demonstrations
 from ..inference.finding import find_brains, refuse_brains
 from ..training import curriculum
-from . import check, init_paths, job, sources
+from . import check, init_paths, job, robots, sources
 from .request import Request
 
 R = TypeVar("R", bound=Request)
@@ -125,6 +125,8 @@ def make(flags: R, start: Checkpoint | None = None) -> Plan[R]:
     # The owner of an object, or EnvPool, has chosen its preprocessing.
     is_made = flags.has_ready_env or bool(env.copies or env.task_id)
     config = merge(env.name, env.kind, layers, preset, not is_made, env.task_id)
+    if env.kind == "mimic":
+        config = robots.with_absolute_files(config)
 
     # Check the config against its checkpoint, its demonstrations and this machine.
     start, player = origin.checkpoint, config.player

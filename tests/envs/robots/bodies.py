@@ -9,6 +9,7 @@ import envs
 BENT = 0.5  # radians at the hip
 HEIGHT = 0.4 * np.cos(BENT) + 0.02
 PLAIN = {"push": 0, "observation_noise": 0, "randomize": {}}
+BRIEF = "-c 4 --max-step 20 --set video_seconds=0 --set eval_episodes=1"
 FLOOR = '<geom type="plane" size="1 1 1"/>'
 ACTUATORS = {
     "position": '<position joint="{}" kp="40" kv="1"/>',

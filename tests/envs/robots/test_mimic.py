@@ -9,7 +9,7 @@ import envs
 from envs.mujoco.mimic import clips
 from envs.mujoco.mimic.humanoid import humanoid
 from envs.mujoco.mimic.joints import Joints, StablePD
-from tests.envs.robots.bodies import BENT, HEIGHT, play, robot
+from tests.envs.robots.bodies import BENT, BRIEF, HEIGHT, play, robot
 from tests.envs.tasks.toys import stored
 
 ROOT = Path(__file__).parents[3]
@@ -213,6 +213,17 @@ def test_a_wrong_clip_is_refused_with_the_cause(tmp_path, content, message):
 def test_the_command_says_what_mimic_needs(troupe, line, message):
     status, _, err = troupe(line)
     assert (status, message in err) == (2, True), err
+
+
+def test_a_run_finds_its_clip_and_its_model_from_another_folder(troupe, tmp_path, monkeypatch):
+    Path("arm.xml").write_text(ARM)
+    np.savez("wave.npz", qpos=[[0, 0], [0.1, 0.1]], fps=1)
+    files, store = "--set env_kwargs.motion=wave.npz --set env_kwargs.robot=arm.xml", tmp_path / "s"
+    assert troupe(f"-e mimic {files} -n arm --train-frame 256 {BRIEF} --store-dir", store)[0] == 0
+    monkeypatch.chdir(store)
+    status, _, err = troupe("--resume -n arm --train-frame 512 --store-dir", store)
+    assert (status, "afresh" in err) == (0, False), err
+    assert troupe("-i --load arm --iter 1 --store-dir", store)[0] == 0
 
 
 @pytest.mark.slow
