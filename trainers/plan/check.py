@@ -14,6 +14,7 @@ from ..errors import require_extra
 from ..settings import OffPolicy
 from ..training import hardware
 from ..training.learners import self_play_on_ray
+from . import robots
 from .request import Request
 
 
@@ -42,6 +43,11 @@ def require_compatible(flags: Request, config: Config, env: Source, start: Check
         names = {PureWindowsPath(name).name for name in (env.name, start.config["env"])}
         if len(names) > 1:  # folders are ignored, since a file may have moved
             require_same("env", config.run.env, start.config)
+        if robots.is_another(env, start.config["env"]):
+            raise UserError(
+                f"The run is of {start.config['env']}, and {env.name} is another model. "
+                "Leave out -e, or train a new run from it with --load."
+            )
 
 
 def require_same_demos(config: Config, files: Sequence[Demonstrations], start: Checkpoint) -> None:

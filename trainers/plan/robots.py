@@ -1,10 +1,20 @@
 """The files that robots and their clips are read from."""
 
+import filecmp
 import os
 from dataclasses import replace
 
 from ..config.schema import Config
 from ..config.values import absolute, expanded
+from ..contract import Source
+
+
+def is_another(env: Source, previous: str) -> bool:
+    """Most robots' files are called scene.xml, so the name alone does not identify one."""
+    try:
+        return env.kind == "legged" and not filecmp.cmp(env.name, previous, shallow=False)
+    except OSError:
+        return False
 
 
 def with_absolute_files(config: Config) -> Config:

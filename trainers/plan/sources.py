@@ -21,6 +21,7 @@ from ..config.values import spelling
 from ..contract import Source, UserError, has_display, is_unnamed, locate, warn
 from ..setting_fields import fields
 from ..training.scores.record import task_name
+from . import robots
 from .request import Request
 
 # Settings that a new run takes along with a policy's weights, though it may change them.
@@ -232,7 +233,7 @@ def _in_other_env(stored: Layer, flags: Request, origin: Origin, env: Source) ->
     """Return the part of a checkpoint's settings that still applies in `env`."""
     previous = stored.get("env")
     is_same_name = task_name(env.name) == task_name(previous) and not is_unnamed(previous)
-    if flags.is_same_object or is_same_name:
+    if flags.is_same_object or (is_same_name and not robots.is_another(env, previous)):
         return stored
     kept = ["seed"] if env.kind in (*UNITY, "walker") else ["seed", *_INPUT_SETTINGS]
     if env.kind in UNITY:  # as when the editor tests what a build trained

@@ -6,11 +6,12 @@ from types import SimpleNamespace
 
 import mujoco
 import numpy as np
+import onnx
 import pytest
 
 import envs
 from benchmarks import footfalls
-from tests.envs.robots.bodies import BENT, HEIGHT, make, play, robot
+from tests.envs.robots.bodies import BENT, BRIEF, HEIGHT, make, play, robot
 from tests.envs.tasks.toys import stored
 
 
@@ -188,6 +189,25 @@ def test_a_robot_of_menagerie_is_made_by_its_name(tmp_path, monkeypatch):
         make("go1")
     with pytest.raises(envs.UserError, match="Cannot get menagerie:unitree_h1"):
         make("unitree_h1")
+
+
+def test_another_robot_with_the_same_file_name_is_not_taken_for_the_first(troupe):
+    Path("other").mkdir()
+    first, _ = robot("."), robot("other", actuator="motor")
+    brief = f"--train-frame 256 {BRIEF}"
+    assert troupe(f"-e scene.xml -n dog --set env_kwargs.kp=7 {brief}")[0] == 0
+    status, _, err = troupe("--resume -n dog -e other/scene.xml --train-frame 512")
+    assert (status, "another model" in err) == (2, True), err
+
+    status, _, err = troupe(f"--load dog -e other/scene.xml -n cat {brief}")
+    assert (status, "Leaving out the env_kwargs" in err) == (0, True), err
+    assert troupe("--load cat --export cat.onnx")[0] == 0
+    exported = {each.key: each.value for each in onnx.load("cat.onnx").metadata_props}
+    assert json.loads(exported["task"]) == metadata(make("other/scene.xml"))
+    assert json.loads(exported["action_space"])["action"]["high"][0] == 10 * (BENT + 1)
+
+    first.replace("other/scene.xml")
+    assert troupe("--resume -n dog -e other/scene.xml --train-frame 512")[0] == 0
 
 
 @pytest.mark.slow
