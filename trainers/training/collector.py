@@ -152,8 +152,9 @@ class LocalCollector(Collector):
             return "the run has moved from Ray"
         if not self._stepped.rewind(state["env"]):
             return (
-                "the open ones did not repeat. For that, an episode must depend only on its "
-                "actions and on the environment's own random generators, such as np_random"
+                "the open ones did not repeat. For that, the environment's files must be the same, "
+                "and an episode must depend only on its actions and on the environment's own "
+                "random generators, such as np_random"
             )
         self._steps = {behavior: Step(**data) for behavior, data in state["steps"].items()}
         return None

@@ -3,6 +3,7 @@
 docs/reference/mimic.md defines the task, and says where it departs from the paper.
 """
 
+import zlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -43,6 +44,11 @@ class Mimic(MujocoTask):
         arguments.require_text(motion=self.motion, robot=self.robot)
         arguments.require_positive("a number of seconds", timestep=self.timestep)
         clip = read_clip(Path(self.motion).expanduser())
+        self._clip_facts = {
+            "clip_seconds": float(clip.times[-1]),
+            "clip_loops": clip.loops,
+            "clip_checksum": zlib.crc32(clip.qpos.tobytes()),
+        }
         spec = read_robot(self.robot) if self.robot else humanoid()
         spec.option.timestep, spec.option.integrator = (
             self.timestep,
@@ -175,6 +181,9 @@ class Mimic(MujocoTask):
         x, y, _ = sim.subtree_com[0, self._root] + beside / 2
         height = float(self._reference.center[:, 2].mean())
         return poses, View((x, y, height), distance, azimuth, elevation=-10.0)
+
+    def metadata(self) -> Mapping[str, float]:
+        return self._clip_facts
 
     def _center_gap(self, sim: Simulation) -> Array:
         """From the centre of mass to that of the clip, where it was recorded, [copies, 3]."""

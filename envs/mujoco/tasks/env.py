@@ -99,11 +99,14 @@ class TaskEnv(Env):
             "variation": self._variation.snapshot(),
             "task": self._attributes.changes(),
             "ticks": self.sim.ticks,
+            **({"metadata": self._metadata} if self._metadata else {}),
         }
 
     def rewind(self, snapshot: Any) -> bool:
         # Plain Gymnasium may have taken it, or another model or version of MuJoCo.
         if not isinstance(snapshot, dict) or snapshot["physics"].shape != self.sim.state.shape:
+            return False
+        if snapshot.get("metadata", self._metadata) != self._metadata:
             return False
         if not self._attributes.restore(snapshot["task"]):
             return False
@@ -145,7 +148,7 @@ class TaskEnv(Env):
         low, high = checks.action_bounds(task, model)
         self._episodes.step(np.tile(np.clip(0, low, high), (copies, 1)).astype(np.float32))
         sensors = {key: Sensor(shape[1:]) for key, shape in shapes.items()}
-        metadata = _metadata(task)
+        metadata = self._metadata = _metadata(task)
         self.specs = {task.behavior: Spec(sensors, tuple(low), tuple(high), metadata=metadata)}
         self._attributes.add_later_ones()
         watch.check()

@@ -226,6 +226,12 @@ def test_a_run_finds_its_clip_and_its_model_from_another_folder(troupe, tmp_path
     assert troupe("-i --load arm --iter 1 --store-dir", store)[0] == 0
 
 
+def test_episodes_of_a_clip_that_has_been_edited_are_not_resumed(tmp_path):
+    first = make(write(tmp_path), 8, training=True)
+    shorter = make(write(tmp_path, [frame(0.1), frame()]), 8, training=True)
+    assert not shorter.rewind(stored(first.snapshot()))
+
+
 @pytest.mark.slow
 def test_the_humanoid_learns_to_walk(troupe):
     if not CLIPS.is_dir():
