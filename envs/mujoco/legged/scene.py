@@ -6,13 +6,18 @@ import mujoco
 import numpy as np
 
 from ...errors import UserError
-from ..robots import MENAGERIE
+from ..robots import MENAGERIE, find_robot, menagerie_names
 from ..tasks.models import read_spec
 
 
 def read_robot(name: str) -> mujoco.MjSpec:
     """Read an MJCF file or a robot of Menagerie. A free robot with no ground is given a floor."""
-    spec = read_spec(_download(name) if name.startswith(MENAGERIE) else Path(name).expanduser())
+    if not Path(name).suffix and name.lower() in menagerie_names():
+        name = MENAGERIE + name
+    if name.lower().startswith(MENAGERIE):
+        spec = read_spec(_download(str(find_robot(name))))
+    else:
+        spec = read_spec(Path(name).expanduser())
     model = spec.compile()
     is_free = (model.jnt_type == int(mujoco.mjtJoint.mjJNT_FREE)).any()
     if is_free and not is_ground(model).any():

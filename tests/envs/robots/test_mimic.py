@@ -232,6 +232,18 @@ def test_episodes_of_a_clip_that_has_been_edited_are_not_resumed(tmp_path):
     assert not shorter.rewind(stored(first.snapshot()))
 
 
+def test_a_robot_of_menagerie_is_named_as_it_is_for_walking(tmp_path, monkeypatch):
+    pytest.importorskip("mujoco_menagerie")
+    (tmp_path / "unitree_go1").mkdir()
+    robot(tmp_path / "unitree_go1")
+    monkeypatch.setenv("MENAGERIE_ROOT", str(tmp_path))
+    np.savez(clip := tmp_path / "stand.npz", qpos=[[0, 0, HEIGHT, *SAME, *[0] * 8]] * 2, fps=1)
+    for name in ("unitree_go1", "Menagerie:Unitree_Go1"):
+        assert make(clip, robot=name).sim.model.nu == 8
+    with pytest.raises(envs.UserError, match="Did you mean 'unitree_go1'"):
+        make(clip, robot="menagerie:go1")
+
+
 @pytest.mark.slow
 def test_the_humanoid_learns_to_walk(troupe):
     if not CLIPS.is_dir():
