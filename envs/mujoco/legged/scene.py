@@ -19,6 +19,8 @@ def read_robot(name: str) -> mujoco.MjSpec:
     else:
         spec = read_spec(Path(name).expanduser())
     model = spec.compile()
+    # Those have done their work, and would remove what is added to measure the robot.
+    spec.compiler.fusestatic = spec.compiler.discardvisual = False
     is_free = (model.jnt_type == int(mujoco.mjtJoint.mjJNT_FREE)).any()
     if is_free and not is_ground(model).any():
         add_floor(spec)

@@ -11,7 +11,7 @@ import pytest
 
 import envs
 from benchmarks import footfalls
-from tests.envs.robots.bodies import BENT, BRIEF, HEIGHT, make, play, robot
+from tests.envs.robots.bodies import BENT, BRIEF, FLOOR, HEIGHT, make, play, robot
 from tests.envs.tasks.toys import stored
 
 
@@ -56,6 +56,16 @@ def test_the_robot_stands_on_its_scenes_ground(tmp_path, scenery, start, ground)
     assert metadata(env)["qpos"][-13] == pytest.approx(ground + HEIGHT)
     assert not any(len(hold(env).terminated) for _ in range(25))
     assert env.sim.body("trunk").xpos[0, 2] == pytest.approx(ground + HEIGHT, abs=0.05)
+
+
+@pytest.mark.parametrize("option", ["fusestatic", "discardvisual"])
+def test_a_model_that_its_compiler_simplifies_keeps_its_own_numbering(tmp_path, option):
+    post = '<body pos="3 0 0"><geom size="0.1 0.1"/><geom size="1 1" contype="0" conaffinity="0"/>'
+    path = robot(tmp_path, scenery=f"{FLOOR}{post}</body>")
+    path.write_text(path.read_text().replace("<compiler ", f'<compiler {option}="true" '))
+    env, own = make(path), mujoco.MjModel.from_xml_path(str(path))
+    assert (metadata(env)["base"], env.sim.model.ngeom) == (own.body("trunk").id, own.ngeom)
+    assert metadata(env)["qpos"][2] == pytest.approx(HEIGHT)
 
 
 def test_straight_knees_are_bent_their_own_way_unless_a_pose_is_given(tmp_path):
