@@ -21,6 +21,8 @@ def read_robot(name: str) -> mujoco.MjSpec:
     model = spec.compile()
     # Those have done their work, and would remove what is added to measure the robot.
     spec.compiler.fusestatic = spec.compiler.discardvisual = False
+    if model.opt.disableflags & int(mujoco.mjtDisableBit.mjDSBL_SENSOR):
+        raise UserError(f'Contacts are found by sensors. Remove sensor="disable" from {name}.')
     is_free = (model.jnt_type == int(mujoco.mjtJoint.mjJNT_FREE)).any()
     if is_free and not is_ground(model).any():
         add_floor(spec)

@@ -60,6 +60,9 @@ def make_servos(
     is_plain = (model.actuator_gaintype == 0) & (gain != 0) & (model.actuator_dyntype != 1)
     is_motor = is_plain & on_joint & (model.actuator_biastype == 0)
     is_servo = is_plain & (model.actuator_biastype == 1) & (bias[:, 1] < 0)
+    if (idle := np.flatnonzero(on_joint & (gear == 0))).size:
+        name = model.actuator(idle[0]).name or idle[0]
+        raise UserError(f"The actuator '{name}' has a gear of 0. Give it one, or remove it.")
     limited = model.actuator_ctrllimited.astype(bool)
     low, high = np.where(limited, model.actuator_ctrlrange.T, [[-1.0], [1.0]])
     rest, unit, gains = (low + high) / 2, (high - low) / 2, np.zeros((2, model.nu))

@@ -28,6 +28,7 @@ _COMMAND_SECONDS = 5.0
 _STANDING = 0.1  # the share of commands that are to stand still
 _LAG = 0.1  # of a joint behind its actions, at least, in strides
 _BEYOND_LEGS = 0.3  # the share of `action_scale` that other joints get
+_DERIVED = {"action_range": "action_scale", "noise_scales": "observation_noise"}
 
 
 class Legged(MujocoTask):
@@ -201,6 +202,11 @@ class Legged(MujocoTask):
     def _require_valid_settings(self) -> None:
         if self.frame_skip != MujocoTask.frame_skip:
             raise UserError("A robot's frame_skip follows from action_seconds. Set that instead.")
+        for name, instead in _DERIVED.items():
+            if name in vars(self):
+                raise UserError(f"A robot's {name} follows from {instead}. Set that instead.")
+        if not 0 <= self.training_timestep <= 1:
+            raise refuse(self, "training_timestep", "from 0 to 1 second")
         for name in ("action_seconds", "action_scale", "stride_seconds", "step_height", "kp"):
             if (value := getattr(self, name)) is not None and not (_is_finite(value) and value > 0):
                 raise refuse(self, name, "a number above 0")

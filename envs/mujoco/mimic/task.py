@@ -14,7 +14,7 @@ from numpy.random import Generator
 from ... import arguments
 from ...batch import Array
 from ...errors import UserError
-from ..legged.scene import can_collide, read_robot
+from ..legged.scene import can_collide, is_ground, read_robot
 from ..legged.tree import find_base, leaves, lookup
 from ..render.scene import Floor, View
 from ..simulation import Simulation
@@ -61,6 +61,8 @@ class Mimic(MujocoTask):
         reference = self._reference = Reference(clip, model, root, self._ends)
         ground = float(floor.height(reference.root[0])) if (floor := Floor.of(model)) else 0.0
         self._size = float(reference.root[:, 2].max() - ground if root else model.stat.extent)
+        if root:
+            _require_ground(model, clip.path, self._size)
         self._feet = _feet(model, root, (reference.lowest - ground) / self._size, self._size)
         _add_ground_sensors(spec, root, self._feet)
         model = spec.compile()
@@ -203,6 +205,14 @@ class Mimic(MujocoTask):
             arguments.refuse("end_effectors", "a list of bodies, such as [hand, foot]", names)
         bodies = {model.body(body).name: body for body in range(1, model.nbody)}
         return [lookup("end_effectors", name, bodies) for name in names] or leaves(model)
+
+
+def _require_ground(model: mujoco.MjModel, motion: Path, height: float) -> None:
+    """Without these checks, no fall would be noticed."""
+    if model.geom_bodyid[is_ground(model)].all():
+        raise UserError("mimic senses only ground that is in no body. Move it up to <worldbody>.")
+    if height <= 0:
+        raise UserError(f"The motion {motion} never lifts the base above the ground. Make z up.")
 
 
 def _feet(model: mujoco.MjModel, root: int, lowest: Array, size: float) -> list[int]:

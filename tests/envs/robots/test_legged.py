@@ -180,6 +180,11 @@ def test_the_manuals_program_moves_the_robot_as_the_task_does(tmp_path, actuator
         ("", "", {"command": [1, 0]}, "forward, sideways, turning"),
         ("", "", {"weights": {"slipp": 1}}, "mean 'slip'"),
         ("", "", {"frame_skip": 4}, "action_seconds"),
+        ("", "", {"action_range": [-1, 1]}, "action_scale"),
+        ("", "", {"noise_scales": {"observation": 0}}, "observation_noise"),
+        ("", "", {"training_timestep": 1e9}, "from 0 to 1 second"),
+        ('kp="40"', 'gear="0"', {}, "gear of 0"),
+        ("<default>", '<option><flag sensor="disable"/></option><default>', {}, "by sensors"),
     ],
 )
 def test_a_wrong_model_or_setting_is_refused_with_the_cause(tmp_path, old, new, settings, message):

@@ -9,7 +9,7 @@ import envs
 from envs.mujoco.mimic import clips
 from envs.mujoco.mimic.humanoid import humanoid
 from envs.mujoco.mimic.joints import Joints, StablePD
-from tests.envs.robots.bodies import BENT, BRIEF, HEIGHT, play, robot
+from tests.envs.robots.bodies import BENT, BRIEF, FLOOR, HEIGHT, play, robot
 from tests.envs.tasks.toys import stored
 
 ROOT = Path(__file__).parents[3]
@@ -242,6 +242,16 @@ def test_a_robot_of_menagerie_is_named_as_it_is_for_walking(tmp_path, monkeypatc
         assert make(clip, robot=name).sim.model.nu == 8
     with pytest.raises(envs.UserError, match="Did you mean 'unitree_go1'"):
         make(clip, robot="menagerie:go1")
+
+
+@pytest.mark.parametrize(
+    ("scenery", "height", "message"),
+    [(f"<body>{FLOOR}</body>", HEIGHT, "<worldbody>"), (FLOOR, 0, "never lifts the base")],
+)
+def test_a_scene_in_which_no_fall_would_be_seen_is_refused(tmp_path, scenery, height, message):
+    np.savez(clip := tmp_path / "stand.npz", qpos=[[0, 0, height, *SAME, *[0] * 8]] * 2, fps=1)
+    with pytest.raises(envs.UserError, match=message):
+        make(clip, robot=str(robot(tmp_path, scenery=scenery)))
 
 
 @pytest.mark.slow
