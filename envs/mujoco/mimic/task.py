@@ -3,6 +3,7 @@
 docs/reference/mimic.md defines the task, and says where it departs from the paper.
 """
 
+import os
 import zlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -41,7 +42,7 @@ class Mimic(MujocoTask):
     def model(self) -> mujoco.MjModel:
         if not self.motion:
             raise UserError("mimic needs a clip to track. Give one with --motion FILE.")
-        arguments.require_text(motion=self.motion, robot=self.robot)
+        self.motion, self.robot = _as_text("motion", self.motion), _as_text("robot", self.robot)
         arguments.require_positive("a number of seconds", timestep=self.timestep)
         clip = read_clip(Path(self.motion).expanduser())
         self._clip_facts = {
@@ -205,6 +206,12 @@ class Mimic(MujocoTask):
             arguments.refuse("end_effectors", "a list of bodies, such as [hand, foot]", names)
         bodies = {model.body(body).name: body for body in range(1, model.nbody)}
         return [lookup("end_effectors", name, bodies) for name in names] or leaves(model)
+
+
+def _as_text(setting: str, file: object) -> str:
+    if not isinstance(file, str | os.PathLike):
+        arguments.refuse(setting, "the path of a file", file)
+    return str(os.fspath(file))
 
 
 def _require_ground(model: mujoco.MjModel, motion: Path, height: float) -> None:

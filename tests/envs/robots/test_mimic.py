@@ -254,6 +254,11 @@ def test_a_scene_in_which_no_fall_would_be_seen_is_refused(tmp_path, scenery, he
         make(clip, robot=str(robot(tmp_path, scenery=scenery)))
 
 
+def test_the_library_takes_the_clip_as_a_path(tmp_path):
+    settings = {"motion": write(tmp_path)}
+    assert envs.make("mimic", 1, env_kwargs=settings).specs["agent"].continuous == 28
+
+
 @pytest.mark.slow
 def test_the_humanoid_learns_to_walk(troupe):
     if not CLIPS.is_dir():
