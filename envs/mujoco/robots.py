@@ -1,6 +1,7 @@
 """The names of robots: model files, and those in Menagerie. MuJoCo is not loaded."""
 
 import importlib.util
+import os
 from pathlib import Path
 
 from ..errors import UserError
@@ -16,6 +17,13 @@ def find_robot(name: str) -> str | None:
         if not (path := Path(name).expanduser().resolve()).is_file():
             raise UserError(f"There is no file {path}. Check the path.")
         return str(path)
+    if name.lower().endswith(".urdf"):
+        raise UserError(
+            f"{name} is a URDF file, which has no actuators. Convert it to MJCF, and add those "
+            "and a <freejoint/>."
+        )
+    if os.path.dirname(name) and os.path.isfile(scene := Path(name, "scene.xml")):  # noqa: PTH113, PTH120
+        raise UserError(f"{name} is a folder. Give the robot's file, as in -e {scene}.")
     if not name.lower().startswith(MENAGERIE):
         return None
     if not (names := menagerie_names()):

@@ -194,6 +194,13 @@ def test_a_wrong_model_or_setting_is_refused_with_the_cause(tmp_path, old, new, 
         make(path, **settings)
 
 
+def test_a_robots_folder_or_its_urdf_is_answered_with_what_to_give(tmp_path):
+    with pytest.raises(envs.UserError, match=r"is a folder.*scene\.xml"):
+        make(robot(tmp_path).parent)
+    with pytest.raises(envs.UserError, match="Convert it to MJCF"):
+        make(tmp_path / "robot.urdf")
+
+
 def test_a_robot_of_menagerie_is_made_by_its_name(tmp_path, monkeypatch):
     pytest.importorskip("mujoco_menagerie")
     (tmp_path / "unitree_go1").mkdir()
