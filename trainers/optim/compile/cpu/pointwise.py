@@ -72,7 +72,7 @@ def _silu_backward(gradient: Expression, x: Expression) -> Expression:
     return gradient * gate * (1 + x * (1 - gate))
 
 
-def _elu(x: Expression, alpha: float = 1, scale: float = 1, input_scale: float = 1) -> Expression:
+def _elu(x: Expression, alpha: float = 1, scale: float = 1, input_scale: float = 1) -> Operand:
     return _scaled(where(x > 0, x, _scaled(apply("expm1", _scaled(x, input_scale)), alpha)), scale)
 
 
