@@ -62,6 +62,9 @@ class Mimic(MujocoTask):
         reference = self._reference = Reference(clip, model, root, self._ends)
         ground = float(floor.height(reference.root[0])) if (floor := Floor.of(model)) else 0.0
         self._size = float(reference.root[:, 2].max() - ground if root else model.stat.extent)
+        limbs = np.linalg.norm((reference.ends - reference.root[:, None])[..., :2], axis=2)
+        # For the video. A quadruped is longer than it is high.
+        self._span = max(self._size, 2 * float(limbs.mean()) * bool(root))
         if root:
             _require_ground(model, clip.path, self._size)
         self._feet = _feet(model, root, (reference.lowest - ground) / self._size, self._size)
@@ -178,8 +181,8 @@ class Mimic(MujocoTask):
     def view(self, sim: Simulation) -> tuple[Array, View]:
         """The learner, and to its right the reference."""
         poses = np.array([sim.qpos[0], self._reference.qpos[self._rows[0]]])
-        distance, azimuth = 4.6 * self._size, 120.0
-        beside = 1.5 * self._size * View((0, 0, 0), distance, azimuth, 0).axes[0] * bool(self._root)
+        distance, azimuth = 4.6 * self._span, 120.0
+        beside = 1.5 * self._span * View((0, 0, 0), distance, azimuth, 0).axes[0] * bool(self._root)
         poses[1, self._position] += (self._origins[0] + beside)[: len(self._position)]
         x, y, _ = sim.subtree_com[0, self._root] + beside / 2
         height = float(self._reference.center[:, 2].mean())

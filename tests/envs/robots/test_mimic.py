@@ -118,6 +118,14 @@ def test_the_video_has_the_clip_beside_the_learner(tmp_path):
     assert (reference - learner)[3:].tolist().count(0) == len(learner) - 4
 
 
+def test_a_long_low_robot_is_filmed_clear_of_its_clip(tmp_path):
+    qpos = [0, 0, 0.16, *SAME, *[1.2, -2.4] * 4]
+    np.savez(clip := tmp_path / "crouch.npz", qpos=[qpos] * 2, fps=1)
+    env = make(clip, robot=str(robot(tmp_path)))
+    (learner, reference), _ = env.task.view(env.sim)
+    assert np.linalg.norm((reference - learner)[:2]) > np.hypot(0.4, 0.2)  # its trunk's diagonal
+
+
 def test_a_rewound_task_repeats_the_original(tmp_path):
     first, second = (make(write(tmp_path), 2, training=True) for _ in range(2))
     play(first, 7)
