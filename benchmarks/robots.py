@@ -1,11 +1,11 @@
 """Train legged robots and motion clips, each on one core, and print their rows of docs/results.md.
 
 Usage:
-  robots [--store-dir DIR] [--seeds N] [--flags TEXT] FILE...
+  robots [--store-dir DIR] [--seed N] [--flags TEXT] FILE...
 
 Options:
   --store-dir DIR  Where the runs are kept. [default: save_model/robots]
-  --seeds N        For each file, counting from 100. [default: 1]
+  --seed N         Those below 10 are for tuning. [default: 100]
   --flags TEXT     More flags for training, such as "--train-time 3600". [default: ]
 
 A FILE is a robot's scene.xml, or else a clip. Stop it at any time: the same command resumes.
@@ -24,11 +24,11 @@ from .rows import Attempt, Row, attempts
 EPISODES = 100
 
 
-def row_of(path: Path, seeds: int, flags: str) -> Row:
+def row_of(path: Path, flags: str) -> Row:
     is_robot = path.suffix == ".xml"
     task = ["-e", str(path)] if is_robot else ["-e", "mimic", "--motion", str(path)]
     name = path.parent.name if is_robot else path.stem
-    return Row(f"ppo/{name}", seeds, EPISODES, f"{shlex.join(task)} {flags}")
+    return Row(f"ppo/{name}", 1, EPISODES, f"{shlex.join(task)} {flags}")
 
 
 def robot_cells(run: Attempt, scene: Path, scores: dict[str, float]) -> list[str]:
@@ -46,8 +46,8 @@ def robot_cells(run: Attempt, scene: Path, scores: dict[str, float]) -> list[str
 def main() -> None:
     flags = docopt(__doc__)
     for path in (Path(file).absolute() for file in flags["FILE"]):
-        row = row_of(path, int(flags["--seeds"]), flags["--flags"])
-        for run in attempts(row, Path(flags["--store-dir"])):
+        row = row_of(path, flags["--flags"])
+        for run in attempts(row, Path(flags["--store-dir"]), int(flags["--seed"])):
             run.finish()
             scores = run.metrics() or {}
             cells = [row.task, f"{scores['frames'] / 1e6:.1f}M", f"{scores['seconds'] / 60:.1f}"]

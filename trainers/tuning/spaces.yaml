@@ -79,6 +79,8 @@ sac: &sac
 sac_v: *sac
 tac: *sac
 curl: *sac
+xqc: *sac
+td7: {action_noise: *noise}
 
 sqil:
   alpha: {low: 0.02, high: 1, log: true}

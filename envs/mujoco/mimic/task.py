@@ -28,6 +28,7 @@ from .reference import Reference
 _HARMONICS = np.arange(1, 5)  # of the phase, which the policy observes
 _NEAR_GROUND = 0.15  # a geom that the clip brings this low may touch, in root heights
 _LOST = 1.0, 0.6  # errors of the root that end an episode in training: radians, and root heights
+_TRAINING_ACTIONS = 150  # in an episode
 
 
 class Mimic(MujocoTask):
@@ -92,7 +93,7 @@ class Mimic(MujocoTask):
         sim.qpos[ids[:, None], self._position[2:]] += reference.depth[rows, None]
         left = np.inf if reference.loops else np.ceil((reference.length - rows) / self.frame_skip)
         self._rows[ids], self._origins[ids], self._returns[ids] = rows, 0.0, 0.0
-        self._horizons[ids] = np.minimum(self.time_limit, left)
+        self._horizons[ids] = np.minimum(self._episode_length, left)
 
     def act(self, sim: Simulation, actions: Array) -> None:
         self._offsets = self._reach * actions  # of each joint's target from the clip
@@ -173,7 +174,8 @@ class Mimic(MujocoTask):
         return np.asarray(self._has_fallen(sim) | (turn > _LOST[0]) | (shift > _LOST[1]))
 
     def truncated(self, sim: Simulation) -> Array:
-        return np.asarray(self._rows == self._reference.length)
+        is_over = sim.steps >= self._episode_length
+        return np.asarray(is_over | (self._rows == self._reference.length))
 
     def final_info(self, sim: Simulation) -> Mapping[str, Array]:
         return {"tracking": self._returns / self._horizons, "fell": self._has_fallen(sim)}
@@ -190,6 +192,11 @@ class Mimic(MujocoTask):
 
     def metadata(self) -> Mapping[str, float]:
         return self._clip_facts
+
+    @property
+    def _episode_length(self) -> int:
+        """A start is the likeliest time to fall, so training has many more of them."""
+        return min(self.time_limit, _TRAINING_ACTIONS) if self.training else self.time_limit
 
     def _center_gap(self, sim: Simulation) -> Array:
         """From the centre of mass to that of the clip, where it was recorded, [copies, 3]."""

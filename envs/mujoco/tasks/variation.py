@@ -11,6 +11,7 @@ from mujoco.batch import MODEL_FIELDS
 from ... import arguments
 from ...batch import Array, Parameter
 from ...errors import UserError
+from ..legged.tree import find_base
 from ...parameters import draw
 from ...typos import intended
 from ..simulation import Simulation
@@ -29,7 +30,7 @@ class Variation:
                 raise refuse(task, "parameters", "a number", name)
             sim.parameters[name] = np.full(sim.copies, float(value))
         free = sim.model.jnt_type == int(mujoco.mjtJoint.mjJNT_FREE)
-        self._pushed = sim.model.jnt_dofadr[free][:1].tolist()
+        self._pushed = [int(sim.model.body_dofadr[find_base(sim.model)])] if free.any() else []
         self._factors = [_factors(task, sim, key) for key in task.randomize]
         self._history: Array = np.zeros((0, 0, 0), np.float32)  # of actions, the latest first
         self.is_disturbed = False

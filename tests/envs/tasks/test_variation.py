@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 
@@ -32,6 +34,21 @@ def test_pushes_are_horizontal_and_come_at_their_interval():
     assert (sizes.max(), sizes[sizes > 0].mean()) == pytest.approx((2, 1), abs=0.06)
     assert not changes[..., 2].any()
     assert changes[sizes > 0].mean(0) == pytest.approx([0, 0, 0], abs=0.1)
+
+
+def test_pushes_go_to_the_robot_and_not_to_a_loose_body_before_it():
+    limb = '<body><joint/><geom size="0.1" pos="0 1 0"/></body>'
+    robot = f'<body pos="9 0 0"><freejoint/><geom size="0.1"/>{limb}</body></worldbody>'
+
+    class Scene(Ball):
+        model = re.sub("<keyframe>.*", "", Ball.model).replace("</worldbody>", robot)
+
+        def observe(self, sim):
+            return sim.qvel[:, [0, 6]]
+
+    with envs.make(Scene, 4, env_kwargs={"push": 1, "push_interval": 0.01}) as env:
+        env.reset()
+        assert seen(step(env)).any(0).tolist() == [False, True]
 
 
 def test_noise_has_its_deviation_in_each_column_and_leaves_the_physics_alone():
