@@ -9,6 +9,7 @@ from typing import Any, Protocol, Self
 from numpy.typing import NDArray
 
 from .errors import UserError
+from .hindsight import RelabeledSteps
 from .sensor import Sensor as Sensor
 from .statistic import Statistic
 from .wrapper_state import WrapperState
@@ -151,6 +152,7 @@ class Step:
     costs: Array | None = None  # float32 [rows], timed like `rewards`, for constrained RL
     successes: Array | None = None  # bool [rows]: True in an ending whose episode succeeded
     final_info: Mapping[str, Array] | None = None  # [endings] each: what an evaluation averages
+    hindsight: Sequence[RelabeledSteps] | None = None  # after `Env.relabel_goals`, up to this tick
 
     def __reduce__(self) -> tuple[type[Self], tuple[Any, ...]]:
         """Workers send one on every tick, and a dataclass's own way inspects its fields twice."""
@@ -237,6 +239,17 @@ class Env(Protocol):
         """Change the game's own settings. With `restart`, open episodes are truncated."""
         users = "Unity scenes and MujocoTasks"
         raise UserError(f"{self.name} has no environment parameters. They are for {users}.")
+
+    def relabel_goals(self, goals: int, window: int) -> None:
+        """From the next `reset` until any `reseed`, give episodes other goals, in `Step.hindsight`.
+
+        Each step gets so many `goals`, and for each the outcomes of `window` steps.
+        """
+        raise UserError(
+            f"her needs a Gymnasium goal environment whose copies troupe steps, and {self.name} is "
+            "not one. Leave out her, or in place of a vector environment, give the id, class or "
+            "function that makes one copy."
+        )
 
     def statistics(self) -> Mapping[str, float]:
         """Return the metrics that the environment has reported since the last call."""

@@ -51,6 +51,9 @@ class Window(Env):
     def set_parameters(self, parameters: Mapping[str, Parameter], restart: bool = False) -> None:
         self._env.set_parameters(parameters, restart)
 
+    def relabel_goals(self, goals: int, window: int) -> None:
+        self._env.relabel_goals(goals, window)
+
     def statistics(self) -> Mapping[str, float]:
         return self._env.statistics()
 

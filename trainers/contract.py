@@ -10,6 +10,7 @@ if TYPE_CHECKING or __package__ == "trainers":
     from envs.batch import ActionPart, Env, Parameter, Sensor, Spec, Step, without_team
     from envs.catalog import Source, is_unnamed, locate, make
     from envs.errors import UserError, warn, without_warnings
+    from envs.hindsight import ACHIEVED, DESIRED, NEVER_ENDS, NO_SUCCESS, RelabeledSteps
     from envs.parameters import draw
     from envs.runtime import user_code
     from envs.runtime.background import BackgroundCall, ProcessDied
@@ -25,6 +26,7 @@ else:
     from ..envs.batch import ActionPart, Env, Parameter, Sensor, Spec, Step, without_team
     from ..envs.catalog import Source, is_unnamed, locate, make
     from ..envs.errors import UserError, warn, without_warnings
+    from ..envs.hindsight import ACHIEVED, DESIRED, NEVER_ENDS, NO_SUCCESS, RelabeledSteps
     from ..envs.parameters import draw
     from ..envs.runtime import user_code
     from ..envs.runtime.background import BackgroundCall, ProcessDied

@@ -113,6 +113,14 @@ class Shard:
         self._actions = deque(actions, MAX_REPLAY_STEPS)
         return True
 
+    def relabel_goals(self, goals: int, window: int) -> None:
+        if not isinstance(self.agents, SingleAgent):
+            raise UserError(
+                f"her needs a Gymnasium goal environment, and {self._factory.name} is a PettingZoo "
+                "one. Leave out her."
+            )
+        self.agents.relabel_goals(goals, window)
+
     def call_wrappers(self, method: str, *arguments: Any) -> list[Any]:
         copies = [copy for copy in self.copies if isinstance(copy, SingleAgentCopy)]
         return [getattr(copy.wrappers, method)(*arguments) for copy in copies]

@@ -14,6 +14,7 @@ from . import infos, third_party
 from .episode_replay import EnvCopy
 from .factory import EnvFactory
 from .failures import explain
+from .goals.relabeler import Relabeler
 from .observations.masks import ActionMasks, mask_column
 from .spaces import Spaces
 from .wrappers.statistics import Wrappers
@@ -49,13 +50,21 @@ class SingleAgentCopy(EnvCopy):
             self.spec = replace(self.spec, observations=self._preprocessor.sensors)
         self._masks = ActionMasks(name, self.spec, env)
         self.wrappers = Wrappers(env)
+        self._relabeler: Relabeler | None = None
+
+    def relabel_goals(self, slot: int, goals: int, window: int) -> Relabeler:
+        self._relabeler = Relabeler(self._factory, self.env, self.spaces, slot, goals, window)
+        return self._relabeler
 
     def reset(self) -> list[Array]:
         self._idle_steps = 0
         self.wrappers.begin_episode()
         observation, info = self._reset_env("(observation, info), with info a dict")
         self.mask = self._masks.read(observation, info)
-        return self._observe(observation)
+        parts = self._observe(observation)
+        if self._relabeler:
+            self._relabeler.begin(observation, info)
+        return parts
 
     def step(self, action: Any) -> tuple[list[Array], float, bool, bool]:
         """Return the observation, the reward, and whether the episode terminated or truncated."""
@@ -72,7 +81,10 @@ class SingleAgentCopy(EnvCopy):
         timed_out = self.steps >= self._time_limit or self._idle_steps >= self._max_idle
         self.mask = None if terminated else self._masks.read(observation, self.info)
         truncated = truncated or timed_out
-        return self._observe(observation, terminated, truncated), total, terminated, truncated
+        parts, relabeler = self._observe(observation, terminated, truncated), self._relabeler
+        if relabeler and relabeler.add(observation, total, terminated, truncated, self.info):
+            relabeler.relabel(self._seed, self.steps)
+        return parts, total, terminated, truncated
 
     def replay(self, row: Array) -> bool:
         *_, terminated, truncated = self.step(*self.spaces.to_env_actions(row[None]))
@@ -89,11 +101,14 @@ class SingleAgentCopy(EnvCopy):
         parts = zip(self._observation, self.spec.observations.values(), strict=False)
         self._observation = [x.astype(np.float32) if sensor.axes else x for x, sensor in parts]
         wrappers = {"wrappers": self.wrappers.snapshot()} if self.wrappers else {}
-        return super().snapshot() | wrappers
+        relabeled = {"relabeled": self._relabeler.episodes} if self._relabeler else {}
+        return super().snapshot() | wrappers | relabeled
 
     def restart_episode(self, snapshot: Mapping[str, Any]) -> None:
         with self.wrappers.replaying(snapshot.get("wrappers", {})):
             super().restart_episode(snapshot)
+        if self._relabeler:
+            self._relabeler.episodes = snapshot.get("relabeled", 0)
 
     def _observe(
         self, observation: Any, terminated: bool = False, truncated: bool = False
@@ -114,7 +129,7 @@ class SingleAgentCopy(EnvCopy):
 
     def _step_once(self, action: Any) -> tuple[Any, float, bool, bool]:
         try:
-            result = self.env.step(action)
+            result = (self._relabeler.stepper if self._relabeler else self.env).step(action)
         except Exception as error:
             if "not enough values to unpack (expected 5" in str(error):  # inside a wrapper
                 raise self._api_error(_STEP_RULE) from error
@@ -148,6 +163,11 @@ class SingleAgent:
         self._slots, self._copies = [*copies], [*copies.values()]
         self._spaces = self._copies[0].spaces
         self.specs = {"agent": self._copies[0].spec}
+        self._relabelers: list[Relabeler] = []
+
+    def relabel_goals(self, goals: int, window: int) -> None:
+        pairs = zip(self._slots, self._copies, strict=True)
+        self._relabelers = [copy.relabel_goals(slot, goals, window) for slot, copy in pairs]
 
     def reset(self) -> dict[str, Step]:
         observations = [copy.reset() for copy in self._copies]
@@ -172,6 +192,8 @@ class SingleAgent:
             rewards.append(reward)
         slots, rows = ended + self._slots, last_observations + observations
         step = self._batch(slots, rows, last_rewards + rewards, terminations, last_masks)
+        if self._relabelers:
+            step.hindsight = [each.relabeled for each in self._relabelers if each.relabeled]
         if ended and (succeeded := infos.success_column(successes, len(slots))) is not None:
             step = replace(step, successes=succeeded)
         if not any(copy.cost for copy in self._copies):

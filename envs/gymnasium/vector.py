@@ -113,6 +113,11 @@ class VectorEnv(WrappedEnv):
     def share_wrappers(self, state: WrapperState) -> None:
         self._call_wrappers("load_at_reset", state)
 
+    def relabel_goals(self, goals: int, window: int) -> None:
+        self._send("relabel_goals", [(goals, window)] * len(self._workers))
+        self._shard.relabel_goals(goals, window)
+        self._receive()
+
     def snapshot(self) -> list[dict[str, Any]] | None:
         """Return an entry for each copy, so that any number of processes can rewind to it."""
         self._send("snapshot", [()] * len(self._workers))
@@ -236,6 +241,7 @@ def _merge(steps: Sequence[Step]) -> Step:
         groups=optional([step.groups for step in steps], 0),
         costs=optional([step.costs for step in steps], 0),
         successes=optional([step.successes for step in steps], False),
+        hindsight=[each for step in steps for each in step.hindsight or ()] or None,
     )
 
 

@@ -31,6 +31,7 @@ SETTINGS = {
     "target_update_interval": ("target_period",),
     "exploration_fraction": ("epsilon_frames",),
     "exploration_final_eps": ("epsilon",),
+    "n_sampled_goal": ("her_goals",),
     "policy_delay": ("actor_period",),
     "target_policy_noise": ("target_noise",),
     "noise_std": ("action_noise",),
@@ -77,6 +78,10 @@ _ADVICE = {  # for names that have no one counterpart
     "and log_std_init is 'log_std'.",
     "normalize_kwargs": "Give each as a setting: norm_obs is 'normalize', and norm_reward is "
     "'normalize_rewards'.",
+    "replay_buffer_class": "For HerReplayBuffer, set 'her' to true. Leave out any other class.",
+    "replay_buffer_kwargs": "For hindsight, set 'her' to true. n_sampled_goal is 'her_goals'.",
+    "goal_selection_strategy": "Leave it out: 'her' always takes the strategy 'future'.",
+    "copy_info_dict": "Leave it out: 'her' always gives compute_reward() each step's info.",
     "progress_bar": "The command always shows its progress. In the library, give 'progress'.",
     "reset_num_timesteps": "To continue a run and its count of frames, give --resume.",
     "tb_log_name": "Name the run with -n.",
@@ -86,7 +91,7 @@ _ADVICE = {  # for names that have no one counterpart
         (
             *("use_sde", "sde_sample_freq", "use_sde_at_warmup", "normalize_advantage"),
             *("use_rms_prop", "rms_prop_eps", "exploration_initial_eps", "optimize_memory_usage"),
-            *("replay_buffer_class", "replay_buffer_kwargs", "stats_window_size", "n_critics"),
+            *("stats_window_size", "n_critics"),
             *("rollout_buffer_class", "rollout_buffer_kwargs", "sub_sampling_factor"),
             *("top_quantiles_to_drop_per_net", "vec_env", "n_eval_envs", "monitor_kwargs"),
             *("optimizer_class", "optimizer_kwargs", "normalize_images"),
@@ -207,4 +212,4 @@ def _unit(name: str) -> str:
 
 
 def _name(key: str) -> str:
-    return spelling(key).removeprefix("policy_kwargs.")
+    return spelling(key).removeprefix("policy_kwargs.").removeprefix("replay_buffer_kwargs.")

@@ -19,6 +19,7 @@ from .memory_limit import Footprint, require_memory
 from .priorities import Priorities
 from .returns import ReturnScale
 from .ring import Ring
+from .ring.goals import GoalRing
 from .sampler import Sampler
 from .tape import NOWHERE
 
@@ -47,9 +48,11 @@ class ReplayBuffer(Buffer):
         self._columns, self._pipeline, self._settings = columns, pipeline, settings
         shape = columns.spec, columns.recorded, settings.recurrent_width
         row_bytes = Ring.row_bytes(*shape) + 5 * settings.prioritized
+        row_bytes += GoalRing.added_bytes(settings) if settings.her else 0
         capacity = settings.buffer_size or min(_DEFAULT_ROWS, int(_DEFAULT_BYTES / row_bytes))
         self._footprint = Footprint(capacity, row_bytes)
-        self.tape = Ring(*shape, capacity)
+        self._goal_ring = GoalRing(*shape, capacity, settings) if settings.her else None
+        self.tape = self._goal_ring or Ring(*shape, capacity)
         self._require_memory()
         self.priorities = Priorities(capacity) if settings.prioritized else None
         self.scale = ReturnScale()
@@ -74,6 +77,8 @@ class ReplayBuffer(Buffer):
         if self.priorities:
             rows = np.concatenate([self.tape.newest(len(step.slots)), completed])
             self.priorities[rows] = self.priorities.highest * (self.tape.next[rows] != NOWHERE)
+        if step.hindsight and self._goal_ring:
+            self._add_hindsight(step, self._goal_ring)
         self.frames += len(completed)
         self.new_frames += min(len(completed), max(self.frames - settings.prefill_steps, 0))
         if self.tape.size > 2 * self._checked_size:
@@ -149,9 +154,19 @@ class ReplayBuffer(Buffer):
                 f"The stored replay has {ring.size:,} rows, in an order that a buffer_size of "
                 f"{capacity:,} would break. Leave buffer_size as it was, or start anew with --load."
             )
+        if self._goal_ring:
+            self._goal_ring.require_same_table()
         if (stored := self.priorities) and len(stored) != len(resized := Priorities(capacity)):
             resized[np.arange(ring.size)] = stored[np.arange(ring.size)]
             self.priorities, resized.highest = resized, stored.highest
+
+    def _add_hindsight(self, step: Step, ring: GoalRing) -> None:
+        for relabeled in step.hindsight or ():
+            rows = ring.add_goals(step, relabeled)
+            if self.priorities:  # their errors under the new goals are unknown
+                self.priorities[rows] = self.priorities.highest
+            if self._settings.normalize_rewards:
+                self.scale.include(ring.largest_return(step, relabeled, self._gamma))
 
     def _earned_updates(self) -> float:
         return self.pending_updates + self.new_frames * self._settings.updates_per_frame
@@ -230,5 +245,7 @@ class ReplayBuffer(Buffer):
         if new_rows < self.tape.size * _NORMALIZER_FRACTION:
             return
         if self._settings.normalize and self._columns.spec.width:
-            self._sampler.update_normalizer(self.tape.newest(new_rows))
+            self._sampler.update_normalizer(rows := self.tape.newest(new_rows))
+            if self._goal_ring:  # achieved goals may lie far outside the spread of desired ones
+                self._sampler.update_normalizer(rows, desires_achieved=True)
         self.normalized_rows = self.tape.written

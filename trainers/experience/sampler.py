@@ -2,6 +2,8 @@
 
 import functools
 from collections.abc import Callable
+from dataclasses import replace
+from typing import cast
 
 import numpy as np
 import torch
@@ -12,6 +14,7 @@ from ..settings import OffPolicy
 from .buffer import BufferSpec, InputPipeline
 from .returns import rewards_by_head
 from .ring import Ring
+from .ring.goals import GoalRing
 
 Bonus = Callable[[Rollout], Rollout]  # given steps with no reward, it gives them their bonuses
 
@@ -43,21 +46,29 @@ class Sampler:
             starts = ring.backward(anchors, self._length - 1)[offsets, np.arange(len(anchors))]
             rows = ring.forward(starts, self._length - 1).ravel()
         path = ring.forward(rows, settings.n_step)
+        if settings.her:
+            relabeled = cast(GoalRing, ring).relabel(path, len(anchors), random)
+            path, step_rewards, terminal, goals, is_learned = relabeled
+        else:
+            step_rewards, terminal, goals = ring.rewards[path[1:]], ring.terminal[path[1:]], None
         moved, ends = path[1:] != path[:-1], path[-1]
         discounts = (settings.gamma ** np.arange(settings.n_step + 1)).astype(np.float32)
         steps, factors = moved.sum(0), moved * discounts[:-1, None]
         if settings.rnn:
-            weights = np.tile(weights, self._length) * moved[0] / np.float32(moved[0].mean())
-            inputs, next_inputs = self._sequences(starts, steps)
+            counts = moved[0] & is_learned if settings.her else moved[0]
+            weights = np.tile(weights, self._length) * counts / np.float32(counts.mean())
+            inputs, next_inputs = self._sequences(starts, steps, goals)
         else:
-            both = self.inputs(np.concatenate([rows, ends]))
+            both = self.inputs(np.concatenate([rows, ends]), goals)
             inputs, next_inputs = split_rows(both, [len(rows)] * 2)
-        rewards = self.tensor((factors * ring.rewards[path[1:]]).sum(0))
+        rewards = self.tensor((factors * step_rewards).sum(0))
         heads = None
         if bonus:  # for each of the n steps, and by the current models, so that none is stale
-            earned = bonus(self.unrewarded(_filled(path[:-1], moved)))
+            step_goals = None if goals is None else _filled(np.tile(goals, (len(moved), 1)), moved)
+            taken = self.unrewarded(_filled(path[:-1], moved), step_goals)
+            earned = bonus(replace(taken, terminal=self.tensor(_filled(terminal, moved))))
             if settings.value_heads > 1:
-                heads = self._heads(rewards, earned, moved, ring.terminal[ends])
+                heads = self._heads(rewards, earned, moved, terminal[-1])
             rewards = rewards + self._discounted(earned.rewards, factors)
         costs = (factors * ring.costs[path[1:]]).sum(0) if len(ring.costs) else 0 * factors[0]
         choices, extras = self.tensor(ring.choices.take(rows, axis=0)), {}
@@ -70,7 +81,7 @@ class Sampler:
             choices=choices,
             rewards=rewards,
             costs=self.tensor(costs),
-            discounts=self.tensor(discounts[steps] * ~ring.terminal[ends]),
+            discounts=self.tensor(discounts[steps] * ~terminal[-1]),
             next_inputs=next_inputs,
             next_masks=self.masks(ends),
             weights=self.tensor(weights),
@@ -78,25 +89,27 @@ class Sampler:
             heads=heads,
         )
 
-    def unrewarded(self, rows: np.ndarray) -> Rollout:
+    def unrewarded(self, rows: np.ndarray, goals: np.ndarray | None = None) -> Rollout:
         """Those single steps, as reward transforms take them."""
         outcomes = self._ring.next[rows]
         return Rollout(
-            inputs=self.inputs(rows),
+            inputs=self.inputs(rows, goals),
             masks=None,
             choices=self.choices(rows),
             rewards=self.tensor(np.zeros(len(rows), np.float32)),
             terminal=self.tensor(self._ring.terminal[outcomes]),
             next=self.tensor(len(rows) + np.arange(len(rows))),
-            last_inputs=self.inputs(outcomes),
+            last_inputs=self.inputs(outcomes, goals),
         )
 
-    def update_normalizer(self, rows: np.ndarray) -> None:
+    def update_normalizer(self, rows: np.ndarray, desires_achieved: bool = False) -> None:
         for part in np.split(rows, range(1024, len(rows), 1024)):
-            self._pipeline.update_normalizer(self._observations(part))
+            goals = part if desires_achieved else None
+            self._pipeline.update_normalizer(self._observations(part, goals))
 
-    def inputs(self, rows: np.ndarray) -> Inputs:
-        return self._pipeline.inputs(self._observations(rows))
+    def inputs(self, rows: np.ndarray, goals: np.ndarray | None = None) -> Inputs:
+        """`goals` are as in `HindsightPaths`."""
+        return self._pipeline.inputs(self._observations(rows, goals))
 
     def masks(self, rows: np.ndarray) -> Tensor | None:
         return self.tensor(self._ring.masks[rows]) if len(self._ring.masks) else None
@@ -113,16 +126,22 @@ class Sampler:
         """Asked on first use, when the policy is on its device."""
         return self._pipeline.device.type == "cpu"
 
-    def _observations(self, rows: np.ndarray) -> dict[str, Tensor]:
-        sensors = (self.tensor(column.take(rows, axis=0)) for column in self._ring.observations)
-        return dict(zip(self._columns.spec.observations, sensors, strict=True))
+    def _observations(self, rows: np.ndarray, goals: np.ndarray | None) -> dict[str, Tensor]:
+        sensors = [column.take(rows, axis=0) for column in self._ring.observations]
+        if goals is not None:
+            cast(GoalRing, self._ring).replace_goals(sensors, goals)
+        return dict(zip(self._columns.spec.observations, map(self.tensor, sensors), strict=True))
 
-    def _sequences(self, starts: np.ndarray, steps: np.ndarray) -> tuple[Inputs, Inputs]:
+    def _sequences(
+        self, starts: np.ndarray, steps: np.ndarray, goals: np.ndarray | None
+    ) -> tuple[Inputs, Inputs]:
         """The inputs now and `steps` later: the same sequences, read at different rows."""
         ring, settings, count = self._ring, self._settings, len(starts)
         before = ring.backward(starts, settings.burn_in)[::-1]
         after = ring.forward(starts, self._length - 1 + settings.n_step)
-        later = self.inputs(np.concatenate([before[:-1], after]).ravel())
+        later = self.inputs(
+            np.concatenate([before[:-1], after]).ravel(), None if goals is None else goals[:count]
+        )
         now = map_tensors(lambda column: column[: len(steps) + count * settings.burn_in], later)
         memory = self.tensor(ring.memory[before[0]])
         valid, rows = self.tensor((before[:-1] != before[1:])[:, :, None]), np.arange(len(steps))

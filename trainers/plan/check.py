@@ -28,6 +28,8 @@ def require_compatible(flags: Request, config: Config, env: Source, start: Check
             continue
         if new.settings.FAMILY == OffPolicy.FAMILY and "prioritized" in stored:
             require_same("prioritized", new.settings.prioritized, stored)
+        if new.settings.FAMILY == OffPolicy.FAMILY:
+            require_same("her", new.settings.her, {"her": False, **stored})
         # A bonus may be added or removed, but another class cannot take over its stored state.
         if stored.get("reward_bonus") and (bonus := new.as_data().get("reward_bonus")):
             require_same("reward_bonus", bonus, stored)
@@ -98,6 +100,8 @@ def _require_distributable(config: Config) -> None:
     for own in config.all_behaviors():
         if algorithms.is_centralized(own.algorithm):
             raise UserError(f"{own.algorithm} needs its copies on one machine. Leave out --ray.")
+        if getattr(own.settings, "her", False):
+            raise UserError("her needs its copies on one machine. Leave out --ray, or add -m.")
     # If only some behaviors use self-play, the scene will tell whether any of them appears.
     if all(map(config.self_play, config.behaviors or [OTHERS])):
         raise self_play_on_ray()

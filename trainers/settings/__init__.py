@@ -32,5 +32,5 @@ FAMILIES = {family.FAMILY: family for family in (OnPolicy, OffPolicy, Offline)}
 def policy_fields(group: type) -> dict[str, Setting]:
     """The settings of a group that its policy may read, and so a checkpoint must have."""
     unread = {*fields(SignalDiscounts, RewardSettings, ImitationSettings)}
-    unread |= {"reward_updates_per_frame", "save_replay", "time_horizon"}
+    unread |= {"reward_updates_per_frame", "save_replay", "time_horizon", "her", "her_goals"}
     return {name: field for name, field in fields(group).items() if name not in unread}

@@ -37,6 +37,8 @@ class OffPolicy(ImitationSettings, RewardSettings, AlgorithmSettings):
     prefill_steps: int = setting(1000, "Frames to collect before learning starts")
     prefill_choose: bool = setting(False, "Collect those with the policy instead of at random")
     n_step: int = setting(1, "Length of n-step returns", 1, 256)
+    her: bool = setting(False, "Use hindsight experience replay, in a goal environment")
+    her_goals: int = setting(4, "Hindsight goals for each step, beside its real one", 1, 64)
     prioritized: bool = setting(False, "Use prioritized experience replay")
     priority_power: float = setting(0.6, "Exponent of priorities (alpha)", 0, 1)
     priority_correction: float = setting(0.4, "Initial exponent of importance weights (beta)", 0, 1)
@@ -47,6 +49,11 @@ class OffPolicy(ImitationSettings, RewardSettings, AlgorithmSettings):
     @property
     def imitates(self) -> bool:
         return bool(self.gail_weight or self.cloning)
+
+    @property
+    def her_window(self) -> int:
+        """The most steps from one row that a sample needs under one goal."""
+        return self.n_step + (self.sequence_length - 1 if self.rnn else 0)
 
     def epsilon_after(self, frames: int) -> float:
         if frames < self.prefill_steps and not self.prefill_choose:

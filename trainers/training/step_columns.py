@@ -15,8 +15,11 @@ _DEFAULTS |= {"successes": False}
 
 
 def as_data(steps: Mapping[str, Step]) -> dict[str, dict[str, Any]]:
-    """Convert each behavior's step to a dictionary that a checkpoint can store."""
-    names = [field.name for field in dataclasses.fields(Step)]
+    """Convert each behavior's step to a dictionary that a checkpoint can store.
+
+    Its `hindsight` is in the replay buffer by now, and is not needed again.
+    """
+    names = [field.name for field in dataclasses.fields(Step) if field.name != "hindsight"]
     return {
         behavior: {name: getattr(step, name) for name in names}
         | {"observations": dict(step.observations)}

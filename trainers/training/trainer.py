@@ -15,7 +15,7 @@ from ..policies import wrappers
 from ..policies.policy import Policy, on_cpu
 from ..reports import Row
 from ..signals import StopRequest
-from . import hardware, resuming
+from . import hardware, hindsight, resuming
 from .collector import Collector
 from .curriculum import Curriculum, require_budget
 from .learners import Learners
@@ -61,6 +61,7 @@ class Trainer:
         self.has_started = self.should_stop = False
         self.saved_at = 0  # the `step` of the last checkpoint
         self.can_save = True  # False from the start of an update until its row has been logged
+        hindsight.request_goals(collector, config)
         behaviors = contested or collector.env
         self.learners = Learners(behaviors, config, start, resume, demos, bool(contested))
         self.learners.require_memory()

@@ -43,9 +43,12 @@ class HierarchicalReplayBuffer(ReplayBuffer):
         self.updates = 0
         self.manager_reward_metrics: dict[str, float] = {}
         self._goal_steps, self._period = settings.goal_steps, settings.manager_period
-        manager = OffPolicy(gamma=settings.gamma, n_step=settings.goal_steps)
+        manager = OffPolicy(gamma=settings.gamma, n_step=settings.goal_steps, her=settings.her)
         self._manager_gamma = settings.gamma
         self._manager_sampler = Sampler(self.tape, columns, pipeline, manager)
+        # The worker has goals and rewards of its own, so hindsight is only for the manager.
+        worker = dataclasses.replace(worker, her=False)
+        self._sampler = Sampler(self.tape, columns, pipeline, worker)
 
     def batches(
         self, progress: float, limit: float, relabel: Relabel | None

@@ -20,6 +20,10 @@ class HIROSettings(OneDiscount, NoCloning, TD3.Settings):
     gail_weight: float = fixed(0.0)
     reward_updates_per_frame: float | None = fixed(None)
 
+    @property
+    def her_window(self) -> int:
+        return self.goal_steps
+
     def constant_settings(self) -> set[str]:
         noise = "action_noise", "noise_correlation", "goal_noise"
         others = "worker_gamma", "max_grad_norm"

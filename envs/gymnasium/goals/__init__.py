@@ -1,0 +1,1 @@
+"""Goal environments, whose episodes are relabeled for hindsight experience replay."""
