@@ -9,7 +9,7 @@ Observation = dict[str, np.ndarray]
 
 
 class Bits(gymnasium.Env[Observation, Any]):
-    """An action flips one bit. A step costs 1 unless it reaches the goal, which ends the episode."""
+    """An action flips a bit. A step costs 1 unless it reaches the goal, which ends the episode."""
 
     def __init__(self, bits: int = 20) -> None:
         self.bits, keys = bits, ("observation", "achieved_goal", "desired_goal")

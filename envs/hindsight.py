@@ -29,4 +29,5 @@ class RelabeledSteps(NamedTuple):
     # Under the real goal:
     ended_at: float  # the shortfall of a success that ended the episode, or else `NO_SUCCESS`
     continued_at: float  # the least of a step that did not end it, or else `NEVER_ENDS`
+    is_dense: bool  # whether some steps missed it by more than others
     frame_stack: int

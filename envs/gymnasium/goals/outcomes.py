@@ -45,6 +45,8 @@ class Outcomes:
         self._has_failed = is_terminal and not succeeded
         self.ended_at = float(shortfalls[-1]) if succeeded else NO_SUCCESS
         self.continued_at = float(shortfalls[: len(steps) - is_terminal].min(initial=NEVER_ENDS))
+        misses = shortfalls[shortfalls > 0]
+        self.is_dense = not np.allclose(misses, misses[:1], 1e-4, 0)
         self._warn_of_doubts(shortfalls)
 
     def under(self, steps: Array, goals: Array) -> tuple[Array, Array]:

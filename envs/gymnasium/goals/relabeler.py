@@ -85,6 +85,7 @@ class Relabeler:
             *outcomes.under(firsts, np.full(count, count - 1)),
             outcomes.ended_at,
             outcomes.continued_at,
+            outcomes.is_dense,
             self._frame_stack,
         )
 

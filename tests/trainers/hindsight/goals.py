@@ -48,6 +48,13 @@ class Line(gymnasium.Env):
         """For one row. Given a batch, it would answer once for all of it."""
         return 1.0 if np.array_equal(achieved_goal, desired_goal) else -1.0
 
+    def compute_terminated(self, achieved_goal, desired_goal, info):
+        return False
+
+
+class SilentLine(Line):
+    compute_terminated = None
+
 
 class EndingLine(Line):
     def compute_terminated(self, achieved_goal, desired_goal, info):

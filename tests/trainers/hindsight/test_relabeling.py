@@ -20,6 +20,7 @@ from tests.trainers.hindsight.goals import (
     EndingLine,
     Line,
     Pictured,
+    SilentLine,
     filled,
     served,
     transitions,
@@ -103,14 +104,17 @@ def test_a_sequence_has_one_goal_from_its_burn_in_to_its_targets(task):
 @pytest.mark.parametrize(
     ("options", "discount"),
     [
-        ({}, 0.5),
+        ({}, 0),
         ({"goal_step": 4, "success_ends": True}, 0),
         ({"goal_step": 4}, 0.5),
     ],
     ids=["no success yet", "success ends", "success goes on"],
 )
-def test_without_compute_terminated_a_goal_ends_an_episode_only_if_real_ones_do(options, discount):
-    assert kinds_of(filled(partial(Line, **options))) == {(True, 1, discount), (False, -1, 0.5)}
+def test_without_compute_terminated_a_sparse_goal_ends_episodes_unless_real_ones_do_not(
+    options, discount
+):
+    replay = filled(partial(SilentLine, **options))
+    assert kinds_of(replay) == {(True, 1, discount), (False, -1, 0.5)}
 
 
 def test_a_compute_terminated_that_is_left_abstract_counts_as_none():
@@ -122,8 +126,8 @@ def test_a_compute_terminated_that_is_left_abstract_counts_as_none():
     assert kinds_of(replay) == {(True, 1, 0), (False, -1, 0.5)}
 
 
-def test_a_dense_goal_ends_an_episode_from_as_far_as_real_ones_have():
-    class Near(Line):
+def test_a_dense_goal_ends_an_episode_only_from_as_far_as_real_ones_have():
+    class Near(SilentLine):
         def step(self, action):
             seen, reward, *_ = super().step(action)
             return seen, reward, reward >= -1, False, {"is_success": reward >= -1}
@@ -133,6 +137,7 @@ def test_a_dense_goal_ends_an_episode_from_as_far_as_real_ones_have():
 
     kinds = {row[4:] for row in transitions(filled(partial(Near, goal_step=5)))}
     assert kinds == {(0, 0), (-1, 0), (-2, 0.5), (-3, 0.5), (-4, 0.5)}
+    assert {row[5] for row in transitions(filled(partial(Near, goal_step=9), 7))} == {0.5}
 
 
 def test_a_crash_keeps_its_penalty_and_its_ending_under_every_goal(caplog):

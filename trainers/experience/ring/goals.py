@@ -40,7 +40,7 @@ class GoalRing(Ring):
 
     _HINDSIGHT = ("goals", "goal_rewards", "shortfalls", "known_steps")
     COLUMNS = (*Ring.COLUMNS, *_HINDSIGHT)
-    STATE = state_keys(*_HINDSIGHT, "ended_at", "continued_at", "frame_stack")
+    STATE = state_keys(*_HINDSIGHT, "ended_at", "continued_at", "is_dense", "frame_stack")
 
     def __init__(
         self, spec: Spec, choices: int, memory: int, capacity: int, settings: OffPolicy
@@ -55,6 +55,7 @@ class GoalRing(Ring):
         self.known_steps = np.empty(0, np.int32)  # of those W; 0 until the row is relabeled
         # The largest shortfall of a real success that ended an episode; the least that ended none.
         self.ended_at, self.continued_at = NO_SUCCESS, NEVER_ENDS
+        self.is_dense = False
         self.frame_stack = 1
 
     @staticmethod
@@ -90,6 +91,7 @@ class GoalRing(Ring):
         self.known_steps[rows] = np.minimum(np.arange(len(rows), 0, -1), self._table[1])
         self.ended_at = max(self.ended_at, relabeled.ended_at)
         self.continued_at = min(self.continued_at, relabeled.continued_at)
+        self.is_dense |= relabeled.is_dense
         self.frame_stack = relabeled.frame_stack
         return rows
 
@@ -146,8 +148,13 @@ class GoalRing(Ring):
         observations[self._desired][chosen] = achieved
 
     def _ends(self, shortfalls: np.ndarray) -> np.ndarray:
-        """Where the environment cannot say, a goal ends an episode only as real ones have done."""
-        return np.asarray((shortfalls <= self.ended_at) & (shortfalls < self.continued_at))
+        """Where the environment cannot say, a goal ends an episode as real ones have done.
+
+        Until one is reached, a sparse goal does. That keeps values bounded, and if it is wrong, the
+        first real success shows it. A dense goal is never hit exactly, so nothing would show it.
+        """
+        ended_at = self.ended_at if self.is_dense else max(self.ended_at, 0)
+        return np.asarray((shortfalls <= ended_at) & (shortfalls < self.continued_at))
 
     def _as_learned(self, step: Step, rewards: np.ndarray) -> np.ndarray:
         return training_rewards(step, self._settings, self._settings.reward_clip, rewards)
