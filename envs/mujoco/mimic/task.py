@@ -3,6 +3,8 @@
 docs/reference/mimic.md defines the task, and says where it departs from the paper.
 """
 
+import os
+import zlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -13,7 +15,7 @@ from numpy.random import Generator
 from ... import arguments
 from ...batch import Array
 from ...errors import UserError
-from ..legged.scene import can_collide, read_robot
+from ..legged.scene import can_collide, is_ground, read_robot
 from ..legged.tree import find_base, leaves, lookup
 from ..render.scene import Floor, View
 from ..simulation import Simulation
@@ -40,9 +42,14 @@ class Mimic(MujocoTask):
     def model(self) -> mujoco.MjModel:
         if not self.motion:
             raise UserError("mimic needs a clip to track. Give one with --motion FILE.")
-        arguments.require_text(motion=self.motion, robot=self.robot)
+        self.motion, self.robot = _as_text("motion", self.motion), _as_text("robot", self.robot)
         arguments.require_positive("a number of seconds", timestep=self.timestep)
         clip = read_clip(Path(self.motion).expanduser())
+        self._clip_facts = {
+            "clip_seconds": float(clip.times[-1]),
+            "clip_loops": clip.loops,
+            "clip_checksum": zlib.crc32(clip.qpos.tobytes()),
+        }
         spec = read_robot(self.robot) if self.robot else humanoid()
         spec.option.timestep, spec.option.integrator = (
             self.timestep,
@@ -55,6 +62,11 @@ class Mimic(MujocoTask):
         reference = self._reference = Reference(clip, model, root, self._ends)
         ground = float(floor.height(reference.root[0])) if (floor := Floor.of(model)) else 0.0
         self._size = float(reference.root[:, 2].max() - ground if root else model.stat.extent)
+        limbs = np.linalg.norm((reference.ends - reference.root[:, None])[..., :2], axis=2)
+        # For the video. A quadruped is longer than it is high.
+        self._span = max(self._size, 2 * float(limbs.mean()) * bool(root))
+        if root:
+            _require_ground(model, clip.path, self._size)
         self._feet = _feet(model, root, (reference.lowest - ground) / self._size, self._size)
         _add_ground_sensors(spec, root, self._feet)
         model = spec.compile()
@@ -169,12 +181,15 @@ class Mimic(MujocoTask):
     def view(self, sim: Simulation) -> tuple[Array, View]:
         """The learner, and to its right the reference."""
         poses = np.array([sim.qpos[0], self._reference.qpos[self._rows[0]]])
-        distance, azimuth = 4.6 * self._size, 120.0
-        beside = 1.5 * self._size * View((0, 0, 0), distance, azimuth, 0).axes[0] * bool(self._root)
+        distance, azimuth = 4.6 * self._span, 120.0
+        beside = 1.5 * self._span * View((0, 0, 0), distance, azimuth, 0).axes[0] * bool(self._root)
         poses[1, self._position] += (self._origins[0] + beside)[: len(self._position)]
         x, y, _ = sim.subtree_com[0, self._root] + beside / 2
         height = float(self._reference.center[:, 2].mean())
         return poses, View((x, y, height), distance, azimuth, elevation=-10.0)
+
+    def metadata(self) -> Mapping[str, float]:
+        return self._clip_facts
 
     def _center_gap(self, sim: Simulation) -> Array:
         """From the centre of mass to that of the clip, where it was recorded, [copies, 3]."""
@@ -194,6 +209,20 @@ class Mimic(MujocoTask):
             arguments.refuse("end_effectors", "a list of bodies, such as [hand, foot]", names)
         bodies = {model.body(body).name: body for body in range(1, model.nbody)}
         return [lookup("end_effectors", name, bodies) for name in names] or leaves(model)
+
+
+def _as_text(setting: str, file: object) -> str:
+    if not isinstance(file, str | os.PathLike):
+        arguments.refuse(setting, "the path of a file", file)
+    return str(os.fspath(file))
+
+
+def _require_ground(model: mujoco.MjModel, motion: Path, height: float) -> None:
+    """Without these checks, no fall would be noticed."""
+    if model.geom_bodyid[is_ground(model)].all():
+        raise UserError("mimic senses only ground that is in no body. Move it up to <worldbody>.")
+    if height <= 0:
+        raise UserError(f"The motion {motion} never lifts the base above the ground. Make z up.")
 
 
 def _feet(model: mujoco.MjModel, root: int, lowest: Array, size: float) -> list[int]:

@@ -6,11 +6,12 @@ from types import SimpleNamespace
 
 import mujoco
 import numpy as np
+import onnx
 import pytest
 
 import envs
 from benchmarks import footfalls
-from tests.envs.robots.bodies import BENT, HEIGHT, make, play, robot
+from tests.envs.robots.bodies import BENT, BRIEF, FLOOR, HEIGHT, make, play, robot
 from tests.envs.tasks.toys import stored
 
 
@@ -55,6 +56,16 @@ def test_the_robot_stands_on_its_scenes_ground(tmp_path, scenery, start, ground)
     assert metadata(env)["qpos"][-13] == pytest.approx(ground + HEIGHT)
     assert not any(len(hold(env).terminated) for _ in range(25))
     assert env.sim.body("trunk").xpos[0, 2] == pytest.approx(ground + HEIGHT, abs=0.05)
+
+
+@pytest.mark.parametrize("option", ["fusestatic", "discardvisual"])
+def test_a_model_that_its_compiler_simplifies_keeps_its_own_numbering(tmp_path, option):
+    post = '<body pos="3 0 0"><geom size="0.1 0.1"/><geom size="1 1" contype="0" conaffinity="0"/>'
+    path = robot(tmp_path, scenery=f"{FLOOR}{post}</body>")
+    path.write_text(path.read_text().replace("<compiler ", f'<compiler {option}="true" '))
+    env, own = make(path), mujoco.MjModel.from_xml_path(str(path))
+    assert (metadata(env)["base"], env.sim.model.ngeom) == (own.body("trunk").id, own.ngeom)
+    assert metadata(env)["qpos"][2] == pytest.approx(HEIGHT)
 
 
 def test_straight_knees_are_bent_their_own_way_unless_a_pose_is_given(tmp_path):
@@ -169,6 +180,11 @@ def test_the_manuals_program_moves_the_robot_as_the_task_does(tmp_path, actuator
         ("", "", {"command": [1, 0]}, "forward, sideways, turning"),
         ("", "", {"weights": {"slipp": 1}}, "mean 'slip'"),
         ("", "", {"frame_skip": 4}, "action_seconds"),
+        ("", "", {"action_range": [-1, 1]}, "action_scale"),
+        ("", "", {"noise_scales": {"observation": 0}}, "observation_noise"),
+        ("", "", {"training_timestep": 1e9}, "from 0 to 1 second"),
+        ('kp="40"', 'gear="0"', {}, "gear of 0"),
+        ("<default>", '<option><flag sensor="disable"/></option><default>', {}, "by sensors"),
     ],
 )
 def test_a_wrong_model_or_setting_is_refused_with_the_cause(tmp_path, old, new, settings, message):
@@ -176,6 +192,13 @@ def test_a_wrong_model_or_setting_is_refused_with_the_cause(tmp_path, old, new, 
     path.write_text(path.read_text().replace(old, new))
     with pytest.raises(envs.UserError, match=message):
         make(path, **settings)
+
+
+def test_a_robots_folder_or_its_urdf_is_answered_with_what_to_give(tmp_path):
+    with pytest.raises(envs.UserError, match=r"is a folder.*scene\.xml"):
+        make(robot(tmp_path).parent)
+    with pytest.raises(envs.UserError, match="Convert it to MJCF"):
+        make(tmp_path / "robot.urdf")
 
 
 def test_a_robot_of_menagerie_is_made_by_its_name(tmp_path, monkeypatch):
@@ -188,6 +211,25 @@ def test_a_robot_of_menagerie_is_made_by_its_name(tmp_path, monkeypatch):
         make("go1")
     with pytest.raises(envs.UserError, match="Cannot get menagerie:unitree_h1"):
         make("unitree_h1")
+
+
+def test_another_robot_with_the_same_file_name_is_not_taken_for_the_first(troupe):
+    Path("other").mkdir()
+    first, _ = robot("."), robot("other", actuator="motor")
+    brief = f"--train-frame 256 {BRIEF}"
+    assert troupe(f"-e scene.xml -n dog --set env_kwargs.kp=7 {brief}")[0] == 0
+    status, _, err = troupe("--resume -n dog -e other/scene.xml --train-frame 512")
+    assert (status, "another model" in err) == (2, True), err
+
+    status, _, err = troupe(f"--load dog -e other/scene.xml -n cat {brief}")
+    assert (status, "Leaving out the env_kwargs" in err) == (0, True), err
+    assert troupe("--load cat --export cat.onnx")[0] == 0
+    exported = {each.key: each.value for each in onnx.load("cat.onnx").metadata_props}
+    assert json.loads(exported["task"]) == metadata(make("other/scene.xml"))
+    assert json.loads(exported["action_space"])["action"]["high"][0] == 10 * (BENT + 1)
+
+    first.replace("other/scene.xml")
+    assert troupe("--resume -n dog -e other/scene.xml --train-frame 512")[0] == 0
 
 
 @pytest.mark.slow

@@ -9,7 +9,7 @@ import envs
 from envs.mujoco.mimic import clips
 from envs.mujoco.mimic.humanoid import humanoid
 from envs.mujoco.mimic.joints import Joints, StablePD
-from tests.envs.robots.bodies import BENT, HEIGHT, play, robot
+from tests.envs.robots.bodies import BENT, BRIEF, FLOOR, HEIGHT, play, robot
 from tests.envs.tasks.toys import stored
 
 ROOT = Path(__file__).parents[3]
@@ -118,6 +118,14 @@ def test_the_video_has_the_clip_beside_the_learner(tmp_path):
     assert (reference - learner)[3:].tolist().count(0) == len(learner) - 4
 
 
+def test_a_long_low_robot_is_filmed_clear_of_its_clip(tmp_path):
+    qpos = [0, 0, 0.16, *SAME, *[1.2, -2.4] * 4]
+    np.savez(clip := tmp_path / "crouch.npz", qpos=[qpos] * 2, fps=1)
+    env = make(clip, robot=str(robot(tmp_path)))
+    (learner, reference), _ = env.task.view(env.sim)
+    assert np.linalg.norm((reference - learner)[:2]) > np.hypot(0.4, 0.2)  # its trunk's diagonal
+
+
 def test_a_rewound_task_repeats_the_original(tmp_path):
     first, second = (make(write(tmp_path), 2, training=True) for _ in range(2))
     play(first, 7)
@@ -213,6 +221,50 @@ def test_a_wrong_clip_is_refused_with_the_cause(tmp_path, content, message):
 def test_the_command_says_what_mimic_needs(troupe, line, message):
     status, _, err = troupe(line)
     assert (status, message in err) == (2, True), err
+
+
+def test_a_run_finds_its_clip_and_its_model_from_another_folder(troupe, tmp_path, monkeypatch):
+    Path("arm.xml").write_text(ARM)
+    np.savez("wave.npz", qpos=[[0, 0], [0.1, 0.1]], fps=1)
+    files, store = "--set env_kwargs.motion=wave.npz --set env_kwargs.robot=arm.xml", tmp_path / "s"
+    assert troupe(f"-e mimic {files} -n arm --train-frame 256 {BRIEF} --store-dir", store)[0] == 0
+    monkeypatch.chdir(store)
+    status, _, err = troupe("--resume -n arm --train-frame 512 --store-dir", store)
+    assert (status, "afresh" in err) == (0, False), err
+    assert troupe("-i --load arm --iter 1 --store-dir", store)[0] == 0
+
+
+def test_episodes_of_a_clip_that_has_been_edited_are_not_resumed(tmp_path):
+    first = make(write(tmp_path), 8, training=True)
+    shorter = make(write(tmp_path, [frame(0.1), frame()]), 8, training=True)
+    assert not shorter.rewind(stored(first.snapshot()))
+
+
+def test_a_robot_of_menagerie_is_named_as_it_is_for_walking(tmp_path, monkeypatch):
+    pytest.importorskip("mujoco_menagerie")
+    (tmp_path / "unitree_go1").mkdir()
+    robot(tmp_path / "unitree_go1")
+    monkeypatch.setenv("MENAGERIE_ROOT", str(tmp_path))
+    np.savez(clip := tmp_path / "stand.npz", qpos=[[0, 0, HEIGHT, *SAME, *[0] * 8]] * 2, fps=1)
+    for name in ("unitree_go1", "Menagerie:Unitree_Go1"):
+        assert make(clip, robot=name).sim.model.nu == 8
+    with pytest.raises(envs.UserError, match="Did you mean 'unitree_go1'"):
+        make(clip, robot="menagerie:go1")
+
+
+@pytest.mark.parametrize(
+    ("scenery", "height", "message"),
+    [(f"<body>{FLOOR}</body>", HEIGHT, "<worldbody>"), (FLOOR, 0, "never lifts the base")],
+)
+def test_a_scene_in_which_no_fall_would_be_seen_is_refused(tmp_path, scenery, height, message):
+    np.savez(clip := tmp_path / "stand.npz", qpos=[[0, 0, height, *SAME, *[0] * 8]] * 2, fps=1)
+    with pytest.raises(envs.UserError, match=message):
+        make(clip, robot=str(robot(tmp_path, scenery=scenery)))
+
+
+def test_the_library_takes_the_clip_as_a_path(tmp_path):
+    settings = {"motion": write(tmp_path)}
+    assert envs.make("mimic", 1, env_kwargs=settings).specs["agent"].continuous == 28
 
 
 @pytest.mark.slow
