@@ -14,7 +14,7 @@ class Bits(gymnasium.Env[Observation, Any]):
     def __init__(self, bits: int = 20) -> None:
         self.bits, keys = bits, ("observation", "achieved_goal", "desired_goal")
         space = gymnasium.spaces.MultiBinary(bits)
-        self.observation_space = gymnasium.spaces.Dict(dict.fromkeys(keys, space))
+        self.observation_space: Any = gymnasium.spaces.Dict(dict.fromkeys(keys, space))
         self.action_space = gymnasium.spaces.Discrete(bits)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Observation, Any]:
