@@ -28,6 +28,7 @@ from tests.envs.unity import packages
 from tests.envs.unity.scripted import ScriptedPlayer, actions, free_port
 from tests.trainers.command.test_unity_packages import PACKAGES, RUNS
 from tests.trainers.runs import TIMED
+from tests.trainers.toys import REPLAY
 from trainers import algorithms
 from trainers.checkpoint import state
 from trainers.checkpoint.format import Checkpoint
@@ -72,7 +73,7 @@ def new_runs():
     for name in ("ppo", "trpo", "sac", "td3", "curl"):
         line = f"-u -a {name} -t 3 --set rollout=4 --set batch_size=4 --set video_seconds=0"
         line += " --set augment=0.1" * (name == "ppo")
-        line += " --set prefill_steps=8" * (name in stored.REPLAY)
+        line += " --set prefill_steps=8" * (name in REPLAY)
         yield f"{name}-pictures", line, lambda port: ScriptedPlayer(port, stored.curl_scene())
 
 
@@ -80,7 +81,7 @@ def resumed_runs():
     """Each stored run, with a command line that gives every behavior at least one more update."""
     scenes = {"scene": stored.scene, "curl": stored.curl_scene, "teams": stored.team_scene}
     scenes |= {"duel": stored.duel_scene, "replay": stored.replay_scene}
-    scenes |= {"privileged": stored.privileged_scene}
+    scenes |= {"privileged": stored.privileged_scene, "continuous": stored.continuous_scene}
     for config in sorted(stored.FORMATS.glob("*/*/config.yaml")):
         folder, player = config.parent, None
         behaviors = len(yaml.safe_load(config.read_text()).get("behaviors", [0]))

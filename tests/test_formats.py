@@ -18,7 +18,7 @@ from tests.envs.unity.scripted import (
     vector,
 )
 from tests.trainers.command.test_runs import column
-from tests.trainers.toys import IMITATION, REPLAY, SKILLS, TEAMS
+from tests.trainers.toys import DISCRETE_REPLAY, IMITATION, SKILLS, TEAMS
 from trainers import algorithms, presets
 from trainers.checkpoint import migrations
 from trainers.checkpoint.run_folder import RunFolder
@@ -42,11 +42,16 @@ def scene():
 
 
 def replay_scene():
-    """For the run named `replay`. A behavior for each algorithm but CURL."""
+    """For the run named `replay`. A behavior for each algorithm that takes discrete actions."""
     for tick in range(100):
-        yield {
-            f"{name}?team=0": [decides(1, tick / 9, reward=1)] for name in REPLAY if name != "curl"
-        }
+        yield {f"{name}?team=0": [decides(1, tick / 9, reward=1)] for name in DISCRETE_REPLAY}
+
+
+def continuous_scene():
+    """For the run named `continuous`."""
+    for tick in range(100):
+        report = decides(1, tick / 9, reward=1, done=tick % 5 == 4)
+        yield {f"{name}?team=0": [report] for name in ("td7", "xqc")}
 
 
 def curl_scene():
@@ -157,6 +162,29 @@ def test_a_stored_run_with_privileged_critics_resumes(troupe):
     for name in ("aoc", "td3"):
         before, after = (trainers.load(run, name) for run in (FORMATS / "v10/privileged", "a"))
         assert before.act([0.5]) != after.act([0.5])
+
+
+def test_stored_runs_of_td7_and_xqc_resume(troupe):
+    shutil.copytree(FORMATS / "v10/continuous", "save_model/a")
+    (player := ScriptedPlayer(free_port(), continuous_scene())).start()
+    assert troupe(f"--resume --train-frame 60 -p {player.port}")[0] == 0
+    for name in ("td7", "xqc"):
+        before, after = (trainers.load(run, name) for run in (FORMATS / "v10/continuous", "a"))
+        assert before.act([0.5]) != after.act([0.5])
+
+
+@pytest.mark.parametrize(("version", "is_scaled"), [("v9", False), ("v10", True)])
+@pytest.mark.parametrize("start", ["--resume -n a", "--load a -n b"])
+def test_stored_critics_keep_the_units_that_they_learned_in(troupe, version, is_scaled, start):
+    shutil.copytree(FORMATS / version / "duel", "save_model/a")
+    behaviors = yaml.safe_load(troupe(f"{start} --print-config")[1])["behaviors"]
+    assert behaviors["sac"]["normalize_rewards"] is is_scaled
+
+
+def test_a_stored_mujoco_task_resumes_in_the_middle_of_its_episodes(troupe):
+    shutil.copytree(FORMATS / "v10/task", "save_model/a")
+    status, _, err = troupe("--resume -t 3")
+    assert (status, "afresh" in err, column("a", "updates")[-1]) == (0, False, "3")
 
 
 def test_a_stored_run_resumes_with_its_evaluations_and_its_best_policy(troupe):

@@ -44,7 +44,7 @@ CLASSES = {
     "tac": "tac.TAC",
     "curl": "curl.CURL",
     "td7": "td7.algorithm.TD7",
-    "xqc": "xqc.XQC",
+    "xqc": "xqc.algorithm.XQC",
     "bc": "bc.BC",
     "gail": "gail.GAIL",
     "sqil": "sqil.SQIL",

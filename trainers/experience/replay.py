@@ -105,7 +105,7 @@ class ReplayBuffer(Buffer):
         if relabel and (rate := self._settings.reward_updates_per_frame):
             self._train_rewards(relabel, rate)
         self.pending_updates, self.new_frames = self._earned_updates() - count, 0
-        bonus = relabel and partial(self._with_bonuses, relabel, self._reward_metrics)
+        bonus = partial(self._with_bonuses, relabel, self._reward_metrics) if relabel else None
         for done in range(0, count, self._batches_at_once):
             batches, size = min(self._batches_at_once, count - done), self._sampler.anchors
             anchors, weights = self._sample(batches * size, progress)

@@ -11,9 +11,9 @@ from mujoco.batch import MODEL_FIELDS
 from ... import arguments
 from ...batch import Array, Parameter
 from ...errors import UserError
-from ..legged.tree import find_base
 from ...parameters import draw
 from ...typos import intended
+from ..legged.tree import find_base
 from ..simulation import Simulation
 from ..task import MujocoTask
 from .checks import fault

@@ -24,6 +24,8 @@ OVERRIDES["curl"] = {"augment_shift": 1, "lr": 5e-3, "batch_size": 32}
 OVERRIDES["ac"] = {
     "entropy": 0.1
 }  # or at this rate the policy collapses before the critic is accurate
+OVERRIDES["td7"] = {"embedding_size": 16, "target_period": 10, "lr": 5e-3}
+OVERRIDES["xqc"] = {"critic_hidden": [32, 32], "actor_period": 1}
 OVERRIDES["rainbow"] = OVERRIDES["c51"]
 
 
@@ -65,6 +67,8 @@ class Pictured(toys.Echo):
 def task(algorithm):
     if algorithm == "curl":
         return Pictured(1, ())
+    if algorithm not in toys.DISCRETE_REPLAY:
+        return toys.Echo(1, (), PACES)
     return Masked(int("continuous" in algorithms.find(algorithm).actions), (2, 3), PACES)
 
 
@@ -89,7 +93,7 @@ def test_it_learns_from_agents_on_different_ticks_and_exports_what_it_learned(al
 
 def fast_and_slow(*quick):
     """The `quick` algorithms, and the others marked as slow."""
-    names = [name for name in toys.REPLAY if name not in ("qs", "curl")]
+    names = [name for name in toys.DISCRETE_REPLAY if name != "qs"]
     return [name if name in quick else pytest.param(name, marks=pytest.mark.slow) for name in names]
 
 

@@ -9,8 +9,8 @@ import trainers
 from envs import Sensor, Spec, Step, UserError
 from tests.trainers.toys import Toy, build, spec, transitions, vector
 from trainers.algorithms.td7.buffer import Assessment
+from trainers.algorithms.xqc.batch_norm import BatchNorm
 from trainers.batches import Inputs
-from trainers.networks.batch_norm import BatchNorm
 
 ONE = spec(3, 1)
 XQC = {"hidden": (), "critic_hidden": (8, 8), "lr": 0.05}

@@ -34,7 +34,8 @@ QUICK = [
     ("pd_ddpg", ""),
     ("sac", PARTS),
 ]
-OTHERS = [(name, "" if name == "qs" else PARTS) for name in REPLAY]
+OWN_PARTS = {"qs": "", "td7": "--set assessment_start=0.3 --set assessment_episodes=2"}
+OTHERS = [(name, OWN_PARTS.get(name, PARTS)) for name in REPLAY]
 
 
 @pytest.mark.parametrize(

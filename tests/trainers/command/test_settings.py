@@ -32,7 +32,7 @@ def test_list_prints_the_table_of_the_docs(troupe):
 @pytest.mark.parametrize("algorithm", algorithms.CLASSES)
 def test_a_printed_config_explains_every_setting_and_reads_back(troupe, algorithm):
     kwargs = "env_kwargs={a: 3e-4, b: '3e-4', c: [1, -.inf, TRUE, null], d: {e: hello}, f: 1_000}"
-    memory = algorithm not in ("sqil", "adril", "ma_dpg", "ma_ddpg", "ma_td3", *SKILLS)
+    memory = algorithm not in ("sqil", "adril", "td7", "ma_dpg", "ma_ddpg", "ma_td3", *SKILLS)
     line = f"-a {algorithm} --set cell=LSTM --set betas=0.5,0.9 --set env_kwargs.G=(no,2)"
     line += " -r" if memory else ""
     printed = troupe(f"{line} --print-config --set", kwargs)[1]

@@ -37,7 +37,7 @@ CASES = {name: (name, {}) for name in algorithms.CLASSES} | {
 
 def exported(name, settings):
     kind = algorithms.find(name)
-    plain = name in ("hiro", "qs")
+    plain = name in ("hiro", "qs", "td7")
     sensors = [Sensor((2,))] if plain else EVERY_KIND if name in ("ppo", "curl") else [GRID]
     actions = {"continuous": 2 * ("continuous" in kind.actions)}
     actions["branches"] = (3, 2) * ("discrete" in kind.actions)

@@ -98,6 +98,9 @@ def critics(algorithm):
         return [manager, (worker, lambda inputs: values(inputs.extended(goal)))]
     if network := getattr(algorithm, "discriminator", None):
         return [(network, lambda inputs: network(inputs.extended(action)))]
+    if hasattr(algorithm, "embeddings"):
+        embeddings = torch.zeros(32, 2 * algorithm.settings.embedding_size)
+        return [(algorithm.critics, lambda inputs: algorithm.critics(inputs, action, embeddings))]
     if network := getattr(algorithm, "critics", None):
         width = policy.spec.continuous
         q = network, lambda inputs: network(inputs, policy.stored_action(action.expand(-1, width)))

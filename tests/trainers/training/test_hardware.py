@@ -230,8 +230,12 @@ def test_replay_works_on_another_device(device, algorithm):
         settings["hidden"] = [4]
     if algorithm == "curl":
         env = Pictured(1, ())
+    elif "discrete" not in algorithms.find(algorithm).actions:
+        env = Echo(1)
     elif "continuous" in algorithms.find(algorithm).actions:
         env = Everything()
+    if algorithm == "td7":
+        del settings["rnn"]
     trainer = Trainer(LocalCollector(env), merge("toy", "gymnasium", [Layer(settings)]))
     list(trainer.ticks())
     assert trainer.total("updates") == 2

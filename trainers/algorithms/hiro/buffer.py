@@ -73,7 +73,8 @@ class HierarchicalReplayBuffer(ReplayBuffer):
         if not len(starts):
             return None
         starts, weights = np.resize(starts, count), np.ones(count, np.float32)
-        bonus = relabel and partial(self._with_bonuses, relabel, self.manager_reward_metrics)
+        metrics = self.manager_reward_metrics
+        bonus = partial(self._with_bonuses, relabel, metrics) if relabel else None
         _, transitions = sampler.gather(starts, weights, self.random, bonus)
         path = ring.forward(starts, self._goal_steps)
         rows = path[:-1]

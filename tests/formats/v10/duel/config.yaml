@@ -1,10 +1,11 @@
 version: 10                   # Version of this file format
 algorithm: "ppo"              # The algorithm, or your own as file.py:Class
 env: "unity"                  # The environment
+presets: true                 # Start from the settings that were tuned for it, if it has any
 scene: null                   # Name of the Unity scene
 copies: 1                     # Parallel copies of the environment
 max_steps: null               # Truncate episodes after this many steps
-env_kwargs: null              # Keyword arguments for a Gymnasium task
+env_kwargs: null              # Settings of a Gymnasium or MuJoCo task
 frame_stack: 1                # Number of consecutive observations to stack
 resize: []                    # Resize images to this height and width
 grayscale: false              # Convert images to grayscale
@@ -20,7 +21,7 @@ threads: null                 # CPU threads; by default, chosen by network size
 precision: "float32"          # Number format of large hidden layers and image encoders, in learning: float32 or bf16
 workers: null                 # Rollout workers on Ray; by default, one per CPU
 overlap: null                 # Learn while playing on; by default, only in Unity
-frames: 50                    # Stop after this many frames (agent decisions)
+frames: 12                    # Stop after this many frames (agent decisions)
 updates: null                 # Stop after this many updates
 episodes: null                # Stop after this many episodes
 seconds: null                 # Stop after this many seconds of training
@@ -28,7 +29,7 @@ target_score: null            # Stop once the score reaches this
 eval_episodes: 10             # Episodes in each evaluation; 0 turns them off
 eval_frequency: null          # Frames per evaluation; by default, by its cost
 sample: null                  # Sample actions in evaluations; by default, only in Unity
-save_frequency: 1             # Updates per checkpoint; by default, 3 minutes
+save_frequency: null          # Updates per checkpoint; by default, 3 minutes
 checkpoint_interval: null     # A behavior's frames per numbered checkpoint
 keep_checkpoints: 5           # Numbered checkpoints to keep; null keeps all
 summary_freq: 50000           # A Unity behavior's frames per TensorBoard summary
@@ -100,7 +101,7 @@ reward_bonus: null            # Your own reward bonus, as file.py:Class
 gail_weight: 0.0              # Weight of the GAIL reward; 0 turns it off
 gail_lr: 0.001                # Learning rate of the GAIL discriminator
 gail_penalty: 0.1             # Weight of the discriminator's gradient penalty
-gail_actions: true            # Give the discriminator actions as well as observations
+gail_actions: true            # It sees actions, or next observations if demos have none
 gail_vail: false              # Give it a variational bottleneck (VAIL)
 gail_hidden: []               # Its layers, if not hidden
 gail_normalize: null          # Normalize its inputs; by default, normalize
@@ -293,7 +294,7 @@ behaviors:
     - 0.9
     - 0.999
     anneal: false
-    batch_size: 2
+    batch_size: 4
     max_grad_norm: null
     gamma: 0.99
     reward_clip: null
@@ -331,16 +332,19 @@ behaviors:
     cloning_samples: null
     cloning_demos: []
     burn_in: 8
-    rollout: 3
-    updates_per_frame: 0.3
-    buffer_size: 64
+    rollout: 1
+    updates_per_frame: 0.1
+    buffer_size: 40
     save_replay: true
     prefill_steps: 4
     prefill_choose: false
     n_step: 1
+    her: false
+    her_goals: 4
     prioritized: false
     priority_power: 0.6
     priority_correction: 0.4
+    normalize_rewards: true
     epsilon: 0.0
     epsilon_frames: 0
     critic_hidden: null

@@ -1,10 +1,11 @@
 version: 10                   # Version of this file format
 algorithm: "ppo"              # The algorithm, or your own as file.py:Class
 env: "unity"                  # The environment
+presets: true                 # Start from the settings that were tuned for it, if it has any
 scene: null                   # Name of the Unity scene
 copies: 1                     # Parallel copies of the environment
 max_steps: null               # Truncate episodes after this many steps
-env_kwargs: null              # Keyword arguments for a Gymnasium task
+env_kwargs: null              # Settings of a Gymnasium or MuJoCo task
 frame_stack: 1                # Number of consecutive observations to stack
 resize: []                    # Resize images to this height and width
 grayscale: false              # Convert images to grayscale
@@ -100,7 +101,7 @@ reward_bonus: null            # Your own reward bonus, as file.py:Class
 gail_weight: 0.0              # Weight of the GAIL reward; 0 turns it off
 gail_lr: 0.001                # Learning rate of the GAIL discriminator
 gail_penalty: 0.1             # Weight of the discriminator's gradient penalty
-gail_actions: true            # Give the discriminator actions as well as observations
+gail_actions: true            # It sees actions, or next observations if demos have none
 gail_vail: false              # Give it a variational bottleneck (VAIL)
 gail_hidden: []               # Its layers, if not hidden
 gail_normalize: null          # Normalize its inputs; by default, normalize
@@ -232,11 +233,11 @@ behaviors:
     buffer_size: null
     gae_lambda: 1.0
     time_horizon: null
-    normalize_rewards: false
+    normalize_rewards: true
     reward_clip_end: null
     critic_lr: null
     critic_warmup: 0
-    epochs: 1
+    epochs: 4
     value_weight: 1.0
     value_clip: null
     options: 2
@@ -272,7 +273,7 @@ behaviors:
     - 0.9
     - 0.999
     anneal: false
-    batch_size: 2
+    batch_size: 4
     max_grad_norm: null
     gamma: 0.99
     reward_clip: null
@@ -312,14 +313,17 @@ behaviors:
     burn_in: 8
     rollout: 1
     updates_per_frame: 0.1
-    buffer_size: 64
+    buffer_size: 40
     save_replay: true
     prefill_steps: 4
     prefill_choose: false
     n_step: 1
+    her: false
+    her_goals: 4
     prioritized: false
     priority_power: 0.6
     priority_correction: 0.4
+    normalize_rewards: true
     epsilon: 0.0
     epsilon_frames: 0
     critic_hidden:

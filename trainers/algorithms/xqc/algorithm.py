@@ -9,17 +9,17 @@ from typing import cast
 import torch
 from torch import Tensor, nn
 
-from ..batches import Inputs, Transitions
-from ..contract import UserError
-from ..critics.action_value import CriticEncoder
-from ..experience.returns import LARGEST_RETURN
-from ..networks.batch_norm import BatchNormMLP
-from ..policies.actor_critic import Action, ActorPolicy
-from ..setting_fields import fixed, setting, structural
-from ..settings import OneDiscount
-from .base import Adam, Spec, compilable
-from .c51 import project
-from .sac import SAC
+from ...batches import Inputs, Transitions
+from ...contract import UserError
+from ...critics.action_value import CriticEncoder
+from ...experience.returns import LARGEST_RETURN
+from ...policies.actor_critic import Action, ActorPolicy
+from ...setting_fields import fixed, setting, structural
+from ...settings import OneDiscount
+from ..base import Adam, Spec, compilable
+from ..c51 import project
+from ..sac import SAC
+from .batch_norm import BatchNormMLP
 
 
 class CategoricalCritics(nn.Module):
@@ -64,7 +64,9 @@ class XQC(SAC):
 
     @dataclass(frozen=True)
     class Settings(OneDiscount, SAC.Settings):
-        critic_hidden: tuple[int, ...] | None = (256, 256, 256)
+        critic_hidden: tuple[int, ...] | None = structural(
+            (256, 256, 256), "The critics' hidden layer sizes", 1, 2**14
+        )
         lr: float = 6e-4
         anneal: bool = True
         target_entropy: float = -0.5

@@ -1,12 +1,11 @@
 """A multilayer perceptron with batch normalization, whose weights are kept at unit norm."""
 
-import itertools
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
 
-from .mlp import ACTIVATIONS, linear
+from ...networks.mlp import ACTIVATIONS, MLP
 
 _RATE, _EPSILON = 0.01, 1e-3  # of the running statistics, and what is added to a variance
 
@@ -33,7 +32,7 @@ class BatchNorm(nn.Module):
         return centered * (self.gain * (variance + _EPSILON).rsqrt()) + self.bias
 
 
-class BatchNormMLP(nn.Module):
+class BatchNormMLP(MLP):
     """It normalizes its input, and each hidden layer before the activation.
 
     A hidden layer's output then ignores the size of its weights. Left to grow, they would only
@@ -41,13 +40,10 @@ class BatchNormMLP(nn.Module):
     """
 
     def __init__(self, widths: Sequence[int], activation: str, generator: torch.Generator) -> None:
-        super().__init__()
-        self._activation = activation
+        super().__init__(widths, 1.0, generator, activation=activation)
         self.norms = nn.ModuleList(map(BatchNorm, widths[:-1]))
-        layers = [linear(*sizes, 1.0, generator) for sizes in itertools.pairwise(widths)]
-        for layer in layers[:-1]:
+        for layer in self.layers[:-1]:
             layer.register_parameter("bias", None)
-        self.layers = nn.ModuleList(layers)
         self.normalize_weights()
 
     def forward(self, x: Tensor, training_rows: slice | None = None) -> Tensor:

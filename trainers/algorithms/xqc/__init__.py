@@ -1,0 +1,1 @@
+"""XQC: SAC with batch- and weight-normalized categorical critics."""
