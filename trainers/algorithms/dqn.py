@@ -12,6 +12,7 @@ from torch.nn.functional import huber_loss
 
 from ..batches import Transitions
 from ..experience.replay import ReplayBuffer
+from ..experience.returns import LARGEST_RETURN
 from ..policies.q_policy import Noise, QPolicy, gather_choices
 from ..setting_fields import TINY, setting
 from ..settings import ValueBased
@@ -32,7 +33,8 @@ class DQN(Algorithm):
     class Settings(ValueBased):
         target_period: int = setting(100, "Updates between target network updates", 1)
         double: bool = setting(False, "Use double Q-learning targets")
-        huber: float = setting(1.0, "Threshold of the Huber loss", TINY)
+        # A fall is a rare, large TD error, which a lower threshold would treat as an outlier.
+        huber: float = setting(LARGEST_RETURN, "Threshold of the Huber loss", TINY)
 
     Policy: ClassVar[type[QPolicy]] = QPolicy
     Buffer = ReplayBuffer

@@ -14,6 +14,7 @@ from ..experience.expert import ExpertBuffer
 from ..experience.replay import ReplayBuffer
 from ..policies.exploration import ExplorationPolicy
 from ..setting_fields import fixed, setting
+from ..settings.networks import Activation
 from .base import Algorithm, Metrics, Spec, state_keys
 from .sac import SAC
 from .sql import SoftQ
@@ -72,6 +73,8 @@ class SQIL(Algorithm):
     @dataclass(frozen=True)
     class Settings(SoftQ.Settings, SAC.Settings):
         alpha: float = 0.2
+        activation: Activation | None = None
+        huber: float = 1.0
         # Once the policy acts as the expert does, its own rows cancel half of the reward. With a
         # longer horizon, the errors in Q outgrow what is left, and the policy collapses.
         gamma: float = 0.9

@@ -30,11 +30,13 @@ def for_resuming(config: Mapping[str, Any]) -> Mapping[str, Any]:
     """Format 1 kept every checkpoint, and a run's owner may count on them.
 
     Whatever a preset now says, up to format 8 the noise never faded, and up to format 9 a critic
-    had the observations and the layers of its policy, and replayed rewards were not scaled.
+    had the observations and the layers of its policy, replayed rewards were not scaled, and no
+    layer was normalized.
     """
     config = _with_default(with_task(config), "keep_checkpoints", None)
     if _version(config) in [*map(str, range(1, 10))]:
         config = _with_default(_with_default(config, "critic_only", ()), "critic_hidden", None)
+        config = _with_default(config, "activation", None)
         config = _with_default(config, "off_policy", {"normalize_rewards": False})
     is_earlier = _version(config) in [*map(str, range(1, 9))] and "std_end" not in config
     return _with_default(config, "ppo", {"std_end": None}) if is_earlier else config

@@ -78,9 +78,16 @@ def tanh(z: Tensor) -> Tensor:
     return torch.add(_MINUS_ONE, (z + z).sigmoid_(), alpha=2)
 
 
+def normalized_relu(z: Tensor) -> Tensor:
+    """ReLU after layer normalization, which steadies TD learning (arXiv 2407.04811)."""
+    centered = z - z.mean(-1, keepdim=True)
+    return (centered / (centered.square().mean(-1, keepdim=True) + 1e-5).sqrt()).relu()
+
+
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "tanh": tanh,
     "relu": torch.relu,
+    "normalized_relu": normalized_relu,
     "swish": nn.functional.silu,
     "elu": nn.functional.elu,
 }

@@ -136,9 +136,16 @@ def _relu(x: Array) -> Array:
     return np.asarray(np.maximum(x, _ZERO, out=x))
 
 
+def _normalized_relu(x: Array) -> Array:
+    centered = x - x.sum(1, keepdims=True) / x.shape[1]
+    variance = np.einsum("ij,ij->i", centered, centered)[:, None] / x.shape[1]
+    return _relu(centered / np.sqrt(variance + 1e-5))
+
+
 _ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "tanh": np.tanh,
     "relu": _relu,
+    "normalized_relu": _normalized_relu,
     "swish": lambda x: x * _sigmoid(x),
     "elu": lambda x: np.maximum(x, np.expm1(np.minimum(x, _ZERO))),
 }

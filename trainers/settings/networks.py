@@ -7,14 +7,15 @@ from ..setting_fields import TINY, fixed, setting, structural
 
 AUTO = "auto"  # in place of a number that `policies.automatic` chooses
 MAY_BE_AUTO = ("log_std", "gamma", "gae_lambda", "reward_clip", "adapt_kl")
+Activation = Literal["tanh", "relu", "normalized_relu", "swish", "elu"]
 VisualEncoder = Literal["simple", "nature_cnn", "resnet", "match3", "fully_connected"]
 
 
 @dataclass(frozen=True)
 class NetworkSettings:
     hidden: tuple[int, ...] = structural((64, 64), "Hidden layer sizes", 1, 2**14)
-    activation: Literal["tanh", "relu", "swish", "elu"] | None = structural(
-        None, "Activation of hidden layers, if not tanh, or with replay relu"
+    activation: Activation | None = structural(
+        None, "Activation of hidden layers; null is tanh, or with replay relu"
     )
     usual_activation: str = fixed("tanh")
     orthogonal: bool = setting(True, "Initialize weights orthogonally instead of uniformly")

@@ -5,7 +5,7 @@ from typing import ClassVar, Literal
 
 from ..setting_fields import fixed, setting, structural
 from .base import AlgorithmSettings
-from .networks import CriticLayers
+from .networks import Activation, CriticLayers
 from .rewards import ImitationSettings, NoCloning, OneDiscount, RewardSettings
 
 
@@ -69,9 +69,11 @@ class ValueBased(OneDiscount, NoCloning, OffPolicy):
     """For DQN and its variants."""
 
     hidden: tuple[int, ...] = (128, 128)
+    activation: Activation | None = "normalized_relu"
     batch_size: int = 128
     rollout: int = 4
     updates_per_frame: float = 0.25
+    n_step: int = 3
     epsilon: float = 0.03
     epsilon_frames: int = 20_000
     anneal: bool = True

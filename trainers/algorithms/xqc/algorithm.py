@@ -21,6 +21,8 @@ from ..c51 import project
 from ..sac import SAC
 from .batch_norm import BatchNormMLP
 
+_FIRST_LOGIT_RANGE = 20.0
+
 
 class CategoricalCritics(nn.Module):
     """Twin distributions of Q(s, a) over evenly spaced returns."""
@@ -53,6 +55,13 @@ class CategoricalCritics(nn.Module):
         x = torch.cat([states, torch.cat([batch.choices, next_actions])], 1)
         return [head(x, training_rows=rows) for head in self.heads]
 
+    def concentrate_at_zero(self) -> None:
+        """For the first targets. A uniform distribution would hide what a reward adds to it."""
+        atoms_away = self.support / (self.support[1] - self.support[0])
+        for head in self.heads:
+            *_, bias = cast(BatchNormMLP, head).layers.parameters()
+            bias.data.copy_(-atoms_away.abs().clamp_max(_FIRST_LOGIT_RANGE))
+
     def normalize_weights(self) -> None:
         for head in self.modules():
             if isinstance(head, BatchNormMLP):
@@ -67,7 +76,7 @@ class XQC(SAC):
         critic_hidden: tuple[int, ...] | None = structural(
             (256, 256, 256), "The critics' hidden layer sizes", 1, 2**14
         )
-        lr: float = 6e-4
+        tau: float = 0.01
         anneal: bool = True
         target_entropy: float = -0.5
         discrete_entropy: float = fixed(0.0)
@@ -90,6 +99,7 @@ class XQC(SAC):
         super().__init__(spec, settings, generator)
         constraint = self.critics.normalize_weights
         self.critic_optimizer = Adam(self.critics, self.critic_loss, settings, constraint)
+        cast(CategoricalCritics, self.critic_target.module).concentrate_at_zero()
 
     def make_critics(self) -> CategoricalCritics:
         return CategoricalCritics(self.policy, self.settings, self.generator)
