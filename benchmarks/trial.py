@@ -21,6 +21,7 @@ def settings(work: Workload) -> dict[str, Any]:
             "updates_per_frame": work.updates_per_frame,
             "prefill_steps": PREFILL,
             "epsilon_frames": 0,
+            **{"activation": "relu", "n_step": 1},  # as the peers have
         }
     if work.lstm:  # sb3-contrib backpropagates through a whole rollout
         shared |= {"rnn": True, "cell": "lstm"}

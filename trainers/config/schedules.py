@@ -77,11 +77,20 @@ def build_settings(group: Any, values: Mapping[str, Any]) -> Any:
         if weight in scheduled and own.get(f"{signal}_gamma") is not None:
             own[weight] = own[weight] or TINY  # its value head needs its bonuses, even if all are 0
     settings = group(**own, scheduled=tuple(scheduled), automatic=automatic)
-    if "normalize_rewards" not in own and own.keys() & settings.in_reward_units():
-        settings = dataclasses.replace(settings, normalize_rewards=False)
+    settings = dataclasses.replace(settings, **_implied(settings, own))
     if refused := scheduled.keys() & settings.constant_settings():
         raise _constant(scheduled[min(refused)].label)
     return settings
+
+
+def _implied(settings: Any, given: Mapping[str, Any]) -> dict[str, Any]:
+    """The defaults that other settings change."""
+    implied: dict[str, Any] = {}
+    if given.keys() & settings.in_reward_units():
+        implied["normalize_rewards"] = False
+    if given.get("her"):  # later actions were meant for the real goal, and bias a longer sum
+        implied["n_step"] = 1
+    return {name: value for name, value in implied.items() if name not in given}
 
 
 def follow(settings: Any, schedules: Mapping[str, Schedule], progress: float) -> None:

@@ -1,20 +1,11 @@
 CartPole-*:
   frames: 2e5
-  # A fall is a rare, large TD error. Huber loss treats it as an outlier, and the cart drives off.
-  dqn: &cart {huber: 100, n_step: 8}
-  ddqn: *cart
-  dddqn: *cart
-  bootstrappeddqn: *cart
-  sql: *cart
-  qrdqn: {n_step: 8}
-  iqn: {n_step: 8}
   advil: {lr: 1e-3, critic_lr: 3e-3}
 Pendulum-*:
   off_policy: {hidden: [64, 64], gamma: 0.98, batch_size: 128, updates_per_frame: 0.5}
   gail: {gamma: 0.9, lr: 1e-3}
   sqil: {gamma: 0.9}
 LunarLander-*:
-  rainbow: {updates_per_frame: 0.15, gamma: 0.995, support: [-200, 250], epsilon_frames: 30000}
   sqil: {dueling: true}
 HalfCheetahBulletEnv-*:
   sqil: {hidden: [128, 128], updates_per_frame: 0.4}
