@@ -13,6 +13,7 @@ from tests.trainers.hindsight.goals import EndingLine, Pictured
 from tests.trainers.runs import assert_same, signal_at
 from tests.trainers.toys import REPLAY
 from trainers import algorithms
+from trainers.config.merge import Layer, merge
 from trainers.experience.ring.goals import GoalRing
 from trainers.training import collector
 
@@ -20,6 +21,15 @@ SMALL = {"hidden": 8, "batch_size": 16, "prefill_steps": 30, "eval_episodes": 0,
 BITS = "-a dqn -e benchmarks.bits:Bits --set env_kwargs.bits=4 -c 3 --set her=true --set hidden=8"
 BITS += " --set batch_size=16 --set prefill_steps=30 --set video_seconds=0"
 QUICK = ("qs", "dqn", "sac", "ma_ddpg", "hiro")
+
+
+@pytest.mark.parametrize(
+    ("given", "steps"), [({}, 3), ({"her": True}, 1), ({"her": True, "n_step": 2}, 2)]
+)
+def test_it_takes_one_step_returns_unless_told_otherwise(given, steps):
+    assert (
+        merge("task", "gymnasium", [Layer({"algorithm": "dqn", **given})]).settings.n_step == steps
+    )
 
 
 @pytest.mark.parametrize(

@@ -51,7 +51,7 @@ self_play_latest: 0.5         # Probability of facing the latest policy
 self_play_elo: 1200.0         # Initial Elo rating
 require_sections: false       # Refuse a behavior that has no config section
 hidden: [2]                   # Hidden layer sizes
-activation: null              # Activation of hidden layers, if not tanh, or with replay relu: tanh or relu or swish or elu
+activation: null              # Activation of hidden layers; null is tanh, or with replay relu: tanh or relu or normalized_relu or swish or elu
 orthogonal: true              # Initialize weights orthogonally instead of uniformly
 encoder: null                 # Your own image encoder, as file.py:Class
 visual_encoder: null          # An image encoder of ML-Agents: simple or nature_cnn or resnet or match3 or fully_connected
@@ -269,7 +269,7 @@ behaviors:
     critic_only: []
     greedy: false
     max_log_std: 4.0
-    lr: 0.0006
+    lr: 0.001
     betas:
     - 0.9
     - 0.999
@@ -331,7 +331,7 @@ behaviors:
     - 2
     critic_lr: null
     critic_warmup: 0
-    tau: 0.005
+    tau: 0.01
     alpha: 0.2
     tune_alpha: true
     target_entropy: -0.5

@@ -51,7 +51,7 @@ self_play_latest: 0.5         # Probability of facing the latest policy
 self_play_elo: 1200.0         # Initial Elo rating
 require_sections: false       # Refuse a behavior that has no config section
 hidden: [2]                   # Hidden layer sizes
-activation: "elu"             # Activation of hidden layers, if not tanh, or with replay relu: tanh or relu or swish or elu
+activation: "elu"             # Activation of hidden layers; null is tanh, or with replay relu: tanh or relu or normalized_relu or swish or elu
 orthogonal: true              # Initialize weights orthogonally instead of uniformly
 encoder: null                 # Your own image encoder, as file.py:Class
 visual_encoder: null          # An image encoder of ML-Agents: simple or nature_cnn or resnet or match3 or fully_connected
