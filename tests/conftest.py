@@ -22,6 +22,12 @@ def one_thread():
     torch.set_num_threads(1)
 
 
+@pytest.fixture(autouse=True)
+def builtin_print(monkeypatch):
+    """Ray replaces it, which must not reach later tests."""
+    monkeypatch.setattr("builtins.print", print)
+
+
 @pytest.fixture(autouse=True, scope="session")
 def ctrl_c():
     """A shell's background job ignores it, and so would the processes that tests start."""

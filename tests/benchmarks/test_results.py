@@ -37,7 +37,7 @@ def test_a_row_that_falls_short_says_so(tmp_path):
 
 @pytest.mark.parametrize("best", [False, True])
 def test_a_row_tests_the_policy_that_it_names(best, tmp_path, monkeypatch):
-    commands, metrics = [], {"return_mean": 1, "frames": 1, "seconds": 1}
+    commands, metrics = [], {"return_mean": 1, "frames": 1, "seconds": 1, "info": {}}
     attempt = rows.Attempt(rows.Row("dqn/A-v0", best=best), 0, tmp_path)
     attempt.folder.mkdir()
     monkeypatch.setattr(

@@ -38,7 +38,7 @@ class AC(OffPolicyActorCritic):
         updates_per_frame: float = 0.25
         tau: float = 0.02
         ratio_clip: float = setting(3.0, "Upper bound on the importance ratio pi / mu", TINY)
-        entropy: float = setting(0.02, "Weight of the entropy bonus")
+        entropy: float = setting(0.002, "Weight of the entropy bonus")
 
         def in_reward_units(self) -> set[str]:
             return {"entropy"}

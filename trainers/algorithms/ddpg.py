@@ -10,6 +10,7 @@ from ..batches import Transitions
 from ..policies.actor_critic import Action, DeterministicPolicy
 from ..setting_fields import fixed
 from ..settings import DeterministicActorCritic, SignalDiscounts
+from ..settings.networks import Activation
 from .base import Metrics, OffPolicyActorCritic, Spec, TargetNetwork, compilable, state_keys
 
 _LOGIT_PENALTY = 1e-3  # without it, a saturated softmax has no gradient left
@@ -20,7 +21,8 @@ class DDPG(OffPolicyActorCritic):
 
     @dataclass(frozen=True)
     class Settings(SignalDiscounts, DeterministicActorCritic):
-        pass
+        activation: Activation | None = "normalized_relu"
+        anneal: bool = True
 
     Policy = DeterministicPolicy
     STATE = state_keys("critic_target", target="actor_target")

@@ -16,6 +16,7 @@ from ..setting_fields import TINY, setting
 from ..settings import OnPolicy
 from .base import Adam, OnPolicyAlgorithm, Spec, compilable, state_keys
 
+USUAL_FRAMES = 1e6  # the budget that the default `lr` suits
 FADING = 0.03  # the last part of the budget, in which `std_end` takes effect
 
 
@@ -67,6 +68,13 @@ class PPO(OnPolicyAlgorithm):
         def constant_settings(self) -> set[str]:
             adapts = self.adapt_kl or "adapt_kl" in self.automatic
             return super().constant_settings() | ({"adapt_kl", "lr"} if adapts else set())
+
+        def for_budget(self, frames: float) -> dict[str, float]:
+            """A short run has few updates, so it takes longer steps. They would harm a long one."""
+            if "lr" in self.constant_settings() or self.imitates:
+                return {}
+            factor = min(max(math.sqrt(USUAL_FRAMES / frames), 1), 3)
+            return {"lr": round(self.lr * factor, 6)}
 
     settings: Settings
     STATE = state_keys("generator", "optimizer", "lr_factor")

@@ -32,7 +32,7 @@ class QRDQN(DQN):
     @dataclass(frozen=True)
     class Settings(DQN.Settings):
         atoms: int = structural(16, "Number of quantiles per action", 1, 1024)
-        huber: float = 1.0  # with more, they would be expectiles
+        huber: float = 0.1  # with more, they would be expectiles
 
     def td_losses(self, q: Tensor, next_q: Tensor, batch: Transitions, noise: Noise) -> Losses:
         if (fractions := noise.fractions) is None:

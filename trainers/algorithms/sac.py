@@ -10,6 +10,7 @@ from ..batches import Inputs, Transitions
 from ..policies.actor_critic import SampledAction, SquashedGaussianPolicy
 from ..setting_fields import TINY, fixed, setting
 from ..settings import ActorCritic, SignalDiscounts
+from ..settings.networks import Activation
 from .base import Adam, Metrics, OffPolicyActorCritic, Spec, compilable, state_keys
 
 
@@ -18,7 +19,11 @@ class SAC(OffPolicyActorCritic):
 
     @dataclass(frozen=True)
     class Settings(SignalDiscounts, ActorCritic):
-        alpha: float = setting(0.2, "Initial temperature", TINY)
+        activation: Activation | None = "normalized_relu"
+        anneal: bool = True
+        n_step: int = 3
+        tau: float = 0.02
+        alpha: float = setting(0.02, "Initial temperature", TINY)
         tune_alpha: bool = setting(True, "Tune the temperature toward the target entropy")
         target_entropy: float = setting(-1.0, "Target entropy per continuous action", -20, 0.69)
         discrete_entropy: float = setting(

@@ -35,7 +35,7 @@ class SoftQ(DQN):
 
     @dataclass(frozen=True)
     class Settings(DQN.Settings):
-        alpha: float = setting(0.05, "Temperature: the weight of the entropy bonus", 1e-4)
+        alpha: float = setting(0.005, "Temperature: the weight of the entropy bonus", 1e-4)
         double: bool = fixed(False)
 
         def in_reward_units(self) -> set[str]:

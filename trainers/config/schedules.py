@@ -77,15 +77,15 @@ def build_settings(group: Any, values: Mapping[str, Any]) -> Any:
         if weight in scheduled and own.get(f"{signal}_gamma") is not None:
             own[weight] = own[weight] or TINY  # its value head needs its bonuses, even if all are 0
     settings = group(**own, scheduled=tuple(scheduled), automatic=automatic)
-    settings = dataclasses.replace(settings, **_implied(settings, own))
+    settings = dataclasses.replace(settings, **_implied(settings, own, values.get("frames")))
     if refused := scheduled.keys() & settings.constant_settings():
         raise _constant(scheduled[min(refused)].label)
     return settings
 
 
-def _implied(settings: Any, given: Mapping[str, Any]) -> dict[str, Any]:
+def _implied(settings: Any, given: Mapping[str, Any], frames: float | None) -> dict[str, Any]:
     """The defaults that other settings change."""
-    implied: dict[str, Any] = {}
+    implied: dict[str, Any] = settings.for_budget(frames) if frames else {}
     if given.keys() & settings.in_reward_units():
         implied["normalize_rewards"] = False
     if given.get("her"):  # later actions were meant for the real goal, and bias a longer sum

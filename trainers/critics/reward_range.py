@@ -19,8 +19,7 @@ class RewardRange:
         return self.low < self.high
 
     def update(self, rollout: Rollout) -> bool:
-        """Returns `has_varied`."""
+        """Returns `has_varied`. Rollouts are not compared, since each may have its own scale."""
         if not self.has_varied:
-            low, high = rollout.reward_range()
-            self.low, self.high = min(self.low, low), max(self.high, high)
+            self.low, self.high = rollout.reward_range()
         return self.has_varied

@@ -29,9 +29,8 @@ class ExpertBuffer:
         self.random = np.random.default_rng(seed)
         self._columns = dataclasses.replace(columns, choices=columns.spec.action_width, extras={})
         self._pipeline = pipeline
-        self.has_actions = all(episode.has_actions for episode in episodes)
-        # Files that lack an episode's final observation repeat the one before.
-        self.has_terminal_observations = not any(
+        self._has_actions = all(episode.has_actions for episode in episodes)
+        self._has_terminal_observations = not any(
             episode.terminated and _repeats_last(episode) for episode in episodes
         )
         if not self.has_actions:
@@ -40,6 +39,15 @@ class ExpertBuffer:
 
     def __len__(self) -> int:
         return len(self._decision_rows)
+
+    @property
+    def has_actions(self) -> bool:
+        return self._has_actions
+
+    @property
+    def has_terminal_observations(self) -> bool:
+        """Files that lack an episode's final observation repeat the one before."""
+        return self._has_terminal_observations
 
     def hold_out(self, fraction: float) -> "ExpertBuffer | None":
         """Split off that fraction of the episodes, and at least one. Of a lone episode, its end."""

@@ -12,7 +12,7 @@ from ..settings import OnPolicy, RewardSettings, SignalHead
 from ..state_keys import state_keys
 from .tape import grown
 
-LARGEST_RETURN = 100.0  # once scaled. Default temperatures and supports are in these units.
+LARGEST_RETURN = 10.0  # once scaled. Default temperatures and supports are in these units.
 
 
 def rewards_by_head(rollout: Rollout, settings: RewardSettings) -> list[tuple[SignalHead, Tensor]]:

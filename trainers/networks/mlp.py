@@ -30,6 +30,10 @@ class MLP(nn.Module):
             linear(*sizes, gain, generator, orthogonal)
             for sizes, gain in zip(itertools.pairwise(widths), gains, strict=True)
         )
+        if activation == "normalized_relu" and gains[0] == HIDDEN_GAIN:
+            # With no bias, normalization would hide the input's size: x and 2 x would look alike.
+            bound, (_, bias, *_) = 1 / math.sqrt(max(widths[0], 1)), self.parameters()
+            bias.data.uniform_(-bound, bound, generator=generator)
 
     def forward(self, x: Tensor) -> Tensor:
         *hidden, last = self.layers

@@ -42,6 +42,10 @@ class AlgorithmSettings(OptimizerSettings, ActingSettings):
         """The numbers that cannot follow a schedule, mostly because they are read only once."""
         return {"observation_clip", "log_std", "max_log_std", "gumbel_temperature", "held_out"}
 
+    def for_budget(self, frames: float) -> dict[str, float]:
+        """The defaults that differ in a run of so many frames."""
+        return {}
+
     def in_reward_units(self) -> set[str]:
         """The settings that users give in their reward's units, so it is then not normalized."""
         return set()

@@ -42,7 +42,7 @@ class OffPolicy(ImitationSettings, RewardSettings, AlgorithmSettings):
     prioritized: bool = setting(False, "Use prioritized experience replay")
     priority_power: float = setting(0.6, "Exponent of priorities (alpha)", 0, 1)
     priority_correction: float = setting(0.4, "Initial exponent of importance weights (beta)", 0, 1)
-    normalize_rewards: bool = setting(True, "Scale rewards so that the largest return is 100")
+    normalize_rewards: bool = setting(True, "Scale rewards so that the largest return is 10")
     epsilon: float = setting(0.0, "Final probability of a random action", 0, 1)
     epsilon_frames: int = setting(0, "Frames over which that probability decays from 1")
 

@@ -75,7 +75,7 @@ ma_ddpg: *ddpg
 ma_td3: *ddpg
 sac: &sac
   tau: *tau
-  alpha: {low: 0.02, high: 1, log: true}
+  alpha: {low: 0.002, high: 0.1, log: true}
 sac_v: *sac
 tac: *sac
 curl: *sac

@@ -125,7 +125,7 @@ def test_the_temperature_moves_toward_the_target_entropy(target, rises):
     algorithm = make("sac", target_entropy=target)
     set_layer(algorithm.policy.network.mlp, [0.0, -1])
     alpha = algorithm.update(transitions(torch.zeros(256, 1)), 0)["alpha"].item()
-    assert alpha == pytest.approx(0.2 * math.exp(0.001 if rises else -0.001), rel=1e-4)
+    assert alpha == pytest.approx(0.02 * math.exp(0.001 if rises else -0.001), rel=1e-4)
 
 
 def test_the_density_of_squashed_actions_integrates_to_one():
@@ -141,7 +141,7 @@ def test_sac_v_bootstraps_from_a_target_value_network():
     algorithm.update(transitions([[0]]), 0)
     online = algorithm.value[1].layers[0].bias.item()
     assert algorithm.critic_target.module[1].layers[0].bias.item() == pytest.approx(
-        6 + 0.005 * (online - 6)
+        6 + 0.02 * (online - 6)
     )
 
 

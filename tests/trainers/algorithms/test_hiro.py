@@ -136,7 +136,7 @@ def trainer_for(env, **settings):
 
 def served_batches(env, **settings):
     """Each update's steps and segments, and the agents' ages then."""
-    trainer, batches = trainer_for(env, normalize=False, **settings), []
+    trainer, batches = trainer_for(env, normalize=False, normalize_rewards=False, **settings), []
 
     def update(batch, progress):
         batches.append((*batch, env.ages.copy()))

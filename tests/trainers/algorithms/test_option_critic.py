@@ -40,6 +40,7 @@ def with_fixed_outputs(name, values=(1, 3), ending=(0.5, 0.5), scores=(), **sett
     ):
         last_layer(network).weight.data.zero_()
         last_layer(network).bias.data.copy_(torch.tensor(bias))
+    algorithm.critic.returns.variance.fill_(1)
     algorithm.policy.update_values(algorithm.critic.network)
     return algorithm
 

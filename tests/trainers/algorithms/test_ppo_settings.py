@@ -14,6 +14,7 @@ from tests.trainers.toys import Echo, Toy, bandit_rollout, build, spec, stir, ve
 from trainers import UserError
 from trainers.algorithms.ppo import PPO, clipped_surrogate
 from trainers.batches import Inputs
+from trainers.config.merge import Layer, merge
 from trainers.experience.returns import generalized_advantages
 from trainers.networks.augment import random_shift
 
@@ -49,6 +50,7 @@ def test_value_clipping_holds_the_critic_back_through_an_update():
     for clip in (None, 0.05):
         ppo, rollout, _ = tiny("ppo", value_clip=clip, lr=0.01, epochs=100)
         rollout = dataclasses.replace(rollout, rewards=rollout.inputs.vector[:, 0])
+        ppo.critic.returns.update(rollout.rewards[:, None])  # or every value would start as 0
         before = ppo.critic.values(rollout.inputs)
         ppo.update(rollout, 0)
         moves.append((ppo.critic.values(rollout.inputs) - before).abs().mean())
@@ -287,3 +289,19 @@ def test_a_time_horizon_bootstraps_each_agents_returns_after_so_many_steps(monke
     returns = values + generalized_advantages(rollout, values, last_values, 1, 1)
     # Each of the six episodes is summed as 2 + 2 + 1 steps.
     assert sorted(returns.tolist()) == sorted([102, 101, 102, 101, 1] * 6)
+
+
+@pytest.mark.parametrize(
+    ("given", "lr"),
+    [
+        ({}, 3e-4),
+        ({"frames": 5e6}, 3e-4),
+        ({"frames": 2.5e5}, 6e-4),
+        ({"frames": 100}, 9e-4),
+        ({"frames": 100, "lr": 3e-4}, 3e-4),
+        ({"frames": 100, "adapt_kl": 0.02}, 3e-4),
+        ({"seconds": 5}, 3e-4),
+    ],
+)
+def test_a_short_budget_raises_the_default_learning_rate(given, lr):
+    assert merge("task", "gymnasium", [Layer(given)]).settings.lr == lr

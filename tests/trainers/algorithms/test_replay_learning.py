@@ -126,7 +126,7 @@ class Greed(gymnasium.Env):
 @pytest.mark.parametrize(("budget", "low", "high"), [(0.3, 0.2, 0.4), (5, 0.8, 1)])
 def test_pd_ddpg_keeps_the_environments_cost_to_its_budget(budget, low, high):
     with envs.make(f"{__file__}:Greed") as env:
-        settings = {"cost_budget": budget, "multiplier_lr": 0.02, "updates": 600, "epsilon": 0.5}
+        settings = {"cost_budget": budget, "multiplier_lr": 0.4, "updates": 600, "epsilon": 0.5}
         policy, _ = learn(env, "pd_ddpg", **settings)
     assert low <= policy.act([0])[0] <= high
 

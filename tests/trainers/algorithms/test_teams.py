@@ -96,9 +96,9 @@ def test_ma_td3_takes_the_smaller_twin_and_delays_its_actor():
 
 @pytest.mark.parametrize("name", CENTRALIZED)
 def test_two_behaviors_learn_together_and_each_exports_alone(name):
-    settings = {"hidden": [16], "lr": 1e-2, "batch_size": 64, "updates": 300, "anneal": True}
-    settings |= {"updates_per_frame": 0.1, "prefill_steps": 300, "rollout": 4, "epsilon": 0.3}
+    settings = {"hidden": [32], "lr": 3e-3, "batch_size": 64, "updates": 600}
     settings["updates"] *= 2 if name == "ma_td3" else 1  # whose actor steps half as often
+    settings |= {"updates_per_frame": 0.1, "prefill_steps": 300, "rollout": 4, "epsilon": 0.3}
     policies = trainers.train(Pair(), name, progress=False, **settings).policies
     assert trainers.evaluate(policies, Pair(), episodes=64).return_mean > 0.88
     seen = np.array([[-0.7], [0.7]], "f")
@@ -136,6 +136,7 @@ def test_a_terminated_member_bootstraps_from_the_rest_of_its_group():
     last = poca.critic.network.output_layers.layers[-1]
     last.weight.data.zero_()
     last.bias.data[:] = torch.tensor([10, 3])  # every value, and every baseline
+    poca.critic.returns.variance.fill_(1)
     buffer = GroupRolloutBuffer(poca.policy.buffer_spec(), poca.policy, poca.settings)
     buffer.add(report([(0, 1, 0, 0), (1, 1, 0, 0)]))
     buffer.add(report([(1, 1, 0, 0)], ended=[(0, 1, 0, 1)]))

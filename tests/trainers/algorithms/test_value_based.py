@@ -53,7 +53,7 @@ def test_double_dqn_selects_with_the_online_network_and_evaluates_with_the_targe
 
 
 def test_the_td_target_is_the_reward_plus_the_discounted_next_value():
-    algorithm = make("dqn", target_period=2)
+    algorithm = make("dqn", target_period=2, huber=1)
     set_outputs(algorithm.policy, [3, 2, 1])
     set_outputs(algorithm.target.module, [4, 5, 9])
     batch = transitions([[0], [1]], rewards=[1.0, 2.5], discounts=[0.5, 0], weights=[1, 0.5])

@@ -150,7 +150,9 @@ def test_a_candidate_is_judged_by_its_worst_whole_episode():
 
 def test_a_policy_that_gets_worse_late_in_a_run_is_not_the_one_that_td7_returns():
     env = Toy(length=2)
-    env.reward = lambda seen, actions: actions[:, 0] if env.tick < 300 else -3 - 3 * actions[:, 0]
+    env.reward = lambda seen, actions: (
+        -abs(actions[:, 0] - 0.7) if env.tick < 300 else -3 - 3 * abs(actions[:, 0] + 0.7)
+    )
     settings = TD7 | {"lr": 3e-3, "gamma": 0.1, "prefill_steps": 64, "buffer_size": 600}
     settings |= {"updates_per_frame": 0.125, "batch_size": 32, "frames": 6400, "eval_episodes": 0}
     actions = [
@@ -159,7 +161,7 @@ def test_a_policy_that_gets_worse_late_in_a_run_is_not_the_one_that_td7_returns(
         )[0]
         for start in (0.2, 1)
     ]
-    assert actions[0] > 0.5 > -0.5 > actions[1]
+    assert actions[0] > 0.4 > -0.4 > actions[1]
 
 
 def test_td7_refuses_images():

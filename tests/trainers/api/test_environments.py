@@ -38,15 +38,15 @@ class Watched(gymnasium.Wrapper):
 
 
 def test_an_id_trains_and_scores_exactly_as_the_command_does(troupe):
-    line = "-e CartPole-v1 -a dqn --seed 1 --train-frame 1200 --set video_seconds=0 -n command"
+    line = "-e Pendulum-v1 -a sac --seed 1 --train-frame 1200 --set video_seconds=0 -n command"
     assert troupe(f"{line} --set eval_episodes=0")[0] == 0
     quiet = {"video_seconds": 0, "eval_episodes": 0, "progress": False}
-    result = trainers.train("CartPole-v1", "dqn", seed=1, frames=1.2e3, name="call", **quiet)
+    result = trainers.train("Pendulum-v1", "sac", seed=1, frames=1.2e3, name="call", **quiet)
     assert learned("call") == learned("command")
     assert config("call") == config("command")
-    assert config("call")["n_step"] == 8  # the preset's
+    assert config("call")["gamma"] == 0.98  # the preset's
     printed = json.loads(troupe("-i --load command --iter 5 --json")[1].splitlines()[-1])
-    assert trainers.evaluate(result, "CartPole-v1", 5).return_mean == printed["return_mean"]
+    assert trainers.evaluate(result, "Pendulum-v1", 5).return_mean == printed["return_mean"]
 
 
 @pytest.mark.parametrize(
@@ -82,8 +82,8 @@ def test_train_closes_what_it_made_and_nothing_else():
 
 
 def test_an_instance_takes_the_presets_of_its_id():
-    train(gymnasium.make("CartPole-v1"), "dqn", updates=1, name="a")
-    assert (config("a")["n_step"], config("a")["copies"]) == (8, 1)
+    train(gymnasium.make("Pendulum-v1"), "sac", updates=1, name="a")
+    assert (config("a")["gamma"], config("a")["copies"]) == (0.98, 1)
 
 
 def test_a_ready_environment_takes_no_more_options():

@@ -13,7 +13,7 @@ from trainers.experience.priorities import Priorities
 from trainers.experience.recurrent_state import RecurrentState
 from trainers.experience.replay import ReplayBuffer
 
-SMALL = {"hidden": (4,), "normalize": False, "prefill_steps": 0}
+SMALL = {"hidden": (4,), "normalize": False, "normalize_rewards": False, "prefill_steps": 0}
 
 
 def length(agent, episode):
@@ -230,7 +230,7 @@ def test_curiosity_rewards_each_step_of_a_return(monkeypatch):
         DQN, "update", lambda _, batch, __: seen.append(batch) or {"error": batch.rewards}
     )
     env.reward = lambda rows, _: 0 * rows[:, 0]
-    settings = {"curiosity": 0.1, "n_step": 3, "gamma": 1, "hidden": [4]}
+    settings = {"curiosity": 0.1, "n_step": 3, "gamma": 1, "normalize_rewards": False}
     result = trainers.train(env, "dqn", updates=1, progress=False, **settings)
     assert seen[0].rewards.mean() == pytest.approx(0.3, rel=0.3)
     assert not result.return_mean

@@ -76,9 +76,10 @@ class Pictured(Line):
 def filled(env, ticks=40, algorithm="dqn", **settings):
     """A replay buffer, after so many ticks of `env`: an `envs.Env`, or what makes three copies."""
     small = {"hidden": (4,), "normalize": False, "normalize_rewards": False, "prefill_steps": 0}
+    hindsight = {"her": True, "n_step": 1, "gamma": 0.5}
     with env if hasattr(env, "specs") else envs.make(env, 3) as made:
         spec = made.specs["agent"]
-        learner = build(algorithm, spec, **small | {"her": True, "gamma": 0.5} | settings)
+        learner = build(algorithm, spec, **small | hindsight | settings)
         policy, own = learner.policy, learner.settings
         replay = learner.Buffer(policy.buffer_spec(), policy, own, None)
         made.relabel_goals(own.her_goals, own.her_window)

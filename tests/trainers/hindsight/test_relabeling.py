@@ -237,7 +237,7 @@ def test_a_task_with_no_real_reward_yet_is_scaled_by_its_relabeled_returns():
             return 0.02 * np.array_equal(achieved_goal, desired_goal)
 
     rewards = [row[4] for row in transitions(filled(Prize, normalize_rewards=True))]
-    assert sorted({*rewards}) == pytest.approx([0, 100])
+    assert sorted({*rewards}) == pytest.approx([0, 10])
 
 
 def test_a_bonus_sees_the_relabeled_goal_and_ending():

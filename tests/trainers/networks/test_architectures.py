@@ -33,6 +33,12 @@ def test_an_activation_follows_each_hidden_layer(activation, expected):
     assert one(Inputs(-torch.ones(1, 1))).item() == pytest.approx(expected, abs=1e-6)
 
 
+def test_layer_normalization_keeps_the_size_of_a_small_input():
+    one = network(Sensor((1,)), hidden=(16,), activation="normalized_relu")
+    small, large = one(Inputs(torch.tensor([[0.5], [1.0]])))
+    assert abs(small - large) > 0.01
+
+
 @pytest.mark.parametrize(
     ("name", "settings"),
     [
@@ -41,7 +47,9 @@ def test_an_activation_follows_each_hidden_layer(activation, expected):
         ("ppo", {"activation": "relu", "rnn": True, "cell_bypass": False, "hidden": ()}),
         ("ppo", {"goal_conditioning": "hyper"}),
         ("sac", {"activation": "swish", "max_log_std": -1}),
+        ("sac", {"max_log_std": -1}),
         ("dqn", {"activation": "tanh"}),
+        ("dqn", {}),
     ],
 )
 def test_the_fastest_actor_computes_what_torch_does(name, settings):

@@ -79,6 +79,7 @@ def first_batch(monkeypatch, algorithm, bonus, **settings):
         algorithms.find(algorithm), "update", lambda _, batch, __: batches.append(batch)
     )
     settings |= {"reward_bonus": f"bonuses.py:{bonus}", "normalize": False, "updates": 1}
+    settings["normalize_rewards"] = False
     result = trainers.train(Toy(0, (2,)), algorithm, progress=False, **settings)
     assert result.return_mean == 5
     return batches[0]
@@ -90,7 +91,7 @@ def test_it_is_added_to_each_reward_of_a_rollout(monkeypatch):
 
 
 def test_it_is_added_to_each_replayed_reward(monkeypatch):
-    batch = first_batch(monkeypatch, "dqn", "FirstNumber", prefill_steps=80)
+    batch = first_batch(monkeypatch, "dqn", "FirstNumber", prefill_steps=80, n_step=1)
     assert torch.equal(batch.rewards, 1 + batch.next_inputs.vector[:, 0])
 
 

@@ -67,7 +67,7 @@ def test_the_largest_return_goes_on_past_a_time_limit_and_ends_at_a_terminal_sta
 def test_a_bonus_sets_the_scale_when_it_outweighs_the_reward():
     settings = SMALL | {"updates": 30, "prefill_steps": 64, "curiosity": 0.5}
     [row] = trainers.train(paying("dqn", 1e-6), "dqn", **settings).history[-1:]
-    assert 0.1 < row["reward_spread"] < 5  # a bonus of 0.5 for 100 steps, over 100
+    assert 1 < row["reward_spread"] < 50  # a bonus of 0.5 for 100 steps, over 10
 
 
 @pytest.mark.parametrize(

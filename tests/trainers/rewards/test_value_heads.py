@@ -44,7 +44,8 @@ def test_each_head_has_its_own_discount_and_only_exploration_outlasts_an_episode
 
 
 def test_each_head_has_its_own_n_step_return():
-    sac = build("sac", spec(1, 1), n_step=2, prefill_steps=0, normalize=False, **THREE)
+    unscaled = {"normalize": False, "normalize_rewards": False}
+    sac = build("sac", spec(1, 1), n_step=2, prefill_steps=0, **unscaled, **THREE)
     replay = ReplayBuffer(sac.policy.buffer_spec(), sac.policy, sac.settings)
     for age in range(4):
         seen, ended = {"observation": np.full((1, 1), age, "f")}, np.ones(int(age == 3), bool)

@@ -16,6 +16,7 @@ from ...experience.returns import LARGEST_RETURN
 from ...policies.actor_critic import Action, ActorPolicy
 from ...setting_fields import fixed, setting, structural
 from ...settings import OneDiscount
+from ...settings.networks import Activation
 from ..base import Adam, Spec, compilable
 from ..c51 import project
 from ..sac import SAC
@@ -76,8 +77,9 @@ class XQC(SAC):
         critic_hidden: tuple[int, ...] | None = structural(
             (256, 256, 256), "The critics' hidden layer sizes", 1, 2**14
         )
+        activation: Activation | None = None
+        n_step: int = 1
         tau: float = 0.01
-        anneal: bool = True
         target_entropy: float = -0.5
         discrete_entropy: float = fixed(0.0)
         actor_period: int = setting(3, "Critic updates per actor update (policy delay)", 1)

@@ -74,7 +74,7 @@ def translate(keys: KeyReader, command: CommandContext) -> dict[str, Any]:
     values["on_policy"]["time_horizon"] = keys.take("time_horizon", KNOWN["time_horizon"], 64)
     if trainer == "sac":
         values["off_policy"] = shared = _sac(keys) | {"anneal": is_linear}
-        values["sac"] = {name: shared.pop(name) for name in ("tau", "alpha")}
+        values["sac"] = {name: shared.pop(name) for name in ("tau", "alpha")} | {"n_step": 1}
         shared["normalize_rewards"] = False  # the file was tuned in the game's own units
         known = fields(algorithms.find(command.algorithm or trainer).Settings)
         for name in {"save_replay", "reward_updates_per_frame", "normalize_rewards"} - known.keys():
