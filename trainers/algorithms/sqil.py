@@ -50,10 +50,11 @@ class MixedReplayBuffer(ReplayBuffer):
     def _with_expert(self, own: Transitions) -> Transitions:
         settings = self._settings
         expert = self._expert.sample(len(own.rewards), settings.gamma)
-        rewards = settings.own_rewards(own.rewards, settings.round_after(self.frames))
         fraction = 0.5
         if not settings.balanced:
             fraction = len(self._expert) / (len(self._expert) + self.tape.decisions)
+        rewards = settings.own_rewards(own.rewards, settings.round_after(self.frames))
+        rewards = rewards * fraction / (1 - fraction)  # so that they can cancel the expert's
         expert = expert._replace(rewards=expert.rewards + 1, weights=2 * fraction * expert.weights)
         own = own._replace(rewards=rewards, weights=2 * (1 - fraction) * own.weights)
         batch: Transitions = concatenate(_masked_like(expert, own), _masked_like(own, expert))
@@ -136,8 +137,8 @@ class AdRIL(SQIL):
             return frames // self.round_frames
 
         def own_rewards(self, rounds: Tensor, current: int) -> Tensor:
-            """-1/k for the rows of the k past rounds, and 0 for those of the current one."""
-            return (rounds < current) / -max(current, 1)
+            """-1 for past rounds. Each of k holds 1/k of those rows, so its total is -1/k."""
+            return -(rounds < current).float()
 
 
 def _base_algorithm(spec: Spec) -> type[SAC] | type[SoftQ]:
