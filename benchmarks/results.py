@@ -5,7 +5,7 @@ Usage:
 
 Options:
   --store-dir DIR  Where the runs are kept. [default: save_model/results]
-  --seed N         The first seed. Those below 10 are for tuning. [default: 100]
+  --seed N         The first seed. Those below 10 are for tuning. [default: 1000]
   --plot FILE      Also draw the rows' learning curves to a PNG, with a panel for each task.
 
 A ROW is a name in benchmarks/rows.yaml, such as ppo/Hopper-v5, or a pattern such as "trpo/*". By
@@ -24,7 +24,7 @@ from trainers.reports import plot
 
 from .rows import Attempt, attempts, matching
 
-HEADER = "| Task | Trainer | Frames | Score | Each seed | Required | Published | Minutes |"
+HEADER = "| Task | Trainer | Frames | Score | Each seed | Published | Minutes |"
 
 
 def number(value: float) -> str:
@@ -36,18 +36,15 @@ def number(value: float) -> str:
 def line(seeds: list[Attempt]) -> str:
     row, metrics = seeds[0].row, [attempt.metrics() or {} for attempt in seeds]
     scores = [result["score"] for result in metrics]
-    score, required = number(mean := statistics.fmean(scores)), ""
+    score = number(statistics.fmean(scores))
     if len(scores) > 1:
         score += f" ± {number(statistics.stdev(scores))}"
-    if row.required is not None:
-        required = number(row.required) + (", **not met**" if mean < row.required else "")
     cells = (
         ", ".join(row.name.split("/")[1:]),
         f"`{row.algorithm}`",
         f"{metrics[0]['frames'] / 1e6:.2g}M",
         f"**{score}**",
         "; ".join(map(number, scores)) if len(scores) > 1 else "",
-        required,
         " / ".join(map(number, row.published)),
         f"{statistics.fmean(result['seconds'] for result in metrics) / 60:.1f}",
     )

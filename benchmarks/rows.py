@@ -26,8 +26,6 @@ class Row:
     episodes: int = 32
     flags: str = ""
     test_flags: str = ""
-    best: bool = False  # test best.pt, and not the final policy
-    required: float | None = None
     published: Sequence[float] = ()
 
     @property
@@ -68,11 +66,8 @@ class Attempt:
         start = [*self.row.arguments(self.seed), "--set", "video_seconds=0"]
         trained = self._troupe(["--resume"] if self.folder.exists() else start)
         plain = ["-e", f"gymnasium:{self.row.task}"] if self.row.task in TASKS else []
-        best = (
-            ["--load", str(self.folder.absolute() / "checkpoints/best.pt")] if self.row.best else []
-        )
         own = ["-i", "--iter", str(self.row.episodes), *shlex.split(self.row.test_flags)]
-        tested = self._troupe([*own, *plain, *best])
+        tested = self._troupe([*own, *plain])
         metrics = {**tested["info"], "score": tested["return_mean"], "frames": trained["frames"]}
         partial = self.folder / "score.partial"
         partial.write_text(json.dumps({**metrics, "seconds": trained["seconds"]}))

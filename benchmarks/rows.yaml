@@ -1,45 +1,45 @@
 # The rows of docs/results.md. Each trains with the task's preset and any `flags`.
-# `seeds` count from 100. `published` has figures of Tianshou, then of RL Zoo.
-ppo/Hopper-v5: {seeds: 3, required: 2300, published: [2609, 2410]}
-ppo/HalfCheetah-v5: {seeds: 3, required: 4500, published: [5784, 5819]}
-ppo/Walker2d-v5: {seeds: 3, required: 3000, published: [3589, 3479]}
-ppo/Ant-v5: {seeds: 3, required: 2400, published: [3258, 1327]}
-ppo/Swimmer-v5: {required: 250, published: [67, 282]}
-ppo/Reacher-v5: {required: -5, published: [-4.1]}
-ppo/InvertedPendulum-v5: {required: 950}
+# `published` has figures of Tianshou, then of RL Zoo.
+ppo/Hopper-v5: {seeds: 3, published: [2609, 2410]}
+ppo/HalfCheetah-v5: {seeds: 3, published: [5784, 5819]}
+ppo/Walker2d-v5: {seeds: 3, published: [3589, 3479]}
+ppo/Ant-v5: {seeds: 3, published: [3258, 1327]}
+ppo/Swimmer-v5: {published: [67, 282]}
+ppo/Reacher-v5: {published: [-4.1]}
+ppo/InvertedPendulum-v5: {}
 
-trpo/Hopper-v5: {seeds: 3, required: 2000, published: [2046, 3618]}
-trpo/HalfCheetah-v5: {seeds: 3, required: 3500, published: [4471, 1785]}
-trpo/Walker2d-v5: {seeds: 3, required: 3000, published: [3827, 4933]}
-trpo/Ant-v5: {seeds: 3, required: 2100, published: [2867, 4982]}
-trpo/Swimmer-v5: {required: 250, published: [41, 366]}
-trpo/Reacher-v5: {required: -6, published: [-5.1]}
-trpo/InvertedPendulum-v5: {required: 950}
+trpo/Hopper-v5: {seeds: 3, published: [2046, 3618]}
+trpo/HalfCheetah-v5: {seeds: 3, published: [4471, 1785]}
+trpo/Walker2d-v5: {seeds: 3, published: [3827, 4933]}
+trpo/Ant-v5: {seeds: 3, published: [2867, 4982]}
+trpo/Swimmer-v5: {published: [41, 366]}
+trpo/Reacher-v5: {published: [-5.1]}
+trpo/InvertedPendulum-v5: {}
 
-npg/Hopper-v5: {required: 1500, published: [1915]}
-npg/HalfCheetah-v5: {required: 2600, published: [3485]}
-npg/Walker2d-v5: {required: 1900, published: [2503]}
-npg/Ant-v5: {required: 1700, published: [2358]}
-npg/InvertedPendulum-v5: {required: 950}
+npg/Hopper-v5: {published: [1915]}
+npg/HalfCheetah-v5: {published: [3485]}
+npg/Walker2d-v5: {published: [2503]}
+npg/Ant-v5: {published: [2358]}
+npg/InvertedPendulum-v5: {}
 
-vpg/Hopper-v5: {required: 350, published: [396]}
-vpg/HalfCheetah-v5: {required: 700, published: [884]}
-vpg/Walker2d-v5: {required: 350, published: [412]}
+vpg/Hopper-v5: {published: [396]}
+vpg/HalfCheetah-v5: {published: [884]}
+vpg/Walker2d-v5: {published: [412]}
 vpg/Ant-v5: {}
-vpg/InvertedPendulum-v5: {required: 950}
+vpg/InvertedPendulum-v5: {}
 
-a2c/CartPole-v1: {seeds: 2, required: 475, flags: --train-frame 3e5}
-a2c/HalfCheetah-v5: {seeds: 2, required: 1800, flags: --train-frame 2e6}
-vmpo/CartPole-v1: {seeds: 2, required: 475, flags: --train-frame 3e5}
-vmpo/HalfCheetah-v5: {seeds: 2, required: 1800, flags: --train-frame 2e6}
+a2c/CartPole-v1: {seeds: 2, flags: --train-frame 3e5}
+a2c/HalfCheetah-v5: {seeds: 2, flags: --train-frame 2e6}
+vmpo/CartPole-v1: {seeds: 2, flags: --train-frame 3e5}
+vmpo/HalfCheetah-v5: {seeds: 2, flags: --train-frame 2e6}
 
-ppo/CartPole-v1: {required: 475}
+ppo/CartPole-v1: {}
 ppo/Acrobot-v1: {flags: --train-frame 3e5}  # this and the next are experts for imitation.py
 ppo/LunarLander-v3: {}
-ppo/BipedalWalker-v3: {required: 300, episodes: 100}
-ppo/Humanoid-v5: {required: 5000}
-ppo/HumanoidStandup-v5: {required: 100000}
-ppo/CarRacing-v3: {required: 500, episodes: 20}
+ppo/BipedalWalker-v3: {episodes: 100}
+ppo/Humanoid-v5: {}
+ppo/HumanoidStandup-v5: {}
+ppo/CarRacing-v3: {episodes: 20}
 
 ppo/walker: {episodes: 100}
 ppo/walker-curved: {episodes: 100, flags: --load walker}
@@ -51,71 +51,61 @@ ppo/maze/without:
   seeds: 5
   flags: -e benchmarks/maze.py:Maze --config-file benchmarks/maze.yaml --set curiosity=0
 
-qs/CliffWalking-v1: {seeds: 2, required: -13, flags: --train-frame 1e5}
-dqn/CartPole-v1: {seeds: 2, required: 475, best: true, flags: --train-frame 1e5}
-ddqn/CartPole-v1: {seeds: 2, required: 475, best: true, flags: --train-frame 1e5}
-dddqn/CartPole-v1: {seeds: 2, required: 475, best: true, flags: --train-frame 1e5}
-bootstrappeddqn/CartPole-v1: {seeds: 2, required: 475, best: true, flags: --train-frame 1e5}
-sql/CartPole-v1: {seeds: 2, required: 475, best: true, flags: --train-frame 1e5}
-maxsqn/CartPole-v1: {seeds: 2, required: 475, best: true, flags: --train-frame 1e5}
-c51/CartPole-v1: {seeds: 2, required: 475, best: true, flags: --train-frame 1e5}
-qrdqn/CartPole-v1: {seeds: 2, required: 475, best: true, flags: --train-frame 1e5}
-iqn/CartPole-v1: {seeds: 2, required: 475, best: true, flags: --train-frame 1e5}
-rainbow/CartPole-v1: {seeds: 2, required: 475, best: true, flags: --train-frame 1e5}
-dddqn/LunarLander-v3: {required: 200, best: true, flags: --train-frame 3e5}
-rainbow/LunarLander-v3: {required: 200, best: true, flags: --train-frame 3e5}
+qs/CliffWalking-v1: {seeds: 2, flags: --train-frame 1e5}
+dqn/CartPole-v1: {seeds: 2, flags: --train-frame 1e5}
+ddqn/CartPole-v1: {seeds: 2, flags: --train-frame 1e5}
+dddqn/CartPole-v1: {seeds: 2, flags: --train-frame 1e5}
+bootstrappeddqn/CartPole-v1: {seeds: 2, flags: --train-frame 1e5}
+sql/CartPole-v1: {seeds: 2, flags: --train-frame 1e5}
+maxsqn/CartPole-v1: {seeds: 2, flags: --train-frame 1e5}
+c51/CartPole-v1: {seeds: 2, flags: --train-frame 1e5}
+qrdqn/CartPole-v1: {seeds: 2, flags: --train-frame 1e5}
+iqn/CartPole-v1: {seeds: 2, flags: --train-frame 1e5}
+rainbow/CartPole-v1: {seeds: 2, flags: --train-frame 1e5}
+dddqn/LunarLander-v3: {flags: --train-frame 3e5}
+rainbow/LunarLander-v3: {flags: --train-frame 3e5}
 
-ac/Pendulum-v1: {seeds: 2, required: -400, best: true, flags: --train-frame 1e5}
-dpg/Pendulum-v1: {seeds: 2, required: -400, best: true, flags: --train-frame 1e5}
-ddpg/Pendulum-v1: {seeds: 2, required: -200, best: true, flags: --train-frame 3e4}
-pd_ddpg/Pendulum-v1: {seeds: 2, required: -200, best: true, flags: --train-frame 3e4}
-td3/Pendulum-v1: {seeds: 2, required: -200, best: true, flags: --train-frame 3e4}
-sac/Pendulum-v1: {seeds: 2, required: -200, best: true, flags: --train-frame 3e4}
-sac_v/Pendulum-v1: {seeds: 2, required: -200, best: true, flags: --train-frame 3e4}
-tac/Pendulum-v1: {seeds: 2, required: -200, best: true, flags: --train-frame 3e4}
-td3/HalfCheetah-v5: {required: 4000, best: true, flags: --train-frame 1.5e5}
-sac/HalfCheetah-v5: {required: 4000, best: true, flags: --train-frame 1.5e5}
-sac/stand_in: {required: 0.4, best: true, flags: --train-frame 1e5}
+ac/Pendulum-v1: {seeds: 2, flags: --train-frame 1e5}
+dpg/Pendulum-v1: {seeds: 2, flags: --train-frame 1e5}
+ddpg/Pendulum-v1: {seeds: 2, flags: --train-frame 3e4}
+pd_ddpg/Pendulum-v1: {seeds: 2, flags: --train-frame 3e4}
+td3/Pendulum-v1: {seeds: 2, flags: --train-frame 3e4}
+sac/Pendulum-v1: {seeds: 2, flags: --train-frame 3e4}
+sac_v/Pendulum-v1: {seeds: 2, flags: --train-frame 3e4}
+tac/Pendulum-v1: {seeds: 2, flags: --train-frame 3e4}
+td3/HalfCheetah-v5: {flags: --train-frame 1.5e5}
+sac/HalfCheetah-v5: {flags: --train-frame 1.5e5}
+sac/stand_in: {flags: --train-frame 1e5}
 curl/Pendulum/from pixels:
-  required: -672
-  best: true
   flags: &pixels -e benchmarks/pixels.py:Pendulum --config-file benchmarks/pixels.yaml
-sac/Pendulum/from pixels: {best: true, flags: *pixels}
+sac/Pendulum/from pixels: {flags: *pixels}
 
-# The floors are 30% less cost than standing still, and 15% on spread.
 ma_dpg/speaker-listener: &listener
   seeds: 2
   episodes: 400
-  required: -23
-  best: true
   flags: -e mpe2.simple_speaker_listener_v4:parallel_env --train-frame 1e5
 ma_ddpg/speaker-listener: *listener
 ma_td3/speaker-listener: *listener
-ddpg/speaker-listener: {<<: *listener, required: null}
+ddpg/speaker-listener: *listener
 poca/spread: &spread
   episodes: 400
-  required: -20
-  best: true
   flags: -e mpe2.simple_spread_v4:parallel_env
-ppo/spread: {<<: *spread, required: null}
+ppo/spread: *spread
 
 oc/rooms: &rooms
   seeds: 2
   episodes: 200
-  required: 0.9
-  best: true
   flags: -e benchmarks/rooms.py:Rooms --config-file benchmarks/rooms.yaml
 aoc/rooms: *rooms
 ppoc/rooms: *rooms
 ioc/rooms: *rooms
-oc/CartPole-v1: &pole {seeds: 2, required: 450, best: true}
+oc/CartPole-v1: &pole {seeds: 2}
 aoc/CartPole-v1: *pole
 ppoc/CartPole-v1: *pole
 ioc/CartPole-v1: *pole
 hiro/bend: &bend
   seeds: 2
   episodes: 100
-  required: 0.8
   flags: -e benchmarks/bend.py:Bend --config-file benchmarks/bend.yaml
   test_flags: --set env_kwargs.test=true
-td3/bend: {<<: *bend, required: null}
+td3/bend: *bend

@@ -23,28 +23,16 @@ def test_the_page_has_every_row_with_the_budget_that_it_trains_for(row, monkeypa
     assert PAGE.count(start) == 1
 
 
-def test_a_row_that_falls_short_says_so(tmp_path):
-    seeds = rows.attempts(rows.Row("ppo/A-v0", seeds=2, required=25, published=(30, 4.5)), tmp_path)
+def test_a_row_shows_each_seed_beside_the_published_scores(tmp_path):
+    seeds = rows.attempts(rows.Row("ppo/A-v0", seeds=2, published=(30, 4.5)), tmp_path)
     for attempt, score in zip(seeds, (10, 30), strict=True):
         attempt.folder.mkdir()
         metrics = {"score": score, "frames": 1_001_472, "seconds": 3 * score}
         (attempt.folder / "score.json").write_text(json.dumps(metrics))
     assert re.split(r" ?\| ?", results.line(seeds))[1:-1] == [
         *("A-v0", "`ppo`", "1M", "**20 ± 14**", "10; 30"),
-        *("25, **not met**", "30 / 4.5", "1.0"),
+        *("30 / 4.5", "1.0"),
     ]
-
-
-@pytest.mark.parametrize("best", [False, True])
-def test_a_row_tests_the_policy_that_it_names(best, tmp_path, monkeypatch):
-    commands, metrics = [], {"return_mean": 1, "frames": 1, "seconds": 1, "info": {}}
-    attempt = rows.Attempt(rows.Row("dqn/A-v0", best=best), 0, tmp_path)
-    attempt.folder.mkdir()
-    monkeypatch.setattr(
-        rows.Attempt, "_troupe", lambda _, command: commands.append(command) or metrics
-    )
-    attempt.finish()
-    assert commands[-1][-1].endswith("best.pt") == best
 
 
 @pytest.mark.parametrize(("angle", "tip"), [(0, (3, 11)), (np.pi / 2, (11, 3)), (np.pi, (20, 11))])

@@ -38,7 +38,7 @@ CarRacing-*:
   gamma: 0.98
   reward_clip: 5  # two tiles per decision finish the lap in time, so more speed earns nothing
   on_policy: {rollout: 256, distribution: beta, gae_lambda: 0.9, log_std: -0.6}
-  ppo: {epochs: 6, kl_stop: 0.06}
+  ppo: {lr: 3e-4, epochs: 6, kl_stop: 0.06}
 "EnvPool/Atari": &atari
   frames: 1e7
   copies: 8

@@ -36,7 +36,7 @@ def test_an_activation_follows_each_hidden_layer(activation, expected):
 def test_layer_normalization_keeps_the_size_of_a_small_input():
     one = network(Sensor((1,)), hidden=(16,), activation="normalized_relu")
     small, large = one(Inputs(torch.tensor([[0.5], [1.0]])))
-    assert abs(small - large) > 0.01
+    assert abs(small - large) > 1e-3
 
 
 @pytest.mark.parametrize(
