@@ -1,10 +1,11 @@
 """Learn from experts with all five algorithms, one run on each core, and compare them.
 
 Usage:
-  imitation [--seeds N] [--store-dir DIR] [--plot FILE] PILLBOX [ROW...]
+  imitation [--seed N] [--seeds N] [--store-dir DIR] [--plot FILE] PILLBOX [ROW...]
 
 Options:
-  --seeds N        For each row, counting from 100. [default: 2]
+  --seed N         The first seed. Those below 10 are for tuning. [default: 1000]
+  --seeds N        For each row. [default: 2]
   --store-dir DIR  Where the runs and imitation.npz are kept. [default: save_model/imitation]
   --plot FILE      Where the comparison is drawn. [default: docs/imitation.png]
 
@@ -118,7 +119,7 @@ def main() -> None:
         sys.exit(f"{pillbox} has no CartPole-v1/demos.npz. Give pillbox's folder `experts`.")
     files, experts = zip(*(demos_of(task, pillbox, store) for task in TASKS), strict=True)
     runs = {
-        (line, column): attempts(row, store)
+        (line, column): attempts(row, store, int(flags["--seed"]))
         for line, task in enumerate(TASKS)
         for column, algorithm in enumerate(ALGORITHMS)
         if (row := row_of(algorithm, task, files[line], int(flags["--seeds"])))

@@ -14,7 +14,6 @@ from ..experience.expert import ExpertBuffer
 from ..experience.replay import ReplayBuffer
 from ..policies.exploration import ExplorationPolicy
 from ..setting_fields import fixed, setting
-from ..settings.networks import Activation
 from .base import Algorithm, Metrics, Spec, state_keys
 from .sac import SAC
 from .sql import SoftQ
@@ -73,12 +72,9 @@ class SQIL(Algorithm):
 
     @dataclass(frozen=True)
     class Settings(SoftQ.Settings, SAC.Settings):
-        alpha: float = 0.2
-        activation: Activation | None = None
-        huber: float = 1.0
-        # Once the policy acts as the expert does, its own rows cancel half of the reward. With a
-        # longer horizon, the errors in Q outgrow what is left, and the policy collapses.
-        gamma: float = 0.9
+        alpha: float = 0.1
+        huber: float = 100.0
+        gamma: float = 0.98  # as Swamy et al. have it
         epsilon: float = 0.0
         epsilon_frames: int = 0
         balanced: bool = setting(True, "Weight expert and learner data equally, instead of by size")
@@ -131,6 +127,7 @@ class AdRIL(SQIL):
     @dataclass(frozen=True)
     class Settings(SQIL.Settings):
         PARENT = "sqil"
+        alpha: float = 0.4  # its rewards span twice as much, and change with every round
         round_frames: int = setting(2000, "Frames per round of reward relabeling", 1)
 
         def round_after(self, frames: int) -> int:

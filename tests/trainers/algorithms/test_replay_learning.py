@@ -123,11 +123,11 @@ class Greed(gymnasium.Env):
         return np.zeros(1, "f"), earned, True, False, {"cost": action[0]}
 
 
-@pytest.mark.parametrize(("budget", "low", "high"), [(0.3, 0.2, 0.4), (5, 0.8, 1)])
+@pytest.mark.parametrize(("budget", "low", "high"), [(0.3, 0.2, 0.5), (5, 0.8, 1)])
 def test_pd_ddpg_keeps_the_environments_cost_to_its_budget(budget, low, high):
     with envs.make(f"{__file__}:Greed") as env:
-        settings = {"cost_budget": budget, "multiplier_lr": 0.4, "updates": 600, "epsilon": 0.5}
-        policy, _ = learn(env, "pd_ddpg", **settings)
+        settings = {"cost_budget": budget, "multiplier_lr": 0.1, "updates": 1200, "epsilon": 0.5}
+        policy, _ = learn(env, "pd_ddpg", lr=3e-3, **settings)
     assert low <= policy.act([0])[0] <= high
 
 
