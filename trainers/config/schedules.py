@@ -86,7 +86,8 @@ def build_settings(group: Any, values: Mapping[str, Any]) -> Any:
 def _implied(settings: Any, given: Mapping[str, Any], frames: float | None) -> dict[str, Any]:
     """The defaults that other settings change."""
     implied: dict[str, Any] = settings.for_budget(frames) if frames else {}
-    if given.keys() & settings.in_reward_units():
+    # A new discriminator's logits are noise near 0, which scaling would make as large as any.
+    if given.keys() & settings.in_reward_units() or given.get("gail_weight"):
         implied["normalize_rewards"] = False
     if given.get("her"):  # later actions were meant for the real goal, and bias a longer sum
         implied["n_step"] = 1

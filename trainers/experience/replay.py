@@ -188,7 +188,7 @@ class ReplayBuffer(Buffer):
     def _with_bonuses(self, relabel: Relabel, metrics: dict[str, float], steps: Rollout) -> Rollout:
         earned = relabel(steps, metrics)
         if self._settings.normalize_rewards:
-            self.scale.include(abs(earned.rewards.mean().item()) * horizon(self._gamma))
+            self.scale.include(earned.rewards.abs().mean().item() * horizon(self._gamma))
         return earned
 
     @property

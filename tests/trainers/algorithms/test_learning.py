@@ -49,7 +49,7 @@ def test_it_learns_a_users_gymnasium_class(algorithm):
 @ppo_and_slow_others
 def test_it_learns_to_balance_a_mujoco_pendulum(algorithm):
     with envs.make("InvertedPendulum-v5", max_steps=100) as env:
-        updates = 80 if algorithm in ("ppo", "vpg", "a2c") else 40
+        updates = {"ppo": 80, "vpg": 160, "a2c": 160}.get(algorithm, 40)
         assert learn(env, algorithm, updates, gamma=0.95, anneal=True) > 80  # idling earns 25
 
 

@@ -235,6 +235,7 @@ def test_it_logs_each_options_share_and_their_length():
 @pytest.mark.slow
 def test_a_time_limit_is_not_a_terminal_state():
     env, settings = Toy(paces=(1, 1, 2, 3), terminal=False), {**QUICK, "gamma": 0.75, "rollout": 8}
+    settings["normalize_rewards"] = False
     algorithm = trained(env, **settings, algorithm="oc", updates=50).learners["agent"].algorithm
     values = algorithm.critic.returns.denormalize(
         algorithm.critic.network(Inputs(torch.zeros(1, 2)))

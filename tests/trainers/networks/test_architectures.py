@@ -138,6 +138,7 @@ class Errands(Toy):
 
 
 REPLAY = {"prefill_steps": 64, "batch_size": 32, "updates": 400, "rollout": 1}
+AS_A_FILE = REPLAY | {"normalize_rewards": False, "alpha": 0.2}  # as a sac trainer file gives them
 
 
 @pytest.mark.slow
@@ -147,7 +148,7 @@ REPLAY = {"prefill_steps": 64, "batch_size": 32, "updates": 400, "rollout": 1}
         ("ppo", "match3", {"rnn": True, "cell_bypass": False, "sequence_length": 2}),
         ("ppo", "resnet", {}),
         ("poca", "simple", {}),
-        ("sac", "fully_connected", REPLAY | {"rnn": True, "cell_bypass": False, "burn_in": 1}),
+        ("sac", "fully_connected", AS_A_FILE | {"rnn": True, "cell_bypass": False, "burn_in": 1}),
         ("dqn", "nature_cnn", REPLAY | {"epsilon_frames": 500}),
     ],
 )

@@ -20,7 +20,7 @@ from trainers.training import collector
 
 slow = pytest.mark.slow
 REPLAY = {"hidden": [32], "lr": 1e-2, "gamma": 0.5, "batch_size": 64, "updates": 300}
-REPLAY |= {"updates_per_frame": 0.1, "prefill_steps": 300}
+REPLAY |= {"updates_per_frame": 0.1, "prefill_steps": 300, "anneal": False}
 GAIL = {"gail_weight": 1, "gail_lr": 1e-2, "reward_scale": 0, "reward_updates_per_frame": 0.1}
 POLE = "-e CartPole-v1 -c 2 --max-step 9 --set hidden=4 --set batch_size=4"
 POLE += " --set video_seconds=0 --set eval_episodes=0"

@@ -60,7 +60,9 @@ class Ring(gymnasium.Env):
             "gail", 1, {"overlap": True, "rnn": True, "memory_size": 4, "updates": 30}, marks=slow
         ),
         pytest.param("sac", 1, REPLAY | GAIL, marks=slow),
-        pytest.param("sac", -1, REPLAY | GAIL | {"overlap": True, "n_step": 2}, marks=slow),
+        pytest.param(
+            "sac", -1, REPLAY | GAIL | {"overlap": True, "n_step": 2, "alpha": 0.2}, marks=slow
+        ),
     ],
 )
 def test_it_goes_round_the_way_that_only_transitions_show(algorithm, way, settings, tmp_path):

@@ -79,6 +79,7 @@ def test_a_bonus_sets_the_scale_when_it_outweighs_the_reward():
         ("sql", {"alpha": 0.5}, False),
         ("sac", {"alpha": 0.5}, True),
         ("sac", {"alpha": 0.5, "tune_alpha": False}, False),
+        ("sac", {"gail_weight": 1, "demos": "a.npz"}, False),
         ("aoc", {"deliberation_cost": 0.1}, False),
     ],
 )

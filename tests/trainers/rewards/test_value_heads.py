@@ -79,7 +79,7 @@ REPLAY = {"updates": 400, "prefill_steps": 200, "batch_size": 64, "tau": 0.1}
         pytest.param("ppo", ON_POLICY | {"popart": True}, marks=pytest.mark.slow),
         pytest.param("poca", ON_POLICY, marks=pytest.mark.slow),
         pytest.param("sac", REPLAY | {"alpha": 1e-3, "tune_alpha": False}, marks=pytest.mark.slow),
-        pytest.param("td3", REPLAY, marks=pytest.mark.slow),
+        pytest.param("td3", REPLAY | {"normalize_rewards": False}, marks=pytest.mark.slow),
     ],
 )
 def test_the_policy_follows_a_signals_head_and_each_head_learns_its_value(
