@@ -98,7 +98,7 @@ def measure(library: str, algorithm: str, name: str, seed: int, **budget: Any) -
 
 def main() -> None:
     flags = docopt(__doc__)
-    limit = {"seconds": float(flags["SECONDS"])} if flags["SECONDS"] else {}
+    limit: dict[str, Any] = {"seconds": float(flags["SECONDS"])} if flags["SECONDS"] else {}
     run = flags["LIBRARY"], flags["ALGORITHM"], flags["TASK"], int(flags["SEED"])
     print("\n" + json.dumps(measure(*run, frames=int(flags["FRAMES"]), **limit)))
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import gymnasium
+import numpy as np
 from gymnasium import spaces
 from gymnasium.wrappers import FlattenObservation
 
@@ -34,7 +35,7 @@ class Task:
         env = gymnasium.make(self.id, disable_env_checker=True, **self.kwargs)
         if self.package == "minigrid.wrappers":  # the peer cannot read the mission's text
             env = package.ImgObsWrapper(package.OneHotPartialObsWrapper(env))
-            env.observation_space = spaces.Box(0, 1, env.observation_space.shape, "uint8")
+            env.observation_space = spaces.Box(0, 1, env.observation_space.shape, np.uint8)
             return FlattenObservation(env)
         is_dictionary = isinstance(env.observation_space, spaces.Dict)
         return FlattenObservation(env) if is_dictionary or self.memory else env
