@@ -14,6 +14,7 @@ from ..experience.expert import ExpertBuffer
 from ..experience.replay import ReplayBuffer
 from ..policies.exploration import ExplorationPolicy
 from ..setting_fields import fixed, setting
+from ..settings.networks import Activation
 from .base import Algorithm, Metrics, Spec, state_keys
 from .sac import SAC
 from .sql import SoftQ
@@ -72,9 +73,13 @@ class SQIL(Algorithm):
 
     @dataclass(frozen=True)
     class Settings(SoftQ.Settings, SAC.Settings):
-        alpha: float = 0.1
-        huber: float = 100.0
-        gamma: float = 0.98  # as Swamy et al. have it
+        alpha: float = 0.2
+        activation: Activation | None = None  # with continuous actions, normalization harms it
+        huber: float = 1.0
+        tau: float = 0.005
+        # Once the policy acts as the expert does, its own rows cancel half of the reward. With a
+        # longer horizon, the errors in Q outgrow what is left, and the policy collapses.
+        gamma: float = 0.9
         epsilon: float = 0.0
         epsilon_frames: int = 0
         balanced: bool = setting(True, "Weight expert and learner data equally, instead of by size")
@@ -127,7 +132,8 @@ class AdRIL(SQIL):
     @dataclass(frozen=True)
     class Settings(SQIL.Settings):
         PARENT = "sqil"
-        alpha: float = 0.4  # its rewards span twice as much, and change with every round
+        gamma: float = 0.98  # as its authors have it
+        tau: float = 0.02
         round_frames: int = setting(2000, "Frames per round of reward relabeling", 1)
 
         def round_after(self, frames: int) -> int:

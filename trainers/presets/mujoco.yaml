@@ -8,6 +8,7 @@
 HalfCheetah-*:
   a2c: {log_std: -1.3}  # with more noise, it settles for a gait that scores about 1,400
   off_policy: {hidden: [128, 128], updates_per_frame: 0.5, gamma: 0.98, lr: 2e-3, prefill_steps: 5000}
+  sac: {n_step: 1}
   td3: {tau: 0.02}
 Hopper-*:
   ppo: {gamma: 0.992, gae_lambda: 0.99, log_std: -0.8}
