@@ -50,11 +50,10 @@ class MixedReplayBuffer(ReplayBuffer):
     def _with_expert(self, own: Transitions) -> Transitions:
         settings = self._settings
         expert = self._expert.sample(len(own.rewards), settings.gamma)
+        rewards = settings.own_rewards(own.rewards, settings.round_after(self.frames))
         fraction = 0.5
         if not settings.balanced:
             fraction = len(self._expert) / (len(self._expert) + self.tape.decisions)
-        rewards = settings.own_rewards(own.rewards, settings.round_after(self.frames))
-        rewards = rewards * fraction / (1 - fraction)  # so that they can cancel the expert's
         expert = expert._replace(rewards=expert.rewards + 1, weights=2 * fraction * expert.weights)
         own = own._replace(rewards=rewards, weights=2 * (1 - fraction) * own.weights)
         batch: Transitions = concatenate(_masked_like(expert, own), _masked_like(own, expert))
@@ -74,7 +73,7 @@ class SQIL(Algorithm):
     @dataclass(frozen=True)
     class Settings(SoftQ.Settings, SAC.Settings):
         alpha: float = 0.2
-        activation: Activation | None = None  # with continuous actions, normalization harms it
+        activation: Activation | None = None
         huber: float = 1.0
         tau: float = 0.005
         # Once the policy acts as the expert does, its own rows cancel half of the reward. With a
@@ -132,16 +131,14 @@ class AdRIL(SQIL):
     @dataclass(frozen=True)
     class Settings(SQIL.Settings):
         PARENT = "sqil"
-        gamma: float = 0.98  # as its authors have it
-        tau: float = 0.02
         round_frames: int = setting(2000, "Frames per round of reward relabeling", 1)
 
         def round_after(self, frames: int) -> int:
             return frames // self.round_frames
 
         def own_rewards(self, rounds: Tensor, current: int) -> Tensor:
-            """-1 for past rounds. Each of k holds 1/k of those rows, so its total is -1/k."""
-            return -(rounds < current).float()
+            """-1/k for the rows of the k past rounds, and 0 for those of the current one."""
+            return (rounds < current) / -max(current, 1)
 
 
 def _base_algorithm(spec: Spec) -> type[SAC] | type[SoftQ]:

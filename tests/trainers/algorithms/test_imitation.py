@@ -282,17 +282,10 @@ def test_sqils_batches_are_half_the_experts_at_1_and_half_its_own_at_0():
 
 
 @pytest.mark.parametrize(("frames", "past"), [(5, 0), (15, 1), (45, 4)])
-def test_adril_penalizes_past_rounds_and_not_the_current_one(frames, past):
+def test_adril_relabels_each_of_k_past_rounds_with_minus_one_kth(frames, past):
     seen, batch = sample_batch("adril", frames, round_frames=10)
-    assert_close(batch.rewards, torch.where(seen < 0, 1, -(seen < 10 * past).float()))
-
-
-@pytest.mark.parametrize("balanced", [True, False])
-def test_each_of_adrils_k_past_rounds_cancels_a_kth_of_the_experts_reward(balanced):
-    seen, batch = sample_batch("adril", 40, round_frames=10, balanced=balanced, batch_size=2**14)
-    weighted = batch.weights * batch.rewards
-    rounds = [weighted[seen // 10 == past].sum() / weighted[seen < 0].sum() for past in range(4)]
-    assert rounds == pytest.approx([-1 / 4] * 4, abs=0.03)
+    own = (seen < 10 * past) / -max(past, 1)
+    assert_close(batch.rewards, torch.where(seen < 0, 1, own))
 
 
 def test_unbalanced_halves_are_weighted_by_their_sizes():
