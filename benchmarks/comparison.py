@@ -89,9 +89,7 @@ def compare(
     rows: Mapping[str, tuple[Workload, Sequence[str]]], rounds: int, busy: bool = False
 ) -> dict[tuple[str, str], float]:
     """Print each row's timings. Return troupe's speed over each other trainer's, by both names."""
-    needed = {"sb3_contrib"} | {"sbx" for _, others in rows.values() if "sbx" in others}
-    if not all(map(importlib.util.find_spec, needed)):
-        sys.exit("The peers are missing. Run: pip install -r benchmarks/requirements.txt")
+    require_peers("sb3_contrib", *("sbx" for _, others in rows.values() if "sbx" in others))
     print(f"| {' | '.join(_HEADINGS)} |\n" + "|---" * len(_HEADINGS) + "|")
     gains = {}
     for name, (work, others) in rows.items():
@@ -115,6 +113,11 @@ def compare(
                 f"| {name} | {trial.trainer} | {speed} | {ratio} | {peak} | {notes} |", flush=True
             )
     return gains
+
+
+def require_peers(*modules: str) -> None:
+    if not all(map(importlib.util.find_spec, modules)):
+        sys.exit("The peers are missing. Run: pip install -r benchmarks/requirements.txt")
 
 
 def choose(rows: Mapping[str, object], prefixes: Sequence[str]) -> list[str]:

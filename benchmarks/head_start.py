@@ -15,7 +15,7 @@ from docopt import docopt
 from trainers.checkpoint.run_folder import RunFolder
 from trainers.training.scores.summary import TRUSTED_EPISODES
 
-from .rows import FIRST_SEED, Attempt, Row
+from .rows import Attempt, Row
 
 STARTS = {"pretrained": "--load walker", "from nothing": ""}
 FRAMES = 2_300_000  # the preset's budget
@@ -37,7 +37,7 @@ def main() -> None:
     for name, start in STARTS.items():
         stops = f"--train-frame {FRAMES} --target-score {max(scores)} --set eval_episodes=0"
         row = Row(f"ppo/walker-curved/{name} to {max(scores):g}", flags=f"{start} {stops}")
-        runs.append(Attempt(row, FIRST_SEED, Path(flags["--store-dir"])))
+        runs.append(Attempt(row, 100, Path(flags["--store-dir"])))
         runs[-1].finish()
     print("| Return | From `walker` | From nothing |\n|---|---|---|")
     for score in scores:

@@ -17,7 +17,6 @@ import shlex
 import statistics
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
@@ -27,13 +26,12 @@ from docopt import docopt
 from matplotlib.figure import Figure
 
 import envs
-from envs.runtime.system import cores
 from trainers.demonstrations import reading
 from trainers.reports import plot
 from trainers.training.scores.episodes import EpisodeTracker
 
 from .results import number
-from .rows import ROOT, Row, attempts
+from .rows import ROOT, Row, attempts, finish_all
 
 ALGORITHMS = ("bc", "gail", "sqil", "adril", "advil")
 
@@ -125,16 +123,11 @@ def main() -> None:
         if (row := row_of(algorithm, task, files[line], int(flags["--seeds"])))
         and any(fnmatchcase(row.name.lower(), pattern.lower()) for pattern in flags["ROW"] or "*")
     }
-    pool = ThreadPoolExecutor(cores())
-    try:
-        for job in [pool.submit(attempt.finish) for seeds in runs.values() for attempt in seeds]:
-            job.result()
-    finally:
-        pool.shutdown(cancel_futures=True)
+    finish_all([attempt for seeds in runs.values() for attempt in seeds])
 
     means, stds = np.full((2, len(TASKS), len(ALGORITHMS)), np.nan)
     for cell, seeds in runs.items():
-        scores = [(attempt.metrics() or {})["score"] for attempt in seeds]
+        scores = [attempt.score for attempt in seeds]
         means[cell], stds[cell] = np.mean(scores), np.std(scores, ddof=len(scores) > 1)
     lines = sorted({line for line, _ in runs})
     randoms = {name: random_return(name) for name in {TASKS[line].env for line in lines}}

@@ -46,7 +46,7 @@ def without_actions(path: Path, store: Path, name: str) -> Path:
 
 def scores(task: Task, demos: Path, store: Path, seeds: int) -> str:
     flags = shlex.join(["--demos", str(demos), "--train-frame", str(task.frames["gail"])])
-    runs = attempts(Row(f"gail/{task.env}/{demos.stem}", seeds, flags=flags), store)
+    runs = attempts(Row(f"gail/{task.env}/{demos.stem}", seeds, flags=flags), store, 100)
     for run in runs:
         run.finish()
     return "; ".join(number((run.metrics() or {})["score"]) for run in runs)

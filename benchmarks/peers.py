@@ -27,15 +27,18 @@ def seconds(trial: Trial) -> float:
     return elapsed
 
 
-def make_env(trial: Trial) -> VecEnv:
+def vector_env(trial: Trial, seed: int = 0) -> VecEnv:
     work = trial.work
     if trial.vector == "envpool":
-        env = EnvPool(work.task_id, work.copies, trial.threads)
-    else:
-        multiprocessing.set_forkserver_preload([__name__])  # or each worker would import torch
-        kind = SubprocVecEnv if trial.vector == "subproc" else DummyVecEnv
-        task = Catch if work.env == PICTURES else work.task_id
-        env = make_vec_env(task, work.copies, seed=0, vec_env_cls=kind)
+        return EnvPool(work.task_id, work.copies, trial.threads, seed)
+    multiprocessing.set_forkserver_preload([__name__])  # or each worker would import torch
+    kind = SubprocVecEnv if trial.vector == "subproc" else DummyVecEnv
+    task = Catch if work.env == PICTURES else work.task_id
+    return make_vec_env(task, work.copies, seed=seed, vec_env_cls=kind)
+
+
+def make_env(trial: Trial) -> VecEnv:
+    work, env = trial.work, vector_env(trial)
     if work.env == PICTURES or work.updates_per_frame:
         return env
     return VecNormalize(env, norm_reward=False)
@@ -70,10 +73,10 @@ def make_model(trial: Trial) -> Any:
 class EnvPool(VecEnv):  # type: ignore[misc]
     """EnvPool behind the interface that SBX wants, with as little in between as it allows."""
 
-    def __init__(self, name: str, copies: int, threads: int) -> None:
+    def __init__(self, name: str, copies: int, threads: int, seed: int) -> None:
         import envpool  # which a GPU machine need not have
 
-        self._pool = envpool.make_gymnasium(name, num_envs=copies, num_threads=threads, seed=0)
+        self._pool = envpool.make_gymnasium(name, num_envs=copies, num_threads=threads, seed=seed)
         super().__init__(copies, self._pool.observation_space, self._pool.action_space)
 
     def reset(self) -> Any:

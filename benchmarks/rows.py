@@ -6,6 +6,7 @@ import shlex
 import subprocess
 import sys
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -14,9 +15,10 @@ from typing import Any
 import yaml
 
 from envs.mujoco.builtin.tasks import TASKS
+from envs.runtime.system import cores
 
 ROOT = Path(__file__).parents[1]
-FIRST_SEED = 100  # those below 10 are for tuning
+FIRST_SEED = 1000  # those below 10 are for tuning
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,10 @@ class Attempt:
         path = self.folder / "score.json"
         return json.loads(path.read_text()) if path.exists() else None
 
+    @property
+    def score(self) -> float:
+        return (self.metrics() or {})["score"]
+
     def finish(self) -> None:
         """Train on one core from any checkpoint, and then test."""
         if self.metrics():
@@ -75,12 +81,27 @@ class Attempt:
 
     def _troupe(self, arguments: list[str]) -> Any:
         place = ["-n", self.folder.name, "--store-dir", str(self.store.absolute()), "--json"]
-        command = [sys.executable, "run.py", *arguments, *place]
-        environ = {**os.environ, "LOKY_MAX_CPU_COUNT": "1"}
-        done = subprocess.run(command, cwd=ROOT, env=environ, capture_output=True, text=True)
-        if done.returncode:
-            sys.exit(f"{shlex.join(command)} failed:\n{done.stderr[-2000:]}")
-        return json.loads(done.stdout.splitlines()[-1])
+        return python("run.py", *arguments, *place, one_core=True)
+
+
+def python(*arguments: object, one_core: bool = False) -> Any:
+    """Run Python in the checkout, and return the last JSON object that it prints."""
+    command = [sys.executable, *map(str, arguments)]
+    environ = {**os.environ, "LOKY_MAX_CPU_COUNT": "1"} if one_core else None
+    done = subprocess.run(command, cwd=ROOT, env=environ, capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(f"{shlex.join(command)} failed:\n{done.stderr[-2000:]}")
+    return json.loads([line for line in done.stdout.splitlines() if line.startswith("{")][-1])
+
+
+def finish_all(runs: Sequence[Attempt]) -> None:
+    """One run on each core."""
+    pool = ThreadPoolExecutor(cores())
+    try:
+        for job in [pool.submit(run.finish) for run in runs]:
+            job.result()
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def matching(patterns: Sequence[str] = ()) -> list[Row]:

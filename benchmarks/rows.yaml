@@ -1,9 +1,5 @@
 # The rows of docs/results.md. Each trains with the task's preset and any `flags`.
 # `published` has figures of Tianshou, then of RL Zoo.
-ppo/Hopper-v5: {seeds: 3, published: [2609, 2410]}
-ppo/HalfCheetah-v5: {seeds: 3, published: [5784, 5819]}
-ppo/Walker2d-v5: {seeds: 3, published: [3589, 3479]}
-ppo/Ant-v5: {seeds: 3, published: [3258, 1327]}
 ppo/Swimmer-v5: {published: [67, 282]}
 ppo/Reacher-v5: {published: [-4.1]}
 ppo/InvertedPendulum-v5: {}
@@ -75,6 +71,10 @@ sac_v/Pendulum-v1: {seeds: 2, flags: --train-frame 3e4}
 tac/Pendulum-v1: {seeds: 2, flags: --train-frame 3e4}
 td3/HalfCheetah-v5: {flags: --train-frame 1.5e5}
 sac/HalfCheetah-v5: {flags: --train-frame 1.5e5}
+xqc/Walker2d-v5: {seeds: 3, flags: --train-frame 1e5}
+xqc/Humanoid-v5: {seeds: 3, flags: --train-frame 1e5}
+td7/HalfCheetah-v5: {flags: --train-frame 3e5}
+td7/Walker2d-v5: {flags: --train-frame 3e5}
 sac/stand_in: {flags: --train-frame 1e5}
 curl/Pendulum/from pixels:
   flags: &pixels -e benchmarks/pixels.py:Pendulum --config-file benchmarks/pixels.yaml

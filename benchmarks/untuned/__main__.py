@@ -14,8 +14,6 @@ time: the same command goes on from the runs that had finished.
 """
 
 import json
-import os
-import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -27,7 +25,7 @@ from docopt import docopt
 from envs.runtime.system import cores
 
 from ..results import number
-from ..rows import ROOT
+from ..rows import python
 from .aggregate import normalized, stratified_iqm
 from .tasks import FRAMES, HELD_OUT, TASKS, TUNING
 
@@ -50,12 +48,8 @@ class Seed(NamedTuple):
         arguments = [library, self.algorithm, self.task, str(self.seed), str(frames), *limit]
         path = self.store / f"{'-'.join(arguments)}.json"
         if not path.exists():
-            command = [sys.executable, "-m", "benchmarks.untuned.libraries", *arguments]
-            environ = {**os.environ, "LOKY_MAX_CPU_COUNT": "1"}
-            done = subprocess.run(command, cwd=ROOT, env=environ, capture_output=True, text=True)
-            if done.returncode:
-                sys.exit(f"{' '.join(arguments)} failed:\n{done.stderr[-2000:]}")
-            path.write_text(next(line for line in done.stdout.splitlines() if '"score"' in line))
+            result = python("-m", "benchmarks.untuned.libraries", *arguments, one_core=True)
+            path.write_text(json.dumps(result))
         return Run(**json.loads(path.read_text()))
 
     def compare(self) -> list[Run]:

@@ -77,21 +77,13 @@ def build_settings(group: Any, values: Mapping[str, Any]) -> Any:
         if weight in scheduled and own.get(f"{signal}_gamma") is not None:
             own[weight] = own[weight] or TINY  # its value head needs its bonuses, even if all are 0
     settings = group(**own, scheduled=tuple(scheduled), automatic=automatic)
-    settings = dataclasses.replace(settings, **_implied(settings, own, values.get("frames")))
+    implied = settings.for_budget(frames) if (frames := values.get("frames")) else {}
+    implied |= settings.implied_by(own.keys())
+    implied = {name: value for name, value in implied.items() if name not in own}
+    settings = dataclasses.replace(settings, **implied)
     if refused := scheduled.keys() & settings.constant_settings():
         raise _constant(scheduled[min(refused)].label)
     return settings
-
-
-def _implied(settings: Any, given: Mapping[str, Any], frames: float | None) -> dict[str, Any]:
-    """The defaults that other settings change."""
-    implied: dict[str, Any] = settings.for_budget(frames) if frames else {}
-    # A new discriminator's logits are noise near 0, which scaling would make as large as any.
-    if given.keys() & settings.in_reward_units() or given.get("gail_weight"):
-        implied["normalize_rewards"] = False
-    if given.get("her"):  # later actions were meant for the real goal, and bias a longer sum
-        implied["n_step"] = 1
-    return {name: value for name, value in implied.items() if name not in given}
 
 
 def follow(settings: Any, schedules: Mapping[str, Schedule], progress: float) -> None:

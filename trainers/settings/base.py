@@ -1,6 +1,6 @@
 """The settings that every algorithm has."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -45,6 +45,10 @@ class AlgorithmSettings(OptimizerSettings, ActingSettings):
     def for_budget(self, frames: float) -> dict[str, float]:
         """The defaults that differ in a run of so many frames."""
         return {}
+
+    def implied_by(self, given: Set[str]) -> dict[str, object]:
+        """The defaults that differ because of the settings that the user gave."""
+        return {"normalize_rewards": False} if given & self.in_reward_units() else {}
 
     def in_reward_units(self) -> set[str]:
         """The settings that users give in their reward's units, so it is then not normalized."""

@@ -1,5 +1,6 @@
 """The settings of algorithms that learn from a replay buffer."""
 
+from collections.abc import Set
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
@@ -49,6 +50,14 @@ class OffPolicy(ImitationSettings, RewardSettings, AlgorithmSettings):
     @property
     def imitates(self) -> bool:
         return bool(self.gail_weight or self.cloning)
+
+    def implied_by(self, given: Set[str]) -> dict[str, object]:
+        implied = super().implied_by(given)
+        if self.gail_weight:  # a new discriminator's logits are noise, which scaling would enlarge
+            implied["normalize_rewards"] = False
+        if self.her:  # later actions were meant for the real goal, and bias a longer sum
+            implied["n_step"] = 1
+        return implied
 
     @property
     def her_window(self) -> int:
