@@ -4,7 +4,7 @@ Usage:
   imitation [--seed N] [--seeds N] [--store-dir DIR] [--plot FILE] PILLBOX [ROW...]
 
 Options:
-  --seed N         The first seed. Those below 10 are for tuning. [default: 1000]
+  --seed N         The first seed. Those below 10 are for tuning. [default: 1004]
   --seeds N        For each row. [default: 2]
   --store-dir DIR  Where the runs and imitation.npz are kept. [default: save_model/imitation]
   --plot FILE      Where the comparison is drawn. [default: docs/imitation.png]

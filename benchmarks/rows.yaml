@@ -58,8 +58,16 @@ c51/CartPole-v1: {seeds: 2, flags: --train-frame 1e5}
 qrdqn/CartPole-v1: {seeds: 2, flags: --train-frame 1e5}
 iqn/CartPole-v1: {seeds: 2, flags: --train-frame 1e5}
 rainbow/CartPole-v1: {seeds: 2, flags: --train-frame 1e5}
-dddqn/LunarLander-v3: {flags: --train-frame 3e5}
-rainbow/LunarLander-v3: {flags: --train-frame 3e5}
+dqn/LunarLander-v3: &lander {flags: --train-frame 5e5}
+ddqn/LunarLander-v3: *lander
+dddqn/LunarLander-v3: *lander
+bootstrappeddqn/LunarLander-v3: *lander
+sql/LunarLander-v3: *lander
+maxsqn/LunarLander-v3: *lander
+c51/LunarLander-v3: *lander
+qrdqn/LunarLander-v3: *lander
+iqn/LunarLander-v3: *lander
+rainbow/LunarLander-v3: *lander
 
 ac/Pendulum-v1: {seeds: 2, flags: --train-frame 1e5}
 dpg/Pendulum-v1: {seeds: 2, flags: --train-frame 1e5}

@@ -1,7 +1,9 @@
 """Adversarial value-moment imitation (Swamy et al. 2021, arXiv 2103.03236).
 
-It uses Adam and a zero-centered gradient penalty, where the paper has optimistic Adam and holds
-the gradient's norm at 1.
+The defaults are those of the authors' code, pillbox, but with smaller networks and minibatches, and
+no orthogonal regularizer. The learning rates anneal, so they start at twice the authors' own.
+
+They also penalize a gradient that is too small. With one action, its sign could then never change.
 """
 
 from dataclasses import dataclass
@@ -17,7 +19,10 @@ from ..optim.adam import CRITIC_METRICS
 from ..policies.policy import Policy
 from ..setting_fields import setting
 from ..settings import CriticLayers, Offline
+from ..settings.networks import Activation
 from .base import Adam, Algorithm, Metrics, Spec, compilable, state_keys
+
+SLOPE = 0.4  # the largest norm of the critic's gradient that goes unpenalized
 
 
 class AdVIL(Algorithm):
@@ -25,13 +30,14 @@ class AdVIL(Algorithm):
 
     @dataclass(frozen=True)
     class Settings(CriticLayers, Offline):
-        lr: float = 3e-4
+        activation: Activation | None = "relu"
+        lr: float = 1.6e-5
         betas: tuple[float, float] = (0.5, 0.999)
         anneal: bool = True
-        critic_lr: float = setting(1e-3, "The critic's learning rate")
-        penalty: float = setting(0.5, "Weight of the critic's gradient penalty")
+        critic_lr: float = setting(1.6e-3, "The critic's learning rate")
+        penalty: float = setting(10.0, "Weight of the critic's gradient penalty")
         gap_weight: float = setting(0.2, "Weight of the squared error from the expert's action")
-        DEFAULT_UPDATES = 4000
+        DEFAULT_UPDATES = 100_000
 
     Buffer = OfflineBuffer
     STATE = state_keys("generator", "policy", "discriminator", "optimizer", "critic_optimizer")
@@ -42,7 +48,7 @@ class AdVIL(Algorithm):
         self.settings, self.generator = settings, generator
         self.policy = Policy(spec, settings, generator)
         self.discriminator = Discriminator(
-            spec, settings.for_critics(), spec.one_hot_width, generator
+            spec, settings.for_critics(), spec.one_hot_width, generator, 1, settings.activation
         )
         self.optimizer = Adam(self.policy, self.actor_loss, settings)
         self.critic_optimizer = Adam(self.discriminator, self.critic_loss, settings)
@@ -63,7 +69,8 @@ class AdVIL(Algorithm):
             own, expert = self._actions(batch)
         gap = (self._cost(batch, own) - self._cost(batch, expert)).mean()
         interpolated = batch.inputs.extended(own.lerp(expert, mix))
-        _, penalties = self.discriminator.with_gradient_penalty(interpolated)
+        _, squared_slopes = self.discriminator.with_gradient_penalty(interpolated)
+        penalties = ((squared_slopes + 1e-12).sqrt() - SLOPE).relu().square()
         return self.settings.penalty * penalties.mean() - gap, gap
 
     @compilable

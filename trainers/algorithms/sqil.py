@@ -1,6 +1,6 @@
 """Soft Q imitation learning (Reddy et al. 2020, arXiv 1905.11108), and AdRIL (2103.03236)."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,14 +14,13 @@ from ..experience.expert import ExpertBuffer
 from ..experience.replay import ReplayBuffer
 from ..policies.exploration import ExplorationPolicy
 from ..setting_fields import fixed, setting
-from ..settings.networks import Activation
 from .base import Algorithm, Metrics, Spec, state_keys
 from .sac import SAC
 from .sql import SoftQ
 
 
 class MixedReplayBuffer(ReplayBuffer):
-    """Half of each batch is the expert's, with reward 1. The settings relabel the other half.
+    """Half of each batch is the expert's. The settings give the rewards of both halves.
 
     In place of the environment's reward, it stores the round in which a row was collected.
     """
@@ -50,11 +49,11 @@ class MixedReplayBuffer(ReplayBuffer):
     def _with_expert(self, own: Transitions) -> Transitions:
         settings = self._settings
         expert = self._expert.sample(len(own.rewards), settings.gamma)
-        rewards = settings.own_rewards(own.rewards, settings.round_after(self.frames))
         fraction = 0.5
         if not settings.balanced:
             fraction = len(self._expert) / (len(self._expert) + self.tape.decisions)
-        expert = expert._replace(rewards=expert.rewards + 1, weights=2 * fraction * expert.weights)
+        paid, rewards = settings.rewards(own.rewards, settings.round_after(self.frames), fraction)
+        expert = expert._replace(rewards=expert.rewards + paid, weights=2 * fraction * expert.weights)
         own = own._replace(rewards=rewards, weights=2 * (1 - fraction) * own.weights)
         batch: Transitions = concatenate(_masked_like(expert, own), _masked_like(own, expert))
         return batch.with_absorbing_states(settings.gamma)
@@ -72,13 +71,15 @@ class SQIL(Algorithm):
 
     @dataclass(frozen=True)
     class Settings(SoftQ.Settings, SAC.Settings):
-        alpha: float = 0.2
-        activation: Activation | None = None
-        huber: float = 1.0
-        tau: float = 0.005
-        # Once the policy acts as the expert does, its own rows cancel half of the reward. With a
-        # longer horizon, the errors in Q outgrow what is left, and the policy collapses.
-        gamma: float = 0.9
+        # These six are SAC's in pillbox, the code of Swamy et al.
+        hidden: tuple[int, ...] = (256, 256)
+        batch_size: int = 256
+        updates_per_frame: float = 1.0
+        lr: float = 7.3e-4
+        gamma: float = 0.98
+        tau: float = 0.02
+        alpha: float = 0.1
+        huber: float = 100.0  # values reach 50, and a terminal row's error must count in full
         epsilon: float = 0.0
         epsilon_frames: int = 0
         balanced: bool = setting(True, "Weight expert and learner data equally, instead of by size")
@@ -96,6 +97,10 @@ class SQIL(Algorithm):
         shaping: float = fixed(0.0)
         group_reward: float = fixed(0.0)
 
+        def implied_by(self, given: Set[str]) -> dict[str, object]:
+            automatic = (*self.automatic, *{"activation"} - {*given})
+            return super().implied_by(given) | {"automatic": tuple(dict.fromkeys(automatic))}
+
         def constant_settings(self) -> set[str]:
             return {*super().constant_settings(), *self.BUFFER_SETTINGS}
 
@@ -106,9 +111,12 @@ class SQIL(Algorithm):
         def round_after(self, frames: int) -> int:
             return 0
 
-        def own_rewards(self, rounds: Tensor, current: int) -> Tensor:
-            """The rewards [B] of the learner's rows, which were collected in these rounds."""
-            return torch.zeros_like(rounds)
+        def rewards(self, rounds: Tensor, current: int, share: float) -> tuple[float, Tensor]:
+            """The reward of the expert's rows, and those [B] of the learner's from these rounds.
+
+            The expert's rows have that `share` of the loss.
+            """
+            return 1.0, torch.zeros_like(rounds)
 
     Buffer = MixedReplayBuffer
     STATE = state_keys("learner", "policy")
@@ -131,14 +139,19 @@ class AdRIL(SQIL):
     @dataclass(frozen=True)
     class Settings(SQIL.Settings):
         PARENT = "sqil"
-        round_frames: int = setting(2000, "Frames per round of reward relabeling", 1)
+        balanced: bool = False
+        round_frames: int = setting(1250, "Frames per round of reward relabeling", 1)
 
         def round_after(self, frames: int) -> int:
             return frames // self.round_frames
 
-        def own_rewards(self, rounds: Tensor, current: int) -> Tensor:
-            """-1/k for the rows of the k past rounds, and 0 for those of the current one."""
-            return (rounds < current) / -max(current, 1)
+        def rewards(self, rounds: Tensor, current: int, share: float) -> tuple[float, Tensor]:
+            """The past rounds together cancel the expert's reward, and the current one has 0.
+
+            So each of k past rounds has a total weight of -1/k. The larger reward is 1.
+            """
+            larger = max(share, 1 - share)
+            return (1 - share) / larger, (rounds < current) * (-share / larger)
 
 
 def _base_algorithm(spec: Spec) -> type[SAC] | type[SoftQ]:

@@ -82,7 +82,8 @@ def require_same_networks(config: BehaviorConfig, stored: Stored) -> None:
     unused = () if settings.rnn else ("cell", "memory_size", "cell_bypass")
     for setting in structural_settings(stored):
         if setting not in unused and hasattr(settings, setting):
-            require_same(setting, getattr(settings, setting), stored)
+            value = AUTO if setting in settings.automatic else getattr(settings, setting)
+            require_same(setting, value, stored)
     if settings.normalize_at == "after":  # where the statistics are part of the network
         require_same("normalize", settings.normalize, stored)
 

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from ..batches import Inputs
 from ..contract import Sensor, Spec
 from ..settings import NetworkSettings
+from ..settings.networks import Activation
 from .network import Network
 
 _ENCODERS = ("encoder", "visual_encoder", "visual_features", "goal_conditioning")
@@ -23,11 +24,13 @@ class Discriminator(nn.Module):
         action_width: int,
         generator: torch.Generator,
         outputs: int = 1,
+        activation: Activation | None = None,
     ) -> None:
         super().__init__()
         sensors = {**spec.observations, "": Sensor((action_width,))}
         encoders = {name: getattr(settings, name) for name in _ENCODERS}
-        plain = NetworkSettings(settings.hidden or NetworkSettings.hidden, **encoders)
+        hidden = settings.hidden or NetworkSettings.hidden
+        plain = NetworkSettings(hidden, activation=activation, **encoders)
         self.network = Network(replace(spec, observations=sensors), plain, outputs, 1.0, generator)
 
     def forward(self, pairs: Inputs) -> Tensor:

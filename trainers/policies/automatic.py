@@ -7,6 +7,7 @@ returns cover. Up to `FEW_ACTIONS`, each setting has its usual value.
 import math
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -22,10 +23,17 @@ SHORTEST, USUAL = 40.0, 100.0  # horizons, 1 / (1 - gamma)
 GROWTH = 0.6, 0.85  # the part of the budget over which a short horizon grows to the usual one
 
 
-def by_actions(names: Iterable[str], spec: Spec) -> dict[str, float]:
-    """Less noise on each of many actions, and a larger KL for all of them together."""
+def by_actions(names: Iterable[str], spec: Spec) -> dict[str, Any]:
+    """Less noise on each of many actions, and a larger KL for all of them together.
+
+    In imitation, layer normalization steadies a Q-network, and harms an actor-critic.
+    """
     excess = _excess(spec)
-    values = {"log_std": -0.7 - math.log(excess) / 3, "adapt_kl": 0.02 * math.sqrt(excess)}
+    values = {
+        "log_std": -0.7 - math.log(excess) / 3,
+        "adapt_kl": 0.02 * math.sqrt(excess),
+        "activation": "relu" if spec.continuous else "normalized_relu",
+    }
     return {name: values[name] for name in names if name in values}
 
 

@@ -1,14 +1,11 @@
 CartPole-*:
   frames: 2e5
-  advil: {lr: 1e-3, critic_lr: 3e-3}
 Pendulum-*:
   off_policy: {hidden: [64, 64], gamma: 0.98, batch_size: 128, updates_per_frame: 0.5}
   gail: {gamma: 0.9, lr: 1e-3}
-  sqil: {gamma: 0.9}
-LunarLander-*:
-  sqil: {dueling: true}
+  sqil: {gamma: 0.9, tau: 0.005, lr: 1e-3}  # or the policy loses what it has learned
 HalfCheetahBulletEnv-*:
-  sqil: {hidden: [128, 128], updates_per_frame: 0.4}
+  sqil: {copies: 2, normalize: false}
 "MiniGrid-*": &grid
   normalize: false  # observations are one-hot, so a rare feature would become a huge number
   ppo: {entropy: 0.01, epochs: 4, lr: 1e-3}

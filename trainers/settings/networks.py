@@ -5,8 +5,8 @@ from typing import Literal, Self
 
 from ..setting_fields import TINY, fixed, setting, structural
 
-AUTO = "auto"  # in place of a number that `policies.automatic` chooses
-MAY_BE_AUTO = ("log_std", "gamma", "gae_lambda", "reward_clip", "adapt_kl")
+AUTO = "auto"  # in place of a value that `policies.automatic` chooses
+MAY_BE_AUTO = ("log_std", "gamma", "gae_lambda", "reward_clip", "adapt_kl", "activation")
 Activation = Literal["tanh", "relu", "normalized_relu", "swish", "elu"]
 VisualEncoder = Literal["simple", "nature_cnn", "resnet", "match3", "fully_connected"]
 

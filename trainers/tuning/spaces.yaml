@@ -87,6 +87,7 @@ td7: {action_noise: *noise}
 sqil:
   alpha: {low: 0.02, high: 1, log: true}
 adril:
-  round_frames: [500, 2000, 8000]
+  round_frames: [500, 1250, 5000]
 advil:
+  lr: {low: 5e-6, high: 1e-4, log: true}
   critic_lr: {low: 3e-4, high: 1e-2, log: true}

@@ -20,6 +20,7 @@ from trainers.demonstrations import npz, reading
 from trainers.demonstrations.episodes import Demonstrations
 from trainers.demonstrations.recorder import Recorder
 from trainers.experience.expert import ExpertBuffer
+from trainers.networks.mlp import MLP
 from trainers.rewards.gail import GAILReward
 from trainers.training.collector import LocalCollector, OfflineCollector
 from trainers.training.trainer import Trainer
@@ -77,6 +78,25 @@ def test_it_matches_an_expert_whose_agents_act_on_different_ticks(algorithm, con
     env = Masked(continuous, (2, 3), PACES)
     demos = write(tmp_path / "a.npz", env, echo(continuous, 2))
     assert score(learn(env, algorithm, demos), env) > 4.2  # ignoring the observations earns 2.5
+
+
+@pytest.mark.parametrize(
+    ("continuous", "given", "activation"),
+    [(1, {}, "relu"), (0, {}, "normalized_relu"), (0, {"activation": None}, "relu")],
+)
+def test_sqils_activation_follows_its_actions_in_every_use(continuous, given, activation, tmp_path):
+    env = Masked(continuous, (2, 3), PACES)
+    demos, run = write(tmp_path / "a.npz", env, echo(continuous, 2)), tmp_path / "run"
+    place = {"name": run.name, "store_dir": tmp_path}
+    first = learn(env, "sqil", demos, updates=2, **place, **given).policy
+    policies = [
+        first,
+        trainers.load(run),
+        learn(env, "sqil", demos, updates=1, load=run).policy,
+        learn(env, "sqil", demos, updates=3, resume=True, **place).policy,
+    ]
+    for policy in policies:
+        assert {it._activation for it in policy.modules() if isinstance(it, MLP)} == {activation}
 
 
 class Noise(Echo):
@@ -220,13 +240,13 @@ def test_the_likeliest_actions_are_the_typical_ones(head):
 
 
 def test_without_its_cloning_term_advils_critic_alone_moves_the_policy_to_the_expert():
-    imitator = build("advil", spec(1, 1), hidden=(16,), gap_weight=0, lr=3e-3, critic_lr=1e-2)
-    episode = Episode([np.zeros((9, 1), "f")], np.full((8, 1), 0.6, "f"), False)
+    imitator = build("advil", spec(1, 1), hidden=(16,), gap_weight=0, lr=1e-3, critic_lr=3e-2)
+    episode = Episode([np.ones((9, 1), "f")], np.full((8, 1), 0.6, "f"), False)
     expert = expert_buffer([episode], imitator.policy)
-    assert abs(imitator.policy.act([0])[0]) < 0.01
-    for step in range(200):
-        imitator.update(OfflineBatch(expert.sample(8)), step / 200)
-    assert imitator.policy.act([0])[0] == pytest.approx(0.6, abs=0.05)
+    assert abs(imitator.policy.act([1])[0]) < 0.05
+    for step in range(400):
+        imitator.update(OfflineBatch(expert.sample(8)), step / 400)
+    assert imitator.policy.act([1])[0] == pytest.approx(0.6, abs=0.05)
 
 
 def gail_rewards(ends, own_ends):
@@ -274,7 +294,7 @@ def sample_batch(name, frames, ends=False, **settings):
 
 def test_sqils_batches_are_half_the_experts_at_1_and_half_its_own_at_0():
     seen, batch = sample_batch("sqil", 35)
-    assert (seen < 0).sum() == len(seen) / 2 == 64
+    assert (seen < 0).sum() == len(seen) / 2 == 128
     assert torch.equal(batch.rewards, (seen < 0).float())
     assert sample_batch("sqil", 35, ends=True)[1].rewards.unique().tolist() == pytest.approx(
         [0, 10]
@@ -282,10 +302,16 @@ def test_sqils_batches_are_half_the_experts_at_1_and_half_its_own_at_0():
 
 
 @pytest.mark.parametrize(("frames", "past"), [(5, 0), (15, 1), (45, 4)])
-def test_adril_relabels_each_of_k_past_rounds_with_minus_one_kth(frames, past):
-    seen, batch = sample_batch("adril", frames, round_frames=10)
-    own = (seen < 10 * past) / -max(past, 1)
-    assert_close(batch.rewards, torch.where(seen < 0, 1, own))
+def test_adril_penalizes_past_rounds_as_much_however_many_there_are(frames, past):
+    seen, batch = sample_batch("adril", frames, round_frames=10, balanced=True)
+    assert_close(batch.rewards, torch.where(seen < 0, 1, -1.0 * (seen < 10 * past)))
+
+
+@pytest.mark.parametrize("frames", [5, 45])
+def test_adrils_past_rounds_cancel_the_experts_reward_whatever_their_size(frames):
+    seen, batch = sample_batch("adril", frames, round_frames=5)
+    assert (batch.rewards * batch.weights).sum() == pytest.approx(0, abs=1e-4)
+    assert batch.rewards[seen < 0].unique().tolist() == [1]
 
 
 def test_unbalanced_halves_are_weighted_by_their_sizes():

@@ -189,7 +189,7 @@ def test_critics_have_their_own_layers_and_the_policys_activation(name):
 
     assert (7, "elu") in first_layers(algorithm.policy)
     for network, _ in critics(algorithm):
-        assert (11, "tanh" if name == "advil" else "elu") in first_layers(network)
+        assert (11, "elu") in first_layers(network)
         assert all(
             layer.out_features != 7 for layer in network.modules() if type(layer) is nn.Linear
         )
