@@ -7,7 +7,7 @@ Options:
   --seed N         The first seed. Those below 10 are for tuning. [default: 1004]
   --seeds N        For each row. [default: 2]
   --store-dir DIR  Where the runs and imitation.npz are kept. [default: save_model/imitation]
-  --plot FILE      Where the comparison is drawn. [default: docs/imitation.png]
+  --plot FILE      Where the comparison is drawn. [default: docs/results/imitation.png]
 
 PILLBOX is the folder `experts` of github.com/gkswamy98/pillbox. A ROW is a pattern such as
 "bc/*" or "*/CartPole-v1/3". Stop it at any time: the same command resumes from there.

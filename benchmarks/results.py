@@ -1,4 +1,4 @@
-"""Train and test the rows of docs/results.md, one run on each core, and print them.
+"""Train and test the rows of docs/results/algorithms.md, one run on each core, and print them.
 
 Usage:
   results [--store-dir DIR] [--seed N] [--plot FILE] [ROW...]
@@ -8,7 +8,7 @@ Options:
   --seed N         The first seed. Those below 10 are for tuning. [default: 1000]
   --plot FILE      Also draw the rows' learning curves to a PNG, with a panel for each task.
 
-A ROW is a name in benchmarks/rows.yaml, such as ppo/Hopper-v5, or a pattern such as "trpo/*". By
+A ROW is a name in benchmarks/rows.yaml, such as trpo/Hopper-v5, or a pattern such as "trpo/*". By
 default, all are run. Stop it at any time: the same command resumes from the runs' checkpoints. To
 run a row afresh, delete its folders.
 """

@@ -1,4 +1,4 @@
-"""Train legged robots and motion clips, each on one core, and print their rows of docs/results.md.
+"""Train legged robots and motion clips, each on one core, and print their results.
 
 Usage:
   robots [--store-dir DIR] [--seed N] [--flags TEXT] FILE...

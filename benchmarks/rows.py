@@ -1,4 +1,4 @@
-"""The rows of docs/results.md: training one seed of a row, and scoring it."""
+"""The rows of docs/results/algorithms.md: training one seed of a row, and scoring it."""
 
 import json
 import os

@@ -1,4 +1,4 @@
-# The rows of docs/results.md. Each trains with the task's preset and any `flags`.
+# The rows of docs/results/algorithms.md. Each trains with the task's preset and any `flags`.
 # `published` has figures of Tianshou, then of RL Zoo.
 ppo/Swimmer-v5: {published: [67, 282]}
 ppo/Reacher-v5: {published: [-4.1]}

@@ -1,4 +1,4 @@
-"""Make pretrained policies from PPO's rows of docs/results.md, and print their README's lines.
+"""Make pretrained policies with PPO, and print their README's lines.
 
 Usage:
   ship [--store-dir DIR] NAME...
@@ -6,7 +6,8 @@ Usage:
 Options:
   --store-dir DIR  Where `benchmarks.results` keeps its runs. [default: save_model/results]
 
-A NAME is a task, such as Hopper-v5. What ships is its first seed's final policy, not a best one.
+A NAME is a task, such as Hopper-v5. It trains with any flags of its row in benchmarks/rows.yaml.
+What ships is its first seed's final policy, not a best one.
 """
 
 import re
@@ -20,7 +21,7 @@ from trainers.checkpoint.format import Checkpoint
 from trainers.checkpoint.run_folder import RunFolder
 
 from .results import number
-from .rows import attempts, matching
+from .rows import Row, attempts, matching
 
 
 def weights_of(checkpoint: Checkpoint, info: str) -> Checkpoint:
@@ -36,7 +37,9 @@ def weights_of(checkpoint: Checkpoint, info: str) -> Checkpoint:
 
 def main() -> None:
     flags = docopt(__doc__)
-    for row in matching([f"ppo/{name}" for name in flags["NAME"]]):
+    listed = {row.name: row for row in matching()}
+    for task in flags["NAME"]:
+        row = listed.get(f"ppo/{task}") or Row(f"ppo/{task}")
         attempt = attempts(row, Path(flags["--store-dir"]))[0]
         attempt.finish()
         command = shlex.join(["python", "run.py", *row.arguments(attempt.seed)])

@@ -18,7 +18,7 @@ from tests.trainers.config.test_trainer_file import FILES
 ROOT = Path(__file__).parents[1]
 DOCS = [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]
 PAGES = {path.relative_to(ROOT).as_posix(): path.read_text("utf-8") for path in DOCS}
-del PAGES["docs/results.md"], PAGES["docs/extending.md"]  # which their own tests run
+del PAGES["docs/results/algorithms.md"], PAGES["docs/extending.md"]  # which their own tests run
 NEEDS = {"mpe2.": "mpe2", "pettingzoo.": "pettingzoo", "--ray": "ray"}
 NEEDS |= {"envpool:": "envpool", "Pong": "ale_py", "acro": "optuna"}
 

@@ -20,9 +20,9 @@ import tempfile
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from docopt import docopt
 
@@ -60,38 +60,43 @@ def troupe(task: str, seed: int) -> Timing:
         return Timing(time.perf_counter() - start, end["frames"], end["frames"] < FRAMES)
 
 
-def peer(library: str, task: str, seed: int, has_ours: bool, seconds: float) -> Timing:
-    setup: tuple[object, ...] = 1, "dummy"  # RL Zoo's settings have one copy
+def peer(library: str, task: str, seed: int, store: Path, has_ours: bool, seconds: float) -> Timing:
+    # RL Zoo's settings have one copy, and minibatches too small for a second thread.
+    setup: Sequence[object] = 1, "envpool" if library == "sbx" else "dummy"
     if has_ours:
         config = merge(task, "mujoco", [Layer({"frames": FRAMES})])
         ours = asdict(config.settings) | {"copies": config.run.copies}
-        variant = _fastest(library)
-        setup = variant.threads, variant.vector, json.dumps(ours)
+        setup = *stored(store / f"{library}.json", partial(_fastest, library)), json.dumps(ours)
     start, deadline = time.perf_counter(), time.time() + seconds
     end = python("-m", "benchmarks.race.peer", library, task, seed, deadline, *setup)
     note = "" if has_ours else " (Zoo)"
     return Timing(time.perf_counter() - start, end["frames"], end["reached"], note)
 
 
-@cache
-def _fastest(library: str) -> Trial:
+def _fastest(library: str) -> tuple[int, str]:
+    """Its best thread count and vector environment, in short trials on Hopper."""
     with trainer_processes() as timer:
-        return fastest_variant(Trial(library, replace(HOPPER, updates=24)), timer)
+        best = fastest_variant(Trial(library, replace(HOPPER, updates=24)), timer)
+    return best.threads, best.vector
 
 
-def stored(path: Path, run: Callable[[], Timing]) -> Timing:
+def stored(path: Path, run: Callable[[], Sequence[object]]) -> Any:
     if not path.exists():
         path.write_text(json.dumps(run()))
-    return Timing(*json.loads(path.read_text()))
+    return json.loads(path.read_text())
 
 
 def one_seed(task: str, seed: int, store: Path) -> list[Timing]:
     """troupe's time, and each peer's better one."""
-    timings = [stored(store / f"troupe-{task}-{seed}.json", partial(troupe, task, seed))]
+
+    def timed(name: str, run: Callable[[], Timing]) -> Timing:
+        return Timing(*stored(store / f"{name}-{task}-{seed}.json", run))
+
+    timings = [timed("troupe", partial(troupe, task, seed))]
     for library in PEERS:
-        run, name = partial(peer, library, task, seed), f"{library}-{task}-{seed}"
-        first = stored(store / f"{name}-ours.json", partial(run, True, math.inf))
-        second = stored(store / f"{name}-zoo.json", partial(run, False, first.to_target))
+        run = partial(peer, library, task, seed, store)
+        first = timed(f"{library}-ours", partial(run, True, math.inf))
+        second = timed(f"{library}-zoo", partial(run, False, first.to_target))
         timings.append(min(first, second, key=lambda timing: timing.to_target))
     return timings
 
@@ -101,14 +106,14 @@ def line(task: str, seeds: Sequence[Sequence[Timing]]) -> str:
     libraries = [*zip(*seeds, strict=True)]
     ours, *theirs = (statistics.median(run.to_target for run in runs) for runs in libraries)
     ratios = [other / ours for other in theirs]
-    gains = " / ".join(f"{ratio:.1f}x" if 0 < ratio < math.inf else "none" for ratio in ratios)
+    gains = " / ".join(f"{ratio:.1f}x" if 0 < ratio < math.inf else "undefined" for ratio in ratios)
     cells = ["; ".join(map(str, runs)) for runs in libraries]
     return f"| {' | '.join([task, f'{TARGETS[task]:,}', *cells, gains])} |"
 
 
 def main() -> None:
     flags = docopt(__doc__)
-    require_peers("stable_baselines3", "sbx", "envpool")
+    require_peers("sb3_contrib", "sbx", "envpool")
     (store := Path(flags["--store-dir"])).mkdir(parents=True, exist_ok=True)
     seeds = range(first := int(flags["--seed"]), first + int(flags["--seeds"]))
     print(f"| Task | Target | troupe | {' | '.join(PEERS.values())} | Ratio of the medians |")

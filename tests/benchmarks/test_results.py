@@ -9,7 +9,7 @@ from benchmarks import pixels, results, rows
 from tests.trainers.command.test_runs import column
 from trainers.command import flags, plan
 
-PAGE = (rows.ROOT / "docs/results.md").read_text("utf-8")
+PAGE = (rows.ROOT / "docs/results/algorithms.md").read_text("utf-8")
 
 
 @pytest.mark.parametrize("row", rows.matching(), ids=lambda row: row.name)

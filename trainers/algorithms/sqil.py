@@ -53,7 +53,9 @@ class MixedReplayBuffer(ReplayBuffer):
         if not settings.balanced:
             fraction = len(self._expert) / (len(self._expert) + self.tape.decisions)
         paid, rewards = settings.rewards(own.rewards, settings.round_after(self.frames), fraction)
-        expert = expert._replace(rewards=expert.rewards + paid, weights=2 * fraction * expert.weights)
+        expert = expert._replace(
+            rewards=expert.rewards + paid, weights=2 * fraction * expert.weights
+        )
         own = own._replace(rewards=rewards, weights=2 * (1 - fraction) * own.weights)
         batch: Transitions = concatenate(_masked_like(expert, own), _masked_like(own, expert))
         return batch.with_absorbing_states(settings.gamma)

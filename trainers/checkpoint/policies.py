@@ -1,6 +1,7 @@
 """Rebuilding a policy from a checkpoint's settings, and checking that stored weights fit."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -68,7 +69,7 @@ def require_same(setting: str, value: object, stored: Stored) -> None:
         )
 
 
-def require_same_networks(config: BehaviorConfig, stored: Stored) -> None:
+def require_same_networks(config: BehaviorConfig, stored: Stored, spec: Spec) -> None:
     """On-policy and offline algorithms can take over each other's policies. Others cannot."""
     settings, theirs = config.settings, stored["algorithm"]
     build, group = algorithms.policy_of(stored)
@@ -79,11 +80,15 @@ def require_same_networks(config: BehaviorConfig, stored: Stored) -> None:
             f"The checkpoint is of {plugins.short(theirs)}, whose networks "
             f"{plugins.short(config.algorithm)} cannot use. Leave the algorithm unset."
         )
+    settings = replace(settings, **automatic.by_actions(settings.automatic, spec))
+    stored = {
+        **stored,
+        **automatic.by_actions([key for key in stored if stored[key] == AUTO], spec),
+    }
     unused = () if settings.rnn else ("cell", "memory_size", "cell_bypass")
     for setting in structural_settings(stored):
         if setting not in unused and hasattr(settings, setting):
-            value = AUTO if setting in settings.automatic else getattr(settings, setting)
-            require_same(setting, value, stored)
+            require_same(setting, getattr(settings, setting), stored)
     if settings.normalize_at == "after":  # where the statistics are part of the network
         require_same("normalize", settings.normalize, stored)
 

@@ -8,7 +8,7 @@ from ..checkpoint.format import Checkpoint
 from ..checkpoint.policies import require_same, require_same_networks
 from ..checkpoint.run_folder import RunFolder
 from ..config.schema import OTHERS, Config
-from ..contract import Source, UserError, is_unnamed
+from ..contract import Source, Spec, UserError, is_unnamed
 from ..demonstrations.episodes import Demonstrations
 from ..errors import require_extra
 from ..settings import OffPolicy
@@ -24,7 +24,7 @@ def require_compatible(flags: Request, config: Config, env: Source, start: Check
         new, stored = config.behavior(behavior), start.settings(behavior)
         if flags.resume or flags.tests:
             require_same("algorithm", new.algorithm, stored)
-        require_same_networks(new, stored)
+        require_same_networks(new, stored, Spec.from_data(start.behaviors[behavior]["spec"]))
         if not flags.resume:
             continue
         if new.settings.FAMILY == OffPolicy.FAMILY and "prioritized" in stored:

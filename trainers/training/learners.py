@@ -268,7 +268,7 @@ class Learners(dict[str, Learner]):
         require_fit(stored_spec, behavior, spec)
         learner = self._build(behavior, unity.in_scene(stored_spec, spec), team)
         own, settings = self._config.behavior(behavior), pretrained.settings(name)
-        require_same_networks(own, settings)
+        require_same_networks(own, settings, stored_spec)
         learner.frames = scene.first_frame(pretrained.behaviors[name])
         scene.warn_of_new_critic(behavior, pretrained.behaviors[name], own.settings)
         saved = self._adapted(pretrained.behaviors[name]["state"], settings, behavior, learner)

@@ -76,9 +76,7 @@ ma_td3: *ddpg
 sac: &sac
   tau: *tau
   alpha: {low: 0.002, high: 0.1, log: true}
-sac_v:
-  tau: *tau
-  alpha: {low: 0.02, high: 1, log: true}  # a given one is in the reward's own units
+sac_v: *sac
 tac: *sac
 curl: *sac
 xqc: *sac

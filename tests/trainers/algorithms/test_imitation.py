@@ -95,6 +95,10 @@ def test_sqils_activation_follows_its_actions_in_every_use(continuous, given, ac
         learn(env, "sqil", demos, updates=1, load=run).policy,
         learn(env, "sqil", demos, updates=3, resume=True, **place).policy,
     ]
+    if not given:
+        policies.append(
+            learn(env, "sqil", demos, updates=1, load=run, activation=activation).policy
+        )
     for policy in policies:
         assert {it._activation for it in policy.modules() if isinstance(it, MLP)} == {activation}
 

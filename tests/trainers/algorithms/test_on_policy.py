@@ -95,6 +95,14 @@ def test_trpo_never_exceeds_its_kl_bound(bound):
     assert any(0 < share < 1 for share in shares)
 
 
+@pytest.mark.parametrize("name", ["npg", "trpo"])
+@pytest.mark.parametrize(("anneal", "share"), [(True, 0.25), (False, 1)])
+def test_the_trust_region_shrinks_with_the_budget(name, anneal, share):
+    algorithm, rollout, _ = tiny(name, max_kl=1e-3, damping=1e-3, anneal=anneal)
+    kl = algorithm.update(rollout, 0.75)["kl"]
+    assert 0.5 * share < kl / 1e-3 < 1.1 * share
+
+
 def test_trpo_refuses_a_step_that_meets_the_kl_bound_but_lowers_the_objective(monkeypatch):
     monkeypatch.setattr(
         "trainers.algorithms.npg.natural_step", lambda gradient, *_: -0.01 * gradient
