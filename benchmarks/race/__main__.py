@@ -53,7 +53,7 @@ class Timing(NamedTuple):
 
 def troupe(task: str, seed: int) -> Timing:
     flags = "-e", task, "--seed", seed, "--train-frame", FRAMES, "--json"
-    settings = "callbacks=benchmarks.race.stop:AtTarget", "eval_episodes=0", "video_seconds=0"
+    settings = "callbacks=benchmarks/race/stop.py:AtTarget", "eval_episodes=0", "video_seconds=0"
     with tempfile.TemporaryDirectory() as store:
         start = time.perf_counter()
         end = python("run.py", *flags, "--store-dir", store, *(f"--set={x}" for x in settings))

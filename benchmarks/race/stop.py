@@ -1,10 +1,9 @@
 """Stopping troupe by the same rule as the peers."""
 
+from benchmarks.race.target import EPISODES, is_reached
 from trainers.callbacks.base import Callback, TrainingRun
 from trainers.reports import Row
 from trainers.training.scores.episodes import EpisodeResult
-
-from .target import EPISODES, is_reached
 
 
 class AtTarget(Callback):
