@@ -3,7 +3,7 @@
 The defaults are those of the authors' code, pillbox, but with smaller networks and minibatches, and
 no orthogonal regularizer. The learning rates anneal, so they start at twice the authors' own.
 
-They also penalize a gradient that is too small. With one action, its sign could then never change.
+The authors also penalize a slope under `SLOPE`. This does not, so that a slope can change its sign.
 """
 
 from dataclasses import dataclass
