@@ -17,7 +17,6 @@ from pathlib import Path
 
 from docopt import docopt
 
-from trainers.config.merge import Layer, merge
 from trainers.reports.bootstrap import estimate, mean
 
 from .comparison import choose
@@ -35,11 +34,9 @@ FRAMES = 1_000_000
 
 
 def rows_of(task: str, seeds: int) -> list[Row]:
-    """With its preset, if it has one for PPO, and then without."""
-    given, budget = [Layer({"frames": FRAMES})], f"--train-frame {FRAMES}"
+    """With its preset, and then without."""
+    budget = f"--train-frame {FRAMES}"
     plain = Row(f"ppo/{task}/no preset", seeds, flags=f"{budget} --set presets=false")
-    if merge(task, "mujoco", given) == merge(task, "mujoco", given, preset=False):
-        return [plain]
     return [Row(f"ppo/{task}/preset", seeds, flags=budget), plain]
 
 
@@ -65,7 +62,7 @@ def main() -> None:
         published = PUBLISHED[task]
         ours = [cell([run.score for run in row], published) for row in reversed(rows)]
         theirs = [*map(number, published.values()), ""]
-        print(f"| {' | '.join([task, *[*ours, 'It has none'][:2], *theirs[:2]])} |")
+        print(f"| {' | '.join([task, *ours, *theirs[:2]])} |")
     print(f"\n| Run | Each seed | Minutes |\n{'|---' * 3}|")
     for row in every_row:
         minutes = sum((run.metrics() or {})["seconds"] for run in row) / len(row) / 60

@@ -49,7 +49,7 @@ def scores(task: Task, demos: Path, store: Path, seeds: int) -> str:
     runs = attempts(Row(f"gail/{task.env}/{demos.stem}", seeds, flags=flags), store, 100)
     for run in runs:
         run.finish()
-    return "; ".join(number((run.metrics() or {})["score"]) for run in runs)
+    return "; ".join(number(run.score) for run in runs)
 
 
 def main() -> None:

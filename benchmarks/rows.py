@@ -5,7 +5,7 @@ import os
 import shlex
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -92,6 +92,13 @@ def python(*arguments: object, one_core: bool = False) -> Any:
     if done.returncode:
         sys.exit(f"{shlex.join(command)} failed:\n{done.stderr[-2000:]}")
     return json.loads([line for line in done.stdout.splitlines() if line.startswith("{")][-1])
+
+
+def stored(path: Path, run: Callable[[], object]) -> Any:
+    """The result of `run`, which is kept there as JSON so that it runs only once."""
+    if not path.exists():
+        path.write_text(json.dumps(run()))
+    return json.loads(path.read_text())
 
 
 def finish_all(runs: Sequence[Attempt]) -> None:

@@ -22,14 +22,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from docopt import docopt
 
 from trainers.config.merge import Layer, merge
 
 from ..comparison import choose, fastest_variant, require_peers, trainer_processes
-from ..rows import python
+from ..rows import python, stored
 from ..speed import HOPPER
 from ..workload import Trial
 from .target import FRAMES, TARGETS
@@ -78,12 +78,6 @@ def _fastest(library: str) -> tuple[int, str]:
     with trainer_processes() as timer:
         best = fastest_variant(Trial(library, replace(HOPPER, updates=24)), timer)
     return best.threads, best.vector
-
-
-def stored(path: Path, run: Callable[[], Sequence[object]]) -> Any:
-    if not path.exists():
-        path.write_text(json.dumps(run()))
-    return json.loads(path.read_text())
 
 
 def one_seed(task: str, seed: int, store: Path) -> list[Timing]:

@@ -13,7 +13,6 @@ An ALGORITHM is ppo, sac or dqn. One run trains on each core, so use a quiet mac
 time: the same command goes on from the runs that had finished.
 """
 
-import json
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -25,7 +24,7 @@ from docopt import docopt
 from envs.runtime.system import cores
 
 from ..results import number
-from ..rows import python
+from ..rows import python, stored
 from .aggregate import normalized, stratified_iqm
 from .tasks import FRAMES, HELD_OUT, TASKS, TUNING
 
@@ -47,10 +46,8 @@ class Seed(NamedTuple):
         limit = [] if seconds is None else [f"{seconds:.1f}"]
         arguments = [library, self.algorithm, self.task, str(self.seed), str(frames), *limit]
         path = self.store / f"{'-'.join(arguments)}.json"
-        if not path.exists():
-            result = python("-m", "benchmarks.untuned.libraries", *arguments, one_core=True)
-            path.write_text(json.dumps(result))
-        return Run(**json.loads(path.read_text()))
+        command = "-m", "benchmarks.untuned.libraries", *arguments
+        return Run(**stored(path, lambda: python(*command, one_core=True)))
 
     def compare(self) -> list[Run]:
         """troupe's and the peer's runs at equal frames, the two at equal time, and a random one.
