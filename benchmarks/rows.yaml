@@ -81,8 +81,8 @@ td3/HalfCheetah-v5: {flags: --train-frame 1.5e5}
 sac/HalfCheetah-v5: {flags: --train-frame 1.5e5}
 xqc/Walker2d-v5: {seeds: 3, flags: --train-frame 1e5}
 xqc/Humanoid-v5: {seeds: 3, flags: --train-frame 1e5}
-td7/HalfCheetah-v5: {flags: --train-frame 3e5}
-td7/Walker2d-v5: {flags: --train-frame 3e5}
+td7/HalfCheetah-v5: &td7 {flags: --train-frame 3e5 --set precision=bf16}
+td7/Walker2d-v5: *td7
 sac/stand_in: {flags: --train-frame 1e5}
 curl/Pendulum/from pixels:
   flags: &pixels -e benchmarks/pixels.py:Pendulum --config-file benchmarks/pixels.yaml

@@ -42,10 +42,11 @@ def switchable(parts: Iterable[object]) -> list[MixedPrecision]:
 
 @contextmanager
 def bf16(layers: list[MixedPrecision]) -> Iterator[None]:
+    """It is entered for every update, so it bypasses a module's slow `__setattr__`."""
     try:
         for layer in layers:
-            layer.uses_bf16 = True
+            vars(layer)["uses_bf16"] = True
         yield
     finally:
         for layer in layers:
-            layer.uses_bf16 = False
+            vars(layer)["uses_bf16"] = False

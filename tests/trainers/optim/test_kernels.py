@@ -131,6 +131,46 @@ def test_matrix_products_of_any_size_and_layout_agree_with_torch(seed, any_proce
         check(lambda b, x, w: torch.addmm(b, x, w / math.sqrt(inner)), *given)
 
 
+@pytest.mark.skipif(not jit.processor().multiplies_pairs, reason="needs AVX-512 BF16")
+@pytest.mark.parametrize("seed", range(12))
+def test_products_in_bfloat16_of_any_size_and_layout_agree_with_torch(seed):
+    """Small whole numbers have exact sums, in any order."""
+    chance = random.Random(seed)
+    rows, inner, columns = (chance.choice([2, 7, 16, 33, 70, 257, 600]) for _ in range(3))
+    step = CompiledStep(lambda b, x, w: torch.addmm(b, x[:, seed % 2 :], w[seed % 2 :]))
+    for given in pair(seed, (columns,), (rows, inner + 1), (inner + 1, columns)):
+        b, x, w = ((3 * each).round().bfloat16() for each in given)
+        exact = torch.addmm(b.double(), x[:, seed % 2 :].double(), w[seed % 2 :].double())
+        with torch_threads(1 + seed % 3):
+            assert torch.equal(step(b, x, w), exact.bfloat16())
+    assert left_to_torch(step) == []
+
+
+@pytest.mark.parametrize(
+    ("read", "width"),
+    [
+        (lambda y: y[:, 8:24] * 2, 16),
+        (lambda y: y.double()[:, 30:] * 2, 10),
+        (lambda y: y[:, :4] + y[:, 20:24], 40 - 16),
+        (lambda y: y[:, :16] + y[:, -1:], 40),
+        (lambda y: y[:, :9] + y.flatten()[35:44], 40),
+        (lambda y: y[:, :9] + y.t()[20:29], 40),
+    ],
+)
+def test_a_product_computes_only_the_columns_that_are_read(read, width, monkeypatch):
+    widths, launch = [], job._launch
+
+    def watched(instruction, threads):
+        widths.extend(instruction.target.shape[1:] if isinstance(instruction, Product) else ())
+        return launch(instruction, threads)
+
+    monkeypatch.setattr(job, "_launch", watched)
+    step = CompiledStep(lambda x, w: read(x @ w))
+    for x, w in pair(0, (9, 5), (5, 40)):
+        assert_close(step(x, w), read(x @ w), rtol=1e-5, atol=1e-5)
+    assert widths == [width]
+
+
 @pytest.mark.parametrize("seed", range(6))
 def test_products_that_skip_a_relus_zeros_agree_with_torch(seed, any_processor, monkeypatch):
     chance, used, address = random.Random(seed), set(), jit.address

@@ -211,13 +211,14 @@ class Product:
 
     `left` may also be a plain matrix. The target's last stride is 1, and so is one of `right`'s.
     If it `accumulates`, it adds to the target, whose rows may then overlap, except across its first
-    dimension.
+    dimension. If it `is_paired`, each value of its factors holds two of bfloat16.
     """
 
     target: TensorView
     left: TensorView
     right: TensorView
     accumulates: bool = False
+    is_paired: bool = False
 
     def reads(self) -> list[TensorView]:
         return [self.left, self.right, *[self.target] * self.accumulates]

@@ -1,15 +1,28 @@
 """Optimizations of a graph's instructions. None changes a result."""
 
 import math
+from collections import defaultdict
+from dataclasses import replace
 
-from .graph import Instruction, Loop, Memory, TorchCall
+from .graph import (
+    Assignment,
+    Expression,
+    Instruction,
+    Loop,
+    Memory,
+    Operation,
+    Product,
+    TensorView,
+    TorchCall,
+    cast,
+)
 
 _MIN_FUSED = 256  # elements. Smaller loops take no time, and unfused ones share their code.
 _MAX_FUSED = 12  # stores
 
 
 def optimized(instructions: list[Instruction]) -> list[Instruction]:
-    return _without_dead_code(_fused(_without_dead_code(instructions)))
+    return _without_dead_code(_fused(_narrowed(_without_dead_code(instructions))))
 
 
 def _without_dead_code(instructions: list[Instruction]) -> list[Instruction]:
@@ -30,6 +43,49 @@ def _without_dead_code(instructions: list[Instruction]) -> list[Instruction]:
             read_later.update(view.memory for view in instruction.reads())
             kept.append(instruction)
     return kept[::-1]
+
+
+def _narrowed(instructions: list[Instruction]) -> list[Instruction]:
+    """Without the columns of products that nothing reads, as in the gradient of joined inputs."""
+    read_later, kept = defaultdict[Memory, list[TensorView]](list), []
+    for instruction in reversed(instructions):
+        if isinstance(instruction, Product) and not instruction.accumulates:
+            target, right = instruction.target, instruction.right
+            if columns := _columns_read(target, read_later[target.memory]):
+                target, right = target.narrow(1, *columns), right.narrow(1, *columns)
+                instruction = replace(instruction, target=target, right=right)
+        elif isinstance(instruction, Loop) and not instruction.reduction:
+            [(target, value, _)] = instruction.stores
+            if _is_cast(value) and (columns := _columns_read(target, read_later[target.memory])):
+                [source] = value.views()
+                if source.shape == target.shape:
+                    target, source = target.narrow(1, *columns), source.narrow(1, *columns)
+                    instruction = Loop(
+                        target.shape, [Assignment(target, cast(source, target.dtype))]
+                    )
+        for view in instruction.reads():
+            read_later[view.memory].append(view)
+        kept.append(instruction)
+    return kept[::-1]
+
+
+def _is_cast(value: Expression) -> bool:
+    is_cast = isinstance(value, Operation) and value.name == "cast"
+    return is_cast and isinstance(value.operands[0], TensorView)
+
+
+def _columns_read(matrix: TensorView, views: list[TensorView]) -> tuple[int, int] | None:
+    """The first and the count, if `matrix` is a temporary and each view is of its columns."""
+    if len(matrix.shape) != 2 or not (matrix.memory.is_temporary and views):
+        return None
+    width = matrix.shape[1]
+    if (matrix.offset, matrix.strides) != (0, (width, 1)):
+        return None
+    if any((view.strides, view.dtype) != (matrix.strides, matrix.dtype) for view in views):
+        return None
+    start = min(view.offset for view in views)
+    stop = max(view.offset + view.shape[1] for view in views)
+    return (start, stop - start) if stop <= width and 1 < stop - start < width else None
 
 
 def _fused(instructions: list[Instruction]) -> list[Instruction]:

@@ -10,12 +10,22 @@ from typing import Any
 
 import torch
 
+from . import pairs
 from .graph import Graph, Product, TensorView, Unsupported, temporary
+from .kernels import jit
 
 _CHANNELS_LAST = 0, 2, 3, 1
 
 
+def _is_paired(left: TensorView, right: TensorView) -> bool:
+    is_matrix = len(left.shape) == 2 and min(*left.shape, *right.shape) > 1
+    return left.dtype == torch.bfloat16 and is_matrix and jit.processor().multiplies_pairs
+
+
 def _multiply(graph: Graph, out: TensorView, left: TensorView, right: TensorView) -> None:
+    if _is_paired(left, right):
+        graph.assign(out, pairs.multiply(graph, left, right))
+        return
     if {left.dtype, right.dtype} != {torch.float32} or not out.size * left.size:
         raise Unsupported
     if len(left.shape) == 2 and 1 in (shape := (*left.shape, right.shape[1])):
@@ -46,6 +56,9 @@ def _addmm(
 ) -> None:
     if (beta, alpha) != (1, 1) or out.memory is bias.memory:
         raise Unsupported
+    if _is_paired(left, right):  # which rounds once
+        graph.assign(out, pairs.multiply(graph, left, right) + bias)
+        return
     _multiply(graph, out, left, right)
     graph.assign(out, out + bias)
 

@@ -53,6 +53,25 @@ def _to_bfloat16(x: Value) -> Value:
     return rounded.where(x.compare("eq", x), 0x7FC0).convert("trunc", "i16")
 
 
+def _pair(first: Value, second: Value) -> Value:
+    """Two values of bfloat16, as the bits of one float32."""
+    low, high = (half.convert("zext", "i32") for half in (first, second))
+    return low.binary("or", high.binary("shl", 16)).convert("bitcast", "float")
+
+
+def multiply_add_pairs(a: Value, b: Value, total: Value) -> Value:
+    """Adds the dot product of each lane's two pairs, by AVX-512's VDPBF16PS."""
+    function, sums = total.function, []
+    for start in range(0, total.lanes, 16):
+        term, *factors = (x.shuffle(x, range(start, start + 16)) for x in (total, a, b))
+        pairs = [function.value(f"bitcast {x} to <32 x bfloat>", "bfloat", 32) for x in factors]
+        sums.append(function.call("llvm.x86.avx512bf16.dpbf16ps.512", [term, *pairs], "float", 16))
+    while len(sums) > 1:
+        halves = zip(sums[::2], sums[1::2], strict=True)
+        sums = [low.shuffle(high, range(2 * low.lanes)) for low, high in halves]
+    return sums[0]
+
+
 def _polynomial(x: Value, coefficients: Sequence[float]) -> Value:
     """By Horner's rule. The constant term is first."""
     total = x.like(coefficients[-1])
@@ -134,6 +153,7 @@ OPERATIONS: dict[str, Callable[..., Value]] = {
     "min": _extreme(False),
     "where": lambda condition, chosen, other: chosen.where(condition, other),
     "abs": lambda x: x.intrinsic("fabs") if x.is_float else x.at_least(x * -1),
+    "pair": _pair,
     "sqrt": lambda x: x.intrinsic("sqrt"),
     "exp": _exp,
     "expm1": _expm1,

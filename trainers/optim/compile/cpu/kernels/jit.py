@@ -15,6 +15,7 @@ class Processor(NamedTuple):
     lanes: int  # float32 values in its widest vector
     registers: int  # of such vectors
     is_x86: bool
+    multiplies_pairs: bool = False  # of bfloat16. With AMX, torch's own products are the faster.
 
 
 @functools.cache
@@ -23,7 +24,7 @@ def processor() -> Processor:
         return Processor(4, 32, False)
     features = _features().split(",")
     if "+avx512f" in features:
-        return Processor(16, 32, True)
+        return Processor(16, 32, True, "+avx512bf16" in features and "+amx-bf16" not in features)
     return Processor(8 if "+avx" in features else 4, 16, True)
 
 

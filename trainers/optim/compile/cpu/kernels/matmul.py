@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from . import begin
+from .arithmetic import multiply_add_pairs
 from .llvm import Function, Value, Variable
 from .packing import Matrix, pack, prefetch, whole_or_masked
 
@@ -26,9 +27,10 @@ class DenseKernel(NamedTuple):
     width: int
     lanes: int
     is_right_transposed: bool
+    is_paired: bool
 
     def emit(self) -> Function:
-        writer = _Writer(self.width, self.lanes, self.is_right_transposed)
+        writer = _Writer(self.width, self.lanes, self.is_right_transposed, self.is_paired)
         left_rows, left_columns = (writer.parameter().convert("inttoptr", "ptr") for _ in range(2))
         with writer.depths(_DENSE_DEPTH) as (start, _):
             offsets = left_columns + start * 8
@@ -48,9 +50,10 @@ class TransposedKernel(NamedTuple):
     width: int
     lanes: int
     is_right_transposed: bool
+    is_paired: bool
 
     def emit(self) -> Function:
-        writer = _Writer(self.width, self.lanes, self.is_right_transposed)
+        writer = _Writer(self.width, self.lanes, self.is_right_transposed, self.is_paired)
         function, rows = writer.function, self.rows
         transpose = Matrix(writer.left, writer.parameter(), False)
 
@@ -106,8 +109,11 @@ class SparseKernel(NamedTuple):
 class _Writer:
     """What the kernels share."""
 
-    def __init__(self, width: int, lanes: int, is_right_transposed: bool) -> None:
+    def __init__(
+        self, width: int, lanes: int, is_right_transposed: bool, is_paired: bool = False
+    ) -> None:
         self._width, self._lanes = width, lanes
+        self._multiply_add = multiply_add_pairs if is_paired else Value.multiply_add
         self.function, pointers, self.parameter, chunk, self.scratch = begin(3)
         self._target, self.left, right = pointers
         self._right = Matrix(right, self.parameter(), is_right_transposed)
@@ -153,7 +159,7 @@ class _Writer:
             right, along = self.panel_row(k), offset(k)
             for source, total in zip(sources, totals, strict=True):
                 left = (source + along).load("float").broadcast(self._width)
-                total.set(left.multiply_add(right, total.get()))
+                total.set(self._multiply_add(left, right, total.get()))
         self.store(row, [total.get() for total in totals])
 
     def store(self, row: Value, tile: list[Value]) -> None:

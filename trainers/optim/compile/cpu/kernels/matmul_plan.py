@@ -55,13 +55,16 @@ def _kernel(
     is_transposed = columns > 1 and product.right.strides[1] != 1
     is_plain = len(left.shape) == 2 and 1 in left.strides and min(left.shape) >= 32
     is_plain &= unit <= BLOCK_ROWS
-    if left.memory.is_sparse and is_plain and columns % (width := max(8 * lanes, 64)) == 0:
+    is_sparse = left.memory.is_sparse and not product.is_paired
+    if is_sparse and is_plain and columns % (width := max(8 * lanes, 64)) == 0:
         return SparseKernel(width, lanes, left.strides[1] != 1, is_transposed)
     vectors = min(processor.registers // 8, math.ceil(columns / lanes))
+    if product.is_paired:
+        vectors += vectors == 3  # `multiply_add_pairs` joins them two by two
     height = _MAX_TILE_ROWS if vectors == 1 else 4 if rows <= 32 and rows % 6 else 6
     if is_plain and left.strides[0] == 1 and columns >= _MIN_PANELS * vectors * lanes:
-        return TransposedKernel(height, vectors * lanes, lanes, is_transposed)
-    return DenseKernel(height, vectors * lanes, lanes, is_transposed)
+        return TransposedKernel(height, vectors * lanes, lanes, is_transposed, product.is_paired)
+    return DenseKernel(height, vectors * lanes, lanes, is_transposed, product.is_paired)
 
 
 @functools.lru_cache(256)
