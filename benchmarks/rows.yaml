@@ -58,6 +58,7 @@ c51/CartPole-v1: {seeds: 2, flags: --train-frame 1e5}
 qrdqn/CartPole-v1: {seeds: 2, flags: --train-frame 1e5}
 iqn/CartPole-v1: {seeds: 2, flags: --train-frame 1e5}
 rainbow/CartPole-v1: {seeds: 2, flags: --train-frame 1e5}
+apex/CartPole-v1: {seeds: 2, flags: --train-frame 1e5}
 dqn/LunarLander-v3: &lander {flags: --train-frame 5e5}
 ddqn/LunarLander-v3: *lander
 dddqn/LunarLander-v3: *lander
@@ -68,6 +69,7 @@ c51/LunarLander-v3: *lander
 qrdqn/LunarLander-v3: *lander
 iqn/LunarLander-v3: *lander
 rainbow/LunarLander-v3: *lander
+apex/LunarLander-v3: *lander
 
 ac/Pendulum-v1: {seeds: 2, flags: --train-frame 1e5}
 dpg/Pendulum-v1: {seeds: 2, flags: --train-frame 1e5}
@@ -87,6 +89,20 @@ sac/stand_in: {flags: --train-frame 1e5}
 curl/Pendulum/from pixels:
   flags: &pixels -e benchmarks/pixels.py:Pendulum --config-file benchmarks/pixels.yaml
 sac/Pendulum/from pixels: {flags: *pixels}
+
+a2c/HalfCheetah-v5/at equal steps: &early {seeds: 3, flags: --train-frame 3e5}
+acktr/HalfCheetah-v5/at equal steps: *early
+acer/HalfCheetah-v5/at equal steps: *early
+apex/T-maze: &tmaze
+  seeds: 3
+  episodes: 400
+  flags: -e benchmarks/tmaze.py:TMaze --train-frame 2e4
+r2d2/T-maze: *tmaze
+darqn/Catch:
+  episodes: 200
+  flags: >
+    -e benchmarks/catch.py:Catch --train-frame 4e4
+    --set env_kwargs.cells=12 --set env_kwargs.block=1 --set env_kwargs.stack=1
 
 ma_dpg/speaker-listener: &listener
   seeds: 2

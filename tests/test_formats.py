@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+import torch
 import yaml
 
 import trainers
@@ -27,6 +28,7 @@ from trainers.demonstrations import npz, reading
 
 FORMATS = Path(__file__).with_name("formats")
 RUNS = sorted(path.parent for path in FORMATS.glob("*/*/acts.json"))
+WATCHING = ["acer", "acktr", "apex", "darqn", "r2d2"]
 
 
 def scene():
@@ -42,9 +44,18 @@ def scene():
 
 
 def replay_scene():
-    """For the run named `replay`. A behavior for each algorithm that takes discrete actions."""
+    """For the run named `replay`. Its behaviors take discrete actions."""
+    names = [name for name in DISCRETE_REPLAY if name not in WATCHING]
     for tick in range(100):
-        yield {f"{name}?team=0": [decides(1, tick / 9, reward=1)] for name in DISCRETE_REPLAY}
+        yield {f"{name}?team=0": [decides(1, tick / 9, reward=1)] for name in names}
+
+
+def watching_scene():
+    """For the run named `watching`, whose agents have a camera."""
+    for tick in range(100):
+        picture = png([[[tick] * 3] * 2] * 2, shape=[3, 2, 2], dimension_properties=[1, 2, 2])
+        report = decides(1, reward=1, observations=[picture], done=tick % 5 == 4)
+        yield {f"{name}?team=0": [report] for name in WATCHING}
 
 
 def continuous_scene():
@@ -171,6 +182,15 @@ def test_stored_runs_of_td7_and_xqc_resume(troupe):
     for name in ("td7", "xqc"):
         before, after = (trainers.load(run, name) for run in (FORMATS / "v10/continuous", "a"))
         assert before.act([0.5]) != after.act([0.5])
+
+
+def test_stored_runs_of_acer_acktr_apex_darqn_and_r2d2_resume(troupe):
+    shutil.copytree(FORMATS / "v10/watching", "save_model/a")
+    (player := ScriptedPlayer(free_port(), watching_scene(), actions(branches=[2]))).start()
+    assert troupe(f"--resume --train-frame 150 -p {player.port}")[0] == 0
+    for name in WATCHING:
+        before, after = (trainers.load(run, name) for run in (FORMATS / "v10/watching", "a"))
+        assert not all(map(torch.equal, before.parameters(), after.parameters()))
 
 
 @pytest.mark.parametrize(("version", "is_scaled"), [("v9", False), ("v10", True)])

@@ -227,6 +227,32 @@ def concatenate(first: Any, second: Any) -> Any:
     return None if first is None or second is None else torch.cat([first, second])
 
 
+def join_sequences(first: Transitions, second: Transitions) -> Transitions:
+    """Two batches of S replayed sequences each, as one of 2 S. Its rows are time-major too."""
+    assert first.inputs.memory is not None
+    count = len(first.inputs.memory)
+
+    def by_time(both: Tensor) -> Tensor:
+        return both.unflatten(0, (2, -1, count)).transpose(0, 1).flatten(0, 2)
+
+    def joined(a: Inputs, b: Inputs) -> Inputs:
+        assert a.window and b.window
+        rows = [own + own // count * count for own in (a.window.output_rows, b.window.output_rows)]
+        valid = torch.cat([a.window.valid, b.window.valid], 1)
+        window = SequenceWindow(valid, by_time(torch.cat([rows[0], rows[1] + count])))
+        observed = map_tensors(by_time, concatenate(a.without_memory(), b.without_memory()))
+        return Inputs(
+            observed.vector, observed.sensors, concatenate(a.memory, b.memory), None, window
+        )
+
+    columns = (each._replace(inputs=None, next_inputs=None) for each in (first, second))  # type: ignore[arg-type]
+    batch: Transitions = map_tensors(by_time, concatenate(*columns))
+    return batch._replace(
+        inputs=joined(first.inputs, second.inputs),
+        next_inputs=joined(first.next_inputs, second.next_inputs),
+    )
+
+
 def map_tensors(function: Callable[[Tensor], Any], nest: Any) -> Any:
     """`nest`, with `function` applied to each tensor in its tuples, lists and dictionaries."""
     if isinstance(nest, tuple | list):

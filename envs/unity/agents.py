@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import repeat
 
 from .transport.protocol import AgentInfo
 
@@ -18,6 +19,7 @@ class AgentEpisode:
     has_reward: bool = False  # whether its rewards follow an action and are not yet counted
     steps: int = 0  # actions taken
     terminated: bool = False
+    cost: float = 0.0  # of its latest report
 
 
 class AgentTracker:
@@ -32,18 +34,20 @@ class AgentTracker:
     def next_tick(self) -> None:
         self.ended, self.waiting = [], []
 
-    def update(self, copy: int, infos: Sequence[AgentInfo]) -> None:
+    def update(self, copy: int, infos: Sequence[AgentInfo], costs: Sequence[float] = ()) -> None:
         """Process one message. Endings go first, because one id can both end and decide in it."""
-        for info in infos:
+        reports = [*zip(infos, costs or repeat(0.0), strict=False)]
+        for info, cost in reports:
             # Without an open episode no action led here, so the ending is of no use.
             if info.done and (copy, info.id) in self._open:
                 episode = self._close((copy, info.id))
-                episode.info, episode.has_reward = info, True
+                episode.info, episode.has_reward, episode.cost = info, True, cost
                 episode.terminated = not info.max_step_reached
                 self.ended.append(episode)
-        for info in infos:
+        for info, cost in reports:
             if not info.done:
-                self.waiting.append(self._advance((copy, info.id), info))
+                self.waiting.append(episode := self._advance((copy, info.id), info))
+                episode.cost = cost
 
     def truncate(self, copy: int) -> None:
         """End every episode in a copy that is about to be reset, or has died."""

@@ -60,6 +60,7 @@ class Behavior:
             ids = [row.info.group_id and row.info.group_id + (row.copy << 32) for row in rows]
             rewards = [row.info.group_reward if row.has_reward else 0 for row in rows]
             groups, group_rewards = np.array(ids), self._rewards(rewards)
+        costs = [row.cost if row.has_reward else 0 for row in rows]
         return Step(
             slots=np.array([row.slot for row in rows], np.int64),
             observations=self.observations(infos),
@@ -68,6 +69,7 @@ class Behavior:
             masks=self.masks(infos) if self.spec.branches else None,
             groups=groups,
             group_rewards=group_rewards,
+            costs=np.array(costs, np.float32) if any(costs) else None,
         )
 
     def split_actions(self, actions: Array) -> Iterator[tuple[int, tuple[Array, Array]]]:

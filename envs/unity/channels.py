@@ -20,6 +20,7 @@ _Serializer = compat.load("side_channel.side_channel_manager").SideChannelManage
 _WINDOW_SIZE = 1280, 720
 _STATISTICS = uuid.UUID("a1d8f7b7-cec8-50f9-b78b-d3e165a78520").bytes_le
 _MAX_STATISTICS = 1000
+COST = "troupe/cost/"  # and a behavior's name: the statistic that carries its agents' costs
 
 
 def engine(options: UnityOptions) -> bytes:
@@ -62,12 +63,12 @@ class Receiver:
         self.statistics = Statistics()
         self._unknown_channels: set[bytes] = set()
 
-    def read(self, data: bytes, deliver: Callable[[bytes, bytes], bool]) -> None:
-        """Each message in `data` is a channel id, a length, and that many bytes.
+    def read(self, data: bytes, deliver: Callable[[bytes, bytes], bool]) -> dict[str, list[float]]:
+        """Each message in `data` is a channel id, a length, and that many bytes. Returns the costs.
 
         `deliver` offers one to the user's channels, and returns whether any has that id.
         """
-        offset = 0
+        offset, costs = 0, defaultdict[str, list[float]](list)
         try:
             while offset < len(data):
                 channel, length = struct.unpack_from("<16sI", data, offset)
@@ -75,7 +76,9 @@ class Receiver:
                 offset += 20 + length
                 is_users = deliver(channel, message)
                 if channel == _STATISTICS:
-                    self.statistics.add(message)
+                    name, value = self.statistics.add(message)
+                    if name.startswith(COST):
+                        costs[name.removeprefix(COST)].append(value)
                 elif not is_users and channel not in self._unknown_channels:
                     self._unknown_channels.add(channel)
                     warn(
@@ -87,6 +90,7 @@ class Receiver:
                 "The Unity player sent a side-channel message that is cut short. "
                 "Check the game's own side channels."
             ) from None
+        return costs
 
 
 class Statistics:
@@ -105,10 +109,12 @@ class Statistics:
         taken, self._for_summaries = self._for_summaries, defaultdict(Statistic)
         return dict(taken)
 
-    def add(self, message: bytes) -> None:
+    def add(self, message: bytes) -> tuple[str, float]:
+        """Returns its name and its value."""
         (length,) = struct.unpack_from("<I", message)
         text, value, method = struct.unpack_from(f"<{length}sfi", message, 4)
         name = text.decode(errors="replace")
         for period in (self._for_rows, self._for_summaries):
             if math.isfinite(value) and (name in period or len(period) < _MAX_STATISTICS):
                 period[name].add(value, method)
+        return name, value

@@ -155,7 +155,7 @@ class Scene(Env):
                 self._truncate(restarted)
             return
         for name, infos in reports.items():
-            self._behaviors[name].agents.update(copy, infos)
+            self._behaviors[name].agents.update(copy, infos, player.costs.get(name, ()))
         if copy in self._to_restart or self._reached_max_steps(copy):
             self._truncate(copy)
             player.reset()

@@ -8,12 +8,14 @@ from envs import Env, Sensor, Spec, Step, UserError
 from trainers import algorithms
 from trainers.batches import Inputs, Rollout, Transitions
 
-ON_POLICY = ["ppo", "trpo", "npg", "vpg", "a2c", "vmpo"]
+ON_POLICY = ["ppo", "trpo", "npg", "vpg", "a2c", "acktr", "vmpo"]
+FROM_IMAGES = ["curl", "darqn"]
 IMITATION = ["bc", "gail", "sqil", "adril", "advil"]
 TEAMS = ["ma_dpg", "ma_ddpg", "ma_td3", "poca"]
 SKILLS = ["oc", "aoc", "ppoc", "ioc", "hiro"]
 REPLAY = [name for name in algorithms.CLASSES if name not in ON_POLICY + IMITATION + TEAMS + SKILLS]
 DISCRETE_REPLAY = [name for name in REPLAY if "discrete" in algorithms.find(name).actions]
+DISCRETE_REPLAY.remove("darqn")
 
 
 class Toy(Env):

@@ -22,6 +22,7 @@ CLASSES = {
     "npg": "npg.NPG",
     "vpg": "vpg.VPG",
     "a2c": "a2c.A2C",
+    "acktr": "acktr.ACKTR",
     "vmpo": "vmpo.VMPO",
     "qs": "qs.TabularQ",
     "dqn": "dqn.DQN",
@@ -34,7 +35,11 @@ CLASSES = {
     "qrdqn": "qrdqn.QRDQN",
     "iqn": "iqn.IQN",
     "rainbow": "c51.Rainbow",
+    "apex": "apex.algorithm.ApeX",
+    "r2d2": "r2d2.R2D2",
+    "darqn": "darqn.algorithm.DARQN",
     "ac": "ac.AC",
+    "acer": "acer.algorithm.ACER",
     "dpg": "ddpg.DPG",
     "ddpg": "ddpg.DDPG",
     "pd_ddpg": "pd_ddpg.PrimalDualDDPG",
@@ -63,6 +68,7 @@ CLASSES = {
 _ALIASES = {"tnpg": "npg", "pg": "vpg", "v-mpo": "vmpo", "v_mpo": "vmpo"}
 _ALIASES |= {"pd-ddpg": "pd_ddpg", "sac-v": "sac_v", "qr-dqn": "qrdqn", "qr_dqn": "qrdqn"}
 _ALIASES |= {"madpg": "ma_dpg", "maddpg": "ma_ddpg", "matd3": "ma_td3", "ma-poca": "poca"}
+_ALIASES |= {"ape-x": "apex", "ape_x": "apex"}
 
 
 def is_known(name: str) -> bool:

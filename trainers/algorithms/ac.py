@@ -1,6 +1,5 @@
 """Off-policy actor-critic (Degris et al. 2012, arXiv 1205.4839), with a Q critic from replay."""
 
-import math
 from dataclasses import dataclass
 from types import MappingProxyType
 
@@ -23,9 +22,7 @@ class LogProbPolicy(SquashedGaussianPolicy):
         self, outputs: Tensor, masks: Tensor | None, actions: Tensor, generator: torch.Generator
     ) -> list[Tensor]:
         own = self.log_prob(outputs, masks, actions)
-        uniform = -self.spec.continuous * math.log(2) - self.max_discrete_entropy(masks)
-        mixture = torch.logaddexp((-self.epsilon).log1p() + own, self.epsilon.log() + uniform)
-        return [mixture[:, None]]
+        return [self.with_random_actions(own, masks, self.epsilon)[:, None]]
 
 
 class AC(OffPolicyActorCritic):

@@ -46,6 +46,7 @@ class Algorithm:
     is_centralized: ClassVar[bool] = False
     # Whether it may learn in the background, from what the policy of one update ago did.
     allows_lag: ClassVar[bool] = True
+    lags_on_ray: ClassVar[bool] = False  # whether it does so there by default
 
     policy: policies.Policy
 

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..batches import Transitions, concatenate
+from ..batches import Transitions, concatenate, join_sequences
 from ..contract import Step
 from ..experience.buffer import BufferSpec, InputPipeline, Relabel
 from ..experience.expert import ExpertBuffer
@@ -38,6 +38,10 @@ class MixedReplayBuffer(ReplayBuffer):
         super().__init__(columns, pipeline, half)
         self._expert = expert
 
+    def add(self, step: Step, memory: np.ndarray | None = None) -> None:
+        """An expert has no stored recurrent state, and that must not tell the two halves apart."""
+        super().add(step, None if memory is None else np.zeros_like(memory))
+
     def batches(
         self, progress: float, limit: float, relabel: Relabel | None
     ) -> Iterator[Transitions]:
@@ -48,7 +52,7 @@ class MixedReplayBuffer(ReplayBuffer):
 
     def _with_expert(self, own: Transitions) -> Transitions:
         settings = self._settings
-        expert = self._expert.sample(len(own.rewards), settings.gamma)
+        expert = self._expert.sample_for(settings)
         fraction = 0.5
         if not settings.balanced:
             fraction = len(self._expert) / (len(self._expert) + self.tape.decisions)
@@ -57,7 +61,8 @@ class MixedReplayBuffer(ReplayBuffer):
             rewards=expert.rewards + paid, weights=2 * fraction * expert.weights
         )
         own = own._replace(rewards=rewards, weights=2 * (1 - fraction) * own.weights)
-        batch: Transitions = concatenate(_masked_like(expert, own), _masked_like(own, expert))
+        join = join_sequences if settings.rnn else concatenate
+        batch: Transitions = join(_masked_like(expert, own), _masked_like(own, expert))
         return batch.with_absorbing_states(settings.gamma)
 
 
@@ -85,7 +90,6 @@ class SQIL(Algorithm):
         epsilon: float = 0.0
         epsilon_frames: int = 0
         balanced: bool = setting(True, "Weight expert and learner data equally, instead of by size")
-        rnn: bool = fixed(False)
         n_step: int = fixed(1)
         prioritized: bool = fixed(False)
         # It never sees the environment's reward.

@@ -13,6 +13,7 @@ import numpy as np
 
 from ..contract import BackgroundCall, Env, Parameter, UserError, warn
 from ..files import WriteError
+from ..policies.attention_view import AttentionView
 from ..reports import Row
 from ..reports.mp4 import Video, as_gif, encode
 from ..training.hardware import Hardware
@@ -51,12 +52,13 @@ class VideoRecorder(FolderCallback):
         self._in_background = run.is_unity or bool(self._make_env)
         # Unity has no second scene to record in, so its videos show the latest ticks of training.
         self._images: deque[np.ndarray] = deque(maxlen=math.ceil(self._seconds * run.env.fps))
+        self._view = AttentionView()
         run.resources.callback(lambda: self._child.stop() if self._child else None)
 
     def on_tick(self, run: TrainingRun, rows: list[Row]) -> None:
         if run.is_unity and self._enabled:
             with self._tolerating_errors():
-                self._images.append(run.env.render())
+                self._film_tick(run)
         if not rows:
             return
         if self._timer.is_due():
@@ -75,6 +77,16 @@ class VideoRecorder(FolderCallback):
             self._poll(wait=0.1)
         if (path := self._folder.video(run.trainer.step())).exists():
             run.video = path
+
+    def _film_tick(self, run: TrainingRun) -> None:
+        frame, learners = run.env.render(), run.trainer.learners
+        for behavior, step in run.trainer.collector.last_steps().items():
+            own = learners[behavior]
+            self._view.watch(behavior, own.acting_policy, step, own.in_flight.recurrent_state)
+        frame = self._view.beside(frame, (own.acting_policy for own in learners.values()))
+        if self._images and self._images[-1].shape != frame.shape:  # a behavior has appeared
+            self._images.clear()
+        self._images.append(frame)
 
     def _enqueue(self, is_final: bool) -> None:
         """Queue a video of the policies as they are now."""

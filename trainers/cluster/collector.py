@@ -30,6 +30,7 @@ class RayCollector(Collector):
     """Each result has its worker's state, so a stop need not wait and a lost worker is replaced."""
 
     env: "_RemoteEnvs"
+    is_remote = True
 
     def __init__(
         self, options: Mapping[str, Any], run: RunSettings, environ: Mapping[str, str], saved: Any
@@ -115,7 +116,7 @@ class RayCollector(Collector):
                 self.env.save_logs(folder)
 
     def _requests(self, learners: Learners) -> list[RolloutRequest]:
-        policies = serialize({name: on_cpu(learner.policy) for name, learner in learners.items()})
+        policies = serialize({name: on_cpu(own.acting_policy) for name, own in learners.items()})
         needed = {name: learner.buffer.frames_needed() for name, learner in learners.items()}
         states = {name: learners[name].in_flight.recurrent_state.table for name in learners}
         restart, self.env.restart = self.env.restart, False
@@ -128,6 +129,7 @@ class RayCollector(Collector):
                 self.env.parameters,
                 restart,
                 self.env.wrappers,
+                (index, len(self._copies)),
             )
             for index, copies in enumerate(self._copies)
         ]

@@ -33,6 +33,7 @@ class RolloutRequest:
     parameters: Mapping[str, Parameter]
     restart: bool
     wrappers: WrapperState | None = None  # pooled over all workers
+    worker: tuple[int, int] = (0, 1)  # this one's index, and their number
 
 
 @dataclass(frozen=True)
@@ -137,13 +138,15 @@ class _RemoteActors(dict[str, RemoteActor]):
         # They come from the trainer that started this process, and never from a file.
         self._policies = torch.load(io.BytesIO(request.policies), weights_only=False)
         self._random = np.random.default_rng(request.seed)
-        self._recurrent_state = request.recurrent_state
+        self._recurrent_state, self._worker = request.recurrent_state, request.worker
 
     def for_behavior(self, behavior: str) -> RemoteActor:
         if behavior not in self:
             policy = self._policies.get(behavior)
             table = self._recurrent_state.get(behavior, np.zeros((0, 0)))
-            self[behavior] = RemoteActor(policy and policy.actor(self._random), table)
+            if actor := policy and policy.actor(self._random):
+                actor.worker = self._worker
+            self[behavior] = RemoteActor(actor, table)
         return self[behavior]
 
     def has_met(self, quotas: Mapping[str, int]) -> bool:

@@ -47,7 +47,7 @@ class RunSettings:
         "float32", "Number format of large hidden layers and image encoders, in learning"
     )
     workers: int | None = setting(None, "Rollout workers on Ray; by default, one per CPU", 1, 2**14)
-    overlap: bool | None = setting(None, "Learn while playing on; by default, only in Unity")
+    overlap: bool | None = setting(None, "Learn while playing on; by default, in Unity")
     frames: int | None = setting(1_000_000, "Stop after this many frames (agent decisions)", 1)
     updates: int | None = setting(None, "Stop after this many updates", 1)
     episodes: int | None = setting(None, "Stop after this many episodes", 1)

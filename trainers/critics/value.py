@@ -17,6 +17,7 @@ from ..contract import Spec
 from ..experience.returns import advantages_by_head
 from ..networks.network import Network
 from ..networks.normalizer import ReturnNormalizer
+from ..optim import Optimizer
 from ..optim.adam import CRITIC_METRICS, Adam, as_floats
 from ..optim.compile import compilable, rollout_pass
 from ..settings import OnPolicy
@@ -36,7 +37,10 @@ class ValueRegression:
         self.settings, self.network, self.generator = settings, network, generator
         self.returns = ReturnNormalizer(settings.value_heads)
         self.rewards = RewardRange()
-        self.optimizer = Adam(self.network, self.loss, settings)
+        self.optimizer = self.make_optimizer()
+
+    def make_optimizer(self) -> Optimizer:
+        return Adam(self.network, self.loss, self.settings)
 
     def predict(self, inputs: Inputs, *conditions: Tensor) -> Tensor:
         """Normalized values, [B, heads]. A subclass's may depend on further columns."""

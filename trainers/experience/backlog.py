@@ -25,6 +25,14 @@ class Backlog:
     def record(self, slots: np.ndarray, choices: np.ndarray) -> None:
         self._writes.append(partial(self._buffer.record, slots, choices))
 
+    def abandon(self, slots: slice) -> None:
+        self._writes.append(partial(self._buffer.abandon, slots))
+
+    def frames_needed(self) -> int:
+        """It is exact only before the first write. So it is then `ready`, and will be merged."""
+        needed, self._needed = self._needed, 0
+        return needed
+
     def ready(self) -> bool:
         """True no later than for the buffer, which then has the last word."""
         return self._needed <= 0

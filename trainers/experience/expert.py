@@ -66,7 +66,21 @@ class ExpertBuffer:
     def sample(self, rows: int, gamma: float = 1.0, in_sequences: bool = False) -> Transitions:
         """Sequences start from a zero recurrent state, with a burn-in of their own length."""
         length = self._columns.sequence_length if in_sequences else None
-        sampler = Sampler(self._ring, self._columns, self._pipeline, _sampling(rows, gamma, length))
+        return self._sample(_sampling(rows, gamma, length))
+
+    def sample_for(self, settings: OffPolicy) -> Transitions:
+        """A batch of the shape that a replay buffer with these settings serves."""
+        batch, width = self._sample(settings), settings.recurrent_width
+        if not width or (stored := batch.inputs.memory) is None:
+            return batch
+        memory = stored.new_zeros(len(stored), width)
+        return batch._replace(
+            inputs=batch.inputs._replace(memory=memory),
+            next_inputs=batch.next_inputs._replace(memory=memory),
+        )
+
+    def _sample(self, settings: OffPolicy) -> Transitions:
+        sampler = Sampler(self._ring, self._columns, self._pipeline, settings)
         anchors = self._decision_rows[self.random.integers(len(self), size=sampler.anchors)]
         return sampler.gather(anchors, np.ones(len(anchors), np.float32), self.random)[1]
 

@@ -47,12 +47,12 @@ class ReplayBuffer(Buffer):
     ) -> None:
         self._columns, self._pipeline, self._settings = columns, pipeline, settings
         shape = columns.spec, columns.recorded, settings.recurrent_width
-        row_bytes = Ring.row_bytes(*shape) + 5 * settings.prioritized
+        row_bytes = Ring.row_bytes(*shape, settings.links_back) + 5 * settings.prioritized
         row_bytes += GoalRing.added_bytes(settings) if settings.her else 0
         capacity = settings.buffer_size or min(_DEFAULT_ROWS, int(_DEFAULT_BYTES / row_bytes))
         self._footprint = Footprint(capacity, row_bytes)
         self._goal_ring = GoalRing(*shape, capacity, settings) if settings.her else None
-        self.tape = self._goal_ring or Ring(*shape, capacity)
+        self.tape = self._goal_ring or Ring(*shape, capacity, settings.links_back)
         self._require_memory()
         self.priorities = Priorities(capacity) if settings.prioritized else None
         self.scale = ReturnScale()
@@ -63,7 +63,7 @@ class ReplayBuffer(Buffer):
         self.normalized_rows = 0  # rows written, when the normalizer was last updated
         self._sampler = Sampler(self.tape, columns, pipeline, settings)
         self._batches_at_once = max(_BYTES_AT_ONCE // row_bytes // settings.batch_size, 1)
-        if settings.prioritized or settings.rnn:
+        if settings.prioritized or settings.replays_sequences:
             self._batches_at_once = 1
         self._last_rows = np.empty(0, np.int64)
         self._reward_metrics: dict[str, float] = {}

@@ -1,4 +1,4 @@
-"""From rows of a ring to `Transitions`: n-step returns, and sequences for a recurrent policy."""
+"""From rows of a ring to `Transitions`: n-step returns, and sequences."""
 
 import functools
 from collections.abc import Callable
@@ -25,7 +25,7 @@ class Sampler:
     ) -> None:
         self._ring, self._columns, self._pipeline = ring, columns, pipeline
         self._settings = settings
-        self._length = settings.sequence_length if settings.rnn else 1
+        self._length = settings.replayed_length
         self.anchors = max(settings.batch_size // self._length, 1)  # for one minibatch
 
     def gather(
@@ -37,10 +37,10 @@ class Sampler:
     ) -> tuple[np.ndarray, Transitions]:
         """The rows that are learned from, and their batch.
 
-        They are the `anchors`, or for a recurrent policy a sequence around each.
+        They are the `anchors`, or else a sequence around each. Sequences are time-major.
         """
         ring, settings, rows = self._ring, self._settings, anchors
-        if settings.rnn:
+        if settings.replays_sequences:
             # If each began at its anchor, an episode's first steps would seldom be in one.
             offsets = random.integers(self._length, size=len(anchors))
             starts = ring.backward(anchors, self._length - 1)[offsets, np.arange(len(anchors))]
@@ -54,9 +54,10 @@ class Sampler:
         moved, ends = path[1:] != path[:-1], path[-1]
         discounts = (settings.gamma ** np.arange(settings.n_step + 1)).astype(np.float32)
         steps, factors = moved.sum(0), moved * discounts[:-1, None]
-        if settings.rnn:
+        if settings.replays_sequences:
             counts = moved[0] & is_learned if settings.her else moved[0]
             weights = np.tile(weights, self._length) * counts / np.float32(counts.mean())
+        if settings.rnn:
             inputs, next_inputs = self._sequences(starts, steps, goals)
         else:
             both = self.inputs(np.concatenate([rows, ends]), goals)

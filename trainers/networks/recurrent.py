@@ -61,7 +61,7 @@ class Recurrent(nn.Module):
             features, memory = self._replay(inputs.without_memory(), inputs.memory, inputs.window)
         else:
             features = self._features(inputs)
-            gates = self.from_input(features)
+            gates = self._cell_inputs(features)
             if inputs.continues is None:
                 memory = self.cell(gates, inputs.memory)
             else:
@@ -99,6 +99,11 @@ class Recurrent(nn.Module):
     def _features(self, inputs: Inputs) -> Tensor:
         return ACTIVATIONS[self.activation](self.body(inputs))
 
+    def _cell_inputs(self, features: Tensor) -> Tensor:
+        """The part of a step that needs no memory, and so is computed for all steps at once."""
+        gates: Tensor = self.from_input(features)
+        return gates
+
     def _replay(
         self, inputs: Inputs, memory: Tensor, window: SequenceWindow
     ) -> tuple[Tensor, Tensor]:
@@ -107,11 +112,11 @@ class Recurrent(nn.Module):
         if burn_in:
             with torch.no_grad():
                 features = self._features(map_tensors(lambda rows: rows[:burn_in], inputs))
-                steps = self.from_input(features).split(count)
+                steps = self._cell_inputs(features).split(count)
                 for gates, valid in zip(steps, window.valid, strict=True):
                     memory = self.cell(gates, memory).where(valid, memory)
         features, states = self._features(map_tensors(lambda rows: rows[burn_in:], inputs)), []
-        for gates in self.from_input(features).split(count):
+        for gates in self._cell_inputs(features).split(count):
             states.append(memory := self.cell(gates, memory))
         rows, memory = window.output_rows, torch.cat(states)
         return features.index_select(0, rows), memory.index_select(0, rows)

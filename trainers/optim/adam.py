@@ -50,12 +50,10 @@ class Adam(Optimizer):
         return self._step(self._next_rate(lr), *batch)
 
     def step_on_each(self, batches: Iterable[tuple[Any, ...]], lr: float) -> None:
-        """A `step` for each batch, in order. No batch may depend on the steps before it."""
         if hasattr(self._step, "series") and self.first_moment.is_cpu:
             self._step.series((self._next_rate(lr), *batch) for batch in batches)
         else:
-            for batch in batches:
-                self.step(batch, lr)
+            super().step_on_each(batches, lr)
 
     def step_in_parts(self, parts: Iterable[tuple[tuple[Any, ...], float]], lr: float) -> Tensor:
         """One step by gradient accumulation, over parts that come with their weights."""
@@ -69,10 +67,6 @@ class Adam(Optimizer):
         return total
 
     def metrics(self, loss: str = "policy_loss", norm: str = "grad_norm") -> dict[str, Tensor]:
-        """The last step's loss and its gradient's norm before clipping, under these names.
-
-        The next step overwrites both tensors, and checkpoints store neither.
-        """
         return {loss: self._last_loss, norm: self._last_norm}
 
     def _next_rate(self, lr: float) -> Tensor:

@@ -29,6 +29,8 @@ Choose = Callable[[dict[str, Tensor], Tensor | None, Tensor | None], tuple[Tenso
 class Actor(ABC):
     """Computes `Policy.forward` on numpy arrays."""
 
+    worker = 0, 1  # its index and the number of workers, each of which counts its slots from 0
+
     def __init__(self, spec: Spec) -> None:
         self._spec = spec
         center, scale, low, high = (bound.numpy() for bound in action_range(spec))
@@ -42,7 +44,7 @@ class Actor(ABC):
         if first:
             slots, masks = slots[first:], None if masks is None else masks[first:]
             observations = {name: values[first:] for name, values in observations.items()}
-        return slots, *self(observations, masks, state.get(slots))
+        return slots, *self(observations, masks, self._state_of(slots, state))
 
     def __call__(
         self, observations: Mapping[str, Array], masks: Array | None, memory: Array | None = None
@@ -55,6 +57,9 @@ class Actor(ABC):
 
     def refresh(self) -> None:  # noqa: B027
         """Call this after the policy's weights have changed."""
+
+    def _state_of(self, slots: Array, state: RecurrentState) -> Array | None:
+        return state.get(slots)
 
     @abstractmethod
     def _choose(self, sensors: list[Array], masks: Array | None, memory: Array | None) -> Chosen:

@@ -84,6 +84,11 @@ class SquashedGaussianPolicy(ActorPolicy):
         unsquashed = action.values.clamp(-1 + 1e-6, 1 - 1e-6).atanh()
         return normal.log_prob(unsquashed) + (action.probs * log_probs).sum((1, 2))
 
+    def with_random_actions(self, log_prob: Tensor, masks: Tensor | None, rate: Tensor) -> Tensor:
+        """An action's log-probability, [B], if a uniform one takes the policy's place so often."""
+        uniform = -self.spec.continuous * math.log(2) - self.max_discrete_entropy(masks)
+        return torch.logaddexp((-rate).log1p() + log_prob, rate.log() + uniform)
+
     def max_discrete_entropy(self, masks: Tensor | None) -> Tensor:
         """The log of the number of allowed combinations of choices, [B], or [] without masks."""
         allowed = self.branches.valid if masks is None else self.branches.table(masks.float())

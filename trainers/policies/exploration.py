@@ -67,7 +67,7 @@ class ExplorationPolicy(Policy):
             _, actions = self.choose(inputs, masks, self._noise(inputs, None))
         else:
             actions, exploration = self.exploratory_actions(outputs, masks, exploration, generator)
-            actions = self.epsilon_greedy(actions, masks, generator)
+            actions = self.epsilon_greedy(actions, masks, exploration, generator)
         extras = self.extra_columns(outputs, masks, actions, generator)
         return torch.cat([actions, *extras, *memory, exploration], 1), actions
 
@@ -83,12 +83,16 @@ class ExplorationPolicy(Policy):
         """What to store with the actions, in the order of `extras`."""
         return []
 
+    def epsilons(self, state: Tensor) -> Tensor | float:
+        """For all rows or, from their exploration state, for each: [B, 1], on the CPU."""
+        return self.epsilon.item()
+
     def epsilon_greedy(
-        self, actions: Tensor, masks: Tensor | None, generator: torch.Generator
+        self, actions: Tensor, masks: Tensor | None, state: Tensor, generator: torch.Generator
     ) -> Tensor:
         """The actions, with each row replaced by a random one with probability epsilon."""
         rows, continuous = len(actions), actions.shape[1] - self.branches.count
-        if not (explores := torch.rand(rows, 1, generator=generator) < self.epsilon.item()).any():
+        if not (explores := torch.rand(rows, 1, generator=generator) < self.epsilons(state)).any():
             return actions
         values = 2 * torch.rand(rows, continuous, generator=generator) - 1
         random = torch.cat([values.to(self.device), self.random_choices(rows, masks, generator)], 1)

@@ -49,6 +49,7 @@ class Policy(nn.Module):
 
     is_stochastic = True  # whether `choose` uses its noise
     is_off_policy = False
+    has_attention = False
     provenance: PolicyWriter | None = None  # set by the run that trains it, or on loading
 
     def __init__(
@@ -164,6 +165,10 @@ class Policy(nn.Module):
         """
         return self.choose(inputs, masks, self._noise(inputs, random))
 
+    def attention(self, inputs: Inputs) -> Tensor:
+        """Where in its first image it looks, [B, height, width], if it `has_attention`."""
+        raise NotImplementedError
+
     def to_actions(self, choices: Tensor) -> Tensor:
         """From stored choices: continuous values in [-1, 1], then an index for each branch."""
         return self.head.actions(choices)
@@ -175,14 +180,16 @@ class Policy(nn.Module):
         network, random = self._numpy_network(), None if self.settings.greedy else random
         return SamplingActor(self.spec, network, self.log_std, lambda n: self.head.noise(n, random))
 
-    def torch_actor(self, random: np.random.Generator | None = None) -> Actor:
+    def torch_actor(
+        self, random: np.random.Generator | None = None, kind: type[TorchActor] = TorchActor
+    ) -> Actor:
         def choose(sensors: Observations, masks: Tensor | None, state: Tensor | None) -> Chosen:
             inputs = self.inputs(sensors, state)
             if random:
                 return self.explore(inputs, masks, random)
             return self.choose(inputs, masks, self._noise(inputs, None))
 
-        return TorchActor(self.spec, choose, self.device)
+        return kind(self.spec, choose, self.device)
 
     def test_actor(self, random: np.random.Generator | None) -> Actor:
         """Acts as an exported model does: it samples with `random`, but never explores."""

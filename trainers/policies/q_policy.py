@@ -10,7 +10,7 @@ from ..batches import Inputs
 from ..contract import Spec, UserError
 from ..networks.mlp import ACTIVATIONS
 from ..networks.noisy import NoisyLayers
-from ..networks.recurrent import feature_extractor
+from ..networks.recurrent import Backbone, feature_extractor
 from ..settings import ValueBased
 from .actor import Actor, EpsilonGreedyActor
 from .exploration import ExplorationPolicy
@@ -45,7 +45,7 @@ class QPolicy(ExplorationPolicy):
     def __init__(self, spec: Spec, settings: ValueBased, generator: torch.Generator) -> None:
         if not (hidden := settings.hidden):
             raise UserError("Q-networks need a hidden layer. Give hidden one, as in [64].")
-        features = feature_extractor(spec, settings, hidden[:-1] or hidden, generator)
+        features = self.make_network(spec, settings, hidden[:-1] or hidden, generator)
         super().__init__(spec, settings, generator, features)
         self.atoms, self._dueling = settings.atoms, settings.dueling
         outputs = self.branches.count * (self.branches.max_size + settings.dueling) * self.atoms
@@ -54,6 +54,12 @@ class QPolicy(ExplorationPolicy):
             widths, settings.noisy, generator, settings.orthogonal, settings.hidden_activation
         )
         self._modules_as_built += self.output_layers.modules()
+
+    @staticmethod
+    def make_network(
+        spec: Spec, settings: ValueBased, hidden: tuple[int, ...], generator: torch.Generator
+    ) -> Backbone:
+        return feature_extractor(spec, settings, hidden, generator)
 
     def returns(self, inputs: Inputs, noise: Noise = NO_NOISE) -> Tensor:
         return self.from_features(self.network(inputs), noise)

@@ -6,7 +6,8 @@
   vpg: {epochs: 2}
   a2c: {entropy: 0, rollout: 16, gae_lambda: 0.95, lr: 5e-4}
 HalfCheetah-*:
-  a2c: {log_std: -1.3}  # with more noise, it settles for a gait that scores about 1,400
+  a2c: &quiet {log_std: -1.3}  # with more noise, it settles for a gait that scores about 1,400
+  acktr: *quiet
   ddpg: &quick {hidden: [128, 128], updates_per_frame: 0.5, gamma: 0.98, lr: 2e-3, prefill_steps: 5000}
   sac: {<<: *quick, n_step: 1}
   td3: {<<: *quick, tau: 0.02}

@@ -60,9 +60,23 @@ class OffPolicy(ImitationSettings, RewardSettings, AlgorithmSettings):
         return implied
 
     @property
+    def replays_sequences(self) -> bool:
+        return self.rnn
+
+    @property
+    def replayed_length(self) -> int:
+        """The consecutive rows that are sampled together."""
+        return self.sequence_length if self.replays_sequences else 1
+
+    @property
+    def links_back(self) -> bool:
+        """Whether the buffer must find the rows before a row."""
+        return self.replays_sequences or self.her
+
+    @property
     def her_window(self) -> int:
         """The most steps from one row that a sample needs under one goal."""
-        return self.n_step + (self.sequence_length - 1 if self.rnn else 0)
+        return self.n_step + self.replayed_length - 1
 
     def epsilon_after(self, frames: int) -> float:
         if frames < self.prefill_steps and not self.prefill_choose:

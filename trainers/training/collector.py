@@ -62,6 +62,7 @@ class Collector(Protocol):
     env: EnvInfo
     local_env: Env | None = None  # the same environment, if this process steps it
     idle_env: Env | None = None  # the same environment, if it is here and nothing steps it
+    is_remote: bool = False
 
     def advance(self, learners: Learners, stop: StopRequest) -> Collection[str]:
         """Step the environment and inform the learners. Returns the behaviors that reported."""

@@ -18,6 +18,7 @@ from ..experience.recurrent_state import RecurrentState
 from ..export import target_version
 from ..policies import wrappers
 from ..policies.actor import Actor
+from ..policies.attention_view import AttentionView
 from ..policies.policy import Policy
 from ..reports.mp4 import encode
 
@@ -29,6 +30,7 @@ def play(
     env: Env,
     random: np.random.Generator | None = None,
     recorders: Mapping[str, Recorder] | None = None,
+    view: AttentionView | None = None,
 ) -> Iterator[Mapping[str, Step]]:
     """Reset the environment, and yield the steps of each tick. `recorders` get the actions.
 
@@ -36,7 +38,8 @@ def play(
     """
     actors: dict[str, Actor] = {}
     states: dict[str, RecurrentState] = {}
-    unwrapped: dict[str, Policy] = {}  # those that stand in for a wrapper that `env` lacks
+    playing: dict[str, Policy] = {}
+    unwrapped = set[str]()  # those that stand in for a wrapper that `env` lacks
     steps = env.reset()
     while True:
         for behavior in sorted(steps.keys() - actors.keys()):  # an actor may draw its seed
@@ -45,15 +48,20 @@ def play(
             require_fit(stored := policy.spec_for(behavior, spec), behavior, spec)
             policy.spec = unity.in_scene(stored, spec)  # for this environment's action bounds
             if wrappers.must_stand_in(policy.spec, env):
-                unwrapped[behavior] = policy
+                unwrapped.add(behavior)
+            playing[behavior] = policy
             actors[behavior] = policy.test_actor(random)
             states[behavior] = RecurrentState(policy.memory_width)
-        yield steps
-        actions = {}
+        seen = dict(steps)
         for behavior, step in steps.items():
             states[behavior].observe(step)
             if behavior in unwrapped:
-                step = wrappers.standardized_step(unwrapped[behavior].spec, step)
+                seen[behavior] = wrappers.standardized_step(playing[behavior].spec, step)
+            if view:
+                view.watch(behavior, playing[behavior], seen[behavior], states[behavior])
+        yield steps
+        actions = {}
+        for behavior, step in seen.items():
             if len(step.slots) > len(step.terminated):
                 slots, choices, actions[behavior] = actors[behavior].act(step, states[behavior])
                 states[behavior].store(slots, choices)
@@ -75,11 +83,12 @@ def record_video(
     policies: Mapping[str, Policy], env: Env, path: Path, seconds: float, sample: bool | None = None
 ) -> None:
     """Reset the environment and record a video of the policies."""
-    stride = math.ceil(env.fps / _MAX_FPS)
-    steps = play(policies, env, action_random(env.kind, sample, seed=0))
+    stride, view = math.ceil(env.fps / _MAX_FPS), AttentionView()
+    steps = play(policies, env, action_random(env.kind, sample, seed=0), view=view)
     ticks = itertools.islice(steps, 0, max(math.ceil(seconds * env.fps), 1), stride)
     with wrappers.frozen([policy.spec for policy in policies.values()], env):
-        encode((env.render() for _ in ticks), path, env.fps / stride)
+        frames = (view.beside(env.render(), policies.values()) for _ in ticks)
+        encode(frames, path, env.fps / stride)
 
 
 def resolve_layouts(policies: Mapping[str, Policy], env: Env) -> None:

@@ -30,6 +30,11 @@ a2c: &short_rollouts
   rollout: [5, 8, 16, 32, 64]
   gae_lambda: [0.9, 0.95, 1]
   entropy: *entropy
+acktr:
+  lr: null  # max_kl sets the size of most steps
+  max_kl: {low: 0.0005, high: 0.03, log: true}
+  rollout: [8, 16, 32, 64]
+  entropy: *entropy
 vmpo:
   lr: {low: 1e-4, high: 3e-3, log: true}
   max_kl: {low: 0.005, high: 0.1, log: true}
@@ -55,6 +60,9 @@ c51: *dqn
 qrdqn: *dqn
 iqn: *dqn
 bootstrappeddqn: *dqn
+darqn: *dqn
+apex: {target_period: *period}
+r2d2: {target_period: *period}
 rainbow: {target_period: *period}
 sql: &soft
   target_period: *period
@@ -63,6 +71,9 @@ maxsqn: *soft
 
 ac:
   tau: &tau [0.005, 0.01, 0.02, 0.05]
+  entropy: *entropy
+acer:
+  n_step: null
   entropy: *entropy
 dpg: &dpg
   action_noise: &noise {low: 0.05, high: 0.5, log: true}

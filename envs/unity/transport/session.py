@@ -5,7 +5,7 @@ from enum import Enum, auto
 
 from ...batch import Array
 from ...errors import UserError, warn
-from .. import package
+from .. import costs, package
 from ..channels import Receiver
 from ..options import UnityOptions
 from ..user_channels import PlayerChannels
@@ -35,6 +35,7 @@ class PlayerSession:
         self.package_version: str | None = None  # known after the handshake
         self.behaviors: dict[str, BehaviorParameters] = {}  # known once one of its agents reports
         self.outbox = b""  # side-channel data for the next reply
+        self.costs: Mapping[str, Sequence[float]] = {}  # of the last tick's reports, in their order
         self._options, self._receiver = options, receiver
         self._call: PendingCall | None = None
         self._legacy = False
@@ -117,12 +118,13 @@ class PlayerSession:
     def _tick(self, output: Message) -> Reports | None:
         for parameters in output.rl_initialization_output.brain_parameters:
             self.behaviors[parameters.brain_name] = parameters
-        self._receiver.read(output.rl_output.side_channel, self.channels.deliver)
+        recorded = self._receiver.read(output.rl_output.side_channel, self.channels.deliver)
         if self._reset_pending:
             self.reset()
             return None
         sent = output.rl_output.agentInfos
         reports = {name: infos for name in sorted(sent) if (infos := list(sent[name].value))}
+        self.costs = costs.by_behavior(recorded, reports)
         # An agent that never asks for a decision still reports when it reaches its Max Step.
         deciding = (not info.done for infos in reports.values() for info in infos)
         if self.state is PlayerState.STARTING and any(deciding):

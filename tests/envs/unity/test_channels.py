@@ -10,6 +10,7 @@ from tests.envs.unity.scripted import (
     RESET,
     STEP,
     decides,
+    ends,
     history,
     idle,
     parameters_in,
@@ -90,3 +91,45 @@ def test_a_truncated_message_is_explained():
 
     with pytest.raises(UserError, match="side-channel message that is cut short"):
         history([tears, [decides(1)]], count=1)
+
+
+def costs(*values, behavior="Ball"):
+    return records(*((f"troupe/cost/{behavior}", value, SUM) for value in values))
+
+
+def test_each_recorded_cost_goes_to_the_report_in_the_same_place():
+    """Endings come first in a step, and an episode's first report follows no action."""
+    ticks = [costs(9, 9), [decides(1), decides(2)]]
+    ticks += [costs(1, 2, 9), [decides(1), ends(2), decides(2)], [decides(1), decides(2)]]
+    with playing(ticks) as (env, _):
+        first = env.reset()
+        second = idle(env, first)
+        assert first["Ball"].costs is None
+        assert (second["Ball"].slots.tolist(), second["Ball"].costs.tolist()) == (
+            [1, 0, 1],
+            [2, 1, 0],
+        )
+        assert idle(env, second)["Ball"].costs is None
+
+
+def test_each_team_has_its_own_costs():
+    both = {f"Ball?team={team}": [decides(team)] for team in (0, 1)}
+    with playing([both, costs(5, behavior="Ball?team=1"), costs(3), both]) as (env, _):
+        steps = idle(env, env.reset())
+    assert {name: step.costs.tolist() for name, step in steps.items()} == {
+        "Ball": [3],
+        "Ball?team=1": [5],
+    }
+
+
+@pytest.mark.parametrize(
+    ("recorded", "message"),
+    [
+        (costs(1), "troupe/cost/Ball 1 times, for 2 reports"),
+        (costs(1, 1, behavior="Bal"), "troupe/cost/Bal 2 times, for 0 reports"),
+        (costs(1, math.nan), "NaN or infinite"),
+    ],
+)
+def test_costs_that_do_not_fit_the_reports_are_refused(recorded, message):
+    with pytest.raises(UserError, match=message):
+        history([recorded, [decides(1), decides(2)]], count=1)

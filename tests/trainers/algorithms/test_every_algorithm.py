@@ -3,18 +3,18 @@
 import pytest
 
 from envs import Sensor, Spec
-from tests.trainers.toys import build
+from tests.trainers.toys import FROM_IMAGES, build
 from trainers import algorithms
 from trainers.checkpoint.device import held_by
 from trainers.optim.adam import Adam
 from trainers.optim.compile.step import CompiledStep
 from trainers.setting_fields import Setting, fields
 
-WITHOUT_ADAM = ["qs"]
+WITHOUT_ADAM = ["qs", "acktr"]
 
 
 def spec_for(name, actions):
-    sensor = Sensor((8, 8, 1), "uint8") if name == "curl" else Sensor((3,))
+    sensor = Sensor((8, 8, 1), "uint8") if name in FROM_IMAGES else Sensor((3,))
     if actions == "discrete":
         return Spec({"observation": sensor}, branches=(2,))
     return Spec({"observation": sensor}, (-1.0,), (1.0,))

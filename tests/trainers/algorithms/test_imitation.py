@@ -14,7 +14,7 @@ from tests.trainers.networks.test_recurrent import Recall
 from tests.trainers.toys import IMITATION, Echo, Toy, bandit_rollout, build, spec, stir, vector
 from tests.trainers.training.test_hardware import Everything, device  # noqa: F401 (a fixture)
 from trainers.algorithms.sqil import MixedReplayBuffer
-from trainers.batches import Episode, Inputs, OfflineBatch, one_hot_actions
+from trainers.batches import Episode, Inputs, OfflineBatch, join_sequences, one_hot_actions
 from trainers.config.merge import Layer, merge
 from trainers.demonstrations import npz, reading
 from trainers.demonstrations.episodes import Demonstrations
@@ -225,6 +225,54 @@ def test_recurrent_bc_recalls_a_cue(tmp_path):
     )
     memory = {"rnn": True, "memory_size": 8, "sequence_length": 6, "updates": 600}
     assert score(learn(env, "bc", demos, **memory), env) > 0.9
+
+
+class SteadyRecall(Recall):
+    """With a continuous action, whose sign should be the cue's."""
+
+    def __init__(self):
+        super().__init__()
+        self.specs = {"agent": spec(2, 1)}
+
+    def marks(self, actions, cues):
+        return actions[:, 0] * cues > 0
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "task"),
+    [
+        ("sqil", Recall),
+        pytest.param("adril", Recall, marks=pytest.mark.slow),
+        pytest.param("sqil", SteadyRecall, marks=pytest.mark.slow),
+    ],
+)
+def test_recurrent_sqil_and_adril_recall_a_cue(algorithm, task, tmp_path):
+    env = task()
+
+    def expert(seen):
+        cues = env.cues[env.waiting, None]
+        return (cues > 0) * seen[:, 1:] if task is Recall else 0.7 * cues
+
+    demos = write(tmp_path / "a.npz", env, expert)
+    memory = {"rnn": True, "memory_size": 8, "sequence_length": 6, "burn_in": 5, "updates": 600}
+    assert score(learn(env, algorithm, demos, **memory), env) > 0.9
+
+
+def test_joined_sequences_give_the_outputs_of_each_half():
+    sqil = build("sqil", spec(3, 0, (2,)), rnn=True, sequence_length=3, burn_in=2, batch_size=12)
+    policy, random = stir(sqil.policy, 0.1), np.random.default_rng(0)
+
+    def half():
+        actions = random.integers(2, size=(5, 1)).astype("f")
+        episode = Episode([random.random((6, 3), "f")], actions, True)
+        return expert_buffer([episode], policy).sample_for(sqil.learner.settings)
+
+    def outputs(batch):
+        now, later = (policy.returns(x).flatten(1) for x in (batch.inputs, batch.next_inputs))
+        return torch.column_stack([now, later, batch.choices, batch.weights]).view(3, -1, 6)
+
+    halves = half(), half()
+    assert_close(outputs(join_sequences(*halves)), torch.cat([*map(outputs, halves)], 1))
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,15 @@ from envs import Sensor, Spec
 from tests.trainers.demonstrations.test_files import recorded
 from tests.trainers.optim.test_compiled_steps import SMALL, task
 from tests.trainers.runs import rows
-from tests.trainers.toys import bandit_rollout, build, spec, step_singly, stir, transitions
+from tests.trainers.toys import (
+    FROM_IMAGES,
+    bandit_rollout,
+    build,
+    spec,
+    step_singly,
+    stir,
+    transitions,
+)
 from trainers import algorithms
 from trainers.batches import Inputs
 from trainers.config.merge import Layer, merge
@@ -23,10 +31,10 @@ from trainers.training.collector import LocalCollector, OfflineCollector
 from trainers.training.trainer import Trainer
 
 Q_NETWORKS = ["dqn", "ddqn", "dddqn", "bootstrappeddqn", "sql", "maxsqn", "c51", "qrdqn", "iqn"]
-Q_NETWORKS += ["rainbow"]
+Q_NETWORKS += ["rainbow", "apex", "r2d2"]
 CLIPPED = ["ppo", "gail", "poca", "ppoc", "ioc"]
 NATURAL = ["npg", "trpo"]
-STATE_VALUES = [*CLIPPED, *NATURAL, "vpg", "a2c", "vmpo", "oc", "aoc", "sac_v"]
+STATE_VALUES = [*CLIPPED, *NATURAL, "vpg", "a2c", "acktr", "vmpo", "oc", "aoc", "sac_v"]
 MANUAL = Path(__file__).parents[3] / "docs/reference/metrics.md"
 
 
@@ -57,8 +65,9 @@ def last_steps(monkeypatch):
 def last_row(name):
     env, known = task(name), fields(algorithms.find(name).Settings)
     every_step = SMALL | {"actor_period": 1, "manager_period": 1}
+    every_step |= {"max_grad_norm": 1e-3}
     settings = {key: value for key, value in every_step.items() if key in known}
-    settings |= {"algorithm": name, "updates": 2, "max_grad_norm": 1e-3}
+    settings |= {"algorithm": name, "updates": 2}
     config = merge("toy", "gymnasium", [Layer(settings)])
     demos = []
     if config.settings.imitates:
@@ -71,7 +80,7 @@ def is_documented(column):
     return f"`{re.sub(r'_[0-9]+$', '_N', column)}`" in MANUAL.read_text("utf-8")
 
 
-@pytest.mark.parametrize("name", [name for name in algorithms.CLASSES if name != "curl"])
+@pytest.mark.parametrize("name", [name for name in algorithms.CLASSES if name not in FROM_IMAGES])
 def test_every_algorithm_logs_its_losses_and_unclipped_gradient_norms(name, last_steps):
     row = last_row(name)
     assert ("clip_fraction" in row) == (name in CLIPPED)
@@ -79,6 +88,8 @@ def test_every_algorithm_logs_its_losses_and_unclipped_gradient_norms(name, last
     assert [column for column in row if not is_documented(column)] == []
     if name == "qs":
         assert row["value_loss"] >= row["error"] ** 2 > 0
+    elif name == "acktr":
+        assert min(row[key] for key in ("value_loss", "critic_grad_norm", "grad_norm")) > 1e-3
     elif name in Q_NETWORKS:
         assert (row["value_loss"], row["grad_norm"]) == pytest.approx(last_steps["policy"], 1e-4)
     else:

@@ -12,6 +12,7 @@ from tests.trainers import toys
 from tests.trainers.networks.test_recurrent import Recall
 from trainers import algorithms
 from trainers.export.unity_model import to_onnx
+from trainers.setting_fields import fields
 
 PACES = (1, 1, 2, 2, 3, 3, 5, 7) * 4
 QUICK = {"hidden": [32], "lr": 1e-2, "gamma": 0.5, "batch_size": 64, "updates": 200, "anneal": True}
@@ -26,6 +27,8 @@ OVERRIDES["ac"] = {
 }  # or at this rate the policy collapses before the critic is accurate
 OVERRIDES["td7"] = {"embedding_size": 16, "target_period": 10, "lr": 5e-3}
 OVERRIDES["xqc"] = {"critic_hidden": [32, 32], "actor_period": 1}
+OVERRIDES["acer"] = {"sequence_length": 4}
+OVERRIDES["r2d2"] = OVERRIDES["darqn"] = {"memory_size": 16, "sequence_length": 2, "burn_in": 1}
 OVERRIDES["rainbow"] = OVERRIDES["c51"]
 
 
@@ -67,6 +70,8 @@ class Pictured(toys.Echo):
 def task(algorithm):
     if algorithm == "curl":
         return Pictured(1, ())
+    if algorithm == "darqn":
+        return Pictured(0, (2,))
     if algorithm not in toys.DISCRETE_REPLAY:
         return toys.Echo(1, (), PACES)
     return Masked(int("continuous" in algorithms.find(algorithm).actions), (2, 3), PACES)
@@ -80,6 +85,8 @@ def test_it_learns_from_agents_on_different_ticks_and_exports_what_it_learned(al
     [seen] = step.observations.values()
     feed = {"obs_0": seen / np.float32(255 if seen.dtype == np.uint8 else 1)}
     feed |= {} if step.masks is None else {"action_masks": step.masks.astype("f")}
+    if policy.memory_width:
+        feed["recurrent_in"] = np.zeros((len(seen), 1, policy.memory_width), "f")
     session = onnxruntime.InferenceSession(to_onnx(policy))
     names = [
         output.name for output in session.get_outputs() if output.name.startswith("deterministic")
@@ -105,6 +112,9 @@ def test_it_learns_from_pictures(algorithm):
 @pytest.mark.parametrize("algorithm", fast_and_slow("dqn"))
 def test_a_recurrent_policy_recalls_a_cue(algorithm):
     memory = {"rnn": True, "memory_size": 8, "sequence_length": 6, "burn_in": 2, "n_step": 2}
+    memory = {
+        key: memory[key] for key in memory.keys() & fields(algorithms.find(algorithm).Settings)
+    }
     # A score function is the noisier gradient, and TD3's actor takes half as many steps.
     updates = 600 if algorithm in ("ac", "td3") else 300
     assert learn(Recall(), algorithm, updates=updates, **memory)[1] > 0.9

@@ -1,5 +1,7 @@
 """The algorithms with centralized critics."""
 
+import dataclasses
+
 import numpy as np
 import onnxruntime
 import pytest
@@ -7,7 +9,9 @@ import torch
 
 import trainers
 from tests.trainers import toys
+from tests.trainers.algorithms.test_replay_learning import learn
 from tests.trainers.crews import Pair, Sacrifice, report
+from tests.trainers.networks.test_recurrent import Recall
 from tests.trainers.toys import spec, stir, transitions, vector
 from trainers import algorithms
 from trainers.algorithms.ma_ddpg.buffer import Teammates
@@ -173,3 +177,28 @@ def test_pocas_critic_learns_the_same_from_a_minibatch_in_parts(monkeypatch):
 
     whole, in_parts = weight_change(10**9), weight_change(500)
     assert 0 < (in_parts - whole).norm() < 1e-3 * whole.norm()
+
+
+class TeamRecall(Recall):
+    """Agents are in pairs."""
+
+    def report(self, due):
+        step = super().report(due)["agent"]
+        return {"agent": dataclasses.replace(step, groups=step.slots // 2 + 1)}
+
+
+@pytest.mark.parametrize(
+    "name", ["ma_ddpg", *(pytest.param(x, marks=pytest.mark.slow) for x in ("ma_dpg", "ma_td3"))]
+)
+def test_recurrent_teammates_recall_their_cues(name):
+    memory = {"rnn": True, "memory_size": 8, "sequence_length": 6, "burn_in": 2, "n_step": 2}
+    assert learn(TeamRecall(), name, updates=1200 if name == "ma_td3" else 600, **memory)[1] > 0.9
+
+
+def test_a_recurrent_teammates_target_action_depends_on_its_stored_state():
+    own, other = two_behaviors("ma_ddpg", rnn=True, memory_size=2)
+    stir(other.actor_target.module)
+    _, group = with_teammates([0.5, 0], [0.5, 0]).teammates
+    group = group._replace(inputs=group.inputs._replace(memory=torch.eye(2)[None]))
+    [(first, second)] = own.with_target_actions(group, other).actions[:, :, 0]
+    assert abs(first - second) > 0.01

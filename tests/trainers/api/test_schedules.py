@@ -12,7 +12,7 @@ from tests.trainers import toys
 from tests.trainers.api.small import QUIET, StopAt, same, train
 from tests.trainers.optim.test_step import traced_each_time
 from tests.trainers.runs import learned
-from tests.trainers.toys import Echo
+from tests.trainers.toys import FROM_IMAGES, Echo
 from trainers import UserError, algorithms
 from trainers.checkpoint import provenance, state
 from trainers.optim import compile as compiling
@@ -128,7 +128,7 @@ def schedulable(algorithm):
     return [each.name for each in floats if not (each.is_structural or each.name in left_out)]
 
 
-ONLINE = [name for name in algorithms.CLASSES if name not in (*toys.IMITATION, "curl")]
+ONLINE = [name for name in algorithms.CLASSES if name not in (*toys.IMITATION, *FROM_IMAGES)]
 EVERY = [name if name == "ppo" else pytest.param(name, marks=pytest.mark.slow) for name in ONLINE]
 
 

@@ -10,7 +10,7 @@ from torch import nn
 from tests.test_formats import FORMATS
 from tests.trainers.demonstrations.test_files import recorded
 from tests.trainers.runs import learned
-from tests.trainers.toys import Echo, build, spec
+from tests.trainers.toys import FROM_IMAGES, Echo, build, spec
 from trainers import UserError, algorithms
 from trainers.checkpoint import state
 from trainers.config.merge import Layer, merge
@@ -80,7 +80,7 @@ EVERY_PART = {"curiosity": 0.1, "gail_weight": 0.1, "cloning": 1, "normalize_rew
 EVERY_PART |= {"prioritized": True, "updates": 2, "rollout": 2, "prefill_steps": 8, "hidden": [2]}
 
 
-@pytest.mark.parametrize("name", [name for name in algorithms.CLASSES if name != "curl"])
+@pytest.mark.parametrize("name", [name for name in algorithms.CLASSES if name not in FROM_IMAGES])
 def test_every_attribute_that_can_change_is_declared(name):
     known = fields(algorithms.find(name).Settings).keys() | {"updates"}
     if "prioritized" in known and name != "sac":  # they share its imitation, which is slow to build

@@ -3,10 +3,12 @@ import inspect
 import os
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
 import pytest
+import torch
 
 import run
 import trainers
@@ -17,7 +19,9 @@ from tests.trainers.command.test_runs import names
 from tests.trainers.networks.test_privileged import Lottery
 from tests.trainers.runs import assert_same, learned, rows, signal_at
 from tests.trainers.toys import stir
+from trainers.algorithms.dqn import DQN
 from trainers.algorithms.ppo import PPO
+from trainers.checkpoint import recovery, state
 from trainers.cluster.connection import connected
 from trainers.training.learner import Learner
 
@@ -85,6 +89,58 @@ def test_replay_is_filled_from_the_nodes_and_resumes_exactly(troupe, cluster, mo
     assert troupe(f"{line} -n a")[0] == 130
     assert troupe(f"--resume --ray {cluster.address}")[0] == 0
     assert_same("a", "alone")
+
+
+def replayed(name):
+    """All of a run's stored experience, with its priorities."""
+    stored = recovery.read(Path("save_model", name, "checkpoints/last.pt")).in_flight
+    return {
+        key: value.numpy().tobytes() if torch.is_tensor(value) else value
+        for key, value in state.leaves(stored["learners"])
+    }
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("algorithm", ["apex", "r2d2"])
+def test_a_lost_actor_costs_no_stored_experience(troupe, cluster, monkeypatch, algorithm):
+    Path("task.py").write_text(TASK)
+    ray, line = f"--ray {cluster.address}", f"-a {algorithm} -e task.py:Task -c 4 --train-frame 480"
+    line += " --prefill-steps 60 --set hidden=8 --set rollout=8 --set video_seconds=0"
+    assert troupe(f"{line} -n alone {ray}")[0] == 0
+    assert nodes_used() >= {"node-head", "node-other"}
+    Path("fault.py").write_text("os._exit(1)")
+    signal_at(monkeypatch, 70)
+    status, _, err = troupe(f"{line} -n a {ray}")
+    assert (status, err.count("was lost. Another takes its place")) == (130, 1)
+    assert troupe(f"--resume {ray}")[0] == 0
+    assert replayed("a") == replayed("alone")
+    assert sum(".tape." in key or ".priorities." in key for key in replayed("a")) > 10
+    assert_same("a", "alone")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("flags", "plays_on"),
+    [("-a apex", True), ("-a dqn", False), ("-a dqn --set overlap=true", True)],
+)
+def test_actors_play_while_the_learner_learns(troupe, cluster, monkeypatch, flags, plays_on):
+    from trainers.cluster.collector import RayCollector
+
+    played, seen = threading.Event(), []
+    advance, update = RayCollector.advance, DQN.update
+
+    def waiting(self, *arguments):
+        """The first update goes on only once the actors have sent more."""
+        if not seen:
+            played.clear()
+            seen.append(played.wait(30 if plays_on else 1))
+        return update(self, *arguments)
+
+    monkeypatch.setattr(RayCollector, "advance", lambda *x: (advance(*x), played.set())[0])
+    monkeypatch.setattr(DQN, "update", waiting)
+    line = f"{flags} -e CartPole-v1 -c 2 --train-frame 300 --prefill-steps 20 --set rollout=50"
+    assert troupe(f"{line} --set video_seconds=0 --ray {cluster.address}")[0] == 0
+    assert seen == [plays_on]
 
 
 @pytest.mark.slow

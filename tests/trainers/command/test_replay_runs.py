@@ -14,17 +14,20 @@ PARTS = "-r --set memory_size=2 --set sequence_length=3 --set burn_in=1 --set cu
 PARTS += " --set prioritized=true --set n_step=2"
 LAMP = """
 import gymnasium, numpy
-def make():
+def make(task="Pendulum-v1"):
     shade = lambda seen: numpy.full((4, 4, 1), 127 + 99 * seen[0], numpy.uint8)
     space = gymnasium.spaces.Box(0, 255, (4, 4, 1), numpy.uint8)
-    return gymnasium.wrappers.TransformObservation(gymnasium.make("Pendulum-v1"), shade, space)
+    return gymnasium.wrappers.TransformObservation(gymnasium.make(task), shade, space)
+def discrete():
+    return make("CartPole-v1")
 """
 
 
 def line(algorithm):
     env = "Pendulum-v1" if "continuous" in algorithms.find(algorithm).actions else "CartPole-v1"
+    env = {"curl": "lamp.py:make", "darqn": "lamp.py:discrete"}.get(algorithm, env)
     hidden = "" if algorithm == "qs" else "--set hidden=4"
-    return f"-a {algorithm} -e {'lamp.py:make' if algorithm == 'curl' else env} {SMALL} {hidden}"
+    return f"-a {algorithm} -e {env} {SMALL} {hidden}"
 
 
 QUICK = [
@@ -35,6 +38,7 @@ QUICK = [
     ("sac", PARTS),
 ]
 OWN_PARTS = {"qs": "", "td7": "--set assessment_start=0.3 --set assessment_episodes=2"}
+OWN_PARTS["acer"] = PARTS.removesuffix(" --set n_step=2")
 OTHERS = [(name, OWN_PARTS.get(name, PARTS)) for name in REPLAY]
 
 

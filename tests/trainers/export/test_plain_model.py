@@ -17,7 +17,7 @@ from envs.gymnasium.nesting import leaves
 from envs.gymnasium.spaces import Spaces
 from tests.envs.unity.test_demo import LATE, demo
 from tests.trainers.export.test_export import HYBRID, SPECS, make, sense
-from tests.trainers.toys import build, stir
+from tests.trainers.toys import FROM_IMAGES, build, stir
 from trainers import algorithms
 from trainers.checkpoint.format import Checkpoint
 from trainers.export.model import is_for_unity, to_model
@@ -112,7 +112,7 @@ def every_algorithm():
 
 @pytest.mark.parametrize(("name", "actions", "rnn"), [*every_algorithm()])
 def test_every_algorithms_model_acts_as_its_policy_does(name, actions, rnn):
-    sensor = Sensor((8, 8, 1), "uint8") if name == "curl" else Sensor((3,))
+    sensor = Sensor((8, 8, 1), "uint8") if name in FROM_IMAGES else Sensor((3,))
     kinds = {"discrete": {"branches": (3, 4)}, "continuous": {"low": (0, -3), "high": (2, 1)}}
     spec = Spec({"observation": sensor}, **kinds[actions])
     assert_agrees(stir(build(name, spec, **{"rnn": True} if rnn else {}).policy, 0.1), steps=12)

@@ -11,7 +11,7 @@ from benchmarks.bits import Bits
 from envs.gymnasium.goals import relabeler
 from tests.trainers.hindsight.goals import EndingLine, Pictured
 from tests.trainers.runs import assert_same, signal_at
-from tests.trainers.toys import REPLAY
+from tests.trainers.toys import FROM_IMAGES, REPLAY
 from trainers import algorithms
 from trainers.config.merge import Layer, merge
 from trainers.experience.ring.goals import GoalRing
@@ -48,11 +48,11 @@ def test_every_replay_algorithm_learns_from_relabeled_goals(name, monkeypatch):
 
     monkeypatch.setattr(GoalRing, "relabel", counted)
     continuous = "continuous" in algorithms.find(name).actions
-    task = partial(Pictured if name == "curl" else EndingLine, continuous=continuous)
+    task = partial(Pictured if name in FROM_IMAGES else EndingLine, continuous=continuous)
     settings = {key: own for key, own in SMALL.items() if (name, key) != ("qs", "hidden")}
     trainers.train(task, name, her=True, frames=60, progress=False, **settings)
     assert endings
-    assert name == "curl" or sum(endings)  # the task itself never terminates
+    assert name in FROM_IMAGES or sum(endings)  # the task itself never terminates
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,7 @@ from tests.trainers.api.small import PPO, QUIET, REPLAY, StopAt
 from tests.trainers.export.importer import refusals
 from tests.trainers.optim.test_compiled_steps import MEMORY, SMALL
 from tests.trainers.runs import learned, rows
-from tests.trainers.toys import build, stir, vector
+from tests.trainers.toys import FROM_IMAGES, build, stir, vector
 from trainers import UserError, algorithms
 from trainers.batches import Inputs, SequenceWindow
 from trainers.checkpoint.device import held_by
@@ -30,7 +30,7 @@ from trainers.setting_fields import fields
 from trainers.training.learner import Learner
 
 WITHOUT_CRITIC = ["bc", "qs", "dqn", "ddqn", "dddqn", "bootstrappeddqn", "sql", "maxsqn", "c51"]
-WITHOUT_CRITIC += ["qrdqn", "iqn", "rainbow"]
+WITHOUT_CRITIC += ["qrdqn", "iqn", "rainbow", "apex", "r2d2", "darqn"]
 WITH_CRITIC = [name for name in algorithms.CLASSES if name not in WITHOUT_CRITIC]
 PICTURE, CROWD = Sensor((8, 8, 1), "uint8"), Sensor((3, 2), form="entities")
 SECRETS = {"vector": Sensor((2,)), "category": Sensor((), "int64", (1, 4))}
@@ -40,7 +40,7 @@ SECRETS |= {"picture": PICTURE, "entities": CROWD}
 def spec_for(name, secret=SECRETS["vector"], **more):
     """The secret lies between two sensors that the policy reads."""
     sensors = {"a": Sensor((2,)), "secret.x": secret, "z": Sensor((1,)), **more}
-    sensors |= {"camera": PICTURE} if name == "curl" else {}
+    sensors |= {"camera": PICTURE} if name in FROM_IMAGES else {}
     if "continuous" in algorithms.find(name).actions:
         return Spec(sensors, (-1.0,), (1.0,))
     return Spec(sensors, branches=(5,))
@@ -307,7 +307,7 @@ def learners(monkeypatch):
 @pytest.mark.parametrize("name", algorithms.CLASSES)
 def test_privileged_values_change_what_is_learned_only_through_a_critic(troupe, learners, name):
     kind = algorithms.find(name)
-    task = {"discrete": "continuous" not in kind.actions, "pictures": name == "curl"}
+    task = {"discrete": "continuous" not in kind.actions, "pictures": name in FROM_IMAGES}
     settings = {key: value for key, value in SMALL.items() if key in fields(kind.Settings)}
     settings |= HIDING | {"updates": 4}
     weights = []

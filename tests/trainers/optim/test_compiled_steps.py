@@ -13,7 +13,7 @@ import trainers
 from tests.trainers.crews import Pair
 from tests.trainers.demonstrations.test_files import recorded
 from tests.trainers.optim.test_step import traced_each_time
-from tests.trainers.toys import TEAMS, Echo, build, spec, step_singly, stir, vector
+from tests.trainers.toys import FROM_IMAGES, TEAMS, Echo, build, spec, step_singly, stir, vector
 from trainers import algorithms
 from trainers.checkpoint import state
 from trainers.config.merge import Layer, merge
@@ -75,7 +75,7 @@ def trained(name, more):
 
 def cases(*quick):
     """A table takes no steps, and CURL needs pictures."""
-    every = [(name, {}) for name in algorithms.CLASSES if name not in ("qs", "curl")]
+    every = [(name, {}) for name in algorithms.CLASSES if name not in ("qs", *FROM_IMAGES)]
     return [
         pytest.param(name, more, marks=() if name in quick and not more else pytest.mark.slow)
         for name, more in [*every, *PARTS.items()]

@@ -18,7 +18,7 @@ SMALL = {"progress": False, "eval_episodes": 0, "hidden": [8], "batch_size": 16,
 
 def paying(name, unit):
     continuous = "continuous" in algorithms.find(name).actions
-    env = Pictured(1, ()) if name == "curl" else toys.Echo(continuous, (2,) * (not continuous))
+    env = (Pictured if name in toys.FROM_IMAGES else toys.Echo)(continuous, (2,) * (not continuous))
     usual = env.reward
     env.reward = lambda seen, actions: unit * usual(seen, actions)
     return env

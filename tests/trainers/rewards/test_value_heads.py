@@ -9,7 +9,7 @@ import trainers
 from envs import Step
 from tests.trainers.algorithms.test_imitation import write
 from tests.trainers.runs import learned
-from tests.trainers.toys import IMITATION, Toy, build, spec
+from tests.trainers.toys import FROM_IMAGES, IMITATION, Toy, build, spec
 from trainers import algorithms
 from trainers.algorithms.poca.critic import GroupCritic
 from trainers.batches import Inputs, Rollout
@@ -110,7 +110,7 @@ def test_the_policy_follows_a_signals_head_and_each_head_learns_its_value(
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "name", [name for name in algorithms.CLASSES if name not in (*IMITATION, "curl")]
+    "name", [name for name in algorithms.CLASSES if name not in (*IMITATION, *FROM_IMAGES)]
 )
 def test_every_algorithm_updates_with_each_signal_and_head_that_it_takes(name, tmp_path):
     cls = algorithms.find(name)

@@ -32,6 +32,7 @@ VARIANTS = {
     "bf16-pictures-rnn": MEMORY | {"cell": "lstm"},
 }
 UNSUITED = {"qs": [*VARIANTS][1:], "hiro": ["pictures"], "curl": ["vectors", "rnn"]}
+UNSUITED["darqn"] = UNSUITED["curl"]
 UNSUITED["td7"] = ["pictures"]
 UNSUITED["advil"] = ["rnn", "bf16-pictures-rnn"]
 

@@ -230,6 +230,8 @@ def test_replay_works_on_another_device(device, algorithm):
         settings["hidden"] = [4]
     if algorithm == "curl":
         env = Pictured(1, ())
+    elif algorithm == "darqn":
+        env = Pictured(0, (2,))
     elif "discrete" not in algorithms.find(algorithm).actions:
         env = Echo(1)
     elif "continuous" in algorithms.find(algorithm).actions:

@@ -17,7 +17,17 @@ from tests.envs.unity.scripted import ScriptedPlayer, decides, ends, falls_silen
 from tests.trainers import toys
 from tests.trainers.checkpoint.test_state import EVERY_PART, trained
 from tests.trainers.runs import TIMED, assert_same, learned, rows, signal_at
-from tests.trainers.toys import ON_POLICY, Echo, Toy, bandit_rollout, build, spec, stir, vector
+from tests.trainers.toys import (
+    FROM_IMAGES,
+    ON_POLICY,
+    Echo,
+    Toy,
+    bandit_rollout,
+    build,
+    spec,
+    stir,
+    vector,
+)
 from trainers import algorithms
 from trainers.checkpoint import state
 from trainers.config.merge import Layer, merge
@@ -29,7 +39,7 @@ from trainers.training.learner import Learner
 from trainers.training.trainer import Trainer
 
 SMALL = "-c 3 --max-step 23 --set hidden=8 --set video_seconds=0 --set eval_episodes=2"
-ON_REPLAY = [name for name in toys.REPLAY if name != "curl"]  # which needs images
+ON_REPLAY = [name for name in toys.REPLAY if name not in FROM_IMAGES]  # which needs images
 REPLAY = {"prefill_steps": 16, "batch_size": 8, "updates_per_frame": 0.1}
 
 

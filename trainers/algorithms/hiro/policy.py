@@ -107,7 +107,7 @@ class HierarchicalPolicy(ExplorationPolicy):
         if self.settings.greedy:
             return _deterministic(level, inputs.vector), noise
         values, noise = level.exploratory_actions(level.network(inputs), None, noise, generator)
-        return self.epsilon_greedy(values, None, generator), noise
+        return self.epsilon_greedy(values, None, noise, generator), noise
 
 
 def achieved_goal(inputs: Inputs) -> Tensor:

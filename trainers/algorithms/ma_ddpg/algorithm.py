@@ -1,7 +1,7 @@
 """Multi-agent DDPG (Lowe et al. 2017, arXiv 1706.02275), and multi-agent TD3 (1910.01465).
 
 Agents of one behavior share an actor and a critic. The critic sums its teammates' embeddings,
-where the papers concatenate them in a fixed order.
+where the papers concatenate them in a fixed order. A recurrent teammate acts from its stored state.
 """
 
 from collections.abc import Mapping, Sequence
@@ -25,7 +25,6 @@ class MADDPG(DDPG):
 
     @dataclass(frozen=True)
     class Settings(DDPG.Settings):
-        rnn: bool = fixed(False)
         save_replay: bool = fixed(True)  # its teammates' rows are linked to it
 
     Buffer = TeamReplayBuffer

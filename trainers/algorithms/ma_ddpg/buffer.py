@@ -113,10 +113,11 @@ class _TeamSampler(Sampler):
         random: np.random.Generator,
         bonus: Bonus | None = None,
     ) -> tuple[np.ndarray, Transitions]:
-        ends = self._ring.forward(anchors, self._settings.n_step)[-1]
-        teammates, next_teammates = map(self._teammates_of, (anchors, ends))
-        rows, batch = super().gather(anchors, weights * self._is_complete(anchors), random, bonus)
+        rows, batch = super().gather(anchors, weights, random, bonus)
+        ends = self._ring.forward(rows, self._settings.n_step)[-1]
+        teammates, next_teammates = map(self._teammates_of, (rows, ends))
         return rows, batch._replace(
+            weights=batch.weights * self.tensor(self._is_complete(rows)),
             inputs=batch.inputs._replace(teammates=teammates),
             next_inputs=batch.next_inputs._replace(teammates=next_teammates),
         )
@@ -124,4 +125,6 @@ class _TeamSampler(Sampler):
     def teammates(self, serials: np.ndarray) -> Teammates:
         rows, present = serials % self._ring.size, serials != NOWHERE
         inputs = map_tensors(lambda flat: flat.unflatten(0, rows.shape), self.inputs(rows.ravel()))
+        if self._settings.rnn:
+            inputs = inputs._replace(memory=self.tensor(self._ring.memory[rows]))
         return Teammates(inputs, self.masks(rows), self.choices(rows), self.tensor(present))

@@ -22,9 +22,12 @@ class Ring(Tape):
     COLUMNS = (*Tape.COLUMNS, "costs", "previous")
     STATE = state_keys("written", "costs", "previous")
 
-    def __init__(self, spec: Spec, choices: int, memory: int, capacity: int) -> None:
+    def __init__(
+        self, spec: Spec, choices: int, memory: int, capacity: int, links_back: bool = False
+    ) -> None:
+        """Only if it `links_back` does it store `previous`, which `backward` follows."""
         super().__init__(spec, choices, memory)
-        self._capacity = capacity
+        self._capacity, self._links_back = capacity, links_back
         self._branches = spec.branches
         for index, sensor in enumerate(spec.observations.values()):
             if stack_depth(sensor) > 1:
@@ -32,14 +35,14 @@ class Ring(Tape):
         self.written = 0  # rows, including those that have been overwritten
         self.costs = np.empty(0, np.float32)
         self.next = np.empty(0, np.int32)
-        self.previous = np.empty(0, np.int32)  # stored only for a recurrent policy
+        self.previous = np.empty(0, np.int32)
 
     @staticmethod
-    def row_bytes(spec: Spec, choices: int, memory: int) -> int:
+    def row_bytes(spec: Spec, choices: int, memory: int, links_back: bool = False) -> int:
         """An upper bound on the size of one row, with its stacks whole."""
         sensors = spec.observations.values()
         observed = sum(math.prod(each.shape) * np.dtype(each.dtype).itemsize for each in sensors)
-        return observed + sum(spec.branches) + 4 * (choices + memory + bool(memory) + 3) + 1
+        return observed + sum(spec.branches) + 4 * (choices + memory + links_back + 3) + 1
 
     def saved_bytes(self) -> int:
         """By how much a row is smaller than `row_bytes`, because stacks share their frames."""
@@ -88,10 +91,11 @@ class Ring(Tape):
                 column.write(rows, values, latest[step.slots])
         self.rewards[place], self.next[place], self.terminal[place] = rewards, NOWHERE, False
         if memory is not None:
-            self.memory[place], self.previous[place] = memory, NOWHERE
+            self.memory[place] = memory
         self._write_optional(rows, step)
         completed = self._link_step(step, rows)
-        if memory is not None:
+        if self._links_back:
+            self.previous[place] = NOWHERE
             self.previous[self.next[completed]] = completed
         return completed
 
@@ -134,7 +138,7 @@ class Ring(Tape):
             for column in self.observations
         ]
         in_use = {"masks": len(self.masks), "costs": len(self.costs)}
-        in_use["previous"] = self.memory.shape[1]
+        in_use["previous"] = self._links_back
         for name in self.COLUMNS:
             if in_use.get(name, True):
                 setattr(self, name, grown(getattr(self, name), self._capacity))

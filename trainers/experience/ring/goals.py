@@ -18,7 +18,7 @@ from ...contract import (
 from ...settings import OffPolicy
 from ...state_keys import state_keys
 from ..buffer import training_rewards
-from ..tape import NOWHERE, grown
+from ..tape import NOWHERE
 from . import Ring
 
 
@@ -45,7 +45,7 @@ class GoalRing(Ring):
     def __init__(
         self, spec: Spec, choices: int, memory: int, capacity: int, settings: OffPolicy
     ) -> None:
-        super().__init__(spec, choices, memory, capacity)
+        super().__init__(spec, choices, memory, capacity, links_back=True)
         self._settings, self._goal_sensor = settings, spec.observations[DESIRED]
         self._achieved, self._desired = map([*spec.observations].index, (ACHIEVED, DESIRED))
         self._table = settings.her_goals, settings.her_window
@@ -61,7 +61,7 @@ class GoalRing(Ring):
     @staticmethod
     def added_bytes(settings: OffPolicy) -> int:
         """To each row."""
-        return 4 * (2 + settings.her_goals * (1 + 2 * settings.her_window))
+        return 4 * (1 + settings.her_goals * (1 + 2 * settings.her_window))
 
     def require_same_table(self) -> None:
         """A resume may have changed the settings that shape it."""
@@ -74,10 +74,7 @@ class GoalRing(Ring):
 
     def write(self, step: Step, rewards: np.ndarray, memory: np.ndarray | None) -> np.ndarray:
         completed = super().write(step, rewards, memory)
-        rows = self.newest(len(step.slots))
-        self.previous = grown(self.previous, self._capacity)
-        self.known_steps[rows], self.previous[rows] = 0, NOWHERE
-        self.previous[self.next[completed]] = completed
+        self.known_steps[self.newest(len(step.slots))] = 0
         return completed
 
     def add_goals(self, step: Step, relabeled: RelabeledSteps) -> np.ndarray:
@@ -107,7 +104,7 @@ class GoalRing(Ring):
     def relabel(self, path: np.ndarray, count: int, random: np.random.Generator) -> HindsightPaths:
         """Give each of `count` sequences its real goal or one of its first row's K, all as likely.
 
-        `path` is [n + 1, L * count], for sequences of L rows, time-major. Without memory, L is 1.
+        `path` is [n + 1, L * count], for sequences of L rows, time-major. L may be 1.
         """
         (per_row, window), steps, length = self._table, len(path) - 1, path.shape[1] // count
         starts, picks = path[0, :count], (random.random(count) * (per_row + 1)).astype(np.int64)

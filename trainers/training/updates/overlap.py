@@ -150,8 +150,10 @@ class Overlap:
         self, learners: Mapping[str, Learner], config: Config, collector: Collector, device: str
     ) -> None:
         self._learners, self._config, self._device = learners, config, device
-        self._is_unity, self._is_local = collector.env.kind in UNITY, bool(collector.local_env)
-        self._is_on = self._is_unity if config.run.overlap is None else config.run.overlap
+        self._is_unity, self._collector = collector.env.kind in UNITY, collector
+        self._may_be_on = config.run.overlap or (
+            config.run.overlap is None and (self._is_unity or collector.is_remote)
+        )
         self._updates: dict[str, BackgroundUpdates] = {}
         self._covered: dict[str, bool] = {}
         self.due_scores: dict[str, Scores] = {}  # for the row of an update that is yet to start
@@ -165,10 +167,13 @@ class Overlap:
 
     def covers(self, behavior: str) -> bool:
         if behavior not in self._covered:
-            obstacle = self._obstacle(behavior) if self._is_on else None
+            is_on = bool(self._may_be_on)
+            if self._collector.is_remote and self._config.run.overlap is None:
+                is_on = self._learners[behavior].algorithm.lags_on_ray
+            obstacle = self._obstacle(behavior) if is_on else None
             if obstacle and self._config.run.overlap:
                 warn("The environment waits while %s learns, since %s.", behavior, obstacle)
-            self._covered[behavior] = self._is_on and not obstacle
+            self._covered[behavior] = is_on and not obstacle
         return self._covered[behavior]
 
     def due(self) -> list[str]:
@@ -207,7 +212,7 @@ class Overlap:
     def running(self) -> Iterator[None]:
         """No update outlasts the block."""
         interval = sys.getswitchinterval()
-        if self._is_on:
+        if self._may_be_on:
             sys.setswitchinterval(min(interval, _SWITCH_INTERVAL))
         try:
             yield
@@ -240,13 +245,13 @@ class Overlap:
 
     def _obstacle(self, behavior: str) -> str | None:
         own = self._config.behavior(behavior)
-        if not self._is_local:
-            return "this process does not step the environment"
+        if not (self._collector.local_env or self._collector.is_remote):
+            return "it takes no steps in the environment"
         if self._device != "cpu":
             return "it learns on a GPU"
         if plugins.names_code(own.algorithm) or not self._learners[behavior].algorithm.allows_lag:
             return f"{own.algorithm} makes no allowance for a policy that lags"
-        for name in () if self._is_unity else _USERS_PARTS:
+        for name in () if self._is_unity or self._collector.is_remote else _USERS_PARTS:
             if getattr(own.settings, name, None):
                 return f"its {name} would share the global random generators with the environment"
         return None

@@ -1,0 +1,1 @@
+"""ACER: an actor-critic that learns from replayed sequences."""

@@ -1,0 +1,1 @@
+"""Ape-X: DQN with many actors, each with its own exploration rate."""

@@ -1,0 +1,1 @@
+"""DARQN: a recurrent Q-network that attends to parts of its images."""
