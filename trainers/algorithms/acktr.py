@@ -1,7 +1,7 @@
 """Actor-critic with a Kronecker-factored trust region (Wu et al. 2017, arXiv 1708.05144).
 
 The actor and the critic have separate networks and trust regions, as in its continuous tasks.
-Steps have no momentum: with the authors' 0.9, policies on CartPole collapse.
+Steps have no momentum: with the authors' 0.9, policies on small tasks often collapse.
 """
 
 from dataclasses import dataclass

@@ -22,7 +22,6 @@ from .flat_params import UNUSED_ARE_ZERO, FlatParams, flatten
 
 _MAX_WIDTH = 4096  # of a factor. Inverting one takes its width cubed.
 _DECAY = 0.95  # of the running moments
-Layer = nn.Linear | nn.Conv2d
 Calls = dict[str, list[tuple[Tensor, Tensor]]]  # each layer's inputs and outputs
 
 
@@ -37,6 +36,7 @@ class KFAC(Optimizer):
     """Its `loss` returns the loss, and the log-probabilities [B] of the model's own samples.
 
     Weights outside of linear and convolutional layers, or in very wide ones, get a diagonal.
+    Its steps draw random numbers, and so are not compiled.
     """
 
     STATE = state_keys("steps", "moments", "inverses", "diagonal")
@@ -48,11 +48,9 @@ class KFAC(Optimizer):
         self._custom_modules = custom_modules(module)
         self._layers = {name: each for name, each in module.named_modules() if _has_factors(each)}
         self.steps = 0
-        self.moments: dict[str, Tensor] = {}
-        for name, layer in self._layers.items():
-            for side, width in zip(_sides(name), _widths(layer), strict=True):
-                self.moments[side] = torch.zeros(width, width)
-        self.inverses = {side: moment.clone() for side, moment in self.moments.items()}
+        self._widths = [width for layer in self._layers.values() for width in _widths(layer)]
+        self.moments = torch.zeros(sum(width**2 for width in self._widths))
+        self.inverses = torch.zeros_like(self.moments)
         self.diagonal = torch.zeros_like(self._params.vector)
         self._last_loss, self._last_norm = torch.zeros(2)
 
@@ -74,6 +72,12 @@ class KFAC(Optimizer):
 
     def metrics(self, loss: str = "policy_loss", norm: str = "grad_norm") -> dict[str, Tensor]:
         return {loss: self._last_loss, norm: self._last_norm}
+
+    def _factors(self, flat: Tensor) -> dict[str, tuple[Tensor, Tensor]]:
+        """Each layer's A and G, as views of the `moments` or the `inverses`."""
+        parts = zip(flat.split([width**2 for width in self._widths]), self._widths, strict=True)
+        matrices = (part.view(width, width) for part, width in parts)
+        return {name: (next(matrices), next(matrices)) for name in self._layers}
 
     @contextmanager
     def _recording(self) -> Iterator[Calls]:
@@ -97,21 +101,24 @@ class KFAC(Optimizer):
         rate, by_output = max(1 - _DECAY, 1 / (self.steps + 1)), iter(gradients[len(weights) :])
         # The rows' gradients are independent with a mean of 0, so their sum's square is unbiased.
         self.diagonal.lerp_(flatten(gradients[: len(weights)]).square() / rows, rate)
+        moments = self._factors(self.moments)
         for name, each in calls.items():
-            layer, (of_inputs, of_outputs) = self._layers[name], _sides(name)
+            layer, (of_inputs, of_outputs) = self._layers[name], moments[name]
             a = pad(torch.cat([_input_rows(layer, x) for x, _ in each]), (0, 1), value=1.0)
             g = torch.cat([_output_rows(layer, next(by_output)) for _ in each])
-            self.moments[of_inputs].lerp_(a.T @ a / len(a), rate)
-            self.moments[of_outputs].lerp_(g.T @ g / rows, rate)
+            of_inputs.lerp_(a.T @ a / len(a), rate)
+            of_outputs.lerp_(g.T @ g / rows, rate)
 
     def _invert(self) -> None:
         """Each factor takes a share of the damping that suits its size (section 6.3)."""
-        for name in self._layers:
-            sizes = [self.moments[side].diagonal().mean() + 1e-8 for side in _sides(name)]
-            for side, own, other in zip(_sides(name), sizes, sizes[::-1], strict=True):
-                damped = self.moments[side].double()
-                damped.diagonal().add_((self._settings.damping * own / other).sqrt())
-                self.inverses[side].copy_(torch.linalg.inv_ex(damped).inverse)
+        inverses = self._factors(self.inverses)
+        for name, pair in self._factors(self.moments.double()).items():
+            sizes = [moment.diagonal().mean() + 1e-8 for moment in pair]
+            for side, moment in enumerate(pair):
+                moment.diagonal().add_(
+                    (self._settings.damping * sizes[side] / sizes[1 - side]).sqrt()
+                )
+                inverses[name][side].copy_(torch.linalg.inv_ex(moment).inverse)
 
     def _preconditioned(self, gradient: Tensor) -> Tensor:
         """F^-1 g. For a layer's gradient W, with its bias as a last column, that is G^-1 W A^-1."""
@@ -119,9 +126,10 @@ class KFAC(Optimizer):
         weights = self._params.parameters
         sizes, index = [each.numel() for each in weights], {id(w): i for i, w in enumerate(weights)}
         given, results = gradient.split(sizes), direction.split(sizes)
-        for name, layer in self._layers.items():
-            weight, bias = index[id(layer.weight)], index[id(layer.bias)]
-            a, g = (self.inverses[side] for side in _sides(name))
+        for name, (a, g) in self._factors(self.inverses).items():
+            weight, bias = (
+                index[id(w)] for w in (self._layers[name].weight, self._layers[name].bias)
+            )
             solved = g @ torch.cat([given[weight].view(len(g), -1), given[bias][:, None]], 1) @ a
             results[weight].copy_(solved[:, :-1].flatten())
             results[bias].copy_(solved[:, -1])
@@ -129,17 +137,13 @@ class KFAC(Optimizer):
 
 
 def _has_factors(module: nn.Module) -> bool:
-    if not isinstance(module, Layer):
+    if not isinstance(module, nn.Linear | nn.Conv2d):
         return False
     if isinstance(module, nn.Conv2d) and (module.groups > 1 or isinstance(module.padding, str)):
         return False
     weights = module.weight, module.bias
     is_trained = all(isinstance(w, nn.Parameter) and w.requires_grad and w.numel() for w in weights)
     return is_trained and max(_widths(module)) <= _MAX_WIDTH
-
-
-def _sides(name: str) -> tuple[str, str]:
-    return f"{name}:inputs", f"{name}:outputs"
 
 
 def _widths(layer: Any) -> tuple[int, int]:

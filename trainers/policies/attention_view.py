@@ -33,7 +33,8 @@ class AttentionView:
         observations = {name: torch.tensor(x[rows]).to(device) for name, x in observed.items()}
         inputs = policy.inputs(observations, torch.tensor(state.get(step.slots[rows])).to(device))
         self._weights = policy.attention(inputs).cpu()
-        sensor, image = policy.spec.encoded[0], inputs.sensors[0][0].cpu().permute(2, 0, 1)
+        own = policy.view(inputs) if policy.view else inputs
+        sensor, image = policy.own_spec.encoded[0], own.sensors[0][0].cpu().permute(2, 0, 1)
         newest = image[-(len(image) // sensor.frames) :].float()
         colors = newest[-3:] if len(newest) % 3 == 0 else newest.amax(0).expand(3, -1, -1)
         self._image = (255 * colors / sensor.full_scale).clamp(0, 255)

@@ -255,6 +255,7 @@ def test_recurrent_sqil_and_adril_recall_a_cue(algorithm, task, tmp_path):
 
     demos = write(tmp_path / "a.npz", env, expert)
     memory = {"rnn": True, "memory_size": 8, "sequence_length": 6, "burn_in": 5, "updates": 600}
+    memory |= {} if task is Recall else {"lr": 3e-3}
     assert score(learn(env, algorithm, demos, **memory), env) > 0.9
 
 

@@ -24,9 +24,11 @@ ppo_and_slow_others = pytest.mark.parametrize(
 )
 QUICK = {"rollout": 32, "epochs": 4, "hidden": [16], "lr": 1e-2, "gamma": 0.5, "anneal": False}
 QUICK["batch_size"] = 256
+OWN = {"acktr": {"lr": 0.25}}  # which bounds a natural gradient
 
 
 def learn(env, algorithm, updates=40, **settings):
+    settings = OWN.get(algorithm, {}) | settings
     result = trainers.train(env, algorithm, progress=False, updates=updates, **QUICK | settings)
     return trainers.evaluate(result.policy, env, episodes=40).return_mean
 
@@ -49,7 +51,7 @@ def test_it_learns_a_users_gymnasium_class(algorithm):
 @ppo_and_slow_others
 def test_it_learns_to_balance_a_mujoco_pendulum(algorithm):
     with envs.make("InvertedPendulum-v5", max_steps=100) as env:
-        updates = {"ppo": 80, "vpg": 160, "a2c": 160}.get(algorithm, 40)
+        updates = {"ppo": 80, "vpg": 160, "a2c": 160, "acktr": 160}.get(algorithm, 40)
         assert learn(env, algorithm, updates, gamma=0.95, anneal=True) > 80  # idling earns 25
 
 
@@ -110,6 +112,7 @@ def test_it_learns_from_pictures(algorithm):
 
 
 def value_after_training(algorithm, env, **settings):
+    settings = OWN.get(algorithm, {}) | settings
     layer = Layer({"algorithm": algorithm, "updates": 60, **QUICK, "gamma": 0.9, **settings})
     trainer = Trainer(LocalCollector(env), merge(env.name, env.kind, [layer]))
     fit(trainer, None, progress=False)

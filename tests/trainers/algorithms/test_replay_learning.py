@@ -84,7 +84,9 @@ def test_it_learns_from_agents_on_different_ticks_and_exports_what_it_learned(al
     step = env.reset()["agent"]
     [seen] = step.observations.values()
     feed = {"obs_0": seen / np.float32(255 if seen.dtype == np.uint8 else 1)}
-    feed |= {} if step.masks is None else {"action_masks": step.masks.astype("f")}
+    if branches := policy.spec.branches:
+        allowed = np.ones((len(seen), sum(branches))) if step.masks is None else step.masks
+        feed["action_masks"] = allowed.astype("f")
     if policy.memory_width:
         feed["recurrent_in"] = np.zeros((len(seen), 1, policy.memory_width), "f")
     session = onnxruntime.InferenceSession(to_onnx(policy))
@@ -116,7 +118,7 @@ def test_a_recurrent_policy_recalls_a_cue(algorithm):
         key: memory[key] for key in memory.keys() & fields(algorithms.find(algorithm).Settings)
     }
     # A score function is the noisier gradient, and TD3's actor takes half as many steps.
-    updates = 600 if algorithm in ("ac", "td3") else 300
+    updates = 600 if algorithm in ("ac", "acer", "td3") else 300
     assert learn(Recall(), algorithm, updates=updates, **memory)[1] > 0.9
 
 

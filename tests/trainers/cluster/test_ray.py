@@ -21,7 +21,7 @@ from tests.trainers.runs import assert_same, learned, rows, signal_at
 from tests.trainers.toys import stir
 from trainers.algorithms.dqn import DQN
 from trainers.algorithms.ppo import PPO
-from trainers.checkpoint import recovery, state
+from trainers.checkpoint import recovery, state, storage
 from trainers.cluster.connection import connected
 from trainers.training.learner import Learner
 
@@ -93,7 +93,8 @@ def test_replay_is_filled_from_the_nodes_and_resumes_exactly(troupe, cluster, mo
 
 def replayed(name):
     """All of a run's stored experience, with its priorities."""
-    stored = recovery.read(Path("save_model", name, "checkpoints/last.pt")).in_flight
+    folder = Path("save_model", name, "checkpoints")
+    stored = storage.read(folder / recovery.read(folder / "last.pt").in_flight)["in_flight"]
     return {
         key: value.numpy().tobytes() if torch.is_tensor(value) else value
         for key, value in state.leaves(stored["learners"])

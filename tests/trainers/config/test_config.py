@@ -176,6 +176,7 @@ def test_a_written_config_reads_back_with_every_setting_changed(read, algorithm)
     special = {"buffer_size": 7, "encoder": own, "network": own, "reward_bonus": own}
     special |= {"betas": (0.5, 0.25), "activation": "swish", "visual_encoder": "resnet"}
     special |= {"popart": False}  # which your own network cannot have
+    special |= {"rnn": True}  # which darqn cannot do without
     for signal in ("curiosity", "rnd", "gail"):
         special |= {f"{signal}_normalize": True, f"{signal}_visual_encoder": "match3"}
     special |= dict.fromkeys(["gail_demos", "cloning_demos"], ())

@@ -101,6 +101,9 @@ def critics(algorithm):
     if hasattr(algorithm, "embeddings"):
         embeddings = torch.zeros(32, 2 * algorithm.settings.embedding_size)
         return [(algorithm.critics, lambda inputs: algorithm.critics(inputs, action, embeddings))]
+    if hasattr(algorithm, "average"):
+        critic = algorithm.critic
+        return [(critic, lambda inputs: critic.value(critic.encoder(inputs)))]
     if network := getattr(algorithm, "critics", None):
         width = policy.spec.continuous
         q = network, lambda inputs: network(inputs, policy.stored_action(action.expand(-1, width)))

@@ -74,8 +74,8 @@ def trained(name, more):
 
 
 def cases(*quick):
-    """A table takes no steps, and CURL needs pictures."""
-    every = [(name, {}) for name in algorithms.CLASSES if name not in ("qs", *FROM_IMAGES)]
+    """A table takes no steps, those of K-FAC are not compiled, and these tasks have no images."""
+    every = [(name, {}) for name in algorithms.CLASSES if name not in ("qs", "acktr", *FROM_IMAGES)]
     return [
         pytest.param(name, more, marks=() if name in quick and not more else pytest.mark.slow)
         for name, more in [*every, *PARTS.items()]

@@ -112,7 +112,7 @@ def test_the_fake_device_refuses_what_a_gpu_would():
             there + torch.ones(3)
 
 
-@pytest.mark.parametrize("algorithm", ON_POLICY)
+@pytest.mark.parametrize("algorithm", [name for name in ON_POLICY if name != "acktr"])
 def test_more_minibatches_make_the_host_wait_no_more_often(monkeypatch, algorithm):
     monkeypatch.setattr(hardware, "require_device", str)
     counts = []

@@ -26,10 +26,6 @@ class AttentiveQPolicy(QPolicy):
     def make_network(
         spec: Spec, settings: ValueBased, hidden: tuple[int, ...], generator: torch.Generator
     ) -> AttentiveRecurrent:
-        if not spec.encoded or not all(sensor.is_picture for sensor in spec.encoded):
-            raise UserError(
-                "darqn needs an image, and reads no sets of entities. Choose -a dqn -r or -a r2d2."
-            )
         return AttentiveRecurrent(spec, replace(settings, hidden=hidden), hidden[-1], generator)
 
     def attention(self, inputs: Inputs) -> Tensor:

@@ -7,11 +7,12 @@ import torch
 from torch import Tensor, nn
 
 from ...batches import Inputs
-from ...contract import Sensor, Spec
+from ...contract import Sensor, Spec, UserError
 from ...networks.distributions.base import columns
 from ...networks.encoders.images import Convolutions
 from ...networks.mlp import HIDDEN_GAIN, linear, tanh
 from ...networks.recurrent import Recurrent
+from ...privileged import policy_view
 from ...settings import NetworkSettings
 
 WIDTH = 32  # of a place's features
@@ -49,14 +50,24 @@ class AttentiveRecurrent(Recurrent):
     def __init__(
         self, spec: Spec, settings: NetworkSettings, outputs: int, generator: torch.Generator
     ) -> None:
+        view = policy_view(spec, settings.critic_only)
+        spec, settings = view.narrowed(spec) if view else spec, replace(settings, critic_only=())
+        if not spec.encoded or not all(sensor.is_picture for sensor in spec.encoded):
+            raise UserError(
+                "darqn needs an image, and reads no sets of entities. Choose -a dqn -r or -a r2d2."
+            )
         context = replace(spec, observations={"context": Sensor((WIDTH + spec.width,))})
         super().__init__(context, settings, outputs, HIDDEN_GAIN, generator)
+        self.view = view
         self.places = nn.ModuleList(Places(each, settings, generator) for each in spec.encoded)
         self.keys = linear(WIDTH, WIDTH, 1.0, generator, settings.orthogonal)
         self.query = linear(settings.memory_size, WIDTH, 1.0, generator, settings.orthogonal)
         self.score = linear(WIDTH, 1, 1.0, generator, settings.orthogonal)
         self._count = sum(len(each.positions) for each in self.places)
         self._flat_width = spec.width
+
+    def narrow_to_view(self) -> None:
+        self.view = None
 
     def attention(self, inputs: Inputs) -> Tensor:
         """Over the first image, [B, height, width]. Any others have the rest of it."""
@@ -82,6 +93,7 @@ class AttentiveRecurrent(Recurrent):
 
     def _features(self, inputs: Inputs) -> Tensor:
         """The places' keys and values, and then the flat sensors."""
+        inputs = self.view(inputs) if self.view else inputs
         images = zip(self.places, inputs.sensors, strict=True)
         values = torch.cat([places(image, inputs.vector) for places, image in images], 1)
         parts = self.keys(values.reshape(-1, WIDTH)), values
