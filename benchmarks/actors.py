@@ -58,7 +58,9 @@ def costs(task: str, rounds: int) -> tuple[float, float, float, Learner]:
 
 
 def main() -> None:
-    os.environ["LOKY_MAX_CPU_COUNT"] = "1"  # as on a Ray worker, so that copies step in this process
+    os.environ["LOKY_MAX_CPU_COUNT"] = (
+        "1"  # as on a Ray worker, so that copies step in this process
+    )
     print("| Task | Actor, a frame | Storing a frame | An update | Actors | At the paper's ratio |")
     print("|---" * 6 + "|")
     for task, rounds in TASKS.items():

@@ -14,15 +14,13 @@ run a row afresh, delete its folders.
 """
 
 import statistics
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from docopt import docopt
 
-from envs.runtime.system import cores
 from trainers.reports import plot
 
-from .rows import Attempt, attempts, matching
+from .rows import Attempt, attempts, matching, one_on_each_core
 
 HEADER = "| Task | Trainer | Frames | Score | Each seed | Published | Minutes |"
 
@@ -66,15 +64,12 @@ def main() -> None:
     store, first = Path(flags["--store-dir"]), int(flags["--seed"])
     rows = [attempts(row, store, first) for row in matching(flags["ROW"])]
     print(f"{HEADER}\n{'|---' * (HEADER.count('|') - 1)}|")
-    pool = ThreadPoolExecutor(cores())
-    try:
+    with one_on_each_core() as pool:
         jobs = [[pool.submit(attempt.finish) for attempt in seeds] for seeds in rows]
         for seeds, running in zip(rows, jobs, strict=True):
             for job in running:
                 job.result()
             print(line(seeds), flush=True)
-    finally:
-        pool.shutdown(cancel_futures=True)
     if flags["--plot"]:
         draw(rows, Path(flags["--plot"]))
 

@@ -5,8 +5,9 @@ import os
 import shlex
 import subprocess
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -101,14 +102,20 @@ def stored(path: Path, run: Callable[[], object]) -> Any:
     return json.loads(path.read_text())
 
 
-def finish_all(runs: Sequence[Attempt]) -> None:
-    """One run on each core."""
+@contextmanager
+def one_on_each_core() -> Iterator[ThreadPoolExecutor]:
+    """After an error or Ctrl-C, it starts no further job."""
     pool = ThreadPoolExecutor(cores())
     try:
-        for job in [pool.submit(run.finish) for run in runs]:
-            job.result()
+        yield pool
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def finish_all(runs: Sequence[Attempt]) -> None:
+    with one_on_each_core() as pool:
+        for job in [pool.submit(run.finish) for run in runs]:
+            job.result()
 
 
 def matching(patterns: Sequence[str] = ()) -> list[Row]:

@@ -14,17 +14,14 @@ time: the same command goes on from the runs that had finished.
 """
 
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from docopt import docopt
 
-from envs.runtime.system import cores
-
 from ..results import number
-from ..rows import python, stored
+from ..rows import one_on_each_core, python, stored
 from .aggregate import normalized, stratified_iqm
 from .tasks import FRAMES, HELD_OUT, TASKS, TUNING
 
@@ -89,8 +86,7 @@ def main() -> None:
         sys.exit(f"{min(unknown)} is not compared. Choose from {', '.join(FRAMES)}.")
     (store := Path(flags["--store-dir"])).mkdir(parents=True, exist_ok=True)
     seeds = range(first := int(flags["--seed"]), first + int(flags["--seeds"]))
-    pool = ThreadPoolExecutor(cores())
-    try:
+    with one_on_each_core() as pool:
         jobs = {
             (algorithm, name): [pool.submit(Seed(algorithm, name, n, store).compare) for n in seeds]
             for algorithm in flags["ALGORITHM"] or FRAMES
@@ -98,8 +94,6 @@ def main() -> None:
             if algorithm in task.algorithms
         }
         report({key: np.array([job.result() for job in row]) for key, row in jobs.items()})
-    finally:
-        pool.shutdown(cancel_futures=True)
 
 
 if __name__ == "__main__":

@@ -22,7 +22,8 @@ def by_behavior(
             raise UserError(
                 f"The game recorded {COST}{name[:60]} {len(values)} times, for {count} reports of "
                 "that behavior's agents. Record it once in each CollectObservations, only for "
-                "agents that train, and end its name with ?team=N unless their Team Id is 0."
+                "agents that train, and end its name with ?team=N unless their Team Id is 0. "
+                "With an older package, give them at least one vector observation."
             )
         if not all(map(math.isfinite, values)):
             raise UserError(f"A value of {COST}{name[:60]} is NaN or infinite. Record finite ones.")

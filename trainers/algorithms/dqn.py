@@ -80,7 +80,9 @@ class DQN(Algorithm):
 
     def td_losses(self, q: Tensor, next_q: Tensor, batch: Transitions, noise: Noise) -> Losses:
         """Each row's Huber loss and absolute TD error, [B]."""
-        targets = td_target(batch, next_q)
+        return self.huber_losses(q, td_target(batch, next_q))
+
+    def huber_losses(self, q: Tensor, targets: Tensor) -> Losses:
         losses = huber_loss(q, targets, reduction="none", delta=self.settings.huber)
         return losses.mean((1, 2)), (q.detach() - targets).abs().mean((1, 2))
 

@@ -8,7 +8,6 @@ from typing import Any, Literal
 
 import numpy as np
 from torch import Tensor
-from torch.nn.functional import huber_loss
 
 from ..batches import Transitions
 from ..experience.priorities import Priorities
@@ -51,13 +50,12 @@ class SequencePriorityBuffer(ActorPriorityBuffer):
     def mixed(self, errors: np.ndarray, counts: np.ndarray) -> np.ndarray:
         """eta max + (1 - eta) mean, [S], over the errors [L, S] that count."""
         errors, eta = errors * counts, self._settings.priority_max_weight
-        return np.asarray(eta * errors.max(0) + (1 - eta) * errors.sum(0) / counts.sum(0))
+        return np.asarray(eta * errors.max(0) + (1 - eta) * errors.sum(0) / counts.sum(0).clip(1))
 
     def _prioritize(self, priorities: Priorities, rows: np.ndarray, errors: np.ndarray) -> None:
-        length = self._settings.replayed_length
-        counts = self.tape.next[rows].reshape(length, -1) != NOWHERE
-        mixed = self.mixed(errors.reshape(length, -1), counts)
-        super()._prioritize(priorities, rows, np.tile(mixed, length))
+        """A row that was not learned from has an error of 0, and does not count."""
+        errors = errors.reshape(self._settings.replayed_length, -1)
+        super()._prioritize(priorities, rows, np.tile(self.mixed(errors, errors > 0), len(errors)))
 
 
 class R2D2(ApeX):
@@ -81,6 +79,5 @@ class R2D2(ApeX):
 
     def td_losses(self, q: Tensor, next_q: Tensor, batch: Transitions, noise: Noise) -> Losses:
         """The network predicts h(Q), so the target is h(r + gamma h^-1(next_q))."""
-        targets = rescaled(td_target(batch, unscaled(next_q)))
-        losses = huber_loss(q, targets, reduction="none", delta=self.settings.huber)
-        return losses.mean((1, 2)), (q.detach() - targets).abs().mean((1, 2))
+        losses, errors = self.huber_losses(q, rescaled(td_target(batch, unscaled(next_q))))
+        return losses, errors * (batch.weights > 0)

@@ -13,7 +13,7 @@ import numpy as np
 
 from ..contract import BackgroundCall, Env, Parameter, UserError, warn
 from ..files import WriteError
-from ..policies.attention_view import AttentionView
+from ..policies.attention_view import AttentionView, Panel
 from ..reports import Row
 from ..reports.mp4 import Video, as_gif, encode
 from ..training.hardware import Hardware
@@ -24,6 +24,7 @@ from .timer import Timer
 
 SEED = 2**30  # far from any seed that people train with
 MAX_QUEUED = 16  # videos; beyond this, training waits for them
+_Tick = tuple[np.ndarray, Panel | None]
 _Outcomes = list[Video | Exception]
 _Play = Callable[[Env, Path], None]  # records the policies in an environment
 
@@ -51,7 +52,7 @@ class VideoRecorder(FolderCallback):
         self._make_env = run.env.eval_env_factory(SEED)
         self._in_background = run.is_unity or bool(self._make_env)
         # Unity has no second scene to record in, so its videos show the latest ticks of training.
-        self._images: deque[np.ndarray] = deque(maxlen=math.ceil(self._seconds * run.env.fps))
+        self._images = deque[_Tick](maxlen=math.ceil(self._seconds * run.env.fps))
         self._view = AttentionView()
         run.resources.callback(lambda: self._child.stop() if self._child else None)
 
@@ -79,14 +80,10 @@ class VideoRecorder(FolderCallback):
             run.video = path
 
     def _film_tick(self, run: TrainingRun) -> None:
-        frame, learners = run.env.render(), run.trainer.learners
         for behavior, step in run.trainer.collector.last_steps().items():
-            own = learners[behavior]
+            own = run.trainer.learners[behavior]
             self._view.watch(behavior, own.acting_policy, step, own.in_flight.recurrent_state)
-        frame = self._view.beside(frame, (own.acting_policy for own in learners.values()))
-        if self._images and self._images[-1].shape != frame.shape:  # a behavior has appeared
-            self._images.clear()
-        self._images.append(frame)
+        self._images.append((run.env.render(), self._view.panel))
 
     def _enqueue(self, is_final: bool) -> None:
         """Queue a video of the policies as they are now."""
@@ -95,7 +92,7 @@ class VideoRecorder(FolderCallback):
         run, step = self._run, self._run.trainer.step()
         job = partial(_Job, step, self._folder.video(step).absolute())
         if run.is_unity:
-            self._queued.append(job(partial(encode, [*self._images], fps=run.env.fps)))
+            self._queued.append(job(partial(_encode_ticks, [*self._images], run.env.fps)))
             return
         policies, sample = copy.deepcopy(run.policies), run.trainer.config.run.sample
         play = partial(record_video, policies, seconds=self._seconds, sample=sample)
@@ -158,6 +155,11 @@ class VideoRecorder(FolderCallback):
             if self._enabled:
                 self._warn_once(f"No video. {' '.join(str(error).split())}")
             self._enabled = False
+
+
+def _encode_ticks(ticks: Sequence[_Tick], fps: float, path: Path) -> None:
+    has_panels = any(panel for _, panel in ticks)
+    encode(((own or Panel()).beside(x) if has_panels else x for x, own in ticks), path, fps)
 
 
 def _run_all(jobs: Sequence[_Job]) -> _Outcomes:

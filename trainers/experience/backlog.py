@@ -14,7 +14,8 @@ class Backlog:
     """The part of a `Buffer` that is called on every tick. For the rest it must be `merged`."""
 
     def __init__(self, buffer: Buffer, frames_needed: int) -> None:
-        self._buffer, self._needed = buffer, frames_needed
+        self._buffer = buffer
+        self._needed = self._round = frames_needed
         self._writes: list[Callable[[], None]] = []
         self.REPORT_EVERY = buffer.REPORT_EVERY
 
@@ -29,9 +30,9 @@ class Backlog:
         self._writes.append(partial(self._buffer.abandon, slots))
 
     def frames_needed(self) -> int:
-        """It is exact only before the first write. So it is then `ready`, and will be merged."""
-        needed, self._needed = self._needed, 0
-        return needed
+        """For a collector of whole rounds. After one it is `ready`, and so is merged."""
+        self._needed = 0
+        return self._round
 
     def ready(self) -> bool:
         """True no later than for the buffer, which then has the last word."""

@@ -20,7 +20,7 @@ from ..state_keys import state_keys
 from . import Optimizer
 from .flat_params import UNUSED_ARE_ZERO, FlatParams, flatten
 
-_MAX_WIDTH = 4096  # of a factor. Inverting one takes its width cubed.
+_MAX_WIDTH = 1025  # of a factor. Inverting one takes its width cubed.
 _DECAY = 0.95  # of the running moments
 Calls = dict[str, list[tuple[Tensor, Tensor]]]  # each layer's inputs and outputs
 

@@ -24,7 +24,7 @@ class Video(NamedTuple):
 
 def encode(images: Iterable[np.ndarray], path: Path, fps: float) -> None:
     """The file is written atomically."""
-    resized = map(_resized, images)
+    resized = map(enlarged, images)
     if (first := next(resized, None)) is None:
         return
     with replacing(path) as file, _ffmpeg(path, Path(file.name), first, fps) as ffmpeg:
@@ -61,7 +61,7 @@ def as_gif(path: Path) -> bytes:
     return gif
 
 
-def _resized(image: np.ndarray) -> np.ndarray:
+def enlarged(image: np.ndarray) -> np.ndarray:
     zoom = math.ceil(_MIN_HEIGHT / len(image))
     image = image.repeat(zoom, 0).repeat(zoom, 1) if zoom > 1 else image
     height, width = (side - side % 2 for side in image.shape[:2])  # as H.264 needs

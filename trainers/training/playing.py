@@ -18,7 +18,7 @@ from ..experience.recurrent_state import RecurrentState
 from ..export import target_version
 from ..policies import wrappers
 from ..policies.actor import Actor
-from ..policies.attention_view import AttentionView
+from ..policies.attention_view import AttentionView, Panel
 from ..policies.policy import Policy
 from ..reports.mp4 import encode
 
@@ -87,7 +87,9 @@ def record_video(
     steps = play(policies, env, action_random(env.kind, sample, seed=0), view=view)
     ticks = itertools.islice(steps, 0, max(math.ceil(seconds * env.fps), 1), stride)
     with wrappers.frozen([policy.spec for policy in policies.values()], env):
-        frames = (view.beside(env.render(), policies.values()) for _ in ticks)
+        frames = (env.render() for _ in ticks)
+        if any(policy.has_attention for policy in policies.values()):
+            frames = ((view.panel or Panel()).beside(frame) for frame in frames)
         encode(frames, path, env.fps / stride)
 
 

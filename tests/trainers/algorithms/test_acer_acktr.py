@@ -9,8 +9,9 @@ from torch import nn
 from torch.nn.functional import unfold
 from torch.testing import assert_close
 
+import trainers
 from envs import Step
-from tests.trainers.toys import bandit_rollout, build, spec, stir, transitions, vector
+from tests.trainers.toys import Toy, bandit_rollout, build, spec, stir, transitions, vector
 from trainers.algorithms.acer.algorithm import correction_weights, projected
 from trainers.algorithms.acer.critic import retrace
 from trainers.optim.kfac import KFAC
@@ -67,7 +68,27 @@ def test_ratios_count_the_random_actions_of_the_behavior_policy():
 
 def test_the_trust_region_removes_only_what_leaves_the_average_policy_too_fast():
     gradient, of_kl = torch.tensor([[3.0, 1], [0.2, 1], [-3, 1]]), torch.tensor([[2.0, 0]] * 3)
-    assert_close(projected(gradient, of_kl, 1), torch.tensor([[0.5, 1], [0.2, 1], [-3, 1]]))
+    assert_close(
+        projected(gradient, of_kl, 1, torch.ones(3, 2)), torch.tensor([[0.5, 1], [0.2, 1], [-3, 1]])
+    )
+
+
+def test_the_statistics_of_discrete_actions_are_their_probabilities():
+    policy, probs = (
+        build("acer", spec(3, 1, (2, 3))).policy,
+        torch.tensor([0.2, 0.8, 0.5, 0.4, 0.1]),
+    )
+    scales = policy.statistic_scales(torch.cat([torch.zeros(2), probs.log()])[None], None)
+    assert scales[0].tolist() == pytest.approx([1, 1, 5, 1.25, 2, 2.5, 10], rel=1e-4)
+
+
+def test_with_no_reward_acer_keeps_exploring():
+    env = Toy(0, (4,))
+    env.reward = lambda seen, actions: np.zeros(len(seen))
+    settings = {"updates": 300, "prefill_steps": 100, "anneal": False, "eval_episodes": 0}
+    policy = trainers.train(env, "acer", progress=False, **settings).policy
+    inputs = policy.inputs({"observation": torch.linspace(-1, 1, 40).view(-1, 2)})
+    assert policy.entropy(policy.network(inputs), None, torch.zeros(20, 0)).mean() > 1.3  # of 1.39
 
 
 def test_acer_replays_consecutive_steps_without_a_recurrent_policy():

@@ -83,11 +83,11 @@ def test_value_rescaling_inverts_exactly():
 
 
 def test_r2d2s_target_is_rescaled_after_the_reward_is_added():
-    """h(8) is 2.008, and h(11 + 8 / 2) is 3.015."""
-    batch = transitions([[0]], rewards=[11.0], discounts=[0.5])
-    q, next_q = torch.zeros(1, 1, 1), torch.full((1, 1, 1), 2.008)
+    """h(8) is 2.008, and h(11 + 8 / 2) is 3.015. A row with no weight has no error."""
+    batch = transitions([[0]] * 2, rewards=[11.0] * 2, discounts=[0.5] * 2, weights=[1.0, 0])
+    q, next_q = torch.zeros(2, 1, 1), torch.full((2, 1, 1), 2.008)
     _, errors = build("r2d2", TWO).td_losses(q, next_q, batch, None)
-    assert errors.item() == pytest.approx(3.015)
+    assert errors.tolist() == pytest.approx([3.015, 0])
 
 
 def test_a_sequences_priority_mixes_its_largest_and_mean_errors():
@@ -97,7 +97,7 @@ def test_a_sequences_priority_mixes_its_largest_and_mean_errors():
     assert buffer.priorities[np.arange(2)] == pytest.approx([1, 0.9 * 4 + 0.1 * 2.5], rel=1e-5)
     while next(batches).weights[1] == 0:  # until it starts at the first row
         batches = buffer.batches(0, 1, None)
-    buffer.feedback({"error": torch.tensor([10.0, 2, 99])})
+    buffer.feedback({"error": torch.tensor([10.0, 2, 0])})
     assert buffer.priorities[np.arange(3)] == pytest.approx([9.6, 9.6, 0], rel=1e-5)
 
 

@@ -63,7 +63,7 @@ def test_the_first_agents_attention_is_drawn_over_its_image(monkeypatch):
     images = np.uint8([50, 200, 100]).reshape(3, 1, 1, 1) * np.ones(CAMERA.shape, "uint8")
     step = Step(np.array([0, 1, 0]), {"camera": images}, np.zeros(3, "f"), np.ones(1, bool))
     view.watch("agent", policy, step, RecurrentState(policy.memory_width))
-    frame = view.beside(np.full((256, 300, 3), 7, "uint8"), [policy])
+    frame = view.panel.beside(np.full((256, 300, 3), 7, "uint8"))
     assert frame.shape == (256, 556, 3)
     assert (frame[:, :300] == 7).all()
     assert frame[-1, 300].tolist() == [100] * 3

@@ -111,6 +111,12 @@ def test_it_learns_from_pictures(algorithm):
         assert learn(env, algorithm, updates=10, lr=1e-3) > 4.5
 
 
+def test_acktr_learns_through_a_layer_that_is_too_wide_for_its_factors(monkeypatch):
+    monkeypatch.setattr("trainers.optim.kfac._MAX_WIDTH", 100)
+    with envs.make(f"{__file__}:Lamp", copies=4) as env:
+        assert learn(env, "acktr", updates=10) > 4.5
+
+
 def value_after_training(algorithm, env, **settings):
     settings = OWN.get(algorithm, {}) | settings
     layer = Layer({"algorithm": algorithm, "updates": 60, **QUICK, "gamma": 0.9, **settings})

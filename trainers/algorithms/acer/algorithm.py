@@ -1,7 +1,7 @@
 """Actor-critic with experience replay (Wang et al. 2017, arXiv 1611.01224).
 
 Discrete actions take the paper's form for continuous ones, in which one sample estimates the bias
-correction. Every update is from replay, and advantages are divided by their root mean square.
+correction. Every update is from replay.
 """
 
 from dataclasses import dataclass
@@ -29,9 +29,13 @@ def correction_weights(ratios: Tensor, limit: float) -> Tensor:
     return (1 - limit / ratios).relu()
 
 
-def projected(gradient: Tensor, of_kl: Tensor, bound: float) -> Tensor:
-    """For each row, the nearest z to the gradient with z . `of_kl` at most `bound` (eq. 12)."""
-    excess = ((of_kl * gradient).sum(1) - bound).relu() / (of_kl.square().sum(1) + 1e-12)
+def projected(gradient: Tensor, of_kl: Tensor, bound: float, scales: Tensor) -> Tensor:
+    """For each row, the nearest z to the gradient with z . `of_kl` at most `bound` (eq. 12).
+
+    Both gradients are by a network's outputs. Times `scales`, they are by the policy's statistics.
+    """
+    g, k = scales * gradient, scales * of_kl
+    excess = ((k * g).sum(1) - bound).relu() / (k.square().sum(1) + 1e-12)
     return gradient - excess[:, None] * of_kl
 
 
@@ -51,7 +55,7 @@ class ACER(Algorithm):
         tau: float = setting(0.01, "Polyak averaging rate of the average policy", 0, 1)
         ratio_clip: float = setting(5.0, "Upper bound on the importance ratio pi / mu", TINY)
         trust_bound: float = setting(1.0, "How fast a step may leave the average policy (delta)")
-        entropy: float = setting(0.01, "Weight of the entropy bonus")
+        entropy: float = setting(0.002, "Weight of the entropy bonus")
         n_step: int = fixed(1)
 
         @property
@@ -123,7 +127,7 @@ class ACER(Algorithm):
         network_outputs = policy.network(batch.inputs)
         outputs = network_outputs.detach().requires_grad_()
         with torch.no_grad():
-            taken, other = advantages / (batch.mean(advantages[0].square()) + 1e-24).sqrt()
+            taken, other = advantages
             ratios = policy.ratios(outputs, batch, batch.choices)
             taken = taken * ratios.clamp_max(settings.ratio_clip)
             other = other * correction_weights(
@@ -135,6 +139,8 @@ class ACER(Algorithm):
         objective = objective + settings.entropy * policy.entropy(outputs, masks, noise)
         [gradient] = grad(objective.sum(), outputs)
         [of_kl] = grad(policy.kl(average, outputs, masks).sum(), outputs)
-        surrogate = (projected(gradient, of_kl, settings.trust_bound) * network_outputs).sum(1)
+        scales = policy.statistic_scales(outputs.detach(), masks)
+        step = projected(gradient, of_kl, settings.trust_bound, scales)
+        surrogate = (step * network_outputs).sum(1)
         loss = -batch.mean(objective.detach() + surrogate - surrogate.detach())
         return loss, batch.mean(ratios.clamp_max(settings.ratio_clip))

@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from ...batches import Transitions
 from ...contract import Spec
@@ -38,3 +39,9 @@ class RememberedPolicy(SquashedGaussianPolicy):
         """[B], between the distributions of two sets of outputs."""
         (p, log_p), (q, log_q) = (self.distributions(each, masks) for each in (first, second))
         return p.kl(q) + (log_p.exp() * (log_p - log_q)).sum((1, 2))
+
+    def statistic_scales(self, outputs: Tensor, masks: Tensor | None) -> Tensor:
+        """For each output. A logit's statistic is its choice's probability p, so it has 1 / p."""
+        probs, padder = self.distributions(outputs, masks)[1].exp().flatten(1), self.branches.padder
+        probs = probs if padder is None else probs @ padder.T
+        return pad(1 / (probs + 1e-6), (2 * self.spec.continuous, 0), value=1.0)
