@@ -233,7 +233,7 @@ def join_sequences(first: Transitions, second: Transitions) -> Transitions:
     count = len(first.inputs.memory)
 
     def by_time(both: Tensor) -> Tensor:
-        return both.unflatten(0, (2, -1, count)).transpose(0, 1).flatten(0, 2)
+        return torch.unflatten(both, 0, (2, -1, count)).transpose(0, 1).flatten(0, 2)
 
     def joined(a: Inputs, b: Inputs) -> Inputs:
         assert a.window and b.window

@@ -37,7 +37,7 @@ class DQN(Algorithm):
         huber: float = setting(LARGEST_RETURN, "Threshold of the Huber loss", TINY)
 
     Policy: ClassVar[type[QPolicy]] = QPolicy
-    Buffer = ReplayBuffer
+    Buffer: ClassVar[type[ReplayBuffer]] = ReplayBuffer
     actions = ("discrete",)
     STATE = state_keys("generator", "policy", "target", "optimizer")
     policy: QPolicy

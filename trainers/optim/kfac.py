@@ -68,7 +68,7 @@ class KFAC(Optimizer):
         size = (2 * settings.max_kl / (direction @ gradient).clamp_min(1e-30)).sqrt().clamp_max(lr)
         self._params.vector -= size * direction
         self._last_loss, self._last_norm = loss.detach(), gradient.norm()
-        return self._last_loss
+        return Tensor.detach(loss)
 
     def metrics(self, loss: str = "policy_loss", norm: str = "grad_norm") -> dict[str, Tensor]:
         return {loss: self._last_loss, norm: self._last_norm}

@@ -6,6 +6,7 @@ the replay ratio is a setting, and no result depends on a timing.
 
 from typing import ClassVar
 
+from ...experience.replay import ReplayBuffer
 from ...policies.q_policy import QPolicy
 from ..dqn import DQN
 from .buffer import ActorPriorityBuffer
@@ -18,5 +19,5 @@ class ApeX(DQN):
 
     Settings = ApeXSettings
     Policy: ClassVar[type[QPolicy]] = LadderPolicy
-    Buffer = ActorPriorityBuffer
+    Buffer: ClassVar[type[ReplayBuffer]] = ActorPriorityBuffer
     lags_on_ray = True

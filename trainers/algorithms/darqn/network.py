@@ -59,11 +59,12 @@ class AttentiveRecurrent(Recurrent):
         context = replace(spec, observations={"context": Sensor((WIDTH + spec.width,))})
         super().__init__(context, settings, outputs, HIDDEN_GAIN, generator)
         self.view = view
-        self.places = nn.ModuleList(Places(each, settings, generator) for each in spec.encoded)
+        places = [Places(each, settings, generator) for each in spec.encoded]
+        self.places, self._first_grid = nn.ModuleList(places), places[0].grid
         self.keys = linear(WIDTH, WIDTH, 1.0, generator, settings.orthogonal)
         self.query = linear(settings.memory_size, WIDTH, 1.0, generator, settings.orthogonal)
         self.score = linear(WIDTH, 1, 1.0, generator, settings.orthogonal)
-        self._count = sum(len(each.positions) for each in self.places)
+        self._count = sum(len(each.positions) for each in places)
         self._flat_width = spec.width
 
     def narrow_to_view(self) -> None:
@@ -73,9 +74,8 @@ class AttentiveRecurrent(Recurrent):
         """Over the first image, [B, height, width]. Any others have the rest of it."""
         assert inputs.memory is not None
         keys, *_ = self._parts(self._cell_inputs(self._features(inputs)))
-        first = self.places[0]
-        weights = self._weights(keys, inputs.memory)[:, : len(first.positions)]
-        return weights.reshape(-1, *first.grid)
+        weights = self._weights(keys, inputs.memory)[:, : math.prod(self._first_grid)]
+        return weights.reshape(-1, *self._first_grid)
 
     def cell(self, from_input: Tensor, memory: Tensor) -> Tensor:
         keys, values, *flat = self._parts(from_input)

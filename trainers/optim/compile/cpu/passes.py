@@ -70,8 +70,9 @@ def _narrowed(instructions: list[Instruction]) -> list[Instruction]:
 
 
 def _is_cast(value: Expression) -> bool:
-    is_cast = isinstance(value, Operation) and value.name == "cast"
-    return is_cast and isinstance(value.operands[0], TensorView)
+    if not (isinstance(value, Operation) and value.name == "cast"):
+        return False
+    return isinstance(value.operands[0], TensorView)
 
 
 def _columns_read(matrix: TensorView, views: list[TensorView]) -> tuple[int, int] | None:
