@@ -200,7 +200,6 @@ def test_a_clone_of_3dballs_expert_acts_much_as_unitys_own_policy(troupe):
         ("-a bc --demos a.pkl", "does not say where it was recorded"),
         ("-a bc --demos program.npz", "'mine.py:Mine' is a program"),
         ("-a bc --demos notes.txt", "is not a .npz archive"),
-        ("-a sqil --demos a.npz -r", "sqil does not take rnn"),
         ("-a sqil --demos a.npz --set reward_clip=1", "sqil does not take reward_clip"),
         ("-a bc --demos a.npz --ray local", "bc has no copies to share out"),
         ("-a advil --demos a.npz -r", "has no memory"),

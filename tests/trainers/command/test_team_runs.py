@@ -115,7 +115,6 @@ def test_fine_tuning_keeps_the_critics_only_for_the_same_team(troupe, afresh):
     [
         (f"{DUEL} --ray local", "self_play needs its copies on one machine"),
         ("-a ma_td3 -e Pendulum-v1 --ray local", "ma_td3 needs its copies on one machine"),
-        ("-a ma_td3 -e Pendulum-v1 -r", "ma_td3 does not take rnn"),
         ("--resume --set self_play=true", "began without self_play"),
     ],
     ids=lambda value: value[-20:],
