@@ -25,6 +25,7 @@ LAYERS = [
     "contract state_keys",
     "errors setting_fields batches signals unity",
     "plugins files settings privileged",
+    "large_rewards",
     "experience",
     "demonstrations reports presets",
     "networks",

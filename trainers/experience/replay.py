@@ -8,6 +8,7 @@ from typing import Any, cast
 import numpy as np
 from torch import Tensor
 
+from .. import large_rewards
 from ..batches import Rollout, Transitions, horizon, split_rows
 from ..contract import Step, UserError
 from ..settings import OffPolicy
@@ -26,6 +27,7 @@ from .tape import NOWHERE
 _DEFAULT_ROWS, _DEFAULT_BYTES = 1_000_000, 2e9
 _BYTES_AT_ONCE = 2**20  # several minibatches are gathered together, up to this size
 _NORMALIZER_FRACTION = 0.01  # of the rows held, that must be new before the normalizer is updated
+_TYPICAL_ROWS = 1000  # the newest ones, whose median reward is the typical one
 _MIN_ERROR = 1e-6  # so that every row can be sampled again
 
 
@@ -56,6 +58,7 @@ class ReplayBuffer(Buffer):
         self._require_memory()
         self.priorities = Priorities(capacity) if settings.prioritized else None
         self.scale = ReturnScale()
+        self._may_shrink = large_rewards.may_shrink(settings, columns.spec)
         self.random = np.random.default_rng(columns.seed)
         self.frames = 0
         self.new_frames = 0  # since the last update, and after the prefill
@@ -183,7 +186,17 @@ class ReplayBuffer(Buffer):
         require_memory([ReplayBuffer.footprint(self)])
 
     def _rewards(self, step: Step) -> np.ndarray:
-        return training_rewards(step, self._settings, self._settings.reward_clip)
+        rewards = training_rewards(step, self._settings, self._settings.reward_clip)
+        return self._with_large_rewards_shrunk(rewards) if self._may_shrink else rewards
+
+    def _with_large_rewards_shrunk(self, rewards: np.ndarray) -> np.ndarray:
+        """The limit has a floor, so that a policy's bad spell does not lower it far."""
+        floor = self.scale.largest / 4
+        if rewards.max(initial=0) <= floor or self.tape.size < _TYPICAL_ROWS:
+            return rewards
+        typical = float(np.median(self.tape.rewards[self.tape.newest(_TYPICAL_ROWS)]))
+        limit = max(large_rewards.limit_for(typical, self._gamma), floor)
+        return large_rewards.shrunk(rewards, limit) if typical > 0 else rewards
 
     def _with_bonuses(self, relabel: Relabel, metrics: dict[str, float], steps: Rollout) -> Rollout:
         earned = relabel(steps, metrics)

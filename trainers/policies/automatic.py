@@ -13,12 +13,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from .. import large_rewards
 from ..batches import Rollout
 from ..contract import Spec
-from ..settings import OnPolicy
+from ..settings import FEW_ACTIONS, OnPolicy
 from .policy import Policy
 
-FEW_ACTIONS = 10
 SHORTEST, USUAL = 40.0, 100.0  # horizons, 1 / (1 - gamma)
 GROWTH = 0.6, 0.85  # the part of the budget over which a short horizon grows to the usual one
 
@@ -52,7 +52,8 @@ class Horizon(nn.Module):
         self, policy: Policy, settings: OnPolicy, generator: torch.Generator, expert: object
     ) -> None:
         super().__init__()
-        self._settings, self._wanted = settings, max(USUAL / _excess(policy.spec), SHORTEST)
+        self._settings, self._spec = settings, policy.spec
+        self._wanted = max(USUAL / _excess(policy.spec), SHORTEST)
         for name in ("first", "steps", "typical_reward"):
             self.register_buffer(name, torch.zeros(()))
 
@@ -71,17 +72,15 @@ class Horizon(nn.Module):
             # The learner's own copy, which all of its parts share.
             object.__setattr__(settings, name, values[name])
             metrics[name] = values[name]
-        is_short = first < USUAL and settings.gamma <= 1 - 1 / USUAL  # a user's may be longer
-        if is_short and "reward_clip" in settings.automatic:
+        if first < USUAL and large_rewards.may_shrink(settings, self._spec):
             return replace(rollout, rewards=self._with_smaller_bonuses(rollout.rewards))
         return rollout
 
     def _with_smaller_bonuses(self, rewards: Tensor) -> Tensor:
-        """A rare, large one would hide all other rewards. They keep their order, and still lead."""
         if not (typical := self.typical_reward.clamp_(min=rewards.median())):
             return rewards
-        limit = 1.5 * typical / (1 - self._settings.gamma)
-        return rewards.where(rewards <= limit, limit * (rewards / limit) ** 0.15)
+        limit = large_rewards.limit_for(typical.item(), self._settings.gamma)
+        return large_rewards.shrunk(rewards, limit)
 
 
 def _excess(spec: Spec) -> float:

@@ -2,7 +2,9 @@
   copies: 1
   hidden: [128, 128]
   on_policy: {rollout: 256, batch_size: 512, epochs: 4}
-  off_policy: {updates_per_frame: 0.1}  # a scene has many agents, and it waits for updates that fall behind
+  off_policy:
+    updates_per_frame: 0.1  # a scene has many agents, and it waits for updates that fall behind
+    reward_clip: auto
   ppo:
     frames: 3e6
     rollout: 128

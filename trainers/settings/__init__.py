@@ -7,6 +7,7 @@ from ..setting_fields import Setting, fields
 from .base import AlgorithmSettings as AlgorithmSettings
 from .base import OptimizerSettings as OptimizerSettings
 from .networks import AUTO as AUTO
+from .networks import FEW_ACTIONS as FEW_ACTIONS
 from .networks import MAY_BE_AUTO as MAY_BE_AUTO
 from .networks import CriticLayers as CriticLayers
 from .networks import NetworkSettings as NetworkSettings

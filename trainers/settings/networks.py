@@ -7,6 +7,7 @@ from ..setting_fields import TINY, fixed, setting, structural
 
 AUTO = "auto"  # in place of a value that `policies.automatic` chooses
 MAY_BE_AUTO = ("log_std", "gamma", "gae_lambda", "reward_clip", "adapt_kl", "activation")
+FEW_ACTIONS = 10  # continuous ones. Up to this many, `auto` is a setting's usual value.
 Activation = Literal["tanh", "relu", "normalized_relu", "swish", "elu"]
 VisualEncoder = Literal["simple", "nature_cnn", "resnet", "match3", "fully_connected"]
 

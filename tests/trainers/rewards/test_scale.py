@@ -10,6 +10,7 @@ from tests.trainers import toys
 from tests.trainers.algorithms.test_replay_learning import Pictured
 from trainers import algorithms
 from trainers.config.merge import Layer, merge
+from trainers.experience.replay import ReplayBuffer
 from trainers.experience.returns import ReturnScale
 
 FROM_REWARDS = [name for name in algorithms.CLASSES if name not in toys.IMITATION]
@@ -94,3 +95,41 @@ def test_fine_tuning_keeps_the_units_of_the_critics(normalizes):
     first = trainers.train(paying("sac", 1), "sac", normalize_rewards=normalizes, **settings)
     [row] = trainers.train(paying("sac", 1), load=first.policy, **settings).history[-1:]
     assert ("reward_spread" in row) is normalizes
+
+
+def replayed(paid, actions=40, **settings):
+    """The rewards that one agent's replay stores, and their divisor."""
+    sac = toys.build("sac", toys.spec(3, actions), automatic=("reward_clip",), **settings)
+    replay = ReplayBuffer(sac.policy.buffer_spec(), sac.policy, sac.settings)
+    seen = {"observation": np.zeros((1, 3), np.float32)}
+    for reward in paid:
+        replay.add(Step(np.zeros(1, int), seen, np.float32([reward]), np.zeros(0, bool)))
+    return replay.tape.rewards[: len(paid)], replay.scale.divisor
+
+
+@pytest.mark.parametrize("unit", [1e-3, 1e3])
+def test_a_goals_bonus_does_not_hide_the_other_rewards_in_replay_however_often_it_comes(unit):
+    episode = [*[0.1] * 1000, 5, 100, *[0.1] * 500, 1000]
+    stored, divisor = replayed(unit * np.array(episode * 3))
+    for rewards in stored.reshape(3, -1) / unit:
+        assert rewards[[0, 1000, 1001, -1]] == pytest.approx([0.1, 5, 19.94, 28.16], rel=1e-3)
+    assert divisor / unit == pytest.approx(3.8, abs=0.1)  # and 101 with the whole bonus
+
+
+@pytest.mark.parametrize(
+    ("usual", "rare", "settings"),
+    [
+        (0, 1000, {}),
+        (-0.1, 1000, {}),
+        (0.1, -1000, {}),
+        (0.1, 1000, {"actions": 10}),
+        (0.1, 1000, {"gamma": 0.999}),
+    ],
+)
+def test_replay_shrinks_no_other_large_reward(usual, rare, settings):
+    assert replayed([*[usual] * 1000, rare], **settings)[0][-1] == rare
+
+
+def test_unitys_preset_shrinks_bonuses_for_replay_too():
+    config = merge("Build", "unity", [Layer({"algorithm": "xqc"})])
+    assert "reward_clip" in config.settings.automatic
