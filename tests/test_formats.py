@@ -322,3 +322,10 @@ def test_a_stored_group_resumes_and_plots(troupe):
     assert [column(f"g/seed-{seed}", "updates") for seed in (0, 1)] == [["1", "2", "3"]] * 2
     starts = yaml.safe_load(Path("save_model/g/seed-0/about.yaml").read_text())["starts"]
     assert [start["frames"] for start in starts] == [0, 8]
+
+
+def test_a_team_from_before_it_could_have_memory_does_not_inherit_another_behaviors():
+    config = {"algorithm": "ppo", "rnn": True, "behaviors": {"a": {"algorithm": "ma_td3"}}}
+    config["behaviors"]["b"] = {"algorithm": "ma_td3", "rnn": True}
+    sections = migrations.upgraded({"version": 10, "config": config})["config"]["behaviors"]
+    assert (sections["a"]["rnn"], sections["b"]["rnn"]) == (False, True)

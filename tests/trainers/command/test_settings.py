@@ -33,17 +33,17 @@ def test_list_prints_the_table_of_the_docs(troupe):
 def test_a_printed_config_explains_every_setting_and_reads_back(troupe, algorithm):
     kwargs = "env_kwargs={a: 3e-4, b: '3e-4', c: [1, -.inf, TRUE, null], d: {e: hello}, f: 1_000}"
     memory = algorithm not in ("td7", *SKILLS)
-    line = f"-a {algorithm} --set cell=LSTM --set hidden=5,9 --set env_kwargs.G=(no,2)"
+    line = f"-a {algorithm} --set cell=LSTM --set critic_only=a,b --set env_kwargs.G=(no,2)"
     line += " -r" if memory else ""
     printed = troupe(f"{line} --print-config --set", kwargs)[1]
     Path("c.yaml").write_text(printed)
     assert troupe("--config-file c.yaml --print-config")[1] == printed
     assert all(re.search(r"  # \w+", row) for row in printed.splitlines())
     stored = yaml.safe_load(printed)
-    assert ("rnn" in stored and stored["rnn"], stored["cell"], stored["hidden"]) == (
+    assert ("rnn" in stored and stored["rnn"], stored["cell"], stored["critic_only"]) == (
         memory,
         "lstm",
-        [5, 9],
+        ["a", "b"],
     )
     assert stored["env_kwargs"] == {
         **{"a": 3e-4, "b": "3e-4", "c": [1, -np.inf, True, None], "d": {"e": "hello"}},

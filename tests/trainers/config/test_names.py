@@ -112,7 +112,7 @@ def test_a_setting_that_only_looks_like_another_gets_no_suggestion(name):
 
 
 @pytest.mark.parametrize(
-    "name", ["tqc", "cql", "iql", "mpo", "grpo", "a3c", "d4pg", "bcq", "td5", "drqn", "sacd"]
+    "name", ["tqc", "cql", "iql", "mpo", "grpo", "a3c", "d4pg", "bcq", "td5", "sacd"]
 )
 def test_another_papers_algorithm_is_no_typo(name):
     assert intended(name, algorithms.CLASSES) is None

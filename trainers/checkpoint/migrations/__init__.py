@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from ...contract import UserError
-from . import critics, early, names, overlap, privileged, scaling, scores, tasks
+from . import critics, early, memory, names, overlap, privileged, scaling, scores, tasks
 from .early import Data
 
 VERSION = 10
@@ -44,7 +44,7 @@ def upgraded(data: Data, read_experience: Callable[[str], Data | None] = lambda 
             data = data | {_in_flight_key(version): experience[_in_flight_key(version)]}
         if version in _STEPS:
             data = _STEPS[version](data)
-    return data
+    return memory.with_rnn(data)
 
 
 def _in_flight_key(version: int) -> str:
