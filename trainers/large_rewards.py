@@ -7,12 +7,12 @@ from torch import Tensor
 
 from .batches import horizon
 from .contract import Spec
-from .settings import FEW_ACTIONS, RewardSettings
+from .settings import FEW_ACTIONS, OffPolicy, OnPolicy
 
 _Rewards = TypeVar("_Rewards", Tensor, np.ndarray)
 
 
-def may_shrink(settings: RewardSettings, spec: Spec) -> bool:
+def may_shrink(settings: OnPolicy | OffPolicy, spec: Spec) -> bool:
     """Only with many actions. A `gamma` above the usual one says that distant rewards matter."""
     is_automatic = "reward_clip" in settings.automatic
     return is_automatic and spec.continuous > FEW_ACTIONS and settings.gamma <= 0.99
@@ -25,4 +25,5 @@ def limit_for(typical_reward: float, gamma: float) -> float:
 
 def shrunk(rewards: _Rewards, limit: float) -> _Rewards:
     """Those above the limit keep their order."""
-    return rewards.clip(max=limit) * (rewards / limit).clip(min=1) ** 0.15
+    smaller: _Rewards = rewards.clip(max=limit) * (rewards / limit).clip(min=1) ** 0.15
+    return smaller
