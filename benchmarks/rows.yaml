@@ -101,7 +101,7 @@ r2d2/T-maze: *tmaze
 darqn/Catch:
   episodes: 200
   flags: >
-    -e benchmarks/catch.py:Catch --train-frame 4e4
+    -e benchmarks/catch.py:Catch --train-frame 1e5
     --set env_kwargs.cells=12 --set env_kwargs.block=1 --set env_kwargs.stack=1
 
 ma_dpg/speaker-listener: &listener
