@@ -1,12 +1,11 @@
 """Format 10 adds the settings `critic_only` and `critic_hidden`."""
 
 from .early import Data
+from .sections import in_every_section
 
 
 def from_format_9(data: Data) -> Data:
-    config = {"critic_only": ()} | _with_critic_hidden(data["config"])
-    if sections := config.get("behaviors"):
-        config["behaviors"] = {name: _with_critic_hidden(own) for name, own in sections.items()}
+    config = {"critic_only": ()} | in_every_section(data["config"], _with_critic_hidden)
     return data | {"config": config}
 
 

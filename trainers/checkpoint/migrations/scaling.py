@@ -5,12 +5,11 @@ from typing import Any
 import torch
 
 from .early import Data
+from .sections import in_every_section
 
 
 def from_format_9(data: Data) -> Data:
-    config = _unscaled(data["config"])
-    if sections := config.get("behaviors"):
-        config = config | {"behaviors": {name: _unscaled(own) for name, own in sections.items()}}
+    config = in_every_section(data["config"], _unscaled)
     return data | {"config": config, "in_flight": _with_return_scale(data["in_flight"])}
 
 
