@@ -49,11 +49,17 @@ class NPG(OnPolicyAlgorithm):
     def full_step(
         self, rollout: Rollout, advantages: Tensor, progress: float
     ) -> tuple[Tensor, Tensor]:
-        """The gradient and the step. `anneal` shrinks the KL, which is quadratic in the step."""
+        """The gradient and the step. `anneal` shrinks the KL, which is quadratic in the step.
+
+        A perfect rollout gets none. Its advantages are the critic's noise, and steps of a fixed
+        size along that would undo the policy.
+        """
         gradient, step = self._natural_step(
             rollout.inputs, rollout.masks, rollout.choices, advantages
         )
-        return gradient, step * math.sqrt(self.settings.annealing(progress, "max_kl"))
+        is_perfect = self.critic.rewards.is_perfect(rollout)
+        share = 0 if is_perfect else self.settings.annealing(progress, "max_kl")
+        return gradient, step * math.sqrt(share)
 
     @compilable
     def natural_step(

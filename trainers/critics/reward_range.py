@@ -18,6 +18,11 @@ class RewardRange:
     def has_varied(self) -> bool:
         return self.low < self.high
 
+    def is_perfect(self, rollout: Rollout) -> bool:
+        """Whether every step earned the same, and at least the top of the range."""
+        low, high = rollout.reward_range()
+        return low == high >= self.high
+
     def update(self, rollout: Rollout) -> bool:
         """Returns `has_varied`. Rollouts are not compared, since each may have its own scale."""
         if not self.has_varied:

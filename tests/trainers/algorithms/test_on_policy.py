@@ -103,6 +103,24 @@ def test_the_trust_region_shrinks_with_the_budget(name, anneal, share):
     assert 0.5 * share < kl / 1e-3 < 1.1 * share
 
 
+@pytest.mark.parametrize("name", ["npg", "trpo"])
+@pytest.mark.parametrize(
+    ("usual", "rare", "later", "steps"),
+    [(1, 0, 1, False), (0, -1, 0, False), (0, 1, 0, True), (-1, 0, -1, True)],
+    ids=["survival", "no-more-penalties", "sparse-goal", "cost-of-time"],
+)
+def test_equal_rewards_stop_a_natural_step_only_if_they_are_the_best(
+    name, usual, rare, later, steps
+):
+    algorithm, rollout, _ = tiny(name)
+    endless = dataclasses.replace(rollout, terminal=~rollout.terminal)
+    rewards = torch.full_like(rollout.rewards, usual).index_fill(0, torch.tensor(0), rare)
+    algorithm.update(dataclasses.replace(endless, rewards=rewards), 0)
+    before = vector(algorithm.policy)
+    algorithm.update(dataclasses.replace(endless, rewards=torch.full_like(rewards, later)), 0)
+    assert torch.equal(vector(algorithm.policy), before) != steps
+
+
 def test_trpo_refuses_a_step_that_meets_the_kl_bound_but_lowers_the_objective(monkeypatch):
     monkeypatch.setattr(
         "trainers.algorithms.npg.natural_step", lambda gradient, *_: -0.01 * gradient
