@@ -11,7 +11,7 @@ import yaml
 
 from ..contract import UserError
 
-MAX_BYTES = 4_000_000  # a run's own config.yaml takes about 1,300 for each behavior
+MAX_BYTES = 4_000_000  # a run's own config.yaml takes about 2,200 for each behavior
 MAX_DEPTH = 12
 MAX_VALUES = 200_000  # with aliases expanded, since a few of them can stand for gigabytes
 _WORDS = {"true": True, "yes": True, "false": False, "no": False, "none": None}

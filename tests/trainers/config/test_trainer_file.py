@@ -258,3 +258,8 @@ def test_buffer_size_applies_only_to_the_family_of_its_trainer(read, kind, other
     text = f"behaviors: {{A: {{trainer_type: {kind}, hyperparameters: {{buffer_size: 77}}}}}}"
     assert read(text)[0]["behaviors"]["A"]["buffer_size"] == 77
     assert read(text, f"-a {other}")[0]["behaviors"]["A"]["buffer_size"] is None
+
+
+def test_a_sac_section_learns_from_the_games_rewards_as_they_are(read):
+    ours = read("behaviors: {A: {trainer_type: sac}}")[0]["behaviors"]["A"]
+    assert (ours["normalize_rewards"], ours["reward_clip"]) == (False, None)

@@ -28,6 +28,7 @@ _SCHEDULES = {"beta": ("entropy_end", 1e-5), "epsilon": ("clip_end", 0.1)}  # an
 _AS_IN_ML_AGENTS = {"clip_each": True} | dict.fromkeys(
     ["adapt_kl", "std_end", "critic_lr", "reward_clip"]
 )
+_OWN_UNITS = {"normalize_rewards": False, "reward_clip": None}  # in which a SAC file was tuned
 _SAC = {
     "hyperparameters/batch_size": ("batch_size", 128),
     "hyperparameters/buffer_size": ("buffer_size", 50_000),
@@ -75,9 +76,9 @@ def translate(keys: KeyReader, command: CommandContext) -> dict[str, Any]:
     if trainer == "sac":
         values["off_policy"] = shared = _sac(keys) | {"anneal": is_linear}
         values["sac"] = {name: shared.pop(name) for name in ("tau", "alpha")} | {"n_step": 1}
-        shared["normalize_rewards"] = False  # the file was tuned in the game's own units
+        shared |= _OWN_UNITS
         known = fields(algorithms.find(command.algorithm or trainer).Settings)
-        for name in {"save_replay", "reward_updates_per_frame", "normalize_rewards"} - known.keys():
+        for name in {"save_replay", "reward_updates_per_frame", *_OWN_UNITS} - known.keys():
             del shared[name]
         keys.finish(_UNSUPPORTED)
         return values
