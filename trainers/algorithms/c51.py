@@ -13,6 +13,12 @@ from ..setting_fields import fixed, structural
 from .dqn import DQN, Losses, td_target
 
 
+def even_atoms(low: float, high: float, count: int) -> Tensor:
+    if low >= high:
+        raise UserError("support is the lowest return, then the highest, as in [-10, 10].")
+    return torch.linspace(low, high, count)
+
+
 def project(values: Tensor, masses: Tensor, support: Tensor) -> Tensor:
     """Split the mass at each of `values` [..., K] between the two nearest atoms (eq. 7)."""
     last = len(support) - 1
@@ -32,10 +38,8 @@ class CategoricalQPolicy(QPolicy):
     support: Tensor
 
     def __init__(self, spec: Spec, settings: "C51.Settings", generator: torch.Generator) -> None:
-        if settings.support[0] >= settings.support[1]:
-            raise UserError("support is the lowest return, then the highest, as in [-10, 10].")
         super().__init__(spec, settings, generator)
-        support = torch.linspace(*settings.support, settings.atoms)
+        support = even_atoms(*settings.support, settings.atoms)
         self.register_buffer("support", support, persistent=False)
 
     def values(self, returns: Tensor) -> Tensor:

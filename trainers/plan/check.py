@@ -99,15 +99,19 @@ def require_resources(
         require_extra("ray", "--ray")
 
 
+def _on_one_machine(name: str) -> UserError:
+    return UserError(f"{name} needs its copies on one machine. Leave out --ray, or add -m.")
+
+
 def _require_distributable(config: Config) -> None:
     if config.is_offline:
         name = config.run.algorithm
         raise UserError(f"{name} has no copies to share out. Leave out --ray, or add -m.")
     for own in config.all_behaviors():
         if algorithms.is_centralized(own.algorithm):
-            raise UserError(f"{own.algorithm} needs its copies on one machine. Leave out --ray.")
+            raise _on_one_machine(own.algorithm)
         if getattr(own.settings, "her", False):
-            raise UserError("her needs its copies on one machine. Leave out --ray, or add -m.")
+            raise _on_one_machine("her")
     # If only some behaviors use self-play, the scene will tell whether any of them appears.
     if all(map(config.self_play, config.behaviors or [OTHERS])):
         raise self_play_on_ray()

@@ -10,7 +10,6 @@ import torch
 from torch import Tensor, nn
 
 from ...batches import Inputs, Transitions
-from ...contract import UserError
 from ...critics.action_value import CriticEncoder
 from ...experience.returns import LARGEST_RETURN
 from ...policies.actor_critic import Action, ActorPolicy
@@ -18,7 +17,7 @@ from ...setting_fields import fixed, setting, structural
 from ...settings import OneDiscount
 from ...settings.networks import Activation
 from ..base import Adam, Spec, compilable
-from ..c51 import project
+from ..c51 import even_atoms, project
 from ..sac import SAC
 from .batch_norm import BatchNormMLP
 
@@ -38,7 +37,7 @@ class CategoricalCritics(nn.Module):
         inputs, hidden = self.encoder.width + policy.spec.continuous, settings.for_critics().hidden
         widths, activation = [inputs, *hidden, settings.atoms], settings.hidden_activation
         self.heads = nn.ModuleList(BatchNormMLP(widths, activation, generator) for _ in range(2))
-        support = torch.linspace(*settings.support, settings.atoms)
+        support = even_atoms(*settings.support, settings.atoms)
         self.register_buffer("support", support, persistent=False)
 
     def forward(self, inputs: Inputs, action: Action) -> Tensor:
@@ -96,8 +95,6 @@ class XQC(SAC):
     critics: CategoricalCritics
 
     def __init__(self, spec: Spec, settings: Settings, generator: torch.Generator) -> None:
-        if settings.support[0] >= settings.support[1]:
-            raise UserError("support is the lowest return, then the highest, as in [-10, 10].")
         super().__init__(spec, settings, generator)
         constraint = self.critics.normalize_weights
         self.critic_optimizer = Adam(self.critics, self.critic_loss, settings, constraint)
