@@ -32,10 +32,13 @@ vmpo/HalfCheetah-v5: {seeds: 2, flags: --train-frame 2e6}
 ppo/CartPole-v1: {}
 ppo/Acrobot-v1: {flags: --train-frame 3e5}  # this and the next are experts for imitation.py
 ppo/LunarLander-v3: {}
-ppo/BipedalWalker-v3: {episodes: 100}
-ppo/Humanoid-v5: {}
+ppo/BipedalWalker-v3/long run:
+  episodes: 1000
+  flags: --config-file benchmarks/bipedal.yaml
+  test_flags: -e benchmarks/bipedal.py:CountFalls
+ppo/Humanoid-v5/long run: {episodes: 100, flags: --config-file benchmarks/humanoid.yaml}
 ppo/HumanoidStandup-v5: {}
-ppo/CarRacing-v3: {episodes: 20}
+ppo/CarRacing-v3: {episodes: 100}
 
 ppo/walker: {episodes: 100}
 ppo/walker-curved: {episodes: 100, flags: --load walker}

@@ -6,7 +6,8 @@ Usage:
 Options:
   --store-dir DIR  Where `benchmarks.results` keeps its runs. [default: save_model/results]
 
-A NAME is a task, such as Hopper-v5. It trains with any flags of its row in benchmarks/rows.yaml.
+A NAME is a task, such as Hopper-v5, or a row of PPO in benchmarks/rows.yaml, such as
+"Humanoid-v5/long run". It trains with any flags of its row.
 What ships is its first seed's final policy, not a best one.
 """
 
@@ -32,7 +33,8 @@ def weights_of(checkpoint: Checkpoint, info: str) -> Checkpoint:
         critic = {part: algorithm["critic"][part] for part in ("network", "returns")}
         state = {"algorithm": {"policy": algorithm["policy"], "critic": critic}}
         behaviors[name] = {"spec": saved["spec"], "state": state}
-    return Checkpoint({**checkpoint.config, "info": info}, behaviors, {})
+    # A bonus is stored as a path on this machine, and no test or fine-tuning needs it.
+    return Checkpoint({**checkpoint.config, "info": info, "reward_bonus": None}, behaviors, {})
 
 
 def main() -> None:

@@ -23,14 +23,14 @@ BipedalWalker-*:
     reward_clip_end: 1000
   ppo: {lr: 4e-4, epochs: 5, entropy: 0.003}
 CarRacing-*:
-  frames: 8e4
+  frames: 4e5
   action_repeat: 6
   idle_steps: 48  # a car that has left the road learns nothing there
   grayscale: true
   resize: [48, 48]
   frame_stack: 2
-  copies: 4
-  batch_size: 64
+  copies: 8
+  batch_size: 128
   hidden: [256]
   gamma: 0.98
   reward_clip: 5  # two tiles per decision finish the lap in time, so more speed earns nothing
