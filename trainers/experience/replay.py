@@ -164,12 +164,16 @@ class ReplayBuffer(Buffer):
             self.priorities, resized.highest = resized, stored.highest
 
     def _add_hindsight(self, step: Step, ring: GoalRing) -> None:
-        for relabeled in step.hindsight or ():
+        for given in step.hindsight or ():
+            relabeled = given._replace(
+                rewards=self._rewards(step, given.rewards),
+                final_rewards=self._rewards(step, given.final_rewards),
+            )
             rows = ring.add_goals(step, relabeled)
             if self.priorities:  # their errors under the new goals are unknown
                 self.priorities[rows] = self.priorities.highest
             if self._settings.normalize_rewards:
-                self.scale.include(ring.largest_return(step, relabeled, self._gamma))
+                self.scale.include(ring.largest_return(relabeled, self._gamma))
 
     def _earned_updates(self) -> float:
         return self.pending_updates + self.new_frames * self._settings.updates_per_frame
@@ -185,8 +189,8 @@ class ReplayBuffer(Buffer):
         self._checked_size = self.tape.size
         require_memory([ReplayBuffer.footprint(self)])
 
-    def _rewards(self, step: Step) -> np.ndarray:
-        rewards = training_rewards(step, self._settings, self._settings.reward_clip)
+    def _rewards(self, step: Step, relabeled: np.ndarray | None = None) -> np.ndarray:
+        rewards = training_rewards(step, self._settings, self._settings.reward_clip, relabeled)
         return self._with_large_rewards_shrunk(rewards) if self._may_shrink else rewards
 
     def _with_large_rewards_shrunk(self, rewards: np.ndarray) -> np.ndarray:

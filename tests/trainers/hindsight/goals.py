@@ -83,11 +83,11 @@ def filled(env, ticks=40, algorithm="dqn", **settings):
         policy, own = learner.policy, learner.settings
         replay = learner.Buffer(policy.buffer_spec(), policy, own, None)
         made.relabel_goals(own.her_goals, own.her_window)
-        step = made.reset()["agent"]
+        step, width = made.reset()["agent"], spec.continuous + len(spec.branches)
         for _ in range(ticks):
             replay.add(step, np.zeros((len(step.slots), policy.state_width), np.float32))
             waiting = len(step.slots) - len(step.terminated)
-            step = made.step({"agent": np.zeros((waiting, 1), np.float32)})["agent"]
+            step = made.step({"agent": np.zeros((waiting, width), np.float32)})["agent"]
     return replay
 
 

@@ -25,6 +25,7 @@ from tests.trainers.hindsight.goals import (
     served,
     transitions,
 )
+from trainers.experience.tape import NOWHERE
 
 
 @pytest.fixture(autouse=True)
@@ -229,6 +230,31 @@ def test_the_only_instance_is_left_as_it_was():
 def test_relabeled_rewards_are_clipped_and_scaled_as_real_ones_are():
     replay = filled(Line, reward_clip=0.5, reward_scale=6)
     assert kinds_of(replay) == {(True, 3, 0.5), (False, -3, 0.5)}
+
+
+def test_a_relabeled_bonus_shrinks_as_a_real_one_does():
+    class Jackpot(Line):
+        def __init__(self):
+            super().__init__(length=50, goal_step=50)
+            self.action_space = spaces.Box(-1, 1, (12,))
+
+        def compute_reward(self, achieved_goal, desired_goal, info):
+            return 1000.0 if np.array_equal(achieved_goal, desired_goal) else 0.1
+
+    ring = filled(Jackpot, 408, "sac", automatic=("reward_clip",)).tape
+    rows = ring.newest(150)
+    assert ring.goal_rewards[rows[ring.known_steps[rows] > 0]].max() == ring.rewards[rows].max() < 2
+
+
+def test_rows_with_new_goals_keep_the_highest_priority_in_place_of_their_actors():
+    replay = filled(Line, 9, "apex", reward_scale=0.5)
+    rows = np.arange(replay.tape.size)
+    rows = rows[replay.tape.next[rows] != NOWHERE]
+    replay.tape.choices[rows] = 0
+    is_relabeled, highest = replay.tape.known_steps[rows] > 0, replay.priorities.highest
+    replay.give_first_priorities()
+    assert 0 < is_relabeled.mean() < 1
+    assert ((replay.priorities[rows] == highest) == is_relabeled).all()
 
 
 def test_a_task_with_no_real_reward_yet_is_scaled_by_its_relabeled_returns():

@@ -29,6 +29,8 @@ class ActorPriorityBuffer(ReplayBuffer):
         ring = self.tape
         new, self.prioritized_rows = ring.newest(ring.written - self.prioritized_rows), ring.written
         rows = np.unique(ring.backward(new, self._settings.n_step + 1))
+        if self._goal_ring:  # the actor saw no values for a relabeled row's new goals
+            rows = rows[self._goal_ring.known_steps[rows] == 0]
         if self.priorities and len(rows := rows[ring.next[rows] != NOWHERE]):
             ReplayBuffer._prioritize(self, self.priorities, rows, self.first_errors(rows))
 

@@ -17,7 +17,6 @@ from ...contract import (
 )
 from ...settings import OffPolicy
 from ...state_keys import state_keys
-from ..buffer import training_rewards
 from ..tape import NOWHERE
 from . import Ring
 
@@ -46,7 +45,7 @@ class GoalRing(Ring):
         self, spec: Spec, choices: int, memory: int, capacity: int, settings: OffPolicy
     ) -> None:
         super().__init__(spec, choices, memory, capacity, links_back=True)
-        self._settings, self._goal_sensor = settings, spec.observations[DESIRED]
+        self._goal_sensor = spec.observations[DESIRED]
         self._achieved, self._desired = map([*spec.observations].index, (ACHIEVED, DESIRED))
         self._table = settings.her_goals, settings.her_window
         self.goals = np.empty((0, settings.her_goals), np.int32)
@@ -83,7 +82,7 @@ class GoalRing(Ring):
         path = self._path_to(int(last), len(relabeled.goals))
         rows, lost = path[:-1], len(relabeled.goals) + 1 - len(path)
         self.goals[rows] = path[relabeled.goals[lost:] - lost + 1]
-        self.goal_rewards[rows] = self._as_learned(step, relabeled.rewards[lost:])
+        self.goal_rewards[rows] = relabeled.rewards[lost:]
         self.shortfalls[rows] = relabeled.shortfalls[lost:]
         self.known_steps[rows] = np.minimum(np.arange(len(rows), 0, -1), self._table[1])
         self.ended_at = max(self.ended_at, relabeled.ended_at)
@@ -92,9 +91,9 @@ class GoalRing(Ring):
         self.frame_stack = relabeled.frame_stack
         return rows
 
-    def largest_return(self, step: Step, relabeled: RelabeledSteps, gamma: float) -> float:
+    def largest_return(self, relabeled: RelabeledSteps, gamma: float) -> float:
         """The largest size of a discounted sum of past rewards, under the last achieved goal."""
-        rewards = self._as_learned(step, relabeled.final_rewards).tolist()
+        rewards = relabeled.final_rewards.tolist()
         decay, total, largest = 1 - 1 / horizon(gamma), 0.0, 0.0
         for reward, ends in zip(rewards, self._ends(relabeled.final_shortfalls), strict=True):
             total = decay * total + reward
@@ -152,9 +151,6 @@ class GoalRing(Ring):
         """
         ended_at = self.ended_at if self.is_dense else max(self.ended_at, 0)
         return np.asarray((shortfalls <= ended_at) & (shortfalls < self.continued_at))
-
-    def _as_learned(self, step: Step, rewards: np.ndarray) -> np.ndarray:
-        return training_rewards(step, self._settings, self._settings.reward_clip, rewards)
 
     def _path_to(self, last: int, steps: int) -> np.ndarray:
         """The rows of so many `steps` up to `last`, but for those that have been overwritten."""
