@@ -11,19 +11,23 @@ Options:
 
 import statistics
 import sys
+from pathlib import Path
 from typing import Any
 
+import yaml
 from docopt import docopt
 
 import trainers
 
-# The settings that a Unity scene gets by default.
-UNITY = {"hidden": [128, 128], "rollout": 256, "batch_size": 512, "epochs": 4, "adapt_kl": 0.02}
+_PRESETS = Path(trainers.__file__).with_name("presets") / "unity.yaml"
+_PRESET = yaml.safe_load(_PRESETS.read_text("utf-8"))["*"]
+# What PPO has in a Unity scene by default.
+UNITY = {"presets": False, "hidden": _PRESET["hidden"], **_PRESET["on_policy"], **_PRESET["ppo"]}
 TASKS: dict[str, dict[str, Any]] = {
     "ppo-cartpole": {"algorithm": "ppo", "env": "CartPole-v1", "frames": 60_000},
-    "ppo-reacher": {"algorithm": "ppo", "env": "Reacher-v5", "frames": 120_000, **UNITY},
-    "ppo-hopper": {"algorithm": "ppo", "env": "Hopper-v5", "frames": 150_000, **UNITY},
-    "ppo-cheetah": {"algorithm": "ppo", "env": "HalfCheetah-v5", "frames": 400_000, **UNITY},
+    "ppo-reacher": {**UNITY, "algorithm": "ppo", "env": "Reacher-v5", "frames": 120_000},
+    "ppo-hopper": {**UNITY, "algorithm": "ppo", "env": "Hopper-v5", "frames": 150_000},
+    "ppo-cheetah": {**UNITY, "algorithm": "ppo", "env": "HalfCheetah-v5", "frames": 400_000},
     "trpo-cartpole": {"algorithm": "trpo", "env": "CartPole-v1", "frames": 60_000},
     "a2c-cartpole": {"algorithm": "a2c", "env": "CartPole-v1", "frames": 60_000},
     "dqn-cartpole": {"algorithm": "dqn", "env": "CartPole-v1", "frames": 40_000},
