@@ -6,7 +6,7 @@ Usage:
   overlap [TASK...] [--seeds N]
 
 Options:
-  --seeds N  Seeds for each task, counted from 0. [default: 5]
+  --seeds N  Seeds for each task, counted from 0. [default: 10]
 """
 
 import statistics
