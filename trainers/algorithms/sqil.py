@@ -47,7 +47,7 @@ class MixedReplayBuffer(ReplayBuffer):
     ) -> Iterator[Transitions]:
         return map(self._with_expert, super().batches(progress, limit, relabel))
 
-    def _rewards(self, step: Step) -> np.ndarray:
+    def _rewards(self, step: Step, relabeled: np.ndarray | None = None) -> np.ndarray:
         return np.full(len(step.slots), self._settings.round_after(self.frames), np.float32)
 
     def _with_expert(self, own: Transitions) -> Transitions:
