@@ -30,6 +30,7 @@ class Row:
     flags: str = ""
     test_flags: str = ""
     published: Sequence[float] = ()
+    skipped_seeds: int = 0  # the first ones, if settings were chosen from their results
 
     @property
     def algorithm(self) -> str:
@@ -130,4 +131,5 @@ def matching(patterns: Sequence[str] = ()) -> list[Row]:
 
 
 def attempts(row: Row, store: Path, first_seed: int = FIRST_SEED) -> list[Attempt]:
+    first_seed += row.skipped_seeds
     return [Attempt(row, first_seed + number, store) for number in range(row.seeds)]

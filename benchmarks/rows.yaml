@@ -39,6 +39,11 @@ ppo/BipedalWalker-v3/long run:
 ppo/Humanoid-v5/long run: {episodes: 100, flags: --config-file benchmarks/humanoid.yaml}
 ppo/HumanoidStandup-v5: {}
 ppo/CarRacing-v3: {episodes: 100}
+ppo/CarRacing-v3/long run:
+  episodes: 100
+  skipped_seeds: 2
+  flags: -e benchmarks/racing.py:on_road --config-file benchmarks/racing.yaml
+  test_flags: -e CarRacing-v3
 
 ppo/walker: {episodes: 100}
 ppo/walker-curved: {episodes: 100, flags: --load walker}

@@ -1,11 +1,12 @@
 import json
 import re
 
+import gymnasium
 import numpy as np
 import pytest
 
 import run
-from benchmarks import pixels, results, rows
+from benchmarks import pixels, racing, results, rows
 from tests.trainers.command.test_runs import column
 from trainers.command import flags, plan
 
@@ -39,6 +40,27 @@ def test_a_row_shows_each_seed_beside_the_published_scores(tmp_path):
 def test_the_pendulums_picture_shows_where_its_rod_points(angle, tip):
     picture = pixels.Pendulum().observation(np.array([np.cos(angle), np.sin(angle), 0]))[:, :, 0]
     assert (picture[tip], picture[::-1, ::-1][tip]) == (255, 0)
+
+
+def test_a_row_leaves_out_its_skipped_seeds(tmp_path):
+    seeds = rows.attempts(rows.Row("ppo/A-v0", seeds=2, skipped_seeds=1), tmp_path)
+    assert [attempt.seed for attempt in seeds] == [1001, 1002]
+
+
+def test_the_racing_reward_follows_speed_and_ends_off_the_road_in_an_otherwise_equal_task():
+    pytest.importorskip("Box2D")
+    with racing.on_road() as shaped, gymnasium.make("CarRacing-v3") as plain:
+        assert (shaped.reset(seed=0)[0] == plain.reset(seed=0)[0]).all()
+        rewards, terminated, straight_on = [], False, np.float32([0, 1, 0])
+        while not terminated:
+            image, reward, terminated, *_ = shaped.step(straight_on)
+            expected, _, has_ended, *_ = plain.step(straight_on)
+            assert (image == expected).all()
+            assert not has_ended
+            rewards.append(reward)
+        assert not any(wheel.tiles for wheel in plain.unwrapped.car.wheels)
+    assert rewards[0] < 0.1 < rewards[20] < rewards[40] < max(rewards) <= 1
+    assert rewards[-1] == 0
 
 
 def test_an_unknown_row_is_refused():
