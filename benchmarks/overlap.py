@@ -11,16 +11,14 @@ Options:
 
 import statistics
 import sys
-from pathlib import Path
 from typing import Any
 
-import yaml
 from docopt import docopt
 
 import trainers
+from trainers import presets
 
-_PRESETS = Path(trainers.__file__).with_name("presets") / "unity.yaml"
-_PRESET = yaml.safe_load(_PRESETS.read_text("utf-8"))["*"]
+[_PRESET] = presets.matching("unity", "Build")
 # What PPO has in a Unity scene by default.
 UNITY = {"presets": False, "hidden": _PRESET["hidden"], **_PRESET["on_policy"], **_PRESET["ppo"]}
 TASKS: dict[str, dict[str, Any]] = {
