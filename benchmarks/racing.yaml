@@ -1,4 +1,4 @@
-# CarRacing's preset, with finer control and without its clipping, for racing.py's reward.
+# For racing.py's reward. No preset applies to a function, so this repeats most of CarRacing's.
 frames: 4e5
 action_repeat: 4
 grayscale: true
